@@ -1,0 +1,147 @@
+//! What the proxy allowed and refused. No event holds a secret or the text of a message.
+
+use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
+
+use crate::Role;
+
+/// One audit event: the params of the `audit` notification on the control socket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    #[serde(flatten)]
+    pub subject: Subject,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+/// Whom an event is about, as far as that is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+}
+
+/// What happened. `source` and `grant` name where full access came from: `config:full_access`,
+/// `oob:/full-access` or `config:full_access+oob`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    RestrictedModeApplied {
+        mode_id: String,
+        mode_source: String,
+    },
+    RestrictedModeUnsupportedNoMode {
+        available_modes: Vec<String>,
+    },
+    RestrictedModeUnsupported {
+        mode_id: String,
+        error: String,
+    },
+    FullAccessGranted {
+        mode_id: String,
+        source: String,
+    },
+    /// The session stays in its default mode.
+    FullAccessUnavailable {
+        reason: String,
+    },
+    /// A denial that this agent, in this mode, gives us no way to enforce.
+    NotEnforced {
+        key: String,
+        reason: String,
+    },
+    Demoted {
+        mode_id: Option<String>,
+    },
+    Dropped {
+        error: String,
+    },
+    /// The agent moved itself above the ceiling, and is being moved back.
+    ModeAboveCeiling {
+        mode_id: String,
+    },
+    /// Refused for who asked. Reported once for each session and method.
+    ToolCallDenied {
+        method: String,
+        reason: String,
+    },
+    /// Refused by policy.
+    PolicyDenied {
+        method: String,
+        reason: String,
+    },
+    Turn {
+        mode_id: Option<String>,
+        grant: Option<String>,
+    },
+    /// A request that passed, or a tool call that the agent announced.
+    ToolCall {
+        tool: String,
+        target: Option<String>,
+        grant: Option<String>,
+    },
+}
+
+impl Event {
+    /// Writes the event to the log. Every value is quoted, so none can add a line.
+    pub fn log(&self) {
+        let Subject { session, role: _, sender_id, conversation } = &self.subject;
+        let (session, sender_id, conversation) =
+            (session.as_deref(), sender_id.as_deref(), conversation.as_deref());
+        macro_rules! line {
+            ($level:ident, $message:literal $(, $($field:tt)+)?) => {
+                $level!($($($field)+,)? session, conversation, sender_id, $message)
+            };
+        }
+        match &self.kind {
+            Kind::RestrictedModeApplied { mode_id, mode_source } => {
+                let event = "restricted_mode_applied";
+                line!(warn, "acp restricted-mode event", %event, mode_id, mode_source);
+            }
+            Kind::RestrictedModeUnsupportedNoMode { available_modes } => {
+                let event = "restricted_mode_unsupported_no_mode";
+                line!(warn, "acp restricted-mode event", %event, ?available_modes);
+            }
+            Kind::RestrictedModeUnsupported { mode_id, error } => {
+                let event = "restricted_mode_unsupported";
+                line!(warn, "acp restricted-mode event", %event, mode_id, error);
+            }
+            Kind::FullAccessGranted { mode_id, source } => {
+                line!(warn, "ACP session granted full-access", source, mode_id);
+            }
+            Kind::FullAccessUnavailable { reason } => {
+                line!(warn, "acp full-access unavailable, session stays in default mode", reason);
+            }
+            Kind::NotEnforced { key, reason } => {
+                line!(warn, "acp policy not enforced", key, reason)
+            }
+            Kind::Demoted { mode_id } => {
+                line!(info, "acp demote: session returned to default mode", mode_id);
+            }
+            Kind::Dropped { error } => {
+                line!(warn, "acp demote: set_mode default failed, session dropped from map", error);
+            }
+            Kind::ModeAboveCeiling { mode_id } => {
+                line!(warn, "acp agent moved above the ceiling, moving it back", mode_id);
+            }
+            Kind::ToolCallDenied { method, reason } => {
+                let event = "tool_call_denied";
+                line!(warn, "acp non-owner tool call denied", %event, method, reason);
+            }
+            Kind::PolicyDenied { method, reason } => {
+                line!(warn, "acp request denied", method, reason)
+            }
+            Kind::Turn { mode_id, grant } => line!(info, "acp turn", mode_id, grant),
+            Kind::ToolCall { tool, target, grant } => {
+                line!(info, "acp tool call", tool, target, grant)
+            }
+        }
+    }
+}

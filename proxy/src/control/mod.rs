@@ -1,0 +1,82 @@
+//! The control socket: JSON-RPC 2.0, one message a line, named params.
+
+mod controller;
+
+use jsonrpsee::core::RpcResult;
+use jsonrpsee::proc_macros::rpc;
+use serde::{Deserialize, Serialize};
+
+pub use controller::{Controller, Events};
+
+use crate::Role;
+
+/// The longest message, in bytes.
+const MAX_MESSAGE: usize = 1 << 20;
+/// The notification that carries an [`Event`](crate::audit::Event).
+const AUDIT: &str = "audit";
+
+/// What a controller may ask of a proxy.
+#[rpc(client, server)]
+pub trait Control {
+    /// Gives a session its role, and answers once its mode is set. A role never goes up.
+    #[method(name = "assign", param_kind = map)]
+    async fn assign(
+        &self,
+        #[argument(rename = "sessionId")] session_id: String,
+        role: Role,
+        sender: Option<String>,
+        conversation: Option<String>,
+    ) -> RpcResult<Assigned>;
+
+    /// Starts or replaces the grant, and answers once live owner sessions are raised.
+    #[method(name = "grant", param_kind = map)]
+    async fn grant(&self, #[argument(rename = "ttlMs")] ttl_ms: u64) -> RpcResult<Granted>;
+
+    /// Ends the grant, and answers once each session under it is demoted or dropped.
+    #[method(name = "revoke")]
+    async fn revoke(&self) -> RpcResult<Revoked>;
+
+    #[method(name = "status")]
+    async fn status(&self) -> RpcResult<Status>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assigned {
+    /// `None` for an agent that has no modes.
+    pub mode: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Granted {
+    pub raised: Vec<String>,
+    /// Owner sessions whose agent offers no full-access mode, or refused it.
+    pub unchanged: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Revoked {
+    pub demoted: Vec<String>,
+    pub dropped: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub version: u32,
+    pub grant: Option<Lease>,
+    /// Dropped sessions are left out.
+    pub sessions: Vec<SessionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lease {
+    pub remaining_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionStatus {
+    pub session_id: String,
+    pub role: Option<Role>,
+    pub mode: Option<String>,
+}

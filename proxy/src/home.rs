@@ -1,0 +1,104 @@
+//! RingClaw's home: the config, the tokens and the logs, which no agent may reach.
+
+use std::path::{Component, Path, PathBuf};
+use std::{env, fs, os::unix::fs::MetadataExt};
+
+/// Linux follows this many links in one path.
+const MAX_LINKS: usize = 40;
+
+/// The folder `~/.ringclaw`, or `RINGCLAW_HOME`. It need not exist.
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+/// Neither variable names a folder.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot find RingClaw's home: set HOME or RINGCLAW_HOME")]
+pub struct NoHome;
+
+impl Home {
+    /// The home that the environment names.
+    pub fn locate() -> Result<Self, NoHome> {
+        let named = env::var_os("RINGCLAW_HOME").filter(|path| !path.is_empty());
+        let path = named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".ringclaw")));
+        path.and_then(|path| std::path::absolute(path).ok()).map(Self).ok_or(NoHome)
+    }
+
+    /// The home at an absolute path.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.json")
+    }
+
+    /// The one part of the home that agents may use.
+    pub fn workspace(&self) -> PathBuf {
+        self.0.join("workspace")
+    }
+
+    /// Whether `path` could lead to a private file of the home, by any spelling or link.
+    ///
+    /// A path that cannot be followed counts as one that does.
+    pub fn guards(&self, path: &Path) -> bool {
+        let Some(home) = follow(&self.0) else { return true };
+        // Some clients fold `..` before the kernel sees the path.
+        [path, &fold(path)].into_iter().any(|path| match follow(path) {
+            None => true,
+            Some(real) if self.aliases(&real) => true,
+            Some(real) => real.starts_with(&home) && !real.starts_with(home.join("workspace")),
+        })
+    }
+
+    /// Whether `path` is a file of the home under another name: a hard link, or a link's target.
+    fn aliases(&self, path: &Path) -> bool {
+        let identity = |path: &Path| {
+            fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|m| (m.dev(), m.ino()))
+        };
+        let Some(file) = identity(path) else { return false };
+        let mut entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        entries.any(|entry| identity(&entry.path()) == Some(file))
+    }
+}
+
+/// Removes `.` and `..` without looking at the disk.
+pub(crate) fn fold(path: &Path) -> PathBuf {
+    let mut folded = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(folded.pop()),
+            part => folded.push(part),
+        }
+    }
+    folded
+}
+
+/// Where an absolute path leads. Unlike `canonicalize`, this follows dangling links and missing
+/// names, as a write would. `/proc` gives `None`: its links differ for each process that asks.
+pub(crate) fn follow(path: &Path) -> Option<PathBuf> {
+    let mut rest = path.is_absolute().then(|| path.to_owned())?;
+    let (mut real, mut links) = (PathBuf::new(), 0);
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { return Some(real) };
+        let mut tail = parts.as_path().to_owned();
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            part => real.push(part),
+        }
+        if real.starts_with("/proc") || links > MAX_LINKS {
+            return None;
+        }
+        if let Ok(target) = fs::read_link(&real) {
+            real.pop();
+            tail = target.join(tail);
+            links += 1;
+        }
+        rest = tail;
+    }
+}
