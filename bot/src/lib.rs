@@ -1,1 +1,6 @@
-//! Decides who may ask.
+//! Decides who may ask a coding agent from chat.
+
+pub mod config;
+mod discovery;
+
+pub use config::Config;

@@ -1,0 +1,172 @@
+//! `config.json`, as the three programs read it. Its policy part is the proxy's.
+
+mod ringcentral;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
+use serde::Deserialize;
+
+pub use self::ringcentral::{BotCredentials, Person, PrivateApp, RingCentral};
+use crate::discovery;
+
+const DEFAULT_API_PORT: u16 = 18011;
+
+#[non_exhaustive]
+pub struct Config {
+    pub agents: Agents,
+    pub default_agent: Option<String>,
+    pub agent_workspace: Option<PathBuf>,
+    pub agent_allow_workspace_list: Vec<PathBuf>,
+    /// Always a loopback address.
+    pub api_addr: SocketAddr,
+    pub logging: Logging,
+    pub ringcentral: Option<RingCentral>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Logging {
+    pub level: LogLevel,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Debug,
+    #[default]
+    Info,
+    #[serde(alias = "warning")]
+    #[value(alias = "warning")]
+    Warn,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Color,
+    Json,
+}
+
+impl Config {
+    /// Reads the home's config. With no file, every key has its default.
+    pub fn load(home: &Home) -> Result<Self, Problem> {
+        Self::read(Document::open(&home.config())?)
+    }
+
+    fn read(mut document: Document) -> Result<Self, Problem> {
+        let agents = Agents::take(&mut document)?;
+        Ok(Self {
+            default_agent: default_agent(&mut document, &agents)?,
+            agents,
+            agent_workspace: {
+                let path = setting(document.take("agent_workspace")?);
+                path.map(|path| folder(&document, "agent_workspace", &path)).transpose()?
+            },
+            agent_allow_workspace_list: {
+                let key = "agent_allow_workspace_list";
+                let paths: Vec<String> = document.take(key)?;
+                paths.iter().map(|path| folder(&document, key, path)).collect::<Result<_, _>>()?
+            },
+            api_addr: api_addr(&mut document)?,
+            logging: Logging {
+                level: document.take("log_level")?,
+                format: document.take("log_format")?,
+            },
+            ringcentral: RingCentral::take(&mut document)?,
+            warnings: document.finish(),
+        })
+    }
+
+    /// The values that must never be posted or logged.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.ringcentral.iter().flat_map(RingCentral::secrets)
+    }
+}
+
+/// A setting without the spaces around it. An empty one is unset.
+fn setting(value: Option<String>) -> Option<String> {
+    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn default_agent(document: &mut Document, agents: &Agents) -> Result<Option<String>, Problem> {
+    let Some(name) = setting(document.take("default_agent")?) else { return Ok(None) };
+    let message = if agents.skipped(&name) {
+        format!("{name:?} is not of type acp, so no policy can hold it; choose an ACP agent")
+    } else if agents.named(&name).is_none() && !discovery::knows(&name) {
+        format!("no agent is called {name:?}; add it under agents")
+    } else {
+        return Ok(Some(name));
+    };
+    Err(document.problem(&["default_agent"], message))
+}
+
+fn folder(document: &Document, key: &str, path: &str) -> Result<PathBuf, Problem> {
+    let path = PathBuf::from(expand_tilde(path.trim().to_owned()));
+    if path.is_relative() {
+        return Err(document.problem(&[key], format!("{path:?} must start with / or ~/")));
+    }
+    Ok(path)
+}
+
+fn api_addr(document: &mut Document) -> Result<SocketAddr, Problem> {
+    let written = setting(document.take("api_addr")?).unwrap_or(DEFAULT_API_PORT.to_string());
+    let lower = written.to_lowercase();
+    let address = match lower.strip_prefix("localhost:").unwrap_or(&lower).parse::<u16>() {
+        Ok(port) => Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port))),
+        Err(_) => lower.parse().ok(),
+    };
+    address.filter(|address| address.ip().is_loopback()).ok_or_else(|| {
+        let message = format!(
+            "{written:?} is not a loopback address and port; write one like \
+             127.0.0.1:{DEFAULT_API_PORT}"
+        );
+        document.problem(&["api_addr"], message)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    pub(super) fn read(text: &str) -> Result<Config, String> {
+        let document = Document::parse("config.json".as_ref(), text);
+        document.and_then(Config::read).map_err(|problem| problem.to_string())
+    }
+
+    #[test]
+    fn the_api_is_on_loopback_or_nowhere() {
+        let address = |written| read(&format!("{{api_addr: {written}}}")).map(|c| c.api_addr);
+        for written in ["9000", "'LocalHost:9000'", "' 127.0.0.1:9000 '"] {
+            assert_eq!(address(written).unwrap().to_string(), "127.0.0.1:9000");
+        }
+        assert_eq!(address("'[::1]:9000'").unwrap().to_string(), "[::1]:9000");
+        assert_eq!(address("''").unwrap().port(), DEFAULT_API_PORT);
+        for written in ["'0.0.0.0:9000'", "':9000'", "'example.com:9000'", "'127.0.0.1'", "70000"] {
+            assert!(address(written).unwrap_err().starts_with("config.json:1: api_addr: "));
+        }
+    }
+
+    #[test]
+    fn the_default_agent_must_be_one_that_can_run() {
+        let error = |text| read(text).err().unwrap_or_default();
+        assert!(error("{default_agent: 'nobody'}").contains("no agent is called"));
+        assert!(error("{default_agent: 'a', agents: {a: {type: 'cli'}}}").contains("type acp"));
+        assert_eq!(error("{default_agent: 'Claude'}"), "");
+        assert_eq!(error("{default_agent: 'a', agents: {a: {command: 'a'}}}"), "");
+    }
+
+    #[test]
+    fn a_relative_workspace_is_refused() {
+        assert!(read("{agent_workspace: 'code'}").err().unwrap().contains("must start with /"));
+        assert!(
+            read("{agent_workspace: '~/code'}").unwrap().agent_workspace.unwrap().is_absolute()
+        );
+    }
+}
