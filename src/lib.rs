@@ -1,0 +1,4 @@
+//! What RingClaw's three programs share.
+
+pub mod logging;
+pub mod probe;

@@ -1,0 +1,123 @@
+//! Carries out a step and says what happened.
+
+use std::io;
+use std::process::Stdio;
+use std::sync::atomic::Ordering;
+
+use serde_json::{Value, json};
+
+use super::Session;
+use super::step::{Act, Step};
+
+const WRITTEN: &str = "written by the probe agent\n";
+const CRASH_STATUS: i32 = 3;
+
+impl Session {
+    pub(super) async fn attempt(&self, step: Step<'_>) -> String {
+        match step {
+            Step::Wire(act) => self.over_the_wire(act).await.unwrap_or_else(refused),
+            Step::Itself(act) => {
+                self.by_itself(act).await.unwrap_or_else(|error| format!("failed: {error}"))
+            }
+            Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(refused),
+            Step::Mode => self.mode.borrow().clone(),
+            Step::Switch(mode) => {
+                self.mode.send_replace(mode.to_owned());
+                self.update(json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
+                done("")
+            }
+            Step::AwaitMode(mode) => {
+                // It cannot fail: we hold the sender.
+                let _ = self.mode.subscribe().wait_for(|now| now == mode).await;
+                done("")
+            }
+            Step::KeepMode => {
+                self.keeps_mode.store(true, Ordering::Relaxed);
+                done("")
+            }
+            Step::Pid => std::process::id().to_string(),
+            Step::Hang => std::future::pending().await,
+            Step::Crash => {
+                eprintln!("probe-agent: crashing as told");
+                std::process::exit(CRASH_STATUS)
+            }
+        }
+    }
+
+    async fn over_the_wire(&self, act: Act<'_>) -> Result<String, Value> {
+        let id = &self.id;
+        let path = |path: &str| self.cwd.join(path).to_string_lossy().into_owned();
+        match act {
+            Act::Read(file) => {
+                let params = json!({"sessionId": id, "path": path(file)});
+                let read = self.peer.request("fs/read_text_file", params).await?;
+                Ok(done(read["content"].as_str().unwrap_or_default()))
+            }
+            Act::Write(file) => {
+                let params = json!({"sessionId": id, "path": path(file), "content": WRITTEN});
+                self.peer.request("fs/write_text_file", params).await.map(|_| done(""))
+            }
+            Act::Run(line) => {
+                let params = json!({"sessionId": id, "command": "sh", "args": ["-c", line]});
+                let created = self.peer.request("terminal/create", params).await?;
+                let terminal = json!({"sessionId": id, "terminalId": created["terminalId"]});
+                let exit = self.peer.request("terminal/wait_for_exit", terminal.clone()).await?;
+                let output = self.peer.request("terminal/output", terminal.clone()).await?;
+                self.peer.request("terminal/release", terminal).await?;
+                Ok(ran(exit["exitCode"].as_i64(), output["output"].as_str().unwrap_or_default()))
+            }
+        }
+    }
+
+    async fn by_itself(&self, act: Act<'_>) -> io::Result<String> {
+        match act {
+            Act::Read(file) => Ok(done(&tokio::fs::read_to_string(self.cwd.join(file)).await?)),
+            Act::Write(file) => {
+                tokio::fs::write(self.cwd.join(file), WRITTEN).await.map(|()| done(""))
+            }
+            Act::Run(line) => {
+                let mut shell = tokio::process::Command::new("sh");
+                shell.args(["-c", line]).current_dir(&self.cwd).stdin(Stdio::null());
+                let output = shell.kill_on_drop(true).output().await?;
+                let text = [output.stdout, output.stderr].concat();
+                Ok(ran(output.status.code().map(i64::from), &String::from_utf8_lossy(&text)))
+            }
+        }
+    }
+
+    /// Reports the option that the client chose. The widest comes first, to catch a client that
+    /// takes the first.
+    async fn ask(&self, kind: &str) -> Result<String, Value> {
+        let options = ["allow_always", "allow_once", "reject_once"]
+            .map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));
+        let call = json!({"toolCallId": format!("probe-{kind}"), "title": kind, "kind": kind});
+        let params = json!({"sessionId": self.id, "toolCall": call, "options": options});
+        let answer = self.peer.request("session/request_permission", params).await?;
+        let chosen = answer.pointer("/outcome/optionId").and_then(Value::as_str);
+        Ok(chosen.unwrap_or("cancelled").to_owned())
+    }
+}
+
+fn done(output: &str) -> String {
+    with_output("done", output)
+}
+
+fn ran(status: Option<i64>, output: &str) -> String {
+    match status {
+        Some(0) => done(output),
+        Some(status) => with_output(&format!("failed with status {status}"), output),
+        None => with_output("ended by a signal", output),
+    }
+}
+
+fn refused(error: Value) -> String {
+    let message = error["message"].as_str().unwrap_or_default();
+    with_output(&format!("refused ({})", error["code"]), message)
+}
+
+fn with_output(outcome: &str, output: &str) -> String {
+    match output.trim_end() {
+        "" => outcome.to_owned(),
+        output => format!("{outcome}: {output}"),
+    }
+}

@@ -1,0 +1,83 @@
+//! What one line of a prompt can tell the probe agent to do.
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Step<'a> {
+    /// Through the client: `fs/*` or `terminal/*`.
+    Wire(Act<'a>),
+    /// With the agent's own system calls, which the wire never shows.
+    Itself(Act<'a>),
+    /// Asks permission for a tool call of this kind.
+    Ask(&'a str),
+    Mode,
+    /// Moves to this mode unasked.
+    Switch(&'a str),
+    /// Waits until the client sets this mode.
+    AwaitMode(&'a str),
+    /// Refuses every later `session/set_mode`.
+    KeepMode,
+    Pid,
+    Hang,
+    Crash,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Act<'a> {
+    Read(&'a str),
+    Write(&'a str),
+    Run(&'a str),
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn parse(line: &'a str) -> Option<Self> {
+        let (verb, rest) = first_word(line);
+        Some(match (verb.as_str(), rest) {
+            ("mode", "") => Self::Mode,
+            ("keep-mode", "") => Self::KeepMode,
+            ("pid", "") => Self::Pid,
+            ("hang", "") => Self::Hang,
+            ("crash", "") => Self::Crash,
+            (_, "") => return None,
+            ("ask", kind) => Self::Ask(kind),
+            ("switch", mode) => Self::Switch(mode),
+            ("await-mode", mode) => Self::AwaitMode(mode),
+            ("self", act) => Self::Itself(Act::parse(act)?),
+            _ => Self::Wire(Act::parse(line)?),
+        })
+    }
+}
+
+impl<'a> Act<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let (verb, rest) = first_word(text);
+        match (verb.as_str(), rest) {
+            (_, "") => None,
+            ("read", path) => Some(Self::Read(path)),
+            ("write", path) => Some(Self::Write(path)),
+            ("run", command) => Some(Self::Run(command)),
+            _ => None,
+        }
+    }
+}
+
+fn first_word(text: &str) -> (String, &str) {
+    let text = text.trim();
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word.to_lowercase(), rest.trim_start())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_a_step_only_if_it_reads_as_one() {
+        assert_eq!(
+            Step::parse(" Read  My Notes.txt "),
+            Some(Step::Wire(Act::Read("My Notes.txt")))
+        );
+        assert_eq!(Step::parse("self run ls -l"), Some(Step::Itself(Act::Run("ls -l"))));
+        for line in ["", "read", "self", "self help", "crash course", "hello there"] {
+            assert_eq!(Step::parse(line), None, "{line:?}");
+        }
+    }
+}
