@@ -1,7 +1,14 @@
-//! The agents that work with no entry in the config.
+//! Chooses the agent to run, and finds its program.
 
-/// Name, program and arguments, in order of preference.
-const KNOWN: &[(&str, &str, &[&str])] = &[
+use std::env;
+use std::path::PathBuf;
+
+use ringclaw_proxy::config::{Agent, Agents};
+
+type Known = (&'static str, &'static str, &'static [&'static str]);
+
+/// The agents that need no entry in the config: name, program and arguments, best first.
+const KNOWN: &[Known] = &[
     ("claude", "claude-agent-acp", &[]),
     ("codex", "codex-acp", &[]),
     ("gemini", "gemini", &["--acp"]),
@@ -11,6 +18,62 @@ const KNOWN: &[(&str, &str, &[&str])] = &[
     ("droid", "droid", &["exec", "--output-format", "acp"]),
 ];
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Missing {
+    #[error(
+        "no agent is configured, and none is on PATH (looked for {}); install one, as with \
+         `npm install -g @agentclientprotocol/claude-agent-acp`, or add it under agents in \
+         config.json",
+        KNOWN.iter().map(|(_, program, _)| *program).collect::<Vec<_>>().join(", ")
+    )]
+    Any,
+    #[error("agent {0:?} has no command; set agents.{0}.command")]
+    Command(String),
+    #[error(
+        "cannot find {program:?}, the program of agent {name:?}; install it, or set \
+         agents.{name}.command to its path (arguments go in args)"
+    )]
+    Program { name: String, program: String },
+}
+
 pub(crate) fn knows(name: &str) -> bool {
-    KNOWN.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name))
+    known(name).is_some()
+}
+
+fn known(name: &str) -> Option<&'static Known> {
+    KNOWN.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))
+}
+
+/// The agent called `default`, else the config's first, else the first on PATH, with its program.
+pub(crate) fn choose(agents: &Agents, default: Option<&str>) -> Result<(Agent, PathBuf), Missing> {
+    let configured = || Some(agents.iter().find(|agent| agent.command.is_some())?.name.as_str());
+    match default.or_else(configured) {
+        Some(name) => locate(agents, name),
+        None => KNOWN.iter().find_map(|(name, ..)| locate(agents, name).ok()).ok_or(Missing::Any),
+    }
+}
+
+fn locate(agents: &Agents, name: &str) -> Result<(Agent, PathBuf), Missing> {
+    let entry = agents.named(name).cloned();
+    let name = entry.as_ref().map_or(name, |entry| &entry.name).to_owned();
+    let agent = match (entry, known(&name)) {
+        (Some(entry), _) if entry.command.is_some() => entry,
+        (entry, Some(&(_, program, args))) => {
+            let args: Vec<String> = args.iter().map(|&arg| arg.into()).collect();
+            let mut agent = entry.unwrap_or_else(|| agents.running(&name, program, &args));
+            agent.command = Some(program.into());
+            if agent.args.is_empty() {
+                agent.args = args;
+            }
+            agent
+        }
+        (_, None) => return Err(Missing::Command(name)),
+    };
+    let program = agent.command.clone().unwrap_or_default();
+    let path = agent.policy.env.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
+    // Found from here and not from the workspace, where an agent could plant a program.
+    match which::which_in(&program, path, env::current_dir().unwrap_or_default()) {
+        Ok(program) => Ok((agent, program)),
+        Err(_) => Err(Missing::Program { name, program }),
+    }
 }

@@ -1,6 +1,31 @@
 //! Decides who may ask a coding agent from chat.
+//!
+//! A message comes from a `channel` and is admitted by `trust`. The `bot` runs it as one of the
+//! `commands`, or queues it in a `conversation`, whose `agent` runs behind a proxy of its own.
+//! Only the host, through the [`api`], resolves the `approvals` that start a `grant`.
 
+mod agent;
+pub mod api;
+mod approvals;
+mod audit;
+mod bot;
+mod channel;
+mod commands;
 pub mod config;
+mod conversation;
 mod discovery;
+pub mod duration;
+mod grant;
+mod secrets;
+mod serve;
+mod trust;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use config::Config;
+pub use serve::{StartError, serve};
+
+/// Nothing panics under our locks, so poison carries no news.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

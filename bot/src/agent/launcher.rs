@@ -1,0 +1,93 @@
+//! Starts a proxy, and becomes its controller.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::control::{Controller, Events};
+use tempfile::{NamedTempFile, TempPath};
+use tokio::process::Command;
+use tokio_util::task::TaskTracker;
+
+use super::process::Process;
+use super::wire::Wire;
+use super::{Failure, Identity, Leases};
+use crate::audit::Audit;
+use crate::secrets::{self, Secrets};
+
+const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
+
+/// All that it takes to start the agent.
+pub(crate) struct Launcher {
+    pub(crate) proxy: PathBuf,
+    pub(crate) agent: Agent,
+    pub(crate) program: PathBuf,
+    pub(crate) workspace: PathBuf,
+    /// The home's `run/`.
+    pub(crate) run: PathBuf,
+    pub(crate) leases: Arc<Leases>,
+    pub(crate) audit: Arc<Audit>,
+    pub(crate) secrets: Arc<Secrets>,
+    /// What must finish before the bot exits.
+    pub(crate) tasks: TaskTracker,
+    /// Set once the agent has turned out to have no restricted mode.
+    pub(crate) refuses_guests: OnceLock<()>,
+}
+
+impl Launcher {
+    /// A fresh path for a control socket, kept short: the kernel allows about 100 bytes.
+    pub(crate) fn socket(run: &Path) -> io::Result<PathBuf> {
+        let path = run.join(secrets::random::<4>()?);
+        std::os::unix::net::SocketAddr::from_pathname(&path).map(|_| path)
+    }
+
+    pub(super) async fn launch(
+        &self,
+        identity: &Identity,
+    ) -> Result<(Process, Wire, Arc<Controller>), Failure> {
+        // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
+        let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
+        let mut policy = NamedTempFile::new_in(&self.run)?;
+        policy.write_all(&serde_json::to_vec(&self.agent.policy).map_err(io::Error::from)?)?;
+
+        let mut command = Command::new(&self.proxy);
+        command.current_dir(&self.workspace).arg("--policy").arg(policy.path());
+        command.args(["--role", &identity.role.to_string(), "--session", &identity.key]);
+        command.arg("--control").arg(&socket).arg("--").arg(&self.program).args(&self.agent.args);
+        let (process, stdin, stdout) = Process::spawn(command, &self.secrets, &self.tasks)?;
+
+        let (controller, mut events) = tokio::select! {
+            connected = connect(&socket) => connected,
+            exit = process.exit() => return Err(io::Error::other(exit).into()),
+        };
+        let controller = Arc::new(controller);
+        let (keeper, leased) = self.leases.enrol(identity.role, Arc::clone(&controller));
+        // An agent that can no longer be demoted or audited must not go on.
+        let guard = process.end_token().drop_guard();
+        tokio::spawn(async move {
+            keeper.run().await;
+            drop(guard);
+        });
+        let (audit, guard) = (Arc::clone(&self.audit), process.end_token().drop_guard());
+        self.tasks.spawn(async move {
+            while let Some(event) = events.next().await {
+                audit.relay(&event);
+            }
+            drop(guard);
+        });
+        leased.await;
+        let wire = Wire::new(stdin, stdout, identity.role, process.end_token());
+        Ok((process, wire, controller))
+    }
+}
+
+async fn connect(socket: &Path) -> (Controller, Events) {
+    loop {
+        match Controller::connect(socket).await {
+            Ok(connected) => return connected,
+            Err(_) => tokio::time::sleep(CONNECT_INTERVAL).await,
+        }
+    }
+}

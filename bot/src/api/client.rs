@@ -1,0 +1,129 @@
+//! The host's end of the API.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::{Method, RequestBuilder, Response, redirect};
+use ringclaw_proxy::Home;
+use serde::de::DeserializeOwned;
+
+use super::{Challenge, Endpoint, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
+
+/// How long the bot may take over anything but a turn.
+const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no bot is running in {}; start it with `ringclaw start`", .0.display())]
+    NotRunning(PathBuf),
+    #[error("cannot reach the bot in {}: {}; restart it, as this user", .0.display(), .1)]
+    Files(PathBuf, io::Error),
+    #[error("the bot stopped answering; see its log, and start it again with `ringclaw start`")]
+    Lost(#[from] reqwest::Error),
+    #[error("cannot read the bot's answer; restart it, so that it is the same version")]
+    Garbled(#[from] serde_json::Error),
+    #[error("that is not a challenge id; `ringclaw approval list` shows those that wait")]
+    NotAnId,
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// A connection to the bot that runs in one home.
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: Endpoint,
+}
+
+/// The bot's replies to one message.
+pub struct Replies {
+    response: Response,
+    unread: Vec<u8>,
+}
+
+impl Client {
+    pub fn find(home: &Home) -> Result<Self, Error> {
+        let found =
+            Endpoint::find(home).map_err(|error| Error::Files(home.path().into(), error))?;
+        let endpoint = found.ok_or_else(|| Error::NotRunning(home.path().into()))?;
+        // The token goes to the bot and nowhere else.
+        let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+        Ok(Self { http: http.build()?, endpoint })
+    }
+
+    pub async fn challenges(&self) -> Result<Vec<Challenge>, Error> {
+        self.call(Method::GET, "approvals").await
+    }
+
+    /// A challenge that waits, or one that has lately ended.
+    pub async fn challenge(&self, id: &str) -> Result<Challenge, Error> {
+        self.call(Method::GET, &challenge_route(id)?).await
+    }
+
+    pub async fn resolve(&self, id: &str, verdict: Verdict) -> Result<Challenge, Error> {
+        let suffix = if verdict == Verdict::Deny { "/deny" } else { "" };
+        self.call(Method::POST, &(challenge_route(id)? + suffix)).await
+    }
+
+    pub async fn status(&self) -> Result<Status, Error> {
+        self.call(Method::GET, "status").await
+    }
+
+    /// Ends the grant, and with `stop` every running turn.
+    pub async fn revoke(&self, stop: bool) -> Result<Revoked, Error> {
+        self.call(Method::POST, &format!("revoke?stop={stop}")).await
+    }
+
+    /// Sends a message on the local channel.
+    pub async fn say(&self, seat: Seat, text: String) -> Result<Replies, Error> {
+        let request = self.request(Method::POST, &format!("chat?{}", seat.query())).body(text);
+        Ok(Replies { response: send(request).await?, unread: Vec::new() })
+    }
+
+    /// Takes the posts that answered no message. With `wait`, waits a while for one.
+    pub async fn unread(&self, seat: Seat, wait: bool) -> Result<Vec<Post>, Error> {
+        let route = if wait { "next" } else { "unread" };
+        self.call(Method::POST, &format!("chat/{route}?{}", seat.query())).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T, Error> {
+        let response = send(self.request(method, route).timeout(ANSWER_LIMIT)).await?;
+        Ok(serde_json::from_slice(&response.bytes().await?)?)
+    }
+
+    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let Endpoint { address, token } = &self.endpoint;
+        self.http
+            .request(method, format!("http://{address}/api/{route}"))
+            .header(TOKEN_HEADER, token)
+    }
+}
+
+impl Replies {
+    /// `None` once the message has been dealt with.
+    pub async fn next(&mut self) -> Result<Option<Post>, Error> {
+        loop {
+            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
+                return Ok(serde_json::from_slice(self.unread.drain(..=end).as_slice())?);
+            }
+            let Some(chunk) = self.response.chunk().await? else { return Ok(None) };
+            self.unread.extend_from_slice(&chunk);
+        }
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Error> {
+    let response = request.send().await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let text = response.text().await?;
+    Err(Error::Refused(serde_json::from_str(&text).map_or(text, |Problem { error }| error)))
+}
+
+/// Takes an id as it is copied from chat: in any case, with quotes or spaces around it.
+fn challenge_route(id: &str) -> Result<String, Error> {
+    let id = id.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+    let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| format!("approvals/{id}")).ok_or(Error::NotAnId)
+}

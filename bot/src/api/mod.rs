@@ -1,0 +1,93 @@
+//! The loopback API, through which the host approves, revokes and chats.
+
+mod client;
+mod endpoint;
+mod server;
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ringclaw_proxy::Role;
+use serde::{Deserialize, Serialize};
+
+pub use self::client::{Client, Error, Replies};
+pub(crate) use self::endpoint::{Endpoint, run_folder};
+pub(crate) use self::server::router;
+pub use crate::approvals::{Challenge, Outcome, Verdict};
+pub use crate::channel::Post;
+pub use crate::channel::local::{Seat, Speaker};
+use crate::duration;
+
+const TOKEN_HEADER: &str = "x-ringclaw-token";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub channels: Vec<String>,
+    pub agent: String,
+    /// Whether the config gives owners full access with no grant.
+    pub static_full_access: bool,
+    pub grant: Option<GrantStatus>,
+    pub pending_challenges: usize,
+    pub sessions: Vec<SessionStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GrantStatus {
+    /// In seconds.
+    pub expires_in: u64,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionStatus {
+    pub conversation: String,
+    pub role: Role,
+    /// `None` while no agent runs for it, and for an agent with no modes.
+    pub mode: Option<String>,
+    pub busy: bool,
+}
+
+/// What a revoke ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revoked {
+    pub was_granted: bool,
+    /// Sessions back in their default mode.
+    pub demoted: usize,
+    /// Sessions that would not go back.
+    pub dropped: usize,
+    /// Turns cancelled.
+    pub stopped: usize,
+}
+
+/// The body of every refusal.
+#[derive(Serialize, Deserialize)]
+struct Problem {
+    error: String,
+}
+
+impl fmt::Display for GrantStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let left = duration::format(Duration::from_secs(self.expires_in));
+        write!(f, "granted until {} ({left} left)", self.expires_at)
+    }
+}
+
+impl fmt::Display for Revoked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.was_granted {
+            "Full-access revoked."
+        } else {
+            "No grant was active."
+        })?;
+        let counts = [
+            ("Sessions demoted", self.demoted),
+            ("Sessions dropped", self.dropped),
+            ("Turns stopped", self.stopped),
+        ];
+        let mut counts = counts.into_iter().filter(|&(_, count)| count > 0);
+        counts.try_for_each(|(what, count)| write!(f, " {what}: {count}."))
+    }
+}

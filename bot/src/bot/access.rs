@@ -1,0 +1,208 @@
+//! Widening and narrowing access: what follows from each challenge, and from the grant's end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{Timestamp, Unit};
+use ringclaw_proxy::clock;
+
+use super::{Bot, Caller, Voice};
+use crate::api::{GrantStatus, Revoked};
+use crate::approvals::{self, Approvals, Challenge, Outcome, Refusal, Verdict};
+use crate::audit::Record;
+use crate::channel::Post;
+use crate::grant::Grant;
+use crate::{duration, lock, secrets};
+
+/// In memory only, so that a bot that starts is locked.
+pub(super) struct Access {
+    approvals: Approvals<Request>,
+    grant: Grant<Arc<Voice>>,
+}
+
+/// What a challenge asks for, and the chat that hears the outcome.
+enum Request {
+    FullAccess { ttl: Duration, chat: Voice },
+}
+
+impl Access {
+    pub(super) fn new() -> Self {
+        Self { approvals: Approvals::new(), grant: Grant::locked() }
+    }
+}
+
+impl Bot {
+    pub(crate) fn challenges(&self) -> Vec<Challenge> {
+        lock(&self.access).approvals.pending(clock::now())
+    }
+
+    pub(crate) fn challenge(&self, id: &str) -> Result<Challenge, Refusal> {
+        lock(&self.access).approvals.find(id, clock::now())
+    }
+
+    pub(crate) fn grant(&self) -> Option<GrantStatus> {
+        let left = lock(&self.access).grant.remaining(clock::now())?;
+        Some(GrantStatus { expires_in: left.as_secs(), expires_at: after(left) })
+    }
+
+    pub(super) fn describe_grant(&self) -> String {
+        match self.grant() {
+            _ if self.agent().policy.full_access => {
+                format!("always on, by {}", self.agent().policy.key("full_access"))
+            }
+            Some(grant) => grant.to_string(),
+            None => "off".into(),
+        }
+    }
+
+    pub(super) async fn ask_for_grant(
+        &self,
+        ttl: Duration,
+        caller: &Caller<'_>,
+    ) -> Result<(), Post> {
+        let shown = duration::format(ttl);
+        let request =
+            Request::FullAccess { ttl, chat: self.voice(caller.channel.outlet(&caller.key.chat)) };
+        let intent = format!("grant ACP full-access for {shown}");
+        let Challenge { id, requester_id, .. } = self.issue(intent, &caller.key.sender, request)?;
+        let writes = match self.agent().policy.allow_write {
+            true => "",
+            false => " File edits still need allow_write, but a shell command can write.",
+        };
+        let prompt = format!(
+            "Pending approval (challenge `{id}`).\n\
+             Action: Grant ACP full-access for {shown}\n\
+             Requester: {requester_id}\n\
+             Effect: every owner's session moves to the agent's full-access mode, where it runs \
+             tools without asking, until the grant expires or `/full-access revoke` is used. \
+             Guests gain nothing.{writes}\n\n\
+             Run on the host:\n  \
+             ringclaw approval {id}        (approve)\n  \
+             ringclaw approval deny {id}   (deny)\n\n\
+             Expires in {}. Grant TTL: {shown}.",
+            duration::format(approvals::TTL),
+        );
+        caller.voice.say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
+        // Nobody may approve what the operator was never shown.
+        if !caller.voice.say(Post::plain(prompt)).await {
+            let _ = self.resolve(&id, Verdict::Deny).await;
+        }
+        Ok(())
+    }
+
+    fn issue(&self, intent: String, requester: &str, request: Request) -> Result<Challenge, Post> {
+        let id = secrets::random::<6>().map_err(Post::failure)?;
+        let issued =
+            lock(&self.access).approvals.issue(id, intent, requester.into(), request, clock::now());
+        let challenge = issued.map_err(Post::failure)?;
+        let Challenge { id: challenge_id, intent, requester_id, .. } = &challenge;
+        self.launcher.audit.record(Record::ChallengeIssued { challenge_id, intent, requester_id });
+        self.alarm.notify_one();
+        Ok(challenge)
+    }
+
+    /// Returns once the verdict has taken effect.
+    pub(crate) async fn resolve(&self, id: &str, verdict: Verdict) -> Result<Challenge, Refusal> {
+        let (challenge, request) =
+            lock(&self.access).approvals.resolve(id, verdict, clock::now())?;
+        self.conclude(&challenge, request).await;
+        Ok(challenge)
+    }
+
+    async fn conclude(&self, challenge: &Challenge, request: Request) {
+        let Challenge { id: challenge_id, status, .. } = challenge;
+        self.launcher.audit.record(match status {
+            Outcome::Approved => Record::ChallengeApproved { challenge_id },
+            Outcome::Denied => Record::ChallengeDenied { challenge_id },
+            Outcome::Expired | Outcome::Pending => Record::ChallengeExpired { challenge_id },
+        });
+        match request {
+            Request::FullAccess { ttl, chat } if *status == Outcome::Approved => {
+                self.start_grant(challenge_id, ttl, chat).await;
+            }
+            Request::FullAccess { chat, .. } => {
+                let text = format!("Full-access not granted: challenge `{challenge_id}` {status}.");
+                chat.say(Post::plain(text)).await;
+            }
+        }
+    }
+
+    async fn start_grant(&self, challenge_id: &str, ttl: Duration, chat: Voice) {
+        let (audit, chat, expires_at) = (&self.launcher.audit, Arc::new(chat), after(ttl));
+        let raising = {
+            let grant = &mut lock(&self.access).grant;
+            if grant.revoke().is_some() {
+                audit.record(Record::GrantRevoked { by: "a new grant" });
+            }
+            let deadline = grant.start(ttl, Arc::clone(&chat), clock::now());
+            let ttl = &duration::format(ttl);
+            audit.record(Record::GrantStarted { challenge_id, ttl, expires_at });
+            self.launcher.leases.grant(deadline)
+        };
+        self.alarm.notify_one();
+        chat.say(Post::plain(format!("Full-access granted until {expires_at}."))).await;
+        if raising.await.iter().any(|granted| !granted.unchanged.is_empty()) {
+            let text = "The agent offers no full-access mode, so it stays in its default one.";
+            chat.say(Post::plain(text)).await;
+        }
+    }
+
+    /// Ends the grant for a sender, or with `None` for the host. Returns once no session has it.
+    pub(crate) async fn revoke(&self, sender: Option<&str>) -> Revoked {
+        let (chat, demoting) = {
+            let mut access = lock(&self.access);
+            (access.grant.revoke(), self.launcher.leases.revoke())
+        };
+        if chat.is_some() {
+            self.launcher.audit.record(Record::GrantRevoked { by: sender.unwrap_or("the host") });
+        }
+        let answers = demoting.await;
+        let revoked = Revoked {
+            was_granted: chat.is_some(),
+            demoted: answers.iter().map(|answer| answer.demoted.len()).sum(),
+            dropped: answers.iter().map(|answer| answer.dropped.len()).sum(),
+            stopped: 0,
+        };
+        if let (Some(chat), None) = (chat, sender) {
+            chat.say(Post::plain("Full-access was revoked on the host.")).await;
+        }
+        revoked
+    }
+
+    /// Ends challenges and the grant when their time is up. Never returns.
+    pub(crate) async fn keep_time(&self) {
+        loop {
+            let deadline = {
+                let access = lock(&self.access);
+                access.approvals.deadline().into_iter().chain(access.grant.deadline()).min()
+            };
+            tokio::select! {
+                () = clock::approach(deadline) => self.expire(clock::now()).await,
+                () = self.alarm.notified() => {}
+            }
+        }
+    }
+
+    pub(crate) async fn expire(&self, now: Duration) {
+        let (challenges, grant) = {
+            let mut access = lock(&self.access);
+            // Each proxy ends its lease by itself. The revoke is what confirms that it did.
+            let grant = access.grant.expire(now).map(|chat| (chat, self.launcher.leases.revoke()));
+            (access.approvals.expire(now), grant)
+        };
+        if let Some((chat, demoting)) = grant {
+            self.launcher.audit.record(Record::GrantExpired);
+            chat.say(Post::plain("Full-access expired.")).await;
+            demoting.await;
+        }
+        for (challenge, request) in challenges {
+            self.conclude(&challenge, request).await;
+        }
+    }
+}
+
+/// The time of day after `duration`, to the second.
+fn after(duration: Duration) -> Timestamp {
+    let time = Timestamp::now().checked_add(duration);
+    time.and_then(|time| time.round(Unit::Second)).unwrap_or(Timestamp::MAX)
+}

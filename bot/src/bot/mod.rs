@@ -1,0 +1,189 @@
+//! A message's way: to a command, or to its conversation.
+
+mod access;
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use ringclaw_proxy::config::Agent;
+use tokio::sync::Notify;
+
+use self::access::Access;
+use crate::agent::{Identity, Launcher};
+use crate::api::SessionStatus;
+use crate::audit::Record;
+use crate::channel::{Channel, Message, Outlet, Post};
+use crate::commands::{self, Command};
+use crate::conversation::{Conversations, Key};
+use crate::lock;
+use crate::secrets::Secrets;
+use crate::trust::{Admitted, Dropped, Standing};
+
+/// The longest message, in bytes.
+const MAX_TEXT: usize = 256 << 10;
+
+pub(crate) struct Bot {
+    launcher: Arc<Launcher>,
+    conversations: Mutex<Conversations>,
+    access: Mutex<Access>,
+    /// Rung when there is a new deadline.
+    alarm: Notify,
+}
+
+/// An outlet through which no secret passes. The bot posts in no other way.
+pub(crate) struct Voice {
+    outlet: Box<dyn Outlet>,
+    secrets: Arc<Secrets>,
+}
+
+impl Voice {
+    /// Says whether the post was delivered.
+    pub(crate) async fn say(&self, post: Post) -> bool {
+        let posted = self.outlet.post(Post { text: self.secrets.remove(&post.text), ..post }).await;
+        posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
+    }
+}
+
+/// The sender of an admitted message.
+struct Caller<'a> {
+    channel: &'a dyn Channel,
+    key: Key,
+    standing: Standing,
+    voice: Arc<Voice>,
+}
+
+impl Bot {
+    pub(crate) fn new(launcher: Launcher) -> Self {
+        let launcher = Arc::new(launcher);
+        Self {
+            conversations: Mutex::new(Conversations::new(Arc::clone(&launcher))),
+            launcher,
+            access: Mutex::new(Access::new()),
+            alarm: Notify::new(),
+        }
+    }
+
+    pub(crate) fn admit(channel: &dyn Channel, message: Message) -> Result<Admitted, Dropped> {
+        let (chat, sender) = (message.chat.id.clone(), message.sender.clone());
+        let log = |dropped: &Dropped| tracing::debug!(chatID = chat, userID = sender, "{dropped}");
+        channel.trust().admit(message).inspect_err(log)
+    }
+
+    /// Returns once a command has run or a prompt is queued, without waiting for the agent.
+    pub(crate) async fn handle(&self, channel: &dyn Channel, admitted: Admitted) {
+        let (Message { chat, sender, text, reply, .. }, standing) = admitted.into_parts();
+        let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
+        let caller = Caller { channel, key, standing, voice: Arc::new(self.voice(reply)) };
+        let post = match commands::read(&text, standing, caller.key.chat.direct) {
+            Ok(Some(command)) => self.run(command, &caller).await,
+            Ok(None) => self.prompt(text, &caller),
+            Err(refusal) => {
+                let (sender_id, chat_id) = (&caller.key.sender, &caller.key.chat.id);
+                let reason = &refusal.to_string();
+                self.launcher.audit.record(Record::CommandRefused { sender_id, chat_id, reason });
+                Some(Post::failure(refusal))
+            }
+        };
+        if let Some(post) = post {
+            caller.voice.say(post).await;
+        }
+    }
+
+    pub(crate) fn agent(&self) -> &Agent {
+        &self.launcher.agent
+    }
+
+    pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
+        let snapshots = lock(&self.conversations).all();
+        let mut sessions = join_all(snapshots.into_iter().map(async |snapshot| {
+            let mode = snapshot.mode().await;
+            let Identity { key, role, .. } = snapshot.identity;
+            SessionStatus { conversation: key, role, mode, busy: snapshot.busy }
+        }))
+        .await;
+        sessions.sort_by(|a, b| a.conversation.cmp(&b.conversation));
+        sessions
+    }
+
+    /// Cancels every turn, and gives their number.
+    pub(crate) fn stop_all(&self) -> usize {
+        lock(&self.conversations).stop_all()
+    }
+
+    /// Ends every agent, and waits until they have gone.
+    pub(crate) async fn shut_down(&self) {
+        lock(&self.conversations).end_all();
+        self.launcher.tasks.close();
+        self.launcher.tasks.wait().await;
+        self.launcher.audit.record(Record::BotStopped);
+    }
+
+    fn prompt(&self, text: String, caller: &Caller<'_>) -> Option<Post> {
+        if text.trim().is_empty() {
+            return Some(Post::failure("The message is empty. /help says what you can do."));
+        } else if text.len() > MAX_TEXT {
+            let limit = MAX_TEXT >> 10;
+            return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
+        } else if self.launcher.tasks.is_closed() {
+            return Some(Post::failure("The bot is stopping. Send that again once it is back."));
+        }
+        let (identity, voice) = (caller.identity(&self.agent().name), Arc::clone(&caller.voice));
+        match lock(&self.conversations).send(&caller.key, identity, text, voice) {
+            Ok(waits) => waits.then(|| Post::plain("Queued behind your earlier message.")),
+            Err(busy) => Some(Post::failure(busy)),
+        }
+    }
+
+    async fn run(&self, command: Command, caller: &Caller<'_>) -> Option<Post> {
+        Some(Post::plain(match command {
+            Command::Help => commands::help(caller.standing, caller.key.chat.direct),
+            Command::Status => self.status(caller).await,
+            Command::Stop if lock(&self.conversations).stop(&caller.key) => "Stopping.".into(),
+            Command::Stop => "Nothing of yours is running.".into(),
+            Command::New => {
+                lock(&self.conversations).end(&caller.key);
+                "Your next message starts a fresh session.".into()
+            }
+            Command::FullAccessStatus => format!("Full-access: {}.", self.describe_grant()),
+            Command::FullAccessGrant(ttl) => return self.ask_for_grant(ttl, caller).await.err(),
+            Command::FullAccessRevoke => self.revoke(Some(&caller.key.sender)).await.to_string(),
+        }))
+    }
+
+    async fn status(&self, caller: &Caller<'_>) -> String {
+        let snapshot = lock(&self.conversations).get(&caller.key);
+        let mode = match snapshot {
+            Some(snapshot) => snapshot.mode().await,
+            None => None,
+        };
+        let mut lines = vec![
+            format!("Agent: {}", self.agent().name),
+            format!("Role: {}", caller.standing),
+            format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
+            "Sandbox: none".into(),
+        ];
+        if caller.standing >= Standing::Owner {
+            let Launcher { agent, workspace, .. } = &*self.launcher;
+            lines.push(format!("Workspace: {}", workspace.display()));
+            lines.push(format!("allow_write: {}", agent.policy.allow_write));
+            lines.push(format!("Full-access: {}", self.describe_grant()));
+        }
+        lines.join("\n")
+    }
+
+    fn voice(&self, outlet: Box<dyn Outlet>) -> Voice {
+        Voice { outlet, secrets: Arc::clone(&self.launcher.secrets) }
+    }
+}
+
+impl Caller<'_> {
+    fn identity(&self, agent: &str) -> Identity {
+        let Key { channel, chat, sender, role } = &self.key;
+        let key = match (chat.direct, self.standing) {
+            (true, Standing::Operator) => format!("agent:{agent}:main"),
+            (true, _) => format!("agent:{agent}:{channel}:direct:{}:{sender}", chat.id),
+            (false, _) => format!("agent:{agent}:{channel}:group:{}:{sender}", chat.id),
+        };
+        Identity { key, sender: sender.clone(), role: *role }
+    }
+}

@@ -1,0 +1,136 @@
+//! The channel behind `ringclaw chat`: four people, each with a direct chat, and one group.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
+
+use super::{Channel, Chat, Message, Outlet, Post};
+use crate::trust::Trust;
+
+const GROUP: &str = "group";
+/// Posts kept for a chat that nobody reads. Past that, the oldest goes.
+const MAX_UNREAD: usize = 32;
+/// More than the bot ever posts in reply to one message.
+const MAX_REPLIES: usize = 8;
+
+/// Whom to speak as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Speaker {
+    #[default]
+    Operator,
+    Owner,
+    Guest,
+    Stranger,
+}
+
+/// Who speaks, and where.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Seat {
+    #[serde(rename = "as")]
+    pub speaker: Speaker,
+    pub group: bool,
+}
+
+type Unread = watch::Sender<HashMap<String, VecDeque<Post>>>;
+
+pub(crate) struct Local {
+    trust: Trust,
+    unread: Unread,
+}
+
+impl Speaker {
+    fn id(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Seat {
+    fn chat(self) -> Chat {
+        let id = if self.group { GROUP.into() } else { self.speaker.id() };
+        Chat { id, direct: !self.group }
+    }
+
+    pub(crate) fn query(self) -> String {
+        format!("as={}&group={}", self.speaker.id(), self.group)
+    }
+
+    /// A message from this seat, and its replies, which end when it has been dealt with.
+    pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Post>) {
+        let (reply, replies) = mpsc::channel(MAX_REPLIES);
+        let (chat, sender) = (self.chat(), self.speaker.id());
+        (Message { chat, sender, mentions_bot: true, text, reply: Box::new(reply) }, replies)
+    }
+}
+
+impl Local {
+    pub(crate) fn new() -> Self {
+        let guest = Speaker::Guest.id();
+        let chats = [GROUP.to_owned(), guest.clone()];
+        let trust = Trust {
+            operator: Some(Speaker::Operator.id()),
+            owners: [Speaker::Owner.id()].into(),
+            guests: chats.iter().map(|chat| (chat.clone(), [guest.clone()].into())).collect(),
+            chats: chats.into(),
+            group_mention_only: true,
+        };
+        Self { trust, unread: Unread::default() }
+    }
+
+    /// Takes the posts in this seat's chat that answered no message.
+    pub(crate) fn take_unread(&self, seat: Seat) -> Vec<Post> {
+        let mut posts = None;
+        self.unread.send_modify(|unread| posts = unread.remove(&seat.chat().id));
+        posts.unwrap_or_default().into()
+    }
+
+    pub(crate) async fn wait_for_unread(&self, seat: Seat) {
+        let chat = seat.chat().id;
+        // It cannot fail: we hold the sender.
+        let _ = self.unread.subscribe().wait_for(|unread| unread.contains_key(&chat)).await;
+    }
+}
+
+impl Channel for Local {
+    fn name(&self) -> &'static str {
+        "local"
+    }
+
+    fn trust(&self) -> &Trust {
+        &self.trust
+    }
+
+    fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {
+        Box::new(Mailbox { chat: chat.id.clone(), unread: self.unread.clone() })
+    }
+}
+
+impl Outlet for mpsc::Sender<Post> {
+    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async { self.try_send(post).map_err(|_| io::Error::other("the sender has left")) })
+    }
+}
+
+struct Mailbox {
+    chat: String,
+    unread: Unread,
+}
+
+impl Outlet for Mailbox {
+    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async {
+            self.unread.send_modify(|unread| {
+                let posts = unread.entry(self.chat.clone()).or_default();
+                if posts.len() == MAX_UNREAD {
+                    posts.pop_front();
+                }
+                posts.push_back(post);
+            });
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! The chat commands: one table that both `/help` and the check read.
+
+use std::time::Duration;
+
+use crate::trust::Standing;
+use crate::{duration, grant};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Command {
+    Help,
+    Status,
+    Stop,
+    New,
+    FullAccessStatus,
+    FullAccessGrant(Duration),
+    FullAccessRevoke,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("Only the operator can use /{0}.")]
+    OperatorOnly(&'static str),
+    #[error("/{0} works only in your direct chat with the bot. Send it there.")]
+    DirectOnly(&'static str),
+    #[error(
+        "Approvals are not accepted in chat. Run on the host: `ringclaw approval ID`, or \
+         `ringclaw approval deny ID`."
+    )]
+    HostOnly,
+    #[error("There is no such command. /help lists yours.")]
+    Unknown,
+    #[error("Usage: {0}")]
+    Usage(&'static str),
+    #[error("That is not a duration. Give a second or more, with a unit: 30m, 1h30m or 7d.")]
+    Duration,
+}
+
+struct Entry {
+    name: &'static str,
+    alias: Option<&'static str>,
+    usage: &'static str,
+    does: &'static str,
+    who: Who,
+    parse: fn(&Entry, &[&str]) -> Result<Command, Refusal>,
+}
+
+enum Who {
+    Anyone,
+    Operator,
+    OperatorInDirectChat,
+}
+
+const TABLE: &[Entry] = &[
+    Entry {
+        name: "help",
+        alias: None,
+        usage: "/help",
+        does: "what you can do here",
+        who: Who::Anyone,
+        parse: |_, _| Ok(Command::Help),
+    },
+    Entry {
+        name: "status",
+        alias: Some("info"),
+        usage: "/status",
+        does: "your agent, role and mode",
+        who: Who::Anyone,
+        parse: |_, _| Ok(Command::Status),
+    },
+    Entry {
+        name: "stop",
+        alias: None,
+        usage: "/stop",
+        does: "cancel your turn and what you have queued",
+        who: Who::Anyone,
+        parse: |_, _| Ok(Command::Stop),
+    },
+    Entry {
+        name: "new",
+        alias: Some("clear"),
+        usage: "/new",
+        does: "start a fresh session",
+        who: Who::Operator,
+        // Words after it were probably meant for the agent, and would be lost with the session.
+        parse: |entry, words| match words {
+            [] => Ok(Command::New),
+            _ => Err(Refusal::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "full-access",
+        alias: None,
+        usage: "/full-access status | grant [duration] | revoke",
+        does: "full access for a limited time, approved on the host",
+        who: Who::OperatorInDirectChat,
+        parse: full_access,
+    },
+];
+
+fn full_access(entry: &Entry, words: &[&str]) -> Result<Command, Refusal> {
+    match words {
+        [] | ["status"] => Ok(Command::FullAccessStatus),
+        ["grant"] => Ok(Command::FullAccessGrant(grant::DEFAULT_TTL)),
+        ["grant", ttl @ ..] => {
+            let ttl = duration::parse(&ttl.join(" ")).ok_or(Refusal::Duration)?;
+            Ok(Command::FullAccessGrant(ttl.min(grant::MAX_TTL)))
+        }
+        ["revoke", ..] => Ok(Command::FullAccessRevoke),
+        _ => Err(Refusal::Usage(entry.usage)),
+    }
+}
+
+impl Entry {
+    fn check(&self, standing: Standing, direct: bool) -> Result<(), Refusal> {
+        match self.who {
+            Who::Anyone => Ok(()),
+            _ if standing < Standing::Operator => Err(Refusal::OperatorOnly(self.name)),
+            Who::OperatorInDirectChat if !direct => Err(Refusal::DirectOnly(self.name)),
+            Who::Operator | Who::OperatorInDirectChat => Ok(()),
+        }
+    }
+}
+
+/// The command that this sender may run here, or `None` for text that goes to the agent.
+pub(crate) fn read(
+    text: &str,
+    standing: Standing,
+    direct: bool,
+) -> Result<Option<Command>, Refusal> {
+    let Some(line) = text.trim_start().strip_prefix('/') else { return Ok(None) };
+    // Phones add capitals, long dashes and a full stop.
+    let line =
+        line.trim_end().trim_end_matches('.').to_lowercase().replace(['‐', '‑', '–', '—'], "-");
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let Some((&name, words)) = words.split_first() else { return Ok(None) };
+    match TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name)) {
+        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, words)).map(Some),
+        None if name == "approval" => Err(Refusal::HostOnly),
+        // The agent's own commands are for owners. A path is no command.
+        None if standing == Standing::Guest && !name.contains('/') => Err(Refusal::Unknown),
+        None => Ok(None),
+    }
+}
+
+pub(crate) fn help(standing: Standing, direct: bool) -> String {
+    let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
+    let lines: String = usable.map(|entry| format!("{}: {}\n", entry.usage, entry.does)).collect();
+    lines + "Anything else goes to the agent."
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trust::Standing::{Guest, Operator, Owner};
+
+    #[test]
+    fn who_may_use_each_command_and_where() {
+        let everyone = ["help", "status", "stop"].as_slice();
+        let seats = [
+            (Guest, true, everyone),
+            (Guest, false, everyone),
+            (Owner, true, everyone),
+            (Owner, false, everyone),
+            (Operator, false, &["help", "status", "stop", "new"]),
+            (Operator, true, &["help", "status", "stop", "new", "full-access"]),
+        ];
+        for (standing, direct, usable) in seats {
+            for Entry { name, .. } in TABLE {
+                let (typed, allowed) = (format!("/{name}"), usable.contains(name));
+                let outcome = read(&typed, standing, direct).map(|command| command.is_some());
+                assert_eq!(outcome.ok(), allowed.then_some(true), "{name} by {standing}");
+                assert_eq!(help(standing, direct).contains(&typed), allowed);
+            }
+            assert_eq!(read("/Approval deny 12", standing, direct), Err(Refusal::HostOnly));
+        }
+    }
+
+    #[test]
+    fn commands_are_read_as_typed_on_a_phone() {
+        let minutes = |n: u64| Ok(Some(Command::FullAccessGrant(Duration::from_secs(n * 60))));
+        let cases = [
+            (" /Full–Access\u{a0} GRANT  30 M.\r\n", minutes(30)),
+            ("/full-access grant", minutes(24 * 60)),
+            ("/full-access grant 365d", minutes(30 * 24 * 60)),
+            ("/full-access grant 30", Err(Refusal::Duration)),
+            ("/ clear", Ok(Some(Command::New))),
+            ("/new idea for the parser", Err(Refusal::Usage("/new"))),
+            ("please /stop", Ok(None)),
+        ];
+        for (typed, meant) in cases {
+            assert_eq!(read(typed, Operator, true), meant, "{typed:?}");
+        }
+    }
+
+    #[test]
+    fn only_an_owner_reaches_the_commands_of_the_agent() {
+        assert_eq!(read("/init", Owner, false), Ok(None));
+        assert_eq!(read("/init", Guest, false), Err(Refusal::Unknown));
+        assert_eq!(read("/etc/hosts is what?", Guest, false), Ok(None));
+    }
+}

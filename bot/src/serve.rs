@@ -1,0 +1,200 @@
+//! Starting and stopping the bot.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io};
+
+use ringclaw_proxy::Home;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::agent::Launcher;
+use crate::api::{self, Endpoint};
+use crate::audit::{Audit, Record};
+use crate::bot::Bot;
+use crate::secrets::{self, Secrets};
+use crate::{Config, discovery};
+
+/// How long the last replies have to reach their senders.
+const FAREWELL: Duration = Duration::from_millis(250);
+
+/// Why the bot did not start, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(#[from] Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error("cannot write in {}: {}; fix that, or set RINGCLAW_HOME", .0.display(), .1)]
+    Home(PathBuf, io::Error),
+    #[error("{} is too long a path for sockets; set RINGCLAW_HOME to a shorter one", .0.display())]
+    LongHome(PathBuf),
+    #[error("a bot is already running in {}; stop it, or set another RINGCLAW_HOME", .0.display())]
+    Running(PathBuf),
+    #[error(transparent)]
+    Agent(#[from] discovery::Missing),
+    #[error("the workspace {} is not a folder; create it, or change {}", .0.display(), .1)]
+    Workspace(PathBuf, String),
+    #[error("cannot find {}; install RingClaw's three programs in one folder", .0.display())]
+    Proxy(PathBuf),
+    #[error("cannot listen on {0}: {1}; stop what is using it, or change api_addr in config.json")]
+    Listen(SocketAddr, io::Error),
+}
+
+/// Runs the bot until `stop` resolves, then ends every agent.
+pub async fn serve(
+    home: &Home,
+    config: Config,
+    stop: impl Future<Output = ()>,
+) -> Result<(), StartError> {
+    let proxy = env::current_exe().unwrap_or_default().with_file_name("ringclaw-proxy");
+    let running = Running::start(home, &config, proxy).await?;
+    tokio::select! {
+        () = running.bot.keep_time() => {}
+        () = stop => {}
+    }
+    running.stop().await;
+    Ok(())
+}
+
+struct Running {
+    bot: Arc<Bot>,
+    server: tokio::task::JoinHandle<io::Result<()>>,
+    stop_server: CancellationToken,
+    /// Locks, which the kernel lets go however the bot ends.
+    _held: [File; 2],
+}
+
+impl Running {
+    async fn start(home: &Home, config: &Config, proxy: PathBuf) -> Result<Self, Cause> {
+        let unwritable = |error| Cause::Home(home.path().into(), error);
+        let claim = claim(home).map_err(|error| match error {
+            TryLockError::WouldBlock => Cause::Running(home.path().into()),
+            TryLockError::Error(error) => unwritable(error),
+        })?;
+        let token = secrets::random::<32>().map_err(unwritable)?;
+        let launcher = launcher(home, config, proxy, &token)?;
+
+        let deaf = |error| Cause::Listen(config.api_addr, error);
+        let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
+        let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
+        let started = Record::BotStarted { pid: std::process::id() };
+        launcher.audit.try_record(started).map_err(unwritable)?;
+        let published = endpoint.publish(home).map_err(unwritable)?;
+
+        if config.ringcentral.is_some() {
+            warn!("this version does not connect to RingCentral; serving the local channel alone");
+        }
+        warn!("no sandbox: an agent can do by itself whatever this user can, a guest's agent too");
+        let (agent, workspace) = (&launcher.agent.name, &launcher.workspace);
+        info!(address = %endpoint.address, agent, ?workspace, "ready; talk with `ringclaw chat`");
+
+        let (bot, stop_server) = (Arc::new(Bot::new(launcher)), CancellationToken::new());
+        let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token));
+        let server = server.with_graceful_shutdown(stop_server.clone().cancelled_owned());
+        Ok(Self {
+            bot,
+            server: tokio::spawn(server.into_future()),
+            stop_server,
+            _held: [claim, published],
+        })
+    }
+
+    async fn stop(self) {
+        self.stop_server.cancel();
+        self.bot.shut_down().await;
+        let _ = tokio::time::timeout(FAREWELL, self.server).await;
+    }
+}
+
+/// Takes the home for this bot, and clears what a killed one left behind.
+fn claim(home: &Home) -> Result<File, TryLockError> {
+    let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let run = api::run_folder(home);
+    let lock = [&home.workspace(), &run].into_iter().try_for_each(|folder| create(folder));
+    let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
+    let lock = lock.map_err(TryLockError::Error)?;
+    lock.try_lock()?;
+    fs::remove_dir_all(&run).and_then(|()| create(&run)).map_err(TryLockError::Error)?;
+    Ok(lock)
+}
+
+/// Checks now what would otherwise fail at the first message.
+fn launcher(home: &Home, config: &Config, proxy: PathBuf, token: &str) -> Result<Launcher, Cause> {
+    let (agent, program) = discovery::choose(&config.agents, config.default_agent.as_deref())?;
+    let base = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
+    let (workspace, key) = match &agent.cwd {
+        Some(cwd) => (base.join(cwd), agent.policy.key("cwd")),
+        None => (base, "agent_workspace".into()),
+    };
+    let run = api::run_folder(home);
+    if !workspace.is_dir() {
+        return Err(Cause::Workspace(workspace, key));
+    } else if !proxy.is_file() {
+        return Err(Cause::Proxy(proxy));
+    } else if Launcher::socket(&run).is_err() {
+        return Err(Cause::LongHome(home.path().into()));
+    }
+
+    let inherited = env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let configured =
+        config.agents.iter().chain([&agent]).flat_map(|agent| agent.policy.env.clone());
+    let keys = inherited.chain(configured).filter(|(name, _)| secrets::is_secret(name));
+    let credentials = config.secrets().chain([token]).map(String::from);
+    let secrets = Arc::new(Secrets::new(keys.map(|(_, value)| value).chain(credentials)));
+    let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
+    let (leases, tasks, refuses_guests) = Default::default();
+    Ok(Launcher {
+        proxy,
+        agent,
+        program,
+        workspace,
+        run,
+        leases,
+        audit,
+        secrets,
+        tasks,
+        refuses_guests,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use ringclaw_proxy::clock;
+
+    use super::*;
+    use crate::api::{Client, Outcome, Seat, Verdict};
+    use crate::approvals::TTL;
+
+    /// Five minutes pass by hand here, which they cannot for the real program.
+    #[tokio::test]
+    async fn an_expired_challenge_grants_nothing_and_a_live_one_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        fs::write(home.config(), "{api_addr: 0, agents: {a: {command: 'sh'}}}").unwrap();
+        let (config, proxy) = (Config::load(&home).unwrap(), env::current_exe().unwrap());
+        let running = Running::start(&home, &config, proxy).await.unwrap();
+        let (client, seat) = (Client::find(&home).unwrap(), Seat::default());
+        let ask = async || {
+            client.say(seat, "/full-access grant".into()).await.unwrap();
+            client.challenges().await.unwrap().remove(0).id
+        };
+
+        let late = ask().await;
+        running.bot.expire(clock::now() + TTL).await;
+        let refusal = client.resolve(&late, Verdict::Approve).await.unwrap_err();
+        assert!(refusal.to_string().contains("has expired"), "{refusal}");
+        assert!(client.status().await.unwrap().grant.is_none());
+        assert_eq!(client.challenge(&late).await.unwrap().status, Outcome::Expired);
+        assert!(client.unread(seat, false).await.unwrap()[0].text.ends_with("expired."));
+
+        client.resolve(&ask().await, Verdict::Approve).await.unwrap();
+        assert!(client.status().await.unwrap().grant.is_some());
+    }
+}

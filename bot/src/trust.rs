@@ -1,0 +1,156 @@
+//! Who is heard, where, and as what.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use ringclaw_proxy::Role;
+
+use crate::channel::Message;
+
+/// One channel's allowlist, by id. An empty one admits nobody.
+#[derive(Default)]
+pub(crate) struct Trust {
+    /// With none, every owner is an operator.
+    pub(crate) operator: Option<String>,
+    pub(crate) owners: HashSet<String>,
+    /// By chat.
+    pub(crate) guests: HashMap<String, HashSet<String>>,
+    pub(crate) chats: HashSet<String>,
+    pub(crate) group_mention_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Guest,
+    Owner,
+    Operator,
+}
+
+/// A message that passed the allowlist. Only [`Trust::admit`] makes one.
+#[must_use]
+pub(crate) struct Admitted {
+    message: Message,
+    standing: Standing,
+}
+
+/// Why a message gets no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Dropped {
+    #[error("ignoring message from non-allowed chat")]
+    UnlistedChat,
+    #[error("ignoring group message that does not mention the bot")]
+    NoMention,
+    #[error("ignoring message from a stranger")]
+    Stranger,
+}
+
+impl Trust {
+    pub(crate) fn admit(&self, message: Message) -> Result<Admitted, Dropped> {
+        let Message { chat, sender, mentions_bot, .. } = &message;
+        let standing = self.standing(sender, &chat.id);
+        let owners_own_chat = chat.direct && standing >= Some(Standing::Owner);
+        if !owners_own_chat && !self.chats.contains(&chat.id) {
+            return Err(Dropped::UnlistedChat);
+        }
+        if !chat.direct && self.group_mention_only && !mentions_bot {
+            return Err(Dropped::NoMention);
+        }
+        Ok(Admitted { standing: standing.ok_or(Dropped::Stranger)?, message })
+    }
+
+    fn standing(&self, sender: &str, chat: &str) -> Option<Standing> {
+        match (&self.operator, self.owners.contains(sender)) {
+            (Some(operator), _) if operator == sender => Some(Standing::Operator),
+            (None, true) => Some(Standing::Operator),
+            (Some(_), true) => Some(Standing::Owner),
+            (_, false) => self.guests.get(chat)?.contains(sender).then_some(Standing::Guest),
+        }
+    }
+}
+
+impl Admitted {
+    pub(crate) fn into_parts(self) -> (Message, Standing) {
+        (self.message, self.standing)
+    }
+}
+
+impl Standing {
+    pub(crate) fn role(self) -> Role {
+        match self {
+            Self::Guest => Role::Guest,
+            Self::Owner | Self::Operator => Role::Owner,
+        }
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator => f.write_str("operator"),
+            other => other.role().fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::Chat;
+
+    fn trust() -> Trust {
+        Trust {
+            operator: Some("operator".into()),
+            owners: ["owner".into()].into(),
+            guests: [("a".into(), ["guest".into()].into())].into(),
+            chats: ["a".into(), "b".into()].into(),
+            group_mention_only: true,
+        }
+    }
+
+    fn hear(trust: &Trust, sender: &str, chat: &str, mention: bool) -> Result<Standing, Dropped> {
+        let message = Message {
+            chat: Chat { id: chat.into(), direct: chat == "direct" },
+            sender: sender.into(),
+            mentions_bot: mention,
+            text: String::new(),
+            reply: Box::new(tokio::sync::mpsc::channel(1).0),
+        };
+        trust.admit(message).map(|admitted| admitted.standing)
+    }
+
+    #[test]
+    fn the_allowlist_decides_by_sender_and_chat() {
+        let cases = [
+            ("operator", "direct", false, Ok(Standing::Operator)),
+            ("owner", "direct", false, Ok(Standing::Owner)),
+            ("owner", "a", true, Ok(Standing::Owner)),
+            ("owner", "a", false, Err(Dropped::NoMention)),
+            ("operator", "unlisted", true, Err(Dropped::UnlistedChat)),
+            ("guest", "a", true, Ok(Standing::Guest)),
+            ("guest", "b", true, Err(Dropped::Stranger)),
+            ("guest", "direct", true, Err(Dropped::UnlistedChat)),
+            ("stranger", "a", true, Err(Dropped::Stranger)),
+        ];
+        for (sender, chat, mention, expected) in cases {
+            assert_eq!(hear(&trust(), sender, chat, mention), expected, "{sender} in {chat}");
+        }
+    }
+
+    #[test]
+    fn the_mention_rule_can_be_switched_off() {
+        let trust = Trust { group_mention_only: false, ..trust() };
+        assert_eq!(hear(&trust, "owner", "a", false), Ok(Standing::Owner));
+    }
+
+    #[test]
+    fn with_no_operator_every_owner_is_one_and_no_guest() {
+        let trust = Trust { operator: None, ..trust() };
+        assert_eq!(hear(&trust, "owner", "a", true), Ok(Standing::Operator));
+        assert_eq!(hear(&trust, "guest", "a", true), Ok(Standing::Guest));
+    }
+
+    #[test]
+    fn an_empty_allowlist_admits_nobody() {
+        assert!(hear(&Trust::default(), "", "direct", true).is_err());
+    }
+}
