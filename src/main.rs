@@ -1,17 +1,57 @@
 //! `ringclaw`: the operator's commands.
 
+mod operator;
+
+use std::process::ExitCode;
+
 use clap::Parser;
+use ringclaw::program::{self, Outcome};
+
+use self::operator::{approval, chat, status};
 
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
+    /// Run the bot in the foreground, like ringclaw-bot
+    Start {
+        /// Changes nothing: the bot always runs in the foreground
+        #[arg(short, long)]
+        foreground: bool,
+    },
+    /// Talk to the running bot on the local channel
+    Chat(chat::Arguments),
+    /// List, show, approve or deny the requests that wait for the host
+    Approval(approval::Arguments),
+    /// Show the bot's channels, grant and sessions
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// End the grant of full access
+    Revoke {
+        /// Also cancel every running turn
+        #[arg(long)]
+        stop: bool,
+    },
     /// Run a small ACP agent with no model, which tries what a prompt tells it
     ProbeAgent,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> std::io::Result<()> {
-    match Command::parse() {
-        Command::ProbeAgent => ringclaw::probe::run().await,
+fn main() -> ExitCode {
+    program::run("ringclaw", Command::parse().run())
+}
+
+impl Command {
+    async fn run(self) -> Outcome {
+        match self {
+            Self::Start { foreground: _ } => return program::bot().await,
+            Self::Chat(arguments) => return chat::run(arguments).await,
+            Self::Approval(arguments) => approval::run(arguments).await?,
+            Self::Status { json } => status::run(json).await?,
+            Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
+            Self::ProbeAgent => ringclaw::probe::run().await?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,0 +1,74 @@
+//! `ringclaw approval`.
+
+use std::io;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use ringclaw::program::Outcome;
+use ringclaw_bot::api::{Challenge, Verdict};
+use ringclaw_bot::duration;
+
+use super::{bot, print, print_json, print_table};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The challenge to approve
+    id: Option<String>,
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the challenges that wait (the default)
+    List,
+    /// Show who asked for what, and the outcome if there is one
+    Show { id: String },
+    /// Approve a challenge
+    Approve { id: String },
+    /// Deny a challenge
+    Deny { id: String },
+}
+
+pub(crate) async fn run(Arguments { id, action, json }: Arguments) -> Outcome<()> {
+    let action = match (id, action) {
+        (Some(id), None) => Action::Approve { id },
+        (None, action) => action.unwrap_or(Action::List),
+        (Some(_), Some(_)) => {
+            return Err("put the id last, as in `ringclaw approval deny ID`".into());
+        }
+    };
+    let bot = bot()?;
+    let challenge = match action {
+        Action::List if json => return Ok(print_json(&bot.challenges().await?)?),
+        Action::List => return Ok(list(bot.challenges().await?)?),
+        Action::Show { id } => bot.challenge(&id).await?,
+        Action::Approve { id } => bot.resolve(&id, Verdict::Approve).await?,
+        Action::Deny { id } => bot.resolve(&id, Verdict::Deny).await?,
+    };
+    Ok(if json { print_json(&challenge) } else { show(&challenge) }?)
+}
+
+fn list(challenges: Vec<Challenge>) -> io::Result<()> {
+    if challenges.is_empty() {
+        return print("No challenge is waiting.");
+    }
+    let heading = ["ID", "EXPIRES IN", "REQUESTER", "INTENT"].map(String::from);
+    let rows = challenges.into_iter().map(|c| [c.id, left(c.expires_in), c.requester_id, c.intent]);
+    print_table([heading].into_iter().chain(rows))
+}
+
+fn show(Challenge { id, intent, requester_id, expires_in, status }: &Challenge) -> io::Result<()> {
+    let expiry = match expires_in {
+        0 => String::new(),
+        &seconds => format!(", expires in {}", left(seconds)),
+    };
+    print_table([[format!("Challenge {id} {status}: {intent} (asked by {requester_id}{expiry})")]])
+}
+
+fn left(seconds: u64) -> String {
+    duration::format(Duration::from_secs(seconds))
+}

@@ -1,0 +1,37 @@
+//! The commands that talk to the running bot.
+
+pub(crate) mod approval;
+pub(crate) mod chat;
+pub(crate) mod status;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use ringclaw::program::{Outcome, printable};
+use ringclaw_bot::api::Client;
+use ringclaw_proxy::Home;
+use serde::Serialize;
+
+pub(crate) fn bot() -> Outcome<Client> {
+    Ok(Client::find(&Home::locate()?)?)
+}
+
+pub(crate) fn print(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
+}
+
+fn print_json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+}
+
+/// Prints rows in aligned columns. No cell can add a row.
+fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let one_line = |cell: String| cell.replace(['\n', '\t'], " ");
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(one_line)).collect();
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
+    let widths: Vec<usize> = (0..N).filter_map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        print(cells.collect::<String>().trim_end())
+    })
+}

@@ -1,0 +1,35 @@
+//! `ringclaw status`.
+
+use ringclaw::program::Outcome;
+
+use super::{bot, print, print_json, print_table};
+
+pub(crate) async fn run(json: bool) -> Outcome<()> {
+    let status = bot()?.status().await?;
+    if json {
+        return Ok(print_json(&status)?);
+    }
+    let full_access = match status.grant {
+        _ if status.static_full_access => "always on, by full_access in the config".into(),
+        Some(grant) => grant.to_string(),
+        None => "off".into(),
+    };
+    print_table([
+        ["Bot".into(), format!("running (version {}, pid {})", status.version, status.pid)],
+        ["Channels".into(), status.channels.join(", ")],
+        ["Agent".into(), status.agent],
+        ["Full access".into(), full_access],
+        ["Challenges".into(), format!("{} waiting", status.pending_challenges)],
+    ])?;
+    if !status.sessions.is_empty() {
+        let heading = ["CONVERSATION", "ROLE", "MODE", "STATE"].map(String::from);
+        let rows = status.sessions.into_iter().map(|session| {
+            let state = if session.busy { "busy" } else { "idle" };
+            let mode = session.mode.unwrap_or_else(|| "-".into());
+            [session.conversation, session.role.to_string(), mode, state.into()]
+        });
+        print("")?;
+        print_table([heading].into_iter().chain(rows))?;
+    }
+    Ok(())
+}
