@@ -15,11 +15,13 @@ const CRASH_STATUS: i32 = 3;
 impl Session {
     pub(super) async fn attempt(&self, step: Step<'_>) -> String {
         match step {
-            Step::Wire(act) => self.over_the_wire(act).await.unwrap_or_else(refused),
+            Step::Wire(act) => {
+                self.over_the_wire(act).await.unwrap_or_else(|error| refused(&error))
+            }
             Step::Itself(act) => {
                 self.by_itself(act).await.unwrap_or_else(|error| format!("failed: {error}"))
             }
-            Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(refused),
+            Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(|error| refused(&error)),
             Step::Mode => self.mode.borrow().clone(),
             Step::Switch(mode) => {
                 self.mode.send_replace(mode.to_owned());
@@ -50,7 +52,7 @@ impl Session {
         match act {
             Act::Read(file) => {
                 let params = json!({"sessionId": id, "path": path(file)});
-                let read = self.peer.request("fs/read_text_file", params).await?;
+                let read = &self.peer.request("fs/read_text_file", params).await?;
                 Ok(done(read["content"].as_str().unwrap_or_default()))
             }
             Act::Write(file) => {
@@ -59,10 +61,10 @@ impl Session {
             }
             Act::Run(line) => {
                 let params = json!({"sessionId": id, "command": "sh", "args": ["-c", line]});
-                let created = self.peer.request("terminal/create", params).await?;
+                let created = &self.peer.request("terminal/create", params).await?;
                 let terminal = json!({"sessionId": id, "terminalId": created["terminalId"]});
-                let exit = self.peer.request("terminal/wait_for_exit", terminal.clone()).await?;
-                let output = self.peer.request("terminal/output", terminal.clone()).await?;
+                let exit = &self.peer.request("terminal/wait_for_exit", terminal.clone()).await?;
+                let output = &self.peer.request("terminal/output", terminal.clone()).await?;
                 self.peer.request("terminal/release", terminal).await?;
                 Ok(ran(exit["exitCode"].as_i64(), output["output"].as_str().unwrap_or_default()))
             }
@@ -110,7 +112,7 @@ fn ran(status: Option<i64>, output: &str) -> String {
     }
 }
 
-fn refused(error: Value) -> String {
+fn refused(error: &Value) -> String {
     let message = error["message"].as_str().unwrap_or_default();
     with_output(&format!("refused ({})", error["code"]), message)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::control::{Controller, Events};
 use tempfile::{NamedTempFile, TempPath};
@@ -74,8 +75,11 @@ impl Launcher {
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
+                // Its only session is lost, and the agent may still be in its full-access mode.
+                if matches!(event.kind, Kind::Dropped { .. }) {
+                    guard.token().cancel();
+                }
             }
-            drop(guard);
         });
         leased.await;
         let wire = Wire::new(stdin, stdout, identity.role, process.end_token());

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
-use ringclaw_proxy::control::{ControlClient, Controller, Granted, Revoked};
+use ringclaw_proxy::control::{ControlClient, Controller, Granted};
 use ringclaw_proxy::{Role, clock};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -29,7 +29,15 @@ type Answers<T> = BoxFuture<'static, Vec<T>>;
 
 enum Order {
     Grant(Duration, oneshot::Sender<Granted>),
-    Revoke(oneshot::Sender<Revoked>),
+    Revoke(oneshot::Sender<Demotion>),
+}
+
+/// What a revoke did to a proxy's session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Demotion {
+    Needless,
+    Demoted,
+    Dropped,
 }
 
 /// Gives one proxy its orders.
@@ -43,7 +51,7 @@ impl Leases {
         self.order(Some(deadline), |done| Order::Grant(deadline, done))
     }
 
-    pub(crate) fn revoke(&self) -> Answers<Revoked> {
+    pub(crate) fn revoke(&self) -> Answers<Demotion> {
         self.order(None, Order::Revoke)
     }
 
@@ -83,7 +91,7 @@ impl Leases {
 }
 
 impl Keeper {
-    /// Returns when the proxy has gone, or has failed to confirm a revoke.
+    /// Returns when the proxy has gone, or its session could not be demoted.
     pub(super) async fn run(mut self) {
         let mut waiting = None;
         loop {
@@ -101,11 +109,10 @@ impl Keeper {
                     Some(order) = self.orders.recv() => waiting = Some(order),
                 },
                 Order::Revoke(done) => {
-                    match timeout(ANSWER_LIMIT, self.controller.revoke()).await {
-                        Ok(Ok(revoked)) => drop(done.send(revoked)),
-                        _ => {
-                            return tracing::warn!("a proxy did not confirm the revoke; ending it");
-                        }
+                    let demotion = revoke(&self.controller).await;
+                    let _ = done.send(demotion);
+                    if demotion == Demotion::Dropped {
+                        return;
                     }
                 }
             }
@@ -120,4 +127,16 @@ async fn grant(controller: &Controller, deadline: Duration) -> Granted {
         tracing::warn!("a proxy did not confirm the grant");
         Granted::default()
     })
+}
+
+async fn revoke(controller: &Controller) -> Demotion {
+    match timeout(ANSWER_LIMIT, controller.revoke()).await {
+        Ok(Ok(revoked)) if !revoked.dropped.is_empty() => Demotion::Dropped,
+        Ok(Ok(revoked)) if !revoked.demoted.is_empty() => Demotion::Demoted,
+        Ok(Ok(_)) => Demotion::Needless,
+        _ => {
+            tracing::warn!("a proxy did not confirm the revoke; ending it");
+            Demotion::Dropped
+        }
+    }
 }

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::launcher::Launcher;
-pub(crate) use self::leases::Leases;
+pub(crate) use self::leases::{Demotion, Leases};
 use self::process::Process;
 use self::wire::Wire;
 

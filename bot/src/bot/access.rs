@@ -6,11 +6,12 @@ use std::time::Duration;
 use jiff::{Timestamp, Unit};
 use ringclaw_proxy::clock;
 
-use super::{Bot, Caller, Voice};
+use super::{Bot, Caller};
+use crate::agent::Demotion;
 use crate::api::{GrantStatus, Revoked};
 use crate::approvals::{self, Approvals, Challenge, Outcome, Refusal, Verdict};
 use crate::audit::Record;
-use crate::channel::Post;
+use crate::channel::{Post, Voice};
 use crate::grant::Grant;
 use crate::{duration, lock, secrets};
 
@@ -157,10 +158,11 @@ impl Bot {
             self.launcher.audit.record(Record::GrantRevoked { by: sender.unwrap_or("the host") });
         }
         let answers = demoting.await;
+        let count = |kind| answers.iter().filter(|&&answer| answer == kind).count();
         let revoked = Revoked {
             was_granted: chat.is_some(),
-            demoted: answers.iter().map(|answer| answer.demoted.len()).sum(),
-            dropped: answers.iter().map(|answer| answer.dropped.len()).sum(),
+            demoted: count(Demotion::Demoted),
+            dropped: count(Demotion::Dropped),
             stopped: 0,
         };
         if let (Some(chat), None) = (chat, sender) {

@@ -12,11 +12,10 @@ use self::access::Access;
 use crate::agent::{Identity, Launcher};
 use crate::api::SessionStatus;
 use crate::audit::Record;
-use crate::channel::{Channel, Message, Outlet, Post};
+use crate::channel::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::{self, Command};
 use crate::conversation::{Conversations, Key};
 use crate::lock;
-use crate::secrets::Secrets;
 use crate::trust::{Admitted, Dropped, Standing};
 
 /// The longest message, in bytes.
@@ -28,20 +27,6 @@ pub(crate) struct Bot {
     access: Mutex<Access>,
     /// Rung when there is a new deadline.
     alarm: Notify,
-}
-
-/// An outlet through which no secret passes. The bot posts in no other way.
-pub(crate) struct Voice {
-    outlet: Box<dyn Outlet>,
-    secrets: Arc<Secrets>,
-}
-
-impl Voice {
-    /// Says whether the post was delivered.
-    pub(crate) async fn say(&self, post: Post) -> bool {
-        let posted = self.outlet.post(Post { text: self.secrets.remove(&post.text), ..post }).await;
-        posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
-    }
 }
 
 /// The sender of an admitted message.
@@ -172,7 +157,7 @@ impl Bot {
     }
 
     fn voice(&self, outlet: Box<dyn Outlet>) -> Voice {
-        Voice { outlet, secrets: Arc::clone(&self.launcher.secrets) }
+        Voice::new(outlet, Arc::clone(&self.launcher.secrets))
     }
 }
 

@@ -3,10 +3,12 @@
 pub(crate) mod local;
 
 use std::io;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::Secrets;
 use crate::trust::Trust;
 
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
@@ -23,6 +25,24 @@ pub(crate) trait Channel: Send + Sync {
 /// A place to post. The channel sees to it that the text stays text there.
 pub(crate) trait Outlet: Send + Sync {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+}
+
+/// An outlet through which no secret passes. The bot posts in no other way.
+pub(crate) struct Voice {
+    outlet: Box<dyn Outlet>,
+    secrets: Arc<Secrets>,
+}
+
+impl Voice {
+    pub(crate) fn new(outlet: Box<dyn Outlet>, secrets: Arc<Secrets>) -> Self {
+        Self { outlet, secrets }
+    }
+
+    /// Says whether the post was delivered.
+    pub(crate) async fn say(&self, post: Post) -> bool {
+        let posted = self.outlet.post(Post { text: self.secrets.remove(&post.text), ..post }).await;
+        posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

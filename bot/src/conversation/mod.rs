@@ -1,5 +1,6 @@
 //! The conversations: each has a queue, and at most one agent.
 
+mod places;
 mod worker;
 
 use std::collections::HashMap;
@@ -10,13 +11,11 @@ use ringclaw_proxy::Role;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::places::Place;
 use self::worker::{Job, Worker};
 use crate::agent::{Identity, Launcher, Monitor};
-use crate::bot::Voice;
-use crate::channel::Chat;
+use crate::channel::{Chat, Voice};
 
-/// An agent takes hundreds of megabytes.
-const MAX_CONVERSATIONS: usize = 8;
 /// Messages that may wait in one conversation.
 const MAX_QUEUED: usize = 16;
 
@@ -29,7 +28,7 @@ pub(crate) struct Key {
     pub(crate) role: Role,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Busy {
     #[error("Every agent is in use. Try again shortly.")]
     Everywhere,
@@ -110,18 +109,14 @@ impl Conversations {
         self.open.values().map(Conversation::snapshot).collect()
     }
 
-    /// Ends the longest idle conversation if there is no place, a guest's for choice. A guest
-    /// never ends an owner's, and guests never hold every place.
     fn make_room(&mut self, role: Role) -> Result<(), Busy> {
-        let guests = self.open.keys().filter(|key| key.role == Role::Guest).count();
-        let last_for_owners = role == Role::Guest && guests + 1 >= MAX_CONVERSATIONS;
-        if self.open.len() < MAX_CONVERSATIONS && !last_for_owners {
-            return Ok(());
+        let places = self.open.iter().map(|(key, other)| {
+            let idle_since = (!other.busy()).then_some(other.last_used);
+            Place { key: key.clone(), role: key.role, idle_since }
+        });
+        if let Some(key) = places::to_vacate(places.collect(), role)? {
+            self.end(&key);
         }
-        let idle = self.open.iter().filter(|(key, other)| key.role <= role && !other.busy());
-        let oldest = idle.min_by_key(|(key, other)| (key.role, other.last_used));
-        let key = oldest.ok_or(Busy::Everywhere)?.0.clone();
-        self.end(&key);
         Ok(())
     }
 }

@@ -6,8 +6,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Failure, Identity, Launcher, Monitor, Session};
-use crate::bot::Voice;
-use crate::channel::Post;
+use crate::channel::{Post, Voice};
 
 pub(super) struct Job {
     pub(super) text: String,
