@@ -1,1 +1,3 @@
 //! The real binaries, end to end.
+
+mod bot;

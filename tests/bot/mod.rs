@@ -1,0 +1,173 @@
+//! The bot and the operator's commands, around the real proxy and the probe agent.
+#![cfg(test)]
+
+mod api;
+mod chat;
+mod full_access;
+mod lifecycle;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
+const BOT: &str = env!("CARGO_BIN_EXE_ringclaw-bot");
+
+/// A home of its own, and perhaps a bot in it.
+struct Host {
+    home: TempDir,
+    bot: Option<Child>,
+}
+
+/// What a command printed, and whether it succeeded.
+#[derive(Debug)]
+struct Ran {
+    ok: bool,
+    out: String,
+    err: String,
+}
+
+impl Host {
+    /// A home whose agent is the probe, with these settings added.
+    fn new(settings: Value) -> Self {
+        let mut agent = json!({"command": RINGCLAW, "args": ["probe-agent"]});
+        agent.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        let host = Self { home: tempfile::tempdir().unwrap(), bot: None };
+        host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
+        host
+    }
+
+    fn running(settings: Value) -> Self {
+        let mut host = Self::new(settings);
+        host.start();
+        host
+    }
+
+    fn configure(&self, config: impl ToString) {
+        fs::write(self.path("config.json"), config.to_string()).unwrap();
+    }
+
+    fn start(&mut self) {
+        let log = File::create(self.path("log")).unwrap();
+        self.bot = Some(self.command(BOT, &[]).stderr(log).spawn().unwrap());
+        eventually("the bot is ready", || self.read("log").contains("ready"));
+    }
+
+    /// Says whether the bot exited with success.
+    fn signal(&mut self, signal: Signal) -> bool {
+        let mut bot = self.bot.take().unwrap();
+        kill(Pid::from_raw(bot.id().cast_signed()), signal).unwrap();
+        bot.wait().unwrap().success()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn command(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).env("RINGCLAW_HOME", self.home.path()).env_remove("RINGCLAW_LOG_LEVEL");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn spawn(&self, args: &[&str]) -> Child {
+        self.command(RINGCLAW, args).spawn().unwrap()
+    }
+
+    fn run(&self, args: &[&str]) -> Ran {
+        finish(self.spawn(args))
+    }
+
+    /// The output of a command that must succeed.
+    fn ok(&self, args: &[&str]) -> String {
+        let ran = self.run(args);
+        assert!(ran.ok, "{args:?}: {ran:?}\n{}", self.read("log"));
+        ran.out
+    }
+
+    fn say(&self, speaker: &str, text: &str) -> String {
+        self.ok(&["chat", "--as", speaker, text])
+    }
+
+    /// The probe agent's answer to a one-word step, such as `mode`.
+    fn ask(&self, speaker: &str, step: &str) -> String {
+        self.say(speaker, step).strip_prefix(&format!("{step}: ")).unwrap().into()
+    }
+
+    /// Starts a turn of the operator's, and returns once the agent is in it.
+    fn begin(&self, steps: &str) -> Child {
+        let mark = self.path("workspace/begun");
+        let turn = self.spawn(&["chat", &format!("self write begun\n{steps}")]);
+        eventually("the turn begins", || fs::remove_file(&mark).is_ok());
+        turn
+    }
+
+    fn json(&self, command: &str) -> Value {
+        serde_json::from_str(&self.ok(&[command, "--json"])).unwrap()
+    }
+
+    /// Asks for full access, and gives the challenge's id.
+    fn challenge(&self, ttl: &str) -> String {
+        let prompt = self.say("operator", &format!("/full-access grant {ttl}"));
+        prompt.split('`').nth(1).unwrap().into()
+    }
+
+    fn grant(&self, ttl: &str) {
+        self.ok(&["approval", &self.challenge(ttl)]);
+    }
+
+    fn audited(&self, event: &str) -> Vec<Value> {
+        let log = self.read("audit.jsonl");
+        let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        lines.filter(|line| line["event"] == event).collect()
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if self.bot.is_some() {
+            self.signal(Signal::SIGTERM);
+        }
+    }
+}
+
+impl Ran {
+    /// Checks for a non-zero exit and a single line that holds `cause`.
+    #[track_caller]
+    fn failed_with(&self, cause: &str) {
+        assert!(!self.ok && self.err.contains(cause), "{self:?}");
+        assert_eq!((self.out.as_str(), self.err.lines().count()), ("", 1), "{self:?}");
+    }
+}
+
+fn finish(child: Child) -> Ran {
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned();
+    Ran { ok: output.status.success(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+/// Waits for another process. The limit only keeps a failure from hanging.
+#[track_caller]
+fn eventually(what: &str, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A zombie does not count: not every container has an init that reaps it.
+fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
