@@ -7,11 +7,21 @@ pub mod audit;
 pub mod clock;
 pub mod config;
 pub mod control;
+mod gate;
 mod home;
+mod keeper;
+mod launch;
+mod modes;
 mod policy;
+mod process;
+mod profile;
+mod relay;
+mod wire;
 
 pub use home::{Home, NoHome};
+pub use keeper::keep;
 pub use policy::{Policy, Role};
+pub use relay::{Error, Proxy};
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

@@ -1,12 +1,14 @@
 //! The control socket: JSON-RPC 2.0, one message a line, named params.
 
 mod controller;
+mod server;
 
 use jsonrpsee::core::RpcResult;
 use jsonrpsee::proc_macros::rpc;
 use serde::{Deserialize, Serialize};
 
 pub use controller::{Controller, Events};
+pub(crate) use server::Link;
 
 use crate::Role;
 

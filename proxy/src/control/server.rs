@@ -1,0 +1,162 @@
+//! The proxy's end of the control socket.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io, time::Duration};
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{SinkExt, StreamExt};
+use jsonrpsee::core::{RpcResult, async_trait};
+use jsonrpsee::types::ErrorObject;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::geteuid;
+use serde_json::{Value, json};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
+
+use super::{AUDIT, Assigned, ControlServer, Granted, MAX_MESSAGE, Revoked, Status};
+use crate::Role;
+use crate::audit::Event;
+use crate::gate::Command;
+use crate::wire::Refusal;
+
+/// Messages that the controller may leave unread. Past that it is disconnected.
+const MAX_UNREAD: usize = 16_384;
+/// Calls that may wait for an answer.
+const MAX_CALLS: usize = 1024;
+
+/// The one controller, for as long as it is connected.
+pub(crate) struct Link {
+    /// Ends when the controller disconnects.
+    pub(crate) commands: mpsc::UnboundedReceiver<Command>,
+    messages: mpsc::Sender<String>,
+    task: tokio::task::JoinHandle<()>,
+}
+
+/// A socket's path, which is removed with it.
+struct Bound(PathBuf);
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Link {
+    /// Listens at `path` until a process of our own user connects, and then no longer.
+    pub(crate) async fn accept(path: &Path) -> io::Result<Self> {
+        // The socket takes its mode as it is made: a later `chmod` would leave a gap.
+        let mask = umask(Mode::from_bits_truncate(0o177));
+        let listener = UnixListener::bind(path);
+        umask(mask);
+        let (listener, _bound) = (listener?, Bound(path.into()));
+        loop {
+            let (stream, _) = listener.accept().await?;
+            if stream.peer_cred()?.uid() == geteuid().as_raw() {
+                let ((gate, commands), (messages, unsent)) =
+                    (mpsc::unbounded_channel(), mpsc::channel(MAX_UNREAD));
+                let task =
+                    tokio::spawn(converse(stream, Handler(gate), messages.downgrade(), unsent));
+                return Ok(Self { commands, messages, task });
+            }
+        }
+    }
+
+    /// Sends an event, and says whether it could. A controller that lags is disconnected.
+    pub(crate) fn report(&self, event: &Event) -> bool {
+        let message = json!({"jsonrpc": "2.0", "method": AUDIT, "params": event});
+        self.messages.try_send(message.to_string()).inspect_err(|_| self.task.abort()).is_ok()
+    }
+
+    /// Lets the last answers and events out.
+    pub(crate) async fn close(self) {
+        let Self { commands, messages, task } = self;
+        tokio::task::yield_now().await;
+        drop((commands, messages));
+        _ = tokio::time::timeout(Duration::from_millis(500), task).await;
+    }
+}
+
+async fn converse(
+    mut stream: UnixStream,
+    handler: Handler,
+    answers: mpsc::WeakSender<String>,
+    mut unsent: mpsc::Receiver<String>,
+) {
+    let (read, write) = stream.split();
+    let mut lines = FramedRead::new(read, LinesCodec::new_with_max_length(MAX_MESSAGE));
+    let mut sink = FramedWrite::new(write, LinesCodec::new());
+    let module = handler.into_rpc();
+    let call = async |line: String| match module.raw_json_request(&line, 1).await {
+        Ok((answer, _)) => answer.get().to_owned(),
+        Err(error) => {
+            let message = format!("expected a JSON-RPC 2.0 request with an id: {error}");
+            let refusal = if error.is_data() {
+                Refusal::invalid(message)
+            } else {
+                Refusal::not_json(message)
+            };
+            json!({"jsonrpc": "2.0", "id": Value::Null, "error": refusal}).to_string()
+        }
+    };
+    let reading = async {
+        let mut calls = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(answer) = calls.next() => answers.upgrade()?.try_send(answer).ok()?,
+                line = lines.next(), if calls.len() < MAX_CALLS => match line?.ok()? {
+                    line if line.trim().is_empty() => {}
+                    line => calls.push(call(line)),
+                },
+            }
+        }
+    };
+    let writing = async {
+        let mut messages = futures_util::stream::poll_fn(|cx| unsent.poll_recv(cx)).map(Ok);
+        sink.send_all(&mut messages).await
+    };
+    let _: Option<()> = tokio::select! {
+        end = reading => end,
+        _ = writing => None,
+    };
+}
+
+struct Handler(mpsc::UnboundedSender<Command>);
+
+impl Handler {
+    async fn ask<T>(
+        &self,
+        command: impl FnOnce(oneshot::Sender<Result<T, Refusal>>) -> Command,
+    ) -> RpcResult<T> {
+        let (reply, answer) = oneshot::channel();
+        _ = self.0.send(command(reply));
+        let answer = answer.await.unwrap_or_else(|_| Err(Refusal::failed("the proxy is ending")));
+        answer.map_err(|refusal| ErrorObject::owned(refusal.code, refusal.message, None::<()>))
+    }
+}
+
+#[async_trait]
+impl ControlServer for Handler {
+    async fn assign(
+        &self,
+        session: String,
+        role: Role,
+        sender: Option<String>,
+        conversation: Option<String>,
+    ) -> RpcResult<Assigned> {
+        self.ask(|reply| Command::Assign { session, role, sender, conversation, reply }).await
+    }
+
+    async fn grant(&self, ttl_ms: u64) -> RpcResult<Granted> {
+        self.ask(|reply| Command::Grant(Duration::from_millis(ttl_ms), reply)).await
+    }
+
+    async fn revoke(&self) -> RpcResult<Revoked> {
+        self.ask(Command::Revoke).await
+    }
+
+    async fn status(&self) -> RpcResult<Status> {
+        self.ask(Command::Status).await
+    }
+}

@@ -1,0 +1,131 @@
+//! Tool calls. An agent describes each over several frames, and the last may say the least.
+
+use std::collections::VecDeque;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Gate;
+use crate::audit::Kind;
+use crate::wire::Exact;
+
+/// Running tool calls that we remember for one session.
+const MAX_CALLS: usize = 256;
+/// The most that we keep or log of any text from an agent, in characters.
+const MAX_TEXT: usize = 2000;
+
+/// A tool call, as one frame describes it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Described<'a> {
+    tool_call_id: String,
+    kind: Option<String>,
+    name: Option<String>,
+    title: Option<String>,
+    status: Option<String>,
+    #[serde(borrow)]
+    raw_input: Option<&'a RawValue>,
+    locations: Option<Vec<Exact<Input>>>,
+    #[serde(rename = "_meta")]
+    meta: Exact<Meta>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta {
+    tool_name: Option<String>,
+    claude_code: Option<Box<Exact<Meta>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    command: Option<serde_json::Value>,
+    url: Option<String>,
+    #[serde(alias = "file_path", alias = "filePath", alias = "filepath")]
+    path: Option<String>,
+}
+
+/// All that we have heard of one tool call.
+#[derive(Clone, Default)]
+pub(super) struct Call {
+    id: String,
+    pub(super) kind: Option<String>,
+    pub(super) name: Option<String>,
+    /// Its command, path or address.
+    target: Option<String>,
+    audited: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Calls(VecDeque<Call>);
+
+impl Call {
+    fn learn(&mut self, news: &Described<'_>) {
+        let meta = &news.meta.0;
+        let nested = meta.claude_code.as_ref().and_then(|meta| meta.0.tool_name.as_ref());
+        let name = news.name.as_ref().or(meta.tool_name.as_ref()).or(nested);
+        let in_id = news.tool_call_id.split_once("__").map(|(name, _)| name);
+        self.name = name.map(String::as_str).or(in_id).map(clip).or(self.name.take());
+        // `other` says nothing, so it does not replace a kind that we were told before.
+        let kind = news.kind.as_deref().filter(|kind| *kind != "other");
+        self.kind = kind.map(clip).or(self.kind.take());
+
+        let input = news.raw_input.and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let Input { command, url, path } = input.unwrap_or_default();
+        let command =
+            command.map(|command| command.as_str().map_or_else(|| command.to_string(), Into::into));
+        let otherwise = match self.kind.as_deref() {
+            // Where there is no input, the title holds the command or address.
+            Some("execute" | "fetch") => news.title.clone().filter(|_| news.raw_input.is_none()),
+            _ => news.locations.iter().flatten().find_map(|location| location.0.path.clone()),
+        };
+        let target = command.or(url).or(path).or(otherwise);
+        self.target = target.as_deref().map(clip).or(self.target.take());
+    }
+
+    pub(super) fn label(&self) -> String {
+        self.name.as_deref().or(self.kind.as_deref()).unwrap_or("other").into()
+    }
+}
+
+impl Gate {
+    /// Adds what a frame says to what we know of a tool call, and audits it once it has a target.
+    pub(super) fn note_call(&mut self, id: &str, news: &Described<'_>) -> Call {
+        let grant = self.grant_source(id);
+        let Some(session) = self.sessions.get_mut(id) else { return Call::default() };
+        let (calls, call_id) = (&mut session.calls.0, clip(&news.tool_call_id));
+        let known =
+            calls.iter().position(|call| call.id == call_id).and_then(|at| calls.remove(at));
+        let mut call = known.unwrap_or_else(|| Call { id: call_id, ..Call::default() });
+        call.learn(news);
+        let over = matches!(news.status.as_deref(), Some("completed" | "failed"));
+        // A load replays history, which is not news.
+        if !call.audited && !session.is_loading() && (over || call.target.is_some()) {
+            call.audited = true;
+            let (tool, target) = (call.label(), call.target.clone());
+            self.out.audit(session, Kind::ToolCall { tool, target, grant });
+        }
+        if !over {
+            session.calls.0.truncate(MAX_CALLS - 1);
+            session.calls.0.push_front(call.clone());
+        }
+        call
+    }
+
+    pub(super) fn end_turn(&mut self, id: &str) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.turns = session.turns.saturating_sub(1);
+            if session.turns == 0 {
+                session.calls = Calls::default();
+            }
+        }
+    }
+}
+
+pub(super) fn clip(text: &str) -> String {
+    let mut letters = text.chars();
+    let mut clipped: String = letters.by_ref().take(MAX_TEXT).collect();
+    clipped.extend(letters.next().map(|_| '…'));
+    clipped
+}

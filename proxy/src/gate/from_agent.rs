@@ -1,0 +1,321 @@
+//! The agent's requests and notifications, and the answers to them.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::calls::{Described, clip};
+use super::method::AgentMethod;
+use super::session::{Change, Session};
+use super::{FromAgent, Gate, Peer, admit};
+use crate::Role;
+use crate::audit::{Event, Kind, Subject};
+use crate::keeper::END_TERMINALS;
+use crate::modes::Advert;
+use crate::wire::{Exact, Frame, Id, Refusal};
+
+/// Methods whose denial is reported for one session.
+const MAX_DENIED: usize = 64;
+/// Terminals of the client's that one session may hold.
+const MAX_TERMINALS: usize = 1024;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    path: String,
+    command: String,
+    args: Option<Vec<String>>,
+    cwd: Option<String>,
+    terminal_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "T: Deserialize<'de> + Default")]
+struct Update<T> {
+    update: Exact<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Notice {
+    #[serde(alias = "modeId")]
+    current_mode_id: Option<String>,
+    content: Exact<Content>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Content {
+    text: String,
+}
+
+impl Gate {
+    pub(super) fn agent_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let method = AgentMethod::of(name, frame.id.is_some())?;
+        let id = frame.session.as_deref().unwrap_or_default();
+        let Some(request) = &frame.id else { return self.notification(method, id, frame) };
+        admit(&self.from_agent, Some(request))?;
+        if method == AgentMethod::Permission {
+            return self.ask_permission(request, frame);
+        }
+        self.require_owner(frame)?;
+        let peer = |served| if served { Peer::Keeper } else { Peer::Client };
+        let mut line = Cow::from(frame.line);
+        let (to, asked) = match method {
+            AgentMethod::Read => {
+                self.check_file(id, method, frame)?;
+                (peer(self.served.read), FromAgent::Read)
+            }
+            AgentMethod::Write | AgentMethod::Fs => {
+                self.check_file(id, method, frame)?;
+                (peer(self.served.write), FromAgent::Other)
+            }
+            AgentMethod::CreateTerminal => {
+                let epoch = self.create_terminal(id, frame, &mut line)?;
+                (
+                    peer(self.served.terminal),
+                    FromAgent::CreateTerminal { session: id.into(), epoch },
+                )
+            }
+            AgentMethod::ReleaseTerminal | AgentMethod::Terminal => {
+                let Request { terminal_id, .. } = frame.params()?;
+                if let Some(session) =
+                    self.sessions.get_mut(id).filter(|_| method == AgentMethod::ReleaseTerminal)
+                {
+                    session.terminals.remove(&terminal_id);
+                }
+                (peer(self.served.terminal), FromAgent::Other)
+            }
+            _ => (Peer::Client, FromAgent::Other),
+        };
+        self.out.to(to).forward(&line);
+        self.from_agent.insert(request.clone(), (to, asked));
+        Ok(())
+    }
+
+    fn notification(
+        &mut self,
+        method: AgentMethod,
+        id: &str,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        let profile = self.rules.profile;
+        let mode = match (method, frame.update.as_deref().unwrap_or_default()) {
+            (AgentMethod::Update, "agent_message_chunk") => {
+                let marker = profile.mode_text.filter(|marker| frame.line.contains(marker));
+                let mode = marker.and_then(|marker| {
+                    let Update::<Notice> { update } = frame.params().ok()?;
+                    Some(update.0.content.0.text.strip_prefix(marker)?.trim().to_owned())
+                });
+                let is_ours =
+                    |session: &Session| matches!(session.change, Some(Change::ByUs { .. }));
+                if let Some(mode) =
+                    mode.as_ref().filter(|_| self.sessions.get(id).is_some_and(is_ours))
+                {
+                    // It answers our request, and would show up as part of a reply.
+                    self.observe(id, mode);
+                    return Ok(());
+                }
+                mode
+            }
+            (AgentMethod::Update, "tool_call" | "tool_call_update") => {
+                // A notice gates nothing, so one that we cannot read still passes.
+                if let Ok(Update::<Described<'_>> { update }) = frame.params() {
+                    self.note_call(id, &update.0);
+                }
+                None
+            }
+            (AgentMethod::Update, "current_mode_update") => {
+                frame.params::<Update<Notice>>()?.update.0.current_mode_id
+            }
+            (AgentMethod::Update, "config_option_update") => {
+                frame.params::<Update<Advert>>()?.update.0.current().map(Into::into)
+            }
+            (AgentMethod::Other, _) if profile.mode_notice == frame.method.as_deref() => {
+                frame.params::<Notice>()?.current_mode_id
+            }
+            (AgentMethod::Other, _) => match self.require_owner(frame) {
+                Ok(()) => None,
+                Err(_audited) => return Ok(()),
+            },
+            _ => None,
+        };
+        self.tell_client(id, frame.line);
+        mode.inspect(|mode| self.observe(id, mode));
+        Ok(())
+    }
+
+    /// Refuses a frame unless it is an owner's. One that names no session could be anyone's.
+    pub(super) fn require_owner(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let method = frame.method.as_deref().unwrap_or_default();
+        let id = frame.session.as_deref();
+        let is_owner = match id {
+            Some(id) => self.sessions.get(id).is_some_and(Session::is_owner),
+            None => {
+                AgentMethod::of(method, frame.id.is_some())? == AgentMethod::Other
+                    && self.rules.role == Role::Owner
+                    && self.sessions.values().all(|session| session.role == Some(Role::Owner))
+            }
+        };
+        if is_owner {
+            return Ok(());
+        }
+        let id = id.unwrap_or_default();
+        let refusal = match self.ceiling(id) {
+            Some(_) => Refusal::role(format!(
+                "{method} is denied for non-owner senders: a guest gets words only"
+            )),
+            None => self.unusable(id),
+        };
+        let (subject, denied) = match self.sessions.get_mut(id) {
+            Some(session) => (session.subject(), &mut session.denied),
+            None => (Subject::default(), &mut self.denied),
+        };
+        if denied.len() < MAX_DENIED && denied.insert(method.into()) {
+            let kind =
+                Kind::ToolCallDenied { method: method.into(), reason: refusal.message.clone() };
+            self.out.events.push(Event { subject, kind });
+        }
+        Err(refusal)
+    }
+
+    pub(super) fn require_write(&mut self, id: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
+        if self.rules.policy.allow_write {
+            return Ok(());
+        }
+        let key = self.rules.policy.key("allow_write");
+        let why = format!(
+            "write permission denied: allowWrite is false. Pass --allow-write, or set {key}"
+        );
+        Err(self.deny_by_policy(id, frame, Refusal::policy(why)))
+    }
+
+    pub(super) fn deny_by_policy(
+        &mut self,
+        id: &str,
+        frame: &Frame<'_>,
+        refusal: Refusal,
+    ) -> Refusal {
+        let method = frame.method.as_deref().unwrap_or_default().into();
+        self.audit(id, Kind::PolicyDenied { method, reason: clip(&refusal.message) });
+        refusal
+    }
+
+    fn check_file(
+        &mut self,
+        id: &str,
+        method: AgentMethod,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        if method != AgentMethod::Read {
+            self.require_write(id, frame)?;
+        }
+        let Request { path, .. } = frame.params()?;
+        if !Path::new(&path).is_absolute() || path.contains('\0') {
+            return Err(Refusal::params("`path` must be an absolute path"));
+        } else if (self.rules.guards)(Path::new(&path)) {
+            let why = "this path can lead into RingClaw's home, which no setting opens to an agent";
+            return Err(self.deny_by_policy(id, frame, Refusal::policy(why)));
+        }
+        self.audit_request(id, frame, &path);
+        Ok(())
+    }
+
+    /// Gives the session's epoch.
+    fn create_terminal(
+        &mut self,
+        id: &str,
+        frame: &Frame<'_>,
+        line: &mut Cow<'_, str>,
+    ) -> Result<u64, Refusal> {
+        let Request { command, args, cwd, .. } = frame.params()?;
+        let session = self.sessions.get(id).ok_or_else(|| self.unusable(id))?;
+        if session.terminals.len() >= MAX_TERMINALS {
+            return Err(Refusal::failed(format!(
+                "{MAX_TERMINALS} terminals are open: release some"
+            )));
+        }
+        // A client knows the session's folder. The keeper does not.
+        if let Some(folder) =
+            session.cwd.as_deref().filter(|_| self.served.terminal && cwd.is_none())
+        {
+            let edited = frame.edit(|params| {
+                params.insert("cwd".into(), folder.into());
+                Ok(())
+            });
+            *line = edited?.into();
+        }
+        let epoch = session.epoch;
+        self.audit_request(
+            id,
+            frame,
+            &[vec![command], args.unwrap_or_default()].concat().join(" "),
+        );
+        Ok(epoch)
+    }
+
+    fn audit_request(&mut self, id: &str, frame: &Frame<'_>, target: &str) {
+        let tool = frame.method.as_deref().unwrap_or_default().into();
+        self.audit(
+            id,
+            Kind::ToolCall { tool, target: Some(clip(target)), grant: self.grant_source(id) },
+        );
+    }
+
+    /// An answer from the client or the keeper.
+    pub(super) fn reply_to_agent(&mut self, from: Peer, frame: &Frame<'_>) {
+        let owed = |id: &&Id| self.from_agent.get(id).is_some_and(|(peer, _)| *peer == from);
+        let request = frame.id.as_ref().filter(owed);
+        let Some((request, (_, asked))) = request.and_then(|id| self.from_agent.remove_entry(id))
+        else {
+            return self.stray_reply(from, frame);
+        };
+        match asked {
+            FromAgent::Ours => {}
+            FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
+            FromAgent::Read if self.stands_for_a_new_file(frame) => {
+                self.out.agent.answer(&request, &json!({"content": ""}));
+            }
+            FromAgent::CreateTerminal { session, epoch } if from == Peer::Client => {
+                self.out.agent.forward(frame.line);
+                let Ok(Request { terminal_id, .. }) = frame.outcome() else { return };
+                match self.sessions.get_mut(&session).filter(|session| session.epoch == epoch) {
+                    Some(session) => drop(session.terminals.insert(terminal_id)),
+                    None => self.kill_terminal(&session, &terminal_id),
+                }
+            }
+            _ => self.out.agent.forward(frame.line),
+        }
+    }
+
+    fn stands_for_a_new_file(&self, reply: &Frame<'_>) -> bool {
+        self.rules.profile.reads_before_creating
+            && reply
+                .outcome::<Request>()
+                .is_err_and(|error| error.code == Refusal::not_found("").code)
+    }
+
+    /// Ends the commands that a session is running, wherever they run.
+    pub(super) fn end_terminals(&mut self, id: &str) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        session.epoch += 1;
+        for terminal in std::mem::take(&mut session.terminals) {
+            self.kill_terminal(id, &terminal);
+        }
+        if self.served.terminal {
+            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id}));
+        }
+    }
+
+    fn kill_terminal(&mut self, id: &str, terminal: &str) {
+        let request = self.own_id();
+        self.out.client.request(
+            &request,
+            "terminal/kill",
+            &json!({"sessionId": id, "terminalId": terminal}),
+        );
+        self.from_agent.insert(request, (Peer::Client, FromAgent::Ours));
+    }
+}

@@ -1,0 +1,156 @@
+//! The client's requests, and the agent's replies to them.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::method::ClientMethod;
+use super::session::Change;
+use super::{Gate, Peer, ToAgent, admit, guest};
+use crate::Role;
+use crate::audit::Kind;
+use crate::modes::{Advert, Meaning};
+use crate::wire::{Frame, Id, Refusal};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Choice {
+    mode_id: String,
+    config_id: String,
+    value: Value,
+}
+
+/// A frame that may pass, as it is to be sent, and what its answer will mean.
+pub(super) type Passed<'a> = Result<(Cow<'a, str>, ToAgent), Refusal>;
+
+impl Gate {
+    pub(super) fn client_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let method = ClientMethod::of(name, frame.id.is_some())?;
+        admit(&self.to_agent, frame.id.as_ref())?;
+        let id = frame.session.as_deref().unwrap_or_default();
+        if let Some(session) = self.sessions.get_mut(id).filter(|session| session.change.is_some())
+        {
+            if method != ClientMethod::Cancel {
+                return session.held.push(frame.id.clone(), frame.line);
+            }
+            for prompt in session.held.remove(is_prompt) {
+                self.out.client.answer(&prompt, &json!({"stopReason": "cancelled"}));
+            }
+        }
+
+        let as_is = |asked| Ok((frame.line.into(), asked));
+        let (line, asked) = match method {
+            ClientMethod::Initialize => self.initialize(frame),
+            ClientMethod::New | ClientMethod::Load | ClientMethod::Fork => {
+                self.set_up(method, frame)
+            }
+            ClientMethod::Prompt => self.prompt(id, frame),
+            ClientMethod::SetMode | ClientMethod::SetOption => self.choose(method, id, frame),
+            ClientMethod::Close => as_is(ToAgent::Close(id.into())),
+            ClientMethod::Cancel => as_is(ToAgent::Other),
+            ClientMethod::Harmless | ClientMethod::Other => {
+                self.check_other(method, id).and_then(|()| as_is(ToAgent::Other))
+            }
+        }?;
+        self.out.agent.forward(&line);
+        self.to_agent.extend(frame.id.clone().map(|request| (request, asked)));
+        Ok(())
+    }
+
+    fn check_other(&self, method: ClientMethod, id: &str) -> Result<(), Refusal> {
+        let role = match self.sessions.get(id) {
+            Some(_) if self.ceiling(id).is_none() => return Err(self.unusable(id)),
+            Some(session) => session.role,
+            None => Some(self.rules.role),
+        };
+        // An agent's own methods can switch its mode or run a command.
+        if method == ClientMethod::Other && role != Some(Role::Owner) {
+            return Err(Refusal::role("a guest may only open sessions and send prompts"));
+        }
+        Ok(())
+    }
+
+    fn prompt<'a>(&mut self, id: &str, frame: &Frame<'a>) -> Passed<'a> {
+        let line = match self.ceiling(id).ok_or_else(|| self.unusable(id))? {
+            Meaning::Restricted => frame.edit(guest::words_only)?.into(),
+            _ => frame.line.into(),
+        };
+        let grant = self.grant_source(id);
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.turns += 1;
+            session.corrections = 0;
+            self.out.audit(session, Kind::Turn { mode_id: session.mode.clone(), grant });
+        }
+        Ok((line, ToAgent::Prompt(id.into())))
+    }
+
+    /// `session/set_mode` and `session/set_config_option`.
+    fn choose<'a>(&mut self, method: ClientMethod, id: &str, frame: &Frame<'a>) -> Passed<'a> {
+        let (session, ceiling) =
+            self.sessions.get(id).zip(self.ceiling(id)).ok_or_else(|| self.unusable(id))?;
+        let Choice { mode_id, config_id, value } = frame.params()?;
+        let mode = if method == ClientMethod::SetMode {
+            mode_id
+        } else if config_id.eq_ignore_ascii_case("mode")
+            || session.modes.option.as_ref() == Some(&config_id)
+        {
+            value.as_str().unwrap_or_default().into()
+        } else if ceiling > Meaning::Restricted || session.modes.model_options.contains(&config_id)
+        {
+            return Ok((frame.line.into(), ToAgent::SetOption(id.into())));
+        } else {
+            return Err(Refusal::role("a guest may choose the model, and no other option"));
+        };
+        if let Err(refusal) = self.permit(id, &mode) {
+            return Err(self.deny_by_policy(id, frame, refusal));
+        }
+        self.begin_change(id, Change::ByClient);
+        Ok((frame.line.into(), ToAgent::SetMode { session: id.into(), mode }))
+    }
+
+    pub(super) fn agent_reply(&mut self, frame: &Frame<'_>) {
+        let Some((request, asked)) =
+            frame.id.as_ref().and_then(|id| self.to_agent.remove_entry(id))
+        else {
+            return self.stray_reply(Peer::Agent, frame);
+        };
+        match asked {
+            ToAgent::Initialize => return self.initialized(&request, frame),
+            ToAgent::SetUp(set_up) => return self.opened(request, set_up, frame),
+            ToAgent::Steer(id) => return self.steered(&id, frame),
+            _ => self.out.client.forward(frame.line),
+        }
+        match asked {
+            ToAgent::Prompt(id) => self.end_turn(&id),
+            ToAgent::SetMode { session, mode } => {
+                self.client_changed(&session, frame.error.is_none().then_some(mode));
+            }
+            // Another model may come with another mode.
+            ToAgent::SetOption(id) => {
+                if let Some(mode) =
+                    frame.outcome::<Advert>().ok().as_ref().and_then(Advert::current)
+                {
+                    self.observe(&id, mode);
+                }
+            }
+            ToAgent::Close(id) if frame.error.is_none() => self.forget(&id),
+            _ => {}
+        }
+    }
+
+    /// A reply that answers no request. Only a complaint about an unreadable one is passed on.
+    pub(super) fn stray_reply(&mut self, from: Peer, frame: &Frame<'_>) {
+        let complaint = frame.error.is_some() && frame.id == Some(Id::null());
+        match from {
+            Peer::Agent if complaint => self.out.client.forward(frame.line),
+            Peer::Client if complaint => self.out.agent.forward(frame.line),
+            _ => self.skip(from, &Refusal::invalid("it answers no request that is waiting")),
+        }
+    }
+}
+
+fn is_prompt(line: &str) -> bool {
+    Frame::read(line.as_bytes())
+        .is_ok_and(|frame| frame.method.as_deref() == Some("session/prompt"))
+}

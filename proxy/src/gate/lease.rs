@@ -1,0 +1,185 @@
+//! What a controller asks of the gate: roles, and the grant.
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::Gate;
+use super::session::Session;
+use crate::Role;
+use crate::control::{Assigned, Granted, Lease, Revoked, SessionStatus, Status};
+use crate::wire::Refusal;
+
+/// The longest grant.
+const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+
+pub(crate) enum Command {
+    Assign {
+        session: String,
+        role: Role,
+        sender: Option<String>,
+        conversation: Option<String>,
+        reply: Reply<Assigned>,
+    },
+    Grant(Duration, Reply<Granted>),
+    Revoke(Reply<Revoked>),
+    Status(Reply<Status>),
+}
+
+/// A command that is answered once each of its sessions has reached its mode, or is dropped.
+pub(super) struct Waiter {
+    sessions: Vec<String>,
+    /// How many of them have.
+    done: usize,
+    answer: Answer,
+}
+
+enum Answer {
+    Assigned(Reply<Assigned>),
+    Granted(Reply<Granted>),
+    Revoked(Reply<Revoked>),
+}
+
+impl Gate {
+    /// A controller that has stopped listening is no error.
+    pub(crate) fn command(&mut self, command: Command) {
+        let (sessions, answer) = match command {
+            Command::Status(reply) => return drop(reply.send(Ok(self.status()))),
+            Command::Assign { session, role, sender, conversation, reply } => {
+                if let Err(refusal) = self.assign(&session, role, sender, conversation) {
+                    return drop(reply.send(Err(refusal)));
+                }
+                (vec![session], Answer::Assigned(reply))
+            }
+            Command::Grant(ttl, reply) if ttl.is_zero() || ttl > MAX_GRANT => {
+                return drop(
+                    reply.send(Err(Refusal::params("ttlMs must be from 1 ms to 30 days"))),
+                );
+            }
+            Command::Grant(ttl, reply) => {
+                self.grant = Some(self.arm(ttl));
+                let owners = self.ids(Session::is_owner);
+                owners.iter().for_each(|id| self.steer(id));
+                (owners, Answer::Granted(reply))
+            }
+            Command::Revoke(reply) => {
+                let mut lowered = self.ids(|session| session.demote_by.is_some());
+                lowered.extend(self.end_grant());
+                lowered.sort();
+                lowered.dedup();
+                (lowered, Answer::Revoked(reply))
+            }
+        };
+        self.waiters.push(Waiter { sessions, done: 0, answer });
+        self.answer_waiters();
+    }
+
+    /// Ends the grant, if there is one, and gives the sessions that are to be demoted.
+    pub(crate) fn end_grant(&mut self) -> Vec<String> {
+        if self.grant.take().is_none() || self.rules.policy.full_access {
+            return Vec::new();
+        }
+        let owners = self.ids(|session| session.is_owner() && session.was_steered());
+        owners.iter().for_each(|id| self.lower(id));
+        owners
+    }
+
+    fn lower(&mut self, id: &str) {
+        self.demote(id);
+        self.end_terminals(id);
+        self.steer(id);
+    }
+
+    fn assign(
+        &mut self,
+        id: &str,
+        role: Role,
+        sender: Option<String>,
+        conversation: Option<String>,
+    ) -> Result<(), Refusal> {
+        let Some(session) = self.sessions.get_mut(id).filter(|session| session.dropped.is_none())
+        else {
+            return Err(self.unusable(id));
+        };
+        if role > session.role.unwrap_or(self.rules.role) {
+            return Err(Refusal::role(
+                "a role can go down, never up: an owner needs a new session, in a proxy with --role owner",
+            ));
+        } else if role < self.rules.role && !self.rules.policy.allow_unsandboxed_guests {
+            return Err(Refusal::policy(
+                "a running agent cannot be sandboxed: start the proxy with --role guest, or set allow_unsandboxed_guests",
+            ));
+        } else if let Some(refusal) = self.no_guests.as_ref().filter(|_| role == Role::Guest) {
+            let refusal = refusal.clone();
+            self.drop_session(id, &refusal);
+            return Err(refusal);
+        }
+        session.sender = sender.or(session.sender.take());
+        session.conversation = conversation.or(session.conversation.take());
+        match session.role.replace(role) {
+            Some(before) if before > role && session.was_steered() => self.lower(id),
+            _ => self.steer(id),
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> Status {
+        let remaining = |end: Duration| end.saturating_sub(self.now).as_millis();
+        let live = self.sessions.values().filter(|session| session.dropped.is_none());
+        Status {
+            version: 1,
+            grant: self
+                .grant
+                .map(|end| Lease { remaining_ms: remaining(end).try_into().unwrap_or(u64::MAX) }),
+            sessions: live
+                .map(|s| SessionStatus {
+                    session_id: s.id.clone(),
+                    role: s.role,
+                    mode: s.mode.clone(),
+                })
+                .collect(),
+        }
+    }
+
+    fn ids(&self, pick: impl Fn(&Session) -> bool) -> Vec<String> {
+        self.sessions.values().filter(|session| pick(session)).map(|s| s.id.clone()).collect()
+    }
+
+    pub(super) fn answer_waiters(&mut self) {
+        for mut waiter in std::mem::take(&mut self.waiters) {
+            let is_done = |id: &&String| match (self.sessions.get(*id), &waiter.answer) {
+                (None, _) => true,
+                (Some(session), Answer::Revoked(_)) => session.demote_by.is_none(),
+                (Some(session), _) => session.change.is_none(),
+            };
+            waiter.done += waiter.sessions.iter().skip(waiter.done).take_while(is_done).count();
+            if waiter.done < waiter.sessions.len() {
+                self.waiters.push(waiter);
+            } else {
+                self.answer(waiter);
+            }
+        }
+    }
+
+    fn answer(&self, Waiter { sessions, answer, .. }: Waiter) {
+        let live = |id: &str| self.sessions.get(id).filter(|session| session.dropped.is_none());
+        match answer {
+            Answer::Assigned(reply) => {
+                let id = sessions.first().map_or("", String::as_str);
+                let mode = live(id).map(|session| Assigned { mode: session.mode.clone() });
+                drop(reply.send(mode.ok_or_else(|| self.unusable(id))));
+            }
+            Answer::Granted(reply) => {
+                let is_raised = |id: &String| live(id).is_some_and(Session::has_full_access);
+                let (raised, unchanged) = sessions.into_iter().partition(is_raised);
+                drop(reply.send(Ok(Granted { raised, unchanged })));
+            }
+            Answer::Revoked(reply) => {
+                let (demoted, dropped) = sessions.into_iter().partition(|id| live(id).is_some());
+                drop(reply.send(Ok(Revoked { demoted, dropped })));
+            }
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! The gate: every decision about a frame, with no I/O.
+//!
+//! Lines, a controller's commands and the time go in. Frames, audit events and the next deadline
+//! come out, in [`Output`] and [`Gate::deadline`].
+
+mod calls;
+mod from_agent;
+mod from_client;
+mod guest;
+mod lease;
+mod method;
+mod permission;
+mod session;
+mod set_up;
+mod steer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{fmt, path::Path, time::Duration};
+
+pub(crate) use self::lease::Command;
+use self::lease::Waiter;
+use self::permission::Question;
+use self::session::Session;
+use self::set_up::{Served, SetUp};
+use crate::audit::{Event, Kind};
+use crate::modes::Meaning;
+use crate::profile::Profile;
+use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
+use crate::{Policy, Role};
+
+/// Requests that may wait for an answer, in each direction.
+const MAX_PENDING: usize = 4096;
+/// Skipped lines that get a line in the log.
+const MAX_LOGGED_SKIPS: u32 = 100;
+
+/// What does not change in a proxy's life.
+pub(crate) struct Rules {
+    pub(crate) policy: Policy,
+    pub(crate) profile: &'static Profile,
+    /// The most that any session can be.
+    pub(crate) role: Role,
+    /// Whether sessions wait for a controller to give them a role.
+    pub(crate) controlled: bool,
+    /// Whether `fs/*` must be kept from a path.
+    pub(crate) guards: Box<dyn Fn(&Path) -> bool>,
+    /// Starts the ids of our own requests, so that no peer can guess one.
+    pub(crate) nonce: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Peer {
+    Client,
+    Agent,
+    /// Serves `fs/*` and `terminal/*` when the client does not.
+    Keeper,
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Client => "client",
+            Self::Agent => "agent",
+            Self::Keeper => "keeper",
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Output {
+    pub(crate) client: Outbox,
+    pub(crate) agent: Outbox,
+    pub(crate) keeper: Outbox,
+    pub(crate) events: Vec<Event>,
+    /// Why the agent must be ended.
+    pub(crate) stop: Option<String>,
+}
+
+impl Output {
+    pub(crate) fn to(&mut self, peer: Peer) -> &mut Outbox {
+        match peer {
+            Peer::Client => &mut self.client,
+            Peer::Agent => &mut self.agent,
+            Peer::Keeper => &mut self.keeper,
+        }
+    }
+
+    fn audit(&mut self, session: &Session, kind: Kind) {
+        self.events.push(Event { subject: session.subject(), kind });
+    }
+}
+
+/// A request that the agent has yet to answer. A string is the session's id.
+enum ToAgent {
+    Initialize,
+    SetUp(SetUp),
+    Prompt(String),
+    SetMode {
+        session: String,
+        mode: String,
+    },
+    SetOption(String),
+    Close(String),
+    Other,
+    /// Our own request for a mode.
+    Steer(String),
+}
+
+/// A request that the client or the keeper has yet to answer.
+enum FromAgent {
+    Permission(Question),
+    Read,
+    /// With the number of times that the session's terminals had been ended.
+    CreateTerminal {
+        session: String,
+        epoch: u64,
+    },
+    Other,
+    /// Our own request, whose answer goes no further.
+    Ours,
+}
+
+pub(crate) struct Gate {
+    pub(crate) out: Output,
+    rules: Rules,
+    now: Duration,
+    /// No deadline is sooner than this.
+    alarm: Option<Duration>,
+    /// When the grant ends.
+    grant: Option<Duration>,
+    sessions: BTreeMap<String, Session>,
+    to_agent: HashMap<Id, ToAgent>,
+    from_agent: HashMap<Id, (Peer, FromAgent)>,
+    waiters: Vec<Waiter>,
+    served: Served,
+    /// Why this agent cannot hold a guest, once we know.
+    no_guests: Option<Refusal>,
+    /// Methods whose denial to no known session was reported.
+    denied: HashSet<String>,
+    own_requests: u64,
+    skips: u32,
+}
+
+impl Gate {
+    pub(crate) fn new(rules: Rules) -> Self {
+        Self {
+            out: Output::default(),
+            rules,
+            now: Duration::ZERO,
+            alarm: None,
+            grant: None,
+            sessions: BTreeMap::new(),
+            to_agent: HashMap::new(),
+            from_agent: HashMap::new(),
+            waiters: Vec::new(),
+            served: Served::ALL,
+            no_guests: None,
+            denied: HashSet::new(),
+            own_requests: 0,
+            skips: 0,
+        }
+    }
+
+    /// Judges one line, without its line feed.
+    pub(crate) fn receive(&mut self, from: Peer, line: &[u8]) {
+        match Frame::read(line) {
+            Ok(frame) => self.dispatch(from, &frame),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(unreadable) => self.refuse_line(from, unreadable),
+        }
+        if !self.waiters.is_empty() {
+            self.answer_waiters();
+        }
+    }
+
+    fn dispatch(&mut self, from: Peer, frame: &Frame<'_>) {
+        let judged = match (from, frame.method.as_deref()) {
+            (Peer::Agent, None) => return self.agent_reply(frame),
+            (_, None) => return self.reply_to_agent(from, frame),
+            (Peer::Agent, Some(method)) => self.agent_call(method, frame),
+            (Peer::Client, Some(method)) => self.client_call(method, frame),
+            (Peer::Keeper, Some(_)) => Err(Refusal::invalid("the keeper only answers")),
+        };
+        if let Err(refusal) = judged {
+            self.refuse(from, frame.id.as_ref(), &refusal);
+        }
+    }
+
+    fn refuse(&mut self, peer: Peer, id: Option<&Id>, refusal: &Refusal) {
+        match id {
+            Some(id) => self.out.to(peer).refuse(id, refusal),
+            None => self.skip(peer, refusal),
+        }
+    }
+
+    fn refuse_line(&mut self, from: Peer, unreadable: Unreadable) {
+        match unreadable {
+            Unreadable::Noise(refusal) if from == Peer::Client => {
+                self.out.client.refuse(&Id::null(), &refusal);
+            }
+            Unreadable::Noise(refusal) | Unreadable::Notification(refusal) => {
+                self.skip(from, &refusal)
+            }
+            Unreadable::Request(id, refusal) => self.out.to(from).refuse(&id, &refusal),
+            Unreadable::Reply(id, refusal) => {
+                // Whoever waits for it gets an error in its place.
+                let mut stand_in = Outbox::default();
+                stand_in.refuse(&id, &refusal);
+                if let Ok(frame) = Frame::read(stand_in.unwritten().trim_ascii_end()) {
+                    self.dispatch(from, &frame);
+                }
+            }
+        }
+    }
+
+    fn skip(&mut self, from: Peer, refusal: &Refusal) {
+        self.skips = self.skips.saturating_add(1);
+        if self.skips <= MAX_LOGGED_SKIPS {
+            let last = self.skips == MAX_LOGGED_SKIPS;
+            let note = last.then_some("further ones are not logged");
+            tracing::warn!(%from, reason = refusal.message, note, "skipped a line");
+        }
+    }
+
+    /// Moves the clock, and acts on every deadline that has passed. Call it before any input.
+    pub(crate) fn advance(&mut self, now: Duration) {
+        self.now = now;
+        if self.alarm.take_if(|alarm| *alarm <= now).is_none() {
+            return;
+        }
+        if self.grant.is_some_and(|end| end <= now) {
+            self.end_grant();
+        }
+        let due = |session: &&Session| session.deadline().is_some_and(|deadline| deadline <= now);
+        let late: Vec<String> = self.sessions.values().filter(due).map(|s| s.id.clone()).collect();
+        late.iter().for_each(|id| self.time_out(id));
+        self.alarm = self.sessions.values().filter_map(Session::deadline).chain(self.grant).min();
+        self.answer_waiters();
+    }
+
+    /// When [`Self::advance`] is next due.
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        self.alarm
+    }
+
+    /// Answers every request of the client that still waits, since the agent never will.
+    pub(crate) fn close(&mut self, reason: &str) {
+        let refusal = Refusal::failed(reason);
+        for (id, asked) in self.to_agent.drain() {
+            if !matches!(asked, ToAgent::Steer(_)) {
+                self.out.client.refuse(&id, &refusal);
+            }
+        }
+        for mut session in std::mem::take(&mut self.sessions).into_values() {
+            session.refuse_held(&mut self.out.client, &refusal);
+        }
+        self.answer_waiters();
+    }
+
+    /// Whether we still have, or may yet have, a request of our own for the agent.
+    pub(crate) fn is_steering(&self) -> bool {
+        self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_) | ToAgent::Steer(_)))
+    }
+
+    /// Whether the agent's answer to a demotion is awaited.
+    pub(crate) fn is_demoting(&self) -> bool {
+        self.sessions.values().any(|session| session.demote_by.is_some())
+    }
+
+    /// The most that a session may do now. `None` if it is unknown, unassigned or dropped.
+    fn ceiling(&self, id: &str) -> Option<Meaning> {
+        let session = self.sessions.get(id).filter(|session| session.dropped.is_none())?;
+        // A new grant waits for the last one's demotion, which a controller was promised.
+        let granted = self.grant.is_some() && session.demote_by.is_none();
+        Some(match session.role? {
+            Role::Guest => Meaning::Restricted,
+            Role::Owner if granted || self.rules.policy.full_access => Meaning::FullAccess,
+            Role::Owner => Meaning::Default,
+        })
+    }
+
+    /// Where a session's full access comes from, if it has that.
+    fn grant_source(&self, id: &str) -> Option<String> {
+        let source = match (self.rules.policy.full_access, self.grant.is_some()) {
+            (true, true) => "config:full_access+oob",
+            (true, false) => "config:full_access",
+            (false, _) => "oob:/full-access",
+        };
+        (self.ceiling(id) == Some(Meaning::FullAccess)).then(|| source.into())
+    }
+
+    /// Whether a session may be in a mode now.
+    fn permit(&self, id: &str, mode: &str) -> Result<(), Refusal> {
+        let (session, ceiling) =
+            self.sessions.get(id).zip(self.ceiling(id)).ok_or_else(|| self.unusable(id))?;
+        session.modes.permit(mode, ceiling, &self.rules.policy)
+    }
+
+    /// Why a session has no ceiling.
+    fn unusable(&self, id: &str) -> Refusal {
+        Refusal::role(match self.sessions.get(id).map(|session| &session.dropped) {
+            None => "unknown session: open one with session/new".into(),
+            Some(None) => "this session has no role yet: its controller must call assign".into(),
+            Some(Some(dropped)) => {
+                format!("this session was dropped ({}): open a new one", dropped.why)
+            }
+        })
+    }
+
+    fn audit(&mut self, id: &str, kind: Kind) {
+        if let Some(session) = self.sessions.get(id) {
+            self.out.audit(session, kind);
+        }
+    }
+
+    /// The time `wait` from now, by which [`Self::advance`] will be due.
+    fn arm(&mut self, wait: Duration) -> Duration {
+        let deadline = self.now.saturating_add(wait);
+        self.alarm = Some(self.alarm.map_or(deadline, |alarm| alarm.min(deadline)));
+        deadline
+    }
+
+    fn own_id(&mut self) -> Id {
+        self.own_requests += 1;
+        Id::text(&format!("ringclaw-{:x}-{}", self.rules.nonce, self.own_requests))
+    }
+}
+
+/// Checks that a request can be told from those that already wait.
+fn admit<T>(pending: &HashMap<Id, T>, id: Option<&Id>) -> Result<(), Refusal> {
+    match id {
+        Some(id) if pending.contains_key(id) => {
+            Err(Refusal::invalid("a request with this id is still waiting: use a new id"))
+        }
+        Some(_) if pending.len() >= MAX_PENDING => {
+            Err(Refusal::failed(format!("{MAX_PENDING} requests are waiting, which is the limit")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,186 @@
+//! `session/request_permission`: which questions reach the client, and which answers the agent.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::calls::{Call, Described};
+use super::{FromAgent, Gate, Peer};
+use crate::modes::Meaning;
+use crate::wire::{Exact, Frame, Id, Refusal};
+
+/// Options in one question.
+const MAX_OPTIONS: usize = 64;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Asked<'a> {
+    #[serde(borrow)]
+    tool_call: Exact<Described<'a>>,
+    options: Vec<Exact<Offer>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Offer {
+    option_id: String,
+    kind: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    outcome: Exact<Outcome>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Outcome {
+    outcome: String,
+    option_id: String,
+}
+
+/// What choosing an option does.
+#[derive(Clone)]
+enum Effect {
+    Rejects,
+    Allows,
+    Switches(String),
+    /// To a mode that we cannot name, so it may be any.
+    SwitchesBlindly,
+}
+
+/// A question that the client has yet to answer.
+pub(super) struct Question {
+    session: String,
+    options: Vec<(String, Effect)>,
+    /// The id of its `reject_once` option.
+    reject: Option<String>,
+}
+
+impl Gate {
+    pub(super) fn ask_permission(
+        &mut self,
+        request: &Id,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        let Asked { tool_call, options } = frame.params()?;
+        if options.len() > MAX_OPTIONS {
+            return Err(Refusal::params(format!("a question may have {MAX_OPTIONS} options")));
+        }
+        let id = frame.session.as_deref().unwrap_or_default();
+        let options: Vec<Offer> = options.into_iter().map(|offer| offer.0).collect();
+        // An id that two options share could be read as either.
+        let is_unique = |offer: &&Offer| {
+            options.iter().filter(|other| other.option_id == offer.option_id).count() == 1
+        };
+        let reject = options.iter().filter(is_unique).find(|offer| offer.kind == "reject_once");
+        let reject = reject.map(|offer| offer.option_id.clone());
+
+        let call = self.note_call(id, &tool_call.0);
+        if self.require_owner(frame).and_then(|()| self.check_call(id, &call, frame)).is_err() {
+            self.out.agent.answer(request, &rejection(reject));
+            return Ok(());
+        }
+        let effects = options
+            .iter()
+            .filter(is_unique)
+            .map(|offer| (offer.option_id.clone(), self.effect(id, &call, offer)));
+        let offered: Vec<_> = effects.filter(|(_, effect)| self.permits(id, effect)).collect();
+        if offered.len() == options.len() {
+            self.out.client.forward(frame.line);
+        } else if offered.is_empty() {
+            self.out.agent.answer(request, &rejection(reject));
+            return Ok(());
+        } else {
+            let is_offered = |option: &Value| {
+                offered
+                    .iter()
+                    .any(|(id, _)| option.get("optionId").is_some_and(|other| other == id))
+            };
+            self.out.client.forward(&frame.edit(|params| {
+                if let Some(Value::Array(options)) = params.get_mut("options") {
+                    options.retain(is_offered);
+                }
+                Ok(())
+            })?);
+        }
+        let question = Question { session: id.into(), options: offered, reject };
+        self.from_agent.insert(request.clone(), (Peer::Client, FromAgent::Permission(question)));
+        Ok(())
+    }
+
+    fn check_call(&mut self, id: &str, call: &Call, frame: &Frame<'_>) -> Result<(), Refusal> {
+        match call.kind.as_deref() {
+            Some("edit" | "delete" | "move") => self.require_write(id, frame),
+            _ => Ok(()),
+        }
+    }
+
+    fn effect(&self, id: &str, call: &Call, offer: &Offer) -> Effect {
+        let offered = self.sessions.get(id).map(|session| session.modes.offered.as_slice());
+        let named = offered.unwrap_or_default().iter().find(|mode| **mode == offer.option_id);
+        let name = call.name.as_deref().unwrap_or_default().replace('_', "").to_lowercase();
+        let switches = call.kind.as_deref() == Some("switch_mode") || name == "exitplanmode";
+        let known =
+            self.rules.profile.plan_exits.iter().find(|(option, _)| *option == offer.option_id);
+        match (named, known) {
+            (Some(mode), _) => Effect::Switches(mode.clone()),
+            _ if offer.kind.starts_with("reject") => Effect::Rejects,
+            _ if !switches || name == "enterplanmode" => Effect::Allows,
+            (None, Some((_, mode))) => Effect::Switches((*mode).into()),
+            (None, None) => Effect::SwitchesBlindly,
+        }
+    }
+
+    fn permits(&self, id: &str, effect: &Effect) -> bool {
+        match effect {
+            Effect::Rejects => true,
+            _ if self.ceiling(id) < Some(Meaning::Default) => false,
+            Effect::Allows => true,
+            Effect::Switches(mode) => self.permit(id, mode).is_ok(),
+            Effect::SwitchesBlindly => self.sessions.get(id).is_some_and(|session| {
+                session.modes.offered.iter().all(|mode| self.permit(id, mode).is_ok())
+            }),
+        }
+    }
+
+    /// The client's answer. It is judged again, since the ceiling may have fallen meanwhile.
+    pub(super) fn answer_permission(
+        &mut self,
+        request: &Id,
+        question: Question,
+        frame: &Frame<'_>,
+    ) {
+        let Question { session, options, reject } = question;
+        let Outcome { outcome, option_id } =
+            frame.outcome::<Answer>().unwrap_or_default().outcome.0;
+        if frame.error.is_some() || (outcome == "cancelled" && option_id.is_empty()) {
+            return self.out.agent.forward(frame.line);
+        }
+        let chosen = options.into_iter().find(|(id, _)| outcome == "selected" && *id == option_id);
+        match chosen.map(|(_, effect)| effect).filter(|effect| self.permits(&session, effect)) {
+            None => self.out.agent.answer(request, &rejection(reject)),
+            Some(effect) => {
+                self.out.agent.forward(frame.line);
+                if let Effect::Switches(mode) = effect {
+                    self.observe(&session, &mode);
+                }
+            }
+        }
+    }
+
+    /// Answers a session's open questions ourselves, so that its turn can end.
+    pub(super) fn withdraw_questions(&mut self, id: &str) {
+        let is_open = |_: &Id, (_, asked): &mut (Peer, FromAgent)| matches!(asked, FromAgent::Permission(question) if question.session == id);
+        for (request, _) in self.from_agent.extract_if(is_open) {
+            self.out.agent.answer(&request, &rejection(None));
+        }
+    }
+}
+
+fn rejection(option: Option<String>) -> Value {
+    match option {
+        Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
+        None => json!({"outcome": {"outcome": "cancelled"}}),
+    }
+}

@@ -1,0 +1,234 @@
+//! `initialize`, and the opening and closing of sessions.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::from_client::Passed;
+use super::method::ClientMethod;
+use super::session::{Change, Session};
+use super::{Gate, ToAgent, guest};
+use crate::Role;
+use crate::modes::{Advert, Modes};
+use crate::profile::Restraint;
+use crate::wire::{Exact, Frame, Id, Refusal};
+
+/// Sessions that may be open at once.
+const MAX_SESSIONS: usize = 16_384;
+/// The longest session id, in bytes.
+const MAX_SESSION_ID: usize = 1024;
+
+/// What the keeper serves, because the client cannot.
+#[derive(Clone, Copy)]
+pub(super) struct Served {
+    pub(super) read: bool,
+    pub(super) write: bool,
+    pub(super) terminal: bool,
+}
+
+impl Served {
+    pub(super) const ALL: Self = Self { read: true, write: true, terminal: true };
+}
+
+/// A set-up that the agent has yet to answer.
+pub(super) struct SetUp {
+    /// The session being loaded. Otherwise the reply names a new one.
+    loads: Option<String>,
+    role: Option<Role>,
+    cwd: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hello {
+    protocol_version: Value,
+    client_capabilities: Exact<Capabilities>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capabilities {
+    fs: Exact<Files>,
+    terminal: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Files {
+    read_text_file: Option<bool>,
+    write_text_file: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Place {
+    session_id: Option<String>,
+    cwd: Option<String>,
+    // Named so that another spelling is refused, and cannot stand in for our settings.
+    #[serde(rename = "_meta")]
+    _meta: serde::de::IgnoredAny,
+}
+
+impl Gate {
+    pub(super) fn initialize<'a>(&mut self, frame: &Frame<'a>) -> Passed<'a> {
+        let Hello { protocol_version, client_capabilities: Exact(theirs) } = frame.params()?;
+        let lacks = |capability| capability != Some(true);
+        let served = Served {
+            read: lacks(theirs.fs.0.read_text_file),
+            write: lacks(theirs.fs.0.write_text_file),
+            terminal: lacks(theirs.terminal),
+        };
+        self.served = served;
+        if protocol_version == 1 && !(served.read || served.write || served.terminal) {
+            return Ok((frame.line.into(), ToAgent::Initialize));
+        }
+        // An agent that is offered no `fs` or `terminal` does the same by itself, unseen.
+        let line = frame.edit(|params| {
+            params.insert("protocolVersion".into(), 1.into());
+            let offered = params.entry("clientCapabilities").or_insert(Value::Null);
+            merge(
+                offered,
+                json!({"fs": {"readTextFile": true, "writeTextFile": true}, "terminal": true}),
+            );
+            Ok(())
+        })?;
+        Ok((line.into(), ToAgent::Initialize))
+    }
+
+    pub(super) fn initialized(&mut self, request: &Id, frame: &Frame<'_>) {
+        let version = frame.outcome::<Hello>().unwrap_or_default().protocol_version;
+        if frame.error.is_some() || version == 1 {
+            return self.out.client.forward(frame.line);
+        }
+        let why = format!(
+            "the agent answered with ACP version {}, and ringclaw-proxy speaks only 1: use a release of the agent that does",
+            version.as_u64().map_or("unknown".into(), |number| number.to_string())
+        );
+        self.out.client.refuse(request, &Refusal::failed(&why));
+        self.out.stop = Some(why);
+    }
+
+    pub(super) fn set_up<'a>(&mut self, method: ClientMethod, frame: &Frame<'a>) -> Passed<'a> {
+        let Place { session_id, cwd, .. } = frame.params()?;
+        let named = session_id.filter(|_| method != ClientMethod::New);
+        let known = named.as_ref().and_then(|id| self.sessions.get(id));
+        if let Some(session) = known.filter(|session| session.dropped.is_some()) {
+            return Err(self.unusable(&session.id));
+        } else if self.sessions.len() >= MAX_SESSIONS {
+            return Err(Refusal::failed(format!("{MAX_SESSIONS} sessions are open: close some")));
+        }
+        let role = known.and_then(|session| session.role).unwrap_or(self.rules.role);
+        if let Some(refusal) = self.no_guests.as_ref().filter(|_| role == Role::Guest) {
+            return Err(refusal.clone());
+        }
+
+        let switches = self.rules.profile.switches;
+        let restraint = Restraint::of(role, &self.rules.policy);
+        let line = if role == Role::Owner && !switches.touch_set_up(restraint) {
+            frame.line.into()
+        } else {
+            let edited = frame.edit(|params| {
+                if role == Role::Guest {
+                    guest::bare_set_up(params);
+                }
+                switches.at_set_up(restraint, params)
+            });
+            edited?.into()
+        };
+
+        let role = (!self.rules.controlled).then_some(role);
+        let mut loads = None;
+        if method == ClientMethod::Load {
+            let id = named.filter(|id| is_session_id(id));
+            let id = id.ok_or_else(|| Refusal::params("say which session, in `sessionId`"))?;
+            self.sessions.entry(id.clone()).or_insert_with(|| Session::new(&id, role));
+            self.begin_change(&id, Change::Loading);
+            loads = Some(id);
+        }
+        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd })))
+    }
+
+    /// The agent's reply to a set-up.
+    pub(super) fn opened(&mut self, request: Id, set_up: SetUp, frame: &Frame<'_>) {
+        let found = frame.outcome::<Advert>().and_then(|advert| {
+            let id = match &set_up.loads {
+                Some(id) => self.check_live(id).map(|()| id.clone()),
+                None => self.add_session(frame.outcome()?, set_up.role),
+            };
+            Ok((id?, advert))
+        });
+        let (id, advert) = match found {
+            Ok(found) => found,
+            Err(refusal) => {
+                match frame.error {
+                    Some(_) => self.out.client.forward(frame.line),
+                    None => self.out.client.refuse(&request, &refusal),
+                }
+                return set_up.loads.iter().for_each(|id| self.not_loaded(id));
+            }
+        };
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        let modes = Modes::new(&advert, &self.rules.policy, self.rules.profile);
+        // The reply to a load need not list the modes again.
+        if !modes.offered.is_empty() {
+            session.modes = modes;
+            session.mode = advert.current().map(Into::into);
+        }
+        session.cwd = set_up.cwd;
+        session.change = None;
+        session.settled = None;
+        match session.role {
+            Some(_) => session.reply = Some((request, frame.line.into())),
+            // The controller needs the id from this reply in order to assign a role.
+            None => self.out.client.forward(frame.line),
+        }
+        self.steer(&id);
+    }
+
+    fn check_live(&self, id: &str) -> Result<(), Refusal> {
+        let live = self.sessions.get(id).is_some_and(|session| session.dropped.is_none());
+        live.then_some(()).ok_or_else(|| self.unusable(id))
+    }
+
+    fn add_session(&mut self, place: Place, role: Option<Role>) -> Result<String, Refusal> {
+        let id = place.session_id.filter(|id| is_session_id(id) && !self.sessions.contains_key(id));
+        let id =
+            id.ok_or_else(|| Refusal::failed("the agent gave the session no id of its own"))?;
+        self.sessions.insert(id.clone(), Session::new(&id, role));
+        Ok(id)
+    }
+
+    fn not_loaded(&mut self, id: &str) {
+        match self.sessions.get_mut(id) {
+            Some(session) if session.dropped.is_some() => {}
+            // It was open before, and the failed load may have reset its mode.
+            Some(session) if session.settled.is_some() => {
+                (session.change, session.settled) = (None, None);
+                self.steer(id);
+            }
+            _ => self.forget(id),
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: &str) {
+        self.end_terminals(id);
+        if let Some(mut session) = self.sessions.remove(id) {
+            session.refuse_held(&mut self.out.client, &Refusal::role("this session is not open"));
+        }
+    }
+}
+
+fn is_session_id(id: &str) -> bool {
+    (1..=MAX_SESSION_ID).contains(&id.len())
+}
+
+/// Puts the keys of `ours` into `theirs`, at any depth, and keeps the others.
+fn merge(theirs: &mut Value, ours: Value) {
+    match (theirs, ours) {
+        (Value::Object(theirs), Value::Object(ours)) => {
+            for (key, value) in ours {
+                merge(theirs.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (theirs, ours) => *theirs = ours,
+    }
+}

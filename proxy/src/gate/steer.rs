@@ -1,0 +1,326 @@
+//! Keeping each session in a mode that its ceiling permits.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::calls::clip;
+use super::session::{Change, Dropped};
+use super::{Gate, Peer, ToAgent};
+use crate::audit::Kind;
+use crate::modes::{Advert, Meaning};
+use crate::wire::{Frame, Refusal};
+
+/// How long an agent has to confirm a session's first mode, or a raise. It may still be starting.
+const SET_WITHIN: Duration = Duration::from_secs(30);
+/// How long it has to confirm a demotion, and then to end a dropped session's turn.
+const DEMOTE_WITHIN: Duration = Duration::from_secs(5);
+/// Times in one turn that we move an agent back, before we drop its session.
+const MAX_CORRECTIONS: u32 = 16;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Options {
+    config_options: Option<Value>,
+}
+
+impl Gate {
+    /// Starts the change of mode that a session needs. If it needs none, what waited passes.
+    pub(super) fn steer(&mut self, id: &str) {
+        let Some(session) = self.sessions.get(id).filter(|session| session.change.is_none()) else {
+            return;
+        };
+        let Some(ceiling) = self.ceiling(id) else { return self.release(id) };
+        if session.settled == Some(ceiling) && session.demote_by.is_none() {
+            return self.release(id);
+        }
+        let modes = &session.modes;
+        let full_access = modes.meaning(Meaning::FullAccess);
+        let raising = ceiling == Meaning::FullAccess && session.settled != Some(ceiling);
+        // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
+        let kept = session
+            .mode
+            .as_deref()
+            .filter(|mode| session.settled.is_some() && self.permit(id, mode).is_ok());
+
+        let target = if ceiling == Meaning::Restricted {
+            modes.meaning(ceiling)
+        } else if raising && full_access.is_some() && !session.full_access_refused {
+            full_access
+        } else if modes.offered.is_empty() || (full_access.is_none() && kept.is_some()) {
+            self.settle(id, ceiling);
+            return self.steer(id);
+        } else {
+            kept.or(modes.meaning(Meaning::Default))
+        };
+        match target.map(str::to_owned) {
+            Some(mode) => self.set_mode(id, ceiling, mode),
+            None if ceiling == Meaning::Restricted => {
+                let available_modes = modes.offered.clone();
+                self.audit(id, Kind::RestrictedModeUnsupportedNoMode { available_modes });
+                self.turn_guest_away(id, "offers no read-only mode");
+            }
+            None => {
+                let key = self.rules.policy.key("default_mode_id");
+                let why = format!(
+                    "the agent started in full access, and no other mode is known to be its default: name one in {key}"
+                );
+                self.drop_session(id, &Refusal::policy(why));
+            }
+        }
+    }
+
+    fn set_mode(&mut self, id: &str, ceiling: Meaning, mode: String) {
+        let (request, deadline) = (self.own_id(), self.arm(SET_WITHIN));
+        let modes = self.sessions.get(id).map(|session| &session.modes);
+        match modes.filter(|modes| !modes.has_set_mode).and_then(|modes| modes.option.as_ref()) {
+            Some(option) => {
+                let params = json!({"sessionId": id, "configId": option, "value": mode});
+                self.out.agent.request(&request, "session/set_config_option", &params);
+            }
+            None => {
+                let params = json!({"sessionId": id, "modeId": mode});
+                self.out.agent.request(&request, "session/set_mode", &params);
+            }
+        }
+        self.to_agent.insert(request.clone(), ToAgent::Steer(id.into()));
+        self.begin_change(id, Change::ByUs { request, ceiling, mode, deadline });
+    }
+
+    pub(super) fn begin_change(&mut self, id: &str, change: Change) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.change = Some(change);
+            session.noticed = None;
+        }
+    }
+
+    /// The agent's reply to our request for a mode.
+    pub(super) fn steered(&mut self, id: &str, frame: &Frame<'_>) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        let is_ours = |change: &mut Change| matches!(change, Change::ByUs { request, .. } if Some(&*request) == frame.id.as_ref());
+        let Some(Change::ByUs { ceiling, mode, .. }) = session.change.take_if(is_ours) else {
+            return;
+        };
+        let options = match frame.outcome::<Options>() {
+            Ok(result) => result.config_options,
+            Err(error) => return self.mode_refused(id, ceiling, mode, error.message),
+        };
+        // An agent that took the request and stayed where it was has refused it.
+        let reported = frame.outcome::<Advert>().unwrap_or_default();
+        if let Some(other) = reported.current().filter(|other| *other != mode) {
+            return self.mode_refused(id, ceiling, mode, format!("it stayed in {other:?}"));
+        }
+        let (before, noticed) = (session.mode.replace(mode.clone()), session.noticed.take());
+        let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
+            && (session.reply.is_some() || before.as_ref() == Some(&mode));
+        if !client_knows {
+            let update = match options.filter(|_| !session.modes.has_set_mode) {
+                Some(options) => {
+                    json!({"sessionUpdate": "config_option_update", "configOptions": options})
+                }
+                None => json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}),
+            };
+            let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
+            self.tell_client(id, &notice.to_string());
+        }
+        match noticed.filter(|noticed| self.permit(id, noticed).is_err()) {
+            // We cannot tell whether that move came before ours or after it.
+            Some(above) if above != mode => self.correct(id, above),
+            _ => self.settle(id, ceiling),
+        }
+        self.steer(id);
+    }
+
+    fn mode_refused(&mut self, id: &str, ceiling: Meaning, mode: String, error: String) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        let error = clip(&error);
+        if ceiling == Meaning::Restricted {
+            let what = format!("refused its read-only mode {mode:?} ({error})");
+            self.audit(id, Kind::RestrictedModeUnsupported { mode_id: mode, error });
+            self.turn_guest_away(id, &what);
+        } else if session.modes.meaning(Meaning::FullAccess) == Some(&mode)
+            && !session.full_access_refused
+        {
+            session.full_access_refused = true;
+            let reason = format!("the agent refused {mode:?}: {error}");
+            self.audit(id, Kind::FullAccessUnavailable { reason });
+            self.steer(id);
+        } else {
+            self.drop_session(
+                id,
+                &Refusal::policy(format!("the agent refused the mode {mode:?}: {error}")),
+            );
+        }
+    }
+
+    /// Notes that a session's mode is the right one for `ceiling`.
+    fn settle(&mut self, id: &str, ceiling: Meaning) {
+        let (current, source) = (self.ceiling(id) == Some(ceiling), self.grant_source(id));
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        let changed = session.settled.replace(ceiling) != Some(ceiling);
+        let demoted = session.demote_by.take_if(|_| current).is_some();
+        session.full_access_refused &= ceiling == Meaning::FullAccess;
+        let mut report = |kind| self.out.audit(session, kind);
+        match (ceiling, &session.modes.restricted, session.mode.clone()) {
+            (Meaning::Restricted, Some((mode, source)), _) if changed => {
+                report(Kind::RestrictedModeApplied {
+                    mode_id: mode.clone(),
+                    mode_source: (*source).into(),
+                });
+            }
+            (Meaning::Default, _, mode_id) if demoted => report(Kind::Demoted { mode_id }),
+            (Meaning::FullAccess, _, Some(mode_id)) if changed && session.has_full_access() => {
+                let source = source.unwrap_or_else(|| "oob:/full-access".into());
+                report(Kind::FullAccessGranted { mode_id, source });
+                if !self.rules.policy.allow_write && !self.rules.profile.gates_edits_in_full_access
+                {
+                    let reason = "under full access this agent edits files without asking".into();
+                    report(Kind::NotEnforced { key: self.rules.policy.key("allow_write"), reason });
+                }
+            }
+            (Meaning::FullAccess, ..) if changed && !session.full_access_refused => {
+                report(Kind::FullAccessUnavailable {
+                    reason: "the agent offers no full-access mode".into(),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// The agent's reply to the client's own request for a mode: the mode, unless it refused.
+    pub(super) fn client_changed(&mut self, id: &str, mode: Option<String>) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        if session.change.take_if(|change| matches!(change, Change::ByClient)).is_some() {
+            session.mode = mode.or(session.mode.take());
+            self.steer(id);
+        }
+    }
+
+    /// The agent says that it is in `mode`, or was given an answer that puts it there.
+    pub(super) fn observe(&mut self, id: &str, mode: &str) {
+        let permitted = self.permit(id, mode).is_ok();
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        session.mode = Some(mode.into());
+        session.noticed = session.change.is_some().then(|| mode.into());
+        // Until a session is settled its mode is about to be set anyway.
+        if !permitted
+            && session.settled.is_some()
+            && session.dropped.is_none()
+            && session.demote_by.is_none()
+        {
+            self.correct(id, mode.into());
+            self.steer(id);
+        }
+    }
+
+    fn correct(&mut self, id: &str, above: String) {
+        self.demote(id);
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        session.corrections += 1;
+        self.out.audit(session, Kind::ModeAboveCeiling { mode_id: clip(&above) });
+        session.mode = Some(above);
+        if session.corrections > MAX_CORRECTIONS {
+            self.drop_session(id, &Refusal::policy("the agent keeps moving above the ceiling"));
+        }
+    }
+
+    /// Starts the time in which a session must confirm a mode under its ceiling.
+    pub(super) fn demote(&mut self, id: &str) {
+        let deadline = self.arm(DEMOTE_WITHIN);
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.demote_by.get_or_insert(deadline);
+        }
+    }
+
+    /// Passes what waited for a session's mode: the set-up's reply, then the rest in order.
+    fn release(&mut self, id: &str) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        if let Some((request, line)) = session.reply.take() {
+            match with_true_mode(&line, session.mode.as_deref(), session.modes.option.as_deref()) {
+                Ok(reply) => self.out.client.forward(&reply),
+                Err(refusal) => self.out.client.refuse(&request, &refusal),
+            }
+        }
+        while let Some(update) = session.updates.pop() {
+            self.out.client.forward(&update);
+        }
+        while let Some(session) = self.sessions.get_mut(id).filter(|s| s.change.is_none())
+            && let Some(line) = session.held.pop()
+            && let Ok(frame) = Frame::read(line.as_bytes())
+        {
+            self.dispatch(Peer::Client, &frame);
+        }
+    }
+
+    /// Sends a notification about a session, but never ahead of the reply that opens it.
+    pub(super) fn tell_client(&mut self, id: &str, line: &str) {
+        match self.sessions.get_mut(id).filter(|session| session.reply.is_some()) {
+            None => self.out.client.forward(line),
+            Some(session) => {
+                if let Err(refusal) = session.updates.push(None, line) {
+                    self.drop_session(id, &refusal);
+                }
+            }
+        }
+    }
+
+    fn turn_guest_away(&mut self, id: &str, what: &str) {
+        let key = self.rules.policy.key("restricted_mode_id");
+        let refusal = Refusal::role(format!(
+            "this agent cannot serve a guest: it {what}. Its operator can name one in {key}"
+        ));
+        self.drop_session(id, &refusal);
+        self.no_guests = Some(refusal);
+    }
+
+    /// A session's deadline has passed.
+    pub(super) fn time_out(&mut self, id: &str) {
+        if self.sessions.get(id).is_some_and(|session| session.dropped.is_some()) {
+            self.out.stop =
+                Some("the agent did not end the turn of a session that was dropped".into());
+        } else {
+            let refusal = Refusal::role("the agent did not confirm the session's mode in time");
+            self.drop_session(id, &refusal);
+        }
+    }
+
+    /// Gives up on a session whose mode we cannot vouch for.
+    pub(super) fn drop_session(&mut self, id: &str, refusal: &Refusal) {
+        let deadline = self.arm(DEMOTE_WITHIN);
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        if session.demote_by.take().is_some() || session.settled.is_some() {
+            self.out.audit(session, Kind::Dropped { error: refusal.message.clone() });
+        }
+        session.dropped = Some(Dropped { why: refusal.message.clone(), deadline });
+        session.change = None;
+        session.refuse_held(&mut self.out.client, refusal);
+        if session.turns > 0 {
+            self.out.agent.notify("session/cancel", &json!({"sessionId": id}));
+        }
+        self.withdraw_questions(id);
+        self.end_terminals(id);
+    }
+}
+
+/// A set-up's reply, showing the mode that we have set since.
+fn with_true_mode(line: &str, mode: Option<&str>, option: Option<&str>) -> Result<String, Refusal> {
+    let frame = Frame::read(line.as_bytes()).map_err(|_| Refusal::failed("unreadable reply"))?;
+    if frame.outcome::<Advert>()?.current().is_none_or(|shown| Some(shown) == mode) {
+        return Ok(line.into());
+    }
+    frame.edit(|result: &mut Map<String, Value>| {
+        if let Some(shown) =
+            result.get_mut("modes").and_then(|modes| modes.get_mut("currentModeId"))
+        {
+            *shown = mode.into();
+        }
+        let options = result.get_mut("configOptions").and_then(Value::as_array_mut);
+        let held =
+            options.into_iter().flatten().find(|o| o.get("id").and_then(Value::as_str) == option);
+        if let Some(shown) = held.and_then(|held| held.get_mut("currentValue")) {
+            *shown = mode.into();
+        }
+        Ok(())
+    })
+}

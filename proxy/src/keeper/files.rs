@@ -1,0 +1,76 @@
+//! `fs/read_text_file` and `fs/write_text_file`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::wire::Refusal;
+
+/// The most text in one answer. Escaped for JSON at its worst, it still fits in a frame.
+const MAX_READ: u64 = 10 << 20;
+/// How far into a file a read may start.
+const MAX_SKIP: u64 = 1 << 30;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Request {
+    path: PathBuf,
+    /// The first is 1.
+    line: Option<u64>,
+    limit: Option<u64>,
+    content: Option<String>,
+}
+
+pub(super) fn read(request: Request) -> Result<Value, Refusal> {
+    let read = || {
+        let mut file =
+            BufReader::new(open(&request.path, File::options().read(true))?).take(MAX_SKIP);
+        for _ in 1..request.line.unwrap_or(1) {
+            if file.skip_until(b'\n')? == 0 {
+                break;
+            }
+        }
+        let (mut text, mut left) = (String::new(), request.limit.unwrap_or(u64::MAX));
+        file.set_limit(file.limit().min(MAX_READ + 1));
+        while left > 0 && file.read_line(&mut text)? > 0 {
+            left -= 1;
+        }
+        if file.limit() == 0 {
+            let limit =
+                format!("at most {} MiB are read at once: pass `line` and `limit`", MAX_READ >> 20);
+            return Err(io::Error::other(limit));
+        }
+        Ok(json!({"content": text}))
+    };
+    read().map_err(|error| refusal(&request.path, &error))
+}
+
+pub(super) fn write(Request { path, content, .. }: Request) -> Result<Value, Refusal> {
+    let content = content.ok_or_else(|| Refusal::params("`content` is missing"))?;
+    let write = || {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let mut file = open(&path, File::options().write(true).create(true).truncate(true))?;
+        file.write_all(content.as_bytes())
+    };
+    write().map(|()| json!({})).map_err(|error| refusal(&path, &error))
+}
+
+/// Opens a regular file. A pipe or a device could keep us waiting for ever.
+fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let file = options.custom_flags((OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits()).open(path)?;
+    file.metadata()?.is_file().then_some(file).ok_or_else(|| io::Error::other("not a regular file"))
+}
+
+fn refusal(path: &Path, error: &io::Error) -> Refusal {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            Refusal::not_found(format!("Resource not found: {}", path.display()))
+        }
+        _ => Refusal::failed(format!("{}: {error}", path.display())),
+    }
+}

@@ -1,0 +1,177 @@
+//! The keeper: a second process, which stands where the agent does.
+//!
+//! It starts the agent, serves `fs/*` and `terminal/*` for it, and ends everything that either
+//! started once the proxy hangs up, even if the proxy was killed. The agent's frames do not pass
+//! through it.
+
+mod files;
+mod terminals;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream as StdStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::terminals::Terminals;
+use crate::launch::Launch;
+use crate::process::{self, Exit, Stop};
+use crate::wire::{Frame, Id, Inbox, Outbox, Refusal};
+
+/// The notification with which the gate ends a session's terminals.
+pub(crate) const END_TERMINALS: &str = "_ringclaw/end_terminals";
+/// Unread answers, in bytes, past which requests are refused.
+const MAX_UNREAD: usize = 32 << 20;
+
+/// The proxy's hold on a keeper.
+pub(crate) struct Keeper {
+    pub(crate) pid: Pid,
+    pub(crate) socket: UnixStream,
+    pub(crate) agent_input: OwnedFd,
+    pub(crate) agent_output: OwnedFd,
+}
+
+impl Keeper {
+    /// Starts this program again as a keeper, which starts the agent.
+    pub(crate) async fn start(launch: &Launch) -> io::Result<Self> {
+        let (ours, theirs) = StdStream::pair()?;
+        let ((stdin, agent_input), (agent_output, stdout)) = (io::pipe()?, io::pipe()?);
+        fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        let child = Command::new(std::env::current_exe()?)
+            .args(["--keeper", &theirs.as_raw_fd().to_string()])
+            .stdin(Stdio::from(stdin))
+            .stdout(Stdio::from(stdout))
+            // Signals for the proxy's group, SIGKILL among them, must leave it to clean up.
+            .process_group(0)
+            .spawn()?;
+        drop(theirs);
+        ours.set_nonblocking(true)?;
+        let mut socket = UnixStream::from_std(ours)?;
+        socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes()).await?;
+        let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
+        Ok(Self { pid: pid_of(&child), socket, agent_input, agent_output })
+    }
+}
+
+fn pid_of(child: &std::process::Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// Runs as the keeper of the proxy at the other end of `socket`, and gives the agent's status.
+pub async fn keep(socket: RawFd) -> io::Result<u8> {
+    let mut socket = inherit(socket)?;
+    let (mut stop, mut child_ended) = (Stop::listen()?, signal(SignalKind::child())?);
+    process::adopt_orphans()?;
+    let (requests, mut answers) = socket.split();
+    let (mut requests, mut orders) = (BufReader::new(requests), String::new());
+    requests.read_line(&mut orders).await?;
+    let launch: Launch = serde_json::from_str(&orders)?;
+    let agent = start_agent(&launch)?;
+
+    let (mut requests, mut server, mut exit) = (Inbox::new(requests), Server::new(launch), None);
+    while exit.is_none() && requests.open {
+        tokio::select! {
+            () = stop.asked() => break,
+            _ = child_ended.recv() => {
+                process::reap(|pid, how| if pid == agent { exit = Some(how) } else { server.terminals.ended(pid, how) });
+            }
+            () = requests.fill() => drop(requests.lines(|line| server.serve(line))),
+            Some((id, result)) = server.waiting.next() => server.answer(&id, result),
+            written = answers.write(server.out.unwritten()), if !server.out.unwritten().is_empty() => {
+                let Ok(count) = written else { break };
+                server.out.advance(count);
+            }
+        }
+    }
+    let groups: Vec<Pid> = server.terminals.groups().chain([agent]).collect();
+    process::end_all(&groups, |pid, how| exit = exit.or((pid == agent).then_some(how))).await;
+    Ok(exit.map_or(1, Exit::status))
+}
+
+#[expect(unsafe_code, reason = "the kernel hands over an inherited descriptor as a bare number")]
+fn inherit(socket: RawFd) -> io::Result<UnixStream> {
+    if socket <= 2 || !std::fs::exists(format!("/dev/fd/{socket}"))? {
+        return Err(io::Error::other("--keeper is for ringclaw-proxy's own use"));
+    }
+    // SAFETY: it is open, `Keeper::start` left it so for us alone, and we take it once.
+    let socket = unsafe { StdStream::from_raw_fd(socket) };
+    fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}
+
+fn start_agent(launch: &Launch) -> io::Result<Pid> {
+    let (program, args) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let started = Command::new(program).args(args).envs(&launch.env).process_group(0).spawn();
+    let agent =
+        started.map_err(|error| io::Error::other(format!("cannot start {program:?}: {error}")))?;
+    // The pipes are now the agent's alone, so that the proxy sees them close with it.
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    dup2_stdin(&null)?;
+    dup2_stdout(&null)?;
+    Ok(pid_of(&agent))
+}
+
+struct Server {
+    terminals: Terminals,
+    waiting: FuturesUnordered<LocalBoxFuture<'static, (Id, Result<Value, Refusal>)>>,
+    out: Outbox,
+}
+
+impl Server {
+    fn new(launch: Launch) -> Self {
+        Self {
+            terminals: Terminals::new(launch.env),
+            waiting: FuturesUnordered::new(),
+            out: Outbox::default(),
+        }
+    }
+
+    /// Serves a frame that the gate has passed.
+    fn serve(&mut self, line: &[u8]) {
+        let Ok(frame) = Frame::read(line) else { return };
+        let session = frame.session.as_deref().unwrap_or_default();
+        let Some(id) = frame.id.clone() else { return self.terminals.end_session(session) };
+        let result = match frame.method.as_deref().unwrap_or_default() {
+            _ if self.out.unwritten().len() > MAX_UNREAD => {
+                Err(Refusal::failed("too many answers are unread: read them, then ask again"))
+            }
+            "fs/read_text_file" => frame.params().and_then(files::read),
+            "fs/write_text_file" => frame.params().and_then(files::write),
+            "terminal/create" => {
+                frame.params().and_then(|request| self.terminals.create(session, request))
+            }
+            "terminal/output" => self.terminals.find(&frame).map(|terminal| terminal.output()),
+            "terminal/kill" => self.terminals.find(&frame).map(|terminal| terminal.kill()),
+            "terminal/release" => self.terminals.release(&frame),
+            "terminal/wait_for_exit" => {
+                match self.terminals.find(&frame).map(|terminal| terminal.exit()) {
+                    Ok(exit) => {
+                        return self.waiting.push(Box::pin(async move { (id, Ok(exit.await)) }));
+                    }
+                    Err(refusal) => Err(refusal),
+                }
+            }
+            other => Err(Refusal::unknown_method(format!("Method not found: {other}"))),
+        };
+        self.answer(&id, result);
+    }
+
+    fn answer(&mut self, id: &Id, result: Result<Value, Refusal>) {
+        match result {
+            Ok(result) => self.out.answer(id, &result),
+            Err(refusal) => self.out.refuse(id, &refusal),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! `terminal/*`: commands that run for the agent.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::{io, path::PathBuf};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::sync::{oneshot, watch};
+
+use crate::process::Exit;
+use crate::wire::{Frame, Refusal};
+
+/// Terminals that may be open at once.
+const MAX_TERMINALS: usize = 64;
+/// The most output that a terminal keeps: the last so many bytes.
+const MAX_OUTPUT: usize = 1 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Create {
+    command: String,
+    args: Option<Vec<String>>,
+    env: Option<Vec<Variable>>,
+    cwd: Option<PathBuf>,
+    output_byte_limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    value: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Named {
+    terminal_id: String,
+}
+
+pub(super) struct Terminals {
+    /// The agent's own additions to the environment.
+    env: BTreeMap<String, String>,
+    open: HashMap<String, Terminal>,
+    running: HashMap<Pid, oneshot::Sender<Exit>>,
+    created: u64,
+}
+
+pub(super) struct Terminal {
+    session: String,
+    group: Pid,
+    state: watch::Receiver<State>,
+}
+
+#[derive(Default)]
+struct State {
+    output: VecDeque<u8>,
+    truncated: bool,
+    exit: Option<Exit>,
+}
+
+impl Terminals {
+    pub(super) fn new(env: BTreeMap<String, String>) -> Self {
+        Self { env, open: HashMap::new(), running: HashMap::new(), created: 0 }
+    }
+
+    pub(super) fn create(&mut self, session: &str, request: Create) -> Result<Value, Refusal> {
+        if self.open.len() >= MAX_TERMINALS {
+            return Err(Refusal::failed(format!(
+                "{MAX_TERMINALS} terminals are open: release some"
+            )));
+        }
+        let (group, output) = self
+            .spawn(&request)
+            .map_err(|error| Refusal::failed(format!("cannot run the command: {error}")))?;
+        let ((report, state), (ended, exit)) =
+            (watch::channel(State::default()), oneshot::channel());
+        let limit = request.output_byte_limit.unwrap_or(MAX_OUTPUT).min(MAX_OUTPUT);
+        tokio::spawn(collect(output, limit, exit, report));
+        self.created += 1;
+        let id = format!("terminal-{}", self.created);
+        self.running.insert(group, ended);
+        self.open.insert(id.clone(), Terminal { session: session.into(), group, state });
+        Ok(json!({"terminalId": id}))
+    }
+
+    fn spawn(&self, request: &Create) -> io::Result<(Pid, pipe::Receiver)> {
+        let mut command = match request.args.as_deref().unwrap_or_default() {
+            // With no arguments it may be a whole shell line, which models write for bash.
+            [] => {
+                let mut shell =
+                    Command::new(which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
+                shell.args(["-c", "--", &request.command]);
+                shell
+            }
+            args => {
+                let mut program = Command::new(&request.command);
+                program.args(args);
+                program
+            }
+        };
+        let (output, input) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(output.into())?;
+        command
+            .envs(&self.env)
+            .envs(request.env.iter().flatten().map(|var| (&var.name, &var.value)));
+        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input).process_group(0);
+        request.cwd.as_ref().inspect(|cwd| _ = command.current_dir(cwd));
+        Ok((super::pid_of(&command.spawn()?), output))
+    }
+
+    /// The terminal that a request names, if it is that session's.
+    pub(super) fn find(&self, frame: &Frame<'_>) -> Result<&Terminal, Refusal> {
+        let found = self.open.get(&frame.params::<Named>()?.terminal_id);
+        let found = found.filter(|terminal| frame.session.as_deref() == Some(&terminal.session));
+        found.ok_or_else(|| Refusal::not_found("this session has no such terminal"))
+    }
+
+    pub(super) fn release(&mut self, frame: &Frame<'_>) -> Result<Value, Refusal> {
+        let killed = self.find(frame)?.kill();
+        self.open.remove(&frame.params::<Named>()?.terminal_id);
+        Ok(killed)
+    }
+
+    pub(super) fn end_session(&self, session: &str) {
+        self.open
+            .values()
+            .filter(|terminal| terminal.session == session)
+            .for_each(|terminal| _ = terminal.kill());
+    }
+
+    pub(super) fn ended(&mut self, pid: Pid, exit: Exit) {
+        self.running.remove(&pid).map(|ended| ended.send(exit));
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = Pid> {
+        self.running.keys().copied()
+    }
+}
+
+impl Terminal {
+    pub(super) fn output(&self) -> Value {
+        let state = self.state.borrow();
+        // What was cut off may have ended in the middle of a character.
+        let is_rest = |byte: &u8| state.truncated && byte & 0xC0 == 0x80;
+        let bytes: Vec<u8> = state.output.iter().copied().skip_while(is_rest).collect();
+        let output = String::from_utf8_lossy(&bytes);
+        json!({"output": output, "truncated": state.truncated, "exitStatus": state.exit.map(status)})
+    }
+
+    pub(super) fn kill(&self) -> Value {
+        // Once it has ended and its output is closed, its id may be another group's.
+        if self.state.has_changed().is_ok() {
+            _ = killpg(self.group, Signal::SIGKILL);
+        }
+        json!({})
+    }
+
+    pub(super) fn exit(&self) -> impl Future<Output = Value> + use<> {
+        let mut state = self.state.clone();
+        async move {
+            let exit = state
+                .wait_for(|state| state.exit.is_some())
+                .await
+                .ok()
+                .and_then(|state| state.exit);
+            status(exit.unwrap_or(Exit::Signal(Signal::SIGKILL)))
+        }
+    }
+}
+
+fn status(exit: Exit) -> Value {
+    match exit {
+        Exit::Code(code) => json!({"exitCode": code, "signal": null}),
+        Exit::Signal(signal) => json!({"exitCode": null, "signal": signal.as_str()}),
+    }
+}
+
+/// Keeps a command's output, and reports its exit once all that it wrote is in.
+async fn collect(
+    mut output: pipe::Receiver,
+    limit: usize,
+    mut exit: oneshot::Receiver<Exit>,
+    report: watch::Sender<State>,
+) {
+    let keep = |bytes: Option<&[u8]>| {
+        report.send_modify(|state| {
+            state.output.extend(bytes.unwrap_or_default());
+            let excess = state.output.len().saturating_sub(limit);
+            state.truncated |= state.output.drain(..excess).len() > 0;
+        });
+    };
+    // As large as a pipe, so that one read empties it.
+    let (mut chunk, mut open) = (vec![0; 64 << 10], true);
+    while open || !exit.is_terminated() {
+        tokio::select! {
+            read = output.read(&mut chunk), if open => match read {
+                Ok(count @ 1..) => keep(chunk.get(..count)),
+                _ => open = false,
+            },
+            how = &mut exit, if !exit.is_terminated() => {
+                keep(nix::unistd::read(&output, &mut chunk).ok().and_then(|count| chunk.get(..count)));
+                report.send_modify(|state| state.exit = how.ok());
+            }
+        }
+    }
+}

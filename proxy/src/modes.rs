@@ -1,0 +1,276 @@
+//! An agent's modes: what each means, and who may be in it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::profile::Profile;
+use crate::wire::{Exact, Refusal};
+use crate::{Policy, Role};
+
+/// What a mode is for. As a ceiling, the most that a session may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Meaning {
+    Restricted,
+    Default,
+    FullAccess,
+}
+
+/// What a set-up reply, and some updates, say about modes.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Advert {
+    modes: Exact<ModeState>,
+    config_options: Option<Vec<Exact<ConfigOption>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ModeState {
+    current_mode_id: Option<String>,
+    available_modes: Vec<Exact<Mode>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ConfigOption {
+    id: String,
+    category: Option<String>,
+    current_value: Value,
+    options: Vec<Exact<Mode>>,
+}
+
+/// An entry of `availableModes`, or a config option's value or group of values.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mode {
+    #[serde(alias = "value")]
+    id: String,
+    name: String,
+    options: Vec<Exact<Mode>>,
+}
+
+impl Advert {
+    fn options(&self) -> impl Iterator<Item = &ConfigOption> {
+        self.config_options.iter().flatten().map(|option| &option.0)
+    }
+
+    fn mode_option(&self) -> Option<&ConfigOption> {
+        let by_category = || self.options().find(|o| o.category.as_deref() == Some("mode"));
+        self.options().find(|option| option.id == "mode").or_else(by_category)
+    }
+
+    pub(crate) fn current(&self) -> Option<&str> {
+        let by_option = || self.mode_option()?.current_value.as_str();
+        self.modes.0.current_mode_id.as_deref().or_else(by_option)
+    }
+
+    fn offered(&self) -> Vec<&Mode> {
+        let values = self.mode_option().into_iter().flat_map(|option| &option.options);
+        let values = values.flat_map(|value| [value].into_iter().chain(&value.0.options));
+        let all = self.modes.0.available_modes.iter().chain(values).map(|mode| &mode.0);
+        all.filter(|mode| !mode.id.is_empty()).collect()
+    }
+}
+
+/// The modes of one session.
+#[derive(Default)]
+pub(crate) struct Modes {
+    pub(crate) offered: Vec<String>,
+    /// Whether `session/set_mode` sets them. If not, [`Self::option`] does.
+    pub(crate) has_set_mode: bool,
+    /// The config option that holds the mode.
+    pub(crate) option: Option<String>,
+    /// Config options that choose the model and its effort, and so permit nothing.
+    pub(crate) model_options: Vec<String>,
+    /// The mode, and where we found it.
+    pub(crate) restricted: Option<(String, &'static str)>,
+    default: Option<String>,
+    full_access: Option<String>,
+    /// Every mode that is, or reads as, full access.
+    unguarded: Vec<String>,
+}
+
+impl Modes {
+    pub(crate) fn new(advert: &Advert, policy: &Policy, profile: &Profile) -> Self {
+        let offered = advert.offered();
+        let find = |id: Option<&str>| offered.iter().find(|mode| Some(&*mode.id) == id);
+        let named =
+            [policy.full_access_mode_id.as_deref(), profile.full_access, Some("full-access")];
+        let full_access = named.into_iter().find_map(find).map(|mode| mode.id.clone());
+        let unguarded: Vec<String> = offered
+            .iter()
+            .filter(|mode| named.contains(&Some(&mode.id)) || mode.says(FULL_ACCESS_WORDS))
+            .map(|mode| mode.id.clone())
+            .collect();
+        let guarded =
+            |id| find(id).map(|mode| mode.id.clone()).filter(|id| !unguarded.contains(id));
+
+        let by_word =
+            offered.iter().filter(|mode| mode.says(RESTRICTED_WORDS) && !mode.says(&["write"]));
+        let restricted =
+            [(policy.restricted_mode_id.as_deref(), "config"), (profile.restricted, "builtin")]
+                .into_iter()
+                .chain(by_word.map(|mode| (Some(&*mode.id), "heuristic")))
+                .find_map(|(id, source)| Some((guarded(id)?, source)));
+        let default = [
+            policy.default_mode_id.as_deref(),
+            profile.default_writing.filter(|_| policy.allow_write),
+            profile.default,
+            Some("default"),
+            advert.current(),
+            restricted.as_ref().map(|(id, _)| id.as_str()),
+        ];
+        let default = default.into_iter().find_map(guarded);
+
+        let is_model =
+            |o: &&ConfigOption| matches!(o.category.as_deref(), Some("model" | "thought_level"));
+        let mut ids: Vec<String> = offered.iter().map(|mode| mode.id.clone()).collect();
+        ids.sort();
+        ids.dedup();
+        Self {
+            offered: ids,
+            has_set_mode: !advert.modes.0.available_modes.is_empty(),
+            option: advert.mode_option().map(|option| option.id.clone()),
+            model_options: advert.options().filter(is_model).map(|o| o.id.clone()).collect(),
+            restricted,
+            default,
+            full_access,
+            unguarded,
+        }
+    }
+
+    pub(crate) fn meaning(&self, meaning: Meaning) -> Option<&str> {
+        match meaning {
+            Meaning::Restricted => self.restricted.as_ref().map(|(id, _)| id.as_str()),
+            Meaning::Default => self.default.as_deref(),
+            Meaning::FullAccess => self.full_access.as_deref(),
+        }
+    }
+
+    /// Whether a session under `ceiling` may be in `mode`.
+    pub(crate) fn permit(
+        &self,
+        mode: &str,
+        ceiling: Meaning,
+        policy: &Policy,
+    ) -> Result<(), Refusal> {
+        let is = |meaning| self.meaning(meaning) == Some(mode);
+        let remedy = if is(Meaning::Restricted) {
+            return Ok(());
+        } else if ceiling == Meaning::Restricted {
+            format!("a {} may be in the restricted mode only", Role::Guest)
+        } else if is(Meaning::Default) {
+            return Ok(());
+        } else if !self.offered.iter().any(|id| id == mode) {
+            format!("the agent does not offer it; it offers {:?}", self.offered)
+        } else if self.unguarded.iter().any(|id| id == mode) {
+            if ceiling == Meaning::FullAccess {
+                return Ok(());
+            }
+            format!("it needs a grant, or {} and full_access_ack", policy.key("full_access"))
+        } else if policy.allow_write {
+            return Ok(());
+        } else {
+            format!("it needs --allow-write or {}", policy.key("allow_write"))
+        };
+        Err(Refusal::policy(format!("mode {mode:?} is above this session's ceiling: {remedy}")))
+    }
+}
+
+const RESTRICTED_WORDS: &[&str] = &["plan", "spec", "read", "readonly", "safe"];
+const FULL_ACCESS_WORDS: &[&str] = &[
+    "full",
+    "fullaccess",
+    "yolo",
+    "bypass",
+    "danger",
+    "dangerous",
+    "dangerously",
+    "unsafe",
+    "unrestricted",
+    "skip",
+];
+
+impl Mode {
+    /// Whether the id or the name has one of these whole words, `inCamelCase` too.
+    fn says(&self, words: &[&str]) -> bool {
+        let (mut spaced, mut after_lower) = (String::new(), false);
+        for letter in self.id.chars().chain([' ']).chain(self.name.chars()) {
+            if after_lower && letter.is_uppercase() {
+                spaced.push(' ');
+            }
+            after_lower = letter.is_lowercase();
+            spaced.push(letter.to_ascii_lowercase());
+        }
+        spaced.split(|letter: char| !letter.is_alphanumeric()).any(|word| words.contains(&word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The restricted, default and full-access modes of an agent that starts in the first listed.
+    fn meanings(program: &str, offered: &str, policy: Value) -> String {
+        let ids: Vec<&str> = offered.split(' ').collect();
+        let list: Vec<Value> = ids.iter().map(|id| json!({"id": id, "name": id})).collect();
+        let values: Vec<Value> = ids.iter().map(|id| json!({"value": id, "name": id})).collect();
+        let option = |values| json!({"configOptions": [{"id": "m", "category": "mode", "currentValue": ids[0], "options": values}]});
+        let adverts = [
+            json!({"modes": {"currentModeId": ids[0], "availableModes": list}}),
+            option(json!(values)),
+            option(json!([{"group": "g", "name": "All", "options": values}])),
+        ];
+        let policy = serde_json::from_value(policy).unwrap();
+        let found = adverts.map(|advert| {
+            let advert = serde_json::from_value(advert).unwrap();
+            let modes = Modes::new(&advert, &policy, Profile::of(&[program.into()]));
+            let all = [Meaning::Restricted, Meaning::Default, Meaning::FullAccess];
+            all.map(|meaning| modes.meaning(meaning).unwrap_or("-")).join(" ")
+        });
+        assert!(found.iter().all(|one| *one == found[0]), "{found:?}");
+        found[0].clone()
+    }
+
+    #[test]
+    fn each_meaning_is_looked_up_in_order() {
+        let codex = "agent read-only workspace-write agent-full-access";
+        let all_named =
+            json!({"restricted_mode_id": "a", "default_mode_id": "b", "full_access_mode_id": "c"});
+        for (program, offered, policy, expected) in [
+            (
+                "claude-agent-acp",
+                "auto default plan bypassPermissions",
+                json!({}),
+                "plan default bypassPermissions",
+            ),
+            ("claude-agent-acp", "auto default plan", json!({}), "plan default -"),
+            ("codex-acp", codex, json!({}), "read-only read-only agent-full-access"),
+            (
+                "codex-acp",
+                codex,
+                json!({"allow_write": true}),
+                "read-only workspace-write agent-full-access",
+            ),
+            ("qwen", "auto plan default yolo", json!({}), "plan default yolo"),
+            ("opencode", "build plan", json!({}), "plan build -"),
+            ("droid", "normal plan spec", json!({}), "spec normal -"),
+            ("gemini", "default plan yolo a b c", all_named.clone(), "a b c"),
+            ("gemini", "default plan yolo", all_named, "plan default yolo"),
+            (
+                "gemini",
+                "default plan yolo",
+                json!({"default_mode_id": "yolo", "restricted_mode_id": "yolo"}),
+                "plan default yolo",
+            ),
+            ("x", "code default full-access readOnly", json!({}), "readOnly default full-access"),
+            ("x", "code unsafe read-write planet thread", json!({}), "- code -"),
+            ("x", "yolo SAFE_MODE", json!({}), "SAFE_MODE SAFE_MODE -"),
+            ("x", "bypassAll code", json!({}), "- - -"),
+        ] {
+            assert_eq!(meanings(program, offered, policy), expected, "{program}: {offered}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Ending everything that an agent started.
+
+use std::{io, time::Duration};
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::time::{Instant, sleep};
+
+/// How long processes have between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_millis(1500);
+/// How long we go on killing. A process stuck in the kernel outlasts any signal.
+const PATIENCE: Duration = Duration::from_millis(2500);
+
+/// The signals that ask a program to stop.
+pub(crate) struct Stop([unix::Signal; 3]);
+
+impl Stop {
+    pub(crate) fn listen() -> io::Result<Self> {
+        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
+        let [terminate, interrupt, hangup] = kinds.map(signal);
+        Ok(Self([terminate?, interrupt?, hangup?]))
+    }
+
+    pub(crate) async fn asked(&mut self) {
+        let [terminate, interrupt, hangup] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy)]
+pub(crate) enum Exit {
+    Code(i32),
+    Signal(Signal),
+}
+
+impl Exit {
+    /// As a shell reports it.
+    pub(crate) fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => code as u8,
+            Self::Signal(signal) => 128 + signal as u8,
+        }
+    }
+}
+
+/// Collects every child that has ended, and says whether any is left.
+pub(crate) fn reap(mut ended: impl FnMut(Pid, Exit)) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::Exited(pid, code)) => ended(pid, Exit::Code(code)),
+            Ok(WaitStatus::Signaled(pid, signal, _)) => ended(pid, Exit::Signal(signal)),
+            Ok(WaitStatus::StillAlive) => return true,
+            Err(Errno::ECHILD) => return false,
+            _ => {}
+        }
+    }
+}
+
+/// Ends these process groups and every descendant, and collects them.
+pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
+    let send = |signal| {
+        let groups = groups.iter().map(|group| Pid::from_raw(-group.as_raw()));
+        // One that has ended meanwhile needs no signal.
+        groups.chain(platform::descendants()).for_each(|pid| _ = kill(pid, signal));
+    };
+    let start = Instant::now();
+    if reap(&mut ended) {
+        send(Signal::SIGTERM);
+    }
+    let mut pause = Duration::from_millis(1);
+    while reap(&mut ended) && start.elapsed() < PATIENCE {
+        if start.elapsed() >= GRACE {
+            send(Signal::SIGKILL);
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(20));
+    }
+}
+
+pub(crate) use platform::adopt_orphans;
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::{collections::HashMap, fs, io};
+
+    use nix::unistd::Pid;
+
+    /// Makes us the parent of any descendant whose own parent ends, so that none gets away.
+    pub(crate) fn adopt_orphans() -> io::Result<()> {
+        Ok(nix::sys::prctl::set_child_subreaper(true)?)
+    }
+
+    pub(super) fn descendants() -> Vec<Pid> {
+        let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        for (parent, pid) in
+            entries.filter_map(|entry| lineage(&fs::read(entry.path().join("stat")).ok()?))
+        {
+            children.entry(parent).or_default().push(pid);
+        }
+        let (mut found, mut next) = (Vec::new(), vec![Pid::this()]);
+        while let Some(parent) = next.pop() {
+            let theirs = children.remove(&parent).unwrap_or_default();
+            found.extend(&theirs);
+            next.extend(theirs);
+        }
+        found
+    }
+
+    /// The parent and the id in `PID (NAME) STATE PARENT …`. The name may hold any bytes.
+    fn lineage(stat: &[u8]) -> Option<(Pid, Pid)> {
+        let stat = String::from_utf8_lossy(stat);
+        let pid = stat.split(' ').next()?.parse().ok()?;
+        let parent = stat.rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()?;
+        Some((Pid::from_raw(parent), Pid::from_raw(pid)))
+    }
+}
+
+/// Elsewhere, only process groups can be ended.
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    pub(crate) fn adopt_orphans() -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn descendants() -> Vec<nix::unistd::Pid> {
+        Vec::new()
+    }
+}

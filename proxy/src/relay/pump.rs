@@ -1,0 +1,230 @@
+//! The loop that moves bytes between the peers and the gate.
+
+use std::io;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
+
+use super::stdio;
+use crate::clock;
+use crate::control::Link;
+use crate::gate::{Gate, Output, Peer};
+use crate::keeper::Keeper;
+use crate::process::{self, Exit, Stop};
+use crate::wire::{Inbox, Outbox};
+
+/// Unwritten bytes at which we stop reading from the peer that causes them.
+const HIGH_WATER: usize = 256 << 10;
+/// The same while a demotion's answer may be behind the agent's other output.
+const DEMOTING_HIGH_WATER: usize = 16 << 20;
+/// Our own frames that a peer may leave unread, in bytes.
+const MAX_UNREAD: usize = 16 << 20;
+/// How long the agent has to finish by itself once its input has ended.
+const FINISH_WITHIN: Duration = Duration::from_secs(2);
+/// How long the keeper has to end everything, before we do.
+const CLEAN_UP_WITHIN: Duration = Duration::from_millis(2600);
+/// How long the client may take to read more of the last frames.
+const LAST_READ_WITHIN: Duration = Duration::from_secs(2);
+
+pub(super) struct Pump {
+    gate: Gate,
+    link: Option<Link>,
+    keeper: Pid,
+    from_client: Inbox<stdio::Input>,
+    from_agent: Inbox<pipe::Receiver>,
+    from_keeper: Inbox<OwnedReadHalf>,
+    to_client: Option<stdio::Output>,
+    to_agent: Option<pipe::Sender>,
+    to_keeper: Option<OwnedWriteHalf>,
+    /// When to tell the keeper to end the agent.
+    end_at: Option<Duration>,
+    /// When to stop waiting for the keeper.
+    give_up_at: Option<Duration>,
+    exit: Option<Exit>,
+    _restore: stdio::Restore,
+}
+
+/// How a run ended: the agent's exit, and the reason if we ended it.
+pub(super) struct Ending {
+    pub(super) exit: Option<Exit>,
+    pub(super) fault: Option<String>,
+}
+
+impl Pump {
+    pub(super) fn new(gate: Gate, link: Option<Link>, keeper: Keeper) -> io::Result<Self> {
+        let (input, output, restore) = stdio::open()?;
+        let (from_keeper, to_keeper) = keeper.socket.into_split();
+        Ok(Self {
+            gate,
+            link,
+            keeper: keeper.pid,
+            from_client: Inbox::new(input),
+            from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
+            from_keeper: Inbox::new(from_keeper),
+            to_client: Some(output),
+            to_agent: Some(pipe::Sender::from_owned_fd(keeper.agent_input)?),
+            to_keeper: Some(to_keeper),
+            end_at: None,
+            give_up_at: None,
+            exit: None,
+            _restore: restore,
+        })
+    }
+
+    pub(super) async fn run(mut self, stop: &mut Stop) -> io::Result<Ending> {
+        let (mut child_ended, mut watch) = (signal(SignalKind::child())?, stdio::watch());
+        // It may have ended before we listened.
+        self.reap();
+        while self.exit.is_none() && self.give_up_at.is_none_or(|at| clock::now() < at) {
+            self.step(stop, &mut child_ended, &mut watch).await;
+            self.follow_up();
+        }
+        // If the keeper was killed, its orphans are ours.
+        let (keeper, exit) = (self.keeper, &mut self.exit);
+        process::end_all(&[], |pid, how| *exit = exit.or((pid == keeper).then_some(how))).await;
+        self.finish().await;
+        Ok(Ending { exit: self.exit, fault: self.gate.out.stop })
+    }
+
+    /// Waits for one thing to happen. What guards the machine goes first, and writes before reads.
+    async fn step(
+        &mut self,
+        stop: &mut Stop,
+        child_ended: &mut Signal,
+        watch: &mut tokio::time::Interval,
+    ) {
+        let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
+        let out = &self.gate.out;
+        let agent_has_room = has_room(&out.agent);
+        let client_has_room = has_room(&out.client)
+            || (out.client.unwritten().len() < DEMOTING_HIGH_WATER && self.gate.is_demoting());
+        let hear_agent = self.from_agent.open && client_has_room && has_room(&out.keeper);
+        let deadline =
+            [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();
+
+        let Output { client, agent, keeper, .. } = &mut self.gate.out;
+        tokio::select! {
+            biased;
+            command = async { self.link.as_mut()?.commands.recv().await }, if self.link.is_some() => {
+                self.gate.advance(clock::now());
+                match command {
+                    Some(command) => self.gate.command(command),
+                    None => {
+                        self.link = None;
+                        self.gate.end_grant();
+                    }
+                }
+            }
+            () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
+            () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
+            () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
+            () = stop.asked() => self.end_in(Duration::ZERO),
+            _ = child_ended.recv() => self.reap(),
+            () = self.from_client.fill(), if self.from_client.open && agent_has_room => self.hear(Peer::Client),
+            () = self.from_keeper.fill(), if self.from_keeper.open && agent_has_room => self.hear(Peer::Keeper),
+            () = self.from_agent.fill(), if hear_agent => self.hear(Peer::Agent),
+            () = stdio::hung_up(watch), if !agent_has_room && self.end_at.is_none() => self.end_in(FINISH_WITHIN),
+            () = clock::approach(deadline) => self.gate.advance(clock::now()),
+        }
+    }
+
+    fn hear(&mut self, peer: Peer) {
+        let gate = &mut self.gate;
+        gate.advance(clock::now());
+        let judge = |line: &[u8]| gate.receive(peer, line);
+        let heard = match peer {
+            Peer::Client => self.from_client.lines(judge),
+            Peer::Agent => self.from_agent.lines(judge),
+            Peer::Keeper => self.from_keeper.lines(judge),
+        };
+        if let Err(too_long) = heard {
+            self.gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
+        }
+    }
+
+    /// Acts on what the last step left.
+    fn follow_up(&mut self) {
+        self.report();
+        for peer in [Peer::Client, Peer::Agent] {
+            if self.gate.out.to(peer).composed() > MAX_UNREAD {
+                let fault = format!("the {peer} sends requests and does not read the answers");
+                self.gate.out.stop.get_or_insert(fault);
+            }
+        }
+        if self.gate.out.stop.is_some() || self.to_client.is_none() {
+            (self.from_client.open, self.from_agent.open) = (false, false);
+            self.end_in(Duration::ZERO);
+        } else if !self.from_client.open || !self.from_agent.open {
+            self.end_in(FINISH_WITHIN);
+        }
+        if !self.from_client.open
+            && self.gate.out.agent.unwritten().is_empty()
+            && !self.gate.is_steering()
+        {
+            self.to_agent = None;
+        }
+        if self.end_at.take_if(|at| *at <= clock::now()).is_some() {
+            self.to_keeper = None;
+            self.give_up_at = Some(clock::now().saturating_add(CLEAN_UP_WITHIN));
+        }
+    }
+
+    fn report(&mut self) {
+        for event in self.gate.out.events.drain(..) {
+            if !self.link.as_ref().is_some_and(|link| link.report(&event)) {
+                event.log();
+            }
+        }
+    }
+
+    fn end_in(&mut self, wait: Duration) {
+        if self.give_up_at.is_none() {
+            let at = clock::now().saturating_add(wait);
+            self.end_at = Some(self.end_at.map_or(at, |sooner| sooner.min(at)));
+        }
+    }
+
+    fn reap(&mut self) {
+        process::reap(|pid, how| self.exit = self.exit.or((pid == self.keeper).then_some(how)));
+    }
+
+    /// Passes on the agent's last frames, and answers the requests that it left.
+    async fn finish(&mut self) {
+        while self.from_agent.open
+            && timeout(Duration::from_millis(100), self.from_agent.fill()).await.is_ok()
+        {
+            self.hear(Peer::Agent);
+        }
+        let status = self.exit.map_or(1, Exit::status);
+        let reason =
+            self.gate.out.stop.clone().unwrap_or(format!("the agent ended with status {status}"));
+        self.gate.close(&reason);
+        self.report();
+        if let Some(link) = self.link.take() {
+            link.close().await;
+        }
+        let last = &mut self.gate.out.client;
+        while !last.unwritten().is_empty()
+            && timeout(LAST_READ_WITHIN, write(&mut self.to_client, last)).await.is_ok()
+        {}
+        if let Some(output) = &mut self.to_client {
+            _ = output.flush().await;
+        }
+    }
+}
+
+/// Writes once. What is meant for a peer that has gone is dropped. Cancel safe.
+async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
+    let written = match peer {
+        Some(writer) => writer.write(outbox.unwritten()).await.ok(),
+        None => None,
+    };
+    if written.is_none() {
+        *peer = None;
+    }
+    outbox.advance(written.unwrap_or(outbox.unwritten().len()));
+}

@@ -1,0 +1,15 @@
+//! ACP frames: JSON-RPC 2.0, one message a line.
+
+mod exact;
+mod frame;
+mod id;
+mod inbox;
+mod outbox;
+mod refusal;
+
+pub(crate) use exact::{Exact, reads_as};
+pub(crate) use frame::{Frame, Unreadable};
+pub(crate) use id::Id;
+pub(crate) use inbox::Inbox;
+pub(crate) use outbox::Outbox;
+pub(crate) use refusal::Refusal;
