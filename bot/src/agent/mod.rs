@@ -161,6 +161,10 @@ impl Session {
 
     async fn request(&self, method: &str, params: Value) -> Result<Value, Failure> {
         match self.wire.request(method, params).await {
+            // A proxy whose agent has died answers for it, and then exits.
+            Some(Err(Failure::Refused { .. })) if self.controller.status().await.is_err() => {
+                Err(self.process.failure().await)
+            }
             Some(answer) => answer,
             None => Err(self.process.failure().await),
         }
