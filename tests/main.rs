@@ -1,3 +1,5 @@
 //! The real binaries, end to end.
 
 mod bot;
+mod proxy;
+mod support;

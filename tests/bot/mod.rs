@@ -9,15 +9,13 @@ mod lifecycle;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
-const BOT: &str = env!("CARGO_BIN_EXE_ringclaw-bot");
+use crate::support::{BOT, RINGCLAW, eventually, is_running};
 
 /// A home of its own, and perhaps a bot in it.
 struct Host {
@@ -155,19 +153,4 @@ fn finish(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned();
     Ran { ok: output.status.success(), out: text(output.stdout), err: text(output.stderr) }
-}
-
-/// Waits for another process. The limit only keeps a failure from hanging.
-#[track_caller]
-fn eventually(what: &str, mut done: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !done() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
-
-/// A zombie does not count: not every container has an init that reaps it.
-fn is_running(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }

@@ -231,7 +231,8 @@ impl Gate {
         line: &mut Cow<'_, str>,
     ) -> Result<u64, Refusal> {
         let Request { command, args, cwd, .. } = frame.params()?;
-        let session = self.sessions.get(id).ok_or_else(|| self.unusable(id))?;
+        let Some(session) = self.sessions.get_mut(id) else { return Err(self.unusable(id)) };
+        session.has_kept_terminals |= self.served.terminal;
         if session.terminals.len() >= MAX_TERMINALS {
             return Err(Refusal::failed(format!(
                 "{MAX_TERMINALS} terminals are open: release some"
@@ -301,11 +302,11 @@ impl Gate {
     pub(super) fn end_terminals(&mut self, id: &str) {
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.epoch += 1;
+        if std::mem::take(&mut session.has_kept_terminals) {
+            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id}));
+        }
         for terminal in std::mem::take(&mut session.terminals) {
             self.kill_terminal(id, &terminal);
-        }
-        if self.served.terminal {
-            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id}));
         }
     }
 

@@ -46,6 +46,8 @@ pub(super) struct Session {
     pub(super) calls: Calls,
     /// Terminals that the client runs for it.
     pub(super) terminals: HashSet<String>,
+    /// Whether the keeper may be running any.
+    pub(super) has_kept_terminals: bool,
     /// Times that its terminals have been ended.
     pub(super) epoch: u64,
     /// Methods whose denial was reported.

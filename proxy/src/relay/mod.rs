@@ -58,6 +58,7 @@ impl Proxy {
     pub async fn run(self) -> Result<u8, Error> {
         let Self { command, policy, home, role, control, .. } = self;
         let profile = Profile::of(&command);
+        tracing::debug!(profile = profile.name, %role, "starting");
         let mut launch = Launch { command, env: policy.env.clone() };
         let program = launch.command.first().cloned().unwrap_or_default();
         which::which_in(&program, launch.var("PATH"), ".").map_err(|_| Error::NoAgent(program))?;

@@ -69,7 +69,8 @@ struct Model {
     asked: HashMap<u64, (&'static str, u32)>,
     assigns: Vec<Pending<Assigned>>,
     grants: Vec<Pending<Granted>>,
-    revokes: Vec<Pending<Revoked>>,
+    /// Each with the number of grants before it.
+    revokes: Vec<(Pending<Revoked>, usize)>,
     prompts_passed: u32,
 }
 
@@ -124,7 +125,7 @@ impl Model {
             }
             Step::Revoke => {
                 self.grant_ends = Duration::ZERO;
-                self.revokes.push(bench.revoke());
+                self.revokes.push((bench.revoke(), self.grants.len()));
             }
             Step::Disconnect => {
                 self.grant_ends = Duration::ZERO;
@@ -241,8 +242,8 @@ impl Model {
             }
         }
         bench.none(Keeper);
-        let granted = bench.now < self.grant_ends;
-        self.revokes.retain_mut(|pending| {
+        self.revokes.retain_mut(|(pending, grants)| {
+            let granted = self.grants.len() > *grants;
             let Ok(revoked) = pending.try_recv() else { return true };
             let is_low = |session: &String| {
                 granted || self.modes.get(session).is_none_or(|mode| mode != MODES[3])

@@ -1,0 +1,41 @@
+"""Runs the checks on real agents: check.py [--only WORD] AGENT..."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import guests
+import owners
+
+Check = Callable[[str], None]
+
+
+def passes(agent: str, check: Check) -> bool:
+    title = f"{agent}: {check.__name__.replace('_', ' ')}"
+    try:
+        check(agent)
+    except AssertionError as failure:
+        print(f"FAIL  {title}: {failure}", flush=True)
+        return False
+    print(f"ok    {title}", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the checks with this in their name")
+    parser.add_argument("agents", nargs="+")
+    args = parser.parse_args()
+    with ThreadPoolExecutor(2) as pool:
+        results = [
+            pool.submit(passes, agent, check)
+            for agent in args.agents
+            for check in owners.EVERY_AGENT + guests.EVERY_AGENT + (owners.CLAUDE if agent == "claude" else [])
+            if args.only in check.__name__
+        ]
+    return 0 if results and all(result.result() for result in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
