@@ -50,6 +50,15 @@ struct Mode {
 }
 
 impl Advert {
+    /// For an agent that lists no modes: those of its profile, and the one that it says it is in.
+    pub(crate) fn assumed(current: Option<&str>, profile: &Profile) -> Self {
+        let ids = [current, profile.restricted, profile.default, profile.default_writing];
+        let mode = |id: &str| Exact(Mode { id: id.into(), ..Mode::default() });
+        let available_modes = ids.into_iter().flatten().map(mode).collect();
+        let modes = ModeState { current_mode_id: current.map(Into::into), available_modes };
+        Self { modes: Exact(modes), config_options: None }
+    }
+
     fn options(&self) -> impl Iterator<Item = &ConfigOption> {
         self.config_options.iter().flatten().map(|option| &option.0)
     }
@@ -73,13 +82,15 @@ impl Advert {
 }
 
 /// The modes of one session.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Modes {
     pub(crate) offered: Vec<String>,
     /// Whether `session/set_mode` sets them. If not, [`Self::option`] does.
     pub(crate) has_set_mode: bool,
     /// The config option that holds the mode.
     pub(crate) option: Option<String>,
+    /// Every config option of the category `mode`. The ceiling binds them all.
+    pub(crate) mode_options: Vec<String>,
     /// Config options that choose the model and its effort, and so permit nothing.
     pub(crate) model_options: Vec<String>,
     /// The mode, and where we found it.
@@ -122,8 +133,11 @@ impl Modes {
         ];
         let default = default.into_iter().find_map(guarded);
 
-        let is_model =
-            |o: &&ConfigOption| matches!(o.category.as_deref(), Some("model" | "thought_level"));
+        let options_of = |categories: &[&str]| {
+            let is_one =
+                |o: &&ConfigOption| categories.contains(&o.category.as_deref().unwrap_or_default());
+            advert.options().filter(is_one).map(|option| option.id.clone()).collect()
+        };
         let mut ids: Vec<String> = offered.iter().map(|mode| mode.id.clone()).collect();
         ids.sort();
         ids.dedup();
@@ -131,7 +145,8 @@ impl Modes {
             offered: ids,
             has_set_mode: !advert.modes.0.available_modes.is_empty(),
             option: advert.mode_option().map(|option| option.id.clone()),
-            model_options: advert.options().filter(is_model).map(|o| o.id.clone()).collect(),
+            mode_options: options_of(&["mode"]),
+            model_options: options_of(&["model", "thought_level"]),
             restricted,
             default,
             full_access,

@@ -81,7 +81,7 @@ fn a_revoke_demotes_mid_turn_and_ends_the_sessions_commands() {
     );
     assert!(status["grant"]["remainingMs"].as_u64().unwrap() <= 600_000);
 
-    client.begin("run sleep 600 & echo $! > pid; wait\nawait-mode default");
+    client.begin("run sleep 600 >&- 2>&- & echo $! > left\nrun sleep 600 & echo $! > pid; wait\nawait-mode default");
     eventually("the command runs", || place.read("work/pid").ends_with('\n'));
     assert!(is_running(&place.read("work/pid")));
     assert_eq!(
@@ -89,13 +89,18 @@ fn a_revoke_demotes_mid_turn_and_ends_the_sessions_commands() {
         json!({"demoted": [client.session], "dropped": []})
     );
     assert_eq!(client.reply()["result"]["stopReason"], "end_turn");
-    eventually("the command ends", || !is_running(&place.read("work/pid")));
+    eventually("both end", || {
+        !["work/pid", "work/left"].iter().any(|pid| is_running(&place.read(pid)))
+    });
 
     controller.call("status", json!({}));
     let events: Vec<_> =
         controller.events.iter().map(|event| event["event"].as_str().unwrap()).collect();
-    assert_eq!(events, ["full_access_granted", "not_enforced", "turn", "tool_call", "demoted"]);
-    let call = &controller.events[2];
+    assert_eq!(
+        events,
+        ["full_access_granted", "not_enforced", "turn", "tool_call", "tool_call", "demoted"]
+    );
+    let call = &controller.events[3];
     assert_eq!((&call["grant"], &call["sender_id"]), (&json!("oob:/full-access"), &json!("7")));
 }
 

@@ -80,7 +80,7 @@ impl Bot {
 
     pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
         let snapshots = lock(&self.conversations).all();
-        let mut sessions = join_all(snapshots.into_iter().map(async |snapshot| {
+        let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
             let mode = snapshot.mode().await;
             let Identity { key, role, .. } = snapshot.identity;
             SessionStatus { conversation: key, role, mode, busy: snapshot.busy }

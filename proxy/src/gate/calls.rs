@@ -21,7 +21,9 @@ pub(super) struct Described<'a> {
     tool_call_id: String,
     kind: Option<String>,
     name: Option<String>,
-    title: Option<String>,
+    // Raw, since a title that JavaScript has cut short may end in half a character.
+    #[serde(borrow)]
+    title: Option<&'a RawValue>,
     status: Option<String>,
     #[serde(borrow)]
     raw_input: Option<&'a RawValue>,
@@ -77,7 +79,10 @@ impl Call {
             command.map(|command| command.as_str().map_or_else(|| command.to_string(), Into::into));
         let otherwise = match self.kind.as_deref() {
             // Where there is no input, the title holds the command or address.
-            Some("execute" | "fetch") => news.title.clone().filter(|_| news.raw_input.is_none()),
+            Some("execute" | "fetch") => news
+                .title
+                .filter(|_| news.raw_input.is_none())
+                .map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())),
             _ => news.locations.iter().flatten().find_map(|location| location.0.path.clone()),
         };
         let target = command.or(url).or(path).or(otherwise);

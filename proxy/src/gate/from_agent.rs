@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::calls::{Described, clip};
 use super::method::AgentMethod;
-use super::session::{Change, Session};
+use super::session::Session;
 use super::{FromAgent, Gate, Peer, admit};
 use crate::Role;
 use crate::audit::{Event, Kind, Subject};
@@ -102,6 +102,8 @@ impl Gate {
         frame: &Frame<'_>,
     ) -> Result<(), Refusal> {
         let profile = self.rules.profile;
+        // A name that no ceiling permits, so that the mode is set again.
+        let unreadable = |_| Some("(unreadable, so perhaps full access)".to_owned());
         let mode = match (method, frame.update.as_deref().unwrap_or_default()) {
             (AgentMethod::Update, "agent_message_chunk") => {
                 let marker = profile.mode_text.filter(|marker| frame.line.contains(marker));
@@ -109,10 +111,8 @@ impl Gate {
                     let Update::<Notice> { update } = frame.params().ok()?;
                     Some(update.0.content.0.text.strip_prefix(marker)?.trim().to_owned())
                 });
-                let is_ours =
-                    |session: &Session| matches!(session.change, Some(Change::ByUs { .. }));
-                if let Some(mode) =
-                    mode.as_ref().filter(|_| self.sessions.get(id).is_some_and(is_ours))
+                if let Some(mode) = &mode
+                    && self.sessions.get(id).is_some_and(Session::is_being_steered)
                 {
                     // It answers our request, and would show up as part of a reply.
                     self.observe(id, mode);
@@ -127,14 +127,16 @@ impl Gate {
                 }
                 None
             }
-            (AgentMethod::Update, "current_mode_update") => {
-                frame.params::<Update<Notice>>()?.update.0.current_mode_id
-            }
+            (AgentMethod::Update, "current_mode_update") => frame
+                .params()
+                .map_or_else(unreadable, |Update::<Notice> { update }| update.0.current_mode_id),
             (AgentMethod::Update, "config_option_update") => {
-                frame.params::<Update<Advert>>()?.update.0.current().map(Into::into)
+                frame.params().map_or_else(unreadable, |Update::<Advert> { update }| {
+                    update.0.current().map(Into::into)
+                })
             }
             (AgentMethod::Other, _) if profile.mode_notice == frame.method.as_deref() => {
-                frame.params::<Notice>()?.current_mode_id
+                frame.params().map_or_else(unreadable, |notice: Notice| notice.current_mode_id)
             }
             (AgentMethod::Other, _) => match self.require_owner(frame) {
                 Ok(()) => None,
@@ -299,11 +301,11 @@ impl Gate {
     }
 
     /// Ends the commands that a session is running, wherever they run.
-    pub(super) fn end_terminals(&mut self, id: &str) {
+    pub(super) fn end_terminals(&mut self, id: &str, for_good: bool) {
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.epoch += 1;
-        if std::mem::take(&mut session.has_kept_terminals) {
-            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id}));
+        if session.has_kept_terminals {
+            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id, "release": for_good}));
         }
         for terminal in std::mem::take(&mut session.terminals) {
             self.kill_terminal(id, &terminal);

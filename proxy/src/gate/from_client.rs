@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::method::ClientMethod;
 use super::session::Change;
+use super::steer::SET_WITHIN;
 use super::{Gate, Peer, ToAgent, admit, guest};
 use crate::Role;
 use crate::audit::Kind;
@@ -93,7 +94,7 @@ impl Gate {
         let mode = if method == ClientMethod::SetMode {
             mode_id
         } else if config_id.eq_ignore_ascii_case("mode")
-            || session.modes.option.as_ref() == Some(&config_id)
+            || session.modes.mode_options.contains(&config_id)
         {
             value.as_str().unwrap_or_default().into()
         } else if ceiling > Meaning::Restricted || session.modes.model_options.contains(&config_id)
@@ -105,7 +106,8 @@ impl Gate {
         if let Err(refusal) = self.permit(id, &mode) {
             return Err(self.deny_by_policy(id, frame, refusal));
         }
-        self.begin_change(id, Change::ByClient);
+        let deadline = self.arm(SET_WITHIN);
+        self.begin_change(id, Change::ByClient { deadline });
         Ok((frame.line.into(), ToAgent::SetMode { session: id.into(), mode }))
     }
 
@@ -124,7 +126,9 @@ impl Gate {
         match asked {
             ToAgent::Prompt(id) => self.end_turn(&id),
             ToAgent::SetMode { session, mode } => {
-                self.client_changed(&session, frame.error.is_none().then_some(mode));
+                let reported = frame.outcome::<Advert>().unwrap_or_default();
+                let mode = reported.current().or(frame.error.is_none().then_some(&mode));
+                self.client_changed(&session, mode);
             }
             // Another model may come with another mode.
             ToAgent::SetOption(id) => {

@@ -88,7 +88,7 @@ impl Gate {
 
     fn lower(&mut self, id: &str) {
         self.demote(id);
-        self.end_terminals(id);
+        self.end_terminals(id, false);
         self.steer(id);
     }
 
@@ -152,6 +152,7 @@ impl Gate {
             let is_done = |id: &&String| match (self.sessions.get(*id), &waiter.answer) {
                 (None, _) => true,
                 (Some(session), Answer::Revoked(_)) => session.demote_by.is_none(),
+                (Some(session), Answer::Granted(_)) if session.is_loading() => true,
                 (Some(session), _) => session.change.is_none(),
             };
             waiter.done += waiter.sessions.iter().skip(waiter.done).take_while(is_done).count();
@@ -173,7 +174,8 @@ impl Gate {
             }
             Answer::Granted(reply) => {
                 let is_raised = |id: &String| live(id).is_some_and(Session::has_full_access);
-                let (raised, unchanged) = sessions.into_iter().partition(is_raised);
+                let sessions = sessions.into_iter().filter(|id| live(id).is_some());
+                let (raised, unchanged) = sessions.partition(is_raised);
                 drop(reply.send(Ok(Granted { raised, unchanged })));
             }
             Answer::Revoked(reply) => {

@@ -25,7 +25,7 @@ use self::permission::Question;
 use self::session::Session;
 use self::set_up::{Served, SetUp};
 use crate::audit::{Event, Kind};
-use crate::modes::Meaning;
+use crate::modes::{Meaning, Modes};
 use crate::profile::Profile;
 use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
 use crate::{Policy, Role};
@@ -134,6 +134,8 @@ pub(crate) struct Gate {
     from_agent: HashMap<Id, (Peer, FromAgent)>,
     waiters: Vec<Waiter>,
     served: Served,
+    /// The modes that the agent last listed.
+    last_modes: Option<Modes>,
     /// Why this agent cannot hold a guest, once we know.
     no_guests: Option<Refusal>,
     /// Methods whose denial to no known session was reported.
@@ -155,6 +157,7 @@ impl Gate {
             from_agent: HashMap::new(),
             waiters: Vec::new(),
             served: Served::ALL,
+            last_modes: None,
             no_guests: None,
             denied: HashSet::new(),
             own_requests: 0,
@@ -263,9 +266,9 @@ impl Gate {
         self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_) | ToAgent::Steer(_)))
     }
 
-    /// Whether the agent's answer to a demotion is awaited.
-    pub(crate) fn is_demoting(&self) -> bool {
-        self.sessions.values().any(|session| session.demote_by.is_some())
+    /// Whether an answer of the agent's is awaited against a deadline.
+    pub(crate) fn awaits_a_mode(&self) -> bool {
+        self.sessions.values().any(|session| session.deadline().is_some())
     }
 
     /// The most that a session may do now. `None` if it is unknown, unassigned or dropped.

@@ -20,6 +20,7 @@ pub(super) struct Session {
     pub(super) sender: Option<String>,
     pub(super) conversation: Option<String>,
     pub(super) cwd: Option<String>,
+    pub(super) loaded: bool,
 
     pub(super) modes: Modes,
     pub(super) mode: Option<String>,
@@ -57,7 +58,9 @@ pub(super) struct Session {
 pub(super) enum Change {
     /// `session/load` or `session/resume`.
     Loading,
-    ByClient,
+    ByClient {
+        deadline: Duration,
+    },
     ByUs {
         request: Id,
         ceiling: Meaning,
@@ -95,6 +98,10 @@ impl Session {
         self.settled.is_some() || !self.is_loading()
     }
 
+    pub(super) fn is_being_steered(&self) -> bool {
+        matches!(self.change, Some(Change::ByUs { .. }))
+    }
+
     pub(super) fn is_loading(&self) -> bool {
         matches!(self.change, Some(Change::Loading))
     }
@@ -106,7 +113,7 @@ impl Session {
     pub(super) fn deadline(&self) -> Option<Duration> {
         match (&self.dropped, &self.change) {
             (Some(dropped), _) => (self.turns > 0).then_some(dropped.deadline),
-            (None, Some(Change::ByUs { deadline, .. })) => {
+            (None, Some(Change::ByUs { deadline, .. } | Change::ByClient { deadline })) => {
                 Some(self.demote_by.map_or(*deadline, |by| by.min(*deadline)))
             }
             (None, _) => self.demote_by,

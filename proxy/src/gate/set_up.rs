@@ -168,10 +168,15 @@ impl Gate {
         };
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let modes = Modes::new(&advert, &self.rules.policy, self.rules.profile);
-        // The reply to a load need not list the modes again.
+        session.loaded = set_up.loads.is_some();
         if !modes.offered.is_empty() {
-            session.modes = modes;
             session.mode = advert.current().map(Into::into);
+            session.modes = self.last_modes.insert(modes).clone();
+        } else if session.loaded && session.modes.offered.is_empty() {
+            // The reply to a load need not list the modes.
+            let (policy, profile) = (&self.rules.policy, self.rules.profile);
+            let assumed = || Modes::new(&Advert::assumed(None, profile), policy, profile);
+            session.modes = self.last_modes.clone().unwrap_or_else(assumed);
         }
         session.cwd = set_up.cwd;
         session.change = None;
@@ -210,7 +215,7 @@ impl Gate {
     }
 
     pub(super) fn forget(&mut self, id: &str) {
-        self.end_terminals(id);
+        self.end_terminals(id, true);
         if let Some(mut session) = self.sessions.remove(id) {
             session.refuse_held(&mut self.out.client, &Refusal::role("this session is not open"));
         }

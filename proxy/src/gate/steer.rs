@@ -9,11 +9,11 @@ use super::calls::clip;
 use super::session::{Change, Dropped};
 use super::{Gate, Peer, ToAgent};
 use crate::audit::Kind;
-use crate::modes::{Advert, Meaning};
+use crate::modes::{Advert, Meaning, Modes};
 use crate::wire::{Frame, Refusal};
 
 /// How long an agent has to confirm a session's first mode, or a raise. It may still be starting.
-const SET_WITHIN: Duration = Duration::from_secs(30);
+pub(super) const SET_WITHIN: Duration = Duration::from_secs(30);
 /// How long it has to confirm a demotion, and then to end a dropped session's turn.
 const DEMOTE_WITHIN: Duration = Duration::from_secs(5);
 /// Times in one turn that we move an agent back, before we drop its session.
@@ -189,16 +189,20 @@ impl Gate {
     }
 
     /// The agent's reply to the client's own request for a mode: the mode, unless it refused.
-    pub(super) fn client_changed(&mut self, id: &str, mode: Option<String>) {
+    pub(super) fn client_changed(&mut self, id: &str, mode: Option<&str>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        if session.change.take_if(|change| matches!(change, Change::ByClient)).is_some() {
-            session.mode = mode.or(session.mode.take());
+        if session.change.take_if(|change| matches!(change, Change::ByClient { .. })).is_some() {
+            mode.inspect(|mode| self.observe(id, mode));
             self.steer(id);
         }
     }
 
     /// The agent says that it is in `mode`, or was given an answer that puts it there.
     pub(super) fn observe(&mut self, id: &str, mode: &str) {
+        if let Some(session) = self.sessions.get_mut(id).filter(|s| s.modes.offered.is_empty()) {
+            let advert = Advert::assumed(Some(mode), self.rules.profile);
+            session.modes = Modes::new(&advert, &self.rules.policy, self.rules.profile);
+        }
         let permitted = self.permit(id, mode).is_ok();
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.mode = Some(mode.into());
@@ -271,7 +275,10 @@ impl Gate {
             "this agent cannot serve a guest: it {what}. Its operator can name one in {key}"
         ));
         self.drop_session(id, &refusal);
-        self.no_guests = Some(refusal);
+        // A load that lists no modes says nothing about the agent's other sessions.
+        if self.sessions.get(id).is_some_and(|s| !(s.loaded && s.modes.offered.is_empty())) {
+            self.no_guests = Some(refusal);
+        }
     }
 
     /// A session's deadline has passed.
@@ -299,7 +306,7 @@ impl Gate {
             self.out.agent.notify("session/cancel", &json!({"sessionId": id}));
         }
         self.withdraw_questions(id);
-        self.end_terminals(id);
+        self.end_terminals(id, true);
     }
 }
 

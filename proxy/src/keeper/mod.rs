@@ -142,7 +142,7 @@ impl Server {
     fn serve(&mut self, line: &[u8]) {
         let Ok(frame) = Frame::read(line) else { return };
         let session = frame.session.as_deref().unwrap_or_default();
-        let Some(id) = frame.id.clone() else { return self.terminals.end_session(session) };
+        let Some(id) = frame.id.clone() else { return self.terminals.end_session(&frame) };
         let result = match frame.method.as_deref().unwrap_or_default() {
             _ if self.out.unwritten().len() > MAX_UNREAD => {
                 Err(Refusal::failed("too many answers are unread: read them, then ask again"))

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::{io, path::PathBuf};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,6 +41,8 @@ struct Variable {
 #[serde(default, rename_all = "camelCase")]
 struct Named {
     terminal_id: String,
+    /// The session is over, and will ask for no output.
+    release: bool,
 }
 
 pub(super) struct Terminals {
@@ -127,11 +129,13 @@ impl Terminals {
         Ok(killed)
     }
 
-    pub(super) fn end_session(&self, session: &str) {
-        self.open
-            .values()
-            .filter(|terminal| terminal.session == session)
-            .for_each(|terminal| _ = terminal.kill());
+    pub(super) fn end_session(&mut self, frame: &Frame<'_>) {
+        let Named { release, .. } = frame.params().unwrap_or_default();
+        self.open.retain(|_, terminal| {
+            let theirs = frame.session.as_deref() == Some(&terminal.session);
+            theirs.then(|| terminal.kill());
+            !(theirs && release)
+        });
     }
 
     pub(super) fn ended(&mut self, pid: Pid, exit: Exit) {
@@ -154,8 +158,8 @@ impl Terminal {
     }
 
     pub(super) fn kill(&self) -> Value {
-        // Once it has ended and its output is closed, its id may be another group's.
-        if self.state.has_changed().is_ok() {
+        // Its group may outlive it. But if it has ended and its id is in use, that is another's.
+        if self.state.borrow().exit.is_none() || kill(self.group, None).is_err() {
             _ = killpg(self.group, Signal::SIGKILL);
         }
         json!({})

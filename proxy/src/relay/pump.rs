@@ -19,8 +19,8 @@ use crate::wire::{Inbox, Outbox};
 
 /// Unwritten bytes at which we stop reading from the peer that causes them.
 const HIGH_WATER: usize = 256 << 10;
-/// The same while a demotion's answer may be behind the agent's other output.
-const DEMOTING_HIGH_WATER: usize = 16 << 20;
+/// The same while the answer about a mode may be behind the agent's other output.
+const AWAITING_HIGH_WATER: usize = 16 << 20;
 /// Our own frames that a peer may leave unread, in bytes.
 const MAX_UNREAD: usize = 16 << 20;
 /// How long the agent has to finish by itself once its input has ended.
@@ -101,7 +101,7 @@ impl Pump {
         let out = &self.gate.out;
         let agent_has_room = has_room(&out.agent);
         let client_has_room = has_room(&out.client)
-            || (out.client.unwritten().len() < DEMOTING_HIGH_WATER && self.gate.is_demoting());
+            || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
         let hear_agent = self.from_agent.open && client_has_room && has_room(&out.keeper);
         let deadline =
             [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();

@@ -81,8 +81,8 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Op
 impl<'a> Frame<'a> {
     /// Reads a line that has lost its line feed.
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, Unreadable> {
-        let text =
-            str::from_utf8(line).map_err(|error| Unreadable::Noise(Refusal::not_json(error)))?;
+        let not_text = |_| Unreadable::of(&String::from_utf8_lossy(line), "it is not UTF-8");
+        let text = str::from_utf8(line).map_err(not_text)?;
         Self::judge(text).map_err(|why| Unreadable::of(text, &why))
     }
 

@@ -159,3 +159,12 @@ fn a_session_that_is_not_demoted_is_dropped_and_then_its_agent_ended() {
         assert_eq!(bench.gate.out.stop.is_none(), ends_turn);
     }
 }
+
+#[test]
+fn a_grant_is_answered_even_if_the_clients_own_change_never_is() {
+    let mut bench = Bench::claude(Owner, json!({}));
+    bench.call(Client, 1, "session/set_mode", json!({"sessionId": "s", "modeId": "plan"}));
+    let mut granted = bench.grant(HOUR);
+    bench.wait(Duration::from_secs(30));
+    assert_eq!(granted.try_recv().unwrap().unwrap(), Granted::default());
+}

@@ -265,3 +265,69 @@ fn full_access_that_escapes_allow_write_is_reported() {
         assert_eq!(matches!(events.get(1), Some(Kind::NotEnforced { .. })), reported);
     }
 }
+
+#[test]
+fn a_load_that_lists_no_modes_is_still_held_to_the_ceiling() {
+    let loaded = |program: &str, role, earlier: bool| {
+        let mut bench = Bench::new(program, role, json!({}));
+        earlier.then(|| bench.open("earlier", "default plan"));
+        bench.call(Client, 1, "session/load", json!({"sessionId": "s"}));
+        bench.one(Agent);
+        bench.reply(Agent, 1, Value::Null);
+        bench
+    };
+    assert_eq!(loaded(CLAUDE, Owner, false).confirm(), "default");
+    assert_eq!(loaded("agent", Guest, true).confirm(), "plan");
+
+    let mut guest = loaded("agent", Guest, false);
+    guest.refused(Client, -32001);
+    guest.open("new", "default plan");
+
+    for (mode, passes) in [("code", true), ("full-access", false)] {
+        let mut owner = loaded("agent", Owner, false);
+        owner.move_itself("s", mode);
+        owner.prompt(2, "s");
+        assert_eq!(owner.text(Agent).contains("session/prompt"), passes);
+    }
+}
+
+#[test]
+fn a_mode_in_an_unreadable_notice_or_in_a_reply_is_not_taken_on_trust() {
+    let mut bench = Bench::claude(Owner, json!({}));
+    bench.update(
+        "s",
+        json!({"sessionUpdate": "current_mode_update", "currentModeId": "auto", "modeId": "auto"}),
+    );
+    assert_eq!(bench.confirm(), "default");
+
+    bench.call(
+        Client,
+        1,
+        "session/set_config_option",
+        json!({"sessionId": "s", "configId": "mode", "value": "plan"}),
+    );
+    bench.one(Agent);
+    bench.reply(Agent, 1, json!({"configOptions": [{"id": "mode", "currentValue": "auto"}]}));
+    assert_eq!(bench.confirm(), "default");
+}
+
+#[test]
+fn every_option_of_the_category_mode_is_bound() {
+    for (category, passes) in [("mode", false), ("model", true)] {
+        let mut bench = Bench::new(CLAUDE, Owner, json!({}));
+        bench.call(Client, 1, "session/new", json!({}));
+        let mut reply = advert("s", CLAUDE_MODES);
+        reply["configOptions"] =
+            json!([{"id": "mode", "category": "mode"}, {"id": "second", "category": category}]);
+        bench.clear();
+        bench.reply(Agent, 1, reply);
+        bench.confirm();
+        bench.call(
+            Client,
+            2,
+            "session/set_config_option",
+            json!({"sessionId": "s", "configId": "second", "value": "auto"}),
+        );
+        assert_eq!(bench.frames(Agent).len(), usize::from(passes));
+    }
+}

@@ -19,6 +19,11 @@ fn a_frame_that_needs_no_change_passes_byte_for_byte() {
         (Agent, Client, "{\"method\":\"_x\",\"params\":[1,{\"ID\":2}]}\r"),
         (Agent, Client, r#"{"id":1,"method":"_x","params":{"update":5}}"#),
         (Client, Agent, r#"{"id":1,"result":null}"#),
+        (
+            Agent,
+            Client,
+            r#"{"id":1,"method":"session/request_permission","params":{"sessionId":"s","toolCall":{"title":"\ud83d"}}}"#,
+        ),
         (Agent, Client, r#"{"id":1,"result":{"stopReason":"end_turn"},"error":null}"#),
     ] {
         bench.send(from, line);
@@ -110,6 +115,10 @@ fn an_unreadable_reply_becomes_an_error() {
     bench.prompt("p", "s");
     bench.clear();
     bench.send(Agent, r#"{"id":"p","result":1,"result":2}"#);
+    bench.refused(Client, -32600);
+    bench.prompt("p", "s");
+    bench.clear();
+    bench.gate.receive(Agent, b"{\"id\":\"p\",\"result\":\"\xff\"}");
     bench.refused(Client, -32600);
 }
 
