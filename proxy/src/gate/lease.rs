@@ -156,6 +156,10 @@ impl Gate {
                 (Some(session), _) => session.change.is_none(),
             };
             waiter.done += waiter.sessions.iter().skip(waiter.done).take_while(is_done).count();
+            if waiter.done == waiter.sessions.len() {
+                // One that was done may have moved again while we waited for the others.
+                waiter.done = waiter.sessions.iter().take_while(is_done).count();
+            }
             if waiter.done < waiter.sessions.len() {
                 self.waiters.push(waiter);
             } else {
