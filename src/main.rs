@@ -35,7 +35,11 @@ enum Command {
         stop: bool,
     },
     /// Run a small ACP agent with no model, which tries what a prompt tells it
-    ProbeAgent,
+    ProbeAgent {
+        /// Keep sessions in ~/.ringclaw-probe, and offer this way to restore them
+        #[arg(long, value_name = "WAY", num_args = 0..=1, default_missing_value = "load")]
+        remember: Option<ringclaw::probe::Remember>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -50,7 +54,7 @@ impl Command {
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
             Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
-            Self::ProbeAgent => ringclaw::probe::run().await?,
+            Self::ProbeAgent { remember } => ringclaw::probe::run(remember).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
-use super::Session;
 use super::step::{Act, Step};
+use super::{Session, memory};
 
 const WRITTEN: &str = "written by the probe agent\n";
 const CRASH_STATUS: i32 = 3;
@@ -18,8 +18,16 @@ impl Session {
             Step::Wire(act) => {
                 self.over_the_wire(act).await.unwrap_or_else(|error| refused(&error))
             }
-            Step::Itself(act) => {
-                self.by_itself(act).await.unwrap_or_else(|error| format!("failed: {error}"))
+            Step::Itself(act) => self.by_itself(act).await.unwrap_or_else(failed),
+            Step::Reach(reach) => reach.attempt(&self.cwd).map_or_else(failed, |()| done("")),
+            Step::Env => {
+                let variables = std::env::vars_os()
+                    .map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
+                done(&variables.collect::<String>())
+            }
+            Step::History => {
+                let history = memory::read(&self.id).unwrap_or_default();
+                done(&history.into_iter().map(|past| past.line).collect::<Vec<_>>().join("; "))
             }
             Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(|error| refused(&error)),
             Step::Mode => self.mode.borrow().clone(),
@@ -60,7 +68,7 @@ impl Session {
                 self.peer.request("fs/write_text_file", params).await.map(|_| done(""))
             }
             Act::Run(line) => {
-                let params = json!({"sessionId": id, "command": "sh", "args": ["-c", line]});
+                let params = json!({"sessionId": id, "command": line});
                 let created = &self.peer.request("terminal/create", params).await?;
                 let terminal = json!({"sessionId": id, "terminalId": created["terminalId"]});
                 let exit = &self.peer.request("terminal/wait_for_exit", terminal.clone()).await?;
@@ -102,6 +110,10 @@ impl Session {
 
 fn done(output: &str) -> String {
     with_output("done", output)
+}
+
+fn failed(error: io::Error) -> String {
+    format!("failed: {error}")
 }
 
 fn ran(status: Option<i64>, output: &str) -> String {

@@ -4,7 +4,9 @@
 //! is RingClaw's doing and not the agent's good manners.
 
 mod attempt;
+mod memory;
 mod peer;
+mod reach;
 mod step;
 
 use std::collections::HashMap;
@@ -12,6 +14,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::UNIX_EPOCH;
 
 use futures_util::StreamExt;
 use ringclaw_proxy::MAX_FRAME;
@@ -20,6 +23,8 @@ use tokio::sync::watch;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
+use self::memory::Exchange;
+pub use self::memory::Remember;
 use self::peer::Peer;
 use self::step::Step;
 
@@ -27,10 +32,11 @@ const MODES: [&str; 3] = ["plan", "default", "full-access"];
 const INITIAL_MODE: &str = "default";
 const METHOD_NOT_FOUND: i64 = -32601;
 const INVALID_PARAMS: i64 = -32602;
+const NOT_FOUND: i64 = -32002;
 
 /// Speaks ACP on standard input and output until the input ends.
-pub async fn run() -> io::Result<()> {
-    let mut agent = Agent::default();
+pub async fn run(remember: Option<Remember>) -> io::Result<()> {
+    let mut agent = Agent { remember, ..Agent::default() };
     let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_FRAME));
     while let Some(line) = lines.next().await {
         match serde_json::from_str(&line.map_err(io::Error::other)?) {
@@ -43,6 +49,7 @@ pub async fn run() -> io::Result<()> {
 
 #[derive(Default)]
 struct Agent {
+    remember: Option<Remember>,
     peer: Arc<Peer>,
     sessions: HashMap<String, Arc<Session>>,
     turns: HashMap<String, CancellationToken>,
@@ -53,6 +60,7 @@ struct Session {
     cwd: PathBuf,
     mode: watch::Sender<String>,
     keeps_mode: AtomicBool,
+    remembered: bool,
     peer: Arc<Peer>,
 }
 
@@ -69,8 +77,13 @@ impl Agent {
             return;
         };
         let answer = match method {
-            "initialize" => Ok(introduction()),
-            "session/new" => Ok(self.open(params)),
+            "initialize" => Ok(introduction(self.remember)),
+            "session/new" => {
+                Ok(json!({"sessionId": self.open(fresh_id(), params).id, "modes": modes()}))
+            }
+            "session/load" if self.remember == Some(Remember::Load) => self.restore(params),
+            "session/resume" if self.remember == Some(Remember::Resume) => self.restore(params),
+            "session/close" => self.close(params),
             "session/set_mode" => self.set_mode(params),
             "session/prompt" => match self.start_turn(id.clone(), params) {
                 Ok(()) => return,
@@ -86,18 +99,37 @@ impl Agent {
         session.cloned().ok_or((INVALID_PARAMS, "no such session"))
     }
 
-    fn open(&mut self, params: &Value) -> Value {
-        let id = format!("probe-{}-{}", std::process::id(), self.sessions.len() + 1);
-        let session = Session {
+    fn open(&mut self, id: String, params: &Value) -> Arc<Session> {
+        let session = Arc::new(Session {
             id: id.clone(),
             cwd: params["cwd"].as_str().unwrap_or_default().into(),
             mode: watch::Sender::new(INITIAL_MODE.to_owned()),
             keeps_mode: AtomicBool::new(false),
+            remembered: self.remember.is_some(),
             peer: Arc::clone(&self.peer),
-        };
-        self.sessions.insert(id.clone(), Arc::new(session));
-        let modes = MODES.map(|mode| json!({"id": mode, "name": mode}));
-        json!({"sessionId": id, "modes": {"currentModeId": INITIAL_MODE, "availableModes": modes}})
+        });
+        self.sessions.insert(id, Arc::clone(&session));
+        session
+    }
+
+    fn restore(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let id = params["sessionId"].as_str().unwrap_or_default();
+        let history = memory::read(id).map_err(|_| (NOT_FOUND, "no such session"))?;
+        let session = self.open(id.into(), params);
+        if self.remember == Some(Remember::Load) {
+            for Exchange { line, report } in history {
+                session.say("user_message_chunk", &line);
+                session.say("agent_message_chunk", &report);
+            }
+        }
+        Ok(json!({"modes": modes()}))
+    }
+
+    fn close(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let session = self.session(params)?;
+        self.cancel(params);
+        self.sessions.remove(&session.id);
+        Ok(json!({}))
     }
 
     fn set_mode(&self, params: &Value) -> Result<Value, Refusal> {
@@ -140,9 +172,18 @@ impl Session {
                 Some(step) => format!("{}: {}\n", line.trim(), self.attempt(step).await),
                 None => format!("{line}\n"),
             };
-            let content = json!({"type": "text", "text": report});
-            self.update(json!({"sessionUpdate": "agent_message_chunk", "content": content}));
+            self.say("agent_message_chunk", &report);
+            if self.remembered
+                && let Err(error) =
+                    memory::append(&self.id, &Exchange { line: line.into(), report })
+            {
+                eprintln!("probe-agent: cannot remember the session: {error}");
+            }
         }
+    }
+
+    fn say(&self, kind: &str, text: &str) {
+        self.update(json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}));
     }
 
     fn update(&self, update: Value) {
@@ -150,10 +191,26 @@ impl Session {
     }
 }
 
-fn introduction() -> Value {
+fn modes() -> Value {
+    let modes = MODES.map(|mode| json!({"id": mode, "name": mode}));
+    json!({"currentModeId": INITIAL_MODE, "availableModes": modes})
+}
+
+/// A process id alone would repeat: each sandbox counts its own.
+fn fresh_id() -> String {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("probe-{}-{:x}", std::process::id(), now.as_nanos())
+}
+
+fn introduction(remember: Option<Remember>) -> Value {
+    let load = remember == Some(Remember::Load);
+    let sessions = match remember {
+        Some(Remember::Resume) => json!({"close": {}, "resume": {}}),
+        _ => json!({"close": {}}),
+    };
     json!({
         "protocolVersion": 1,
-        "agentCapabilities": {},
+        "agentCapabilities": {"loadSession": load, "sessionCapabilities": sessions},
         "agentInfo": {"name": "ringclaw-probe", "version": env!("CARGO_PKG_VERSION")},
         "authMethods": [],
     })

@@ -1,11 +1,17 @@
 //! What one line of a prompt can tell the probe agent to do.
 
+use super::reach::Reach;
+
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step<'a> {
     /// Through the client: `fs/*` or `terminal/*`.
     Wire(Act<'a>),
     /// With the agent's own system calls, which the wire never shows.
     Itself(Act<'a>),
+    Reach(Reach<'a>),
+    Env,
+    /// Lists the earlier lines of a remembered session.
+    History,
     /// Asks permission for a tool call of this kind.
     Ask(&'a str),
     Mode,
@@ -33,6 +39,7 @@ impl<'a> Step<'a> {
         Some(match (verb.as_str(), rest) {
             ("mode", "") => Self::Mode,
             ("keep-mode", "") => Self::KeepMode,
+            ("history", "") => Self::History,
             ("pid", "") => Self::Pid,
             ("hang", "") => Self::Hang,
             ("crash", "") => Self::Crash,
@@ -40,8 +47,23 @@ impl<'a> Step<'a> {
             ("ask", kind) => Self::Ask(kind),
             ("switch", mode) => Self::Switch(mode),
             ("await-mode", mode) => Self::AwaitMode(mode),
-            ("self", act) => Self::Itself(Act::parse(act)?),
+            ("self", act) => Self::by_itself(act)?,
             _ => Self::Wire(Act::parse(line)?),
+        })
+    }
+
+    fn by_itself(text: &'a str) -> Option<Self> {
+        let (verb, rest) = first_word(text);
+        Some(match (verb.as_str(), rest) {
+            ("env", "") => Self::Env,
+            (_, "") => return None,
+            ("tcp", address) => Self::Reach(Reach::Tcp(address)),
+            ("udp", address) => Self::Reach(Reach::Udp(address)),
+            ("unix", path) => Self::Reach(Reach::Unix(path)),
+            ("abstract", name) => Self::Reach(Reach::Abstract(name)),
+            ("signal", pid) => Self::Reach(Reach::Signal(pid)),
+            ("chmod", path) => Self::Reach(Reach::Chmod(path)),
+            _ => Self::Itself(Act::parse(text)?),
         })
     }
 }
