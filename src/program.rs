@@ -43,7 +43,8 @@ pub async fn bot() -> Outcome {
             _ = interrupt.recv() => {}
         }
     };
-    ringclaw_bot::serve(&home, config, stop).await?;
+    let proxy = std::env::current_exe()?.with_file_name("ringclaw-proxy");
+    ringclaw_bot::serve(&home, config, proxy, stop).await?;
     Ok(ExitCode::SUCCESS)
 }
 

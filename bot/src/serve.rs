@@ -17,6 +17,7 @@ use crate::agent::Launcher;
 use crate::api::{self, Endpoint};
 use crate::audit::{Audit, Record};
 use crate::bot::Bot;
+use crate::conversation::Bookmarks;
 use crate::secrets::{self, Secrets};
 use crate::{Config, discovery};
 
@@ -46,13 +47,13 @@ enum Cause {
     Listen(SocketAddr, io::Error),
 }
 
-/// Runs the bot until `stop` resolves, then ends every agent.
+/// Runs the bot until `stop` resolves, then ends every agent. `proxy` is `ringclaw-proxy`.
 pub async fn serve(
     home: &Home,
     config: Config,
+    proxy: PathBuf,
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
-    let proxy = env::current_exe().unwrap_or_default().with_file_name("ringclaw-proxy");
     let running = Running::start(home, &config, proxy).await?;
     tokio::select! {
         () = running.bot.keep_time() => {}
@@ -79,6 +80,7 @@ impl Running {
         })?;
         let token = secrets::random::<32>().map_err(unwritable)?;
         let launcher = launcher(home, config, proxy, &token)?;
+        let bookmarks = Bookmarks::open(home).map_err(unwritable)?;
 
         let deaf = |error| Cause::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
@@ -94,7 +96,8 @@ impl Running {
         let (agent, workspace) = (&launcher.agent.name, &launcher.workspace);
         info!(address = %endpoint.address, agent, ?workspace, "ready; talk with `ringclaw chat`");
 
-        let (bot, stop_server) = (Arc::new(Bot::new(launcher)), CancellationToken::new());
+        let bot = Arc::new(Bot::new(launcher, bookmarks, config.limits));
+        let stop_server = CancellationToken::new();
         let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token));
         let server = server.with_graceful_shutdown(stop_server.clone().cancelled_owned());
         Ok(Self {

@@ -47,6 +47,15 @@ impl Session {
             }
             Step::Pid => std::process::id().to_string(),
             Step::Hang => std::future::pending().await,
+            Step::Work => {
+                self.update(json!({
+                    "sessionUpdate": "tool_call",
+                    "toolCallId": "work",
+                    "title": "work",
+                    "locations": [{"path": self.cwd.to_string_lossy()}],
+                }));
+                std::future::pending().await
+            }
             Step::Crash => {
                 eprintln!("probe-agent: crashing as told");
                 std::process::exit(CRASH_STATUS)

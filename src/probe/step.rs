@@ -23,6 +23,8 @@ pub(super) enum Step<'a> {
     KeepMode,
     Pid,
     Hang,
+    /// Announces a tool call that never ends.
+    Work,
     Crash,
 }
 
@@ -42,6 +44,7 @@ impl<'a> Step<'a> {
             ("history", "") => Self::History,
             ("pid", "") => Self::Pid,
             ("hang", "") => Self::Hang,
+            ("work", "") => Self::Work,
             ("crash", "") => Self::Crash,
             (_, "") => return None,
             ("ask", kind) => Self::Ask(kind),

@@ -55,10 +55,7 @@ fn a_waiting_message_runs_after_the_turn_unless_its_sender_stops_both() {
     for stop in [false, true] {
         let host = Host::running(json!({}));
         let turn = host.begin("await-mode full-access");
-        let mut waiting = host.spawn(&["chat", "self write queued"]);
-        let mut acknowledgement = [0; 6];
-        std::io::Read::read_exact(waiting.stdout.as_mut().unwrap(), &mut acknowledgement).unwrap();
-        assert_eq!(&acknowledgement, b"Queued");
+        let waiting = host.queue(&["chat", "self write queued"], "Queued");
         assert_eq!(host.say("owner", "/stop"), "Nothing of yours is running.");
         assert!(!host.path("workspace/queued").exists());
 

@@ -4,9 +4,14 @@
 mod api;
 mod chat;
 mod full_access;
+mod in_process;
 mod lifecycle;
+mod limits;
+mod pool;
+mod restore;
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -49,6 +54,20 @@ impl Host {
 
     fn configure(&self, config: impl ToString) {
         fs::write(self.path("config.json"), config.to_string()).unwrap();
+    }
+
+    /// Changes one setting of the config, named by its keys with dots between.
+    fn set(&self, key: &str, value: Value) {
+        let mut config: Value = serde_json::from_str(&self.read("config.json")).unwrap();
+        *key.split('.').fold(&mut config, |config, key| &mut config[key]) = value;
+        self.configure(config);
+    }
+
+    /// A home whose probe agent can restore its sessions in this way.
+    fn remembering(way: &str) -> Self {
+        let host = Self::new(json!({"args": ["probe-agent", "--remember", way]}));
+        host.set("agents.probe.env.HOME", json!(host.path("workspace")));
+        host
     }
 
     fn start(&mut self) {
@@ -100,7 +119,7 @@ impl Host {
 
     /// The probe agent's answer to a one-word step, such as `mode`.
     fn ask(&self, speaker: &str, step: &str) -> String {
-        self.say(speaker, step).strip_prefix(&format!("{step}: ")).unwrap().into()
+        self.say(speaker, step).split_once(&format!("{step}: ")).unwrap().1.into()
     }
 
     /// Starts a turn of the operator's, and returns once the agent is in it.
@@ -109,6 +128,15 @@ impl Host {
         let turn = self.spawn(&["chat", &format!("self write begun\n{steps}")]);
         eventually("the turn begins", || fs::remove_file(&mark).is_ok());
         turn
+    }
+
+    /// Sends a message that has to wait, and returns once the bot has said so in these words.
+    fn queue(&self, args: &[&str], words: &str) -> Child {
+        let mut waiting = self.spawn(args);
+        let mut said = vec![0; words.len()];
+        waiting.stdout.as_mut().unwrap().read_exact(&mut said).unwrap();
+        assert_eq!(String::from_utf8_lossy(&said), words);
+        waiting
     }
 
     fn json(&self, command: &str) -> Value {

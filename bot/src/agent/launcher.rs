@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::process::Process;
 use super::wire::Wire;
-use super::{Failure, Identity, Leases};
+use super::{Failure, Identity, Leases, Place, Session};
 use crate::audit::Audit;
 use crate::secrets::{self, Secrets};
 
@@ -47,7 +47,8 @@ impl Launcher {
     pub(super) async fn launch(
         &self,
         identity: &Identity,
-    ) -> Result<(Process, Wire, Arc<Controller>), Failure> {
+        place: &Place,
+    ) -> Result<Session, Failure> {
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
@@ -57,7 +58,7 @@ impl Launcher {
         command.current_dir(&self.workspace).arg("--policy").arg(policy.path());
         command.args(["--role", &identity.role.to_string(), "--session", &identity.key]);
         command.arg("--control").arg(&socket).arg("--").arg(&self.program).args(&self.agent.args);
-        let (process, stdin, stdout) = Process::spawn(command, &self.secrets, &self.tasks)?;
+        let (process, stdin, stdout) = Process::spawn(command, place, &self.secrets, &self.tasks)?;
 
         let (controller, mut events) = tokio::select! {
             connected = connect(&socket) => connected,
@@ -83,7 +84,7 @@ impl Launcher {
         });
         leased.await;
         let wire = Wire::new(stdin, stdout, identity.role, process.end_token());
-        Ok((process, wire, controller))
+        Ok(Session { id: String::new(), process, wire, controller })
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod launcher;
 mod leases;
+mod opening;
+mod pool;
 mod process;
 mod turn;
 mod wire;
@@ -9,7 +11,6 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonrpsee::core::ClientError;
 use ringclaw_proxy::Role;
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
 use serde_json::{Value, json};
@@ -18,17 +19,16 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::leases::{Demotion, Leases};
+pub(crate) use self::pool::{Place, Pool};
 use self::process::Process;
 use self::wire::Wire;
 
-const START_LIMIT: Duration = Duration::from_secs(2 * 60);
 /// How long an agent may say nothing while no tool call is open.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// How long a cancelled turn may go on, and a proxy take to report.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 const AUTH_REQUIRED: i64 = -32000;
-const NOT_FOR_GUESTS: i64 = -32001;
 
 /// Whose session it is.
 #[derive(Clone)]
@@ -43,6 +43,8 @@ pub(crate) struct Identity {
 pub(crate) enum Failure {
     #[error("The agent could not be started: {0}")]
     Start(#[from] std::io::Error),
+    #[error("The agent took too long to start, and was ended. Try again.")]
+    Slow,
     #[error("The agent ended unexpectedly ({0}). Your next message starts a fresh session.")]
     Ended(String),
     #[error("The agent stopped answering and was ended. Your next message starts a fresh session.")]
@@ -94,40 +96,13 @@ pub(crate) struct Monitor {
 }
 
 impl Session {
-    pub(crate) async fn open(launcher: &Launcher, identity: &Identity) -> Result<Self, Failure> {
-        let guest = identity.role == Role::Guest;
-        if guest && launcher.refuses_guests.get().is_some() {
-            return Err(Failure::NoGuests);
-        }
-        match timeout(START_LIMIT, Self::start(launcher, identity)).await {
-            Ok(Err(Failure::Refused { code: NOT_FOR_GUESTS, message })) if guest => {
-                tracing::warn!(reason = message, "guests are turned away until the bot restarts");
-                launcher.refuses_guests.get_or_init(|| ());
-                Err(Failure::NoGuests)
-            }
-            opened => opened.unwrap_or(Err(Failure::Silent)),
-        }
+    pub(crate) fn id(&self) -> &str {
+        &self.id
     }
 
-    async fn start(launcher: &Launcher, identity: &Identity) -> Result<Self, Failure> {
-        let (process, wire, controller) = launcher.launch(identity).await?;
-        let mut session = Self { id: String::new(), process, wire, controller };
-        // No `fs` or `terminal`: the proxy serves those.
-        let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});
-        let hello = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
-        session.request("initialize", hello).await?;
-        let place = json!({"cwd": launcher.workspace.to_string_lossy(), "mcpServers": []});
-        let opened = session.request("session/new", place).await?;
-        session.id = wire::text(&opened, "/sessionId").into();
-
-        let Identity { key, sender, role } = identity.clone();
-        match session.controller.assign(session.id.clone(), role, Some(sender), Some(key)).await {
-            Ok(_) => Ok(session),
-            Err(ClientError::Call(error)) => {
-                Err(Failure::refused(error.code().into(), error.message()))
-            }
-            Err(_) => Err(session.process.failure().await),
-        }
+    /// Returns once the proxy and the agent have gone.
+    pub(crate) async fn end(&self) {
+        self.process.failure().await;
     }
 
     /// Runs one turn, and gives what the agent said and how the turn ended.

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Failure;
+use super::{Failure, Place};
 use crate::secrets::Secrets;
 
 /// Twice what a proxy takes to end everything that its agent started.
@@ -34,6 +34,7 @@ impl Process {
     /// The proxy ends with its input, so it cannot outlive the bot even if that is killed.
     pub(super) fn spawn(
         mut command: Command,
+        place: &Place,
         secrets: &Arc<Secrets>,
         tasks: &TaskTracker,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
@@ -47,9 +48,10 @@ impl Process {
         };
         let (end, (exited, exit)) = (CancellationToken::new(), watch::channel(None));
         let last_line = tokio::spawn(log(stderr, Arc::clone(secrets)));
-        let status = supervise(child, end.clone());
+        let (status, tenure) = (supervise(child, end.clone()), place.tenure());
         tasks.spawn(async move {
             let status = status.await.map_or_else(|error| error.to_string(), |s| s.to_string());
+            drop(tenure);
             exited.send_replace(Some(match timeout(DRAIN_LIMIT, last_line).await {
                 Ok(Ok(Some(line))) => format!("{status}; last said {line:?}"),
                 _ => status,

@@ -14,7 +14,8 @@ use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::channel::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::{self, Command};
-use crate::conversation::{Conversations, Key};
+use crate::config::Limits;
+use crate::conversation::{Bookmarks, Conversations, Key};
 use crate::lock;
 use crate::trust::{Admitted, Dropped, Standing};
 
@@ -38,10 +39,10 @@ struct Caller<'a> {
 }
 
 impl Bot {
-    pub(crate) fn new(launcher: Launcher) -> Self {
+    pub(crate) fn new(launcher: Launcher, bookmarks: Bookmarks, limits: Limits) -> Self {
         let launcher = Arc::new(launcher);
         Self {
-            conversations: Mutex::new(Conversations::new(Arc::clone(&launcher))),
+            conversations: Mutex::new(Conversations::new(Arc::clone(&launcher), bookmarks, limits)),
             launcher,
             access: Mutex::new(Access::new()),
             alarm: Notify::new(),
@@ -126,7 +127,7 @@ impl Bot {
             Command::Stop if lock(&self.conversations).stop(&caller.key) => "Stopping.".into(),
             Command::Stop => "Nothing of yours is running.".into(),
             Command::New => {
-                lock(&self.conversations).end(&caller.key);
+                lock(&self.conversations).forget(&caller.key, &caller.identity(&self.agent().name));
                 "Your next message starts a fresh session.".into()
             }
             Command::FullAccessStatus => format!("Full-access: {}.", self.describe_grant()),

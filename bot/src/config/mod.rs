@@ -1,5 +1,6 @@
 //! `config.json`, as the three programs read it. Its policy part is the proxy's.
 
+mod limits;
 mod ringcentral;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,6 +10,7 @@ use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
 use serde::Deserialize;
 
+pub(crate) use self::limits::Limits;
 pub use self::ringcentral::{BotCredentials, Person, PrivateApp, RingCentral};
 use crate::discovery;
 
@@ -22,6 +24,7 @@ pub struct Config {
     pub agent_allow_workspace_list: Vec<PathBuf>,
     /// Always a loopback address.
     pub api_addr: SocketAddr,
+    pub(crate) limits: Limits,
     pub logging: Logging,
     pub ringcentral: Option<RingCentral>,
     pub warnings: Vec<Problem>,
@@ -75,6 +78,7 @@ impl Config {
                 paths.iter().map(|path| folder(&document, key, path)).collect::<Result<_, _>>()?
             },
             api_addr: api_addr(&mut document)?,
+            limits: Limits::take(&mut document)?,
             logging: Logging {
                 level: document.take("log_level")?,
                 format: document.take("log_format")?,

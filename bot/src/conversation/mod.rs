@@ -1,23 +1,27 @@
 //! The conversations: each has a queue, and at most one agent.
 
-mod places;
+mod allowance;
+mod bookmarks;
 mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use ringclaw_proxy::Role;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use self::places::Place;
+use self::allowance::Allowance;
+pub(crate) use self::bookmarks::Bookmarks;
 use self::worker::{Job, Worker};
-use crate::agent::{Identity, Launcher, Monitor};
+use crate::agent::{Identity, Launcher, Monitor, Pool};
 use crate::channel::{Chat, Voice};
+use crate::config::Limits;
 
 /// Messages that may wait in one conversation.
 const MAX_QUEUED: usize = 16;
+/// Conversations of one role that may have an agent or wait for one.
+const MAX_OPEN: usize = 256;
 
 /// A conversation's name. A change of role makes it another conversation.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -30,10 +34,12 @@ pub(crate) struct Key {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Busy {
-    #[error("Every agent is in use. Try again shortly.")]
+    #[error("Too many conversations wait for an agent. Try again shortly.")]
     Everywhere,
     #[error("{MAX_QUEUED} of your messages already wait. Let them finish, or send /stop.")]
     Here,
+    #[error("You have used your {limit} turns for this hour. Try again in {minutes}m.")]
+    Spent { limit: usize, minutes: u64 },
 }
 
 /// A conversation as it is now.
@@ -44,8 +50,16 @@ pub(crate) struct Snapshot {
 }
 
 pub(crate) struct Conversations {
-    launcher: Arc<Launcher>,
+    shared: Arc<Shared>,
+    allowance: Allowance,
     open: HashMap<Key, Conversation>,
+}
+
+/// What every worker uses.
+struct Shared {
+    launcher: Arc<Launcher>,
+    pool: Arc<Pool>,
+    bookmarks: Bookmarks,
 }
 
 /// Dropping it stops its turns and ends its agent.
@@ -55,12 +69,16 @@ struct Conversation {
     /// Shared with every unfinished job, so it also counts them.
     stop: Arc<CancellationToken>,
     monitor: watch::Receiver<Option<Monitor>>,
-    last_used: Instant,
 }
 
 impl Conversations {
-    pub(crate) fn new(launcher: Arc<Launcher>) -> Self {
-        Self { launcher, open: HashMap::new() }
+    pub(crate) fn new(launcher: Arc<Launcher>, bookmarks: Bookmarks, limits: Limits) -> Self {
+        let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
+        Self {
+            shared: Arc::new(Shared { launcher, pool, bookmarks }),
+            allowance: Allowance::new(limits.guest_turns_per_hour),
+            open: HashMap::new(),
+        }
     }
 
     /// Queues a prompt, and says whether it has to wait for another.
@@ -71,15 +89,19 @@ impl Conversations {
         text: String,
         voice: Arc<Voice>,
     ) -> Result<bool, Busy> {
-        if !self.open.contains_key(key) {
-            self.make_room(key.role)?;
+        self.open.retain(|_, open| open.is_live());
+        let others = self.open.keys().filter(|&other| other.role == key.role && other != key);
+        if others.count() >= MAX_OPEN {
+            return Err(Busy::Everywhere);
         }
-        let start = || Conversation::start(&self.launcher, identity);
+        let start = || Conversation::start(&self.shared, identity);
         let conversation = self.open.entry(key.clone()).or_insert_with(start);
+        let slot = conversation.queue.try_reserve().map_err(|_| Busy::Here)?;
+        if key.role == Role::Guest {
+            self.allowance.spend((key.channel, key.sender.clone()))?;
+        }
         let waits = conversation.busy();
-        let job = Job { text, stop: Arc::clone(&conversation.stop), voice };
-        conversation.queue.try_send(job).map_err(|_| Busy::Here)?;
-        conversation.last_used = Instant::now();
+        slot.send(Job { text, stop: Arc::clone(&conversation.stop), voice });
         Ok(waits)
     }
 
@@ -93,8 +115,10 @@ impl Conversations {
         self.open.values_mut().map(Conversation::stop).filter(|&busy| busy).count()
     }
 
-    pub(crate) fn end(&mut self, key: &Key) {
+    /// Ends the conversation for good: nothing of it is restored.
+    pub(crate) fn forget(&mut self, key: &Key, identity: &Identity) {
         self.open.remove(key);
+        self.shared.bookmarks.set(identity, None);
     }
 
     pub(crate) fn end_all(&mut self) {
@@ -106,27 +130,21 @@ impl Conversations {
     }
 
     pub(crate) fn all(&self) -> Vec<Snapshot> {
-        self.open.values().map(Conversation::snapshot).collect()
-    }
-
-    fn make_room(&mut self, role: Role) -> Result<(), Busy> {
-        let places = self.open.iter().map(|(key, other)| {
-            let idle_since = (!other.busy()).then_some(other.last_used);
-            Place { key: key.clone(), role: key.role, idle_since }
-        });
-        if let Some(key) = places::to_vacate(places.collect(), role)? {
-            self.end(&key);
-        }
-        Ok(())
+        self.open.values().filter(|open| open.is_live()).map(Conversation::snapshot).collect()
     }
 }
 
 impl Conversation {
-    fn start(launcher: &Arc<Launcher>, identity: Identity) -> Self {
+    fn start(shared: &Arc<Shared>, identity: Identity) -> Self {
         let (queue, jobs) = mpsc::channel(MAX_QUEUED);
-        let (worker, monitor) = Worker::new(Arc::clone(launcher), identity.clone());
-        launcher.tasks.spawn(worker.run(jobs));
-        Self { identity, queue, stop: Arc::default(), monitor, last_used: Instant::now() }
+        let (worker, monitor) = Worker::new(Arc::clone(shared), identity.clone(), jobs);
+        shared.launcher.tasks.spawn(worker.run());
+        Self { identity, queue, stop: Arc::default(), monitor }
+    }
+
+    /// With no message and no agent, its bookmark is all there is to it.
+    fn is_live(&self) -> bool {
+        self.busy() || self.monitor.borrow().is_some()
     }
 
     fn busy(&self) -> bool {

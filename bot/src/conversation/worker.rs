@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Failure, Identity, Launcher, Monitor, Session};
+use super::Shared;
+use crate::agent::{Failure, Identity, Monitor, Place, Session};
 use crate::channel::{Post, Voice};
 
 pub(super) struct Job {
@@ -15,38 +16,68 @@ pub(super) struct Job {
 }
 
 pub(super) struct Worker {
-    launcher: Arc<Launcher>,
+    shared: Arc<Shared>,
     identity: Identity,
-    session: Option<Session>,
+    jobs: mpsc::Receiver<Job>,
     monitor: watch::Sender<Option<Monitor>>,
+}
+
+/// A running agent, and its place in the pool.
+struct Awake {
+    session: Session,
+    place: Place,
 }
 
 impl Worker {
     pub(super) fn new(
-        launcher: Arc<Launcher>,
+        shared: Arc<Shared>,
         identity: Identity,
+        jobs: mpsc::Receiver<Job>,
     ) -> (Self, watch::Receiver<Option<Monitor>>) {
         let (monitor, watcher) = watch::channel(None);
-        (Self { launcher, identity, session: None, monitor }, watcher)
+        (Self { shared, identity, jobs, monitor }, watcher)
     }
 
-    pub(super) async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
-        while let Some(job) = jobs.recv().await {
-            let post = self.turn(&job).await;
+    pub(super) async fn run(mut self) {
+        let mut awake = None;
+        while let Some(job) = self.next_job(&mut awake).await {
+            let post = self.turn(&job, &mut awake).await;
+            self.show(awake.as_ref());
             job.voice.say(post).await;
         }
     }
 
-    async fn turn(&mut self, job: &Job) -> Post {
-        let session = match job.stop.run_until_cancelled(self.take_session()).await {
+    /// Meanwhile ends the agent, if it is idle for too long or its place is needed.
+    async fn next_job(&mut self, awake: &mut Option<Awake>) -> Option<Job> {
+        if let Some(Awake { session, place }) = awake {
+            tokio::select! {
+                // With a message waiting, the place is never on offer.
+                biased;
+                job = self.jobs.recv() => return job,
+                () = place.idle() => session.end().await,
+            }
+            *awake = None;
+            self.show(None);
+        }
+        self.jobs.recv().await
+    }
+
+    async fn turn(&self, job: &Job, awake: &mut Option<Awake>) -> Post {
+        let session = match job.stop.run_until_cancelled(self.wake(job, awake)).await {
             Some(Ok(session)) => session,
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
             None => return Post::failure("Stopped before it reached the agent."),
         };
         let (reply, end) = session.prompt(&job.text, &job.stop).await;
-        // After an error that the agent itself gave, the session and its history are still good.
-        if matches!(end, Ok(_) | Err(Failure::Refused { .. })) {
-            self.session = Some(session);
+        match end {
+            // After an error that the agent itself gave, the session and its history are still good.
+            Ok(_) | Err(Failure::Refused { .. }) => {}
+            Err(Failure::LoggedOut) => *awake = None,
+            // Its history may be what broke it, and only the operator has /new.
+            Err(_) => {
+                *awake = None;
+                self.bookmark(None);
+            }
         }
         let shortfall = match end {
             Ok(end) => match end.get("stopReason").and_then(|reason| reason.as_str()) {
@@ -62,21 +93,57 @@ impl Worker {
         Post::failure(format!("{reply}\n\n{shortfall}").trim_start())
     }
 
-    /// The last turn's session, unless it has died or been dropped since; else a fresh one.
-    async fn take_session(&mut self) -> Result<Session, Failure> {
-        if let Some(monitor) = self.session.as_ref().map(Session::monitor) {
-            let alive = monitor.status().await.is_some();
-            if let Some(session) = self.session.take().filter(|_| alive) {
-                return Ok(session);
-            }
+    /// The last turn's session, unless it has since died or lost its place.
+    async fn wake<'a>(
+        &self,
+        job: &Job,
+        awake: &'a mut Option<Awake>,
+    ) -> Result<&'a Session, Failure> {
+        if let Some(Awake { session, place }) = awake
+            && !(place.reclaim() && session.monitor().status().await.is_some())
+        {
+            session.end().await;
+            *awake = None;
         }
-        let session = Session::open(&self.launcher, &self.identity).await?;
-        self.monitor.send_replace(Some(session.monitor()));
-        Ok(session)
+        let ready = match awake.take() {
+            Some(ready) => ready,
+            None => self.start(&job.voice).await?,
+        };
+        Ok(&awake.insert(ready).session)
+    }
+
+    async fn start(&self, voice: &Voice) -> Result<Awake, Failure> {
+        let Shared { launcher, pool, bookmarks } = &*self.shared;
+        let place = pool.join(self.identity.role);
+        if place.waits() {
+            voice.say(Post::plain("Every agent is in use. Your message waits its turn.")).await;
+        }
+        place.granted().await;
+        let earlier = bookmarks.get(&self.identity);
+        let session = Session::open(launcher, &self.identity, &place, earlier.as_deref()).await?;
+        self.bookmark(Some(session.id()));
+        if earlier.is_some_and(|id| id != session.id()) {
+            let text = "The earlier session could not be restored, so the agent starts afresh.";
+            voice.say(Post::plain(text)).await;
+        }
+        let awake = Awake { session, place };
+        self.show(Some(&awake));
+        Ok(awake)
+    }
+
+    fn bookmark(&self, session_id: Option<&str>) {
+        // Once the conversation has been ended, by /new or the bot's exit, it has no more say.
+        if !self.jobs.is_closed() {
+            self.shared.bookmarks.set(&self.identity, session_id);
+        }
+    }
+
+    fn show(&self, awake: Option<&Awake>) {
+        self.monitor.send_replace(awake.map(|awake| awake.session.monitor()));
     }
 
     fn explain(&self, failure: &Failure) -> String {
-        let error = self.launcher.secrets.remove(&failure.to_string());
+        let error = self.shared.launcher.secrets.remove(&failure.to_string());
         tracing::warn!(conversation = self.identity.key, error, "turn failed");
         failure.explain(self.identity.role)
     }

@@ -1,0 +1,121 @@
+//! Brings a session up: a new one, or an earlier one restored.
+
+use std::time::Duration;
+
+use jsonrpsee::core::ClientError;
+use ringclaw_proxy::Role;
+use ringclaw_proxy::control::ControlClient;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tracing::warn;
+
+use super::{Failure, Identity, Launcher, Place, Session, wire};
+
+/// How long each step may take: the start, a restore, a new session.
+const START_LIMIT: Duration = Duration::from_secs(2 * 60);
+/// The quiet that ends a replay. Some agents answer `session/load` before they have finished it.
+const REPLAY_GAP: Duration = Duration::from_millis(250);
+
+const NOT_FOR_GUESTS: i64 = -32001;
+
+impl Session {
+    /// Restores the `earlier` session if the agent can. Its [`id`](Self::id) tells whether it did.
+    pub(crate) async fn open(
+        launcher: &Launcher,
+        identity: &Identity,
+        place: &Place,
+        earlier: Option<&str>,
+    ) -> Result<Self, Failure> {
+        let guest = identity.role == Role::Guest;
+        if guest && launcher.refuses_guests.get().is_some() {
+            return Err(Failure::NoGuests);
+        }
+        match (Opening { launcher, identity, place }).run(earlier).await {
+            Err(Failure::Refused { code: NOT_FOR_GUESTS, message }) if guest => {
+                warn!(reason = message, "guests are turned away until the bot restarts");
+                launcher.refuses_guests.get_or_init(|| ());
+                Err(Failure::NoGuests)
+            }
+            opened => opened,
+        }
+    }
+}
+
+struct Opening<'a> {
+    launcher: &'a Launcher,
+    identity: &'a Identity,
+    place: &'a Place,
+}
+
+impl Opening<'_> {
+    async fn run(&self, earlier: Option<&str>) -> Result<Session, Failure> {
+        let (mut session, hello) = in_time(self.start()).await?;
+        if let Some((id, method)) = earlier.zip(way_back(&hello)) {
+            match in_time(self.restore(&mut session, method, id)).await {
+                Ok(()) => return Ok(session),
+                // The session is still there for when the agent has been logged in.
+                Err(Failure::LoggedOut) => return Err(Failure::LoggedOut),
+                Err(failure) => {
+                    let error = self.launcher.secrets.remove(&failure.to_string());
+                    warn!(conversation = self.identity.key, error, "session not restored");
+                    // Half a restore may have left anything behind in the agent.
+                    session.end().await;
+                    (session, _) = in_time(self.start()).await?;
+                }
+            }
+        }
+        in_time(self.create(&mut session)).await.map(|()| session)
+    }
+
+    async fn start(&self) -> Result<(Session, Value), Failure> {
+        let session = self.launcher.launch(self.identity, self.place).await?;
+        // No `fs` or `terminal`: the proxy serves those.
+        let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
+        let hello = session.request("initialize", hello).await?;
+        Ok((session, hello))
+    }
+
+    async fn create(&self, session: &mut Session) -> Result<(), Failure> {
+        let params = json!({"cwd": self.launcher.workspace.to_string_lossy(), "mcpServers": []});
+        let opened = session.request("session/new", params).await?;
+        self.assign(session, wire::text(&opened, "/sessionId")).await
+    }
+
+    /// No turn is open, so the wire drops the replayed history and permits nothing.
+    async fn restore(&self, session: &mut Session, method: &str, id: &str) -> Result<(), Failure> {
+        let cwd = self.launcher.workspace.to_string_lossy();
+        session.request(method, json!({"sessionId": id, "cwd": cwd, "mcpServers": []})).await?;
+        self.assign(session, id).await?;
+        if method == "session/load" {
+            session.wire.silence(REPLAY_GAP).await;
+        }
+        Ok(())
+    }
+
+    async fn assign(&self, session: &mut Session, id: &str) -> Result<(), Failure> {
+        session.id = id.into();
+        let Identity { key, sender, role } = self.identity.clone();
+        match session.controller.assign(id.into(), role, Some(sender), Some(key)).await {
+            Ok(_) => Ok(()),
+            Err(ClientError::Call(error)) => {
+                Err(Failure::refused(error.code().into(), error.message()))
+            }
+            Err(_) => Err(session.process.failure().await),
+        }
+    }
+}
+
+/// `session/resume` for choice, since it replays nothing.
+fn way_back(hello: &Value) -> Option<&'static str> {
+    let offers = hello.get("agentCapabilities")?;
+    if offers.pointer("/sessionCapabilities/resume").is_some_and(Value::is_object) {
+        Some("session/resume")
+    } else {
+        (offers["loadSession"] == true).then_some("session/load")
+    }
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    timeout(START_LIMIT, step).await.unwrap_or(Err(Failure::Slow))
+}

@@ -1,0 +1,123 @@
+//! `sessions.json` in the home: the ACP session in which each conversation goes on.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ringclaw_proxy::{Home, Role};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use tracing::warn;
+
+use crate::agent::Identity;
+use crate::lock;
+
+const VERSION: u32 = 1;
+/// Past this, the one whose agent was started longest ago is forgotten.
+const MAX_BOOKMARKS: usize = 4096;
+
+pub(crate) struct Bookmarks {
+    path: PathBuf,
+    file: Mutex<File>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    version: u32,
+    sessions: Vec<Bookmark>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Bookmark {
+    conversation: String,
+    /// What was said to an owner must not come back for a guest, nor the other way round.
+    role: Role,
+    session_id: String,
+}
+
+impl Bookmarks {
+    /// A file that cannot be used is set aside, and every conversation starts afresh.
+    pub(crate) fn open(home: &Home) -> io::Result<Self> {
+        let path = home.path().join("sessions.json");
+        let sessions = match read(&path) {
+            Ok(sessions) => sessions,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(error) => {
+                let kept = path.with_added_extension("bad");
+                std::fs::rename(&path, &kept)?;
+                warn!(%error, ?kept, "cannot use sessions.json; conversations start afresh");
+                Vec::new()
+            }
+        };
+        Ok(Self { path, file: Mutex::new(File { version: VERSION, sessions }) })
+    }
+
+    pub(super) fn get(&self, identity: &Identity) -> Option<String> {
+        let file = lock(&self.file);
+        Some(file.sessions.iter().find(|mark| mark.is_of(identity))?.session_id.clone())
+    }
+
+    pub(super) fn set(&self, identity: &Identity, session_id: Option<&str>) {
+        let mut file = lock(&self.file);
+        file.sessions.retain(|mark| !mark.is_of(identity));
+        file.sessions.extend(session_id.map(|id| Bookmark {
+            conversation: identity.key.clone(),
+            role: identity.role,
+            session_id: id.into(),
+        }));
+        let excess = file.sessions.len().saturating_sub(MAX_BOOKMARKS);
+        file.sessions.drain(..excess);
+        if let Err(error) = write(&self.path, &file) {
+            warn!(%error, "cannot write sessions.json; a restart will miss this change");
+        }
+    }
+}
+
+impl Bookmark {
+    fn is_of(&self, identity: &Identity) -> bool {
+        self.conversation == identity.key && self.role == identity.role
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<Bookmark>> {
+    match serde_json::from_slice(&std::fs::read(path)?)? {
+        File { version: VERSION, sessions } => Ok(sessions),
+        File { version, .. } => Err(io::Error::other(format!("unknown version {version}"))),
+    }
+}
+
+fn write(path: &Path, file: &File) -> io::Result<()> {
+    let mut new = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    new.write_all(&serde_json::to_vec_pretty(file)?)?;
+    new.as_file().sync_data()?;
+    Ok(new.persist(path).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ann(role: Role) -> Identity {
+        Identity { key: "agent:a:local:direct:1:ann".into(), sender: "ann".into(), role }
+    }
+
+    #[test]
+    fn a_session_comes_back_only_for_the_role_that_had_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Bookmarks::open(&Home::at(folder.path())).unwrap();
+        open().set(&ann(Role::Owner), Some("s1"));
+        assert_eq!(open().get(&ann(Role::Owner)).as_deref(), Some("s1"));
+        assert_eq!(open().get(&ann(Role::Guest)), None);
+    }
+
+    #[test]
+    fn a_damaged_or_newer_file_is_set_aside_whole() {
+        for text in ["", r#"{"version": 1, "sess"#, r#"{"version": 2, "sessions": []}"#] {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join("sessions.json"), text).unwrap();
+            Bookmarks::open(&Home::at(folder.path())).unwrap().set(&ann(Role::Owner), Some("s1"));
+            let kept = std::fs::read_to_string(folder.path().join("sessions.json.bad")).unwrap();
+            assert_eq!(kept, text);
+        }
+    }
+}
