@@ -77,6 +77,12 @@ pub enum Kind {
         method: String,
         reason: String,
     },
+    /// Refused by the gateway. `key` is the setting that would allow it, if one would.
+    NetworkDenied {
+        target: String,
+        reason: String,
+        key: Option<String>,
+    },
     Turn {
         mode_id: Option<String>,
         grant: Option<String>,
@@ -137,6 +143,10 @@ impl Event {
             }
             Kind::PolicyDenied { method, reason } => {
                 line!(warn, "acp request denied", method, reason)
+            }
+            Kind::NetworkDenied { target, reason, key } => {
+                let to = target.as_str();
+                line!(warn, "gateway request denied", to, reason, key);
             }
             Kind::Turn { mode_id, grant } => line!(info, "acp turn", mode_id, grant),
             Kind::ToolCall { tool, target, grant } => {

@@ -8,7 +8,10 @@ pub mod clock;
 pub mod config;
 pub mod control;
 mod gate;
+#[allow(dead_code, unused_imports)]
+mod gateway;
 mod home;
+mod http;
 mod keeper;
 mod launch;
 mod modes;
@@ -19,6 +22,7 @@ mod relay;
 mod wire;
 
 pub use home::{Home, NoHome};
+pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{Policy, Role};
 pub use relay::{Error, Proxy};

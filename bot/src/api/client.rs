@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response, redirect};
+use reqwest::{Method, RequestBuilder, Response};
 use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
@@ -46,8 +46,8 @@ impl Client {
         let found =
             Endpoint::find(home).map_err(|error| Error::Files(home.path().into(), error))?;
         let endpoint = found.ok_or_else(|| Error::NotRunning(home.path().into()))?;
-        // The token goes to the bot and nowhere else.
-        let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+        // The token goes to the bot and nowhere else. Plain HTTP needs no roots loaded.
+        let http = ringclaw_proxy::http_client().no_proxy().tls_certs_only([]);
         Ok(Self { http: http.build()?, endpoint })
     }
 

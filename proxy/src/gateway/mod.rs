@@ -1,0 +1,145 @@
+//! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and
+//! a forward proxy to the hosts that are listed.
+
+mod forward;
+mod hosted;
+mod hosts;
+mod model;
+mod provider;
+mod redact;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::Incoming;
+use hyper::header::{CONNECTION, HeaderMap};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use secrecy::SecretString;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tracing::{debug, warn};
+
+pub(crate) use hosts::HostRule;
+pub(crate) use provider::Provider;
+
+use crate::{Role, audit};
+use forward::Forwarder;
+use model::Models;
+use refusal::{Refusal, Reporter};
+
+/// A tunnel takes two descriptors, and a process often has only 1,024.
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD: usize = 64 << 10;
+/// How long the agent may take to send a request's head, and then a model call's body.
+const READ_LIMIT: Duration = Duration::from_secs(120);
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+type Request = hyper::Request<Incoming>;
+type Response = hyper::Response<UnsyncBoxBody<Bytes, Error>>;
+/// One of [`MAX_CONNECTIONS`]. A tunnel keeps that of the connection which asked for it.
+type Slot = Arc<OwnedSemaphorePermit>;
+
+/// `http://GATEWAY/<provider name>` stands for `base`, and `stand_in` for `key`.
+pub(crate) struct Route {
+    pub(crate) provider: Provider,
+    pub(crate) base: reqwest::Url,
+    pub(crate) key: SecretString,
+    pub(crate) stand_in: String,
+}
+
+/// What one sandbox may reach.
+pub(crate) struct Gateway {
+    pub(crate) routes: Vec<Route>,
+    pub(crate) role: Role,
+    pub(crate) allow: Vec<HostRule>,
+    /// The config key that holds `allow`, for messages.
+    pub(crate) allow_key: String,
+    pub(crate) events: mpsc::Sender<audit::Kind>,
+}
+
+impl Gateway {
+    /// Serves for ever.
+    pub(crate) async fn serve(self, listener: TcpListener) {
+        let Self { routes, role, allow, allow_key, events } = self;
+        let server = Arc::new(Server {
+            models: Models::new(routes, role),
+            forwarder: Forwarder { role, allow, allow_key, own: listener.local_addr().ok() },
+            reporter: Reporter::new(events),
+        });
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        loop {
+            match (listener.accept().await, slots.clone().try_acquire_owned()) {
+                (Ok((stream, _)), Ok(slot)) => {
+                    tokio::spawn(server.clone().converse(stream, Arc::new(slot)));
+                }
+                (Ok((stream, _)), Err(_)) => server.turn_away(stream),
+                (Err(error), _) => {
+                    warn!(%error, "the gateway cannot accept a connection");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+}
+
+struct Server {
+    models: Models,
+    forwarder: Forwarder,
+    reporter: Reporter,
+}
+
+impl Server {
+    async fn converse(self: Arc<Self>, stream: TcpStream, slot: Slot) {
+        // A reply comes a few bytes at a time, and none should wait for the next.
+        let _ = stream.set_nodelay(true);
+        let service = service_fn(|request| self.answer(request, slot.clone()));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(READ_LIMIT)
+            .max_buf_size(MAX_HEAD)
+            .serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = connection.with_upgrades().await {
+            debug!(%error, "a connection to the gateway broke");
+        }
+    }
+
+    async fn answer(&self, request: Request, slot: Slot) -> Result<Response, Infallible> {
+        // The target leaves out the query and any user name, which can hold secrets.
+        let (target, outcome) = match forward::target(request.uri()) {
+            Some(target) => (target, self.forwarder.forward(request, slot).await),
+            None => (request.uri().path().to_owned(), self.models.call(request).await),
+        };
+        Ok(outcome.unwrap_or_else(|refusal| {
+            self.reporter.report(&target, &refusal);
+            refusal.into_response()
+        }))
+    }
+
+    fn turn_away(&self, stream: TcpStream) {
+        let reason = format!("{MAX_CONNECTIONS} connections are open already; close some");
+        self.reporter.report("*", &Refusal::forbidden(&reason));
+        // The socket does not block, and a new one has room for this.
+        let reply = format!("HTTP/1.1 503 Busy\r\nconnection: close\r\n\r\nRingClaw: {reason}\n");
+        let _ = stream.into_std().and_then(|mut stream| stream.write_all(reply.as_bytes()));
+    }
+}
+
+/// Removes the headers that are about one connection (RFC 9110, section 7.6.1).
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    const ALWAYS: &str = "connection,keep-alive,proxy-authenticate,proxy-authorization,\
+        proxy-connection,te,trailer,transfer-encoding,upgrade";
+    let named: Vec<_> = headers.get_all(CONNECTION).iter().cloned().collect();
+    let lists = named.iter().filter_map(|list| list.to_str().ok()).chain([ALWAYS]);
+    for name in lists.flat_map(|list| list.split(',')) {
+        headers.remove(name.trim());
+    }
+}

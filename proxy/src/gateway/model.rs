@@ -1,0 +1,184 @@
+//! Model calls: the stand-in comes off and the real key goes on.
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Method, StatusCode, http::request::Parts};
+use reqwest::{Client, Url};
+use secrecy::ExposeSecret;
+use subtle::ConstantTimeEq;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::task::spawn_blocking;
+use url::{Host, form_urlencoded};
+
+use super::{CONNECT_LIMIT, READ_LIMIT, Refusal, Request, Response, Route, hosted, redact};
+use crate::Role;
+
+pub(super) const MAX_BODY: u32 = 64 << 20;
+/// The bytes of request bodies held at once. Further calls wait.
+const MAX_HELD: usize = 256 << 20;
+
+/// The headers that can carry a key, and what comes before it in each.
+const CARRIERS: [Carrier; 3] = [("x-api-key", ""), ("authorization", "Bearer "), GOOGLE_CARRIER];
+const GOOGLE_CARRIER: Carrier = ("x-goog-api-key", "");
+type Carrier = (&'static str, &'static str);
+
+/// Only these headers and parameters go on. Others can change the method, set a field of the body,
+/// or tell a router to pass the call, key and all, to another host.
+const HEADERS: &str = "accept content-encoding content-type originator session-id session_id \
+    thread-id user-agent x-app x-client-request-id x-goog-api-client x-session-affinity x-session-id";
+const HEADER_FAMILIES: &str = "anthropic- openai- x-claude-code- x-codex- x-openai- x-stainless-";
+const PARAMETERS: &str = "after_id alt api-version beta client_version limit pageSize pageToken";
+
+pub(super) struct Models {
+    upstreams: Vec<Upstream>,
+    role: Role,
+    held: Semaphore,
+}
+
+struct Upstream {
+    route: Route,
+    client: OnceCell<Client>,
+}
+
+impl Models {
+    pub(super) fn new(routes: Vec<Route>, role: Role) -> Self {
+        let upstreams = routes.into_iter().map(|route| Upstream { route, client: OnceCell::new() });
+        Self { upstreams: upstreams.collect(), role, held: Semaphore::new(MAX_HELD) }
+    }
+
+    pub(super) async fn call(&self, request: Request) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let mut segments = head.uri.path().split('/').skip(1);
+        let (name, path) = (segments.next(), segments.collect::<Vec<_>>());
+        let upstream = self.upstreams.iter().find(|it| Some(it.route.provider.name()) == name);
+        let upstream = upstream.ok_or_else(|| {
+            Refusal::new(StatusCode::NOT_FOUND, "this agent has no key for a provider of that name")
+        })?;
+        let route = &upstream.route;
+        let carrier = carrier(&head, &route.stand_in).ok_or_else(|| {
+            let reason = "the request lacks the stand-in key that the agent was started with";
+            Refusal::new(StatusCode::UNAUTHORIZED, reason)
+        })?;
+        if head.headers.contains_key(header::UPGRADE) {
+            let reason = "the gateway carries no WebSocket; use plain HTTP";
+            return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, reason));
+        }
+        if !route.provider.signs(&head.method, &path) {
+            return Err(Refusal::forbidden("the gateway signs inference calls only"));
+        }
+        let url = locate(&route.base, &path, &head)?;
+        let key = route.key.expose_secret().trim();
+        let mut headers = sign(&head.headers, carrier, key)?;
+
+        let size = u32::try_from(body.size_hint().upper().unwrap_or(MAX_BODY.into()));
+        let size = size.ok().filter(|&size| size <= MAX_BODY).ok_or_else(too_large)?;
+        let _held = self.held.acquire_many(size).await;
+        let mut body = read(body).await?;
+        if head.method == Method::GET {
+            body.clear();
+        } else if self.role == Role::Guest {
+            screen(&path, &mut headers, body.clone()).await?;
+        }
+
+        let host = route.base.host_str().unwrap_or_default();
+        let client = upstream.client.get_or_try_init(|| connect(route.base.clone())).await;
+        let client = client.map_err(|error| Refusal::failed(host, &*error))?;
+        let reply = client.request(head.method, url).headers(headers).body(body).send().await;
+        redact::reply(reply.map_err(|error| Refusal::failed(host, &error.without_url()))?, key)
+    }
+}
+
+fn parameters(head: &Parts) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+}
+
+/// The header in which the stand-in came, if it did.
+fn carrier(head: &Parts, stand_in: &str) -> Option<Carrier> {
+    let matches = |given: &[u8]| !given.is_empty() && given.ct_eq(stand_in.as_bytes()).into();
+    let carries = |(name, scheme): &Carrier| {
+        let value = head.headers.get(*name).map(HeaderValue::as_bytes);
+        value.and_then(|value| value.split_at_checked(scheme.len())).is_some_and(|(start, rest)| {
+            start.eq_ignore_ascii_case(scheme.as_bytes()) && matches(rest)
+        })
+    };
+    let in_query = || parameters(head).any(|(name, key)| name == "key" && matches(key.as_bytes()));
+    CARRIERS.into_iter().find(carries).or_else(|| in_query().then_some(GOOGLE_CARRIER))
+}
+
+fn locate(base: &Url, path: &[&str], head: &Parts) -> Result<Url, Refusal> {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.join("/")));
+    for (name, value) in parameters(head).filter(|(name, _)| name != "key") {
+        if !PARAMETERS.split(' ').any(|known| known == name) {
+            return Err(Refusal::forbidden(format!("the gateway passes no parameter {name:?}")));
+        }
+        url.query_pairs_mut().append_pair(&name, &value);
+    }
+    Ok(url)
+}
+
+fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderMap, Refusal> {
+    let passes = |name: &str| {
+        HEADERS.split(' ').any(|known| known == name)
+            || HEADER_FAMILIES.split(' ').any(|family| name.starts_with(family))
+    };
+    let passed = given.iter().filter(|(name, _)| passes(name.as_str()));
+    let mut headers: HeaderMap =
+        passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let value = HeaderValue::try_from(format!("{scheme}{key}")).ok().filter(|_| !key.is_empty());
+    let mut value = value.ok_or_else(|| {
+        let reason = "the real key is empty or has a line break in it; set it again on the host";
+        Refusal::new(StatusCode::UNAUTHORIZED, reason)
+    })?;
+    value.set_sensitive(true);
+    headers.insert(name, value);
+    // The reply is searched for the key, so it has to be readable.
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    Ok(headers)
+}
+
+async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+    match tokio::time::timeout(READ_LIMIT, Limited::new(body, MAX_BODY as usize).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        _ => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive")),
+    }
+}
+
+fn too_large() -> Refusal {
+    let reason = format!("a model call may be {} MiB at most", MAX_BODY >> 20);
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+}
+
+/// Refuses a guest's call unless it asks for words only.
+async fn screen(path: &[&str], headers: &mut HeaderMap, body: Bytes) -> Result<(), Refusal> {
+    if headers.contains_key(header::CONTENT_ENCODING) {
+        return Err(Refusal::forbidden("a guest's model call may not be compressed"));
+    }
+    // The provider must read the body as it is read here.
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let path = path.join("/");
+    let verdict = spawn_blocking(move || hosted::check(&path, &body)).await;
+    let verdict = verdict.map_err(|_| Refusal::forbidden("the call could not be checked"))?;
+    verdict.map_err(|found| Refusal::forbidden(format!("a guest's model call may not {found}")))
+}
+
+/// Made at the first call and on another thread, since it reads the system's roots.
+async fn connect(base: Url) -> Result<Client, super::Error> {
+    let mut builder = crate::http_client().connect_timeout(CONNECT_LIMIT);
+    if base.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    let local = match base.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    };
+    // A proxy would take the key to its own loopback, not to ours.
+    if local {
+        builder = builder.no_proxy();
+    }
+    Ok(spawn_blocking(|| builder.build()).await??)
+}

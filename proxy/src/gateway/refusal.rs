@@ -1,0 +1,91 @@
+//! Saying no: to the agent, and in the audit log.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use http_body_util::{BodyExt, Full};
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::Response;
+use crate::audit;
+
+/// How many different refusals one gateway reports.
+pub(super) const MAX_REPORTS: usize = 256;
+/// Both a target and a reason can quote the agent.
+const MAX_CHARS: usize = 400;
+
+pub(super) struct Refusal {
+    status: StatusCode,
+    reason: String,
+    key: Option<String>,
+}
+
+impl Refusal {
+    pub(super) fn new(status: StatusCode, reason: impl AsRef<str>) -> Self {
+        Self { status, reason: clip(reason.as_ref()), key: None }
+    }
+
+    pub(super) fn forbidden(reason: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, reason)
+    }
+
+    /// A refusal that adding `rule` to the list at `key` would lift.
+    pub(super) fn unlisted(why: &str, rule: &str, key: &str) -> Self {
+        let reason = format!("{why}; to allow it, add \"{rule}\" to {key}");
+        Self { key: Some(key.to_owned()), ..Self::forbidden(reason) }
+    }
+
+    /// No denial: the other side could not be reached.
+    pub(super) fn failed(host: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        let cause = causes.last().unwrap_or(error);
+        Self::new(StatusCode::BAD_GATEWAY, format!("cannot reach {host}: {cause}"))
+    }
+
+    /// All three providers put an error's text at `error.message`, so agents show it.
+    pub(super) fn into_response(self) -> Response {
+        let message = format!("RingClaw: {}", self.reason);
+        let body = json!({"type": "error", "error": {"type": "gateway_error", "message": message}});
+        let body = Full::from(body.to_string()).map_err(Into::into);
+        let mut response = Response::new(body.boxed_unsync());
+        *response.status_mut() = self.status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
+    }
+}
+
+/// Audits each denial once.
+pub(super) struct Reporter {
+    events: mpsc::Sender<audit::Kind>,
+    reported: Mutex<HashSet<(String, String)>>,
+}
+
+impl Reporter {
+    pub(super) fn new(events: mpsc::Sender<audit::Kind>) -> Self {
+        Self { events, reported: Mutex::default() }
+    }
+
+    pub(super) fn report(&self, target: &str, refusal: &Refusal) {
+        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        let denial = (clip(target), refusal.reason.clone());
+        if refusal.status.is_server_error() || reported.contains(&denial) {
+            return;
+        }
+        let ((target, reason), key) = match reported.len() {
+            ..MAX_REPORTS => (denial.clone(), refusal.key.clone()),
+            MAX_REPORTS => (("*".into(), "further refusals are not reported".into()), None),
+            _ => return,
+        };
+        // One that finds the queue full is reported when it next happens.
+        if self.events.try_send(audit::Kind::NetworkDenied { target, reason, key }).is_ok() {
+            reported.insert(denial);
+        }
+    }
+}
+
+fn clip(text: &str) -> String {
+    text.chars().take(MAX_CHARS).collect()
+}
