@@ -22,9 +22,13 @@ pub fn run(name: &str, work: impl Future<Output = Outcome>) -> ExitCode {
         outcome
     });
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "{name}: {}", printable(&error.to_string()));
+        complain(name, &*error);
         ExitCode::FAILURE
     })
+}
+
+pub fn complain(name: &str, error: &dyn Error) {
+    let _ = writeln!(io::stderr(), "{name}: {}", printable(&error.to_string()));
 }
 
 /// Runs the bot until SIGTERM or Ctrl-C.

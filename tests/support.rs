@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 use std::fs;
+use std::io::Write;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub(crate) const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
@@ -22,4 +24,29 @@ pub(crate) fn eventually(what: &str, mut done: impl FnMut() -> bool) {
 pub(crate) fn is_running(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
         .is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Whether this machine can run a sandbox backend. If not, that is said aloud, and CI fails.
+pub(crate) fn has_backend(backend: &str) -> bool {
+    let works = match backend {
+        "bubblewrap" => {
+            let trial = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
+            Command::new("bwrap").args(trial).output().is_ok_and(|ran| ran.status.success())
+        }
+        _ => {
+            let bounds = r#"{"mounts": [{"source": "/", "target": "/", "access": "read"}], "gateway_port": 1}"#;
+            let ran =
+                Command::new(PROXY).args(["--warden", bounds, "--", "true"]).output().unwrap();
+            !String::from_utf8_lossy(&ran.stderr).contains("Landlock ABI 4 is not available")
+        }
+    };
+    assert!(works || std::env::var_os("CI").is_none(), "CI needs the backend {backend}");
+    if !works {
+        // Past the test harness, which would swallow it.
+        _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED: a test needs {backend}, which this machine lacks"
+        );
+    }
+    works
 }

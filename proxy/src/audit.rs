@@ -33,6 +33,10 @@ pub struct Subject {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
+    /// What holds the agent: `bubblewrap`, `landlock`, `shield` or `none`.
+    Confined {
+        by: String,
+    },
     RestrictedModeApplied {
         mode_id: String,
         mode_source: String,
@@ -107,6 +111,7 @@ impl Event {
             };
         }
         match &self.kind {
+            Kind::Confined { by } => line!(info, "acp agent confined", by),
             Kind::RestrictedModeApplied { mode_id, mode_source } => {
                 let event = "restricted_mode_applied";
                 line!(warn, "acp restricted-mode event", %event, mode_id, mode_source);

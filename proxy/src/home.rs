@@ -41,6 +41,16 @@ impl Home {
         self.0.join("workspace")
     }
 
+    /// What must be hidden to hide the home: itself, and the files that its links lead to.
+    pub(crate) fn private(&self) -> Vec<PathBuf> {
+        let Ok(home) = self.0.canonicalize() else { return Vec::new() };
+        let entries = fs::read_dir(&home).into_iter().flatten().flatten();
+        let targets = entries.filter_map(|entry| entry.path().canonicalize().ok());
+        let outside: Vec<_> =
+            targets.filter(|real| real.is_file() && !real.starts_with(&home)).collect();
+        [vec![home], outside].concat()
+    }
+
     /// Whether `path` could lead to a private file of the home, by any spelling or link.
     ///
     /// A path that cannot be followed counts as one that does.
@@ -80,6 +90,11 @@ pub(crate) fn fold(path: &Path) -> PathBuf {
 /// Where an absolute path leads. Unlike `canonicalize`, this follows dangling links and missing
 /// names, as a write would. `/proc` gives `None`: its links differ for each process that asks.
 pub(crate) fn follow(path: &Path) -> Option<PathBuf> {
+    trace(path, |_, _| {})
+}
+
+/// Like [`follow`], and reports each link on the way with what it holds.
+pub(crate) fn trace(path: &Path, mut passed: impl FnMut(&Path, &Path)) -> Option<PathBuf> {
     let mut rest = path.is_absolute().then(|| path.to_owned())?;
     let (mut real, mut links) = (PathBuf::new(), 0);
     loop {
@@ -95,6 +110,7 @@ pub(crate) fn follow(path: &Path) -> Option<PathBuf> {
             return None;
         }
         if let Ok(target) = fs::read_link(&real) {
+            passed(&real, &target);
             real.pop();
             tail = target.join(tail);
             links += 1;

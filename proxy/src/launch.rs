@@ -1,20 +1,35 @@
-//! How the agent is started.
+//! How the agent is started: the keeper's orders.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// A command line and its environment. It has no `Debug`, because `env` holds keys.
+/// It has no `Debug`, because `env` holds keys.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Launch {
     pub(crate) command: Vec<String>,
-    /// Added to what the agent inherits.
+    /// Added to what the agent inherits, which in a sandbox is nothing.
     pub(crate) env: BTreeMap<String, String>,
+    /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
+    pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
+    pub(crate) sandboxed: bool,
+    /// Where the keeper opens the gateway, in a network that only it can reach.
+    pub(crate) gateway_port: Option<u16>,
 }
 
 impl Launch {
-    /// The value that the agent would see.
+    /// The value in `env`, else in our own environment.
     pub(crate) fn var(&self, name: &str) -> Option<String> {
-        self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
+        self.env.get(name).cloned().or_else(|| std::env::var(name).ok().filter(|_| !self.sandboxed))
+    }
+
+    /// Sets a variable, unless the config does.
+    pub(crate) fn suggest(&mut self, name: &str, value: &str) {
+        self.env.entry(name.into()).or_insert_with(|| value.into());
+    }
+
+    /// Adds a file, unless `homeFiles` does.
+    pub(crate) fn suggest_file(&mut self, path: PathBuf, text: String) {
+        self.files.entry(path).or_insert_with(|| text.into());
     }
 }

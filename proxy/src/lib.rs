@@ -8,7 +8,6 @@ pub mod clock;
 pub mod config;
 pub mod control;
 mod gate;
-#[allow(dead_code, unused_imports)]
 mod gateway;
 mod home;
 mod http;
@@ -19,6 +18,7 @@ mod policy;
 mod process;
 mod profile;
 mod relay;
+mod sandbox;
 mod wire;
 
 pub use home::{Home, NoHome};
@@ -26,6 +26,9 @@ pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{Policy, Role};
 pub use relay::{Error, Proxy};
+pub use sandbox::ward;
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;
+/// The exit status of a proxy that has no safe way to serve a guest.
+pub const TURNED_AWAY: u8 = 77;

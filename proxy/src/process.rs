@@ -10,7 +10,7 @@ use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 /// How long processes have between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_millis(1500);
+const GRACE: Duration = Duration::from_millis(1200);
 /// How long we go on killing. A process stuck in the kernel outlasts any signal.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
@@ -42,6 +42,11 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
+    /// For [`reap`]: notes how one process ended.
+    pub(crate) fn of(process: Pid, exit: &mut Option<Self>) -> impl FnMut(Pid, Self) {
+        move |pid, how| *exit = exit.or((pid == process).then_some(how))
+    }
+
     /// As a shell reports it.
     pub(crate) fn status(self) -> u8 {
         match self {
@@ -66,26 +71,32 @@ pub(crate) fn reap(mut ended: impl FnMut(Pid, Exit)) -> bool {
 
 /// Ends these process groups and every descendant, and collects them.
 pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
-    let send = |signal| {
+    // Says whether anything is in reach. Under Landlock that is only the groups: the warden has the rest.
+    let send = |signal: Option<Signal>| {
         let groups = groups.iter().map(|group| Pid::from_raw(-group.as_raw()));
-        // One that has ended meanwhile needs no signal.
-        groups.chain(platform::descendants()).for_each(|pid| _ = kill(pid, signal));
+        groups.chain(descendants()).filter(|&pid| kill(pid, signal).is_ok()).count() > 0
     };
-    let start = Instant::now();
-    if reap(&mut ended) {
-        send(Signal::SIGTERM);
-    }
-    let mut pause = Duration::from_millis(1);
-    while reap(&mut ended) && start.elapsed() < PATIENCE {
-        if start.elapsed() >= GRACE {
-            send(Signal::SIGKILL);
-        }
+    let (start, mut pause, mut signal) =
+        (Instant::now(), Duration::from_millis(1), Some(Signal::SIGTERM));
+    while reap(&mut ended) && start.elapsed() < PATIENCE && send(signal) {
+        signal = (start.elapsed() >= GRACE).then_some(Signal::SIGKILL);
         sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(20));
     }
 }
 
-pub(crate) use platform::adopt_orphans;
+pub(crate) fn pid_of(child: &std::process::Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// Leaves our standard input and output to the child, so that the proxy sees them close with it.
+pub(crate) fn release_stdio() -> io::Result<()> {
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null)?;
+    Ok(nix::unistd::dup2_stdout(&null)?)
+}
+
+pub(crate) use platform::*;
 
 #[cfg(target_os = "linux")]
 mod platform {
@@ -98,7 +109,7 @@ mod platform {
         Ok(nix::sys::prctl::set_child_subreaper(true)?)
     }
 
-    pub(super) fn descendants() -> Vec<Pid> {
+    pub(crate) fn descendants() -> Vec<Pid> {
         let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         for (parent, pid) in
@@ -113,6 +124,12 @@ mod platform {
             next.extend(theirs);
         }
         found
+    }
+
+    /// Whether a process or thread has us among its ancestors.
+    pub(crate) fn is_descendant(pid: Pid) -> bool {
+        let parent = |pid: &Pid| Some(lineage(&fs::read(format!("/proc/{pid}/stat")).ok()?)?.0);
+        std::iter::successors(parent(&pid), parent).any(|ancestor| ancestor == Pid::this())
     }
 
     /// The parent and the id in `PID (NAME) STATE PARENT …`. The name may hold any bytes.
@@ -131,7 +148,7 @@ mod platform {
         Ok(())
     }
 
-    pub(super) fn descendants() -> Vec<nix::unistd::Pid> {
+    pub(crate) fn descendants() -> Vec<nix::unistd::Pid> {
         Vec::new()
     }
 }

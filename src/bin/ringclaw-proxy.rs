@@ -8,14 +8,16 @@ use ringclaw::logging;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::Logging;
-use ringclaw_proxy::{Home, Policy, Proxy, Role};
+use ringclaw_proxy::{Error, Home, Policy, Proxy, Role, TURNED_AWAY};
+
+const NAME: &str = "ringclaw-proxy";
 
 /// Wraps an Agent Client Protocol agent and enforces policy on it.
 ///
 /// Put it wherever a client expects the agent's command. Policy comes from config.json in
 /// ~/.ringclaw, or in RINGCLAW_HOME, and it needs none.
 #[derive(Parser)]
-#[command(name = "ringclaw-proxy", version)]
+#[command(name = NAME, version)]
 struct Arguments {
     /// The config's entry to use [default: the one with the same command, else the defaults]
     #[arg(long, value_name = "NAME")]
@@ -37,18 +39,22 @@ struct Arguments {
     policy: Option<PathBuf>,
     #[arg(long, hide = true, exclusive = true)]
     keeper: Option<i32>,
+    #[arg(long, hide = true)]
+    warden: Option<String>,
     /// The agent's program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 
 fn main() -> ExitCode {
-    program::run("ringclaw-proxy", run(Arguments::parse()))
+    program::run(NAME, run(Arguments::parse()))
 }
 
 async fn run(arguments: Arguments) -> Outcome {
     if let Some(socket) = arguments.keeper {
         return Ok(ringclaw_proxy::keep(socket).await?.into());
+    } else if let Some(bounds) = &arguments.warden {
+        return Ok(ringclaw_proxy::ward(bounds, &arguments.command).await?.into());
     }
     let home = Home::locate()?;
     let mut policy = match &arguments.policy {
@@ -59,7 +65,13 @@ async fn run(arguments: Arguments) -> Outcome {
     let mut proxy = Proxy::new(arguments.command, policy, home);
     (proxy.role, proxy.session, proxy.control) =
         (arguments.role, arguments.session, arguments.control);
-    Ok(proxy.run().await?.into())
+    match proxy.run().await {
+        Err(error @ Error::TurnedAway(_)) => {
+            program::complain(NAME, &error);
+            Ok(TURNED_AWAY.into())
+        }
+        status => Ok(status?.into()),
+    }
 }
 
 fn resolved(file: &Path) -> Outcome<Policy> {

@@ -85,7 +85,9 @@ fn a_guest_is_turned_away_by_an_agent_with_no_restricted_mode() {
     let script = r#""$0" probe-agent | while read -r line; do
         printf '%s\n' "$line" | sed 's/"plan"/"other"/g'
     done"#;
-    let host = Host::running(json!({"command": "sh", "args": ["-c", script, RINGCLAW]}));
+    let host = Host::running(
+        json!({"command": "sh", "args": ["-c", script, RINGCLAW], "sandbox": {"readPaths": [RINGCLAW]}}),
+    );
     for _ in 0..2 {
         host.run(&["chat", "--as", "guest", "self write reached"]).failed_with("guest's limits");
     }

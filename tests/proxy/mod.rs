@@ -3,6 +3,10 @@
 
 mod control;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod sandboxed_owner;
 mod serving;
 
 use std::fs::{self, File};

@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import guests
 import owners
+import sandboxed
 
 Check = Callable[[str], None]
+EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT
+CLAUDE = owners.CLAUDE + sandboxed.CLAUDE
 
 
 def passes(agent: str, check: Check) -> bool:
@@ -31,9 +34,10 @@ def main() -> int:
         results = [
             pool.submit(passes, agent, check)
             for agent in args.agents
-            for check in owners.EVERY_AGENT + guests.EVERY_AGENT + (owners.CLAUDE if agent == "claude" else [])
+            for check in EVERY_AGENT + (CLAUDE if agent == "claude" else [])
             if args.only in check.__name__
         ]
+    print(guests.table(), end="")
     return 0 if results and all(result.result() for result in results) else 1
 
 

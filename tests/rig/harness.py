@@ -12,6 +12,7 @@ from typing import Any
 Json = dict[str, Any]
 RIG = Path(__file__).resolve().parent
 USER = 1000
+BACKENDS = ["bubblewrap", "landlock"]
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Run:
     agent: str
     uid: int = USER
     folder: Path = field(default_factory=lambda: Path(tempfile.mkdtemp(dir=os.environ["RIG_SCRATCH"])))
+    path_first: str = ""
     output: str = ""
 
     def write(self, name: str, content: str | Json) -> Path:
@@ -40,6 +42,9 @@ class Run:
         self.write("home/.ringclaw/config.json", config)
         return self
 
+    def sandbox(self, backend: str, **settings: object) -> "Run":
+        return self.configure({"agents": {"defaults": {"sandbox": {"mode": "all", "backend": backend, **settings}}}})
+
     def rig(self, *args: str) -> "Run":
         env = os.environ | {"RIG_DIR": str(self.folder), "RIG_UID": str(self.uid)}
         command = ["bash", str(RIG / "run.sh"), self.agent, *args]
@@ -50,7 +55,10 @@ class Run:
 
     def drive(self, flags: str | None, *args: str) -> "Run":
         """Drives the agent through a proxy with these flags, or with no proxy. The client allows everything."""
-        wrap = [] if flags is None else ["--wrap", f"{shlex.quote(program('ringclaw-proxy'))} {flags} --"]
+        proxy = [program("ringclaw-proxy")]
+        if self.path_first:
+            proxy = ["sh", "-c", 'PATH=$0:$PATH exec "$@"', self.path_first, *proxy]
+        wrap = [] if flags is None else ["--wrap", f"{shlex.join(proxy)} {flags} --"]
         return self.rig(*wrap, "--permission", "allow", *args)
 
     def steps(self, method: str) -> list[Json]:

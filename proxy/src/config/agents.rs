@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::{Document, Problem};
 use crate::Policy;
+use crate::sandbox::Written;
 
 /// One agent of the config.
 #[derive(Clone, PartialEq)]
@@ -48,7 +49,7 @@ struct Entry {
     restricted_mode_id: Option<String>,
     default_mode_id: Option<String>,
     full_access_mode_id: Option<String>,
-    sandbox: Option<Unsupported>,
+    sandbox: Written,
     tools: Option<Unsupported>,
 }
 
@@ -132,10 +133,9 @@ impl Agents {
         }
 
         let defaults = read(&["agents", "defaults"])?;
-        let resolve =
-            |(name, entry): (_, Entry)| entry.over(defaults.clone()).resolve(Some(name), &shared);
+        let resolve = |(name, entry): (_, Entry)| entry.resolve(Some(name), &defaults, &shared);
         let named = entries.into_iter().map(resolve).collect();
-        Ok(Self { named, skipped, defaults: defaults.resolve(None, &shared) })
+        Ok(Self { named, skipped, defaults: Entry::default().resolve(None, &defaults, &shared) })
     }
 
     /// In the order of the file.
@@ -186,28 +186,33 @@ impl Entry {
             restricted_mode_id: self.restricted_mode_id.or(base.restricted_mode_id),
             default_mode_id: self.default_mode_id.or(base.default_mode_id),
             full_access_mode_id: self.full_access_mode_id.or(base.full_access_mode_id),
+            sandbox: self.sandbox.over(base.sandbox),
             ..self
         }
     }
 
-    fn resolve(self, name: Option<String>, shared: &Shared) -> Agent {
+    fn resolve(self, name: Option<String>, defaults: &Self, shared: &Shared) -> Agent {
+        let sandbox = self.sandbox.clone().resolve(defaults.sandbox.clone());
+        let all = self.over(defaults.clone());
         Agent {
             name: name.clone().unwrap_or_default(),
-            command: text(self.command).map(expand_tilde),
-            args: self.args.unwrap_or_default(),
-            cwd: text(self.cwd).map(expand_tilde),
-            aliases: self.aliases,
-            model: text(self.model),
-            system_prompt: text(self.system_prompt),
+            command: text(all.command).map(expand_tilde),
+            args: all.args.unwrap_or_default(),
+            cwd: text(all.cwd).map(expand_tilde),
+            aliases: all.aliases,
+            model: text(all.model),
+            system_prompt: text(all.system_prompt),
             policy: Policy {
                 agent: name,
-                allow_write: self.allow_write.unwrap_or(false),
-                full_access: self.full_access.unwrap_or(false) && shared.full_access_ack,
+                allow_write: all.allow_write.unwrap_or(false),
+                full_access: all.full_access.unwrap_or(false) && shared.full_access_ack,
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,
-                env: self.env,
-                restricted_mode_id: text(self.restricted_mode_id),
-                default_mode_id: text(self.default_mode_id),
-                full_access_mode_id: text(self.full_access_mode_id),
+                env: all.env,
+                under_bot: false,
+                sandbox,
+                restricted_mode_id: text(all.restricted_mode_id),
+                default_mode_id: text(all.default_mode_id),
+                full_access_mode_id: text(all.full_access_mode_id),
             },
         }
     }

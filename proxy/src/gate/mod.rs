@@ -17,14 +17,15 @@ mod steer;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::{fmt, path::Path, time::Duration};
+use std::path::{Path, PathBuf};
+use std::{fmt, time::Duration};
 
 pub(crate) use self::lease::Command;
 use self::lease::Waiter;
 use self::permission::Question;
 use self::session::Session;
 use self::set_up::{Served, SetUp};
-use crate::audit::{Event, Kind};
+use crate::audit::{Event, Kind, Subject};
 use crate::modes::{Meaning, Modes};
 use crate::profile::Profile;
 use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
@@ -35,6 +36,9 @@ const MAX_PENDING: usize = 4096;
 /// Skipped lines that get a line in the log.
 const MAX_LOGGED_SKIPS: u32 = 100;
 
+pub(crate) type Guard = dyn Fn(&Path) -> bool;
+pub(crate) type Placer = dyn Fn(&Path) -> Result<PathBuf, Refusal>;
+
 /// What does not change in a proxy's life.
 pub(crate) struct Rules {
     pub(crate) policy: Policy,
@@ -44,7 +48,9 @@ pub(crate) struct Rules {
     /// Whether sessions wait for a controller to give them a role.
     pub(crate) controlled: bool,
     /// Whether `fs/*` must be kept from a path.
-    pub(crate) guards: Box<dyn Fn(&Path) -> bool>,
+    pub(crate) guards: Box<Guard>,
+    /// For a sandboxed agent: where a session runs that asks for a folder, or why it cannot.
+    pub(crate) place: Option<Box<Placer>>,
     /// Starts the ids of our own requests, so that no peer can guess one.
     pub(crate) nonce: u64,
 }
@@ -269,6 +275,14 @@ impl Gate {
     /// Whether an answer of the agent's is awaited against a deadline.
     pub(crate) fn awaits_a_mode(&self) -> bool {
         self.sessions.values().any(|session| session.deadline().is_some())
+    }
+
+    /// Whom an event about the whole process concerns: its session, if it has just one.
+    pub(crate) fn subject(&self) -> Subject {
+        match self.sessions.values().next().filter(|_| self.sessions.len() == 1) {
+            Some(only) => only.subject(),
+            None => Subject { role: Some(self.rules.role), ..Subject::default() },
+        }
     }
 
     /// The most that a session may do now. `None` if it is unknown, unassigned or dropped.

@@ -1,5 +1,7 @@
 //! `initialize`, and the opening and closing of sessions.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -77,7 +79,8 @@ impl Gate {
             write: lacks(theirs.fs.0.write_text_file),
             terminal: lacks(theirs.terminal),
         };
-        self.served = served;
+        // What the client did for a sandboxed agent would happen outside the sandbox.
+        self.served = if self.rules.place.is_some() { Served::ALL } else { served };
         if protocol_version == 1 && !(served.read || served.write || served.terminal) {
             return Ok((frame.line.into(), ToAgent::Initialize));
         }
@@ -121,15 +124,22 @@ impl Gate {
             return Err(refusal.clone());
         }
 
+        let asked = Path::new(cwd.as_deref().unwrap_or_default());
+        let moved = self.rules.place.as_ref().map(|place| place(asked)).transpose()?;
+        let moved = moved
+            .filter(|folder| folder != asked)
+            .map(|folder| folder.to_string_lossy().into_owned());
+
         let switches = self.rules.profile.switches;
         let restraint = Restraint::of(role, &self.rules.policy);
-        let line = if role == Role::Owner && !switches.touch_set_up(restraint) {
+        let line = if role == Role::Owner && moved.is_none() && !switches.touch_set_up(restraint) {
             frame.line.into()
         } else {
             let edited = frame.edit(|params| {
                 if role == Role::Guest {
                     guest::bare_set_up(params);
                 }
+                params.extend(moved.clone().map(|folder| ("cwd".into(), folder.into())));
                 switches.at_set_up(restraint, params)
             });
             edited?.into()
@@ -144,7 +154,7 @@ impl Gate {
             self.begin_change(&id, Change::Loading);
             loads = Some(id);
         }
-        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd })))
+        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd: moved.or(cwd) })))
     }
 
     /// The agent's reply to a set-up.

@@ -52,12 +52,12 @@ pub(super) fn read(request: Request) -> Result<Value, Refusal> {
 
 pub(super) fn write(Request { path, content, .. }: Request) -> Result<Value, Refusal> {
     let content = content.ok_or_else(|| Refusal::params("`content` is missing"))?;
-    let write = || {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        let mut file = open(&path, File::options().write(true).create(true).truncate(true))?;
-        file.write_all(content.as_bytes())
-    };
-    write().map(|()| json!({})).map_err(|error| refusal(&path, &error))
+    replace(&path, content.as_bytes()).map(|()| json!({})).map_err(|error| refusal(&path, &error))
+}
+
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    open(path, File::options().write(true).create(true).truncate(true))?.write_all(bytes)
 }
 
 /// Opens a regular file. A pipe or a device could keep us waiting for ever.

@@ -5,25 +5,29 @@
 //! through it.
 
 mod files;
+mod hold;
 mod terminals;
 
-use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream as StdStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
+use nix::unistd::Pid;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub(crate) use self::hold::Keeper;
 use self::terminals::Terminals;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
@@ -34,40 +38,6 @@ pub(crate) const END_TERMINALS: &str = "_ringclaw/end_terminals";
 /// Unread answers, in bytes, past which requests are refused.
 const MAX_UNREAD: usize = 32 << 20;
 
-/// The proxy's hold on a keeper.
-pub(crate) struct Keeper {
-    pub(crate) pid: Pid,
-    pub(crate) socket: UnixStream,
-    pub(crate) agent_input: OwnedFd,
-    pub(crate) agent_output: OwnedFd,
-}
-
-impl Keeper {
-    /// Starts this program again as a keeper, which starts the agent.
-    pub(crate) async fn start(launch: &Launch) -> io::Result<Self> {
-        let (ours, theirs) = StdStream::pair()?;
-        let ((stdin, agent_input), (agent_output, stdout)) = (io::pipe()?, io::pipe()?);
-        fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let child = Command::new(std::env::current_exe()?)
-            .args(["--keeper", &theirs.as_raw_fd().to_string()])
-            .stdin(Stdio::from(stdin))
-            .stdout(Stdio::from(stdout))
-            // Signals for the proxy's group, SIGKILL among them, must leave it to clean up.
-            .process_group(0)
-            .spawn()?;
-        drop(theirs);
-        ours.set_nonblocking(true)?;
-        let mut socket = UnixStream::from_std(ours)?;
-        socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes()).await?;
-        let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
-        Ok(Self { pid: pid_of(&child), socket, agent_input, agent_output })
-    }
-}
-
-fn pid_of(child: &std::process::Child) -> Pid {
-    Pid::from_raw(child.id().cast_signed())
-}
-
 /// Runs as the keeper of the proxy at the other end of `socket`, and gives the agent's status.
 pub async fn keep(socket: RawFd) -> io::Result<u8> {
     let mut socket = inherit(socket)?;
@@ -77,6 +47,7 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
     let (mut requests, mut orders) = (BufReader::new(requests), String::new());
     requests.read_line(&mut orders).await?;
     let launch: Launch = serde_json::from_str(&orders)?;
+    take_place(&launch, answers.as_ref().as_fd())?;
     let agent = start_agent(&launch)?;
 
     let (mut requests, mut server, mut exit) = (Inbox::new(requests), Server::new(launch), None);
@@ -95,7 +66,7 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         }
     }
     let groups: Vec<Pid> = server.terminals.groups().chain([agent]).collect();
-    process::end_all(&groups, |pid, how| exit = exit.or((pid == agent).then_some(how))).await;
+    process::end_all(&groups, Exit::of(agent, &mut exit)).await;
     Ok(exit.map_or(1, Exit::status))
 }
 
@@ -111,16 +82,31 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
     UnixStream::from_std(socket)
 }
 
+/// Finishes the sandbox, and tells the proxy with one byte, to which the gateway is attached.
+fn take_place(launch: &Launch, proxy: BorrowedFd<'_>) -> io::Result<()> {
+    launch.sandboxed.then(crate::sandbox::seal).transpose()?;
+    let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let gateway = launch.gateway_port.map(listen).transpose()?;
+    let sockets: Vec<_> = gateway.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(&sockets));
+    sendmsg(proxy, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty())?;
+    Ok(())
+}
+
 fn start_agent(launch: &Launch) -> io::Result<Pid> {
+    for (path, bytes) in &launch.files {
+        files::replace(path, bytes).map_err(|error| {
+            io::Error::other(format!("cannot write {}: {error}", path.display()))
+        })?;
+    }
     let (program, args) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let started = Command::new(program).args(args).envs(&launch.env).process_group(0).spawn();
     let agent =
         started.map_err(|error| io::Error::other(format!("cannot start {program:?}: {error}")))?;
-    // The pipes are now the agent's alone, so that the proxy sees them close with it.
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    dup2_stdin(&null)?;
-    dup2_stdout(&null)?;
-    Ok(pid_of(&agent))
+    process::release_stdio()?;
+    Ok(process::pid_of(&agent))
 }
 
 struct Server {

@@ -95,8 +95,10 @@ impl Terminals {
         let mut command = match request.args.as_deref().unwrap_or_default() {
             // With no arguments it may be a whole shell line, which models write for bash.
             [] => {
-                let mut shell =
-                    Command::new(which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
+                let path =
+                    self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+                let bash = which::which_in("bash", path, "/");
+                let mut shell = Command::new(bash.unwrap_or_else(|_| "/bin/sh".into()));
                 shell.args(["-c", "--", &request.command]);
                 shell
             }
@@ -113,7 +115,7 @@ impl Terminals {
             .envs(request.env.iter().flatten().map(|var| (&var.name, &var.value)));
         command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input).process_group(0);
         request.cwd.as_ref().inspect(|cwd| _ = command.current_dir(cwd));
-        Ok((super::pid_of(&command.spawn()?), output))
+        Ok((crate::process::pid_of(&command.spawn()?), output))
     }
 
     /// The terminal that a request names, if it is that session's.

@@ -1,6 +1,7 @@
 //! The agents that we know. All but the last two were measured, at the versions that the rig pins.
 
-use super::{Profile, Switches};
+use super::{Profile, Switches, inside};
+use crate::gateway::Provider::{Anthropic, Google, OpenAi};
 
 pub(super) const OTHER: Profile = Profile {
     name: "other",
@@ -15,6 +16,11 @@ pub(super) const OTHER: Profile = Profile {
     gates_edits_in_full_access: false,
     reads_before_creating: false,
     switches: Switches::None,
+    providers: &[Anthropic, OpenAi, Google],
+    key_hint: None,
+    variables: &[],
+    listens: false,
+    settle_in: |_, _| {},
 };
 
 const CLAUDE: Profile = Profile {
@@ -38,6 +44,15 @@ const CLAUDE: Profile = Profile {
     ],
     gates_edits_in_full_access: true,
     switches: Switches::Claude,
+    providers: &[Anthropic],
+    key_hint: Some("ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`,"),
+    variables: &[
+        "ANTHROPIC_MODEL",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    ],
+    settle_in: inside::claude,
     ..OTHER
 };
 
@@ -56,6 +71,9 @@ pub(super) static ALL: [Profile; 8] = [
         default: Some("read-only"),
         default_writing: Some("workspace-write"),
         full_access: Some("agent-full-access"),
+        providers: &[OpenAi],
+        key_hint: Some("OPENAI_API_KEY"),
+        settle_in: inside::codex,
         ..OTHER
     },
     Profile {
@@ -69,6 +87,10 @@ pub(super) static ALL: [Profile; 8] = [
         gates_edits_in_full_access: true,
         reads_before_creating: true,
         switches: Switches::Gemini,
+        providers: &[Google],
+        key_hint: Some("GEMINI_API_KEY"),
+        variables: &["GEMINI_MODEL"],
+        settle_in: inside::gemini,
         ..OTHER
     },
     Profile {
@@ -81,6 +103,10 @@ pub(super) static ALL: [Profile; 8] = [
         mode_notice: Some("qwen/notify/session/mode-update"),
         gates_edits_in_full_access: true,
         switches: Switches::Qwen,
+        providers: &[OpenAi],
+        key_hint: Some("OPENAI_API_KEY, with OPENAI_BASE_URL and OPENAI_MODEL,"),
+        variables: &["OPENAI_MODEL"],
+        settle_in: inside::qwen,
         ..OTHER
     },
     Profile {
@@ -90,6 +116,9 @@ pub(super) static ALL: [Profile; 8] = [
         default: Some("build"),
         gates_edits_in_full_access: true,
         switches: Switches::Opencode,
+        key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
+        listens: true,
+        settle_in: inside::opencode,
         ..OTHER
     },
     Profile { name: "droid", known_as: &["droid"], restricted: Some("spec"), ..OTHER },

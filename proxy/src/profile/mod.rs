@@ -1,11 +1,16 @@
 //! What we know of each agent. Nothing particular to one agent lives anywhere else.
 
+mod inside;
 mod known;
 mod switches;
 
 use std::path::Path;
 
+pub(crate) use inside::Site;
 pub(crate) use switches::{Restraint, Switches};
+
+use crate::gateway::Provider;
+use crate::launch::Launch;
 
 pub(crate) struct Profile {
     pub(crate) name: &'static str,
@@ -27,6 +32,16 @@ pub(crate) struct Profile {
     /// It reads a file before creating it, and gives up on any error.
     pub(crate) reads_before_creating: bool,
     pub(crate) switches: Switches,
+    /// Whose keys the gateway adds for it.
+    pub(crate) providers: &'static [Provider],
+    /// How to give it a key. With one here, it cannot serve a guest without.
+    pub(crate) key_hint: Option<&'static str>,
+    /// The variables that reach it in a sandbox, even a guest's.
+    pub(crate) variables: &'static [&'static str],
+    /// It runs a TCP server for its own use.
+    pub(crate) listens: bool,
+    /// Sets it up in a sandbox.
+    pub(crate) settle_in: fn(&mut Launch, &Site<'_>),
 }
 
 /// Programs that run the program or package named after them.

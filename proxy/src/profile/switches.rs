@@ -1,6 +1,6 @@
 //! The switches that make an agent ask before it acts, so that the gate gets a say.
 
-use std::{fs, io, path::Path};
+use std::{io, path::Path};
 
 use serde_json::{Map, Value, json};
 
@@ -47,9 +47,9 @@ impl Switches {
         launch: &mut Launch,
         folder: &Path,
     ) -> io::Result<()> {
-        let file = |name: &str, text: &str| {
-            let path = folder.join(name);
-            fs::write(&path, text).map(|()| path.to_string_lossy().into_owned())
+        let mut file = |name: &str, text: &str| {
+            launch.files.insert(folder.join(name), text.into());
+            folder.join(name).to_string_lossy().into_owned()
         };
         match (self, restraint) {
             (Self::Opencode, Restraint::Everything) => {
@@ -65,12 +65,13 @@ impl Switches {
             (Self::Qwen, Restraint::Everything) => {
                 let settings =
                     json!({"permissions": {"ask": ["Read", "Bash", "Edit", "WebFetch"]}});
-                let path = file("qwen-settings.json", &settings.to_string())?;
+                let path = file("qwen-settings.json", &settings.to_string());
                 launch.env.insert("QWEN_CODE_SYSTEM_SETTINGS_PATH".into(), path);
             }
             (Self::Gemini, Restraint::Everything) => {
                 let rule = "[[rule]]\ntoolName = \"*\"\ndecision = \"ask_user\"\npriority = 999\n";
-                launch.command.extend(["--policy".into(), file("gemini-policy.toml", rule)?]);
+                let path = file("gemini-policy.toml", rule);
+                launch.command.extend(["--policy".into(), path]);
             }
             // Gemini and Qwen edit through `fs/write_text_file` in every mode.
             _ => {}

@@ -3,16 +3,27 @@
 mod pump;
 mod stdio;
 
-use std::{io, path::PathBuf};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::{io, thread::JoinHandle, time::Duration};
+
+use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::pump::{Ending, Pump};
 use crate::control::Link;
-use crate::gate::{Gate, Rules};
-use crate::keeper::Keeper;
+use crate::gate::{Gate, Guard, Placer, Rules};
+use crate::gateway::Gateway;
+use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
-use crate::profile::{Profile, Restraint};
+use crate::profile::Profile;
+use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::wire::Refusal;
 use crate::{Home, Policy, Role};
+
+/// The gateway's audit events that may wait to be reported.
+const MAX_EVENTS: usize = 256;
 
 /// A proxy that has yet to start.
 #[non_exhaustive]
@@ -37,6 +48,10 @@ pub enum Error {
     NoAgent(String),
     #[error("cannot listen on {}: {cause}; give --control a short path that is not in use", path.display())]
     Control { path: PathBuf, cause: io::Error },
+    #[error("a guest cannot be served: {0}")]
+    TurnedAway(String),
+    #[error("the agent must be sandboxed, and cannot be: {0}")]
+    NoSandbox(String),
     #[error("stopped before a controller connected")]
     NoController,
     #[error("ended the agent, because {0}")]
@@ -54,37 +69,85 @@ impl Proxy {
     /// Stands between our standard streams and the agent, and gives the agent's exit status.
     ///
     /// This starts the current program again with `--keeper FD`, which must call [`crate::keep`],
-    /// and collects every child of this process.
+    /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
-        let Self { command, policy, home, role, control, .. } = self;
+        let Self { command, policy, home, role, session, control } = self;
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
-        let mut launch = Launch { command, env: policy.env.clone() };
+        let launch = Launch { command, env: policy.env.clone(), ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         which::which_in(&program, launch.var("PATH"), ".").map_err(|_| Error::NoAgent(program))?;
-        let files = tempfile::Builder::new().prefix("ringclaw-").tempdir()?;
-        profile.switches.at_launch(Restraint::of(role, &policy), &mut launch, files.path())?;
 
         let mut stop = Stop::listen()?;
         let link = match control {
             Some(path) => Some(wait_for_controller(path, &mut stop).await?),
             None => None,
         };
+        process::adopt_orphans()?;
+        let run = tempfile::Builder::new()
+            .prefix("ringclaw-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?;
+        let workspace = std::env::current_dir()?;
+        let tenant = Tenant {
+            policy: &policy,
+            role,
+            session: session.as_deref(),
+            home: &home,
+            workspace: &workspace,
+        };
+        let Started { mut keeper, sandbox, events } =
+            sandbox::start(tenant, profile, launch, &run.path().canonicalize()?)?;
+
+        let (report, reported) = mpsc::channel(MAX_EVENTS);
+        events.into_iter().for_each(|event| _ = report.try_send(event));
+        let (guards, place): (Box<Guard>, _) = match sandbox {
+            None => (Box::new(move |path| home.guards(path)), None),
+            Some(Sandbox { gateway: listener, routes, scratch }) => {
+                let allow = policy.sandbox.network_allow.clone();
+                let allow_key = policy.key("sandbox.network.allow");
+                listener.set_nonblocking(true)?;
+                let gateway = Gateway { routes, role, allow, allow_key, events: report };
+                tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
+                // Inside, the kernel decides.
+                (Box::new(|_| false), Some(placer(role, workspace, scratch)))
+            }
+        };
+        let nonce = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let gate = Gate::new(Rules {
             policy,
             profile,
             role,
             controlled: link.is_some(),
-            guards: Box::new(move |path| home.guards(path)),
-            nonce: getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?,
+            guards,
+            place,
+            nonce,
         });
-        process::adopt_orphans()?;
-        let keeper = Keeper::start(&launch).await?;
-        match Pump::new(gate, link, keeper)?.run(&mut stop).await? {
+
+        let errors = keeper.errors.take();
+        let ending = Pump::new(gate, link, reported, keeper)?.run(&mut stop).await?;
+        // The agent's last words often say why it ended.
+        _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
+            .await;
+        match ending {
             Ending { fault: Some(fault), .. } => Err(Error::Ended(fault)),
             Ending { exit, .. } => Ok(exit.map_or(1, Exit::status)),
         }
     }
+}
+
+fn placer(role: Role, workspace: PathBuf, scratch: Option<PathBuf>) -> Box<Placer> {
+    Box::new(move |asked| {
+        let within = follow(asked).filter(|real| real.starts_with(&workspace));
+        let folder = if role == Role::Guest {
+            scratch.clone()
+        } else {
+            within.map(|real| scratch.clone().unwrap_or(real))
+        };
+        folder.ok_or_else(|| {
+            Refusal::policy(format!("a sandboxed session must be within {}: start the proxy in the folder that it needs", workspace.display()))
+        })
+    })
 }
 
 async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<Link, Error> {

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::stdio;
+use crate::audit::{Event, Kind};
 use crate::clock;
 use crate::control::Link;
 use crate::gate::{Gate, Output, Peer};
@@ -33,6 +36,8 @@ const LAST_READ_WITHIN: Duration = Duration::from_secs(2);
 pub(super) struct Pump {
     gate: Gate,
     link: Option<Link>,
+    /// Events about the whole process, such as the gateway's.
+    events: mpsc::Receiver<Kind>,
     keeper: Pid,
     from_client: Inbox<stdio::Input>,
     from_agent: Inbox<pipe::Receiver>,
@@ -55,12 +60,19 @@ pub(super) struct Ending {
 }
 
 impl Pump {
-    pub(super) fn new(gate: Gate, link: Option<Link>, keeper: Keeper) -> io::Result<Self> {
+    pub(super) fn new(
+        gate: Gate,
+        link: Option<Link>,
+        events: mpsc::Receiver<Kind>,
+        keeper: Keeper,
+    ) -> io::Result<Self> {
         let (input, output, restore) = stdio::open()?;
-        let (from_keeper, to_keeper) = keeper.socket.into_split();
+        keeper.socket.set_nonblocking(true)?;
+        let (from_keeper, to_keeper) = UnixStream::from_std(keeper.socket)?.into_split();
         Ok(Self {
             gate,
             link,
+            events,
             keeper: keeper.pid,
             from_client: Inbox::new(input),
             from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
@@ -84,8 +96,7 @@ impl Pump {
             self.follow_up();
         }
         // If the keeper was killed, its orphans are ours.
-        let (keeper, exit) = (self.keeper, &mut self.exit);
-        process::end_all(&[], |pid, how| *exit = exit.or((pid == keeper).then_some(how))).await;
+        process::end_all(&[], Exit::of(self.keeper, &mut self.exit)).await;
         self.finish().await;
         Ok(Ending { exit: self.exit, fault: self.gate.out.stop })
     }
@@ -122,6 +133,9 @@ impl Pump {
             () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
             () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
             () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
+            Some(kind) = self.events.recv() => {
+                self.gate.out.events.push(Event { subject: self.gate.subject(), kind });
+            }
             () = stop.asked() => self.end_in(Duration::ZERO),
             _ = child_ended.recv() => self.reap(),
             () = self.from_client.fill(), if self.from_client.open && agent_has_room => self.hear(Peer::Client),
@@ -189,7 +203,7 @@ impl Pump {
     }
 
     fn reap(&mut self) {
-        process::reap(|pid, how| self.exit = self.exit.or((pid == self.keeper).then_some(how)));
+        process::reap(Exit::of(self.keeper, &mut self.exit));
     }
 
     /// Passes on the agent's last frames, and answers the requests that it left.

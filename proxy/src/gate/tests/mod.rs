@@ -39,6 +39,7 @@ impl Bench {
             role,
             controlled: false,
             guards: Box::new(|path| path.starts_with("/ringclaw")),
+            place: None,
             nonce: 7,
         };
         Self { gate: Gate::new(rules), now: Duration::ZERO }

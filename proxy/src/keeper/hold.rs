@@ -1,0 +1,104 @@
+//! The proxy's end of a keeper.
+
+use std::io::{self, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::TcpListener;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::unistd::Pid;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+
+use crate::launch::Launch;
+use crate::process::pid_of;
+
+/// How long a keeper may take to say that it is in place.
+const READY_WITHIN: Duration = Duration::from_secs(20);
+
+pub(crate) struct Keeper {
+    pub(crate) pid: Pid,
+    pub(crate) socket: UnixStream,
+    pub(crate) agent_input: OwnedFd,
+    pub(crate) agent_output: OwnedFd,
+    /// Copies a wrapped agent's standard error to ours.
+    pub(crate) errors: Option<JoinHandle<()>>,
+}
+
+impl Keeper {
+    /// Starts this program again as a keeper, under `wrapper` if there is one, and waits until it
+    /// is in place. Also gives the gateway's socket, if the keeper was to open that.
+    pub(crate) fn start(
+        wrapper: Option<Command>,
+        launch: &Launch,
+    ) -> io::Result<(Self, Option<TcpListener>)> {
+        let program = std::env::current_exe()?;
+        let mut command = match wrapper {
+            Some(mut wrapper) => {
+                // Ours may be a terminal, or a file that could be opened again and read.
+                wrapper.arg(program).stderr(Stdio::piped());
+                wrapper
+            }
+            None => Command::new(program),
+        };
+        let (socket, theirs) = UnixStream::pair()?;
+        let ((stdin, agent_input), (agent_output, stdout)) = (io::pipe()?, io::pipe()?);
+        fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        command.args(["--keeper", &theirs.as_raw_fd().to_string()]).stdin(stdin).stdout(stdout);
+        // Signals for the proxy's group, SIGKILL among them, must leave it to clean up.
+        let mut child = command.process_group(0).spawn()?;
+        drop((command, theirs));
+
+        let gateway = match instruct(&socket, launch) {
+            Ok(gateway) => gateway,
+            Err(error) => {
+                _ = child.kill();
+                let mut said = String::new();
+                child.stderr.take().map(|errors| errors.take(500).read_to_string(&mut said));
+                child.wait()?;
+                return Err(said.lines().next().map_or(error, io::Error::other));
+            }
+        };
+        let errors = child
+            .stderr
+            .take()
+            .map(|mut errors| std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)));
+        let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
+        Ok((Self { pid: pid_of(&child), socket, agent_input, agent_output, errors }, gateway))
+    }
+}
+
+/// Our standard error, locked for one write at a time so that our own log gets its turn.
+struct Relay;
+
+impl Write for Relay {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // An agent must not die of a log that nobody reads.
+        io::stderr().write(bytes).or(Ok(bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Option<TcpListener>> {
+    socket.set_read_timeout(Some(READY_WITHIN))?;
+    socket.set_write_timeout(Some(READY_WITHIN))?;
+    socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes())?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    let mut receive =
+        || recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty());
+    if rustix::io::retry_on_intr(&mut receive)?.bytes == 0 {
+        return Err(io::Error::other("the keeper ended at its start"));
+    }
+    Ok(attached.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next().map(TcpListener::from),
+        _ => None,
+    }))
+}

@@ -1,0 +1,106 @@
+//! The Landlock backend, and the system calls that no sandbox gets.
+//!
+//! The warden does for Landlock what `bwrap` does for namespaces: it stays outside, starts the
+//! keeper inside, and ends whatever is left. It uses only ABI 4, so every kernel since 6.7
+//! behaves alike.
+
+mod filter;
+mod supervisor;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Command;
+
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, path_beneath_rules,
+};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, setsid};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::start::Bounds;
+use super::view::Access;
+use crate::process::{self, Exit, Stop};
+
+const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+
+/// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
+pub(crate) fn seal() -> io::Result<()> {
+    // In our session, a process could join the group of any other and signal that.
+    setsid()?;
+    filter::seal()
+}
+
+/// Keeps descriptors that we were started with from reaching a sandbox.
+#[expect(unsafe_code, reason = "no library wraps close_range")]
+pub(crate) fn close_on_exec() {
+    // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+}
+
+/// Runs `command` within `bounds`, and gives its status.
+pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
+    let bounds: Bounds = serde_json::from_str(bounds)?;
+    let (mut stop, mut child_ended) = (Stop::listen()?, signal(SignalKind::child())?);
+    set_pdeathsig(Signal::SIGTERM)?;
+    process::adopt_orphans()?;
+    // Root's would let the agent past file modes, and us past them on its behalf.
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+
+    // Landlock and seccomp bind one thread and its children, so this thread takes them with it.
+    let entered = std::thread::scope(|scope| scope.spawn(|| enter(&bounds, command)).join());
+    let (keeper, requests) =
+        entered.map_err(|_| io::Error::other("the sandbox was not entered"))??;
+    process::release_stdio()?;
+    let writable = bounds.mounts.into_iter().filter(|mount| mount.access == Access::Write);
+    let writable = writable.map(|mount| mount.source).collect();
+    std::thread::spawn(move || supervisor::supervise(&requests, writable));
+
+    let mut exit = None;
+    while exit.is_none() {
+        tokio::select! {
+            () = stop.asked() => break,
+            _ = child_ended.recv() => drop(process::reap(Exit::of(keeper, &mut exit))),
+        }
+    }
+    process::end_all(&[], Exit::of(keeper, &mut exit)).await;
+    Ok(exit.map_or(1, Exit::status))
+}
+
+fn enter(bounds: &Bounds, command: &[String]) -> io::Result<(Pid, OwnedFd)> {
+    restrict(bounds)
+        .map_err(|error| io::Error::other(format!("Landlock ABI 4 is not available: {error}")))?;
+    let requests = filter::complete_landlock(bounds.own_port.is_some())?;
+    let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    Ok((process::pid_of(&Command::new(program).args(args).spawn()?), requests))
+}
+
+fn restrict(bounds: &Bounds) -> Result<(), RulesetError> {
+    let with = |access| {
+        bounds.mounts.iter().filter(move |mount| mount.access == access).map(|mount| &mount.source)
+    };
+    let all = AccessFs::from_all(ABI::V4);
+    let mut ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(all)?
+        .handle_access(AccessNet::from_all(ABI::V4))?
+        .create()?
+        .add_rules(path_beneath_rules(with(Access::Read), AccessFs::from_read(ABI::V4)))?
+        .add_rules(path_beneath_rules(
+            with(Access::Write),
+            all & !(AccessFs::MakeBlock | AccessFs::MakeChar),
+        ))?
+        .add_rules(path_beneath_rules(
+            DEVICES,
+            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
+        ))?
+        .add_rule(NetPort::new(bounds.gateway_port, AccessNet::ConnectTcp))?;
+    if let Some(port) = bounds.own_port {
+        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::from_all(ABI::V4)))?;
+    }
+    ruleset.restrict_self().map(drop)
+}

@@ -1,0 +1,187 @@
+//! What a sandbox will hold. Making a plan changes nothing on the host.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::settings::{Backend, Scope, WorkspaceAccess};
+use super::view::{Access, Mount, PRIVATE, View};
+use super::{install, workspace};
+use crate::home::{fold, follow};
+use crate::launch::Launch;
+use crate::{Home, Policy, Role};
+
+/// The largest of `homeFiles`, in bytes.
+const MAX_HOME_FILE: u64 = 4 << 20;
+
+/// Whom a sandbox is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) role: Role,
+    pub(crate) session: Option<&'a str>,
+    pub(crate) home: &'a Home,
+    /// With no link in it.
+    pub(crate) workspace: &'a Path,
+}
+
+pub(crate) struct Plan {
+    pub(crate) view: View,
+    pub(crate) command: Vec<String>,
+    /// These three as the agent sees them.
+    pub(crate) home: PathBuf,
+    pub(crate) temporary: PathBuf,
+    /// The scratch folder, where it has no workspace.
+    pub(crate) scratch: Option<PathBuf>,
+}
+
+impl Tenant<'_> {
+    /// How it may use the workspace. `rw` without `allow_write` binds shell commands too.
+    pub(crate) fn workspace_access(&self) -> Option<Access> {
+        match self.policy.sandbox.workspace_access {
+            _ if self.role == Role::Guest => None,
+            WorkspaceAccess::None => None,
+            WorkspaceAccess::Rw if self.policy.allow_write => Some(Access::Write),
+            WorkspaceAccess::Ro | WorkspaceAccess::Rw => Some(Access::Read),
+        }
+    }
+
+    /// The folder that keeps its private home. A guest with no session key is given none to keep.
+    pub(crate) fn keep(&self) -> Option<PathBuf> {
+        let agent = self.policy.agent.as_deref().unwrap_or("default");
+        let name = match (self.role, self.policy.sandbox.scope) {
+            (Role::Guest, _) => format!("guest.{}", self.session?),
+            (_, Scope::Session) => format!(
+                "session.{}",
+                self.session.map_or_else(|| self.policy.main_session(), Into::into)
+            ),
+            (_, Scope::Agent) => format!("agent.{agent}"),
+            (_, Scope::Shared) => "shared".into(),
+        };
+        // No two names may become one, or a path.
+        let escape = |byte: u8| match byte {
+            b':' => "+".into(),
+            b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+                char::from(byte).to_string()
+            }
+            _ => format!("%{byte:02x}"),
+        };
+        Some(
+            follow(self.home.path())?
+                .join("sandboxes")
+                .join(name.bytes().map(escape).collect::<String>()),
+        )
+    }
+
+    /// `run` is a folder for this run alone.
+    pub(crate) fn plan(
+        &self,
+        backend: Backend,
+        launch: &Launch,
+        run: &Path,
+    ) -> Result<Plan, String> {
+        let settings = &self.policy.sandbox;
+        let mut view = View::default();
+        view.add_system();
+        if let Some(access) = self.workspace_access() {
+            if self.workspace.parent().is_none() || self.home.guards(self.workspace) {
+                return Err(format!(
+                    "{} cannot be a workspace: start in a project's folder",
+                    self.workspace.display()
+                ));
+            }
+            workspace::add(&mut view, self.workspace, access);
+        }
+        let command = install::add(&mut view, launch)?;
+        let program = std::env::current_exe().map_err(|error| error.to_string())?;
+        view.show(&program.with_file_name("ringclaw-proxy"), Access::Read, "keeper");
+        for path in &settings.read_paths {
+            if self.home.guards(path) {
+                return Err(format!(
+                    "{} names {}, which can lead into RingClaw's home",
+                    self.policy.key("sandbox.readPaths"),
+                    path.display()
+                ));
+            }
+            view.show(path, Access::Read, "readPaths");
+        }
+        for bind in settings.binds.iter().filter(|_| self.role == Role::Owner) {
+            view.mounts.push(bind.mount(self.home)?);
+        }
+        self.home.private().iter().for_each(|private| view.hide(private));
+        if backend == Backend::Landlock {
+            view.mounts.iter().try_for_each(suits_landlock)?;
+        }
+
+        let keep = self.keep().unwrap_or_else(|| run.into());
+        let mut private = |source: PathBuf, target: &str, purpose| {
+            let target = if backend == Backend::Landlock {
+                source.clone()
+            } else {
+                Path::new(PRIVATE).join(target)
+            };
+            // First, so that what the host has under the same path is mounted over it.
+            view.mounts.insert(
+                0,
+                Mount { source, target: target.clone(), access: Access::Write, purpose },
+            );
+            target
+        };
+        let home = private(keep.join("home"), "home", "private home");
+        let temporary = private(run.join("tmp"), "/tmp", "temporary");
+        let scratch = self
+            .workspace_access()
+            .is_none()
+            .then(|| private(keep.join("scratch"), "scratch", "scratch"));
+        Ok(Plan { view, command, home, temporary, scratch })
+    }
+
+    /// The files that an owner's private home starts with, by their paths within it.
+    pub(super) fn home_files(&self) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
+        let mut files = Vec::new();
+        let Some(real_home) = std::env::home_dir().filter(|_| self.role == Role::Owner) else {
+            return Ok(files);
+        };
+        if self.workspace_access() == Some(Access::Write) {
+            files.extend(workspace::git_identity().map(|text| (".config/git/config".into(), text)));
+        }
+        let key = self.policy.key("sandbox.homeFiles");
+        for named in &self.policy.sandbox.home_files {
+            let path = fold(&real_home.join(named));
+            let name = path.strip_prefix(&real_home).ok().filter(|_| !self.home.guards(&path));
+            let name = name.ok_or_else(|| {
+                format!("{key}: {} must be in your home, and not in RingClaw's", named.display())
+            })?;
+            let mut bytes = Vec::new();
+            match File::open(&path)
+                .and_then(|file| file.take(MAX_HOME_FILE + 1).read_to_end(&mut bytes))
+            {
+                Ok(size) if size as u64 <= MAX_HOME_FILE => files.push((name.into(), bytes)),
+                Ok(_) => {
+                    return Err(format!(
+                        "{key}: {} is larger than {} MiB",
+                        path.display(),
+                        MAX_HOME_FILE >> 20
+                    ));
+                }
+                Err(error) => tracing::warn!(key, ?path, %error, "skipped a file of the home"),
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn suits_landlock(mount: &Mount) -> Result<(), String> {
+    let source = mount.source.display();
+    if mount.access == Access::Hidden {
+        Err(format!(
+            "Landlock cannot hide {source}, which is RingClaw's own, within a folder that it shows: move one of them, or use bubblewrap"
+        ))
+    } else if follow(&mount.target).as_ref() != Some(&mount.source) {
+        Err(format!(
+            "Landlock cannot bind {source} to another path: give the same path twice, or use bubblewrap"
+        ))
+    } else {
+        Ok(())
+    }
+}

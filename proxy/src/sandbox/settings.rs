@@ -1,0 +1,176 @@
+//! The `sandbox` keys of the config.
+
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::binds::Bind;
+use crate::config::expand_tilde;
+use crate::gateway::HostRule;
+
+/// Which of an owner's sessions are sandboxed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Mode {
+    #[default]
+    Off,
+    NonMain,
+    All,
+}
+
+/// Which of an owner's sessions share a private home and a scratch folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scope {
+    Session,
+    #[default]
+    Agent,
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum WorkspaceAccess {
+    #[default]
+    None,
+    Ro,
+    Rw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Backend {
+    Bubblewrap,
+    Landlock,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::Landlock => "landlock",
+        })
+    }
+}
+
+/// One agent's sandbox, resolved.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub(crate) mode: Mode,
+    pub(crate) scope: Scope,
+    pub(crate) workspace_access: WorkspaceAccess,
+    /// `None` is `auto`.
+    pub(crate) backend: Option<Backend>,
+    pub(crate) binds: Vec<Bind>,
+    pub(crate) read_paths: Vec<PathBuf>,
+    pub(crate) home_files: Vec<PathBuf>,
+    pub(crate) network_allow: Vec<HostRule>,
+    pub(crate) no_shield: bool,
+}
+
+impl Settings {
+    /// The backends to try, in order.
+    pub(crate) fn backends(&self) -> Vec<Backend> {
+        self.backend.map_or(vec![Backend::Bubblewrap, Backend::Landlock], |only| vec![only])
+    }
+}
+
+/// `sandbox`, as one entry of `agents` writes it. A typo here could leave something open.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Written {
+    mode: Option<Mode>,
+    scope: Option<Scope>,
+    workspace_access: Option<WorkspaceAccess>,
+    backend: Option<Chosen>,
+    binds: Vec<Bind>,
+    docker: Docker,
+    read_paths: Option<Vec<Absolute>>,
+    home_files: Option<Vec<String>>,
+    network: Network,
+    shield: Option<bool>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Docker {
+    binds: Vec<Bind>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Network {
+    allow: Option<Vec<HostRule>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct Chosen(Option<Backend>);
+
+impl TryFrom<String> for Chosen {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        match name.trim().to_lowercase().as_str() {
+            "auto" => Ok(Self(None)),
+            "bubblewrap" | "bwrap" => Ok(Self(Some(Backend::Bubblewrap))),
+            "landlock" => Ok(Self(Some(Backend::Landlock))),
+            "docker" => Err("docker is not supported: use auto, bubblewrap or landlock"),
+            _ => Err("expected one of: auto, bubblewrap, landlock"),
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct Absolute(PathBuf);
+
+impl TryFrom<String> for Absolute {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let path = PathBuf::from(expand_tilde(text.trim().into()));
+        path.is_absolute().then_some(Self(path)).ok_or("expected a path that begins with / or ~/")
+    }
+}
+
+impl Written {
+    /// This entry, with `base` for what it leaves unset. Binds add up.
+    pub(crate) fn over(self, base: Self) -> Self {
+        let binds = [base.docker.binds, base.binds, self.docker.binds, self.binds].concat();
+        Self {
+            mode: self.mode.or(base.mode),
+            scope: self.scope.or(base.scope),
+            workspace_access: self.workspace_access.or(base.workspace_access),
+            backend: self.backend.or(base.backend),
+            binds,
+            docker: Docker::default(),
+            read_paths: self.read_paths.or(base.read_paths),
+            home_files: self.home_files.or(base.home_files),
+            network: Network { allow: self.network.allow.or(base.network.allow) },
+            shield: self.shield.or(base.shield),
+        }
+    }
+
+    /// An agent's own entry, over `agents.defaults`.
+    pub(crate) fn resolve(mut self, defaults: Self) -> Settings {
+        // What all agents share cannot hold one agent's binds.
+        if self.scope.or(defaults.scope) == Some(Scope::Shared) {
+            (self.binds, self.docker) = Default::default();
+        }
+        let all = self.over(defaults);
+        let in_home = |file: String| expand_tilde(file.trim().into()).into();
+        Settings {
+            mode: all.mode.unwrap_or_default(),
+            scope: all.scope.unwrap_or_default(),
+            workspace_access: all.workspace_access.unwrap_or_default(),
+            backend: all.backend.and_then(|chosen| chosen.0),
+            binds: all.binds,
+            read_paths: all.read_paths.into_iter().flatten().map(|path| path.0).collect(),
+            home_files: all.home_files.into_iter().flatten().map(in_home).collect(),
+            network_allow: all.network.allow.unwrap_or_default(),
+            no_shield: all.shield == Some(false),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The workspace in a sandbox: git works in it, and what the host would later run is read-only.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::view::{Access, View};
+
+/// Agents run the hooks and MCP commands that they find here.
+const SETTINGS_FOLDERS: &[&str] = &[".claude", ".codex", ".gemini", ".opencode", ".qwen"];
+/// The same, but an empty one would be an error, or they are rare. Kept only where they exist.
+const OTHER_SETTINGS: &[&str] = &[
+    ".cursor",
+    ".factory",
+    ".husky",
+    ".mcp.json",
+    ".vscode",
+    ".zed",
+    "opencode.json",
+    "opencode.jsonc",
+];
+/// The parts of a git folder that can name a command.
+const GIT_SETTINGS: &[&str] =
+    &["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
+
+/// The folders that must exist before [`add`], since only what exists can be kept read-only.
+pub(super) fn placeholders(workspace: &Path) -> Vec<PathBuf> {
+    let hooks = Git::of(workspace).map(|git| git.common.join("hooks"));
+    SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)).chain(hooks).collect()
+}
+
+pub(super) fn add(view: &mut View, workspace: &Path, access: Access) {
+    view.show(workspace, access, "workspace");
+    let mut kept: Vec<PathBuf> = [SETTINGS_FOLDERS, OTHER_SETTINGS]
+        .concat()
+        .iter()
+        .map(|name| workspace.join(name))
+        .collect();
+    let mut trees = vec![workspace.to_owned()];
+    if let Some(Git { common, linked }) = Git::of(workspace) {
+        // A mount of its own even within the workspace, so that it cannot be swapped for another.
+        for folder in [&common].into_iter().chain(&linked) {
+            view.show(folder, access, "git");
+            kept.extend(GIT_SETTINGS.iter().map(|name| folder.join(name)));
+        }
+        kept.extend(linked.map(|_| workspace.join(".git")));
+        trees.push(common);
+    }
+    // A link that leads out of these trees leads nowhere in the sandbox.
+    let real = kept.iter().filter_map(|path| path.canonicalize().ok());
+    for island in real
+        .filter(|real| access == Access::Write && trees.iter().any(|tree| real.starts_with(tree)))
+    {
+        view.show(&island, Access::Island, "settings");
+    }
+}
+
+struct Git {
+    /// The repository's own folder.
+    common: PathBuf,
+    /// A linked worktree's folder within that.
+    linked: Option<PathBuf>,
+}
+
+impl Git {
+    fn of(workspace: &Path) -> Option<Self> {
+        let marker = workspace.join(".git");
+        let kind = marker.symlink_metadata().ok()?;
+        if kind.is_dir() {
+            return Some(Self { common: marker, linked: None });
+        }
+        let pointer = |file: &Path, prefix| {
+            let is_small_file =
+                file.metadata().is_ok_and(|about| about.is_file() && about.len() < 4096);
+            let text = is_small_file.then(|| fs::read_to_string(file).ok())??;
+            file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+        };
+        let linked = pointer(&marker, "gitdir:")?;
+        let common = linked.parent().filter(|all| all.ends_with("worktrees"))?.parent()?.to_owned();
+        // An agent may have written the marker, so the repository must point back at it.
+        let agrees =
+            pointer(&linked.join("gitdir"), "")? == marker && !linked.starts_with(workspace);
+        agrees.then_some(Self { common, linked: Some(linked) })
+    }
+}
+
+/// The user's name and email as a git config, without which git refuses to commit.
+pub(super) fn git_identity() -> Option<Vec<u8>> {
+    let ask = ["config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"];
+    let output = std::process::Command::new("git")
+        .args(ask)
+        .stdin(std::process::Stdio::null())
+        .output()
+        .ok()?;
+    let settings = String::from_utf8(output.stdout).ok()?;
+    let quoted = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"");
+    let lines = settings.lines().filter_map(|line| line.strip_prefix("user.")?.split_once(' '));
+    let lines: String =
+        lines.map(|(key, value)| format!("{key} = \"{}\"\n", quoted(value))).collect();
+    Some(format!("[user]\n{lines}").into())
+}
