@@ -63,7 +63,7 @@ const TABLE: &[Entry] = &[
         name: "status",
         alias: Some("info"),
         usage: "/status",
-        does: "your agent, role and mode",
+        does: "your agent, role, mode and sandbox",
         who: Who::Anyone,
         parse: |_, _| Ok(Command::Status),
     },

@@ -92,7 +92,12 @@ impl Running {
         if config.ringcentral.is_some() {
             warn!("this version does not connect to RingCentral; serving the local channel alone");
         }
-        warn!("no sandbox: an agent can do by itself whatever this user can, a guest's agent too");
+        if launcher.agent.policy.allow_unsandboxed_guests {
+            warn!(
+                "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \
+                 by itself whatever this user can"
+            );
+        }
         let (agent, workspace) = (&launcher.agent.name, &launcher.workspace);
         info!(address = %endpoint.address, agent, ?workspace, "ready; talk with `ringclaw chat`");
 
@@ -129,7 +134,8 @@ fn claim(home: &Home) -> Result<File, TryLockError> {
 
 /// Checks now what would otherwise fail at the first message.
 fn launcher(home: &Home, config: &Config, proxy: PathBuf, token: &str) -> Result<Launcher, Cause> {
-    let (agent, program) = discovery::choose(&config.agents, config.default_agent.as_deref())?;
+    let (mut agent, program) = discovery::choose(&config.agents, config.default_agent.as_deref())?;
+    agent.policy.under_bot = true;
     let base = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
     let (workspace, key) = match &agent.cwd {
         Some(cwd) => (base.join(cwd), agent.policy.key("cwd")),
@@ -154,6 +160,7 @@ fn launcher(home: &Home, config: &Config, proxy: PathBuf, token: &str) -> Result
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
     let (leases, tasks, refuses_guests) = Default::default();
     Ok(Launcher {
+        home: home.clone(),
         proxy,
         agent,
         program,

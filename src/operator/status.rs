@@ -1,5 +1,7 @@
 //! `ringclaw status`.
 
+use std::collections::BTreeSet;
+
 use ringclaw::program::Outcome;
 
 use super::{bot, print, print_json, print_table};
@@ -22,14 +24,20 @@ pub(crate) async fn run(json: bool) -> Outcome<()> {
         ["Challenges".into(), format!("{} waiting", status.pending_challenges)],
     ])?;
     if !status.sessions.is_empty() {
-        let heading = ["CONVERSATION", "ROLE", "MODE", "STATE"].map(String::from);
-        let rows = status.sessions.into_iter().map(|session| {
+        let heading = ["CONVERSATION", "ROLE", "MODE", "SANDBOX", "STATE"].map(String::from);
+        let rows = status.sessions.iter().map(|session| {
             let state = if session.busy { "busy" } else { "idle" };
-            let mode = session.mode.unwrap_or_else(|| "-".into());
-            [session.conversation, session.role.to_string(), mode, state.into()]
+            let mode = session.mode.as_deref().unwrap_or("-");
+            let sandbox = session.sandbox.as_ref().map_or("-", |sandbox| &sandbox.by);
+            [&session.conversation, &session.role.to_string(), mode, sandbox, state]
+                .map(String::from)
         });
         print("")?;
         print_table([heading].into_iter().chain(rows))?;
+    }
+    let warnings = status.sessions.into_iter().filter_map(|session| session.sandbox?.warning);
+    for warning in BTreeSet::from_iter(warnings) {
+        print(format!("\nWarning: {warning}"))?;
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod lifecycle;
 mod limits;
 mod pool;
 mod restore;
+mod sandbox;
 
 use std::fs::{self, File};
 use std::io::Read;

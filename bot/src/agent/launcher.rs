@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use ringclaw_proxy::Home;
 use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::control::{Controller, Events};
@@ -14,14 +15,16 @@ use tokio_util::task::TaskTracker;
 
 use super::process::Process;
 use super::wire::Wire;
-use super::{Failure, Identity, Leases, Place, Session};
+use super::{Confinement, Failure, Identity, Leases, Place, Session};
 use crate::audit::Audit;
+use crate::lock;
 use crate::secrets::{self, Secrets};
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 
 /// All that it takes to start the agent.
 pub(crate) struct Launcher {
+    pub(crate) home: Home,
     pub(crate) proxy: PathBuf,
     pub(crate) agent: Agent,
     pub(crate) program: PathBuf,
@@ -55,6 +58,8 @@ impl Launcher {
         policy.write_all(&serde_json::to_vec(&self.agent.policy).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.proxy);
+        // Ours may be relative, and the proxy would then hide another folder.
+        command.env("RINGCLAW_HOME", self.home.path());
         command.current_dir(&self.workspace).arg("--policy").arg(policy.path());
         command.args(["--role", &identity.role.to_string(), "--session", &identity.key]);
         command.arg("--control").arg(&socket).arg("--").arg(&self.program).args(&self.agent.args);
@@ -62,7 +67,7 @@ impl Launcher {
 
         let (controller, mut events) = tokio::select! {
             connected = connect(&socket) => connected,
-            exit = process.exit() => return Err(io::Error::other(exit).into()),
+            exit = process.exit() => return Err(Failure::Ended(exit)),
         };
         let controller = Arc::new(controller);
         let (keeper, leased) = self.leases.enrol(identity.role, Arc::clone(&controller));
@@ -73,9 +78,12 @@ impl Launcher {
             drop(guard);
         });
         let (audit, guard) = (Arc::clone(&self.audit), process.end_token().drop_guard());
+        let confinement = Arc::new(Mutex::new(None));
+        let reported = Arc::clone(&confinement);
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
+                Confinement::note(&mut lock(&reported), &event.kind);
                 // Its only session is lost, and the agent may still be in its full-access mode.
                 if matches!(event.kind, Kind::Dropped { .. }) {
                     guard.token().cancel();
@@ -84,7 +92,7 @@ impl Launcher {
         });
         leased.await;
         let wire = Wire::new(stdin, stdout, identity.role, process.end_token());
-        Ok(Session { id: String::new(), process, wire, controller })
+        Ok(Session { id: String::new(), process, wire, controller, confinement })
     }
 }
 

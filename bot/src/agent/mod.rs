@@ -1,5 +1,6 @@
 //! One agent behind one proxy, with one ACP session.
 
+mod confinement;
 mod launcher;
 mod leases;
 mod opening;
@@ -8,7 +9,7 @@ mod process;
 mod turn;
 mod wire;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ringclaw_proxy::Role;
@@ -17,11 +18,13 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub use self::confinement::Confinement;
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::leases::{Demotion, Leases};
 pub(crate) use self::pool::{Place, Pool};
-use self::process::Process;
+use self::process::{Exit, Process};
 use self::wire::Wire;
+use crate::lock;
 
 /// How long an agent may say nothing while no tool call is open.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -46,7 +49,7 @@ pub(crate) enum Failure {
     #[error("The agent took too long to start, and was ended. Try again.")]
     Slow,
     #[error("The agent ended unexpectedly ({0}). Your next message starts a fresh session.")]
-    Ended(String),
+    Ended(Exit),
     #[error("The agent stopped answering and was ended. Your next message starts a fresh session.")]
     Silent,
     #[error("The agent is not logged in. Log in to it on the host, then send your message again.")]
@@ -56,6 +59,8 @@ pub(crate) enum Failure {
          operator can set its restricted_mode_id, or choose another agent."
     )]
     NoGuests,
+    #[error("A guest was turned away ({0}).")]
+    TurnedAway(Exit),
     #[error("The agent answered with an error: {message:?} ({code})")]
     Refused { code: i64, message: String },
 }
@@ -66,6 +71,12 @@ impl Failure {
         match (self, role) {
             (Self::Start(_) | Self::Ended(_) | Self::Refused { .. }, Role::Guest) => {
                 "The agent could not answer. Try again; the bot's log tells the operator why."
+                    .into()
+            }
+            (Self::TurnedAway(_), _) => {
+                "Guests cannot be served here, so your message did not reach the agent: it needs a \
+                 working sandbox, and a key for the model. The bot's log tells the operator what \
+                 is missing and how to fix it."
                     .into()
             }
             _ => self.to_string(),
@@ -86,6 +97,7 @@ pub(crate) struct Session {
     process: Process,
     wire: Wire,
     controller: Arc<Controller>,
+    confinement: Arc<Mutex<Option<Confinement>>>,
 }
 
 /// A way to ask after a session while it is busy.
@@ -93,6 +105,7 @@ pub(crate) struct Session {
 pub(crate) struct Monitor {
     id: String,
     controller: Arc<Controller>,
+    confinement: Arc<Mutex<Option<Confinement>>>,
 }
 
 impl Session {
@@ -131,7 +144,11 @@ impl Session {
     }
 
     pub(crate) fn monitor(&self) -> Monitor {
-        Monitor { id: self.id.clone(), controller: Arc::clone(&self.controller) }
+        Monitor {
+            id: self.id.clone(),
+            controller: Arc::clone(&self.controller),
+            confinement: Arc::clone(&self.confinement),
+        }
     }
 
     async fn request(&self, method: &str, params: Value) -> Result<Value, Failure> {
@@ -147,6 +164,10 @@ impl Session {
 }
 
 impl Monitor {
+    pub(crate) fn confinement(&self) -> Option<Confinement> {
+        lock(&self.confinement).clone()
+    }
+
     /// `None` once the session is dropped or its proxy has gone.
     pub(crate) async fn status(&self) -> Option<SessionStatus> {
         let status = timeout(PATIENCE, self.controller.status()).await.ok()?.ok()?;

@@ -1,10 +1,11 @@
 //! Brings a session up: a new one, or an earlier one restored.
 
+use std::io;
 use std::time::Duration;
 
 use jsonrpsee::core::ClientError;
-use ringclaw_proxy::Role;
 use ringclaw_proxy::control::ControlClient;
+use ringclaw_proxy::{Role, TURNED_AWAY};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tracing::warn;
@@ -68,6 +69,17 @@ impl Opening<'_> {
     }
 
     async fn start(&self) -> Result<(Session, Value), Failure> {
+        let turned_away = (Role::Guest, Some(TURNED_AWAY.into()));
+        self.greet().await.map_err(|failure| match failure {
+            Failure::Ended(exit) if (self.identity.role, exit.code) == turned_away => {
+                Failure::TurnedAway(exit)
+            }
+            Failure::Ended(exit) => io::Error::other(exit).into(),
+            failure => failure,
+        })
+    }
+
+    async fn greet(&self) -> Result<(Session, Value), Failure> {
         let session = self.launcher.launch(self.identity, self.place).await?;
         // No `fs` or `terminal`: the proxy serves those.
         let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});

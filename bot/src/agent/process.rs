@@ -24,10 +24,18 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A longer line of standard error is logged in pieces, in bytes.
 const MAX_LINE: u64 = 16 << 10;
 
+/// How a process ended.
+#[derive(Clone, Debug, Default, thiserror::Error)]
+#[error("{account}")]
+pub(crate) struct Exit {
+    pub(super) code: Option<i32>,
+    account: String,
+}
+
 /// Dropping it ends the process.
 pub(super) struct Process {
     end: CancellationToken,
-    exit: watch::Receiver<Option<String>>,
+    exit: watch::Receiver<Option<Exit>>,
 }
 
 impl Process {
@@ -50,12 +58,15 @@ impl Process {
         let last_line = tokio::spawn(log(stderr, Arc::clone(secrets)));
         let (status, tenure) = (supervise(child, end.clone()), place.tenure());
         tasks.spawn(async move {
-            let status = status.await.map_or_else(|error| error.to_string(), |s| s.to_string());
+            let status = status.await;
             drop(tenure);
-            exited.send_replace(Some(match timeout(DRAIN_LIMIT, last_line).await {
+            let code = status.as_ref().ok().and_then(ExitStatus::code);
+            let status = status.map_or_else(|error| error.to_string(), |s| s.to_string());
+            let account = match timeout(DRAIN_LIMIT, last_line).await {
                 Ok(Ok(Some(line))) => format!("{status}; last said {line:?}"),
                 _ => status,
-            }));
+            };
+            exited.send_replace(Some(Exit { code, account }));
         });
         Ok((Self { end, exit }, stdin, stdout))
     }
@@ -65,8 +76,7 @@ impl Process {
         self.end.clone()
     }
 
-    /// Waits for the exit, and describes it.
-    pub(super) async fn exit(&self) -> String {
+    pub(super) async fn exit(&self) -> Exit {
         let mut exit = self.exit.clone();
         exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone()).unwrap_or_default()
     }

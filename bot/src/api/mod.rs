@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::client::{Client, Error, Replies};
 pub(crate) use self::endpoint::{Endpoint, run_folder};
 pub(crate) use self::server::router;
+pub use crate::agent::Confinement;
 pub use crate::approvals::{Challenge, Outcome, Verdict};
 pub use crate::channel::Post;
 pub use crate::channel::local::{Seat, Speaker};
@@ -47,6 +48,8 @@ pub struct SessionStatus {
     pub role: Role,
     /// `None` while no agent runs for it, and for an agent with no modes.
     pub mode: Option<String>,
+    /// `None` while no agent runs for it.
+    pub sandbox: Option<Confinement>,
     pub busy: bool,
 }
 

@@ -82,9 +82,9 @@ impl Bot {
     pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
         let snapshots = lock(&self.conversations).all();
         let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
-            let mode = snapshot.mode().await;
+            let (mode, sandbox) = (snapshot.mode().await, snapshot.confinement());
             let Identity { key, role, .. } = snapshot.identity;
-            SessionStatus { conversation: key, role, mode, busy: snapshot.busy }
+            SessionStatus { conversation: key, role, mode, sandbox, busy: snapshot.busy }
         }))
         .await;
         sessions.sort_by(|a, b| a.conversation.cmp(&b.conversation));
@@ -138,18 +138,28 @@ impl Bot {
 
     async fn status(&self, caller: &Caller<'_>) -> String {
         let snapshot = lock(&self.conversations).get(&caller.key);
-        let mode = match snapshot {
-            Some(snapshot) => snapshot.mode().await,
-            None => None,
+        let (mode, confinement) = match snapshot {
+            Some(snapshot) => (snapshot.mode().await, snapshot.confinement()),
+            None => (None, None),
+        };
+        let Identity { key, role, .. } = caller.identity(&self.agent().name);
+        let sandbox = match &confinement {
+            Some(confinement) => &confinement.to_string(),
+            None if self.agent().policy.is_sandboxed(role, Some(&key)) => {
+                "required, once your agent starts"
+            }
+            None => "none",
         };
         let mut lines = vec![
             format!("Agent: {}", self.agent().name),
             format!("Role: {}", caller.standing),
             format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
-            "Sandbox: none".into(),
+            format!("Sandbox: {sandbox}"),
         ];
         if caller.standing >= Standing::Owner {
             let Launcher { agent, workspace, .. } = &*self.launcher;
+            let warning = confinement.and_then(|confinement| confinement.warning);
+            lines.extend(warning.map(|warning| format!("Warning: {warning}")));
             lines.push(format!("Workspace: {}", workspace.display()));
             lines.push(format!("allow_write: {}", agent.policy.allow_write));
             lines.push(format!("Full-access: {}", self.describe_grant()));

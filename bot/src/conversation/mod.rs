@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use self::allowance::Allowance;
 pub(crate) use self::bookmarks::Bookmarks;
 use self::worker::{Job, Worker};
-use crate::agent::{Identity, Launcher, Monitor, Pool};
+use crate::agent::{Confinement, Identity, Launcher, Monitor, Pool};
 use crate::channel::{Chat, Voice};
 use crate::config::Limits;
 
@@ -170,6 +170,10 @@ impl Drop for Conversation {
 }
 
 impl Snapshot {
+    pub(crate) fn confinement(&self) -> Option<Confinement> {
+        self.monitor.as_ref()?.confinement()
+    }
+
     pub(crate) async fn mode(&self) -> Option<String> {
         self.monitor.as_ref()?.status().await?.mode
     }
