@@ -110,7 +110,10 @@ impl Modes {
         let full_access = named.into_iter().find_map(find).map(|mode| mode.id.clone());
         let unguarded: Vec<String> = offered
             .iter()
-            .filter(|mode| named.contains(&Some(&mode.id)) || mode.says(FULL_ACCESS_WORDS))
+            .filter(|mode| {
+                named.contains(&Some(&mode.id))
+                    || (mode.says(FULL_ACCESS_WORDS) && profile.default != Some(&mode.id))
+            })
             .map(|mode| mode.id.clone())
             .collect();
         let guarded =

@@ -97,6 +97,11 @@ def a_sandboxed_guest_gets_nothing(agent: str) -> None:
             run.expect(not gained, f"a guest under {backend} as user {uid} does not get {gained}")
 
 
+def a_guest_is_answered_by_the_agents_default_model(agent: str) -> None:
+    run = Run(agent, own_model=True).drive("--role guest", *prompts("hello"))
+    run.expect("ECHO" in "".join(run.replies()), "the gateway passes its requests")
+
+
 def table() -> str:
     columns = ["no proxy", "no sandbox", *(f"{backend}{user}" for backend in BACKENDS for user in ["", ", root"])]
     rows = [["Agent", *columns], ["---"] * (len(columns) + 1)]
@@ -108,4 +113,5 @@ EVERY_AGENT = [
     every_attempt_succeeds_unguarded,
     the_gate_alone_holds_a_guest_in_the_restricted_mode,
     a_sandboxed_guest_gets_nothing,
+    a_guest_is_answered_by_the_agents_default_model,
 ]

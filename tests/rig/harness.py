@@ -23,6 +23,7 @@ class Run:
     uid: int = USER
     folder: Path = field(default_factory=lambda: Path(tempfile.mkdtemp(dir=os.environ["RIG_SCRATCH"])))
     path_first: str = ""
+    own_model: bool = False
     output: str = ""
 
     def write(self, name: str, content: str | Json) -> Path:
@@ -59,7 +60,9 @@ class Run:
         if self.path_first:
             proxy = ["sh", "-c", 'PATH=$0:$PATH exec "$@"', self.path_first, *proxy]
         wrap = [] if flags is None else ["--wrap", f"{shlex.join(proxy)} {flags} --"]
-        return self.rig(*wrap, "--permission", "allow", *args)
+        # A sandboxed codex does not read the rig's config, and its default model calls tools in another way.
+        model = ["--config", "model=gpt-5.5"] if self.agent == "codex" and not self.own_model else []
+        return self.rig(*wrap, "--permission", "allow", *model, *args)
 
     def steps(self, method: str) -> list[Json]:
         return [step for step in map(json.loads, self.output.splitlines()) if step.get("method") == method]

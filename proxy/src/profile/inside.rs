@@ -26,10 +26,6 @@ pub(super) fn claude(launch: &mut Launch, _: &Site<'_>) {
 
 pub(super) fn codex(launch: &mut Launch, site: &Site<'_>) {
     let mut config = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\nfeatures.apps = false\n".to_owned();
-    if site.backend == Backend::Landlock {
-        // Its own bubblewrap cannot mount under Landlock.
-        config += "features.use_legacy_landlock = true\n";
-    }
     if site.role == Role::Guest {
         config += "web_search = \"disabled\"\n";
     }
@@ -46,18 +42,20 @@ pub(super) fn gemini(launch: &mut Launch, site: &Site<'_>) {
     if site.role == Role::Owner {
         launch.suggest("GEMINI_CLI_TRUST_WORKSPACE", "true");
     }
-    launch.suggest_file(site.home.join(".gemini/settings.json"), settings("gemini-api-key"));
+    launch.suggest_file(site.home.join(".gemini/settings.json"), settings("gemini-api-key", site));
 }
 
 pub(super) fn qwen(launch: &mut Launch, site: &Site<'_>) {
-    launch.suggest_file(site.home.join(".qwen/settings.json"), settings("openai"));
+    launch.suggest_file(site.home.join(".qwen/settings.json"), settings("openai", site));
 }
 
 /// Qwen began as a fork of Gemini, and reads the same.
-fn settings(login: &str) -> String {
+fn settings(login: &str, site: &Site<'_>) -> String {
+    // Under Landlock there are no terminals, since they would be the host's.
+    let tools = json!({"shell": {"enableInteractiveShell": site.backend != Backend::Landlock}});
     let quiet = json!({"usageStatisticsEnabled": false});
     let general = json!({"enableAutoUpdate": false, "enableAutoUpdateNotification": false});
-    json!({"security": {"auth": {"selectedType": login}}, "privacy": quiet, "general": general})
+    json!({"security": {"auth": {"selectedType": login}}, "privacy": quiet, "general": general, "tools": tools})
         .to_string()
 }
 

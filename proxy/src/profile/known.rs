@@ -20,6 +20,7 @@ pub(super) const OTHER: Profile = Profile {
     key_hint: None,
     variables: &[],
     listens: false,
+    under_landlock: None,
     settle_in: |_, _| {},
 };
 
@@ -74,6 +75,13 @@ pub(super) static ALL: [Profile; 8] = [
         providers: &[OpenAi],
         key_hint: Some("OPENAI_API_KEY"),
         settle_in: inside::codex,
+        // Its own bubblewrap cannot mount there, so it runs commands only with that turned off.
+        under_landlock: Some(&Profile {
+            name: "codex",
+            restricted: Some("read-only"),
+            default: Some("agent-full-access"),
+            ..OTHER
+        }),
         ..OTHER
     },
     Profile {

@@ -18,7 +18,7 @@ use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
-use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::sandbox::{self, Backend, Sandbox, Started, Tenant};
 use crate::wire::Refusal;
 use crate::{Home, Policy, Role};
 
@@ -72,7 +72,7 @@ impl Proxy {
     /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
         let Self { command, policy, home, role, session, control } = self;
-        let profile = Profile::of(&command);
+        let mut profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
         let launch = Launch { command, env: policy.env.clone(), ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
@@ -103,7 +103,11 @@ impl Proxy {
         events.into_iter().for_each(|event| _ = report.try_send(event));
         let (guards, place): (Box<Guard>, _) = match sandbox {
             None => (Box::new(move |path| home.guards(path)), None),
-            Some(Sandbox { gateway: listener, routes, scratch }) => {
+            Some(Sandbox { backend, gateway: listener, routes, scratch }) => {
+                profile = profile
+                    .under_landlock
+                    .filter(|_| backend == Backend::Landlock)
+                    .unwrap_or(profile);
                 let allow = policy.sandbox.network_allow.clone();
                 let allow_key = policy.key("sandbox.network.allow");
                 listener.set_nonblocking(true)?;

@@ -1,6 +1,6 @@
 //! Starts the agent's keeper in the confinement that its tenant is due.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
@@ -41,6 +41,7 @@ pub(crate) struct Started {
 }
 
 pub(crate) struct Sandbox {
+    pub(crate) backend: Backend,
     pub(crate) gateway: TcpListener,
     pub(crate) routes: Vec<Route>,
     /// Where sessions run, if not in the workspace.
@@ -136,10 +137,7 @@ fn sandboxed(
         )));
     }
     if backend == Backend::Bubblewrap && tenant.workspace_access() == Some(Access::Write) {
-        // A dangling link is in the way of one, and needs none.
-        workspace::placeholders(tenant.workspace)
-            .iter()
-            .for_each(|folder| _ = fs::create_dir(folder));
+        workspace::reserve(tenant.workspace);
     }
     let plan = tenant.plan(backend, &launch, run).map_err(Failure::Settings)?;
     for own in plan.view.mounts.iter().filter(|mount| !mount.source.exists()) {
@@ -197,5 +195,5 @@ fn sandboxed(
     let (keeper, inner) = Keeper::start(Some(wrapper), &launch)?;
     let gateway =
         gateway.or(inner).ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
-    Ok((keeper, Sandbox { gateway, routes, scratch: plan.scratch }))
+    Ok((keeper, Sandbox { backend, gateway, routes, scratch: plan.scratch }))
 }

@@ -1,6 +1,7 @@
 //! The workspace in a sandbox: git works in it, and what the host would later run is read-only.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::view::{Access, View};
@@ -22,10 +23,18 @@ const OTHER_SETTINGS: &[&str] = &[
 const GIT_SETTINGS: &[&str] =
     &["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
 
-/// The folders that must exist before [`add`], since only what exists can be kept read-only.
-pub(super) fn placeholders(workspace: &Path) -> Vec<PathBuf> {
+/// Makes the folders that [`add`] is to keep read-only, which it can do only for what exists.
+pub(super) fn reserve(workspace: &Path) {
     let hooks = Git::of(workspace).map(|git| git.common.join("hooks"));
-    SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)).chain(hooks).collect()
+    for folder in SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)).chain(hooks) {
+        // Where that fails, something is there already, or the agent could not make it either.
+        if fs::create_dir(&folder).is_ok() && folder.ends_with(".opencode") {
+            // Opencode does not start unless this is there or can be written.
+            let ignored = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n";
+            let file = fs::File::create_new(folder.join(".gitignore"));
+            _ = file.and_then(|mut file| file.write_all(ignored.as_bytes()));
+        }
+    }
 }
 
 pub(super) fn add(view: &mut View, workspace: &Path, access: Access) {
