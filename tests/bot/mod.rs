@@ -44,6 +44,8 @@ impl Host {
         agent.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
         let host = Self { home: tempfile::tempdir().unwrap(), bot: None };
         host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
+        // A guest is still sandboxed where that works. Elsewhere the rest of the bot is tested.
+        host.set("allow_unsandboxed_guests", json!(true));
         host
     }
 
