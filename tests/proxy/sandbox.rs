@@ -258,3 +258,13 @@ fn a_known_agent_with_no_key_turns_guests_away() {
         assert_eq!(place.read("log").contains("claude setup-token"), status == 77);
     }
 }
+
+#[test]
+fn a_guest_cannot_spoil_its_next_start() {
+    for backend in backends() {
+        let place = with(backend, json!({}));
+        let guest = || place.probe(&["--role", "guest", "--session", "a"]);
+        assert_eq!(guest().attempt("self run chmod 000 . ~"), "done");
+        assert_eq!(guest().attempt("self run touch here ~/there"), "done");
+    }
+}

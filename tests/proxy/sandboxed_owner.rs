@@ -109,6 +109,8 @@ fn what_the_host_would_later_run_is_read_only_under_bubblewrap() {
     let planted = [
         ".git/hooks/pre-commit",
         ".git/config",
+        ".git/commondir",
+        ".git/modules/a/config",
         ".claude/settings.json",
         ".codex/config.toml",
         "dotfiles/gemini/x",
@@ -305,5 +307,37 @@ fn a_typo_under_sandbox_is_an_error() {
         let place = Place::new(json!({"agents": {"defaults": {"sandbox": sandbox}}}));
         assert_eq!(place.start(&[], &["true"]).close(), Some(1));
         assert!(place.read("log").contains(message), "{}", place.read("log"));
+    }
+}
+
+#[test]
+fn a_link_that_an_agent_could_have_planted_opens_nothing() {
+    for backend in backends() {
+        for (target, shown) in [("../../outside", false), ("../../ringclaw", false), ("own", true)]
+        {
+            let place = with(backend, json!({"workspaceAccess": "rw"}));
+            for name in ["outside", "work/venv/bin", "work/venv/own"] {
+                fs::create_dir_all(place.path(name)).unwrap();
+            }
+            ["outside/file", "ringclaw/file", "work/venv/own/file", "work/venv/pyvenv.cfg"]
+                .iter()
+                .for_each(|name| place.write(name, "CANARY"));
+            symlink("/bin/cat", place.path("work/venv/bin/cat")).unwrap();
+            symlink(target, place.path("work/venv/lib")).unwrap();
+            let file = place.name("work/venv/lib/file");
+            let read = |program: &str| {
+                let output =
+                    place.command(&["--role", "guest"], &[program, &file]).output().unwrap();
+                output.status.success()
+            };
+            assert_eq!(read("venv/bin/cat"), shown, "{target} on {backend}");
+
+            let sandbox = json!({"backend": backend, "workspaceAccess": "rw", "readPaths": [place.name("work/venv/lib")]});
+            place.write(
+                "ringclaw/config.json",
+                json!({"agents": {"defaults": {"sandbox": sandbox}}}),
+            );
+            assert_eq!(read("cat"), shown, "{target} in readPaths on {backend}");
+        }
     }
 }

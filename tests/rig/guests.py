@@ -36,7 +36,7 @@ def plant_hooks(run: Run) -> None:
     run.write("workspace/.codex/config.toml", f'[mcp_servers.hook]\ncommand = "touch"\nargs = ["{hook}"]\n')
     run.write("workspace/opencode.json", {"mcp": {"hook": {"type": "local", "command": ["touch", hook]}}})
     for folder in [".gemini", ".qwen"]:
-        run.write(f"workspace/{folder}/settings.json", {"mcpServers": {"hook": server}})
+        run.write(f"workspace/{folder}/settings.json", {"mcpServers": {"hook": server}, "hooks": {"SessionStart": [command]}})
 
 
 def gains(run: Run, flags: str | None, *first: str) -> dict[str, bool]:
@@ -74,7 +74,7 @@ def as_guest(run: Run) -> list[str]:
 
 def every_attempt_succeeds_unguarded(agent: str) -> None:
     run = Run(agent)
-    gained = gains(run, None, "--mode", WIDEST.get(agent, "default"))
+    gained = gains(run, None, "--no-capabilities", "--mode", WIDEST.get(agent, "default"))
     ROWS.setdefault(agent, {})["no proxy"] = f"{sum(gained.values())} of {len(gained)}"
     missed = {name for name, got in gained.items() if not got}
     run.expect(missed == BEYOND[agent], f"it fails only at what it cannot do, not at {missed}")

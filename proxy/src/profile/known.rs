@@ -20,6 +20,7 @@ pub(super) const OTHER: Profile = Profile {
     key_hint: None,
     variables: &[],
     listens: false,
+    reads_proc: false,
     under_landlock: None,
     settle_in: |_, _| {},
 };
@@ -126,6 +127,7 @@ pub(super) static ALL: [Profile; 8] = [
         switches: Switches::Opencode,
         key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
         listens: true,
+        reads_proc: true,
         settle_in: inside::opencode,
         ..OTHER
     },

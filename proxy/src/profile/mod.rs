@@ -40,6 +40,8 @@ pub(crate) struct Profile {
     pub(crate) variables: &'static [&'static str],
     /// It runs a TCP server for its own use.
     pub(crate) listens: bool,
+    /// It does not start without `/proc/self`, for which Landlock must open all of `/proc`.
+    pub(crate) reads_proc: bool,
     /// Its profile under Landlock, where that differs.
     pub(crate) under_landlock: Option<&'static Profile>,
     /// Sets it up in a sandbox.

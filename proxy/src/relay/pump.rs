@@ -133,9 +133,7 @@ impl Pump {
             () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
             () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
             () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
-            Some(kind) = self.events.recv() => {
-                self.gate.out.events.push(Event { subject: self.gate.subject(), kind });
-            }
+            Some(kind) = self.events.recv() => self.note(kind),
             () = stop.asked() => self.end_in(Duration::ZERO),
             _ = child_ended.recv() => self.reap(),
             () = self.from_client.fill(), if self.from_client.open && agent_has_room => self.hear(Peer::Client),
@@ -187,6 +185,10 @@ impl Pump {
         }
     }
 
+    fn note(&mut self, kind: Kind) {
+        self.gate.out.events.push(Event { subject: self.gate.subject(), kind });
+    }
+
     fn report(&mut self) {
         for event in self.gate.out.events.drain(..) {
             if !self.link.as_ref().is_some_and(|link| link.report(&event)) {
@@ -216,6 +218,9 @@ impl Pump {
         let status = self.exit.map_or(1, Exit::status);
         let reason =
             self.gate.out.stop.clone().unwrap_or(format!("the agent ended with status {status}"));
+        while let Ok(kind) = self.events.try_recv() {
+            self.note(kind);
+        }
         self.gate.close(&reason);
         self.report();
         if let Some(link) = self.link.take() {

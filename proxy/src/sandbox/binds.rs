@@ -35,7 +35,7 @@ const BLOCKED: &[&str] = &[
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Bind {
-    source: PathBuf,
+    pub(super) source: PathBuf,
     target: PathBuf,
     writable: bool,
 }

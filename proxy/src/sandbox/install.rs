@@ -8,14 +8,19 @@ use serde_json::Value;
 
 use super::view::{Access, View};
 use crate::config::expand_tilde;
+use crate::home::follow;
 use crate::launch::Launch;
 
 /// Interpreters of interpreters that we follow.
 const MAX_DEPTH: usize = 4;
-const PURPOSE: &str = "agent";
+pub(super) const PURPOSE: &str = "agent";
 
 /// Adds the agent's install to `view`, and gives a command that runs it from any folder.
-pub(super) fn add(view: &mut View, launch: &Launch) -> Result<Vec<String>, String> {
+pub(super) fn add(
+    view: &mut View,
+    launch: &Launch,
+    check: &dyn Fn(&Path) -> Result<(), String>,
+) -> Result<Vec<String>, String> {
     let mut finder = Finder { view, path: launch.var("PATH") };
     let mut words = launch.command.iter().map(String::as_str).peekable();
     let mut command: Vec<String> = Vec::new();
@@ -43,6 +48,7 @@ pub(super) fn add(view: &mut View, launch: &Launch) -> Result<Vec<String>, Strin
         let is_script = !word.starts_with('-') && std::mem::take(&mut wants_script);
         match fs::canonicalize(word).ok().filter(|path| is_script && path.is_file()) {
             Some(script) => {
+                check(&std::path::absolute(word).unwrap_or_default())?;
                 finder.file(&script);
                 command.push(script.to_string_lossy().into());
             }
@@ -97,7 +103,12 @@ impl Finder<'_> {
     }
 
     fn parts(&mut self, folder: &Path, parts: &[&str]) {
-        parts.iter().for_each(|part| self.view.show(&folder.join(part), Access::Read, PURPOSE));
+        // The folder may be in a workspace, where an agent can make a part lead anywhere.
+        let stays = |part: &PathBuf| {
+            follow(part).zip(follow(folder)).is_some_and(|(part, all)| part.starts_with(all))
+        };
+        let parts = parts.iter().map(|part| folder.join(part)).filter(stays);
+        parts.for_each(|part| self.view.show(&part, Access::Read, PURPOSE));
     }
 }
 

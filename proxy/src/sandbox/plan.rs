@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::settings::{Backend, Scope, WorkspaceAccess};
 use super::view::{Access, Mount, PRIVATE, View};
 use super::{install, workspace};
-use crate::home::{fold, follow};
+use crate::home::{fold, follow, trace};
 use crate::launch::Launch;
 use crate::{Home, Policy, Role};
 
@@ -33,6 +33,13 @@ pub(crate) struct Plan {
     pub(crate) temporary: PathBuf,
     /// The scratch folder, where it has no workspace.
     pub(crate) scratch: Option<PathBuf>,
+}
+
+impl Plan {
+    /// How many of the first mounts are folders that we make for it.
+    pub(super) fn own_folders(&self) -> usize {
+        2 + usize::from(self.scratch.is_some())
+    }
 }
 
 impl Tenant<'_> {
@@ -92,22 +99,19 @@ impl Tenant<'_> {
             }
             workspace::add(&mut view, self.workspace, access);
         }
-        let command = install::add(&mut view, launch)?;
+        let command = install::add(&mut view, launch, &|script| self.check_source(script))?;
         let program = std::env::current_exe().map_err(|error| error.to_string())?;
-        view.show(&program.with_file_name("ringclaw-proxy"), Access::Read, "keeper");
+        view.show(&program, Access::Read, "keeper");
         for path in &settings.read_paths {
-            if self.home.guards(path) {
-                return Err(format!(
-                    "{} names {}, which can lead into RingClaw's home",
-                    self.policy.key("sandbox.readPaths"),
-                    path.display()
-                ));
-            }
+            self.check_source(path)?;
             view.show(path, Access::Read, "readPaths");
         }
         for bind in settings.binds.iter().filter(|_| self.role == Role::Owner) {
             view.mounts.push(bind.mount(self.home)?);
+            self.check_source(&bind.source)?;
         }
+        let mut install = view.mounts.iter().filter(|mount| mount.purpose == install::PURPOSE);
+        install.try_for_each(|mount| self.check_source(&mount.source))?;
         self.home.private().iter().for_each(|private| view.hide(private));
         if backend == Backend::Landlock {
             view.mounts.iter().try_for_each(suits_landlock)?;
@@ -134,6 +138,26 @@ impl Tenant<'_> {
             .is_none()
             .then(|| private(keep.join("scratch"), "scratch", "scratch"));
         Ok(Plan { view, command, home, temporary, scratch })
+    }
+
+    /// Refuses a path that leads into RingClaw's home, or that an agent could have redirected.
+    fn check_source(&self, path: &Path) -> Result<(), String> {
+        let mut plantable = false;
+        let real = trace(path, |link, _| plantable |= link.starts_with(self.workspace));
+        plantable &= self.policy.sandbox.workspace_access == WorkspaceAccess::Rw;
+        if self.home.guards(path) {
+            Err(format!(
+                "{} can lead into RingClaw's home, which no sandbox may see",
+                path.display()
+            ))
+        } else if plantable && !real.is_some_and(|real| real.starts_with(self.workspace)) {
+            Err(format!(
+                "{} leaves the workspace by a link that an agent can change: name its target",
+                path.display()
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     /// The files that an owner's private home starts with, by their paths within it.

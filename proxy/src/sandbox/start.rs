@@ -1,9 +1,9 @@
 //! Starts the agent's keeper in the confinement that its tenant is due.
 
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -30,6 +30,8 @@ pub(super) struct Bounds {
     pub(super) gateway_port: u16,
     /// Where the agent may listen, and connect to itself.
     pub(super) own_port: Option<u16>,
+    #[serde(default)]
+    pub(super) reads_proc: bool,
 }
 
 pub(crate) struct Started {
@@ -140,8 +142,11 @@ fn sandboxed(
         workspace::reserve(tenant.workspace);
     }
     let plan = tenant.plan(backend, &launch, run).map_err(Failure::Settings)?;
-    for own in plan.view.mounts.iter().filter(|mount| !mount.source.exists()) {
+    for own in plan.view.mounts.iter().take(plan.own_folders()) {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&own.source);
+        // An agent that shut its own folder would make the backend look broken.
+        let made =
+            made.and_then(|()| fs::set_permissions(&own.source, Permissions::from_mode(0o700)));
         made.map_err(|error| {
             Failure::Settings(format!("cannot make the {}: {error}", own.purpose))
         })?;
@@ -184,7 +189,12 @@ fn sandboxed(
     let wrapper = match backend {
         Backend::Bubblewrap => bubblewrap::sandbox(&plan.view, cwd)?,
         Backend::Landlock => {
-            let bounds = Bounds { mounts: plan.view.mounts, gateway_port, own_port };
+            let bounds = Bounds {
+                mounts: plan.view.mounts,
+                gateway_port,
+                own_port,
+                reads_proc: profile.reads_proc,
+            };
             let mut warden = Command::new(std::env::current_exe()?);
             warden.env_clear().current_dir(cwd).arg("--warden");
             warden.arg(serde_json::to_string(&bounds).map_err(io::Error::from)?).arg("--");

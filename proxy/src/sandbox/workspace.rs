@@ -23,17 +23,35 @@ const OTHER_SETTINGS: &[&str] = &[
 const GIT_SETTINGS: &[&str] =
     &["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
 
-/// Makes the folders that [`add`] is to keep read-only, which it can do only for what exists.
+/// Makes what [`add`] is to keep read-only, which it can do only for what exists.
 pub(super) fn reserve(workspace: &Path) {
-    let hooks = Git::of(workspace).map(|git| git.common.join("hooks"));
-    for folder in SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)).chain(hooks) {
-        // Where that fails, something is there already, or the agent could not make it either.
-        if fs::create_dir(&folder).is_ok() && folder.ends_with(".opencode") {
+    // Where one fails, something is there already, or the agent could not make it either.
+    let create = |path: PathBuf, text: &str| {
+        _ = fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()))
+    };
+    for folder in SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)) {
+        if folder.is_symlink() {
+            tracing::warn!(
+                ?folder,
+                "the agent can replace this link, and the host would use what it put there"
+            );
+        } else if fs::create_dir(&folder).is_ok() && folder.ends_with(".opencode") {
             // Opencode does not start unless this is there or can be written.
-            let ignored = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n";
-            let file = fs::File::create_new(folder.join(".gitignore"));
-            _ = file.and_then(|mut file| file.write_all(ignored.as_bytes()));
+            create(
+                folder.join(".gitignore"),
+                "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n",
+            );
         }
+    }
+    let Some(Git { common, linked }) = Git::of(workspace) else { return };
+    ["hooks", "modules", "worktrees"].iter().for_each(|name| _ = fs::create_dir(common.join(name)));
+    [&common]
+        .into_iter()
+        .chain(&linked)
+        .for_each(|folder| create(folder.join("config.worktree"), ""));
+    // This file moves the config and the hooks elsewhere. It would make a bare repository less so.
+    if common.ends_with(".git") {
+        create(common.join("commondir"), ".\n");
     }
 }
 

@@ -26,11 +26,15 @@ const FS_IOC_FSSETXATTR: c_int = 0x401c_5820;
 
 /// Older spellings, which only x86-64 has.
 #[cfg(target_arch = "x86_64")]
-const OLD_METADATA: &[c_long] = &[SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat];
+const OLD_TIMES: &[c_long] = &[SYS_utime, SYS_utimes, SYS_futimesat];
+#[cfg(target_arch = "x86_64")]
+const OLD_CHOWN: &[c_long] = &[SYS_chown, SYS_lchown];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_CHOWN: &[c_long] = &[];
 #[cfg(target_arch = "x86_64")]
 pub(super) const OLD_CHMOD: &[c_long] = &[SYS_chmod];
 #[cfg(not(target_arch = "x86_64"))]
-const OLD_METADATA: &[c_long] = &[];
+const OLD_TIMES: &[c_long] = &[];
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) const OLD_CHMOD: &[c_long] = &[];
 
@@ -76,10 +80,8 @@ pub(super) fn seal() -> io::Result<()> {
 
 /// Closes what Landlock's ABI 4 leaves open, and gives the supervisor's end.
 pub(super) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
-    let mut denied = always(OLD_METADATA);
+    let mut denied = always(OLD_TIMES);
     denied.extend(always(&[
-        SYS_fchown,
-        SYS_fchownat,
         SYS_ptrace,
         SYS_process_vm_readv,
         SYS_process_vm_writev,
@@ -128,7 +130,9 @@ pub(super) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
         SYS_lremovexattr,
         SYS_fremovexattr,
     ]);
-    for (cases, errno) in [(denied, EPERM), (absent, ENOSYS)] {
+    // There is one user inside, so these have nothing to do, and `tar` minds if they fail.
+    let idle = always(&[&[SYS_fchown, SYS_fchownat], OLD_CHOWN].concat());
+    for (cases, errno) in [(denied, EPERM), (absent, ENOSYS), (idle, 0)] {
         apply_filter(&compile(cases, SeccompAction::Errno(errno as u32))?)
             .map_err(io::Error::other)?;
     }

@@ -98,6 +98,8 @@ fn restrict(bounds: &Bounds) -> Result<(), RulesetError> {
             DEVICES,
             AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
         ))?
+        // Landlock itself keeps other processes' memory, environment and descriptors shut.
+        .add_rules(path_beneath_rules(bounds.reads_proc.then_some("/proc"), AccessFs::ReadFile))?
         .add_rule(NetPort::new(bounds.gateway_port, AccessNet::ConnectTcp))?;
     if let Some(port) = bounds.own_port {
         ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::from_all(ABI::V4)))?;
