@@ -17,6 +17,8 @@ pub(crate) struct Trust {
     pub(crate) guests: HashMap<String, HashSet<String>>,
     pub(crate) chats: HashSet<String>,
     pub(crate) group_mention_only: bool,
+    /// A stranger who mentions the bot in a listed group becomes a challenge.
+    pub(crate) authorize_mentions: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,6 +106,7 @@ mod tests {
             guests: [("a".into(), ["guest".into()].into())].into(),
             chats: ["a".into(), "b".into()].into(),
             group_mention_only: true,
+            authorize_mentions: false,
         }
     }
 

@@ -49,10 +49,17 @@ impl Bot {
         }
     }
 
+    /// Takes a channel's message all its way. Call it for one message at a time, in order.
+    pub(crate) async fn receive(self: &Arc<Self>, channel: &Arc<dyn Channel>, message: Message) {
+        if let Ok(admitted) = Self::admit(&**channel, message) {
+            self.handle(&**channel, admitted).await;
+        }
+    }
+
     pub(crate) fn admit(channel: &dyn Channel, message: Message) -> Result<Admitted, Dropped> {
         let (chat, sender) = (message.chat.id.clone(), message.sender.clone());
         let log = |dropped: &Dropped| tracing::debug!(chatID = chat, userID = sender, "{dropped}");
-        channel.trust().admit(message).inspect_err(log)
+        lock(channel.trust()).admit(message).inspect_err(log)
     }
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.

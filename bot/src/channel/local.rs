@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,7 @@ pub struct Seat {
 type Unread = watch::Sender<HashMap<String, VecDeque<Post>>>;
 
 pub(crate) struct Local {
-    trust: Trust,
+    trust: Mutex<Trust>,
     unread: Unread,
 }
 
@@ -77,8 +78,9 @@ impl Local {
             guests: chats.iter().map(|chat| (chat.clone(), [guest.clone()].into())).collect(),
             chats: chats.into(),
             group_mention_only: true,
+            authorize_mentions: false,
         };
-        Self { trust, unread: Unread::default() }
+        Self { trust: Mutex::new(trust), unread: Unread::default() }
     }
 
     /// Takes the posts in this seat's chat that answered no message.
@@ -100,7 +102,7 @@ impl Channel for Local {
         "local"
     }
 
-    fn trust(&self) -> &Trust {
+    fn trust(&self) -> &Mutex<Trust> {
         &self.trust
     }
 

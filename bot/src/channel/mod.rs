@@ -3,7 +3,7 @@
 pub(crate) mod local;
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -16,15 +16,50 @@ pub(crate) trait Channel: Send + Sync {
     /// As it appears in session keys.
     fn name(&self) -> &'static str;
 
-    fn trust(&self) -> &Trust;
+    /// It changes while the bot runs, as when the host approves a guest.
+    fn trust(&self) -> &Mutex<Trust>;
 
     /// The way into a chat, for a post that answers no message.
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet>;
+
+    /// The operator's direct chat with the bot, once it is known.
+    fn operator_chat(&self) -> Option<Chat> {
+        None
+    }
+
+    /// What the directory says of a person, as far as it can be found out.
+    fn profile<'a>(&'a self, _id: &'a str) -> BoxFuture<'a, Profile> {
+        Box::pin(async { Profile::default() })
+    }
 }
 
 /// A place to post. The channel sees to it that the text stays text there.
 pub(crate) trait Outlet: Send + Sync {
+    /// Makes a new post, whether or not there is a placeholder.
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+
+    /// Posts a placeholder or, if there is one, changes its text. It may do neither, and never
+    /// waits for room in a rate limit.
+    fn progress(&self, _text: String) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Turns the placeholder into `post`. With none, or if that fails, makes a new post.
+    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.post(post)
+    }
+
+    /// Removes the placeholder, if there is one.
+    fn retract(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub(crate) name: Option<String>,
+    /// Only one that leads back to this person and no other, since it may go in the config.
+    pub(crate) email: Option<String>,
 }
 
 /// An outlet through which no secret passes. The bot posts in no other way.
