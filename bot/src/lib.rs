@@ -16,6 +16,7 @@ mod conversation;
 mod discovery;
 pub mod duration;
 mod grant;
+pub mod ringcentral;
 mod secrets;
 mod serve;
 mod trust;

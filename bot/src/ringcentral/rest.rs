@@ -1,0 +1,211 @@
+//! Calls with a credential: the bearer and its renewal, retries and paging.
+
+use std::time::Duration;
+
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use ringclaw_proxy::clock;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tower::{Layer, ServiceExt};
+
+use super::Error;
+use super::rate::{Group, Rates};
+use crate::config::{BotCredentials, PrivateApp};
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+/// How many times a call is repeated after a fault that may pass.
+pub(super) const RETRIES: u32 = 4;
+pub(super) const MAX_PAGES: usize = 40;
+const MAX_BODY: usize = 16 << 20;
+const RENEW_EARLY: Duration = Duration::from_secs(60);
+const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+
+/// RingCentral's REST API, as the bot or as the Private App's owner.
+pub struct Rest {
+    pub(super) http: Client,
+    pub(super) rates: Rates,
+    server: Url,
+    credential: Credential,
+}
+
+enum Credential {
+    Bot(SecretString),
+    App { id: String, secret: SecretString, jwt: SecretString, token: Mutex<Option<Token>> },
+}
+
+struct Token {
+    bearer: SecretString,
+    renew_at: Duration,
+}
+
+pub(super) struct Call {
+    method: Method,
+    group: Group,
+    url: Url,
+    body: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    records: Option<Vec<T>>,
+    #[serde(default)]
+    navigation: Value,
+}
+
+impl Rest {
+    pub fn bot(bot: &BotCredentials) -> Result<Self, Error> {
+        Self::new(&bot.server_url, Credential::Bot(bot.token.clone()))
+    }
+
+    pub fn app(app: &PrivateApp) -> Result<Self, Error> {
+        let (id, secret, jwt) = (app.client_id.clone(), app.client_secret.clone(), app.jwt.clone());
+        Self::new(&app.server_url, Credential::App { id, secret, jwt, token: Mutex::default() })
+    }
+
+    fn new(server: &Url, credential: Credential) -> Result<Self, Error> {
+        // Only HTTP/1 can become a WebSocket.
+        let http = ringclaw_proxy::http_client().http1_only().build()?;
+        Ok(Self { http, rates: Rates::new(), server: server.clone(), credential })
+    }
+
+    /// Each `{}` in `path` takes one of `ids`, which stays one segment whatever it holds.
+    pub(super) fn call(&self, method: Method, group: Group, path: &str, ids: &[&str]) -> Call {
+        let (mut url, mut ids) = (self.server.clone(), ids.iter().copied());
+        if let Ok(mut segments) = url.path_segments_mut() {
+            let fill = |part| if part == "{}" { ids.next().unwrap_or(part) } else { part };
+            segments.pop_if_empty().extend(path.split('/').map(fill));
+        }
+        Call { method, group, url, body: None }
+    }
+
+    /// Makes a call that does no harm if it takes effect twice.
+    pub(super) async fn retrying<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        for earlier in 0..RETRIES {
+            match self.once(call).await {
+                Err(error) if error.is_transient() => {
+                    tracing::debug!(%error, path = call.url.path(), "trying again");
+                    tokio::time::sleep(error.pause(earlier)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        self.once(call).await
+    }
+
+    /// Repeats the call only where it surely had no effect: after a 429, or with a dead token.
+    pub(super) async fn once<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let bearer = self.bearer(None).await?;
+        match self.send(call.group, call.request(&self.http, &bearer)).await {
+            Err(Error::Refused { status: StatusCode::UNAUTHORIZED, .. }) => {
+                let bearer = self.bearer(Some(&bearer)).await?;
+                self.send(call.group, call.request(&self.http, &bearer)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Reads a list up to the first page that holds a record that is `far_enough`.
+    pub(super) async fn pages<T: DeserializeOwned>(
+        &self,
+        mut call: Call,
+        far_enough: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>, Error> {
+        call = call.query("recordCount", "250");
+        let (first, mut all) = (call.url.clone(), Vec::new());
+        for _ in 0..MAX_PAGES {
+            let Page { records, navigation } = self.retrying(&call).await?;
+            let done = records.iter().flatten().any(&far_enough);
+            all.extend(records.into_iter().flatten());
+            let next = navigation.get("nextPageToken").and_then(Value::as_str);
+            let Some(next) = next.filter(|next| !done && !next.is_empty()) else { return Ok(all) };
+            call = Call { url: first.clone(), ..call }.query("pageToken", next);
+        }
+        Err(Error::TooLong(MAX_PAGES))
+    }
+
+    /// A token other than the `refused` one. One task renews it, and the others wait for that.
+    async fn bearer(&self, refused: Option<&SecretString>) -> Result<SecretString, Error> {
+        #[derive(Deserialize)]
+        struct Granted {
+            access_token: SecretString,
+            expires_in: u32,
+        }
+
+        let (id, secret, jwt, mut token) = match &self.credential {
+            Credential::Bot(_) if refused.is_some() => return Err(Error::BotToken),
+            Credential::Bot(token) => return Ok(token.clone()),
+            Credential::App { id, secret, jwt, token } => (id, secret, jwt, token.lock().await),
+        };
+        if let Some(Token { bearer, renew_at }) = &*token
+            && clock::now() < *renew_at
+            && refused.is_none_or(|refused| refused.expose_secret() != bearer.expose_secret())
+        {
+            return Ok(bearer.clone());
+        }
+        let url = self.call(Method::POST, Group::Auth, "restapi/oauth/token", &[]).url;
+        let request = self.http.post(url).basic_auth(id, Some(secret.expose_secret()));
+        let form = [("grant_type", JWT_GRANT), ("assertion", jwt.expose_secret())];
+        let granted = self.send(Group::Auth, request.form(&form)).await;
+        let Granted { access_token, expires_in } = granted.map_err(|error| match error {
+            Error::Refused { reason, .. } if !error.is_transient() => Error::Grant(reason),
+            other => other,
+        })?;
+        let life = Duration::from_secs(expires_in.into());
+        let renew_at = clock::now().saturating_add(life - RENEW_EARLY.min(life / 2));
+        *token = Some(Token { bearer: access_token.clone(), renew_at });
+        Ok(access_token)
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        group: Group,
+        request: RequestBuilder,
+    ) -> Result<T, Error> {
+        let request = request.timeout(TIMEOUT).build()?;
+        let response = self.rates.layer(self.http.clone()).oneshot((group, request)).await?;
+        if !response.status().is_success() {
+            return Err(Error::refusal(response).await);
+        }
+        // serde's own message would quote the value, which may be a token.
+        T::deserialize(read(response).await?).map_err(|_| Error::Malformed("a field is amiss"))
+    }
+}
+
+impl Call {
+    pub(super) fn query(mut self, name: &str, value: &str) -> Self {
+        self.url.query_pairs_mut().append_pair(name, value);
+        self
+    }
+
+    pub(super) fn body(self, body: Value) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    fn request(&self, http: &Client, bearer: &SecretString) -> RequestBuilder {
+        let request = http.request(self.method.clone(), self.url.clone());
+        let request = request.bearer_auth(bearer.expose_secret());
+        match &self.body {
+            Some(body) => request.json(body),
+            None if self.method == Method::POST => request.header("content-length", 0),
+            None => request,
+        }
+    }
+}
+
+/// The body, or null if there is none.
+pub(super) async fn read(mut response: Response) -> Result<Value, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        if body.len() > MAX_BODY {
+            return Err(Error::Malformed("it is over 16 MiB"));
+        }
+    }
+    if body.is_empty() {
+        return Ok(Value::Null);
+    }
+    serde_json::from_slice(&body).map_err(|_| Error::Malformed("it is not JSON"))
+}
