@@ -5,6 +5,7 @@ mod error;
 mod people;
 mod rate;
 mod rest;
+mod text;
 
 pub use self::chats::ChatInfo;
 pub use self::error::Error;

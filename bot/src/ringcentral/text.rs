@@ -1,0 +1,147 @@
+//! Markdown, as posts that RingCentral renders and that mention nobody.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+/// RingCentral allows 10,000 "symbols" and does not say what one is. None is less than a byte.
+const MAX_POST: usize = 10_000;
+/// Where to split, best first.
+const BOUNDARIES: [&str; 5] = ["\n\n", "\n", ". ", "。", " "];
+
+/// The posts that say `markdown`. None is blank.
+pub(super) fn render(markdown: &str) -> Vec<String> {
+    // Nothing may rewrite the text after `defuse`: what is left could join into a mention.
+    split(&defuse(&translate(markdown)))
+}
+
+/// Rewrites the markup that RingCentral spells otherwise. The rest, code too, stays as written.
+fn translate(markdown: &str) -> String {
+    let mut edits: Vec<(Range<usize>, &str)> = Vec::new();
+    let mut in_heading = false;
+    for (event, range) in Parser::new_ext(markdown, Options::ENABLE_TABLES).into_offset_iter() {
+        let Range { start, end } = range;
+        let source = markdown.get(range).unwrap_or_default();
+        let mut wrap =
+            |width, mark| edits.extend([(start..start + width, mark), (end - width..end, mark)]);
+        match event {
+            // There an underscore underlines.
+            Event::Start(Tag::Emphasis) => wrap(1, "*"),
+            Event::Start(Tag::Strong) => wrap(2, if in_heading { "" } else { "**" }),
+            Event::Start(Tag::Heading { .. }) if source.starts_with('#') => {
+                let title = source.trim_start_matches('#').trim_start();
+                let (from, length) = (end - title.len(), title.trim_end().len());
+                if length > 0 {
+                    edits.extend([(start..from, "**"), (from + length..from + length, "**")]);
+                }
+                in_heading = true;
+            }
+            Event::End(TagEnd::Heading(_)) => in_heading = false,
+            Event::Start(Tag::Item) if source.trim_start().starts_with(['-', '+']) => {
+                let marker = end - source.trim_start().len();
+                edits.push((marker..marker + 1, "*"));
+            }
+            Event::Start(Tag::Image { .. }) if !source.starts_with("![:") => {
+                edits.push((start..start + 1, ""));
+            }
+            // A table stays as rows of cells, without the rule under its head.
+            Event::Start(Tag::Table(_)) => {
+                let mut lines = source.split_inclusive('\n').map(str::len);
+                let rule = start + lines.next().unwrap_or_default();
+                edits.push((rule..rule + lines.next().unwrap_or_default(), ""));
+            }
+            _ => {}
+        }
+    }
+    edits.sort_by_key(|(range, _)| range.start);
+    apply(markdown, edits)
+}
+
+/// Breaks both ways to write a mention: `![:Person](1)`, and the app's own link for @team.
+fn defuse(text: &str) -> String {
+    let text = text.replace("![:", "! [:");
+    let lower = text.to_ascii_lowercase();
+    let links = lower.match_indices("at_mention_compose");
+    apply(&text, links.map(|(at, name)| (at..at + name.len(), "at-mention-compose")))
+}
+
+/// Replaces ranges, which come in order. One that overlaps the last is left out.
+fn apply<'a>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, &'a str)>) -> String {
+    let (mut edited, mut done) = (String::new(), 0);
+    for (range, new) in edits {
+        if let Some(kept) = text.get(done..range.start).filter(|_| text.is_char_boundary(range.end))
+        {
+            edited.extend([kept, new]);
+            done = range.end;
+        }
+    }
+    edited + text.get(done..).unwrap_or_default()
+}
+
+fn split(mut text: &str) -> Vec<String> {
+    let mut posts = Vec::new();
+    while !text.is_empty() {
+        let (most, beyond) = text.split_at(text.floor_char_boundary(MAX_POST));
+        let after = |boundary: &&str| Some(most.rfind(boundary)? + boundary.len());
+        // A boundary in the first half would spend posts on little text.
+        let natural = BOUNDARIES.iter().filter_map(after).find(|&at| at > MAX_POST / 2);
+        let (post, rest) =
+            text.split_at(natural.filter(|_| !beyond.is_empty()).unwrap_or(most.len()));
+        posts.push(post.trim_start_matches('\n').trim_end().to_owned());
+        text = rest;
+    }
+    posts.retain(|post| !post.is_empty());
+    posts
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn markup_is_spelled_as_ringcentral_spells_it() {
+        let cases = [
+            ("## A **big** plan\n\n_so_ __very__", "**A big plan**\n\n*so* **very**"),
+            ("- a\n  + b\n\n1. c", "* a\n  * b\n\n1. c"),
+            ("![map](https://example.com/m.png)", "[map](https://example.com/m.png)"),
+            ("| a | b |\n|---|---|\n| 1 | 2 |", "| a | b |\n| 1 | 2 |"),
+            ("Hi ![:Person](1) `![:Team](2)`", "Hi ! [:Person](1) `! [:Team](2)`"),
+        ];
+        for (markdown, expected) in cases {
+            assert_eq!(render(markdown), [expected]);
+        }
+        let code = "a_b_c `_d_` <T>\n```sh\n# e\n- __f__\n```";
+        assert_eq!(render(code), [code]);
+    }
+
+    #[test]
+    fn a_long_reply_is_split_between_paragraphs_or_else_characters() {
+        let paragraph = "word ".repeat(1600) + "end.";
+        assert_eq!(render(&[paragraph.as_str(); 3].join("\n\n")), [paragraph.as_str(); 3]);
+        let unbroken = "总".repeat(25_000);
+        let posts = render(&unbroken);
+        assert!(posts.iter().all(|post| post.len() <= MAX_POST));
+        assert_eq!(posts.concat(), unbroken);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_text_becomes_a_mention_or_loses_a_letter(
+            text in r"(!|\[|:|!\[:|Team\]\(1\)|\*\*|_|`|# |- |\n|\||总| |AT_mention_|compose){0,30}",
+        ) {
+            let said = render(&text).concat().to_lowercase();
+            prop_assert!(!said.contains("![:") && !said.contains("at_mention_compose"));
+            let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
+            prop_assert_eq!(letters(&said), letters(&text.to_lowercase()));
+        }
+    }
+}
