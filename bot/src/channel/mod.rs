@@ -75,9 +75,32 @@ impl Voice {
 
     /// Says whether the post was delivered.
     pub(crate) async fn say(&self, post: Post) -> bool {
-        let posted = self.outlet.post(Post { text: self.secrets.remove(&post.text), ..post }).await;
-        posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
+        delivered(self.try_say(post).await)
     }
+
+    pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
+        self.outlet.post(self.clean(post)).await
+    }
+
+    pub(crate) async fn progress(&self, text: String) {
+        self.outlet.progress(self.secrets.remove(&text)).await;
+    }
+
+    pub(crate) async fn settle(&self, post: Post) -> bool {
+        delivered(self.outlet.settle(self.clean(post)).await)
+    }
+
+    pub(crate) async fn retract(&self) {
+        self.outlet.retract().await;
+    }
+
+    fn clean(&self, post: Post) -> Post {
+        Post { text: self.secrets.remove(&post.text), ..post }
+    }
+}
+
+fn delivered(posted: io::Result<()>) -> bool {
+    posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

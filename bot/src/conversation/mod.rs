@@ -2,6 +2,7 @@
 
 mod allowance;
 mod bookmarks;
+mod pace;
 mod worker;
 
 use std::collections::HashMap;

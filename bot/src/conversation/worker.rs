@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
+use super::{Shared, pace};
 use crate::agent::{Failure, Identity, Monitor, Place, Session};
 use crate::channel::{Post, Voice};
 
@@ -41,9 +41,12 @@ impl Worker {
     pub(super) async fn run(mut self) {
         let mut awake = None;
         while let Some(job) = self.next_job(&mut awake).await {
-            let post = self.turn(&job, &mut awake).await;
-            self.show(awake.as_ref());
-            job.voice.say(post).await;
+            let turn = async {
+                let post = self.turn(&job, &mut awake).await;
+                self.show(awake.as_ref());
+                post
+            };
+            pace::answer(&job.voice, turn).await;
         }
     }
 

@@ -1,0 +1,93 @@
+//! When a reply is one post, and when it has a placeholder first.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::channel::{Post, Voice};
+use crate::duration;
+
+/// A reply that is ready by then costs one call.
+const PROMPT: Duration = Duration::from_secs(2);
+const PROGRESS_EVERY: Duration = Duration::from_secs(15);
+/// By then the sender has looked away, and a phone does not announce an edit.
+const LATE: Duration = Duration::from_secs(60);
+
+/// Posts what `turn` gives, and shows meanwhile that it is being worked on.
+pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Post>) {
+    let (start, done) = (Instant::now(), CancellationToken::new());
+    let turn = async {
+        let _done = done.drop_guard_ref();
+        turn.await
+    };
+    // A call that has begun is seen through, or its placeholder would be left behind.
+    let progress = async {
+        let mut pause = PROMPT;
+        while done.run_until_cancelled(sleep(pause)).await.is_some() {
+            let spent = Duration::from_secs(start.elapsed().as_secs());
+            voice.progress(format!("Working… ({})", duration::format(spent))).await;
+            pause = if spent < LATE { PROGRESS_EVERY } else { LATE };
+        }
+    };
+    let (post, ()) = tokio::join!(biased; turn, progress);
+    if start.elapsed() < LATE {
+        voice.settle(post).await;
+    } else if voice.say(post).await {
+        voice.retract().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::{Arc, Mutex};
+
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+    use crate::channel::Outlet;
+    use crate::lock;
+    use crate::secrets::Secrets;
+
+    #[derive(Clone, Default)]
+    struct Calls(Arc<Mutex<Vec<String>>>);
+
+    impl Outlet for Calls {
+        fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("post {}", post.text));
+            Box::pin(async { Ok(()) })
+        }
+
+        fn progress(&self, text: String) -> BoxFuture<'_, ()> {
+            Box::pin(async { lock(&self.0).push(text) })
+        }
+
+        fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("settle {}", post.text));
+            Box::pin(async { Ok(()) })
+        }
+
+        fn retract(&self) -> BoxFuture<'_, ()> {
+            Box::pin(async { lock(&self.0).push("retract".into()) })
+        }
+    }
+
+    async fn calls_for_a_turn_of(seconds: u64) -> Vec<String> {
+        let (calls, secrets) = (Calls::default(), Secrets::new(["hush-hush".into()]));
+        let turn = async {
+            sleep(Duration::from_secs(seconds)).await;
+            Post::plain("hush-hush")
+        };
+        answer(&Voice::new(Box::new(calls.clone()), Arc::new(secrets)), turn).await;
+        lock(&calls.0).clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_slow_reply_has_a_placeholder_and_only_a_late_one_is_posted_anew() {
+        assert_eq!(calls_for_a_turn_of(1).await, ["settle [secret]"]);
+        let slow = ["Working… (2s)", "Working… (17s)", "settle [secret]"];
+        assert_eq!(calls_for_a_turn_of(20).await, slow);
+        assert_eq!(calls_for_a_turn_of(61).await[4..], ["post [secret]", "retract"]);
+    }
+}
