@@ -30,6 +30,9 @@ struct File {
 #[derive(Serialize, Deserialize)]
 struct Bookmark {
     conversation: String,
+    /// Every operator's direct chat has the same key, on whichever channel.
+    #[serde(default)]
+    sender: String,
     /// What was said to an owner must not come back for a guest, nor the other way round.
     role: Role,
     session_id: String,
@@ -62,6 +65,7 @@ impl Bookmarks {
         file.sessions.retain(|mark| !mark.is_of(identity));
         file.sessions.extend(session_id.map(|id| Bookmark {
             conversation: identity.key.clone(),
+            sender: identity.sender.clone(),
             role: identity.role,
             session_id: id.into(),
         }));
@@ -75,7 +79,9 @@ impl Bookmarks {
 
 impl Bookmark {
     fn is_of(&self, identity: &Identity) -> bool {
-        self.conversation == identity.key && self.role == identity.role
+        self.conversation == identity.key
+            && self.sender == identity.sender
+            && self.role == identity.role
     }
 }
 
@@ -102,12 +108,13 @@ mod tests {
     }
 
     #[test]
-    fn a_session_comes_back_only_for_the_role_that_had_it() {
+    fn a_session_comes_back_only_for_the_sender_and_role_that_had_it() {
         let folder = tempfile::tempdir().unwrap();
         let open = || Bookmarks::open(&Home::at(folder.path())).unwrap();
         open().set(&ann(Role::Owner), Some("s1"));
         assert_eq!(open().get(&ann(Role::Owner)).as_deref(), Some("s1"));
         assert_eq!(open().get(&ann(Role::Guest)), None);
+        assert_eq!(open().get(&Identity { sender: "other".into(), ..ann(Role::Owner) }), None);
     }
 
     #[test]
