@@ -7,11 +7,13 @@ use std::process::ExitCode;
 use clap::Parser;
 use ringclaw::program::{self, Outcome};
 
-use self::operator::{approval, chat, status};
+use self::operator::{approval, chat, setup, status};
 
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
+    /// Connect the bot to RingCentral, by answering a few questions
+    Setup,
     /// Run the bot in the foreground, like ringclaw-bot
     Start {
         /// Changes nothing: the bot always runs in the foreground
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> Outcome {
         match self {
+            Self::Setup => setup::run().await?,
             Self::Start { foreground: _ } => return program::bot().await,
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,

@@ -19,6 +19,7 @@ mod grant;
 pub mod ringcentral;
 mod secrets;
 mod serve;
+pub mod setup;
 mod trust;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -44,6 +44,9 @@ pub(crate) enum Dropped {
     NoMention,
     #[error("ignoring message from a stranger")]
     Stranger,
+    /// The message goes no further, but the host may be asked to admit its sender.
+    #[error("ignoring a stranger's mention")]
+    Knock,
 }
 
 impl Trust {
@@ -57,7 +60,11 @@ impl Trust {
         if !chat.direct && self.group_mention_only && !mentions_bot {
             return Err(Dropped::NoMention);
         }
-        Ok(Admitted { standing: standing.ok_or(Dropped::Stranger)?, message })
+        match standing {
+            Some(standing) => Ok(Admitted { standing, message }),
+            None if self.authorize_mentions && *mentions_bot && !chat.direct => Err(Dropped::Knock),
+            None => Err(Dropped::Stranger),
+        }
     }
 
     fn standing(&self, sender: &str, chat: &str) -> Option<Standing> {
@@ -143,6 +150,23 @@ mod tests {
     fn the_mention_rule_can_be_switched_off() {
         let trust = Trust { group_mention_only: false, ..trust() };
         assert_eq!(hear(&trust, "owner", "a", false), Ok(Standing::Owner));
+    }
+
+    #[test]
+    fn only_a_strangers_mention_in_a_listed_group_is_a_knock() {
+        let mut trust = Trust { authorize_mentions: true, group_mention_only: false, ..trust() };
+        trust.chats.insert("direct".into());
+        let cases = [
+            ("stranger", "a", true, Err(Dropped::Knock)),
+            ("guest", "b", true, Err(Dropped::Knock)),
+            ("stranger", "a", false, Err(Dropped::Stranger)),
+            ("stranger", "direct", true, Err(Dropped::Stranger)),
+            ("stranger", "unlisted", true, Err(Dropped::UnlistedChat)),
+            ("operator", "a", true, Ok(Standing::Operator)),
+        ];
+        for (sender, chat, mention, expected) in cases {
+            assert_eq!(hear(&trust, sender, chat, mention), expected, "{sender} in {chat}");
+        }
     }
 
     #[test]

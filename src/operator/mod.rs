@@ -1,7 +1,8 @@
-//! The commands that talk to the running bot.
+//! The commands that set the bot up, and talk to it while it runs.
 
 pub(crate) mod approval;
 pub(crate) mod chat;
+pub(crate) mod setup;
 pub(crate) mod status;
 
 use std::fmt::Display;

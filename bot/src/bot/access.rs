@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::{Timestamp, Unit};
 use ringclaw_proxy::clock;
 
+use super::authorize::Admission;
 use super::{Bot, Caller};
 use crate::agent::Demotion;
 use crate::api::{GrantStatus, Revoked};
@@ -22,8 +23,9 @@ pub(super) struct Access {
 }
 
 /// What a challenge asks for, and the chat that hears the outcome.
-enum Request {
+pub(super) enum Request {
     FullAccess { ttl: Duration, chat: Voice },
+    Admission(Admission),
 }
 
 impl Access {
@@ -77,21 +79,23 @@ impl Bot {
              Effect: every owner's session moves to the agent's full-access mode, where it runs \
              tools without asking, until the grant expires or `/full-access revoke` is used. \
              Guests gain nothing.{writes}\n\n\
-             Run on the host:\n  \
-             ringclaw approval {id}        (approve)\n  \
-             ringclaw approval deny {id}   (deny)\n\n\
-             Expires in {}. Grant TTL: {shown}.",
-            duration::format(approvals::TTL),
+             {} Grant TTL: {shown}.",
+            how_to_resolve(&id),
         );
         caller.voice.say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
         // Nobody may approve what the operator was never shown.
         if !caller.voice.say(Post::plain(prompt)).await {
-            let _ = self.resolve(&id, Verdict::Deny).await;
+            self.withdraw(&id);
         }
         Ok(())
     }
 
-    fn issue(&self, intent: String, requester: &str, request: Request) -> Result<Challenge, Post> {
+    pub(super) fn issue(
+        &self,
+        intent: String,
+        requester: &str,
+        request: Request,
+    ) -> Result<Challenge, Post> {
         let id = secrets::random::<6>().map_err(Post::failure)?;
         let issued =
             lock(&self.access).approvals.issue(id, intent, requester.into(), request, clock::now());
@@ -100,6 +104,13 @@ impl Bot {
         self.launcher.audit.record(Record::ChallengeIssued { challenge_id, intent, requester_id });
         self.alarm.notify_one();
         Ok(challenge)
+    }
+
+    /// Denies a challenge that nobody was shown, and says whether it still waited.
+    pub(super) fn withdraw(&self, challenge_id: &str) -> bool {
+        let denied =
+            lock(&self.access).approvals.resolve(challenge_id, Verdict::Deny, clock::now());
+        denied.map(|_| self.launcher.audit.record(Record::ChallengeDenied { challenge_id })).is_ok()
     }
 
     /// Returns once the verdict has taken effect.
@@ -118,6 +129,9 @@ impl Bot {
             Outcome::Expired | Outcome::Pending => Record::ChallengeExpired { challenge_id },
         });
         match request {
+            Request::Admission(admission) => {
+                self.conclude_admission(challenge_id, *status, admission)
+            }
             Request::FullAccess { ttl, chat } if *status == Outcome::Approved => {
                 self.start_grant(challenge_id, ttl, chat).await;
             }
@@ -201,6 +215,17 @@ impl Bot {
             self.conclude(&challenge, request).await;
         }
     }
+}
+
+/// How every challenge's prompt ends.
+pub(super) fn how_to_resolve(id: &str) -> String {
+    format!(
+        "Run on the host:\n  \
+         ringclaw approval {id}        (approve)\n  \
+         ringclaw approval deny {id}   (deny)\n\n\
+         Expires in {}.",
+        duration::format(approvals::TTL),
+    )
 }
 
 /// The time of day after `duration`, to the second.

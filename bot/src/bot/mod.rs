@@ -1,6 +1,8 @@
 //! A message's way: to a command, or to its conversation.
 
 mod access;
+mod authorize;
+mod knocks;
 
 use std::sync::{Arc, Mutex};
 
@@ -9,6 +11,7 @@ use ringclaw_proxy::config::Agent;
 use tokio::sync::Notify;
 
 use self::access::Access;
+use self::knocks::{Knock, Knocks};
 use crate::agent::{Identity, Launcher};
 use crate::api::SessionStatus;
 use crate::audit::Record;
@@ -26,6 +29,7 @@ pub(crate) struct Bot {
     launcher: Arc<Launcher>,
     conversations: Mutex<Conversations>,
     access: Mutex<Access>,
+    knocks: Mutex<Knocks>,
     /// Rung when there is a new deadline.
     alarm: Notify,
 }
@@ -45,14 +49,18 @@ impl Bot {
             conversations: Mutex::new(Conversations::new(Arc::clone(&launcher), bookmarks, limits)),
             launcher,
             access: Mutex::new(Access::new()),
+            knocks: Mutex::default(),
             alarm: Notify::new(),
         }
     }
 
     /// Takes a channel's message all its way. Call it for one message at a time, in order.
     pub(crate) async fn receive(self: &Arc<Self>, channel: &Arc<dyn Channel>, message: Message) {
-        if let Ok(admitted) = Self::admit(&**channel, message) {
-            self.handle(&**channel, admitted).await;
+        let knock = Knock { chat: message.chat.id.clone(), user: message.sender.clone() };
+        match Self::admit(&**channel, message) {
+            Ok(admitted) => self.handle(&**channel, admitted).await,
+            Err(Dropped::Knock) => self.knock(channel, knock),
+            Err(_) => {}
         }
     }
 

@@ -1,5 +1,6 @@
 //! `config.json`, as the three programs read it. Its policy part is the proxy's.
 
+mod edit;
 mod limits;
 mod ringcentral;
 
@@ -10,8 +11,10 @@ use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
 use serde::Deserialize;
 
+pub(crate) use self::edit::{Settings, allow_guest, edit};
 pub(crate) use self::limits::Limits;
 pub use self::ringcentral::{BotCredentials, Person, PrivateApp, RingCentral};
+pub(crate) use self::ringcentral::{DEFAULT_SERVER, server_url};
 use crate::discovery;
 
 const DEFAULT_API_PORT: u16 = 18011;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::setting;
 
 const SECTION: &str = "ringcentral";
-const DEFAULT_SERVER: &str = "https://platform.ringcentral.com";
+pub(crate) const DEFAULT_SERVER: &str = "https://platform.ringcentral.com";
 const DEFAULT_SUMMARY_MESSAGES: u32 = 200;
 
 #[derive(Debug)]
@@ -176,12 +176,7 @@ impl Section<'_> {
             Some(url) => (path, Some(url)),
             None => (["server_url"].as_slice(), setting(all.server_url.clone())),
         };
-        // Tokens go to this address, so it is in the clear only on this machine.
-        let private = |url: &Url| match url.scheme() {
-            "http" => matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")),
-            scheme => scheme == "https",
-        };
-        let url = Url::parse(url.as_deref().unwrap_or(DEFAULT_SERVER)).ok().filter(private);
+        let url = server_url(url.as_deref().unwrap_or(DEFAULT_SERVER));
         url.ok_or_else(|| self.problem(path, &format!("expected an address like {DEFAULT_SERVER}")))
     }
 
@@ -214,7 +209,7 @@ impl Section<'_> {
 }
 
 impl Person {
-    fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         if let Some(number) = text.strip_prefix('+') {
             let digits = number.replace(|c: char| c.is_whitespace() || "-.()".contains(c), "");
@@ -229,6 +224,14 @@ impl Person {
     }
 }
 
+/// Tokens go to this address, so it is in the clear only on this machine.
+pub(crate) fn server_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| match url.scheme() {
+        "http" => matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")),
+        scheme => scheme == "https",
+    })
+}
+
 fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -236,6 +239,7 @@ fn is_number(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Config;
     use crate::config::tests::read;
 
     fn section(body: &str) -> Result<RingCentral, String> {
@@ -249,6 +253,28 @@ mod tests {
         for section in [section(nested).unwrap(), section(flat).unwrap()] {
             assert_eq!(section.secrets().collect::<Vec<_>>(), ["t", "s", "j"]);
             assert_eq!(section.private_app.unwrap().client_id, "7");
+        }
+    }
+
+    #[test]
+    fn a_whole_config_loads_with_no_warning_in_either_style() {
+        let nested = r#""bot": {"server_url": "https://example.com", "token": "<token>"},
+            "private_app": {"server_url": "https://example.com", "client_id": "...",
+                            "client_secret": "...", "jwt": "..."}"#;
+        let flat = r#""server_url": "https://example.com", "bot_token": "<token>",
+            "client_id": "...", "client_secret": "...", "jwt_token": "...""#;
+        for credentials in [nested, flat] {
+            let config = read(&format!(
+                r#"{{"agents": {{"droid": {{"type": "acp", "command": "droid", "restricted_mode_id": "spec"}}}},
+                    "ringcentral": {{{credentials}, "chat_ids": ["8"], "group_mention_only": true,
+                    "source_user_ids": ["a@example.com"], "chat_user_allow": {{"8": ["3"]}},
+                    "allow_group_mention_authorize": true}}}}"#
+            ));
+            let Config { ringcentral, warnings, .. } = config.unwrap();
+            let section = ringcentral.unwrap();
+            assert!(warnings.is_empty() && section.allow_group_mention_authorize);
+            assert_eq!(section.private_app.unwrap().server_url.as_str(), "https://example.com/");
+            assert_eq!(section.chat_user_allow["8"], [Person::Id("3".into())]);
         }
     }
 
