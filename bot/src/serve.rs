@@ -10,6 +10,7 @@ use std::{env, io};
 
 use ringclaw_proxy::Home;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -18,13 +19,14 @@ use crate::api::{self, Endpoint};
 use crate::audit::{Audit, Record};
 use crate::bot::Bot;
 use crate::conversation::Bookmarks;
+use crate::ringcentral::{self, Connection};
 use crate::secrets::{self, Secrets};
 use crate::{Config, discovery};
 
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
 
-/// Why the bot did not start, and what to do about it.
+/// Why the bot did not start or could not go on, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct StartError(#[from] Cause);
@@ -45,6 +47,8 @@ enum Cause {
     Proxy(PathBuf),
     #[error("cannot listen on {0}: {1}; stop what is using it, or change api_addr in config.json")]
     Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    RingCentral(#[from] ringcentral::Error),
 }
 
 /// Runs the bot until `stop` resolves, then ends every agent. `proxy` is `ringclaw-proxy`.
@@ -55,18 +59,20 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
     let running = Running::start(home, &config, proxy).await?;
-    tokio::select! {
-        () = running.bot.keep_time() => {}
-        () = stop => {}
-    }
+    let outcome = tokio::select! {
+        () = running.bot.keep_time() => Ok(()),
+        () = stop => Ok(()),
+        outcome = running.hear_ringcentral(&config) => outcome,
+    };
     running.stop().await;
-    Ok(())
+    Ok(outcome.map_err(Cause::from)?)
 }
 
 struct Running {
     bot: Arc<Bot>,
     server: tokio::task::JoinHandle<io::Result<()>>,
     stop_server: CancellationToken,
+    connection: watch::Sender<Connection>,
     /// Locks, which the kernel lets go however the bot ends.
     _held: [File; 2],
 }
@@ -89,9 +95,6 @@ impl Running {
         launcher.audit.try_record(started).map_err(unwritable)?;
         let published = endpoint.publish(home).map_err(unwritable)?;
 
-        if config.ringcentral.is_some() {
-            warn!("this version does not connect to RingCentral; serving the local channel alone");
-        }
         if launcher.agent.policy.allow_unsandboxed_guests {
             warn!(
                 "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \
@@ -103,14 +106,27 @@ impl Running {
 
         let bot = Arc::new(Bot::new(launcher, bookmarks, config.limits));
         let stop_server = CancellationToken::new();
-        let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token));
+        let (connection, watched) = watch::channel(Connection::NotConfigured);
+        let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token, watched));
         let server = server.with_graceful_shutdown(stop_server.clone().cancelled_owned());
         Ok(Self {
             bot,
             server: tokio::spawn(server.into_future()),
             stop_server,
+            connection,
             _held: [claim, published],
         })
+    }
+
+    async fn hear_ringcentral(&self, config: &Config) -> Result<(), ringcentral::Error> {
+        if let Some(section) = &config.ringcentral {
+            if let Some(credentials) = &section.bot {
+                self.connection.send_replace(Connection::Connecting);
+                return ringcentral::run(&self.bot, section, credentials, &self.connection).await;
+            }
+            warn!("ringcentral has no bot token; serving the local channel alone");
+        }
+        std::future::pending().await
     }
 
     async fn stop(self) {

@@ -19,6 +19,7 @@ pub(crate) async fn run(json: bool) -> Outcome<()> {
     print_table([
         ["Bot".into(), format!("running (version {}, pid {})", status.version, status.pid)],
         ["Channels".into(), status.channels.join(", ")],
+        ["RingCentral".into(), status.ringcentral.to_string()],
         ["Agent".into(), status.agent],
         ["Full access".into(), full_access],
         ["Challenges".into(), format!("{} waiting", status.pending_challenges)],

@@ -19,6 +19,7 @@ pub use crate::approvals::{Challenge, Outcome, Verdict};
 pub use crate::channel::Post;
 pub use crate::channel::local::{Seat, Speaker};
 use crate::duration;
+use crate::ringcentral::Connection;
 
 const TOKEN_HEADER: &str = "x-ringclaw-token";
 
@@ -27,6 +28,7 @@ pub struct Status {
     pub version: String,
     pub pid: u32,
     pub channels: Vec<String>,
+    pub ringcentral: Connection,
     pub agent: String,
     /// Whether the config gives owners full access with no grant.
     pub static_full_access: bool,

@@ -15,12 +15,14 @@ use axum::{Json, Router};
 use futures_util::stream;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
+use tokio::sync::watch;
 
 use super::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
 use crate::approvals;
 use crate::bot::Bot;
 use crate::channel::Channel;
 use crate::channel::local::Local;
+use crate::ringcentral::Connection;
 
 /// The largest request body, in bytes.
 const MAX_BODY: usize = 1 << 20;
@@ -30,6 +32,7 @@ const POLL_LIMIT: Duration = Duration::from_secs(20);
 struct Api {
     bot: Arc<Bot>,
     local: Local,
+    connection: watch::Receiver<Connection>,
     token: String,
 }
 
@@ -37,8 +40,12 @@ type Shared = State<Arc<Api>>;
 
 struct Refusal(StatusCode, String);
 
-pub(crate) fn router(bot: Arc<Bot>, token: String) -> Router {
-    let api = Arc::new(Api { bot, local: Local::new(), token });
+pub(crate) fn router(
+    bot: Arc<Bot>,
+    token: String,
+    connection: watch::Receiver<Connection>,
+) -> Router {
+    let api = Arc::new(Api { bot, local: Local::new(), connection, token });
     Router::new()
         .route("/api/approvals", get(challenges))
         .route(
@@ -98,11 +105,14 @@ async fn resolve(
 }
 
 async fn status(api: Shared) -> Json<Status> {
+    let remote = (*api.connection.borrow() != Connection::NotConfigured).then_some("ringcentral");
+    let channels = [api.local.name()].into_iter().chain(remote).map(String::from);
     Json(Status {
         sessions: api.bot.sessions().await,
         version: env!("CARGO_PKG_VERSION").into(),
         pid: std::process::id(),
-        channels: vec![api.local.name().into()],
+        channels: channels.collect(),
+        ringcentral: api.connection.borrow().clone(),
         agent: api.bot.agent().name.clone(),
         static_full_access: api.bot.agent().policy.full_access,
         grant: api.bot.grant(),

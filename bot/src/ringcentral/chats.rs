@@ -30,6 +30,17 @@ impl Rest {
         self.pages(call, |_| false).await
     }
 
+    pub(super) async fn chat(&self, id: &str) -> Result<ChatInfo, Error> {
+        let path = "team-messaging/v1/chats/{}";
+        self.retrying(&self.call(Method::GET, Group::Light, path, &[id])).await
+    }
+
+    /// The 250 that changed last.
+    pub(super) async fn recent_direct_chats(&self) -> Result<Vec<ChatInfo>, Error> {
+        let call = self.call(Method::GET, Group::Light, "team-messaging/v1/recent/chats", &[]);
+        self.pages(call.query("type", "Direct"), |_| true).await
+    }
+
     /// Opens the caller's direct chat with a person, or creates it.
     pub async fn direct_chat(&self, person: &str) -> Result<ChatInfo, Error> {
         let call = self.call(Method::POST, Group::Medium, "team-messaging/v1/conversations", &[]);

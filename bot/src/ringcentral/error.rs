@@ -17,6 +17,11 @@ pub enum Error {
     BotToken,
     #[error("RingCentral refuses the Private App ({0}); check its client id, secret and JWT")]
     Grant(String),
+    #[error(
+        "RingCentral will not send posts to the bot ({0}); give its app the TeamMessaging and \
+         WebSocketsSubscription scopes, then reinstall it"
+    )]
+    Scope(String),
     #[error("RingCentral answered {status} ({reason})")]
     Refused { status: StatusCode, reason: String, retry_after: Option<Duration> },
     #[error("cannot reach RingCentral: {0}")]
@@ -65,8 +70,25 @@ impl From<reqwest::Error> for Error {
     }
 }
 
+/// Tries until it works or fails for good.
+pub(super) async fn persist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    loop {
+        match attempt().await {
+            // An answer that stays unreadable would hold up every other message.
+            Err(error) if error.is_transient() && !matches!(error, Error::Malformed(_)) => {
+                tracing::warn!(%error, "waiting for RingCentral");
+                tokio::time::sleep(error.pause(3)).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Two seconds, doubling up to a minute.
-pub(super) fn back_off(earlier: u32) -> Duration {
+fn back_off(earlier: u32) -> Duration {
     Duration::from_secs((2 << earlier.min(5)).min(60))
 }
 

@@ -1,13 +1,53 @@
 //! RingCentral Team Messaging: its REST API, its WebSocket, and the channel made of the two.
+//!
+//! The `socket` drives a `session`, whose events the `inbox` turns into messages. Replies leave
+//! by an `outlet`. Every call goes through `rest`, within the budgets of `rate`.
 
+mod allowlist;
+mod channel;
 mod chats;
 mod error;
+mod inbox;
+mod outlet;
 mod people;
+mod posts;
 mod rate;
 mod rest;
+mod seen;
+mod session;
+mod socket;
 mod text;
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::channel::run;
 pub use self::chats::ChatInfo;
 pub use self::error::Error;
 pub use self::people::Extension;
 pub use self::rest::Rest;
+
+/// Whether the bot hears RingCentral.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Connection {
+    #[default]
+    NotConfigured,
+    Connecting,
+    Connected,
+    Retrying {
+        reason: String,
+    },
+}
+
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotConfigured => f.write_str("not configured; run `ringclaw setup`"),
+            Self::Connecting => f.write_str("connecting"),
+            Self::Connected => f.write_str("connected"),
+            Self::Retrying { reason } => write!(f, "trying again ({reason})"),
+        }
+    }
+}

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::rate::Group;
 use super::rest::MAX_PAGES;
 use super::{Error, Rest};
+use crate::channel::Profile;
 use crate::config::Person;
 
 const PER_PAGE: usize = 100;
@@ -48,6 +49,15 @@ impl Rest {
     pub async fn me(&self) -> Result<Extension, Error> {
         let path = "restapi/v1.0/account/~/extension/~";
         self.retrying(&self.call(Method::GET, Group::Light, path, &[])).await
+    }
+
+    pub(super) async fn profile(&self, id: &str) -> Result<Profile, Error> {
+        let call = self.call(Method::GET, Group::Light, "team-messaging/v1/persons/{}", &[id]);
+        let person: Value = self.retrying(&call).await?;
+        let field = |name| person.get(name)?.as_str().filter(|text| !text.is_empty());
+        let names: Vec<_> = ["firstName", "lastName"].into_iter().filter_map(field).collect();
+        let name = (!names.is_empty()).then(|| names.join(" "));
+        Ok(Profile { name, email: field("email").map(str::to_lowercase) })
     }
 
     /// The ids of everyone whom `person` names exactly. Trust it only if there is one.

@@ -27,7 +27,7 @@ const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 pub struct Rest {
     pub(super) http: Client,
     pub(super) rates: Rates,
-    server: Url,
+    pub(super) server: Url,
     credential: Credential,
 }
 

@@ -1,0 +1,95 @@
+//! RingCentral as one of the bot's channels.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, stream};
+use tokio::sync::{mpsc, watch};
+
+use super::error::persist;
+use super::inbox::Inbox;
+use super::outlet::Place;
+use super::posts::Author;
+use super::{Connection, Error, Rest, allowlist, socket};
+use crate::bot::Bot;
+use crate::channel::{Channel, Chat, Outlet, Profile};
+use crate::config::{self, BotCredentials, Person};
+use crate::trust::Trust;
+
+/// Events that wait between the socket and the inbox.
+const QUEUE: usize = 4096;
+/// Messages whose immediate answer may be waiting to be posted.
+const IN_HAND: usize = 1024;
+
+struct RingCentral {
+    author: Arc<Author>,
+    app: Option<Rest>,
+    trust: Mutex<Trust>,
+    operator_chat: Option<String>,
+}
+
+/// Brings RingCentral's messages to the bot. It returns only for a fault that no retry can mend.
+pub(crate) async fn run(
+    bot: &Arc<Bot>,
+    config: &config::RingCentral,
+    credentials: &BotCredentials,
+    state: &watch::Sender<Connection>,
+) -> Result<(), Error> {
+    let rest = Rest::bot(credentials)?;
+    let app = config.private_app.as_ref().map(Rest::app).transpose()?;
+    let retrying = |error: &Error| {
+        state.send_replace(Connection::Retrying { reason: error.to_string() });
+    };
+    let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
+    let (trust, operator_chat) =
+        persist(|| allowlist::resolve(config, &rest, app.as_ref())).await?;
+
+    let author = Arc::new(Author::new(rest, me.id.to_string()));
+    let (events, queue) = mpsc::channel(QUEUE);
+    let listed = config.chat_ids.iter().chain(&operator_chat).cloned().collect();
+    let inbox = Inbox::new(Arc::clone(&author), queue, listed);
+    let channel =
+        RingCentral { author: Arc::clone(&author), app, trust: trust.into(), operator_chat };
+    let channel: Arc<dyn Channel> = Arc::new(channel);
+
+    let messages = stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
+    // Each is begun in order, which queues a prompt. One that waits to post holds up no `/stop`.
+    let deliver = messages.for_each_concurrent(IN_HAND, |message| bot.receive(&channel, message));
+    tokio::select! {
+        error = socket::listen(&author.rest, events, state) => Err(error),
+        () = deliver => Ok(()),
+    }
+}
+
+impl Channel for RingCentral {
+    fn name(&self) -> &'static str {
+        "ringcentral"
+    }
+
+    fn trust(&self) -> &Mutex<Trust> {
+        &self.trust
+    }
+
+    fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {
+        Box::new(Place::new(&self.author, &chat.id, None))
+    }
+
+    fn operator_chat(&self) -> Option<Chat> {
+        self.operator_chat.clone().map(|id| Chat { id, direct: true })
+    }
+
+    fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {
+        Box::pin(async move {
+            let rest = self.app.as_ref().unwrap_or(&self.author.rest);
+            let Ok(Profile { name, mut email }) = rest.profile(id).await else {
+                return Profile::default();
+            };
+            if let Some(address) = email.clone()
+                && !rest.find(&Person::Email(address)).await.is_ok_and(|ids| ids == [id])
+            {
+                email = None;
+            }
+            Profile { name, email }
+        })
+    }
+}

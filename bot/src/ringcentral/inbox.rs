@@ -1,0 +1,130 @@
+//! Turns events into messages: each once, in order, with the missed ones fetched.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tracing::{info, warn};
+
+use super::error::persist;
+use super::outlet::Place;
+use super::posts::{Author, Posted};
+use super::seen::Seen;
+use super::session::Event;
+use crate::channel::{Chat, Message};
+
+/// How far a catch-up reaches back before the newest post, as events can come out of order.
+const OVERLAP: Duration = Duration::from_secs(60);
+/// A missed message older than this would run as a surprise.
+const STALE: Duration = Duration::from_secs(3600);
+const MAX_CHATS: usize = 10_000;
+
+pub(super) struct Inbox {
+    author: Arc<Author>,
+    events: mpsc::Receiver<Event>,
+    listed: Vec<String>,
+    /// Whether each chat that we have heard from is direct. A post does not say.
+    direct: HashMap<String, bool>,
+    seen: Seen,
+    newest: Option<Timestamp>,
+    missed: VecDeque<Posted>,
+}
+
+impl Inbox {
+    pub(super) fn new(
+        author: Arc<Author>,
+        events: mpsc::Receiver<Event>,
+        listed: Vec<String>,
+    ) -> Self {
+        let (direct, seen, newest, missed) = Default::default();
+        Self { author, events, listed, direct, seen, newest, missed }
+    }
+
+    pub(super) async fn next(&mut self) -> Option<Message> {
+        loop {
+            let event = match self.missed.pop_front() {
+                Some(post) => Event::Post(post.into()),
+                None => self.events.recv().await?,
+            };
+            match event {
+                Event::Subscribed(at) => {
+                    if self.author.started.set(at.unwrap_or_else(Timestamp::now)).is_err() {
+                        self.catch_up().await;
+                    }
+                }
+                Event::Gap => self.catch_up().await,
+                Event::Post(post) => {
+                    if let Some(message) = self.read(*post).await {
+                        return Some(message);
+                    }
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self, post: Posted) -> Option<Message> {
+        self.newest = self.newest.max(post.creation_time);
+        let bot = self.author.id.clone();
+        let sender = post.creator_id.clone().filter(|id| !id.is_empty() && *id != bot)?;
+        if post.kind.as_deref().is_some_and(|kind| kind != "TextMessage")
+            || !self.seen.insert(&post.id)
+        {
+            return None;
+        }
+        let text = post.text.as_deref().unwrap_or_default();
+        Some(Message {
+            chat: self.chat(&post.group_id).await?,
+            sender,
+            mentions_bot: post.mentions(&bot),
+            text: text.replace(&format!("![:Person]({bot})"), "").trim().into(),
+            reply: Box::new(Place::new(&self.author, &post.group_id, post.thread())),
+        })
+    }
+
+    async fn chat(&mut self, id: &str) -> Option<Chat> {
+        if !self.direct.contains_key(id) {
+            let chat = persist(|| self.author.rest.chat(id)).await;
+            let log = |error: &_| warn!(%error, chatID = id, "dropping a message: unknown chat");
+            let direct = chat.inspect_err(log).ok()?.is_direct();
+            if self.direct.len() >= MAX_CHATS {
+                self.direct.clear();
+            }
+            self.direct.insert(id.into(), direct);
+        }
+        Some(Chat { id: id.into(), direct: *self.direct.get(id)? })
+    }
+
+    /// Reads every chat in which someone could be heard, but nothing from before this run.
+    async fn catch_up(&mut self) {
+        let (rest, Some(&started)) = (&self.author.rest, self.author.started.get()) else { return };
+        let overlapping = self.newest.and_then(|at| at.checked_sub(OVERLAP).ok());
+        let since = started.max(overlapping.unwrap_or(started));
+        let recent = persist(|| rest.recent_direct_chats()).await;
+        let recent = recent.inspect_err(|error| warn!(%error, "cannot list direct chats"));
+        let known = self.direct.iter().filter(|(_, direct)| **direct).map(|(id, _)| id);
+        let recent = recent.iter().flatten().map(|chat| &chat.id);
+        let chats: BTreeSet<_> = self.listed.iter().chain(known).chain(recent).collect();
+        info!(chats = chats.len(), %since, "catching up on missed messages");
+
+        let mut posts = Vec::new();
+        for chat in chats {
+            match persist(|| rest.posts(chat, since)).await {
+                Ok(found) => posts.extend(found),
+                Err(error) => warn!(%error, chatID = chat, "cannot catch up on a chat"),
+            }
+        }
+        posts.sort_by_key(|post| post.creation_time);
+        let stale = Timestamp::now().checked_sub(STALE).ok();
+        for post in posts {
+            if post.creation_time >= stale {
+                self.missed.push_back(post);
+            } else if post.creator_id.as_ref() != Some(&self.author.id)
+                && self.seen.insert(&post.id)
+            {
+                warn!(chatID = post.group_id, "dropping a message missed over an hour ago");
+            }
+        }
+    }
+}
