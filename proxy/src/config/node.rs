@@ -64,9 +64,15 @@ impl Node {
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
         let parsed = parsed.map_err(|error| {
             let line = text.lines().nth(error.line_display().saturating_sub(1));
-            let curly = line.is_some_and(|line| line.contains(['“', '”', '‘', '’']));
-            let hint =
-                if curly { "; this line has curly quotes: use straight ones (\")" } else { "" };
+            let hint = match line.unwrap_or_default() {
+                line if line.contains(['“', '”', '‘', '’']) => {
+                    "; this line has curly quotes: use straight ones (\")"
+                }
+                line if line.trim_start().starts_with("```") => {
+                    "; this line is a Markdown fence: remove it"
+                }
+                _ => "",
+            };
             Flaw {
                 line: Some(error.line_display()),
                 ..Flaw::new(format!("{}{hint}", error.kind()))
@@ -176,7 +182,7 @@ impl<'a> Reader<'a> {
 macro_rules! whole_numbers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Flaw> {
-            let number = self.scalar().and_then(|text| text.parse().ok());
+            let number = self.scalar().and_then(|text| text.trim_end_matches(".0").parse().ok());
             visitor.visit_u64(number.ok_or_else(|| Flaw::custom("expected a whole number, 0 or more"))?)
         }
     )*};
