@@ -2,4 +2,5 @@
 
 mod bot;
 mod proxy;
+mod ringcentral;
 mod support;

@@ -8,6 +8,7 @@ mod in_process;
 mod lifecycle;
 mod limits;
 mod pool;
+mod remote;
 mod restore;
 mod sandbox;
 

@@ -1,0 +1,81 @@
+//! Many conversations at once, through seeded faults.
+
+use std::env;
+
+use serde_json::json;
+
+use super::Office;
+use crate::ringcentral::*;
+
+/// Messages of one conversation that may be unanswered at once.
+const IN_FLIGHT: usize = 3;
+
+fn setting(name: &str, default: usize) -> usize {
+    env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[test]
+fn every_message_is_answered_once_and_in_order() {
+    let messages = setting("FAULT_MESSAGES", 60);
+    let chats: Vec<_> =
+        (0..setting("FAULT_CONVERSATIONS", 5)).map(|n| (6_000_000 + n).to_string()).collect();
+    let mut random = fastrand::Rng::with_seed(setting("FAULT_SEED", 1) as u64);
+    let office = Office::new().with("chat_ids", json!([&chats[..], &[TEAM.into()]].concat()));
+    for chat in &chats {
+        office.server.world().add_chat(chat, "Team", &[BOT_ID, OWNER]);
+    }
+    let office = office.with("allow_group_mention_authorize", json!(true)).started();
+    let answers = |chat: &str| -> Vec<_> {
+        office.said(chat).into_iter().filter(|text| text.starts_with("message ")).collect()
+    };
+
+    let mut sent = vec![Vec::new(); chats.len()];
+    // A deck and not dice, so that even a short run meets every fault.
+    let mut deck: Vec<_> = (0..messages).map(|n| n % 60).collect();
+    random.shuffle(&mut deck);
+    let mut strangers = 0;
+    for (number, card) in deck.into_iter().enumerate() {
+        let index = random.usize(..chats.len());
+        let (chat, sent) = (&chats[index], &mut sent[index]);
+        office.until("earlier answers", || answers(chat).len() + IN_FLIGHT > sent.len());
+        if card < 2 {
+            office.listening();
+        }
+        let (mut world, posting) = (office.server.world(), format!("POST chats/{chat}/posts"));
+        match card {
+            0 => world.sockets.cut(),
+            1 => world.sockets.forget(),
+            2 => world.faults.inject("chats/", Fault::TooMany),
+            3 => world.faults.inject(&posting, Fault::Unavailable),
+            4 => world.faults.inject(&posting, Fault::ReplyLost),
+            5 => world.faults.inject(&posting, Fault::RequestLost),
+            // A stranger makes the bot use the Private App's token, which has just died.
+            6 if strangers < 16 => {
+                strangers += 1;
+                world.tokens.sessions.clear();
+                let id = format!("8{number}");
+                world.add_person(&id, &format!("visitor{number}"));
+                world.mention(&id, TEAM, "hello");
+            }
+            _ => {}
+        }
+        world.mention(OWNER, chat, sent.push_mut(format!("message {number}")));
+        if card >= 50 {
+            let post = world.posts.last().unwrap().clone();
+            world.announce("PostAdded", &post);
+        }
+    }
+
+    // A second answer to an earlier message would come before the answer to this one.
+    for (chat, sent) in chats.iter().zip(&mut sent) {
+        office.mention(OWNER, chat, sent.push_mut("message last".into()));
+    }
+    for (chat, sent) in chats.iter().zip(&sent) {
+        office.hear(chat, "message last");
+        assert_eq!(&answers(chat), sent);
+    }
+    office.until("every stranger", || office.times_said(DIRECT, "@example.test") == strangers);
+    let world = office.server.world();
+    assert!(world.faults.are_spent());
+    assert_eq!(world.limits.breaches, 0, "{:#?}", world.calls);
+}

@@ -1,0 +1,88 @@
+//! What a reply looks like, and what it costs.
+
+use serde_json::json;
+
+use super::Office;
+use crate::ringcentral::*;
+
+#[test]
+fn a_quick_reply_is_one_call() {
+    let office = Office::new().started();
+    office.mention(OWNER, TEAM, "warm");
+    office.hear(TEAM, "warm");
+    let before = office.server.world().calls.len();
+    office.mention(OWNER, TEAM, "/status");
+    office.hear(TEAM, "Role");
+    assert_eq!(office.server.world().calls[before..], [format!("201 POST chats/{TEAM}/posts")]);
+}
+
+#[test]
+fn a_slow_reply_takes_its_placeholders_place() {
+    let office = Office::new().started();
+    office.mention(OWNER, TEAM, "await-mode full-access\nfinished");
+    office.until("a placeholder", || office.said(TEAM).len() == 1);
+    let placeholder = office.server.world().bot_posts(TEAM)[0]["id"].clone();
+    office.host.grant("1h");
+    office.hear(TEAM, "finished");
+    let posts = office.server.world().bot_posts(TEAM);
+    assert_eq!((posts.len(), &posts[0]["id"]), (1, &placeholder));
+}
+
+#[test]
+fn after_a_minute_the_reply_is_a_new_post() {
+    let office = Office::new();
+    let clock = office.host.start_with_clock();
+    office.listening();
+    office.mention(OWNER, TEAM, "self write begun\nawait-mode full-access\nfinished");
+    office.until("the turn begins", || office.host.path("workspace/begun").exists());
+    office.until("a placeholder", || office.said(TEAM).len() == 1);
+    let placeholder = office.server.world().bot_posts(TEAM)[0]["id"].clone();
+    clock.pass(2);
+    office.host.grant("1h");
+    office.hear(TEAM, "finished");
+    office.until("the placeholder goes", || office.said(TEAM).len() == 1);
+    assert_ne!(office.server.world().bot_posts(TEAM)[0]["id"], placeholder);
+}
+
+#[test]
+fn a_long_reply_arrives_whole_and_in_its_thread() {
+    let office = Office::new().started();
+    let lines: Vec<_> = (0..1000).map(|n| format!("line {n} of a long reply 🦀🦀")).collect();
+    std::fs::write(office.host.path("workspace/long"), lines.join("\n")).unwrap();
+    let root = office.server.world().say(STRANGER, TEAM, "a topic");
+    let text = format!("![:Person]({BOT_ID}) read long");
+    office.server.world().post(OWNER, TEAM, json!({"text": text, "parentPostId": root}));
+    office.hear(TEAM, "line 999 ");
+    let said = office.said(TEAM).join("\n");
+    assert_eq!(said.split_at(said.find("line 0").unwrap()).1.lines().collect::<Vec<_>>(), lines);
+    assert!(office.server.world().bot_posts(TEAM).iter().all(|post| post["threadId"] == root));
+}
+
+#[test]
+fn a_reply_holds_no_mention_and_no_secret() {
+    let office = Office::new().started();
+    let text = format!(
+        "![:Team]({TEAM})\n\n`![:Team]({TEAM})` !`[`:Person]({OWNER}) &#33;[:Team](1)\n\n\
+         <a class='at_mention_compose'>@Team</a>\n\n{BOT_TOKEN}\n\n# End"
+    );
+    office.mention(OWNER, TEAM, &text);
+    let reply = office.hear(TEAM, "End");
+    assert!(!reply.contains("at_mention_compose") && reply.contains("[secret]"), "{reply}");
+    assert_eq!(office.server.world().bot_posts(TEAM)[0]["mentions"], json!([]));
+}
+
+#[test]
+fn a_reply_that_meets_a_fault_is_posted_once() {
+    let office = Office::new().started();
+    let faults = [Fault::TooMany, Fault::Unavailable, Fault::ReplyLost, Fault::RequestLost];
+    // The same words each time, so that an earlier reply could pass for the one in doubt.
+    for (earlier, fault) in faults.into_iter().enumerate() {
+        office.server.world().faults.inject("POST chats", fault);
+        office.mention(OWNER, TEAM, "same");
+        office.until("the reply", || office.times_said(TEAM, "same") > earlier);
+    }
+    office.mention(OWNER, TEAM, "last");
+    office.hear(TEAM, "last");
+    assert_eq!(office.times_said(TEAM, "same"), faults.len());
+    assert_eq!(office.server.world().limits.breaches, 0);
+}

@@ -1,0 +1,102 @@
+//! Rate limits, and faults on demand.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+pub(super) const WINDOW: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Group {
+    Light,
+    Medium,
+    Heavy,
+    Auth,
+}
+
+impl Group {
+    pub(super) fn of(method: &str, path: &[&str]) -> Self {
+        match (method, path) {
+            (_, ["oauth", ..]) => Self::Auth,
+            (_, [.., "search"]) | ("GET", ["chats", _, "tasks" | "notes"]) => Self::Heavy,
+            ("GET", [.., "extension", _] | ["chats", _, "posts", _])
+            | ("GET", ["recent" | "chats" | "conversations" | "persons", _]) => Self::Light,
+            _ => Self::Medium,
+        }
+    }
+
+    pub(super) fn limit(self) -> usize {
+        match self {
+            Self::Light => 50,
+            Self::Medium => 40,
+            Self::Heavy => 10,
+            Self::Auth => 5,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Limits {
+    /// Requests that went over a limit, or came during a penalty.
+    pub(crate) breaches: usize,
+    budgets: HashMap<(&'static str, Group), Budget>,
+}
+
+#[derive(Default)]
+struct Budget {
+    spent: VecDeque<Instant>,
+    penalised: Option<Instant>,
+}
+
+impl Limits {
+    /// Gives what is left, or nothing during a penalty, which each request restarts.
+    pub(super) fn spend(&mut self, caller: &'static str, group: Group) -> Option<usize> {
+        let budget = self.budgets.entry((caller, group)).or_default();
+        budget.spent.retain(|time| time.elapsed() < WINDOW);
+        if budget.spent.len() >= group.limit()
+            || budget.penalised.is_some_and(|since| since.elapsed() < WINDOW)
+        {
+            self.breaches += 1;
+            self.penalise(caller, group);
+            return None;
+        }
+        budget.spent.push_back(Instant::now());
+        Some(group.limit() - budget.spent.len())
+    }
+
+    pub(super) fn penalise(&mut self, caller: &'static str, group: Group) {
+        self.budgets.entry((caller, group)).or_default().penalised = Some(Instant::now());
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// A 429, with its penalty.
+    TooMany,
+    /// A 503 with `Retry-After`. Nothing is done.
+    Unavailable,
+    /// A 403. Nothing is done.
+    Forbidden,
+    /// A 504, although the request was carried out.
+    ReplyLost,
+    /// The same 504, but nothing is done.
+    RequestLost,
+}
+
+#[derive(Default)]
+pub(crate) struct Faults(Vec<(String, Fault)>);
+
+impl Faults {
+    /// Strikes once, at the next request whose `METHOD PATH` holds these words.
+    pub(crate) fn inject(&mut self, words: &str, fault: Fault) {
+        self.0.push((words.into(), fault));
+    }
+
+    pub(crate) fn are_spent(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn take(&mut self, request: &str) -> Option<Fault> {
+        let index = self.0.iter().position(|(words, _)| request.contains(words))?;
+        Some(self.0.remove(index).1)
+    }
+}
