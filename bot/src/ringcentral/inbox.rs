@@ -15,8 +15,9 @@ use super::seen::Seen;
 use super::session::Event;
 use crate::channel::{Chat, Message};
 
-/// How far a catch-up reaches back before the newest post, as events can come out of order.
-const OVERLAP: Duration = Duration::from_secs(60);
+/// How far a catch-up reaches back before the newest post. That may come from a replay, which
+/// spans the three minutes in which a connection can be recovered.
+const OVERLAP: Duration = Duration::from_secs(300);
 /// A missed message older than this would run as a surprise.
 const STALE: Duration = Duration::from_secs(3600);
 const MAX_CHATS: usize = 10_000;

@@ -26,8 +26,8 @@ pub(super) struct Session {
     gap: bool,
     /// Posts that wait until we know whether older ones are missing.
     held: Vec<Posted>,
-    /// Events of any kind on this connection.
-    events: usize,
+    /// How many more events would show that the replay was full, and so lost its oldest.
+    until_full: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -35,9 +35,7 @@ enum Phase {
     #[default]
     Greeting,
     Subscribing,
-    Replaying {
-        capacity: usize,
-    },
+    Replaying,
     Live,
 }
 
@@ -66,8 +64,8 @@ pub(super) enum Event {
 impl Session {
     /// Begins a connection, and gives the token that recovers the last one.
     pub(super) fn begin(&mut self) -> Option<&str> {
-        self.gap |= matches!(self.phase, Phase::Replaying { .. });
-        (self.phase, self.events) = (Phase::Greeting, 0);
+        self.gap |= self.phase == Phase::Replaying;
+        (self.phase, self.until_full) = (Phase::Greeting, None);
         self.held.clear();
         self.wsc.take_if(|_| !self.subscribed);
         self.wsc.as_ref().map(|wsc| wsc.token.as_str())
@@ -108,17 +106,15 @@ impl Session {
         }
     }
 
-    /// The pong comes after the replay, which has lost its oldest events if it is full.
+    /// Nothing marks a replay's end. The pong should follow it, and if not, only order is lost.
     pub(super) fn pong(&mut self) -> Vec<Step> {
-        let Phase::Replaying { capacity } = self.phase else { return Vec::new() };
-        self.gap |= self.events >= capacity;
-        self.go_live().collect()
+        if self.phase == Phase::Replaying { self.go_live().collect() } else { Vec::new() }
     }
 
     fn greeted(&mut self, details: &Value) -> Step {
         if self.subscribed && details["recoveryState"] == "Successful" {
             let capacity = usize::deserialize(&details["recoveryBufferSize"]).unwrap_or(REPLAY);
-            self.phase = Phase::Replaying { capacity };
+            (self.phase, self.until_full) = (Phase::Replaying, Some(capacity));
             return Step::Ping;
         }
         (self.phase, self.subscribed) = (Phase::Subscribing, false);
@@ -148,17 +144,16 @@ impl Session {
     }
 
     fn notified(&mut self, event: &Value) -> Result<Vec<Step>, Error> {
-        self.events += 1;
-        if event["eventType"] != "PostAdded" {
-            return Ok(Vec::new());
+        self.until_full = self.until_full.and_then(|count| count.checked_sub(1));
+        self.gap |= self.until_full == Some(0);
+        if event["eventType"] == "PostAdded" {
+            match Posted::deserialize(event) {
+                Ok(post) if self.held.len() < MAX_HELD => self.held.push(post),
+                Ok(_) => return Err(Error::Malformed("the replay does not end")),
+                Err(_) => tracing::warn!("ignoring a post that is not as documented"),
+            }
         }
-        match Posted::deserialize(event) {
-            Ok(post) if self.is_live() => return Ok(vec![Step::Tell(Event::Post(post.into()))]),
-            Ok(post) if self.held.len() < MAX_HELD => self.held.push(post),
-            Ok(_) => return Err(Error::Malformed("the replay does not end")),
-            Err(_) => tracing::warn!("ignoring a post that is not as documented"),
-        }
-        Ok(Vec::new())
+        Ok(if self.is_live() { self.go_live().collect() } else { Vec::new() })
     }
 
     fn go_live(&mut self) -> impl Iterator<Item = Step> {
@@ -224,6 +219,16 @@ mod tests {
             assert_eq!(steps[0] == Step::Tell(Event::Gap), gap);
             assert!(matches!(steps.last(), Some(Step::Tell(Event::Post(_)))));
         }
+    }
+
+    #[test]
+    fn a_full_replay_is_a_gap_even_if_the_pong_overtakes_it() {
+        let mut session = live();
+        session.begin();
+        greet(&mut session, Some("Successful"));
+        assert_eq!(session.pong(), []);
+        let gaps = [2, 3, 4].map(|n| post(&mut session, "b", n).contains(&Step::Tell(Event::Gap)));
+        assert_eq!(gaps, [false, true, false]);
     }
 
     #[test]
