@@ -62,6 +62,9 @@ fn an_approved_stranger_is_a_guest_in_that_chat_even_after_a_restart() {
     office.logged("INFO", "authorize-mention: granted", &fields);
     assert_eq!(office.stored(), json!({TEAM: [GUEST, "stranger@example.test"]}));
 
+    // The catch-up reads the first message again, now that its sender is trusted.
+    office.server.world().sockets.forget();
+    office.logged("INFO", "catching up on missed messages", &[]);
     let mut office = office;
     for round in ["before", "after"] {
         office.mention(STRANGER, TEAM, &format!("{round}\nrun touch ran\nmode"));
