@@ -50,3 +50,34 @@ pub(crate) fn has_backend(backend: &str) -> bool {
     }
     works
 }
+
+/// Moves the clock that grants and challenges run on, as a suspend of the machine does.
+pub(crate) struct Suspend(tempfile::TempDir);
+
+impl Suspend {
+    pub(crate) fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suspend.c");
+        let mut compile = Command::new("cc");
+        compile.args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o", "suspend.so", "-ldl"]);
+        assert!(compile.current_dir(&folder).status().unwrap().success());
+        Self(folder)
+    }
+
+    /// For the program whose clock it is.
+    pub(crate) fn variables(&self) -> [(&'static str, std::path::PathBuf); 2] {
+        [
+            ("LD_PRELOAD", self.0.path().join("suspend.so")),
+            ("SUSPENDED", self.0.path().join("slept")),
+        ]
+    }
+
+    pub(crate) fn pass(&self, time: Duration) {
+        let slept = fs::File::options()
+            .append(true)
+            .create(true)
+            .open(self.0.path().join("slept"))
+            .unwrap();
+        slept.set_len(slept.metadata().unwrap().len() + time.as_secs()).unwrap();
+    }
+}

@@ -22,12 +22,14 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{BOT, RINGCLAW, eventually, is_running};
+use crate::support::{BOT, RINGCLAW, Suspend, eventually, is_running};
 
 /// A home of its own, and perhaps a bot in it.
 struct Host {
     home: TempDir,
     bot: Option<Child>,
+    /// Set before the bot starts, by a test that moves its clock.
+    clock: Option<Suspend>,
 }
 
 /// What a command printed, and whether it succeeded.
@@ -43,7 +45,7 @@ impl Host {
     fn new(settings: Value) -> Self {
         let mut agent = json!({"command": RINGCLAW, "args": ["probe-agent"]});
         agent.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        let host = Self { home: tempfile::tempdir().unwrap(), bot: None };
+        let host = Self { home: tempfile::tempdir().unwrap(), bot: None, clock: None };
         host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
         // A guest is still sandboxed where that works. Elsewhere the rest of the bot is tested.
         host.set("allow_unsandboxed_guests", json!(true));
@@ -76,7 +78,8 @@ impl Host {
 
     fn start(&mut self) {
         let log = File::create(self.path("log")).unwrap();
-        self.bot = Some(self.command(BOT, &[]).stderr(log).spawn().unwrap());
+        let clock = self.clock.iter().flat_map(Suspend::variables);
+        self.bot = Some(self.command(BOT, &[]).envs(clock).stderr(log).spawn().unwrap());
         eventually("the bot is ready", || self.read("log").contains("ready"));
     }
 

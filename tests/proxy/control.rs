@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
 use super::*;
-use crate::support::{eventually, is_running};
+use crate::support::{Suspend, eventually, is_running};
 
 pub(super) struct Controller {
     lines: BufReader<UnixStream>,
@@ -36,15 +36,17 @@ impl Controller {
 }
 
 /// An owner's session under a grant.
-pub(super) fn granted(place: &Place, ttl_ms: u64) -> (Client, Controller) {
-    let client = place.start(&["--control", &place.name("socket")], PROBE);
+pub(super) fn granted(place: &Place, clock: Option<&Suspend>) -> (Client, Controller) {
+    let mut command = place.command(&["--control", &place.name("socket")], PROBE);
+    command.envs(clock.into_iter().flat_map(Suspend::variables));
+    let client = Client::of(command, place);
     let mut controller = Controller::connect(place);
     let client = client.opened();
     let assign =
         json!({"sessionId": client.session, "role": "owner", "sender": "7", "conversation": "c"});
     assert_eq!(controller.call("assign", assign), json!({"mode": "default"}));
     assert_eq!(
-        controller.call("grant", json!({"ttlMs": ttl_ms}))["raised"],
+        controller.call("grant", json!({"ttlMs": 600_000}))["raised"],
         json!([client.session])
     );
     (client, controller)
@@ -73,7 +75,7 @@ fn the_agent_starts_only_once_the_socket_is_taken_and_gone() {
 #[test]
 fn a_revoke_demotes_mid_turn_and_ends_the_sessions_commands() {
     let place = Place::new(json!({}));
-    let (mut client, mut controller) = granted(&place, 600_000);
+    let (mut client, mut controller) = granted(&place, None);
     let status = controller.call("status", json!({}));
     assert_eq!(
         status["sessions"],
@@ -105,13 +107,14 @@ fn a_revoke_demotes_mid_turn_and_ends_the_sessions_commands() {
 }
 
 #[test]
-fn a_grant_ends_when_it_expires_and_when_its_controller_goes() {
+fn a_grant_ends_when_it_expires_in_a_suspend_and_when_its_controller_goes() {
     for expires in [true, false] {
         let place = Place::new(json!({}));
-        let (mut client, mut controller) = granted(&place, 600_000);
+        let clock = Suspend::new();
+        let (mut client, controller) = granted(&place, Some(&clock));
         assert_eq!(client.attempt("mode"), "full-access");
         match expires {
-            true => drop(controller.call("grant", json!({"ttlMs": 1}))),
+            true => clock.pass(std::time::Duration::from_secs(600)),
             false => drop(controller),
         }
         assert_eq!(client.attempt("await-mode default"), "done");
@@ -121,7 +124,7 @@ fn a_grant_ends_when_it_expires_and_when_its_controller_goes() {
 #[test]
 fn a_client_that_stops_reading_does_not_delay_a_revoke() {
     let place = Place::new(json!({}));
-    let (mut client, mut controller) = granted(&place, 600_000);
+    let (mut client, mut controller) = granted(&place, None);
     place.write("work/large", "a".repeat(1 << 20));
     client.begin("self read large\nself read large\nawait-mode default\nself write demoted");
     // The first of the output is there, and we read no more of it.

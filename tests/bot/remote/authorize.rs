@@ -1,9 +1,12 @@
 //! Authorize-mention: a stranger asks, and the host decides.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Office;
 use crate::ringcentral::*;
+use crate::support::Suspend;
 
 const PROMPT: &str = "Pending approval";
 
@@ -128,17 +131,22 @@ fn a_denial_starts_a_cooldown_in_that_chat_which_a_restart_ends() {
 }
 
 #[test]
-#[ignore = "takes five minutes: challenges run on the kernel's clock"]
-fn an_expiry_starts_a_cooldown() {
-    let office = Office::authorizing().started();
+fn an_expiry_starts_a_cooldown_of_a_day() {
+    let mut office = Office::authorizing();
+    office.host.clock = Some(Suspend::new());
+    let office = office.started();
+    let pass = |minutes| office.host.clock.as_ref().unwrap().pass(Duration::from_mins(minutes));
     let id = office.knock(TEAM);
-    std::thread::sleep(std::time::Duration::from_secs(5 * 60));
+    pass(5);
     office.hear(DIRECT, "expired");
     let line = office.logged("INFO", "authorize-mention: challenge expired", &[]);
     assert_eq!(line["cooldown"], "24h");
-    assert!(!office.host.run(&["approval", &id]).ok);
+    office.host.run(&["approval", &id]).failed_with("expired");
+    pass(24 * 60 - 2);
     office.knock_unheard();
     office.knock(OTHER_TEAM);
+    pass(2);
+    office.knock(TEAM);
 }
 
 #[test]
