@@ -9,11 +9,8 @@ use super::Bot;
 use super::access::{Request, how_to_resolve};
 use super::knocks::Knock;
 use crate::approvals::Outcome;
-use crate::channel::{Channel, Post, Profile, Voice};
+use crate::channel::{Channel, Post, Profile, Voice, label};
 use crate::{config, lock};
-
-/// The most characters of a name or an email that a prompt shows.
-const MAX_LABEL: usize = 80;
 
 /// What the host is asked for. It holds nothing of the message, so that cannot be replayed.
 pub(super) struct Admission {
@@ -128,25 +125,5 @@ impl Bot {
             "authorize-mention: granted"
         );
         format!("User {user} is now a guest in chat {chat}, and can mention the bot again.{caveat}")
-    }
-}
-
-/// People choose their own names, so one can add no line, link or markup to a prompt.
-fn label(text: &str) -> String {
-    let plain = |c: char| if c.is_alphanumeric() || "@.-+'_".contains(c) { c } else { ' ' };
-    let text: String = text.chars().take(MAX_LABEL).map(plain).collect();
-    let words = text.split_whitespace().map(|word| word.trim_matches('_'));
-    words.collect::<Vec<_>>().join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_is_one_short_line_of_plain_text() {
-        assert_eq!(label("_A_\nEffect: **none**\u{202e} [x](y)"), "A Effect none x y");
-        assert_eq!(label("李 O'Neil a_b+c@example.com"), "李 O'Neil a_b+c@example.com");
-        assert_eq!(label(&"x".repeat(1000)).len(), MAX_LABEL);
     }
 }

@@ -4,11 +4,12 @@ use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Mutex;
 
+use clap::ValueEnum;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::{Channel, Chat, Message, Outlet, Post};
+use super::{Channel, Chat, Kind, Message, Named, Outlet, Post, Query};
 use crate::trust::Trust;
 
 const GROUP: &str = "group";
@@ -18,7 +19,7 @@ const MAX_UNREAD: usize = 32;
 const MAX_REPLIES: usize = 8;
 
 /// Whom to speak as.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Speaker {
     #[default]
@@ -104,6 +105,12 @@ impl Channel for Local {
 
     fn trust(&self) -> &Mutex<Trust> {
         &self.trust
+    }
+
+    fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>> {
+        let people = Speaker::value_variants().iter().map(|speaker| (Kind::Person, speaker.id()));
+        let found = people.chain([(Kind::Chat, GROUP.into())]).filter(move |(_, id)| query.is(id));
+        Box::pin(async { Ok(found.map(|(kind, id)| Named { kind, id, name: None }).collect()) })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {

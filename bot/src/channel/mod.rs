@@ -1,6 +1,7 @@
 //! All that the bot knows of a chat service.
 
 pub(crate) mod local;
+mod names;
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -8,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::names::{Kind, Named, Query, label};
 use crate::secrets::Secrets;
 use crate::trust::Trust;
 
@@ -26,6 +28,9 @@ pub(crate) trait Channel: Send + Sync {
     fn operator_chat(&self) -> Option<Chat> {
         None
     }
+
+    /// Everyone and everything that a query could mean. Use [`Query::one`].
+    fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>>;
 
     /// What the directory says of a person, as far as it can be found out.
     fn profile<'a>(&'a self, _id: &'a str) -> BoxFuture<'a, Profile> {

@@ -1,9 +1,11 @@
 //! RingCentral as one of the bot's channels.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
+use ringclaw_proxy::Role;
 use tokio::sync::{mpsc, watch};
 
 use super::error::persist;
@@ -12,7 +14,7 @@ use super::outlet::Place;
 use super::posts::Author;
 use super::{Connection, Error, Rest, allowlist, socket};
 use crate::bot::Bot;
-use crate::channel::{Channel, Chat, Outlet, Profile};
+use crate::channel::{Channel, Chat, Named, Outlet, Profile, Query};
 use crate::config::{self, BotCredentials, Person};
 use crate::trust::Trust;
 
@@ -76,6 +78,12 @@ impl Channel for RingCentral {
 
     fn operator_chat(&self) -> Option<Chat> {
         self.operator_chat.clone().map(|id| Chat { id, direct: true })
+    }
+
+    fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>> {
+        let app = self.app.as_ref().filter(|_| query.role == Role::Owner);
+        let rest = app.unwrap_or(&self.author.rest);
+        Box::pin(async move { rest.look_up(query).await.map_err(io::Error::other) })
     }
 
     fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {

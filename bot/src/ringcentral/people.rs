@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::rate::Group;
 use super::rest::MAX_PAGES;
 use super::{Error, Rest};
-use crate::channel::Profile;
+use crate::channel::{Kind, Named, Profile, Query};
 use crate::config::Person;
 
 const PER_PAGE: usize = 100;
@@ -33,6 +33,8 @@ struct Found {
 struct Entry {
     id: String,
     status: Option<String>,
+    first_name: Option<String>,
+    last_name: Option<String>,
     email: Option<String>,
     phone_numbers: Option<Vec<Number>>,
 }
@@ -67,21 +69,45 @@ impl Rest {
             Person::Email(email) => ("email", email),
             Person::Phone(phone) => ("phoneNumber", phone),
         };
-        let (path, mut ids) = ("restapi/v1.0/account/~/directory/entries/search", Vec::new());
+        let entries = self.search(text, &[field]).await?.into_iter();
+        let mut ids: Vec<_> =
+            entries.filter(|entry| entry.is(person)).map(|entry| entry.id).collect();
+        ids.sort();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    /// Everyone whose first name, last name, whole name or email this is.
+    pub(super) async fn people_called(&self, query: Query<'_>) -> Result<Vec<Named>, Error> {
+        // No one field holds a whole name.
+        let word = query.text.split_whitespace().next().map(|word| word.trim_start_matches('@'));
+        let Some(word) = word.filter(|word| !word.is_empty()) else { return Ok(Vec::new()) };
+        let entries =
+            self.search(&word.replace('’', "'"), &["firstName", "lastName", "email"]).await?;
+        let called = entries.into_iter().filter(Entry::is_enabled).filter_map(|entry| {
+            let [first, last, email] =
+                [entry.first_name, entry.last_name, entry.email].map(Option::unwrap_or_default);
+            let whole = format!("{first} {last}");
+            let matches = [&first, &last, &whole, &email].into_iter().any(|name| query.is(name));
+            matches.then_some(Named { kind: Kind::Person, id: entry.id, name: Some(whole) })
+        });
+        Ok(called.collect())
+    }
+
+    async fn search(&self, text: &str, fields: &[&str]) -> Result<Vec<Entry>, Error> {
+        let (path, mut all) = ("restapi/v1.0/account/~/directory/entries/search", Vec::new());
         for page in 1..=MAX_PAGES {
             let call = self.call(Method::POST, Group::Heavy, path, &[]).body(json!({
-                "searchString": text, "searchFields": [field], "extensionStatuses": ["Enabled"],
+                "searchString": text, "searchFields": fields, "extensionStatuses": ["Enabled"],
                 "showFederated": false, "page": page, "perPage": PER_PAGE,
             }));
             let Found { records, paging } = self.retrying(&call).await?;
             let records = records.unwrap_or_default();
             let count = |name| usize::deserialize(paging.get(name)?).ok();
             let short = records.len() < count("perPage").unwrap_or(PER_PAGE);
-            ids.extend(records.into_iter().filter(|entry| entry.is(person)).map(|entry| entry.id));
+            all.extend(records);
             if count("totalPages").map_or(short, |total| page >= total) {
-                ids.sort();
-                ids.dedup();
-                return Ok(ids);
+                return Ok(all);
             }
         }
         Err(Error::TooLong(MAX_PAGES))
@@ -96,7 +122,11 @@ impl Entry {
             Person::Email(email) => self.email.iter().any(|own| own.eq_ignore_ascii_case(email)),
             Person::Phone(phone) => self.phone_numbers.iter().flatten().any(|own| own.is(phone)),
         };
-        named && self.status.as_deref().is_none_or(|status| status == "Enabled")
+        named && self.is_enabled()
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.status.as_deref().is_none_or(|status| status == "Enabled")
     }
 }
 
