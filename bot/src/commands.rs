@@ -41,7 +41,8 @@ struct Entry {
     usage: &'static str,
     does: &'static str,
     who: Who,
-    parse: fn(&Entry, &[&str]) -> Result<Command, Refusal>,
+    /// Reads what follows the name, as it was typed.
+    parse: fn(&Entry, &str) -> Result<Command, Refusal>,
 }
 
 enum Who {
@@ -82,8 +83,8 @@ const TABLE: &[Entry] = &[
         does: "start a fresh session",
         who: Who::Operator,
         // Words after it were probably meant for the agent, and would be lost with the session.
-        parse: |entry, words| match words {
-            [] => Ok(Command::New),
+        parse: |entry, rest| match tidy(rest).as_str() {
+            "" => Ok(Command::New),
             _ => Err(Refusal::Usage(entry.usage)),
         },
     },
@@ -97,8 +98,8 @@ const TABLE: &[Entry] = &[
     },
 ];
 
-fn full_access(entry: &Entry, words: &[&str]) -> Result<Command, Refusal> {
-    match words {
+fn full_access(entry: &Entry, rest: &str) -> Result<Command, Refusal> {
+    match tidy(rest).split_whitespace().collect::<Vec<_>>().as_slice() {
         [] | ["status"] => Ok(Command::FullAccessStatus),
         ["grant"] => Ok(Command::FullAccessGrant(grant::DEFAULT_TTL)),
         ["grant", ttl @ ..] => {
@@ -121,20 +122,28 @@ impl Entry {
     }
 }
 
+/// A keyword without the capitals, long dashes and full stop that phones add.
+fn tidy(text: &str) -> String {
+    text.trim().trim_end_matches(['.', '。']).to_lowercase().replace(['‐', '‑', '–', '—'], "-")
+}
+
+/// The name after the slash, tidied, and the rest as it was typed.
+fn split(text: &str) -> Option<(String, &str)> {
+    let line = text.trim().strip_prefix(['/', '／'])?.trim_start();
+    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (!name.is_empty()).then(|| (tidy(name), rest.trim_start()))
+}
+
 /// The command that this sender may run here, or `None` for text that goes to the agent.
 pub(crate) fn read(
     text: &str,
     standing: Standing,
     direct: bool,
 ) -> Result<Option<Command>, Refusal> {
-    let Some(line) = text.trim_start().strip_prefix('/') else { return Ok(None) };
-    // Phones add capitals, long dashes and a full stop.
-    let line =
-        line.trim_end().trim_end_matches('.').to_lowercase().replace(['‐', '‑', '–', '—'], "-");
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let Some((&name, words)) = words.split_first() else { return Ok(None) };
+    let Some((name, rest)) = split(text) else { return Ok(None) };
+    let name = name.as_str();
     match TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name)) {
-        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, words)).map(Some),
+        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),
         None if name == "approval" => Err(Refusal::HostOnly),
         // The agent's own commands are for owners. A path is no command.
         None if standing == Standing::Guest && !name.contains('/') => Err(Refusal::Unknown),

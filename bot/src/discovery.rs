@@ -36,6 +36,10 @@ pub(crate) enum Missing {
     Program { name: String, program: String },
 }
 
+pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
+    KNOWN.iter().map(|&(name, ..)| name)
+}
+
 pub(crate) fn knows(name: &str) -> bool {
     known(name).is_some()
 }

@@ -17,6 +17,7 @@ mod discovery;
 pub mod duration;
 mod grant;
 pub mod ringcentral;
+mod roster;
 mod secrets;
 mod serve;
 pub mod setup;

@@ -1,12 +1,12 @@
 //! Starting and stopping the bot.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, io};
 
 use ringclaw_proxy::Home;
 use tokio::net::TcpListener;
@@ -14,14 +14,15 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use crate::Config;
 use crate::agent::Launcher;
 use crate::api::{self, Endpoint};
 use crate::audit::{Audit, Record};
 use crate::bot::Bot;
 use crate::conversation::Bookmarks;
 use crate::ringcentral::{self, Connection};
+use crate::roster::{Roster, Unusable};
 use crate::secrets::{self, Secrets};
-use crate::{Config, discovery};
 
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
@@ -40,9 +41,7 @@ enum Cause {
     #[error("a bot is already running in {}; stop it, or set another RINGCLAW_HOME", .0.display())]
     Running(PathBuf),
     #[error(transparent)]
-    Agent(#[from] discovery::Missing),
-    #[error("the workspace {} is not a folder; create it, or change {}", .0.display(), .1)]
-    Workspace(PathBuf, String),
+    Agent(#[from] Unusable),
     #[error("cannot find {}; install RingClaw's three programs in one folder", .0.display())]
     Proxy(PathBuf),
     #[error("cannot listen on {0}: {1}; stop what is using it, or change api_addr in config.json")]
@@ -58,11 +57,11 @@ pub async fn serve(
     proxy: PathBuf,
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
-    let running = Running::start(home, &config, proxy).await?;
+    let running = Running::start(home, config, proxy).await?;
     let outcome = tokio::select! {
         () = running.bot.keep_time() => Ok(()),
         () = stop => Ok(()),
-        outcome = running.hear_ringcentral(&config) => outcome,
+        outcome = running.hear_ringcentral() => outcome,
     };
     running.stop().await;
     Ok(outcome.map_err(Cause::from)?)
@@ -78,14 +77,17 @@ struct Running {
 }
 
 impl Running {
-    async fn start(home: &Home, config: &Config, proxy: PathBuf) -> Result<Self, Cause> {
+    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, Cause> {
         let unwritable = |error| Cause::Home(home.path().into(), error);
         let claim = claim(home).map_err(|error| match error {
             TryLockError::WouldBlock => Cause::Running(home.path().into()),
             TryLockError::Error(error) => unwritable(error),
         })?;
         let token = secrets::random::<32>().map_err(unwritable)?;
-        let launcher = launcher(home, config, proxy, &token)?;
+        let roster = Roster::new(home, config)?;
+        let (config, recipe) = (&roster.config, &roster.default);
+        let launcher = launcher(home, proxy, &token)?;
+        launcher.secrets.learn(&roster);
         let bookmarks = Bookmarks::open(home).map_err(unwritable)?;
 
         let deaf = |error| Cause::Listen(config.api_addr, error);
@@ -95,16 +97,16 @@ impl Running {
         launcher.audit.try_record(started).map_err(unwritable)?;
         let published = endpoint.publish(home).map_err(unwritable)?;
 
-        if launcher.agent.policy.allow_unsandboxed_guests {
+        if recipe.agent.policy.allow_unsandboxed_guests {
             warn!(
                 "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \
                  by itself whatever this user can"
             );
         }
-        let (agent, workspace) = (&launcher.agent.name, &launcher.workspace);
+        let (agent, workspace) = (&recipe.agent.name, &recipe.workspace);
         info!(address = %endpoint.address, agent, ?workspace, "ready; talk with `ringclaw chat`");
 
-        let bot = Arc::new(Bot::new(launcher, bookmarks, config.limits));
+        let bot = Arc::new(Bot::new(launcher, bookmarks, roster));
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
         let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token, watched));
@@ -118,8 +120,8 @@ impl Running {
         })
     }
 
-    async fn hear_ringcentral(&self, config: &Config) -> Result<(), ringcentral::Error> {
-        if let Some(section) = &config.ringcentral {
+    async fn hear_ringcentral(&self) -> Result<(), ringcentral::Error> {
+        if let Some(section) = &self.bot.roster().config.ringcentral {
             if let Some(credentials) = &section.bot {
                 self.connection.send_replace(Connection::Connecting);
                 return ringcentral::run(&self.bot, section, credentials, &self.connection).await;
@@ -149,49 +151,23 @@ fn claim(home: &Home) -> Result<File, TryLockError> {
 }
 
 /// Checks now what would otherwise fail at the first message.
-fn launcher(home: &Home, config: &Config, proxy: PathBuf, token: &str) -> Result<Launcher, Cause> {
-    let (mut agent, program) = discovery::choose(&config.agents, config.default_agent.as_deref())?;
-    agent.policy.under_bot = true;
-    let base = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
-    let (workspace, key) = match &agent.cwd {
-        Some(cwd) => (base.join(cwd), agent.policy.key("cwd")),
-        None => (base, "agent_workspace".into()),
-    };
+fn launcher(home: &Home, proxy: PathBuf, token: &str) -> Result<Launcher, Cause> {
     let run = api::run_folder(home);
-    if !workspace.is_dir() {
-        return Err(Cause::Workspace(workspace, key));
-    } else if !proxy.is_file() {
+    if !proxy.is_file() {
         return Err(Cause::Proxy(proxy));
     } else if Launcher::socket(&run).is_err() {
         return Err(Cause::LongHome(home.path().into()));
     }
-
-    let inherited = env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let configured =
-        config.agents.iter().chain([&agent]).flat_map(|agent| agent.policy.env.clone());
-    let keys = inherited.chain(configured).filter(|(name, _)| secrets::is_secret(name));
-    let credentials = config.secrets().chain([token]).map(String::from);
-    let secrets = Arc::new(Secrets::new(keys.map(|(_, value)| value).chain(credentials)));
+    let secrets = Arc::new(Secrets::new([token.into()]));
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
-    let (leases, tasks, refuses_guests) = Default::default();
-    Ok(Launcher {
-        home: home.clone(),
-        proxy,
-        agent,
-        program,
-        workspace,
-        run,
-        leases,
-        audit,
-        secrets,
-        tasks,
-        refuses_guests,
-    })
+    let (leases, tasks) = Default::default();
+    Ok(Launcher { home: home.clone(), proxy, run, leases, audit, secrets, tasks })
 }
 
 #[cfg(test)]
 mod tests {
+    use std::env;
+
     use ringclaw_proxy::clock;
 
     use super::*;
@@ -205,7 +181,7 @@ mod tests {
         let home = Home::at(folder.path());
         fs::write(home.config(), "{api_addr: 0, agents: {a: {command: 'sh'}}}").unwrap();
         let (config, proxy) = (Config::load(&home).unwrap(), env::current_exe().unwrap());
-        let running = Running::start(&home, &config, proxy).await.unwrap();
+        let running = Running::start(&home, config, proxy).await.unwrap();
         let (client, seat) = (Client::find(&home).unwrap(), Seat::default());
         let ask = async || {
             client.say(seat, "/full-access grant".into()).await.unwrap();

@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ringclaw_proxy::Home;
 use ringclaw_proxy::audit::Kind;
-use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::control::{Controller, Events};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
@@ -18,17 +17,15 @@ use super::wire::Wire;
 use super::{Confinement, Failure, Identity, Leases, Place, Session};
 use crate::audit::Audit;
 use crate::lock;
+use crate::roster::Recipe;
 use crate::secrets::{self, Secrets};
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 
-/// All that it takes to start the agent.
+/// What every start of an agent shares.
 pub(crate) struct Launcher {
     pub(crate) home: Home,
     pub(crate) proxy: PathBuf,
-    pub(crate) agent: Agent,
-    pub(crate) program: PathBuf,
-    pub(crate) workspace: PathBuf,
     /// The home's `run/`.
     pub(crate) run: PathBuf,
     pub(crate) leases: Arc<Leases>,
@@ -36,8 +33,6 @@ pub(crate) struct Launcher {
     pub(crate) secrets: Arc<Secrets>,
     /// What must finish before the bot exits.
     pub(crate) tasks: TaskTracker,
-    /// Set once the agent has turned out to have no restricted mode.
-    pub(crate) refuses_guests: OnceLock<()>,
 }
 
 impl Launcher {
@@ -52,17 +47,18 @@ impl Launcher {
         identity: &Identity,
         place: &Place,
     ) -> Result<Session, Failure> {
+        let Recipe { agent, program, workspace, .. } = &*identity.recipe;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
-        policy.write_all(&serde_json::to_vec(&self.agent.policy).map_err(io::Error::from)?)?;
+        policy.write_all(&serde_json::to_vec(&agent.policy).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.proxy);
         // Ours may be relative, and the proxy would then hide another folder.
         command.env("RINGCLAW_HOME", self.home.path());
-        command.current_dir(&self.workspace).arg("--policy").arg(policy.path());
+        command.current_dir(workspace).arg("--policy").arg(policy.path());
         command.args(["--role", &identity.role.to_string(), "--session", &identity.key]);
-        command.arg("--control").arg(&socket).arg("--").arg(&self.program).args(&self.agent.args);
+        command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
         let (process, stdin, stdout) = Process::spawn(command, place, &self.secrets, &self.tasks)?;
 
         let (controller, mut events) = tokio::select! {

@@ -25,6 +25,7 @@ pub(crate) use self::pool::{Place, Pool};
 use self::process::{Exit, Process};
 use self::wire::Wire;
 use crate::lock;
+use crate::roster::Recipe;
 
 /// How long an agent may say nothing while no tool call is open.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -33,13 +34,14 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 const AUTH_REQUIRED: i64 = -32000;
 
-/// Whose session it is.
+/// Whose session it is, and with which agent.
 #[derive(Clone)]
 pub(crate) struct Identity {
     /// The session key, which also names the conversation.
     pub(crate) key: String,
     pub(crate) sender: String,
     pub(crate) role: Role,
+    pub(crate) recipe: Arc<Recipe>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -28,13 +28,13 @@ impl Session {
         earlier: Option<&str>,
     ) -> Result<Self, Failure> {
         let guest = identity.role == Role::Guest;
-        if guest && launcher.refuses_guests.get().is_some() {
+        if guest && identity.recipe.refuses_guests.get().is_some() {
             return Err(Failure::NoGuests);
         }
         match (Opening { launcher, identity, place }).run(earlier).await {
             Err(Failure::Refused { code: NOT_FOR_GUESTS, message }) if guest => {
                 warn!(reason = message, "guests are turned away until the bot restarts");
-                launcher.refuses_guests.get_or_init(|| ());
+                identity.recipe.refuses_guests.get_or_init(|| ());
                 Err(Failure::NoGuests)
             }
             opened => opened,
@@ -89,14 +89,15 @@ impl Opening<'_> {
     }
 
     async fn create(&self, session: &mut Session) -> Result<(), Failure> {
-        let params = json!({"cwd": self.launcher.workspace.to_string_lossy(), "mcpServers": []});
+        let params =
+            json!({"cwd": self.identity.recipe.workspace.to_string_lossy(), "mcpServers": []});
         let opened = session.request("session/new", params).await?;
         self.assign(session, wire::text(&opened, "/sessionId")).await
     }
 
     /// No turn is open, so the wire drops the replayed history and permits nothing.
     async fn restore(&self, session: &mut Session, method: &str, id: &str) -> Result<(), Failure> {
-        let cwd = self.launcher.workspace.to_string_lossy();
+        let cwd = self.identity.recipe.workspace.to_string_lossy();
         session.request(method, json!({"sessionId": id, "cwd": cwd, "mcpServers": []})).await?;
         self.assign(session, id).await?;
         if method == "session/load" {
@@ -107,7 +108,7 @@ impl Opening<'_> {
 
     async fn assign(&self, session: &mut Session, id: &str) -> Result<(), Failure> {
         session.id = id.into();
-        let Identity { key, sender, role } = self.identity.clone();
+        let Identity { key, sender, role, .. } = self.identity.clone();
         match session.controller.assign(id.into(), role, Some(sender), Some(key)).await {
             Ok(_) => Ok(()),
             Err(ClientError::Call(error)) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
-use ringclaw_proxy::clock;
+use ringclaw_proxy::{Policy, clock};
 
 use super::authorize::Admission;
 use super::{Bot, Caller};
@@ -48,10 +48,10 @@ impl Bot {
         Some(GrantStatus { expires_in: left.as_secs(), expires_at: after(left) })
     }
 
-    pub(super) fn describe_grant(&self) -> String {
+    pub(super) fn describe_grant(&self, policy: &Policy) -> String {
         match self.grant() {
-            _ if self.agent().policy.full_access => {
-                format!("always on, by {}", self.agent().policy.key("full_access"))
+            _ if policy.full_access => {
+                format!("always on, by {}", policy.key("full_access"))
             }
             Some(grant) => grant.to_string(),
             None => "off".into(),
@@ -68,7 +68,7 @@ impl Bot {
             Request::FullAccess { ttl, chat: self.voice(caller.channel.outlet(&caller.key.chat)) };
         let intent = format!("grant ACP full-access for {shown}");
         let Challenge { id, requester_id, .. } = self.issue(intent, &caller.key.sender, request)?;
-        let writes = match self.agent().policy.allow_write {
+        let writes = match caller.recipe.agent.policy.allow_write {
             true => "",
             false => " File edits still need allow_write, but a shell command can write.",
         };

@@ -7,7 +7,6 @@ mod knocks;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
-use ringclaw_proxy::config::Agent;
 use tokio::sync::Notify;
 
 use self::access::Access;
@@ -17,9 +16,9 @@ use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::channel::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::{self, Command};
-use crate::config::Limits;
 use crate::conversation::{Bookmarks, Conversations, Key};
 use crate::lock;
+use crate::roster::{Recipe, Roster};
 use crate::trust::{Admitted, Dropped, Standing};
 
 /// The longest message, in bytes.
@@ -27,6 +26,8 @@ const MAX_TEXT: usize = 256 << 10;
 
 pub(crate) struct Bot {
     launcher: Arc<Launcher>,
+    /// Replaced by `/reload`.
+    roster: Mutex<Arc<Roster>>,
     conversations: Mutex<Conversations>,
     access: Mutex<Access>,
     knocks: Mutex<Knocks>,
@@ -40,14 +41,17 @@ struct Caller<'a> {
     key: Key,
     standing: Standing,
     voice: Arc<Voice>,
+    /// The agent that the message is for.
+    recipe: Arc<Recipe>,
 }
 
 impl Bot {
-    pub(crate) fn new(launcher: Launcher, bookmarks: Bookmarks, limits: Limits) -> Self {
-        let launcher = Arc::new(launcher);
+    pub(crate) fn new(launcher: Launcher, bookmarks: Bookmarks, roster: Roster) -> Self {
+        let (launcher, limits) = (Arc::new(launcher), roster.config.limits);
         Self {
             conversations: Mutex::new(Conversations::new(Arc::clone(&launcher), bookmarks, limits)),
             launcher,
+            roster: Mutex::new(Arc::new(roster)),
             access: Mutex::new(Access::new()),
             knocks: Mutex::default(),
             alarm: Notify::new(),
@@ -74,7 +78,8 @@ impl Bot {
     pub(crate) async fn handle(&self, channel: &dyn Channel, admitted: Admitted) {
         let (Message { chat, sender, text, reply, .. }, standing) = admitted.into_parts();
         let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
-        let caller = Caller { channel, key, standing, voice: Arc::new(self.voice(reply)) };
+        let (voice, recipe) = (Arc::new(self.voice(reply)), Arc::clone(&self.roster().default));
+        let caller = Caller { channel, key, standing, voice, recipe };
         let post = match commands::read(&text, standing, caller.key.chat.direct) {
             Ok(Some(command)) => self.run(command, &caller).await,
             Ok(None) => self.prompt(text, &caller),
@@ -90,8 +95,8 @@ impl Bot {
         }
     }
 
-    pub(crate) fn agent(&self) -> &Agent {
-        &self.launcher.agent
+    pub(crate) fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&lock(&self.roster))
     }
 
     pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
@@ -128,7 +133,7 @@ impl Bot {
         } else if self.launcher.tasks.is_closed() {
             return Some(Post::failure("The bot is stopping. Send that again once it is back."));
         }
-        let (identity, voice) = (caller.identity(&self.agent().name), Arc::clone(&caller.voice));
+        let (identity, voice) = (caller.identity(), Arc::clone(&caller.voice));
         match lock(&self.conversations).send(&caller.key, identity, text, voice) {
             Ok(waits) => waits.then(|| Post::plain("Queued behind your earlier message.")),
             Err(busy) => Some(Post::failure(busy)),
@@ -142,42 +147,44 @@ impl Bot {
             Command::Stop if lock(&self.conversations).stop(&caller.key) => "Stopping.".into(),
             Command::Stop => "Nothing of yours is running.".into(),
             Command::New => {
-                lock(&self.conversations).forget(&caller.key, &caller.identity(&self.agent().name));
+                lock(&self.conversations).forget(&caller.key, &caller.identity());
                 "Your next message starts a fresh session.".into()
             }
-            Command::FullAccessStatus => format!("Full-access: {}.", self.describe_grant()),
+            Command::FullAccessStatus => {
+                format!("Full-access: {}.", self.describe_grant(&caller.recipe.agent.policy))
+            }
             Command::FullAccessGrant(ttl) => return self.ask_for_grant(ttl, caller).await.err(),
             Command::FullAccessRevoke => self.revoke(Some(&caller.key.sender)).await.to_string(),
         }))
     }
 
     async fn status(&self, caller: &Caller<'_>) -> String {
-        let snapshot = lock(&self.conversations).get(&caller.key);
+        let Recipe { agent, workspace, .. } = &*caller.recipe;
+        let snapshot = lock(&self.conversations).get(&caller.key, &caller.identity());
         let (mode, confinement) = match snapshot {
             Some(snapshot) => (snapshot.mode().await, snapshot.confinement()),
             None => (None, None),
         };
-        let Identity { key, role, .. } = caller.identity(&self.agent().name);
+        let Identity { key, role, .. } = caller.identity();
         let sandbox = match &confinement {
             Some(confinement) => &confinement.to_string(),
-            None if self.agent().policy.is_sandboxed(role, Some(&key)) => {
+            None if agent.policy.is_sandboxed(role, Some(&key)) => {
                 "required, once your agent starts"
             }
             None => "none",
         };
         let mut lines = vec![
-            format!("Agent: {}", self.agent().name),
+            format!("Agent: {}", agent.name),
             format!("Role: {}", caller.standing),
             format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
             format!("Sandbox: {sandbox}"),
         ];
         if caller.standing >= Standing::Owner {
-            let Launcher { agent, workspace, .. } = &*self.launcher;
             let warning = confinement.and_then(|confinement| confinement.warning);
             lines.extend(warning.map(|warning| format!("Warning: {warning}")));
             lines.push(format!("Workspace: {}", workspace.display()));
             lines.push(format!("allow_write: {}", agent.policy.allow_write));
-            lines.push(format!("Full-access: {}", self.describe_grant()));
+            lines.push(format!("Full-access: {}", self.describe_grant(&agent.policy)));
         }
         lines.join("\n")
     }
@@ -188,13 +195,14 @@ impl Bot {
 }
 
 impl Caller<'_> {
-    fn identity(&self, agent: &str) -> Identity {
+    fn identity(&self) -> Identity {
+        let agent = &self.recipe.agent.name;
         let Key { channel, chat, sender, role } = &self.key;
         let key = match (chat.direct, self.standing) {
             (true, Standing::Operator) => format!("agent:{agent}:main"),
             (true, _) => format!("agent:{agent}:{channel}:direct:{}:{sender}", chat.id),
             (false, _) => format!("agent:{agent}:{channel}:group:{}:{sender}", chat.id),
         };
-        Identity { key, sender: sender.clone(), role: *role }
+        Identity { key, sender: sender.clone(), role: *role, recipe: Arc::clone(&self.recipe) }
     }
 }

@@ -139,10 +139,10 @@ fn api_addr(document: &mut Document) -> Result<SocketAddr, Problem> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    pub(super) fn read(text: &str) -> Result<Config, String> {
+    pub(crate) fn read(text: &str) -> Result<Config, String> {
         let document = Document::parse("config.json".as_ref(), text);
         document.and_then(Config::read).map_err(|problem| problem.to_string())
     }

@@ -102,9 +102,13 @@ fn write(path: &Path, file: &File) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::tests::read;
+    use crate::roster::Roster;
 
     fn ann(role: Role) -> Identity {
-        Identity { key: "agent:a:local:direct:1:ann".into(), sender: "ann".into(), role }
+        let config = read("{agent_workspace: '/', agents: {a: {command: 'sh'}}}").unwrap();
+        let recipe = Roster::new(&Home::at(Path::new("/")), config).unwrap().default;
+        Identity { key: "agent:a:local:direct:1:ann".into(), sender: "ann".into(), role, recipe }
     }
 
     #[test]

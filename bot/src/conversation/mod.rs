@@ -53,7 +53,8 @@ pub(crate) struct Snapshot {
 pub(crate) struct Conversations {
     shared: Arc<Shared>,
     allowance: Allowance,
-    open: HashMap<Key, Conversation>,
+    /// One for each agent that the sender talks to, by its name.
+    open: HashMap<(Key, String), Conversation>,
 }
 
 /// What every worker uses.
@@ -91,12 +92,13 @@ impl Conversations {
         voice: Arc<Voice>,
     ) -> Result<bool, Busy> {
         self.open.retain(|_, open| open.is_live());
-        let others = self.open.keys().filter(|&other| other.role == key.role && other != key);
+        let name = name(key, &identity);
+        let others = self.open.keys().filter(|&other| other.0.role == key.role && *other != name);
         if others.count() >= MAX_OPEN {
             return Err(Busy::Everywhere);
         }
         let start = || Conversation::start(&self.shared, identity);
-        let conversation = self.open.entry(key.clone()).or_insert_with(start);
+        let conversation = self.open.entry(name).or_insert_with(start);
         let slot = conversation.queue.try_reserve().map_err(|_| Busy::Here)?;
         if key.role == Role::Guest {
             self.allowance.spend((key.channel, key.sender.clone()))?;
@@ -106,9 +108,10 @@ impl Conversations {
         Ok(waits)
     }
 
-    /// Cancels the turn and the queue, and says whether there was any.
+    /// Cancels the turn and the queue with every agent, and says whether there was any.
     pub(crate) fn stop(&mut self, key: &Key) -> bool {
-        self.open.get_mut(key).is_some_and(Conversation::stop)
+        let theirs = self.open.iter_mut().filter(|((other, _), _)| other == key);
+        theirs.map(|(_, open)| open.stop()).filter(|&busy| busy).count() > 0
     }
 
     /// Gives the number that were busy.
@@ -118,7 +121,7 @@ impl Conversations {
 
     /// Ends the conversation for good: nothing of it is restored.
     pub(crate) fn forget(&mut self, key: &Key, identity: &Identity) {
-        self.open.remove(key);
+        self.open.remove(&name(key, identity));
         self.shared.bookmarks.set(identity, None);
     }
 
@@ -126,13 +129,17 @@ impl Conversations {
         self.open.clear();
     }
 
-    pub(crate) fn get(&self, key: &Key) -> Option<Snapshot> {
-        self.open.get(key).map(Conversation::snapshot)
+    pub(crate) fn get(&self, key: &Key, identity: &Identity) -> Option<Snapshot> {
+        self.open.get(&name(key, identity)).map(Conversation::snapshot)
     }
 
     pub(crate) fn all(&self) -> Vec<Snapshot> {
         self.open.values().filter(|open| open.is_live()).map(Conversation::snapshot).collect()
     }
+}
+
+fn name(key: &Key, identity: &Identity) -> (Key, String) {
+    (key.clone(), identity.recipe.agent.name.clone())
 }
 
 impl Conversation {

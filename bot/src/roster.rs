@@ -1,0 +1,78 @@
+//! The agents that one reading of the config offers.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::config::Agent;
+
+use crate::{Config, discovery};
+
+/// An agent that is ready to be started, and where.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub(crate) agent: Agent,
+    pub(crate) program: PathBuf,
+    pub(crate) workspace: PathBuf,
+    /// Set once the agent has turned out to have no restricted mode.
+    pub(crate) refuses_guests: OnceLock<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error(transparent)]
+    Agent(#[from] discovery::Missing),
+    #[error("the workspace {} is not a folder; create it, or change {}", .0.display(), .1)]
+    Workspace(PathBuf, String),
+}
+
+pub(crate) struct Roster {
+    pub(crate) config: Config,
+    pub(crate) default: Arc<Recipe>,
+    /// The config's agents, then those found on PATH.
+    agents: Vec<(String, Result<Arc<Recipe>, Unusable>)>,
+}
+
+impl Roster {
+    /// Only the default agent has to be usable. Any other says why not when it is asked for.
+    pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Unusable> {
+        let base = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
+        let prepare = |name| {
+            let (mut agent, program) = discovery::choose(&config.agents, name)?;
+            agent.policy.under_bot = true;
+            let (workspace, key) = match &agent.cwd {
+                Some(cwd) => (base.join(cwd), agent.policy.key("cwd")),
+                None => (base.clone(), "agent_workspace".into()),
+            };
+            if !workspace.is_dir() {
+                return Err(Unusable::Workspace(workspace, key));
+            }
+            Ok(Arc::new(Recipe { agent, program, workspace, refuses_guests: OnceLock::new() }))
+        };
+        let default = prepare(config.default_agent.as_deref())?;
+        let listed = config.agents.iter().map(|agent| agent.name.as_str());
+        let listed = listed.map(|name| (name.to_owned(), prepare(Some(name))));
+        let unlisted = discovery::names().filter(|name| config.agents.named(name).is_none());
+        let found = unlisted.map(|name| (name.to_owned(), prepare(Some(name))));
+        let agents = listed.chain(found.filter(|(_, recipe)| recipe.is_ok())).collect();
+        Ok(Self { config, default, agents })
+    }
+
+    /// The agent with this name or alias, in any letter case.
+    pub(crate) fn find(&self, name: &str) -> Option<Result<&Arc<Recipe>, &Unusable>> {
+        let name = self.config.agents.named(name).map_or(name, |agent| &agent.name);
+        let found = self.agents.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, recipe)| recipe.as_ref())
+    }
+
+    pub(crate) fn usable(&self) -> impl Iterator<Item = (&str, &Arc<Recipe>)> {
+        self.agents.iter().filter_map(|(name, recipe)| Some((name.as_str(), recipe.as_ref().ok()?)))
+    }
+}
+
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.agent, &self.program, &self.workspace)
+            == (&other.agent, &other.program, &other.workspace)
+    }
+}
