@@ -32,6 +32,7 @@ pub(crate) enum Record<'a> {
     GrantStarted { challenge_id: &'a str, ttl: &'a str, expires_at: Timestamp },
     GrantRevoked { by: &'a str },
     GrantExpired,
+    ConfigReloaded { by: &'a str, ended: usize },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
 
@@ -129,6 +130,7 @@ impl Record<'_> {
             }
             Self::GrantRevoked { by } => warn!(by, "oob: ACP full-access revoked"),
             Self::GrantExpired => warn!("oob: ACP full-access expired (TTL reached)"),
+            Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::CommandRefused { sender_id, chat_id, reason } => {
                 info!(sender_id, chatID = chat_id, reason, "command refused");
             }

@@ -11,6 +11,9 @@ pub(crate) enum Command {
     Status,
     Stop,
     New,
+    Switch(String),
+    Cwd(String),
+    Reload,
     FullAccessStatus,
     FullAccessGrant(Duration),
     FullAccessRevoke,
@@ -29,11 +32,16 @@ pub(crate) enum Refusal {
     HostOnly,
     #[error("There is no such command. /help lists yours.")]
     Unknown,
+    #[error("That agent cannot be used: {0}.")]
+    Agent(String),
     #[error("Usage: {0}")]
     Usage(&'static str),
     #[error("That is not a duration. Give a second or more, with a unit: 30m, 1h30m or 7d.")]
     Duration,
 }
+
+/// Kept from agents, and no command either.
+const APPROVAL: &str = "approval";
 
 struct Entry {
     name: &'static str,
@@ -50,6 +58,15 @@ enum Who {
     Operator,
     OperatorInDirectChat,
 }
+
+const SWITCH: Entry = Entry {
+    name: "NAME",
+    alias: None,
+    usage: "/NAME",
+    does: "make that agent the default",
+    who: Who::Operator,
+    parse: |_, name| Ok(Command::Switch(name.into())),
+};
 
 const TABLE: &[Entry] = &[
     Entry {
@@ -87,6 +104,32 @@ const TABLE: &[Entry] = &[
             "" => Ok(Command::New),
             _ => Err(Refusal::Usage(entry.usage)),
         },
+    },
+    // In capitals, these two match nothing that is typed: an agent's name stands for them.
+    Entry {
+        name: "NAME TEXT",
+        alias: None,
+        usage: "/NAME text",
+        does: "send to that agent",
+        who: Who::Anyone,
+        parse: |_, _| Err(Refusal::Unknown),
+    },
+    SWITCH,
+    Entry {
+        name: "cwd",
+        alias: None,
+        usage: "/cwd [path]",
+        does: "show or change your folder in this chat",
+        who: Who::Operator,
+        parse: |_, path| Ok(Command::Cwd(path.into())),
+    },
+    Entry {
+        name: "reload",
+        alias: None,
+        usage: "/reload",
+        does: "apply the config",
+        who: Who::Operator,
+        parse: |_, _| Ok(Command::Reload),
     },
     Entry {
         name: "full-access",
@@ -134,6 +177,22 @@ fn split(text: &str) -> Option<(String, &str)> {
     (!name.is_empty()).then(|| (tidy(name), rest.trim_start()))
 }
 
+fn entry(name: &str) -> Option<&'static Entry> {
+    TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name))
+}
+
+/// What may be an agent's name, and the text for it. No agent can take a command's name.
+pub(crate) fn addressee(text: &str) -> Option<(String, &str)> {
+    let (name, rest) = split(text)?;
+    let name = name.trim_end_matches([',', ':']);
+    (entry(name).is_none() && name != APPROVAL).then(|| (name.into(), rest))
+}
+
+/// An agent's name with nothing after it.
+pub(crate) fn switch(name: &str, standing: Standing, direct: bool) -> Result<Command, Refusal> {
+    SWITCH.check(standing, direct).and((SWITCH.parse)(&SWITCH, name))
+}
+
 /// The command that this sender may run here, or `None` for text that goes to the agent.
 pub(crate) fn read(
     text: &str,
@@ -142,9 +201,9 @@ pub(crate) fn read(
 ) -> Result<Option<Command>, Refusal> {
     let Some((name, rest)) = split(text) else { return Ok(None) };
     let name = name.as_str();
-    match TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name)) {
+    match entry(name) {
         Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),
-        None if name == "approval" => Err(Refusal::HostOnly),
+        None if name == APPROVAL => Err(Refusal::HostOnly),
         // The agent's own commands are for owners. A path is no command.
         None if standing == Standing::Guest && !name.contains('/') => Err(Refusal::Unknown),
         None => Ok(None),
@@ -162,25 +221,34 @@ mod tests {
     use super::*;
     use crate::trust::Standing::{Guest, Operator, Owner};
 
-    #[test]
-    fn who_may_use_each_command_and_where() {
-        let everyone = ["help", "status", "stop"].as_slice();
-        let seats = [
-            (Guest, true, everyone),
-            (Guest, false, everyone),
-            (Owner, true, everyone),
-            (Owner, false, everyone),
-            (Operator, false, &["help", "status", "stop", "new"]),
-            (Operator, true, &["help", "status", "stop", "new", "full-access"]),
-        ];
-        for (standing, direct, usable) in seats {
-            for Entry { name, .. } in TABLE {
-                let (typed, allowed) = (format!("/{name}"), usable.contains(name));
-                let outcome = read(&typed, standing, direct).map(|command| command.is_some());
-                assert_eq!(outcome.ok(), allowed.then_some(true), "{name} by {standing}");
-                assert_eq!(help(standing, direct).contains(&typed), allowed);
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(5),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn no_spelling_gets_a_command_past_the_check_or_to_an_agent(
+            index in 0..TABLE.len(),
+            capitals: u16,
+            gap in "[ \t\n\u{a0}\u{3000}]{1,3}",
+            rest in "\\PC{0,20}|(grant|add|status) [\"“”0-9a-z: ]{0,20}",
+            direct: bool,
+        ) {
+            let entry = &TABLE[index];
+            proptest::prop_assume!(!entry.name.starts_with("NAME"));
+            let letters = entry.name.chars().enumerate();
+            let name: String = letters.map(|(at, c)| if capitals >> at & 1 == 1 { c.to_ascii_uppercase() } else { c }).collect();
+            let typed = format!("{gap}/{name}{gap}{rest}{gap}");
+            assert_eq!(addressee(&typed), None);
+            assert_eq!(split(&typed), Some((entry.name.into(), rest.trim())));
+            for standing in [Guest, Owner, Operator] {
+                match entry.check(standing, direct) {
+                    Ok(()) => assert_ne!(read(&typed, standing, direct), Ok(None)),
+                    Err(refusal) => assert_eq!(read(&typed, standing, direct), Err(refusal)),
+                }
             }
-            assert_eq!(read("/Approval deny 12", standing, direct), Err(Refusal::HostOnly));
         }
     }
 

@@ -22,6 +22,7 @@ mod secrets;
 mod serve;
 pub mod setup;
 mod trust;
+mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use ringclaw_proxy::Role;
 
-use crate::channel::Message;
+use crate::channel::{Chat, Message};
 
 /// One channel's allowlist, by id. An empty one admits nobody.
 #[derive(Default)]
@@ -52,9 +52,8 @@ pub(crate) enum Dropped {
 impl Trust {
     pub(crate) fn admit(&self, message: Message) -> Result<Admitted, Dropped> {
         let Message { chat, sender, mentions_bot, .. } = &message;
-        let standing = self.standing(sender, &chat.id);
-        let owners_own_chat = chat.direct && standing >= Some(Standing::Owner);
-        if !owners_own_chat && !self.chats.contains(&chat.id) {
+        let standing = self.hears(sender, chat);
+        if standing.is_none() && !self.chats.contains(&chat.id) {
             return Err(Dropped::UnlistedChat);
         }
         if !chat.direct && self.group_mention_only && !mentions_bot {
@@ -65,6 +64,25 @@ impl Trust {
             None if self.authorize_mentions && *mentions_bot && !chat.direct => Err(Dropped::Knock),
             None => Err(Dropped::Stranger),
         }
+    }
+
+    /// What the sender is in this chat, if they are heard there at all.
+    pub(crate) fn hears(&self, sender: &str, chat: &Chat) -> Option<Standing> {
+        self.standing(sender, &chat.id).filter(|&standing| {
+            self.chats.contains(&chat.id) || (chat.direct && standing >= Standing::Owner)
+        })
+    }
+
+    /// Everyone who would stand lower under `new`, in any chat.
+    pub(crate) fn lost_in(&self, new: &Self) -> Vec<String> {
+        let owners = self.owners.iter().chain(&self.operator);
+        let owners = owners.map(|id| (id, Chat { id: String::new(), direct: true }));
+        let guests = self.guests.iter().flat_map(|(chat, ids)| {
+            ids.iter().map(|id| (id, Chat { id: chat.clone(), direct: false }))
+        });
+        let lost =
+            owners.chain(guests).filter(|(id, chat)| new.hears(id, chat) < self.hears(id, chat));
+        lost.map(|(id, _)| id.clone()).collect()
     }
 
     fn standing(&self, sender: &str, chat: &str) -> Option<Standing> {
@@ -104,7 +122,6 @@ impl fmt::Display for Standing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::channel::Chat;
 
     fn trust() -> Trust {
         Trust {
@@ -123,6 +140,7 @@ mod tests {
             sender: sender.into(),
             mentions_bot: mention,
             text: String::new(),
+            attached: false,
             reply: Box::new(tokio::sync::mpsc::channel(1).0),
         };
         trust.admit(message).map(|admitted| admitted.standing)

@@ -31,6 +31,7 @@ impl Session {
             }
             Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(|error| refused(&error)),
             Step::Mode => self.mode.borrow().clone(),
+            Step::Model => self.model.borrow().clone(),
             Step::Switch(mode) => {
                 self.mode.send_replace(mode.to_owned());
                 self.update(json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));

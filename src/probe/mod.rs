@@ -29,6 +29,7 @@ use self::peer::Peer;
 use self::step::Step;
 
 const MODES: [&str; 3] = ["plan", "default", "full-access"];
+const MODELS: [&str; 2] = ["small", "large"];
 const INITIAL_MODE: &str = "default";
 const METHOD_NOT_FOUND: i64 = -32601;
 const INVALID_PARAMS: i64 = -32602;
@@ -59,6 +60,7 @@ struct Session {
     id: String,
     cwd: PathBuf,
     mode: watch::Sender<String>,
+    model: watch::Sender<String>,
     keeps_mode: AtomicBool,
     remembered: bool,
     peer: Arc<Peer>,
@@ -85,6 +87,7 @@ impl Agent {
             "session/resume" if self.remember == Some(Remember::Resume) => self.restore(params),
             "session/close" => self.close(params),
             "session/set_mode" => self.set_mode(params),
+            "session/set_model" => self.set_model(params),
             "session/prompt" => match self.start_turn(id.clone(), params) {
                 Ok(()) => return,
                 Err(refusal) => Err(refusal),
@@ -104,6 +107,7 @@ impl Agent {
             id: id.clone(),
             cwd: params["cwd"].as_str().unwrap_or_default().into(),
             mode: watch::Sender::new(INITIAL_MODE.to_owned()),
+            model: watch::Sender::new(MODELS[0].into()),
             keeps_mode: AtomicBool::new(false),
             remembered: self.remember.is_some(),
             peer: Arc::clone(&self.peer),
@@ -139,6 +143,13 @@ impl Agent {
         }
         let mode = params["modeId"].as_str().filter(|mode| MODES.contains(mode));
         session.mode.send_replace(mode.ok_or((INVALID_PARAMS, "no such mode"))?.to_owned());
+        Ok(json!({}))
+    }
+
+    fn set_model(&self, params: &Value) -> Result<Value, Refusal> {
+        let model = params["modelId"].as_str().filter(|model| MODELS.contains(model));
+        let model = model.ok_or((INVALID_PARAMS, "no such model"))?;
+        self.session(params)?.model.send_replace(model.into());
         Ok(json!({}))
     }
 

@@ -15,6 +15,7 @@ pub(super) enum Step<'a> {
     /// Asks permission for a tool call of this kind.
     Ask(&'a str),
     Mode,
+    Model,
     /// Moves to this mode unasked.
     Switch(&'a str),
     /// Waits until the client sets this mode.
@@ -40,6 +41,7 @@ impl<'a> Step<'a> {
         let (verb, rest) = first_word(line);
         Some(match (verb.as_str(), rest) {
             ("mode", "") => Self::Mode,
+            ("model", "") => Self::Model,
             ("keep-mode", "") => Self::KeepMode,
             ("history", "") => Self::History,
             ("pid", "") => Self::Pid,

@@ -3,6 +3,7 @@
 
 mod api;
 mod chat;
+mod commands;
 mod full_access;
 mod in_process;
 mod lifecycle;

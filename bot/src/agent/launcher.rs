@@ -88,7 +88,14 @@ impl Launcher {
         });
         leased.await;
         let wire = Wire::new(stdin, stdout, identity.role, process.end_token());
-        Ok(Session { id: String::new(), process, wire, controller, confinement })
+        Ok(Session {
+            id: String::new(),
+            preface: Mutex::default(),
+            process,
+            wire,
+            controller,
+            confinement,
+        })
     }
 }
 

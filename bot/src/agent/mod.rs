@@ -15,6 +15,7 @@ use std::time::Duration;
 use ringclaw_proxy::Role;
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -61,6 +62,8 @@ pub(crate) enum Failure {
          operator can set its restricted_mode_id, or choose another agent."
     )]
     NoGuests,
+    #[error("The agent did not accept the model {0:?}. The operator can correct it, and /reload.")]
+    Model(String),
     #[error("A guest was turned away ({0}).")]
     TurnedAway(Exit),
     #[error("The agent answered with an error: {message:?} ({code})")]
@@ -95,6 +98,8 @@ impl Failure {
 
 /// Dropping it ends the proxy and the agent.
 pub(crate) struct Session {
+    /// The `system_prompt`, until a new session has been given it.
+    preface: Mutex<Option<String>>,
     id: String,
     process: Process,
     wire: Wire,
@@ -105,6 +110,8 @@ pub(crate) struct Session {
 /// A way to ask after a session while it is busy.
 #[derive(Clone)]
 pub(crate) struct Monitor {
+    end: CancellationToken,
+    exit: watch::Receiver<Option<Exit>>,
     id: String,
     controller: Arc<Controller>,
     confinement: Arc<Mutex<Option<Confinement>>>,
@@ -127,7 +134,11 @@ impl Session {
         stop: &CancellationToken,
     ) -> (String, Result<Value, Failure>) {
         self.wire.begin_turn();
-        let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
+        // An agent knows a command of its own only at the very start of a prompt.
+        let preface = lock(&self.preface).take_if(|_| !text.starts_with('/'));
+        let texts = preface.as_deref().into_iter().chain([text]);
+        let blocks: Vec<_> = texts.map(|text| json!({"type": "text", "text": text})).collect();
+        let params = json!({"sessionId": self.id, "prompt": blocks});
         let mut answer = std::pin::pin!(self.request("session/prompt", params));
         let end = tokio::select! {
             // The prompt must be on its way before any cancel.
@@ -147,6 +158,8 @@ impl Session {
 
     pub(crate) fn monitor(&self) -> Monitor {
         Monitor {
+            end: self.process.end_token(),
+            exit: self.process.watch(),
             id: self.id.clone(),
             controller: Arc::clone(&self.controller),
             confinement: Arc::clone(&self.confinement),
@@ -166,6 +179,12 @@ impl Session {
 }
 
 impl Monitor {
+    /// Ends the proxy and the agent. The future only waits until they have gone.
+    pub(crate) fn end(mut self) -> impl Future<Output = ()> {
+        self.end.cancel();
+        async move { drop(self.exit.wait_for(Option::is_some).await) }
+    }
+
     pub(crate) fn confinement(&self) -> Option<Confinement> {
         lock(&self.confinement).clone()
     }

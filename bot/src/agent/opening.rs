@@ -33,7 +33,7 @@ impl Session {
         }
         match (Opening { launcher, identity, place }).run(earlier).await {
             Err(Failure::Refused { code: NOT_FOR_GUESTS, message }) if guest => {
-                warn!(reason = message, "guests are turned away until the bot restarts");
+                warn!(reason = message, "guests are turned away until the next /reload");
                 identity.recipe.refuses_guests.get_or_init(|| ());
                 Err(Failure::NoGuests)
             }
@@ -54,8 +54,8 @@ impl Opening<'_> {
         if let Some((id, method)) = earlier.zip(way_back(&hello)) {
             match in_time(self.restore(&mut session, method, id)).await {
                 Ok(()) => return Ok(session),
-                // The session is still there for when the agent has been logged in.
-                Err(Failure::LoggedOut) => return Err(Failure::LoggedOut),
+                // The session is still there for when that has been put right.
+                Err(failure @ (Failure::LoggedOut | Failure::Model(_))) => return Err(failure),
                 Err(failure) => {
                     let error = self.launcher.secrets.remove(&failure.to_string());
                     warn!(conversation = self.identity.key, error, "session not restored");
@@ -92,18 +92,38 @@ impl Opening<'_> {
         let params =
             json!({"cwd": self.identity.recipe.workspace.to_string_lossy(), "mcpServers": []});
         let opened = session.request("session/new", params).await?;
-        self.assign(session, wire::text(&opened, "/sessionId")).await
+        self.assign(session, wire::text(&opened, "/sessionId")).await?;
+        session.preface = self.identity.recipe.agent.system_prompt.clone().into();
+        self.choose_model(session, &opened).await
     }
 
     /// No turn is open, so the wire drops the replayed history and permits nothing.
     async fn restore(&self, session: &mut Session, method: &str, id: &str) -> Result<(), Failure> {
         let cwd = self.identity.recipe.workspace.to_string_lossy();
-        session.request(method, json!({"sessionId": id, "cwd": cwd, "mcpServers": []})).await?;
+        let params = json!({"sessionId": id, "cwd": cwd, "mcpServers": []});
+        let opened = session.request(method, params).await?;
         self.assign(session, id).await?;
         if method == "session/load" {
             session.wire.silence(REPLAY_GAP).await;
         }
-        Ok(())
+        self.choose_model(session, &opened).await
+    }
+
+    /// By the session's option for it, or else by the older `session/set_model`.
+    async fn choose_model(&self, session: &Session, opened: &Value) -> Result<(), Failure> {
+        let Some(model) = &self.identity.recipe.agent.model else { return Ok(()) };
+        let mut options = opened["configOptions"].as_array().into_iter().flatten();
+        let (method, params) = match options.find(|option| option["category"] == "model") {
+            Some(option) => (
+                "session/set_config_option",
+                json!({"sessionId": session.id, "configId": option["id"], "value": model}),
+            ),
+            None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
+        };
+        match session.request(method, params).await {
+            Err(Failure::Refused { .. }) => Err(Failure::Model(model.clone())),
+            answer => answer.map(drop),
+        }
     }
 
     async fn assign(&self, session: &mut Session, id: &str) -> Result<(), Failure> {

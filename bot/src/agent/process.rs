@@ -76,6 +76,11 @@ impl Process {
         self.end.clone()
     }
 
+    /// Changes once the process has gone.
+    pub(super) fn watch(&self) -> watch::Receiver<Option<Exit>> {
+        self.exit.clone()
+    }
+
     pub(super) async fn exit(&self) -> Exit {
         let mut exit = self.exit.clone();
         exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone()).unwrap_or_default()

@@ -113,8 +113,8 @@ async fn status(api: Shared) -> Json<Status> {
         pid: std::process::id(),
         channels: channels.collect(),
         ringcentral: api.connection.borrow().clone(),
-        agent: api.bot.roster().default.agent.name.clone(),
-        static_full_access: api.bot.roster().default.agent.policy.full_access,
+        agent: api.bot.default_agent().agent.name.clone(),
+        static_full_access: api.bot.default_agent().agent.policy.full_access,
         grant: api.bot.grant(),
         pending_challenges: api.bot.challenges().len(),
     })

@@ -1,8 +1,10 @@
 //! A message's way: to a command, or to its conversation.
 
 mod access;
+mod agents;
 mod authorize;
 mod knocks;
+mod reload;
 
 use std::sync::{Arc, Mutex};
 
@@ -10,12 +12,13 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use self::access::Access;
+use self::agents::Lineup;
 use self::knocks::{Knock, Knocks};
 use crate::agent::{Identity, Launcher};
 use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::channel::{Channel, Message, Outlet, Post, Voice};
-use crate::commands::{self, Command};
+use crate::commands::Command;
 use crate::conversation::{Bookmarks, Conversations, Key};
 use crate::lock;
 use crate::roster::{Recipe, Roster};
@@ -26,8 +29,11 @@ const MAX_TEXT: usize = 256 << 10;
 
 pub(crate) struct Bot {
     launcher: Arc<Launcher>,
-    /// Replaced by `/reload`.
-    roster: Mutex<Arc<Roster>>,
+    lineup: Mutex<Lineup>,
+    /// What the bot started with, some of which `/reload` cannot change.
+    first_roster: Arc<Roster>,
+    /// The channels whose trust comes from the config. Held for the whole of a reload.
+    reloadable: tokio::sync::Mutex<Vec<Arc<dyn Channel>>>,
     conversations: Mutex<Conversations>,
     access: Mutex<Access>,
     knocks: Mutex<Knocks>,
@@ -48,10 +54,13 @@ struct Caller<'a> {
 impl Bot {
     pub(crate) fn new(launcher: Launcher, bookmarks: Bookmarks, roster: Roster) -> Self {
         let (launcher, limits) = (Arc::new(launcher), roster.config.limits);
+        let lineup = Lineup::new(roster);
         Self {
             conversations: Mutex::new(Conversations::new(Arc::clone(&launcher), bookmarks, limits)),
             launcher,
-            roster: Mutex::new(Arc::new(roster)),
+            first_roster: Arc::clone(&lineup.roster),
+            lineup: Mutex::new(lineup),
+            reloadable: tokio::sync::Mutex::default(),
             access: Mutex::new(Access::new()),
             knocks: Mutex::default(),
             alarm: Notify::new(),
@@ -76,12 +85,14 @@ impl Bot {
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
     pub(crate) async fn handle(&self, channel: &dyn Channel, admitted: Admitted) {
-        let (Message { chat, sender, text, reply, .. }, standing) = admitted.into_parts();
+        let (Message { chat, sender, mut text, reply, attached, .. }, standing) =
+            admitted.into_parts();
         let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
-        let (voice, recipe) = (Arc::new(self.voice(reply)), Arc::clone(&self.roster().default));
-        let caller = Caller { channel, key, standing, voice, recipe };
-        let post = match commands::read(&text, standing, caller.key.chat.direct) {
+        let (voice, recipe) = (Arc::new(self.voice(reply)), self.recipe(&key));
+        let mut caller = Caller { channel, key, standing, voice, recipe };
+        let post = match self.read(&mut text, &mut caller) {
             Ok(Some(command)) => self.run(command, &caller).await,
+            Ok(None) if attached && text.is_empty() => None,
             Ok(None) => self.prompt(text, &caller),
             Err(refusal) => {
                 let (sender_id, chat_id) = (&caller.key.sender, &caller.key.chat.id);
@@ -90,13 +101,10 @@ impl Bot {
                 Some(Post::failure(refusal))
             }
         };
-        if let Some(post) = post {
+        let unseen = "The agent does not see attachments. Paste the text into a message instead.";
+        for post in post.into_iter().chain(attached.then(|| Post::plain(unseen))) {
             caller.voice.say(post).await;
         }
-    }
-
-    pub(crate) fn roster(&self) -> Arc<Roster> {
-        Arc::clone(&lock(&self.roster))
     }
 
     pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
@@ -142,7 +150,7 @@ impl Bot {
 
     async fn run(&self, command: Command, caller: &Caller<'_>) -> Option<Post> {
         Some(Post::plain(match command {
-            Command::Help => commands::help(caller.standing, caller.key.chat.direct),
+            Command::Help => self.help(caller),
             Command::Status => self.status(caller).await,
             Command::Stop if lock(&self.conversations).stop(&caller.key) => "Stopping.".into(),
             Command::Stop => "Nothing of yours is running.".into(),
@@ -150,6 +158,9 @@ impl Bot {
                 lock(&self.conversations).forget(&caller.key, &caller.identity());
                 "Your next message starts a fresh session.".into()
             }
+            Command::Switch(name) => return Some(self.switch(&name)),
+            Command::Cwd(path) => return Some(self.change_folder(&path, caller)),
+            Command::Reload => return Some(self.reload(&caller.key.sender).await),
             Command::FullAccessStatus => {
                 format!("Full-access: {}.", self.describe_grant(&caller.recipe.agent.policy))
             }

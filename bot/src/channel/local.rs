@@ -65,7 +65,8 @@ impl Seat {
     pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Post>) {
         let (reply, replies) = mpsc::channel(MAX_REPLIES);
         let (chat, sender) = (self.chat(), self.speaker.id());
-        (Message { chat, sender, mentions_bot: true, text, reply: Box::new(reply) }, replies)
+        let reply = Box::new(reply);
+        (Message { chat, sender, mentions_bot: true, text, attached: false, reply }, replies)
     }
 }
 

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::names::{Kind, Named, Query, label};
+use crate::Config;
 use crate::secrets::Secrets;
 use crate::trust::Trust;
 
@@ -20,6 +21,11 @@ pub(crate) trait Channel: Send + Sync {
 
     /// It changes while the bot runs, as when the host approves a guest.
     fn trust(&self) -> &Mutex<Trust>;
+
+    /// Whom it would trust under this config. Only an attached channel is asked.
+    fn trust_under<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, io::Result<Trust>> {
+        Box::pin(async { Ok(Trust::default()) })
+    }
 
     /// The way into a chat, for a post that answers no message.
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet>;
@@ -121,6 +127,8 @@ pub(crate) struct Message {
     pub(crate) mentions_bot: bool,
     /// Without the mention.
     pub(crate) text: String,
+    /// It came with a file or the like, which no agent gets.
+    pub(crate) attached: bool,
     /// Dropped once the message is dealt with.
     pub(crate) reply: Box<dyn Outlet>,
 }

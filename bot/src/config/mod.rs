@@ -91,6 +91,17 @@ impl Config {
         })
     }
 
+    /// The settings that differ from those of the start, and are read only then.
+    pub(crate) fn fixed_at_start(&self, first: &Self) -> Vec<&'static str> {
+        let changes = [
+            ("api_addr", self.api_addr != first.api_addr),
+            ("logging", self.logging != first.logging),
+            ("the limits on agents and guests", self.limits != first.limits),
+            ("RingCentral's credentials", !self.secrets().eq(first.secrets())),
+        ];
+        changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
+    }
+
     /// The values that must never be posted or logged.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.ringcentral.iter().flat_map(RingCentral::secrets)

@@ -36,6 +36,8 @@ struct Bookmark {
     /// What was said to an owner must not come back for a guest, nor the other way round.
     role: Role,
     session_id: String,
+    /// A session goes on only in the folder where it began.
+    workspace: Option<String>,
 }
 
 impl Bookmarks {
@@ -57,7 +59,12 @@ impl Bookmarks {
 
     pub(super) fn get(&self, identity: &Identity) -> Option<String> {
         let file = lock(&self.file);
-        Some(file.sessions.iter().find(|mark| mark.is_of(identity))?.session_id.clone())
+        let mark = file.sessions.iter().find(|mark| mark.is_of(identity))?;
+        let here = identity.recipe.workspace.to_string_lossy();
+        mark.workspace
+            .as_ref()
+            .is_none_or(|folder| *folder == here)
+            .then(|| mark.session_id.clone())
     }
 
     pub(super) fn set(&self, identity: &Identity, session_id: Option<&str>) {
@@ -68,6 +75,7 @@ impl Bookmarks {
             sender: identity.sender.clone(),
             role: identity.role,
             session_id: id.into(),
+            workspace: Some(identity.recipe.workspace.to_string_lossy().into()),
         }));
         let excess = file.sessions.len().saturating_sub(MAX_BOOKMARKS);
         file.sessions.drain(..excess);

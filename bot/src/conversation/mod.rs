@@ -8,6 +8,7 @@ mod worker;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use ringclaw_proxy::Role;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -123,6 +124,16 @@ impl Conversations {
     pub(crate) fn forget(&mut self, key: &Key, identity: &Identity) {
         self.open.remove(&name(key, identity));
         self.shared.bookmarks.set(identity, None);
+    }
+
+    /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.
+    pub(crate) fn end_if(
+        &mut self,
+        ends: impl Fn(&Key, &Identity) -> bool,
+    ) -> Vec<BoxFuture<'static, ()>> {
+        let ended = self.open.extract_if(|(key, _), open| ends(key, &open.identity));
+        let monitors = ended.filter_map(|(_, open)| open.snapshot().monitor);
+        monitors.map(|monitor| monitor.end().boxed()).collect()
     }
 
     pub(crate) fn end_all(&mut self) {

@@ -72,6 +72,10 @@ impl Worker {
             None => return Post::failure("Stopped before it reached the agent."),
         };
         let (reply, end) = session.prompt(&job.text, &job.stop).await;
+        if self.jobs.is_closed() {
+            // Its sender may have lost their trust, so nothing of the reply is posted or acted on.
+            return Post::failure("Stopped.");
+        }
         match end {
             // After an error that the agent itself gave, the session and its history are still good.
             Ok(_) | Err(Failure::Refused { .. }) => {}

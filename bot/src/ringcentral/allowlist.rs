@@ -1,20 +1,21 @@
-//! Turns the people that the config names into ids, at the start.
+//! Turns the people that the config names into ids.
 
 use std::collections::HashSet;
 
 use tracing::{error, info, warn};
 
 use super::{Error, Rest};
-use crate::config::{Person, RingCentral};
+use crate::config::{Config, Person};
 use crate::trust::Trust;
 
 /// Gives the trust, and the id of the operator's direct chat. A fault that may pass is an error,
 /// so that nobody is left out for a whole run because of it.
 pub(super) async fn resolve(
-    config: &RingCentral,
+    config: &Config,
     bot: &Rest,
     app: Option<&Rest>,
 ) -> Result<(Trust, Option<String>), Error> {
+    let Some(config) = &config.ringcentral else { return Ok(Default::default()) };
     let mut trust = Trust {
         chats: config.chat_ids.iter().cloned().collect(),
         group_mention_only: config.group_mention_only,

@@ -17,6 +17,7 @@ use crate::bot::Bot;
 use crate::channel::{Channel, Chat, Named, Outlet, Profile, Query};
 use crate::config::{self, BotCredentials, Person};
 use crate::trust::Trust;
+use crate::{Config, lock};
 
 /// Events that wait between the socket and the inbox.
 const QUEUE: usize = 4096;
@@ -43,16 +44,24 @@ pub(crate) async fn run(
         state.send_replace(Connection::Retrying { reason: error.to_string() });
     };
     let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
+    let mut roster = bot.roster();
     let (trust, operator_chat) =
-        persist(|| allowlist::resolve(config, &rest, app.as_ref())).await?;
+        persist(|| allowlist::resolve(&roster.config, &rest, app.as_ref())).await?;
 
     let author = Arc::new(Author::new(rest, me.id.to_string()));
     let (events, queue) = mpsc::channel(QUEUE);
-    let listed = config.chat_ids.iter().chain(&operator_chat).cloned().collect();
-    let inbox = Inbox::new(Arc::clone(&author), queue, listed);
     let channel =
         RingCentral { author: Arc::clone(&author), app, trust: trust.into(), operator_chat };
-    let channel: Arc<dyn Channel> = Arc::new(channel);
+    let remote = Arc::new(channel);
+    let channel: Arc<dyn Channel> = remote.clone();
+    // The host may have reloaded while RingCentral was out of reach.
+    while !bot.attach(&channel, &roster).await {
+        roster = bot.roster();
+        let resolve = || allowlist::resolve(&roster.config, &author.rest, remote.app.as_ref());
+        let (trust, _) = persist(resolve).await?;
+        *lock(&remote.trust) = trust;
+    }
+    let inbox = Inbox::new(Arc::clone(&author), queue, Arc::clone(&channel));
 
     let messages = stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
     // Each is begun in order, which queues a prompt. One that waits to post holds up no `/stop`.
@@ -70,6 +79,13 @@ impl Channel for RingCentral {
 
     fn trust(&self) -> &Mutex<Trust> {
         &self.trust
+    }
+
+    fn trust_under<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, io::Result<Trust>> {
+        Box::pin(async {
+            let resolved = allowlist::resolve(config, &self.author.rest, self.app.as_ref()).await;
+            resolved.map(|(trust, _)| trust).map_err(io::Error::other)
+        })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {

@@ -13,7 +13,8 @@ use super::outlet::Place;
 use super::posts::{Author, Posted};
 use super::seen::Seen;
 use super::session::Event;
-use crate::channel::{Chat, Message};
+use crate::channel::{Channel, Chat, Message};
+use crate::lock;
 
 /// How far a catch-up reaches back before the newest post. That may come from a replay, which
 /// spans the three minutes in which a connection can be recovered.
@@ -25,7 +26,7 @@ const MAX_CHATS: usize = 10_000;
 pub(super) struct Inbox {
     author: Arc<Author>,
     events: mpsc::Receiver<Event>,
-    listed: Vec<String>,
+    channel: Arc<dyn Channel>,
     /// Whether each chat that we have heard from is direct. A post does not say.
     direct: HashMap<String, bool>,
     seen: Seen,
@@ -37,10 +38,10 @@ impl Inbox {
     pub(super) fn new(
         author: Arc<Author>,
         events: mpsc::Receiver<Event>,
-        listed: Vec<String>,
+        channel: Arc<dyn Channel>,
     ) -> Self {
         let (direct, seen, newest, missed) = Default::default();
-        Self { author, events, listed, direct, seen, newest, missed }
+        Self { author, events, channel, direct, seen, newest, missed }
     }
 
     pub(super) async fn next(&mut self) -> Option<Message> {
@@ -79,7 +80,8 @@ impl Inbox {
             chat: self.chat(&post.group_id).await?,
             sender,
             mentions_bot: post.mentions(&bot),
-            text: text.replace(&format!("![:Person]({bot})"), "").trim().into(),
+            text: without_mention(text, &bot),
+            attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
             reply: Box::new(Place::new(&self.author, &post.group_id, post.thread())),
         })
     }
@@ -106,7 +108,9 @@ impl Inbox {
         let recent = recent.inspect_err(|error| warn!(%error, "cannot list direct chats"));
         let known = self.direct.iter().filter(|(_, direct)| **direct).map(|(id, _)| id);
         let recent = recent.iter().flatten().map(|chat| &chat.id);
-        let chats: BTreeSet<_> = self.listed.iter().chain(known).chain(recent).collect();
+        let mut listed = lock(self.channel.trust()).chats.clone();
+        listed.extend(self.channel.operator_chat().map(|chat| chat.id));
+        let chats: BTreeSet<_> = listed.iter().chain(known).chain(recent).collect();
         info!(chats = chats.len(), %since, "catching up on missed messages");
 
         let mut posts = Vec::new();
@@ -128,4 +132,12 @@ impl Inbox {
             }
         }
     }
+}
+
+/// People put a comma or a colon after the name that they begin with.
+fn without_mention(text: &str, bot: &str) -> String {
+    let mention = format!("![:Person]({bot})");
+    let after = text.trim_start().strip_prefix(&mention);
+    let text = after.map_or(text, |rest| rest.trim_start_matches([',', ':', '，', '：']));
+    text.replace(&mention, "").trim().into()
 }

@@ -30,6 +30,7 @@ pub(super) struct Posted {
     pub(super) creation_time: Option<Timestamp>,
     pub(super) text: Option<String>,
     mentions: Option<Vec<Value>>,
+    pub(super) attachments: Option<Vec<Value>>,
     parent_post_id: Option<String>,
     thread_id: Option<String>,
     is_parent: Option<bool>,

@@ -2,6 +2,7 @@
 
 mod allowlist;
 mod authorize;
+mod commands;
 mod connection;
 mod faults;
 mod replies;

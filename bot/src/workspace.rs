@@ -1,0 +1,64 @@
+//! Which folders `/cwd` may choose.
+
+use std::path::{Path, PathBuf};
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::config::expand_tilde;
+
+use crate::Config;
+
+/// Folders of credentials, wherever they are.
+const DENIED: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".config/gcloud"];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Barred {
+    #[error("That is not a folder. Give a path from /, from ~ or from the current workspace.")]
+    Missing,
+    #[error(
+        "That folder is outside the allowed workspaces. Add it to agent_allow_workspace_list, and \
+         send /reload."
+    )]
+    Outside,
+    #[error("No agent may work in {0}, which holds credentials. Choose another folder.")]
+    Denied(&'static str),
+}
+
+/// The allowed folder that `typed` names, seen from `current`.
+pub(crate) fn choose(
+    typed: &str,
+    current: &Path,
+    config: &Config,
+    home: &Home,
+) -> Result<PathBuf, Barred> {
+    // A name may really hold what a phone would add, so the exact spelling comes first.
+    let plain = typed.replace(['\u{a0}', '\u{202f}'], " ").replace("\\ ", " ");
+    let unstopped = plain.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&plain);
+    let spellings = [typed, unquote(typed), unquote(&plain), unquote(unstopped)];
+    let paths = spellings.map(|path| current.join(expand_tilde(path.into())));
+    check(paths.iter().find(|path| path.is_dir()).ok_or(Barred::Missing)?, config, home)
+}
+
+/// The folder with its links resolved, if it is allowed.
+pub(crate) fn check(path: &Path, config: &Config, home: &Home) -> Result<PathBuf, Barred> {
+    let path = path.canonicalize().map_err(|_| Barred::Missing)?;
+    let within = |root: &Path| root.canonicalize().is_ok_and(|root| path.starts_with(root));
+    // Some file systems ignore letter case, and the user's own folder may be a link to elsewhere.
+    let lower = format!("{}/", path.display()).to_lowercase();
+    let denied = |name: &&str| {
+        lower.contains(&format!("/{name}/"))
+            || std::env::home_dir().is_some_and(|user| within(&user.join(name)))
+    };
+    let mut roots = config.agent_workspace.iter().chain(&config.agent_allow_workspace_list);
+    match DENIED.into_iter().find(denied) {
+        Some(name) => Err(Barred::Denied(name)),
+        None if within(&home.workspace()) => Ok(path),
+        None if within(home.path()) => Err(Barred::Denied("RingClaw's home")),
+        None if roots.any(|root| within(root)) => Ok(path),
+        None => Err(Barred::Outside),
+    }
+}
+
+fn unquote(text: &str) -> &str {
+    const QUOTES: &[char] = &['"', '\'', '`', '“', '”', '„', '‘', '’', '«', '»'];
+    text.strip_prefix(QUOTES).and_then(|text| text.strip_suffix(QUOTES)).unwrap_or(text)
+}

@@ -1,0 +1,55 @@
+//! Commands as they come from RingCentral.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{OWNERS_CHAT, Office};
+use crate::ringcentral::*;
+
+#[test]
+fn a_removed_owners_running_turn_does_nothing_more() {
+    for removed in [true, false] {
+        let office = Office::new().started();
+        let file = |name| office.host.path("workspace").join(name);
+        let steps = "self run touch begun; until test -e go; do sleep 0.01; done; touch late\nover";
+        office.server.world().say(OWNER, OWNERS_CHAT, steps);
+        office.until("the turn begins", || file("begun").exists());
+        let owners = if removed { json!([STRANGER]) } else { json!([OWNER, STRANGER]) };
+        office.host.set("ringcentral.source_user_ids", owners);
+        office.mention(OPERATOR, TEAM, "/reload");
+        office.hear(TEAM, "Config reloaded.");
+
+        fs::write(file("go"), "").unwrap();
+        office.hear(OWNERS_CHAT, if removed { "Stopped." } else { "over" });
+        office.mention(OWNER, OTHER_TEAM, "self write again");
+        office.mention(STRANGER, TEAM, "self run echo new$((1 + 1))");
+        office.hear(TEAM, "new2");
+        office.until("a trusted owner is served", || removed || file("again").exists());
+        assert_eq!([file("late").exists(), file("again").exists()], [!removed; 2]);
+    }
+}
+
+#[test]
+fn the_mention_may_come_before_or_after_a_command() {
+    let (office, bot) = (Office::new().started(), format!("![:Person]({BOT_ID})"));
+    let typed = [format!("{bot}\u{a0}/Status"), format!("/STATUS. {bot}"), format!("{bot}, /Info")];
+    for text in &typed {
+        office.server.world().say(OWNER, TEAM, text);
+    }
+    office.until("each is answered", || office.times_said(TEAM, "Role: owner") == typed.len());
+}
+
+#[test]
+fn a_sender_is_told_that_the_agent_did_not_see_their_file() {
+    let office = Office::new().started();
+    let file = json!([{"id": "66001", "type": "File", "name": "log.txt"}]);
+    for (text, attachments) in [("", &file), ("with it", &file), ("without", &json!([]))] {
+        let fields = json!({"text": text, "attachments": attachments});
+        office.server.world().post(OWNER, OWNERS_CHAT, fields);
+    }
+    office.hear(OWNERS_CHAT, "with it");
+    office.hear(OWNERS_CHAT, "without");
+    assert_eq!(office.times_said(OWNERS_CHAT, "does not see attachments"), 2);
+    assert_eq!(office.times_said(OWNERS_CHAT, "empty"), 0);
+}
