@@ -33,6 +33,7 @@ pub(crate) enum Record<'a> {
     GrantRevoked { by: &'a str },
     GrantExpired,
     ConfigReloaded { by: &'a str, ended: usize },
+    Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
 
@@ -131,6 +132,9 @@ impl Record<'_> {
             Self::GrantRevoked { by } => warn!(by, "oob: ACP full-access revoked"),
             Self::GrantExpired => warn!("oob: ACP full-access expired (TTL reached)"),
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
+            Self::Action { action, sender_id, origin, target, done } => {
+                info!(action, sender_id, origin, target, done, "action");
+            }
             Self::CommandRefused { sender_id, chat_id, reason } => {
                 info!(sender_id, chatID = chat_id, reason, "command refused");
             }

@@ -4,6 +4,8 @@
 //! `commands`, or queues it in a `conversation`, whose `agent` runs behind a proxy of its own.
 //! Only the host, through the [`api`], resolves the `approvals` that start a `grant`.
 
+#[doc(hidden)]
+pub mod actions;
 mod agent;
 pub mod api;
 mod approvals;

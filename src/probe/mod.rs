@@ -163,8 +163,13 @@ impl Agent {
     fn start_turn(&mut self, id: Value, params: &Value) -> Result<(), Refusal> {
         let session = self.session(params)?;
         let blocks = params["prompt"].as_array().ok_or((INVALID_PARAMS, "no prompt"))?;
-        let texts: Vec<_> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
-        let prompt = texts.join("\n");
+        let mut texts: Vec<_> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
+        // What comes before the last text is a preface: its steps are tried, and the rest not echoed.
+        let last = texts.pop();
+        let preface = texts.into_iter().flat_map(str::lines);
+        let lines: Vec<_> =
+            preface.filter(|line| Step::parse(line).is_some()).chain(last).collect();
+        let prompt = lines.join("\n");
         let turn = CancellationToken::new();
         self.turns.insert(session.id.clone(), turn.clone());
         tokio::spawn(async move {

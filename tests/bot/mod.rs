@@ -1,6 +1,7 @@
 //! The bot and the operator's commands, around the real proxy and the probe agent.
 #![cfg(test)]
 
+mod actions;
 mod api;
 mod chat;
 mod commands;

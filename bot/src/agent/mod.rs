@@ -98,7 +98,7 @@ impl Failure {
 
 /// Dropping it ends the proxy and the agent.
 pub(crate) struct Session {
-    /// The `system_prompt`, until a new session has been given it.
+    /// How to write actions, and the `system_prompt`, until a new session has been given them.
     preface: Mutex<Option<String>>,
     id: String,
     process: Process,

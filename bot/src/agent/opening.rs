@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::{Failure, Identity, Launcher, Place, Session, wire};
+use crate::actions::BRIEFING;
 
 /// How long each step may take: the start, a restore, a new session.
 const START_LIMIT: Duration = Duration::from_secs(2 * 60);
@@ -93,7 +94,8 @@ impl Opening<'_> {
             json!({"cwd": self.identity.recipe.workspace.to_string_lossy(), "mcpServers": []});
         let opened = session.request("session/new", params).await?;
         self.assign(session, wire::text(&opened, "/sessionId")).await?;
-        session.preface = self.identity.recipe.agent.system_prompt.clone().into();
+        let own = self.identity.recipe.agent.system_prompt.as_deref().unwrap_or_default();
+        session.preface = Some(format!("{}\n\n", format!("{BRIEFING}\n\n{own}").trim_end())).into();
         self.choose_model(session, &opened).await
     }
 

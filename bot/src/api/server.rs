@@ -31,7 +31,7 @@ const POLL_LIMIT: Duration = Duration::from_secs(20);
 
 struct Api {
     bot: Arc<Bot>,
-    local: Local,
+    local: Arc<Local>,
     connection: watch::Receiver<Connection>,
     token: String,
 }
@@ -45,7 +45,7 @@ pub(crate) fn router(
     token: String,
     connection: watch::Receiver<Connection>,
 ) -> Router {
-    let api = Arc::new(Api { bot, local: Local::new(), connection, token });
+    let api = Arc::new(Api { bot, local: Local::new().into(), connection, token });
     Router::new()
         .route("/api/approvals", get(challenges))
         .route(
@@ -135,11 +135,12 @@ async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Result<Json<Revok
 /// Streams the replies, one JSON object a line, until the message has been dealt with.
 async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, Refusal> {
     let (message, mut replies) = seat.says(text);
-    let admitted = Bot::admit(&api.local, message).map_err(|dropped| {
+    let admitted = Bot::admit(&*api.local, message).map_err(|dropped| {
         let message = format!("the bot dropped it ({dropped}); only owners and guests are heard");
         Refusal(StatusCode::FORBIDDEN, message)
     })?;
-    to_the_end(async move { api.bot.handle(&api.local, admitted).await }).await?;
+    let local: Arc<dyn Channel> = api.local.clone();
+    to_the_end(async move { api.bot.handle(&local, admitted).await }).await?;
     let line = |post: Post| serde_json::to_string(&post).map(|json| json + "\n");
     let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|post| post.map(line)));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())

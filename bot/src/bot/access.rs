@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
 use ringclaw_proxy::{Policy, clock};
+use tokio::sync::Semaphore;
 
+use super::acting::{Held, MAX_HELD};
 use super::authorize::Admission;
 use super::{Bot, Caller};
 use crate::agent::Demotion;
@@ -20,23 +22,33 @@ use crate::{duration, lock, secrets};
 pub(super) struct Access {
     approvals: Approvals<Request>,
     grant: Grant<Arc<Voice>>,
+    held_actions: Arc<Semaphore>,
 }
 
 /// What a challenge asks for, and the chat that hears the outcome.
 pub(super) enum Request {
     FullAccess { ttl: Duration, chat: Voice },
     Admission(Admission),
+    Action(Box<Held>),
 }
 
 impl Access {
     pub(super) fn new() -> Self {
-        Self { approvals: Approvals::new(), grant: Grant::locked() }
+        Self {
+            approvals: Approvals::new(),
+            grant: Grant::locked(),
+            held_actions: Semaphore::new(MAX_HELD).into(),
+        }
     }
 }
 
 impl Bot {
     pub(crate) fn challenges(&self) -> Vec<Challenge> {
         lock(&self.access).approvals.pending(clock::now())
+    }
+
+    pub(super) fn places_for_actions(&self) -> Arc<Semaphore> {
+        Arc::clone(&lock(&self.access).held_actions)
     }
 
     pub(crate) fn challenge(&self, id: &str) -> Result<Challenge, Refusal> {
@@ -129,6 +141,8 @@ impl Bot {
             Outcome::Expired | Outcome::Pending => Record::ChallengeExpired { challenge_id },
         });
         match request {
+            // The host's verdict does not wait for a rate limit.
+            Request::Action(held) => drop(tokio::spawn(held.conclude(*status))),
             Request::Admission(admission) => {
                 self.conclude_admission(challenge_id, *status, admission)
             }

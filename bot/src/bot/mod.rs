@@ -1,6 +1,7 @@
 //! A message's way: to a command, or to its conversation.
 
 mod access;
+mod acting;
 mod agents;
 mod authorize;
 mod knocks;
@@ -12,6 +13,7 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use self::access::Access;
+pub(crate) use self::acting::Actor;
 use self::agents::Lineup;
 use self::knocks::{Knock, Knocks};
 use crate::agent::{Identity, Launcher};
@@ -43,7 +45,8 @@ pub(crate) struct Bot {
 
 /// The sender of an admitted message.
 struct Caller<'a> {
-    channel: &'a dyn Channel,
+    bot: &'a Arc<Bot>,
+    channel: &'a Arc<dyn Channel>,
     key: Key,
     standing: Standing,
     voice: Arc<Voice>,
@@ -71,7 +74,7 @@ impl Bot {
     pub(crate) async fn receive(self: &Arc<Self>, channel: &Arc<dyn Channel>, message: Message) {
         let knock = Knock { chat: message.chat.id.clone(), user: message.sender.clone() };
         match Self::admit(&**channel, message) {
-            Ok(admitted) => self.handle(&**channel, admitted).await,
+            Ok(admitted) => self.handle(channel, admitted).await,
             Err(Dropped::Knock) => self.knock(channel, knock),
             Err(_) => {}
         }
@@ -84,12 +87,12 @@ impl Bot {
     }
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
-    pub(crate) async fn handle(&self, channel: &dyn Channel, admitted: Admitted) {
+    pub(crate) async fn handle(self: &Arc<Self>, channel: &Arc<dyn Channel>, admitted: Admitted) {
         let (Message { chat, sender, mut text, reply, attached, .. }, standing) =
             admitted.into_parts();
         let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
         let (voice, recipe) = (Arc::new(self.voice(reply)), self.recipe(&key));
-        let mut caller = Caller { channel, key, standing, voice, recipe };
+        let mut caller = Caller { bot: self, channel, key, standing, voice, recipe };
         let post = match self.read(&mut text, &mut caller) {
             Ok(Some(command)) => self.run(command, &caller).await,
             Ok(None) if attached && text.is_empty() => None,
@@ -142,7 +145,7 @@ impl Bot {
             return Some(Post::failure("The bot is stopping. Send that again once it is back."));
         }
         let (identity, voice) = (caller.identity(), Arc::clone(&caller.voice));
-        match lock(&self.conversations).send(&caller.key, identity, text, voice) {
+        match lock(&self.conversations).send(&caller.key, identity, text, voice, caller.actor()) {
             Ok(waits) => waits.then(|| Post::plain("Queued behind your earlier message.")),
             Err(busy) => Some(Post::failure(busy)),
         }

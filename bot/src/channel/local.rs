@@ -6,10 +6,12 @@ use std::sync::Mutex;
 
 use clap::ValueEnum;
 use futures_util::future::BoxFuture;
+use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{Channel, Chat, Kind, Message, Named, Outlet, Post, Query};
+use crate::actions::{Action, Item};
 use crate::trust::Trust;
 
 const GROUP: &str = "group";
@@ -112,6 +114,29 @@ impl Channel for Local {
         let people = Speaker::value_variants().iter().map(|speaker| (Kind::Person, speaker.id()));
         let found = people.chain([(Kind::Chat, GROUP.into())]).filter(move |(_, id)| query.is(id));
         Box::pin(async { Ok(found.map(|(kind, id)| Named { kind, id, name: None }).collect()) })
+    }
+
+    fn operator_chat(&self) -> Option<Chat> {
+        Some(Seat::default().chat())
+    }
+
+    fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>> {
+        Box::pin(async { Ok(person.into()) })
+    }
+
+    fn carry_out<'a>(
+        &'a self,
+        chat: &'a str,
+        action: &'a Action,
+        _: Role,
+    ) -> BoxFuture<'a, io::Result<()>> {
+        let text = match &action.item {
+            Item::Message => action.text(),
+            Item::Task { assignee: Some(id), .. } => format!("[TASK for {id}] {}", action.text()),
+            _ => format!("[{}] {}", action.kind(), action.text()),
+        };
+        let mailbox = Mailbox { chat: chat.into(), unread: self.unread.clone() };
+        Box::pin(async move { mailbox.post(Post::plain(text)).await })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {

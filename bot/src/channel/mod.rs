@@ -7,10 +7,12 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
+use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::names::{Kind, Named, Query, label};
 use crate::Config;
+use crate::actions::Action;
 use crate::secrets::Secrets;
 use crate::trust::Trust;
 
@@ -37,6 +39,17 @@ pub(crate) trait Channel: Send + Sync {
 
     /// Everyone and everything that a query could mean. Use [`Query::one`].
     fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>>;
+
+    /// The id of the bot's direct chat with a person.
+    fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>>;
+
+    /// Does an action whose names are resolved. Only an owner's may use more than the bot's access.
+    fn carry_out<'a>(
+        &'a self,
+        chat: &'a str,
+        action: &'a Action,
+        role: Role,
+    ) -> BoxFuture<'a, io::Result<()>>;
 
     /// What the directory says of a person, as far as it can be found out.
     fn profile<'a>(&'a self, _id: &'a str) -> BoxFuture<'a, Profile> {

@@ -17,6 +17,7 @@ use self::allowance::Allowance;
 pub(crate) use self::bookmarks::Bookmarks;
 use self::worker::{Job, Worker};
 use crate::agent::{Confinement, Identity, Launcher, Monitor, Pool};
+use crate::bot::Actor;
 use crate::channel::{Chat, Voice};
 use crate::config::Limits;
 
@@ -91,6 +92,7 @@ impl Conversations {
         identity: Identity,
         text: String,
         voice: Arc<Voice>,
+        actor: Actor,
     ) -> Result<bool, Busy> {
         self.open.retain(|_, open| open.is_live());
         let name = name(key, &identity);
@@ -105,7 +107,7 @@ impl Conversations {
             self.allowance.spend((key.channel, key.sender.clone()))?;
         }
         let waits = conversation.busy();
-        slot.send(Job { text, stop: Arc::clone(&conversation.stop), voice });
+        slot.send(Job { text, stop: Arc::clone(&conversation.stop), voice, actor });
         Ok(waits)
     }
 

@@ -7,12 +7,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Shared, pace};
 use crate::agent::{Failure, Identity, Monitor, Place, Session};
+use crate::bot::Actor;
 use crate::channel::{Post, Voice};
 
 pub(super) struct Job {
     pub(super) text: String,
     pub(super) stop: Arc<CancellationToken>,
     pub(super) voice: Arc<Voice>,
+    pub(super) actor: Actor,
 }
 
 pub(super) struct Worker {
@@ -92,7 +94,7 @@ impl Worker {
                 Some("end_turn") | None if reply.is_empty() => {
                     return Post::plain("The agent finished without a reply.");
                 }
-                Some("end_turn") | None => return Post::plain(reply),
+                Some("end_turn") | None => return job.actor.act(&reply, &job.stop).await,
                 Some(reason) => format!("The agent stopped early: {reason:?}."),
             },
             Err(failure) => self.explain(&failure),

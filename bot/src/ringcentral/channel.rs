@@ -13,6 +13,7 @@ use super::inbox::Inbox;
 use super::outlet::Place;
 use super::posts::Author;
 use super::{Connection, Error, Rest, allowlist, socket};
+use crate::actions::Action;
 use crate::bot::Bot;
 use crate::channel::{Channel, Chat, Named, Outlet, Profile, Query};
 use crate::config::{self, BotCredentials, Person};
@@ -100,6 +101,24 @@ impl Channel for RingCentral {
         let app = self.app.as_ref().filter(|_| query.role == Role::Owner);
         let rest = app.unwrap_or(&self.author.rest);
         Box::pin(async move { rest.look_up(query).await.map_err(io::Error::other) })
+    }
+
+    fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>> {
+        Box::pin(async {
+            Ok(self.author.rest.direct_chat(person).await.map_err(io::Error::other)?.id)
+        })
+    }
+
+    fn carry_out<'a>(
+        &'a self,
+        chat: &'a str,
+        action: &'a Action,
+        role: Role,
+    ) -> BoxFuture<'a, io::Result<()>> {
+        let app = self.app.as_ref().filter(|_| role == Role::Owner);
+        Box::pin(
+            async move { self.author.carry_out(chat, action, app).await.map_err(io::Error::other) },
+        )
     }
 
     fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {

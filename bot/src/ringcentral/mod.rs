@@ -8,6 +8,7 @@ mod channel;
 mod chats;
 mod error;
 mod inbox;
+mod items;
 mod names;
 mod outlet;
 mod people;

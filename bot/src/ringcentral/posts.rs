@@ -14,7 +14,7 @@ use super::seen::Seen;
 use super::{Error, Rest};
 use crate::lock;
 
-const POSTS: &str = "team-messaging/v1/chats/{}/posts";
+pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
 const POST: &str = "team-messaging/v1/chats/{}/posts/{}";
 /// How far our clock may be ahead of the server's when we look for a post of our own.
 const SKEW: Duration = Duration::from_secs(3600);

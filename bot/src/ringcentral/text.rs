@@ -58,7 +58,7 @@ fn translate(markdown: &str) -> String {
 }
 
 /// Breaks both ways to write a mention: `![:Person](1)`, and the app's own link for @team.
-fn defuse(text: &str) -> String {
+pub(super) fn defuse(text: &str) -> String {
     let text = text.replace("![:", "! [:");
     let lower = text.to_ascii_lowercase();
     let links = lower.match_indices("at_mention_compose");

@@ -1,5 +1,6 @@
 //! The real bot against the stand-in for RingCentral.
 
+mod actions;
 mod allowlist;
 mod authorize;
 mod commands;

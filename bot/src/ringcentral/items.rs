@@ -1,0 +1,94 @@
+//! An action, as RingCentral's post, note, task or event.
+
+use jiff::Timestamp;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::posts::{Author, POSTS};
+use super::rate::Group;
+use super::text::{defuse, render};
+use super::{Error, Rest};
+use crate::actions::{Action, Item};
+
+impl Author {
+    /// Acts as the bot or, in a chat that the bot cannot read, as `app`.
+    pub(super) async fn carry_out(
+        &self,
+        chat: &str,
+        action: &Action,
+        app: Option<&Rest>,
+    ) -> Result<(), Error> {
+        let outcome = match action.item {
+            Item::Message => self.post_all(chat, &action.body).await,
+            _ => self.rest.make(chat, action).await,
+        };
+        match (outcome, app) {
+            // Where the bot can read, it would take the app's post for the operator's own words.
+            (Err(error), Some(app)) if is_barred(&error) && self.is_shut_out(chat).await => {
+                app.make(chat, action).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn post_all(&self, chat: &str, text: &str) -> Result<(), Error> {
+        for part in render(text) {
+            self.create(chat, None, &part).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_shut_out(&self, chat: &str) -> bool {
+        self.rest.posts(chat, Timestamp::MAX).await.is_err_and(|error| is_barred(&error))
+    }
+}
+
+impl Rest {
+    async fn make(&self, chat: &str, action: &Action) -> Result<(), Error> {
+        // With no idempotency key, a second try could make a second one.
+        let create = |path, body| async move {
+            let call = self.call(Method::POST, Group::Medium, path, &[chat]).body(body);
+            self.once::<Value>(&call).await
+        };
+        let description = defuse(&action.body);
+        match &action.item {
+            Item::Message => {
+                for part in render(&action.body) {
+                    create(POSTS, json!({"text": part})).await?;
+                }
+            }
+            Item::Note { title } => {
+                let note = json!({"title": defuse(title), "body": html(&description)});
+                let draft = create("team-messaging/v1/chats/{}/notes", note).await?;
+                let id = draft.get("id").and_then(Value::as_str);
+                let id = id.ok_or(Error::Malformed("the note has no id"))?;
+                let path = "team-messaging/v1/notes/{}/publish";
+                self.retrying::<Value>(&self.call(Method::POST, Group::Medium, path, &[id]))
+                    .await?;
+            }
+            Item::Task { subject, assignee } => {
+                let task = json!({
+                    "subject": defuse(subject), "description": description,
+                    "assignees": [{"id": assignee}],
+                });
+                create("team-messaging/v1/chats/{}/tasks", task).await?;
+            }
+            Item::Event { title, start, end } => {
+                let event = json!({
+                    "title": defuse(title), "description": description,
+                    "startTime": start, "endTime": end,
+                });
+                create("team-messaging/v1/groups/{}/events", event).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_barred(error: &Error) -> bool {
+    matches!(error, Error::Refused { status, .. } if [403, 404].contains(&status.as_u16()))
+}
+
+fn html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\n', "<br>")
+}
