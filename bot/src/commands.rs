@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::cron::Order;
+use crate::summary::Request;
 use crate::trust::Standing;
 use crate::{duration, grant};
 
@@ -14,6 +16,8 @@ pub(crate) enum Command {
     Switch(String),
     Cwd(String),
     Reload,
+    Cron(Order),
+    Summarize(Request),
     FullAccessStatus,
     FullAccessGrant(Duration),
     FullAccessRevoke,
@@ -132,6 +136,26 @@ const TABLE: &[Entry] = &[
         parse: |_, _| Ok(Command::Reload),
     },
     Entry {
+        name: "cron",
+        alias: None,
+        usage: Order::USAGE,
+        does: "send a prompt at set times",
+        who: Who::Operator,
+        parse: |entry, rest| {
+            Order::read(rest).map(Command::Cron).ok_or(Refusal::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "summarize",
+        alias: Some("summarise"),
+        usage: Request::USAGE,
+        does: "summarize a chat",
+        who: Who::Operator,
+        parse: |entry, rest| {
+            Request::read(rest).map(Command::Summarize).ok_or(Refusal::Usage(entry.usage))
+        },
+    },
+    Entry {
         name: "full-access",
         alias: None,
         usage: "/full-access status | grant [duration] | revoke",
@@ -199,7 +223,10 @@ pub(crate) fn read(
     standing: Standing,
     direct: bool,
 ) -> Result<Option<Command>, Refusal> {
-    let Some((name, rest)) = split(text) else { return Ok(None) };
+    let Some((name, rest)) = split(text) else {
+        let overheard = Request::overhear(text).filter(|_| standing == Standing::Operator);
+        return Ok(overheard.map(Command::Summarize));
+    };
     let name = name.as_str();
     match entry(name) {
         Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),

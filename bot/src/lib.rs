@@ -15,6 +15,7 @@ mod channel;
 mod commands;
 pub mod config;
 mod conversation;
+mod cron;
 mod discovery;
 pub mod duration;
 mod grant;
@@ -23,6 +24,7 @@ mod roster;
 mod secrets;
 mod serve;
 pub mod setup;
+mod summary;
 mod trust;
 mod workspace;
 

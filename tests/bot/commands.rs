@@ -25,6 +25,8 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/NAME:", "/probe", OPERATOR),
         ("/cwd", "/cwd", OPERATOR),
         ("/reload", "/reload", OPERATOR),
+        ("/cron", "/cron list", OPERATOR),
+        ("/summarize", "/summarize", OPERATOR),
         ("/full-access", "/full-access status", OPERATOR_DIRECT),
         ("/approval", "/approval 12", [false; 6]),
     ];

@@ -57,7 +57,11 @@ impl Launcher {
         // Ours may be relative, and the proxy would then hide another folder.
         command.env("RINGCLAW_HOME", self.home.path());
         command.current_dir(workspace).arg("--policy").arg(policy.path());
-        command.args(["--role", &identity.role.to_string(), "--session", &identity.key]);
+        command.args(["--role", &identity.role.to_string()]);
+        // With no key, the proxy keeps no home for the agent.
+        if !identity.throw_away {
+            command.args(["--session", &identity.key]);
+        }
         command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
         let (process, stdin, stdout) = Process::spawn(command, place, &self.secrets, &self.tasks)?;
 

@@ -42,6 +42,8 @@ pub(crate) struct Identity {
     pub(crate) key: String,
     pub(crate) sender: String,
     pub(crate) role: Role,
+    /// It reads other people's text: it lasts for one turn, leaves nothing, and has no actions.
+    pub(crate) throw_away: bool,
     pub(crate) recipe: Arc<Recipe>,
 }
 

@@ -95,7 +95,8 @@ impl Opening<'_> {
         let opened = session.request("session/new", params).await?;
         self.assign(session, wire::text(&opened, "/sessionId")).await?;
         let own = self.identity.recipe.agent.system_prompt.as_deref().unwrap_or_default();
-        session.preface = Some(format!("{}\n\n", format!("{BRIEFING}\n\n{own}").trim_end())).into();
+        let briefing = if self.identity.throw_away { "" } else { BRIEFING };
+        session.preface = Some(format!("{}\n\n", format!("{briefing}\n\n{own}").trim())).into();
         self.choose_model(session, &opened).await
     }
 

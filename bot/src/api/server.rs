@@ -16,6 +16,7 @@ use futures_util::stream;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
 use crate::approvals;
@@ -32,6 +33,8 @@ const POLL_LIMIT: Duration = Duration::from_secs(20);
 struct Api {
     bot: Arc<Bot>,
     local: Arc<Local>,
+    /// Runs the local channel's jobs, for as long as it is served.
+    _jobs: AbortOnDropHandle<()>,
     connection: watch::Receiver<Connection>,
     token: String,
 }
@@ -45,7 +48,10 @@ pub(crate) fn router(
     token: String,
     connection: watch::Receiver<Connection>,
 ) -> Router {
-    let api = Arc::new(Api { bot, local: Local::new().into(), connection, token });
+    let local = Arc::new(Local::new());
+    let jobs = Arc::clone(&bot).keep_schedule(Arc::<Local>::clone(&local));
+    let _jobs = AbortOnDropHandle::new(tokio::spawn(jobs));
+    let api = Arc::new(Api { bot, local, _jobs, connection, token });
     Router::new()
         .route("/api/approvals", get(challenges))
         .route(

@@ -4,8 +4,10 @@ mod access;
 mod acting;
 mod agents;
 mod authorize;
+mod jobs;
 mod knocks;
 mod reload;
+mod summarize;
 
 use std::sync::{Arc, Mutex};
 
@@ -22,6 +24,7 @@ use crate::audit::Record;
 use crate::channel::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::Command;
 use crate::conversation::{Bookmarks, Conversations, Key};
+use crate::cron::Schedule;
 use crate::lock;
 use crate::roster::{Recipe, Roster};
 use crate::trust::{Admitted, Dropped, Standing};
@@ -41,6 +44,9 @@ pub(crate) struct Bot {
     knocks: Mutex<Knocks>,
     /// Rung when there is a new deadline.
     alarm: Notify,
+    schedule: Mutex<Schedule>,
+    /// Rung for every channel when a job changes.
+    rescheduled: Notify,
 }
 
 /// The sender of an admitted message.
@@ -59,6 +65,8 @@ impl Bot {
         let (launcher, limits) = (Arc::new(launcher), roster.config.limits);
         let lineup = Lineup::new(roster);
         Self {
+            schedule: Mutex::new(Schedule::open(&launcher.home)),
+            rescheduled: Notify::new(),
             conversations: Mutex::new(Conversations::new(Arc::clone(&launcher), bookmarks, limits)),
             launcher,
             first_roster: Arc::clone(&lineup.roster),
@@ -145,7 +153,13 @@ impl Bot {
             return Some(Post::failure("The bot is stopping. Send that again once it is back."));
         }
         let (identity, voice) = (caller.identity(), Arc::clone(&caller.voice));
-        match lock(&self.conversations).send(&caller.key, identity, text, voice, caller.actor()) {
+        match lock(&self.conversations).send(
+            &caller.key,
+            identity,
+            text,
+            voice,
+            Some(caller.actor()),
+        ) {
             Ok(waits) => waits.then(|| Post::plain("Queued behind your earlier message.")),
             Err(busy) => Some(Post::failure(busy)),
         }
@@ -164,6 +178,8 @@ impl Bot {
             Command::Switch(name) => return Some(self.switch(&name)),
             Command::Cwd(path) => return Some(self.change_folder(&path, caller)),
             Command::Reload => return Some(self.reload(&caller.key.sender).await),
+            Command::Cron(order) => return Some(self.cron(order, caller)),
+            Command::Summarize(request) => return self.summarize(request, caller).await.err(),
             Command::FullAccessStatus => {
                 format!("Full-access: {}.", self.describe_grant(&caller.recipe.agent.policy))
             }
@@ -217,6 +233,12 @@ impl Caller<'_> {
             (true, _) => format!("agent:{agent}:{channel}:direct:{}:{sender}", chat.id),
             (false, _) => format!("agent:{agent}:{channel}:group:{}:{sender}", chat.id),
         };
-        Identity { key, sender: sender.clone(), role: *role, recipe: Arc::clone(&self.recipe) }
+        Identity {
+            key,
+            sender: sender.clone(),
+            role: *role,
+            throw_away: false,
+            recipe: Arc::clone(&self.recipe),
+        }
     }
 }

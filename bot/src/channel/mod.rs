@@ -14,6 +14,7 @@ pub(crate) use self::names::{Kind, Named, Query, label};
 use crate::Config;
 use crate::actions::Action;
 use crate::secrets::Secrets;
+use crate::summary::{Excerpt, History};
 use crate::trust::Trust;
 
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
@@ -50,6 +51,13 @@ pub(crate) trait Channel: Send + Sync {
         action: &'a Action,
         role: Role,
     ) -> BoxFuture<'a, io::Result<()>>;
+
+    /// A chat's messages, as the operator sees them.
+    fn history(&self, _excerpt: Excerpt) -> BoxFuture<'_, io::Result<History>> {
+        Box::pin(async {
+            Err(io::Error::other("this channel keeps no history; ask in RingCentral"))
+        })
+    }
 
     /// What the directory says of a person, as far as it can be found out.
     fn profile<'a>(&'a self, _id: &'a str) -> BoxFuture<'a, Profile> {
@@ -127,7 +135,7 @@ fn delivered(posted: io::Result<()>) -> bool {
     posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Chat {
     pub(crate) id: String,
     /// Just the sender and the bot.

@@ -116,7 +116,13 @@ mod tests {
     fn ann(role: Role) -> Identity {
         let config = read("{agent_workspace: '/', agents: {a: {command: 'sh'}}}").unwrap();
         let recipe = Roster::new(&Home::at(Path::new("/")), config).unwrap().default;
-        Identity { key: "agent:a:local:direct:1:ann".into(), sender: "ann".into(), role, recipe }
+        Identity {
+            key: "agent:a:local:direct:1:ann".into(),
+            sender: "ann".into(),
+            role,
+            throw_away: false,
+            recipe,
+        }
     }
 
     #[test]

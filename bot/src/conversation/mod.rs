@@ -92,7 +92,7 @@ impl Conversations {
         identity: Identity,
         text: String,
         voice: Arc<Voice>,
-        actor: Actor,
+        actor: Option<Actor>,
     ) -> Result<bool, Busy> {
         self.open.retain(|_, open| open.is_live());
         let name = name(key, &identity);
@@ -152,7 +152,8 @@ impl Conversations {
 }
 
 fn name(key: &Key, identity: &Identity) -> (Key, String) {
-    (key.clone(), identity.recipe.agent.name.clone())
+    let name = if identity.throw_away { &identity.key } else { &identity.recipe.agent.name };
+    (key.clone(), name.clone())
 }
 
 impl Conversation {

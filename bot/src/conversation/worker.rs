@@ -14,7 +14,8 @@ pub(super) struct Job {
     pub(super) text: String,
     pub(super) stop: Arc<CancellationToken>,
     pub(super) voice: Arc<Voice>,
-    pub(super) actor: Actor,
+    /// With none, the reply is only text, whatever blocks it holds.
+    pub(super) actor: Option<Actor>,
 }
 
 pub(super) struct Worker {
@@ -45,6 +46,7 @@ impl Worker {
         while let Some(job) = self.next_job(&mut awake).await {
             let turn = async {
                 let post = self.turn(&job, &mut awake).await;
+                awake.take_if(|_| self.identity.throw_away);
                 self.show(awake.as_ref());
                 post
             };
@@ -94,7 +96,12 @@ impl Worker {
                 Some("end_turn") | None if reply.is_empty() => {
                     return Post::plain("The agent finished without a reply.");
                 }
-                Some("end_turn") | None => return job.actor.act(&reply, &job.stop).await,
+                Some("end_turn") | None => {
+                    return match &job.actor {
+                        Some(actor) => actor.act(&reply, &job.stop).await,
+                        None => Post::plain(reply),
+                    };
+                }
                 Some(reason) => format!("The agent stopped early: {reason:?}."),
             },
             Err(failure) => self.explain(&failure),
@@ -142,7 +149,7 @@ impl Worker {
 
     fn bookmark(&self, session_id: Option<&str>) {
         // Once the conversation has been ended, by /new or the bot's exit, it has no more say.
-        if !self.jobs.is_closed() {
+        if !self.jobs.is_closed() && !self.identity.throw_away {
             self.shared.bookmarks.set(&self.identity, session_id);
         }
     }

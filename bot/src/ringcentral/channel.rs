@@ -17,6 +17,7 @@ use crate::actions::Action;
 use crate::bot::Bot;
 use crate::channel::{Channel, Chat, Named, Outlet, Profile, Query};
 use crate::config::{self, BotCredentials, Person};
+use crate::summary::{Excerpt, History};
 use crate::trust::Trust;
 use crate::{Config, lock};
 
@@ -70,6 +71,7 @@ pub(crate) async fn run(
     tokio::select! {
         error = socket::listen(&author.rest, events, state) => Err(error),
         () = deliver => Ok(()),
+        () = Arc::clone(bot).keep_schedule(Arc::clone(&channel)) => Ok(()),
     }
 }
 
@@ -119,6 +121,13 @@ impl Channel for RingCentral {
         Box::pin(
             async move { self.author.carry_out(chat, action, app).await.map_err(io::Error::other) },
         )
+    }
+
+    fn history(&self, excerpt: Excerpt) -> BoxFuture<'_, io::Result<History>> {
+        Box::pin(async {
+            let missing = || io::Error::other("it takes the Private App; run `ringclaw setup`");
+            self.app.as_ref().ok_or_else(missing)?.history(excerpt).await.map_err(io::Error::other)
+        })
     }
 
     fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {

@@ -7,6 +7,7 @@ mod allowlist;
 mod channel;
 mod chats;
 mod error;
+mod history;
 mod inbox;
 mod items;
 mod names;

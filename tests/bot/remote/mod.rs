@@ -7,6 +7,8 @@ mod commands;
 mod connection;
 mod faults;
 mod replies;
+mod schedules;
+mod summaries;
 
 use std::time::{Duration, Instant};
 
