@@ -28,6 +28,8 @@ mod summary;
 mod trust;
 mod workspace;
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use config::Config;
@@ -36,4 +38,12 @@ pub use serve::{StartError, serve};
 /// Nothing panics under our locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Replaces a file of ours whole, or not at all.
+fn store(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    new.write_all(&serde_json::to_vec_pretty(value)?)?;
+    new.as_file().sync_data()?;
+    Ok(new.persist(path).map(drop)?)
 }

@@ -36,7 +36,7 @@ pub fn parse(reply: &str, zone: &TimeZone) -> Parsed {
             parsed.keep(&std::mem::take(&mut lines), header.replace(next));
         }
         if !quoted
-            && line.trim().eq_ignore_ascii_case("END_ACTION")
+            && line.trim_end().eq_ignore_ascii_case("END_ACTION")
             && let Some(header) = header.take()
         {
             let block = std::mem::take(&mut lines);
@@ -78,7 +78,10 @@ impl<'a> Fence<'a> {
     /// Takes each line in turn, and says whether it is code.
     fn holds(&mut self, line: &'a str) -> bool {
         if let Some((indent, mark)) = self.0 {
-            let (bare, near) = (line.trim(), line.len() - line.trim_start().len() < indent + 4);
+            // Only where Markdown would close it too, whatever list it may be in.
+            let bare = line.trim_start_matches(' ');
+            let (spaces, bare) = (line.len() - bare.len(), bare.trim_ascii_end());
+            let near = spaces == indent || spaces.max(indent) < 4;
             if near && bare.starts_with(mark) && bare.chars().all(|c| mark.contains(c)) {
                 self.0 = None;
             }
@@ -157,7 +160,10 @@ fn starts_field(text: &str) -> bool {
 /// The `key` of a leading `key=`, and what follows.
 fn key(text: &str) -> Option<(&str, &str)> {
     let rest = text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_');
-    Some((text.strip_suffix(rest).filter(|key| !key.is_empty())?, rest.strip_prefix('=')?))
+    let key = text.strip_suffix(rest).filter(|key| !key.is_empty())?;
+    // Read as part of a title, `chatid = 5` would send the action to the wrong chat.
+    let aims = ["chatid", "assignee"].contains(&key.to_lowercase().as_str());
+    Some((key, if aims { rest.trim_start() } else { rest }.strip_prefix('=')?))
 }
 
 fn time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
@@ -177,6 +183,29 @@ mod tests {
 
     fn parse(reply: &str) -> Parsed {
         super::parse(reply, &TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap())
+    }
+
+    #[test]
+    fn only_what_closes_a_fence_in_markdown_closes_ours() {
+        for (open, close, runs) in
+            [("", "\t", 0), ("", "\u{a0}", 0), ("   ", "      ", 0), ("", "   ", 1)]
+        {
+            assert_eq!(
+                parse(&format!("{open}```\n{close}```\n{BLOCK}")).actions.len(),
+                runs,
+                "{close:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_spaced_target_is_a_target_and_an_indented_end_is_text() {
+        let parsed = parse("ACTION:NOTE title=a = b chatid = 5\n  END_ACTION\nEND_ACTION");
+        let item = Item::Note { title: "a = b".into() };
+        assert_eq!(
+            parsed.actions,
+            [Action { chat: Some("5".into()), item, body: "  END_ACTION".into() }]
+        );
     }
 
     #[test]

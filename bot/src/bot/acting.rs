@@ -59,10 +59,18 @@ impl Actor {
         let mut reports: Vec<_> =
             faults.iter().map(|why| Err(format!("Not done: {why}."))).collect();
         for action in actions {
-            reports.push(match stop.is_cancelled() {
+            // What was meant for another chat is shown only where nobody else reads it.
+            let shown = action.chat.is_none() || self.key.chat.direct;
+            let kept = if shown && !action.body.is_empty() {
+                format!(" Its text:\n{}", action.body)
+            } else {
+                String::new()
+            };
+            let outcome = match stop.is_cancelled() {
                 true => Err(format!("{} not done: stopped.", action.kind())),
                 false => self.attempt(action).await,
-            });
+            };
+            reports.push(outcome.map_err(|why| why + &kept));
         }
         let failure = reports.iter().any(Result::is_err);
         let lines: Vec<_> = reports.into_iter().map(|(Ok(line) | Err(line))| line).collect();

@@ -72,7 +72,7 @@ impl Bot {
             }
             (Ok(admitted), None) => {
                 info!(job = name, "running a job");
-                self.handle(channel, admitted).await;
+                self.carry_out(channel, admitted, true).await;
             }
         }
     }

@@ -96,12 +96,22 @@ impl Bot {
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
     pub(crate) async fn handle(self: &Arc<Self>, channel: &Arc<dyn Channel>, admitted: Admitted) {
+        self.carry_out(channel, admitted, false).await;
+    }
+
+    async fn carry_out(
+        self: &Arc<Self>,
+        channel: &Arc<dyn Channel>,
+        admitted: Admitted,
+        by_job: bool,
+    ) {
         let (Message { chat, sender, mut text, reply, attached, .. }, standing) =
             admitted.into_parts();
         let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
         let (voice, recipe) = (Arc::new(self.voice(reply)), self.recipe(&key));
         let mut caller = Caller { bot: self, channel, key, standing, voice, recipe };
         let post = match self.read(&mut text, &mut caller) {
+            Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
             Ok(Some(command)) => self.run(command, &caller).await,
             Ok(None) if attached && text.is_empty() => None,
             Ok(None) => self.prompt(text, &caller),

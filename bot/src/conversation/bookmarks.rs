@@ -1,12 +1,11 @@
 //! `sessions.json` in the home: the ACP session in which each conversation goes on.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use ringclaw_proxy::{Home, Role};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use tracing::warn;
 
 use crate::agent::Identity;
@@ -79,7 +78,7 @@ impl Bookmarks {
         }));
         let excess = file.sessions.len().saturating_sub(MAX_BOOKMARKS);
         file.sessions.drain(..excess);
-        if let Err(error) = write(&self.path, &file) {
+        if let Err(error) = crate::store(&self.path, &*file) {
             warn!(%error, "cannot write sessions.json; a restart will miss this change");
         }
     }
@@ -98,13 +97,6 @@ fn read(path: &Path) -> io::Result<Vec<Bookmark>> {
         File { version: VERSION, sessions } => Ok(sessions),
         File { version, .. } => Err(io::Error::other(format!("unknown version {version}"))),
     }
-}
-
-fn write(path: &Path, file: &File) -> io::Result<()> {
-    let mut new = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    new.write_all(&serde_json::to_vec_pretty(file)?)?;
-    new.as_file().sync_data()?;
-    Ok(new.persist(path).map(drop)?)
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! `schedules.json` in the home.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::Job;
 
@@ -28,8 +27,5 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<Job>> {
 }
 
 pub(super) fn write(path: &Path, jobs: &[Job]) -> io::Result<()> {
-    let mut new = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    new.write_all(&serde_json::to_vec_pretty(&File { version: VERSION, jobs })?)?;
-    new.as_file().sync_data()?;
-    Ok(new.persist(path).map(drop)?)
+    crate::store(path, &File { version: VERSION, jobs })
 }
