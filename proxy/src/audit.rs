@@ -87,6 +87,17 @@ pub enum Kind {
         reason: String,
         key: Option<String>,
     },
+    /// A command waits for the controller's `decide`. It is exactly what would run.
+    HostCommandAsked {
+        request: u64,
+        command: String,
+        cwd: String,
+    },
+    /// A command runs on the host.
+    HostCommand {
+        command: String,
+        cwd: String,
+    },
     Turn {
         mode_id: Option<String>,
         grant: Option<String>,
@@ -111,6 +122,10 @@ impl Event {
             };
         }
         match &self.kind {
+            Kind::HostCommandAsked { request, command, cwd } => {
+                line!(info, "host command waits for approval", request, command, cwd)
+            }
+            Kind::HostCommand { command, cwd } => line!(warn, "host command", command, cwd),
             Kind::Confined { by } => line!(info, "acp agent confined", by),
             Kind::RestrictedModeApplied { mode_id, mode_source } => {
                 let event = "restricted_mode_applied";

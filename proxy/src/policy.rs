@@ -52,6 +52,8 @@ pub struct Policy {
     pub env: BTreeMap<String, String>,
     /// Set by the bot, whose tokens an unsandboxed agent is then shielded from.
     pub under_bot: bool,
+    /// Set by the bot for a sender whom `tools.elevated` admits.
+    pub may_elevate: bool,
     pub(crate) sandbox: Settings,
     pub(crate) restricted_mode_id: Option<String>,
     pub(crate) default_mode_id: Option<String>,

@@ -209,6 +209,7 @@ impl Entry {
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,
                 env: all.env,
                 under_bot: false,
+                may_elevate: false,
                 sandbox,
                 restricted_mode_id: text(all.restricted_mode_id),
                 default_mode_id: text(all.default_mode_id),

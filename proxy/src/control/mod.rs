@@ -34,12 +34,44 @@ pub trait Control {
     #[method(name = "grant", param_kind = map)]
     async fn grant(&self, #[argument(rename = "ttlMs")] ttl_ms: u64) -> RpcResult<Granted>;
 
-    /// Ends the grant, and answers once each session under it is demoted or dropped.
+    /// Ends the grant and every elevation, and answers once each session under it is demoted or dropped.
     #[method(name = "revoke")]
     async fn revoke(&self) -> RpcResult<Revoked>;
 
     #[method(name = "status")]
     async fn status(&self) -> RpcResult<Status>;
+
+    /// Sets where a sandboxed owner's commands run. `Full` falls to `Off` after `ttl_ms`, or 24 hours.
+    #[method(name = "elevate", param_kind = map)]
+    async fn elevate(
+        &self,
+        #[argument(rename = "sessionId")] session_id: String,
+        level: Level,
+        #[argument(rename = "ttlMs")] ttl_ms: Option<u64>,
+    ) -> RpcResult<()>;
+
+    /// Answers a [`HostCommandAsked`](crate::audit::Kind::HostCommandAsked).
+    #[method(name = "decide", param_kind = map)]
+    async fn decide(&self, request: u64, allow: bool) -> RpcResult<()>;
+}
+
+/// How far a session is elevated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Commands run in the sandbox.
+    #[default]
+    Off,
+    /// On the host, each once it is approved.
+    Ask,
+    /// On the host.
+    Full,
+}
+
+impl Level {
+    fn is_off(&self) -> bool {
+        *self == Self::Off
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,4 +113,6 @@ pub struct SessionStatus {
     pub session_id: String,
     pub role: Option<Role>,
     pub mode: Option<String>,
+    #[serde(default, skip_serializing_if = "Level::is_off")]
+    pub elevated: Level,
 }

@@ -14,7 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-use super::{AUDIT, Assigned, ControlServer, Granted, MAX_MESSAGE, Revoked, Status};
+use super::{AUDIT, Assigned, ControlServer, Granted, Level, MAX_MESSAGE, Revoked, Status};
 use crate::Role;
 use crate::audit::Event;
 use crate::gate::Command;
@@ -154,6 +154,15 @@ impl ControlServer for Handler {
 
     async fn revoke(&self) -> RpcResult<Revoked> {
         self.ask(Command::Revoke).await
+    }
+
+    async fn elevate(&self, session: String, level: Level, ttl_ms: Option<u64>) -> RpcResult<()> {
+        let ttl = ttl_ms.map(Duration::from_millis);
+        self.ask(|reply| Command::Elevate { session, level, ttl, reply }).await
+    }
+
+    async fn decide(&self, request: u64, allow: bool) -> RpcResult<()> {
+        self.ask(|reply| Command::Decide { request, allow, reply }).await
     }
 
     async fn status(&self) -> RpcResult<Status> {

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{FromAgent, Gate, Peer, admit};
 use crate::Role;
 use crate::audit::{Event, Kind, Subject};
-use crate::keeper::END_TERMINALS;
+use crate::keeper::{END_TERMINALS, HOST_TERMINAL};
 use crate::modes::Advert;
 use crate::wire::{Exact, Frame, Id, Refusal};
 
@@ -72,6 +72,9 @@ impl Gate {
                 self.check_file(id, method, frame)?;
                 (peer(self.served.write), FromAgent::Other)
             }
+            AgentMethod::CreateTerminal if self.is_elevated(id) => {
+                return self.create_host_terminal(id, request, frame);
+            }
             AgentMethod::CreateTerminal => {
                 let epoch = self.create_terminal(id, frame, &mut line)?;
                 (
@@ -86,7 +89,10 @@ impl Gate {
                 {
                     session.terminals.remove(&terminal_id);
                 }
-                (peer(self.served.terminal), FromAgent::Other)
+                match terminal_id.starts_with(HOST_TERMINAL) && self.is_elevated(id) {
+                    true => (Peer::Host, FromAgent::Other),
+                    false => (peer(self.served.terminal), FromAgent::Other),
+                }
             }
             _ => (Peer::Client, FromAgent::Other),
         };
@@ -277,6 +283,7 @@ impl Gate {
         };
         match asked {
             FromAgent::Ours => {}
+            FromAgent::HostExec(reply) => drop(reply.send(frame.outcome())),
             FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
             FromAgent::Read if self.stands_for_a_new_file(frame) => {
                 self.out.agent.answer(&request, &json!({"content": ""}));
@@ -302,6 +309,9 @@ impl Gate {
 
     /// Ends the commands that a session is running, wherever they run.
     pub(super) fn end_terminals(&mut self, id: &str, for_good: bool) {
+        if for_good {
+            self.end_elevation(id);
+        }
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.epoch += 1;
         if session.has_kept_terminals {

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::Gate;
 use super::session::Session;
 use crate::Role;
-use crate::control::{Assigned, Granted, Lease, Revoked, SessionStatus, Status};
+use crate::control::{Assigned, Granted, Lease, Level, Revoked, SessionStatus, Status};
 use crate::wire::Refusal;
 
 /// The longest grant.
@@ -26,6 +26,17 @@ pub(crate) enum Command {
     Grant(Duration, Reply<Granted>),
     Revoke(Reply<Revoked>),
     Status(Reply<Status>),
+    Elevate {
+        session: String,
+        level: Level,
+        ttl: Option<Duration>,
+        reply: Reply<()>,
+    },
+    Decide {
+        request: u64,
+        allow: bool,
+        reply: Reply<()>,
+    },
 }
 
 /// A command that is answered once each of its sessions has reached its mode, or is dropped.
@@ -47,6 +58,12 @@ impl Gate {
     pub(crate) fn command(&mut self, command: Command) {
         let (sessions, answer) = match command {
             Command::Status(reply) => return drop(reply.send(Ok(self.status()))),
+            Command::Elevate { session, level, ttl, reply } => {
+                return drop(reply.send(self.elevate(&session, level, ttl)));
+            }
+            Command::Decide { request, allow, reply } => {
+                return drop(reply.send(self.decide(request, allow)));
+            }
             Command::Assign { session, role, sender, conversation, reply } => {
                 if let Err(refusal) = self.assign(&session, role, sender, conversation) {
                     return drop(reply.send(Err(refusal)));
@@ -65,6 +82,7 @@ impl Gate {
                 (owners, Answer::Granted(reply))
             }
             Command::Revoke(reply) => {
+                self.end_elevations();
                 let mut lowered = self.ids(|session| session.demote_by.is_some());
                 lowered.extend(self.end_grant());
                 lowered.sort();
@@ -119,7 +137,10 @@ impl Gate {
         session.sender = sender.or(session.sender.take());
         session.conversation = conversation.or(session.conversation.take());
         match session.role.replace(role) {
-            Some(before) if before > role && session.was_steered() => self.lower(id),
+            Some(before) if before > role && session.was_steered() => {
+                self.end_elevation(id);
+                self.lower(id);
+            }
             _ => self.steer(id),
         }
         Ok(())
@@ -138,12 +159,13 @@ impl Gate {
                     session_id: s.id.clone(),
                     role: s.role,
                     mode: s.mode.clone(),
+                    elevated: s.level,
                 })
                 .collect(),
         }
     }
 
-    fn ids(&self, pick: impl Fn(&Session) -> bool) -> Vec<String> {
+    pub(super) fn ids(&self, pick: impl Fn(&Session) -> bool) -> Vec<String> {
         self.sessions.values().filter(|session| pick(session)).map(|s| s.id.clone()).collect()
     }
 

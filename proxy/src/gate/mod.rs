@@ -4,6 +4,7 @@
 //! come out, in [`Output`] and [`Gate::deadline`].
 
 mod calls;
+mod elevation;
 mod from_agent;
 mod from_client;
 mod guest;
@@ -20,6 +21,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, time::Duration};
 
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use self::elevation::Undecided;
+pub(crate) use self::elevation::{Host, HostExec};
 pub(crate) use self::lease::Command;
 use self::lease::Waiter;
 use self::permission::Question;
@@ -51,6 +57,8 @@ pub(crate) struct Rules {
     pub(crate) guards: Box<Guard>,
     /// For a sandboxed agent: where a session runs that asks for a folder, or why it cannot.
     pub(crate) place: Option<Box<Placer>>,
+    /// `None` if no session may be elevated.
+    pub(crate) host: Option<Host>,
     /// Starts the ids of our own requests, so that no peer can guess one.
     pub(crate) nonce: u64,
 }
@@ -61,6 +69,8 @@ pub(crate) enum Peer {
     Agent,
     /// Serves `fs/*` and `terminal/*` when the client does not.
     Keeper,
+    /// A keeper outside the sandbox, for elevated sessions.
+    Host,
 }
 
 impl fmt::Display for Peer {
@@ -69,6 +79,7 @@ impl fmt::Display for Peer {
             Self::Client => "client",
             Self::Agent => "agent",
             Self::Keeper => "keeper",
+            Self::Host => "host's keeper",
         })
     }
 }
@@ -78,6 +89,9 @@ pub(crate) struct Output {
     pub(crate) client: Outbox,
     pub(crate) agent: Outbox,
     pub(crate) keeper: Outbox,
+    pub(crate) host: Outbox,
+    /// The host's keeper must be ended before it is sent anything more.
+    pub(crate) hang_up_host: bool,
     pub(crate) events: Vec<Event>,
     /// Why the agent must be ended.
     pub(crate) stop: Option<String>,
@@ -89,6 +103,7 @@ impl Output {
             Peer::Client => &mut self.client,
             Peer::Agent => &mut self.agent,
             Peer::Keeper => &mut self.keeper,
+            Peer::Host => &mut self.host,
         }
     }
 
@@ -123,6 +138,7 @@ enum FromAgent {
         epoch: u64,
     },
     Other,
+    HostExec(oneshot::Sender<Result<Value, Refusal>>),
     /// Our own request, whose answer goes no further.
     Ours,
 }
@@ -139,6 +155,8 @@ pub(crate) struct Gate {
     to_agent: HashMap<Id, ToAgent>,
     from_agent: HashMap<Id, (Peer, FromAgent)>,
     waiters: Vec<Waiter>,
+    /// Host commands that wait for the controller's decision.
+    undecided: HashMap<u64, Undecided>,
     served: Served,
     /// The modes that the agent last listed.
     last_modes: Option<Modes>,
@@ -162,6 +180,7 @@ impl Gate {
             to_agent: HashMap::new(),
             from_agent: HashMap::new(),
             waiters: Vec::new(),
+            undecided: HashMap::new(),
             served: Served::ALL,
             last_modes: None,
             no_guests: None,
@@ -189,7 +208,9 @@ impl Gate {
             (_, None) => return self.reply_to_agent(from, frame),
             (Peer::Agent, Some(method)) => self.agent_call(method, frame),
             (Peer::Client, Some(method)) => self.client_call(method, frame),
-            (Peer::Keeper, Some(_)) => Err(Refusal::invalid("the keeper only answers")),
+            (Peer::Keeper | Peer::Host, Some(_)) => {
+                Err(Refusal::invalid("the keeper only answers"))
+            }
         };
         if let Err(refusal) = judged {
             self.refuse(from, frame.id.as_ref(), &refusal);
@@ -212,14 +233,16 @@ impl Gate {
                 self.skip(from, &refusal)
             }
             Unreadable::Request(id, refusal) => self.out.to(from).refuse(&id, &refusal),
-            Unreadable::Reply(id, refusal) => {
-                // Whoever waits for it gets an error in its place.
-                let mut stand_in = Outbox::default();
-                stand_in.refuse(&id, &refusal);
-                if let Ok(frame) = Frame::read(stand_in.unwritten().trim_ascii_end()) {
-                    self.dispatch(from, &frame);
-                }
-            }
+            Unreadable::Reply(id, refusal) => self.refuse_for(from, &id, &refusal),
+        }
+    }
+
+    /// Gives whoever waits for a peer's answer an error in its place.
+    fn refuse_for(&mut self, peer: Peer, id: &Id, refusal: &Refusal) {
+        let mut stand_in = Outbox::default();
+        stand_in.refuse(id, refusal);
+        if let Ok(frame) = Frame::read(stand_in.unwritten().trim_ascii_end()) {
+            self.dispatch(peer, &frame);
         }
     }
 
@@ -244,7 +267,8 @@ impl Gate {
         let due = |session: &&Session| session.deadline().is_some_and(|deadline| deadline <= now);
         let late: Vec<String> = self.sessions.values().filter(due).map(|s| s.id.clone()).collect();
         late.iter().for_each(|id| self.time_out(id));
-        self.alarm = self.sessions.values().filter_map(Session::deadline).chain(self.grant).min();
+        let leases = self.expire_elevations().into_iter().chain(self.grant);
+        self.alarm = self.sessions.values().filter_map(Session::deadline).chain(leases).min();
         self.answer_waiters();
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::calls::Calls;
 use crate::audit::Subject;
+use crate::control::Level;
 use crate::modes::{Meaning, Modes};
 use crate::wire::{Id, Outbox, Refusal};
 use crate::{MAX_FRAME, Role};
@@ -42,6 +43,11 @@ pub(super) struct Session {
     pub(super) updates: Held,
     /// The client's frames that wait for the change.
     pub(super) held: Held,
+
+    /// Names it in the address of `host_exec`, which is given before its id is known.
+    pub(super) number: u64,
+    pub(super) level: Level,
+    pub(super) elevated_until: Option<Duration>,
 
     pub(super) turns: u32,
     pub(super) calls: Calls,

@@ -37,6 +37,7 @@ pub(super) struct SetUp {
     loads: Option<String>,
     role: Option<Role>,
     cwd: Option<String>,
+    number: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -130,9 +131,15 @@ impl Gate {
             .filter(|folder| folder != asked)
             .map(|folder| folder.to_string_lossy().into_owned());
 
+        self.own_requests += 1;
+        let number = self.own_requests;
         let switches = self.rules.profile.switches;
         let restraint = Restraint::of(role, &self.rules.policy);
-        let line = if role == Role::Owner && moved.is_none() && !switches.touch_set_up(restraint) {
+        let line = if role == Role::Owner
+            && moved.is_none()
+            && self.rules.host.is_none()
+            && !switches.touch_set_up(restraint)
+        {
             frame.line.into()
         } else {
             let edited = frame.edit(|params| {
@@ -140,6 +147,9 @@ impl Gate {
                     guest::bare_set_up(params);
                 }
                 params.extend(moved.clone().map(|folder| ("cwd".into(), folder.into())));
+                if role == Role::Owner {
+                    self.offer_host_exec(number, params);
+                }
                 switches.at_set_up(restraint, params)
             });
             edited?.into()
@@ -154,7 +164,7 @@ impl Gate {
             self.begin_change(&id, Change::Loading);
             loads = Some(id);
         }
-        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd: moved.or(cwd) })))
+        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd: moved.or(cwd), number })))
     }
 
     /// The agent's reply to a set-up.
@@ -188,7 +198,7 @@ impl Gate {
             let assumed = || Modes::new(&Advert::assumed(None, profile), policy, profile);
             session.modes = self.last_modes.clone().unwrap_or_else(assumed);
         }
-        session.cwd = set_up.cwd;
+        (session.cwd, session.number) = (set_up.cwd, set_up.number);
         session.change = None;
         session.settled = None;
         match session.role {

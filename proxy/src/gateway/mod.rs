@@ -2,6 +2,7 @@
 //! a forward proxy to the hosts that are listed.
 
 mod forward;
+mod host_exec;
 mod hosted;
 mod hosts;
 mod model;
@@ -27,6 +28,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tracing::{debug, warn};
 
+pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 pub(crate) use hosts::HostRule;
 pub(crate) use provider::Provider;
 
@@ -64,16 +66,18 @@ pub(crate) struct Gateway {
     /// The config key that holds `allow`, for messages.
     pub(crate) allow_key: String,
     pub(crate) events: mpsc::Sender<audit::Kind>,
+    pub(crate) host_tool: Option<HostTool>,
 }
 
 impl Gateway {
     /// Serves for ever.
     pub(crate) async fn serve(self, listener: TcpListener) {
-        let Self { routes, role, allow, allow_key, events } = self;
+        let Self { routes, role, allow, allow_key, events, host_tool } = self;
         let server = Arc::new(Server {
             models: Models::new(routes, role),
             forwarder: Forwarder { role, allow, allow_key, own: listener.local_addr().ok() },
             reporter: Reporter::new(events),
+            host_tool,
         });
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
@@ -95,6 +99,7 @@ struct Server {
     models: Models,
     forwarder: Forwarder,
     reporter: Reporter,
+    host_tool: Option<HostTool>,
 }
 
 impl Server {
@@ -116,6 +121,11 @@ impl Server {
         // The target leaves out the query and any user name, which can hold secrets.
         let (target, outcome) = match forward::target(request.uri()) {
             Some(target) => (target, self.forwarder.forward(request, slot).await),
+            None if let Some(tool) = &self.host_tool
+                && request.uri().path().starts_with(HOST_TOOL_PATH) =>
+            {
+                (HOST_TOOL_PATH.into(), tool.answer(request).await)
+            }
             None => (request.uri().path().to_owned(), self.models.call(request).await),
         };
         Ok(outcome.unwrap_or_else(|refusal| {

@@ -35,6 +35,10 @@ use crate::wire::{Frame, Id, Inbox, Outbox, Refusal};
 
 /// The notification with which the gate ends a session's terminals.
 pub(crate) const END_TERMINALS: &str = "_ringclaw/end_terminals";
+/// Runs a command to its end, and answers as `terminal/output` does.
+pub(crate) const RUN: &str = "_ringclaw/run";
+/// Starts the ids of the terminals of a keeper that has no agent.
+pub(crate) const HOST_TERMINAL: &str = "host-";
 /// Unread answers, in bytes, past which requests are refused.
 const MAX_UNREAD: usize = 32 << 20;
 
@@ -48,14 +52,14 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
     requests.read_line(&mut orders).await?;
     let launch: Launch = serde_json::from_str(&orders)?;
     take_place(&launch, answers.as_ref().as_fd())?;
-    let agent = start_agent(&launch)?;
+    let agent = (!launch.command.is_empty()).then(|| start_agent(&launch)).transpose()?;
 
     let (mut requests, mut server, mut exit) = (Inbox::new(requests), Server::new(launch), None);
     while exit.is_none() && requests.open {
         tokio::select! {
             () = stop.asked() => break,
             _ = child_ended.recv() => {
-                process::reap(|pid, how| if pid == agent { exit = Some(how) } else { server.terminals.ended(pid, how) });
+                process::reap(|pid, how| if Some(pid) == agent { exit = Some(how) } else { server.terminals.ended(pid, how) });
             }
             () = requests.fill() => drop(requests.lines(|line| server.serve(line))),
             Some((id, result)) = server.waiting.next() => server.answer(&id, result),
@@ -65,8 +69,8 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
             }
         }
     }
-    let groups: Vec<Pid> = server.terminals.groups().chain([agent]).collect();
-    process::end_all(&groups, Exit::of(agent, &mut exit)).await;
+    let groups: Vec<Pid> = server.terminals.groups().chain(agent).collect();
+    process::end_all(&groups, Exit::of(agent.unwrap_or_else(Pid::this), &mut exit)).await;
     Ok(exit.map_or(1, Exit::status))
 }
 
@@ -118,7 +122,10 @@ struct Server {
 impl Server {
     fn new(launch: Launch) -> Self {
         Self {
-            terminals: Terminals::new(launch.env),
+            terminals: Terminals::new(
+                if launch.command.is_empty() { HOST_TERMINAL } else { "terminal-" },
+                launch.env,
+            ),
             waiting: FuturesUnordered::new(),
             out: Outbox::default(),
         }
@@ -149,6 +156,17 @@ impl Server {
                     Err(refusal) => Err(refusal),
                 }
             }
+            RUN => match frame.params().and_then(|request| self.terminals.start(session, &request))
+            {
+                Ok(terminal) => {
+                    let run = async move {
+                        terminal.exit().await;
+                        (id, Ok(terminal.output()))
+                    };
+                    return self.waiting.push(Box::pin(run));
+                }
+                Err(refusal) => Err(refusal),
+            },
             other => Err(Refusal::unknown_method(format!("Method not found: {other}"))),
         };
         self.answer(&id, result);

@@ -50,6 +50,7 @@ pub(super) struct Terminals {
     env: BTreeMap<String, String>,
     open: HashMap<String, Terminal>,
     running: HashMap<Pid, oneshot::Sender<Exit>>,
+    prefix: &'static str,
     created: u64,
 }
 
@@ -67,28 +68,33 @@ struct State {
 }
 
 impl Terminals {
-    pub(super) fn new(env: BTreeMap<String, String>) -> Self {
-        Self { env, open: HashMap::new(), running: HashMap::new(), created: 0 }
+    pub(super) fn new(prefix: &'static str, env: BTreeMap<String, String>) -> Self {
+        Self { prefix, env, open: HashMap::new(), running: HashMap::new(), created: 0 }
     }
 
     pub(super) fn create(&mut self, session: &str, request: Create) -> Result<Value, Refusal> {
-        if self.open.len() >= MAX_TERMINALS {
+        let terminal = self.start(session, &request)?;
+        self.created += 1;
+        let id = format!("{}{}", self.prefix, self.created);
+        self.open.insert(id.clone(), terminal);
+        Ok(json!({"terminalId": id}))
+    }
+
+    pub(super) fn start(&mut self, session: &str, request: &Create) -> Result<Terminal, Refusal> {
+        if self.open.len().max(self.running.len()) >= MAX_TERMINALS {
             return Err(Refusal::failed(format!(
                 "{MAX_TERMINALS} terminals are open: release some"
             )));
         }
         let (group, output) = self
-            .spawn(&request)
+            .spawn(request)
             .map_err(|error| Refusal::failed(format!("cannot run the command: {error}")))?;
         let ((report, state), (ended, exit)) =
             (watch::channel(State::default()), oneshot::channel());
         let limit = request.output_byte_limit.unwrap_or(MAX_OUTPUT).min(MAX_OUTPUT);
         tokio::spawn(collect(output, limit, exit, report));
-        self.created += 1;
-        let id = format!("terminal-{}", self.created);
         self.running.insert(group, ended);
-        self.open.insert(id.clone(), Terminal { session: session.into(), group, state });
-        Ok(json!({"terminalId": id}))
+        Ok(Terminal { session: session.into(), group, state })
     }
 
     fn spawn(&self, request: &Create) -> io::Result<(Pid, pipe::Receiver)> {

@@ -1,5 +1,6 @@
 //! One run of the proxy: its peers, and the gate between them.
 
+mod host;
 mod pump;
 mod stdio;
 
@@ -10,10 +11,11 @@ use std::{io, thread::JoinHandle, time::Duration};
 
 use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
+use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
 use crate::control::Link;
-use crate::gate::{Gate, Guard, Placer, Rules};
-use crate::gateway::Gateway;
+use crate::gate::{Gate, Guard, Host, Placer, Rules};
+use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
@@ -101,6 +103,7 @@ impl Proxy {
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));
+        let (mut host, mut host_keeper) = (None, None);
         let (guards, place): (Box<Guard>, _) = match sandbox {
             None => (Box::new(move |path| home.guards(path)), None),
             Some(Sandbox { backend, gateway: listener, routes, scratch }) => {
@@ -111,13 +114,29 @@ impl Proxy {
                 let allow = policy.sandbox.network_allow.clone();
                 let allow_key = policy.key("sandbox.network.allow");
                 listener.set_nonblocking(true)?;
-                let gateway = Gateway { routes, role, allow, allow_key, events: report };
+                let mut host_tool = None;
+                if policy.may_elevate && role == Role::Owner {
+                    let (secret, (gate, calls)) =
+                        (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
+                    let tool_url = format!(
+                        "http://localhost:{}{HOST_TOOL_PATH}{secret}",
+                        listener.local_addr()?.port()
+                    );
+                    host = Some(Host {
+                        tool_url,
+                        workspace: workspace.clone(),
+                        scratch: scratch.clone(),
+                    });
+                    host_keeper =
+                        Some(HostKeeper::new(policy.clone(), home, calls, report.clone()));
+                    host_tool = Some(HostTool { secret, gate });
+                }
+                let gateway = Gateway { routes, role, allow, allow_key, events: report, host_tool };
                 tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
                 // Inside, the kernel decides.
                 (Box::new(|_| false), Some(placer(role, workspace, scratch)))
             }
         };
-        let nonce = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let gate = Gate::new(Rules {
             policy,
             profile,
@@ -125,11 +144,12 @@ impl Proxy {
             controlled: link.is_some(),
             guards,
             place,
-            nonce,
+            host,
+            nonce: random()?,
         });
 
         let errors = keeper.errors.take();
-        let ending = Pump::new(gate, link, reported, keeper)?.run(&mut stop).await?;
+        let ending = Pump::new(gate, link, reported, keeper, host_keeper)?.run(&mut stop).await?;
         // The agent's last words often say why it ended.
         _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
             .await;
@@ -138,6 +158,10 @@ impl Proxy {
             Ending { exit, .. } => Ok(exit.map_or(1, Exit::status)),
         }
     }
+}
+
+fn random() -> io::Result<u64> {
+    getrandom::u64().map_err(|error| io::Error::other(error.to_string()))
 }
 
 fn placer(role: Role, workspace: PathBuf, scratch: Option<PathBuf>) -> Box<Placer> {

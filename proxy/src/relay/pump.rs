@@ -11,6 +11,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::host::HostKeeper;
 use super::stdio;
 use crate::audit::{Event, Kind};
 use crate::clock;
@@ -39,6 +40,7 @@ pub(super) struct Pump {
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
     keeper: Pid,
+    host: Option<HostKeeper>,
     from_client: Inbox<stdio::Input>,
     from_agent: Inbox<pipe::Receiver>,
     from_keeper: Inbox<OwnedReadHalf>,
@@ -65,6 +67,7 @@ impl Pump {
         link: Option<Link>,
         events: mpsc::Receiver<Kind>,
         keeper: Keeper,
+        host: Option<HostKeeper>,
     ) -> io::Result<Self> {
         let (input, output, restore) = stdio::open()?;
         keeper.socket.set_nonblocking(true)?;
@@ -74,6 +77,7 @@ impl Pump {
             link,
             events,
             keeper: keeper.pid,
+            host,
             from_client: Inbox::new(input),
             from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
             from_keeper: Inbox::new(from_keeper),
@@ -117,7 +121,7 @@ impl Pump {
         let deadline =
             [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();
 
-        let Output { client, agent, keeper, .. } = &mut self.gate.out;
+        let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
         tokio::select! {
             biased;
             command = async { self.link.as_mut()?.commands.recv().await }, if self.link.is_some() => {
@@ -126,6 +130,7 @@ impl Pump {
                     Some(command) => self.gate.command(command),
                     None => {
                         self.link = None;
+                        self.gate.end_elevations();
                         self.gate.end_grant();
                     }
                 }
@@ -134,6 +139,12 @@ impl Pump {
             () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
             () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
             Some(kind) = self.events.recv() => self.note(kind),
+            Some(news) = async { self.host.as_mut()?.next(host, agent_has_room).await } => {
+                self.gate.advance(clock::now());
+                if let Some(host) = &mut self.host {
+                    host.hear(news, &mut self.gate);
+                }
+            }
             () = stop.asked() => self.end_in(Duration::ZERO),
             _ = child_ended.recv() => self.reap(),
             () = self.from_client.fill(), if self.from_client.open && agent_has_room => self.hear(Peer::Client),
@@ -151,7 +162,7 @@ impl Pump {
         let heard = match peer {
             Peer::Client => self.from_client.lines(judge),
             Peer::Agent => self.from_agent.lines(judge),
-            Peer::Keeper => self.from_keeper.lines(judge),
+            Peer::Keeper | Peer::Host => self.from_keeper.lines(judge),
         };
         if let Err(too_long) = heard {
             self.gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
@@ -160,6 +171,9 @@ impl Pump {
 
     /// Acts on what the last step left.
     fn follow_up(&mut self) {
+        if let Some(host) = &mut self.host {
+            host.follow(&mut self.gate);
+        }
         self.report();
         for peer in [Peer::Client, Peer::Agent] {
             if self.gate.out.to(peer).composed() > MAX_UNREAD {
@@ -237,7 +251,7 @@ impl Pump {
 }
 
 /// Writes once. What is meant for a peer that has gone is dropped. Cancel safe.
-async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
+pub(super) async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
     let written = match peer {
         Some(writer) => writer.write(outbox.unwritten()).await.ok(),
         None => None,

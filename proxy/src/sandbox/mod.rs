@@ -34,4 +34,4 @@ pub(crate) use kernel::seal;
 pub use kernel::ward;
 pub(crate) use plan::Tenant;
 pub(crate) use settings::{Backend, Mode, Settings, Written};
-pub(crate) use start::{Sandbox, Started, start};
+pub(crate) use start::{Sandbox, Started, on_host, start};

@@ -17,7 +17,7 @@ use crate::gateway::Route;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::profile::{Profile, Restraint, Site};
-use crate::{Error, Role};
+use crate::{Error, Home, Policy, Role};
 
 /// In a network namespace of its own, any port is free.
 const GATEWAY_PORT: u16 = 18012;
@@ -71,7 +71,6 @@ pub(crate) fn start(
     run: &Path,
 ) -> Result<Started, Error> {
     let Tenant { policy, role, session, home, .. } = tenant;
-    let confined = |by: &dyn ToString| Kind::Confined { by: by.to_string() };
     let mut events = Vec::new();
     if policy.is_sandboxed(role, session) {
         let stop = |why: String| {
@@ -85,7 +84,7 @@ pub(crate) fn start(
                     return Ok(Started {
                         keeper,
                         sandbox: Some(sandbox),
-                        events: vec![confined(&backend)],
+                        events: vec![confined(backend)],
                     });
                 }
                 Err(Failure::Backend(cause)) => {
@@ -103,12 +102,21 @@ pub(crate) fn start(
     }
 
     profile.switches.at_launch(Restraint::of(role, policy), &mut launch, run)?;
+    let (keeper, mut all) = on_host(policy, home, &launch)?;
+    all.extend(events);
+    Ok(Started { keeper, sandbox: None, events: all })
+}
+
+/// Starts a keeper with no sandbox: behind the shield, if that is due and works.
+pub(crate) fn on_host(
+    policy: &Policy,
+    home: &Home,
+    launch: &Launch,
+) -> io::Result<(Keeper, Vec<Kind>)> {
+    let mut events = Vec::from_iter(policy.under_bot.then(|| confined("none")));
     if policy.under_bot && !policy.sandbox.no_shield {
-        match bubblewrap::shield(home).and_then(|shield| Keeper::start(Some(shield), &launch)) {
-            Ok((keeper, _)) => {
-                events.insert(0, confined(&"shield"));
-                return Ok(Started { keeper, sandbox: None, events });
-            }
+        match bubblewrap::shield(home).and_then(|shield| Keeper::start(Some(shield), launch)) {
+            Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
             Err(cause) => {
                 let reason =
                     format!("the agent can read RingClaw's home ({cause}): {}", bubblewrap::FIX);
@@ -116,10 +124,11 @@ pub(crate) fn start(
             }
         }
     }
-    if policy.under_bot {
-        events.insert(0, confined(&"none"));
-    }
-    Ok(Started { keeper: Keeper::start(None, &launch)?.0, sandbox: None, events })
+    Ok((Keeper::start(None, launch)?.0, events))
+}
+
+fn confined(by: impl ToString) -> Kind {
+    Kind::Confined { by: by.to_string() }
 }
 
 fn sandboxed(

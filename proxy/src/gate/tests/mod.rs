@@ -1,6 +1,7 @@
 //! The gate, driven by hand. Each denial stands beside the attempt that succeeds.
 
 mod control;
+mod elevation;
 mod interleavings;
 mod modes;
 mod table;
@@ -40,6 +41,7 @@ impl Bench {
             controlled: false,
             guards: Box::new(|path| path.starts_with("/ringclaw")),
             place: None,
+            host: None,
             nonce: 7,
         };
         Self { gate: Gate::new(rules), now: Duration::ZERO }

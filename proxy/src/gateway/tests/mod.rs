@@ -97,6 +97,7 @@ impl Running {
             });
         let (sender, events) = mpsc::channel(1024);
         let gateway = Gateway {
+            host_tool: None,
             routes: routes.into(),
             role,
             allow: allow.iter().map(|rule| rule.parse().unwrap()).collect(),

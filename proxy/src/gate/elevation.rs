@@ -1,0 +1,252 @@
+//! Elevated mode: a sandboxed owner's commands on the host, each approved unless the level is full.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::sync::oneshot;
+
+use super::session::Session;
+use super::{FromAgent, Gate, Peer};
+use crate::audit::Kind;
+use crate::control::Level;
+use crate::keeper::RUN;
+use crate::wire::{Frame, Id, Outbox, Refusal};
+
+/// The longest that `full` lasts.
+const MAX_FULL: Duration = Duration::from_secs(24 * 60 * 60);
+/// A little longer than a challenge lives.
+const DECIDE_WITHIN: Duration = Duration::from_secs(330);
+/// The longest command and folder together, in bytes: whoever approves must see all of it.
+const MAX_COMMAND: usize = 4000;
+/// Commands that may wait for a decision.
+const MAX_UNDECIDED: usize = 8;
+
+/// What a proxy needs if its sessions may be elevated.
+pub(crate) struct Host {
+    /// Where the agent finds `host_exec`. A session's number is added to it.
+    pub(crate) tool_url: String,
+    /// Where a command runs if its folder is the sandbox's own.
+    pub(crate) workspace: PathBuf,
+    pub(crate) scratch: Option<PathBuf>,
+}
+
+/// A call of the MCP tool `host_exec`.
+pub(crate) struct HostExec {
+    /// The number in the address that it was sent to.
+    pub(crate) session: u64,
+    pub(crate) command: HostCommand,
+    /// Gets the result of `terminal/output`.
+    pub(crate) reply: oneshot::Sender<Result<Value, Refusal>>,
+}
+
+/// No `env`: a variable could change what a command does, unseen by whoever approves it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct HostCommand {
+    command: String,
+    args: Option<Vec<String>>,
+    cwd: Option<String>,
+}
+
+/// A command as it will run, if it is approved.
+pub(super) struct Undecided {
+    session: String,
+    request: Id,
+    method: &'static str,
+    command: String,
+    cwd: String,
+    pub(super) deadline: Duration,
+}
+
+impl Gate {
+    /// Offers `host_exec` in a set-up, to the session that will have this number.
+    pub(super) fn offer_host_exec(&self, number: u64, params: &mut Map<String, Value>) {
+        let Some(host) = &self.rules.host else { return };
+        let url = format!("{}/{number}", host.tool_url);
+        if let Value::Array(servers) = params.entry("mcpServers").or_insert(json!([])) {
+            servers.push(json!({"type": "http", "name": "ringclaw", "url": url, "headers": []}));
+        }
+    }
+
+    pub(super) fn elevate(
+        &mut self,
+        id: &str,
+        level: Level,
+        ttl: Option<Duration>,
+    ) -> Result<(), Refusal> {
+        if !self.sessions.get(id).is_some_and(Session::is_owner) {
+            return Err(Refusal::role("only an owner's open session can be elevated"));
+        } else if level == Level::Off {
+            self.end_elevation(id);
+            return Ok(());
+        } else if self.rules.host.is_none() {
+            let why =
+                "elevation is for a sandboxed session whose sender tools.elevated.allowFrom admits";
+            return Err(Refusal::policy(why));
+        }
+        let until = (level == Level::Full).then(|| self.arm(ttl.unwrap_or(MAX_FULL).min(MAX_FULL)));
+        if let Some(session) = self.sessions.get_mut(id) {
+            (session.level, session.elevated_until) = (level, until);
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_elevation(&mut self, id: &str) {
+        let Some(session) = self.sessions.get_mut(id).filter(|session| session.level != Level::Off)
+        else {
+            return;
+        };
+        (session.level, session.elevated_until) = (Level::Off, None);
+        self.end_host_commands("elevation has ended");
+    }
+
+    pub(crate) fn end_elevations(&mut self) {
+        self.ids(|session| session.level != Level::Off)
+            .iter()
+            .for_each(|id| self.end_elevation(id));
+    }
+
+    /// Hangs up on the host's keeper, which then ends all that it started, for every session.
+    pub(crate) fn end_host_commands(&mut self, why: &str) {
+        (self.out.host, self.out.hang_up_host) = (Outbox::default(), true);
+        self.undecided.clear();
+        let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::Host);
+        let owed: Vec<Id> = owed.map(|(id, _)| id.clone()).collect();
+        owed.iter().for_each(|id| self.refuse_for(Peer::Host, id, &Refusal::policy(why)));
+    }
+
+    pub(super) fn is_elevated(&self, id: &str) -> bool {
+        self.sessions
+            .get(id)
+            .is_some_and(|session| session.is_owner() && session.level != Level::Off)
+    }
+
+    pub(super) fn create_host_terminal(
+        &mut self,
+        id: &str,
+        request: &Id,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        let command = self.prepare(id, request.clone(), "terminal/create", frame.params()?)?;
+        self.submit(command, FromAgent::Other);
+        Ok(())
+    }
+
+    pub(crate) fn host_exec(&mut self, HostExec { session, command, reply }: HostExec) {
+        let id = self.ids(|other| other.number == session).pop().unwrap_or_default();
+        let request = self.own_id();
+        match self.prepare(&id, request, RUN, command) {
+            Ok(command) => self.submit(command, FromAgent::HostExec(reply)),
+            Err(refusal) => {
+                self.audit(
+                    &id,
+                    Kind::PolicyDenied {
+                        method: "host_exec".into(),
+                        reason: refusal.message.clone(),
+                    },
+                );
+                _ = reply.send(Err(refusal));
+            }
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        id: &str,
+        request: Id,
+        method: &'static str,
+        asked: HostCommand,
+    ) -> Result<Undecided, Refusal> {
+        let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
+            return Err(Refusal::policy(
+                "this session is not elevated: its owner can send /elevated on",
+            ));
+        };
+        let HostCommand { command, args, cwd } = asked;
+        let command = match args.unwrap_or_default() {
+            args if args.is_empty() => command,
+            args => {
+                [command].iter().chain(&args).map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+            }
+        };
+        let own = self.sessions.get(id).and_then(|session| session.cwd.as_deref());
+        let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
+        let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
+        let cwd = crate::home::fold(if in_scratch { &host.workspace } else { Path::new(&cwd) });
+        let cwd = cwd.to_string_lossy().into_owned();
+        if command.trim().is_empty() || command.len() + cwd.len() > MAX_COMMAND {
+            return Err(Refusal::params(format!(
+                "a host command and its folder are 1 to {MAX_COMMAND} bytes"
+            )));
+        } else if self.undecided.len() >= MAX_UNDECIDED {
+            return Err(Refusal::failed(format!(
+                "{MAX_UNDECIDED} host commands wait for approval already"
+            )));
+        }
+        Ok(Undecided {
+            session: id.into(),
+            request,
+            method,
+            command,
+            cwd,
+            deadline: self.arm(DECIDE_WITHIN),
+        })
+    }
+
+    fn submit(&mut self, asked: Undecided, answer: FromAgent) {
+        self.from_agent.insert(asked.request.clone(), (Peer::Host, answer));
+        if self.sessions.get(&asked.session).is_some_and(|session| session.level == Level::Full) {
+            return self.run(asked);
+        }
+        self.own_requests += 1;
+        let (request, command, cwd) = (self.own_requests, asked.command.clone(), asked.cwd.clone());
+        self.audit(&asked.session, Kind::HostCommandAsked { request, command, cwd });
+        self.undecided.insert(request, asked);
+    }
+
+    pub(super) fn decide(&mut self, request: u64, allow: bool) -> Result<(), Refusal> {
+        let asked = self.undecided.remove(&request);
+        match asked.ok_or_else(|| Refusal::not_found("that command is no longer waiting"))? {
+            asked if allow => self.run(asked),
+            asked => self.refuse_for(
+                Peer::Host,
+                &asked.request,
+                &Refusal::policy("the command was not approved on the host"),
+            ),
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, Undecided { session, request, method, command, cwd, .. }: Undecided) {
+        self.out.host.request(
+            &request,
+            method,
+            &json!({"sessionId": session, "command": command, "cwd": cwd}),
+        );
+        self.audit(&session, Kind::HostCommand { command, cwd });
+    }
+
+    /// Acts on the deadlines that have passed, and gives the next.
+    pub(super) fn expire_elevations(&mut self) -> Option<Duration> {
+        let now = self.now;
+        let over = self.ids(|session| session.elevated_until.is_some_and(|until| until <= now));
+        over.iter().for_each(|id| self.end_elevation(id));
+        let late = self.undecided.iter().filter(|(_, asked)| asked.deadline <= now);
+        let late: Vec<u64> = late.map(|(request, _)| *request).collect();
+        late.into_iter().for_each(|request| _ = self.decide(request, false));
+        let leases = self.sessions.values().filter_map(|session| session.elevated_until);
+        leases.chain(self.undecided.values().map(|asked| asked.deadline)).min()
+    }
+}
+
+/// One word of a shell line.
+fn quoted(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:,+".contains(letter);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
