@@ -19,6 +19,7 @@ mod process;
 mod profile;
 mod relay;
 mod sandbox;
+pub mod tools;
 mod wire;
 
 pub use home::{Home, NoHome};

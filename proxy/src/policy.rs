@@ -55,6 +55,7 @@ pub struct Policy {
     /// Set by the bot for a sender whom `tools.elevated` admits.
     pub may_elevate: bool,
     pub(crate) sandbox: Settings,
+    pub(crate) tools: crate::tools::Settings,
     pub(crate) restricted_mode_id: Option<String>,
     pub(crate) default_mode_id: Option<String>,
     pub(crate) full_access_mode_id: Option<String>,

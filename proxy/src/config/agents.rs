@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, path::Path};
 use serde::Deserialize;
 
 use super::{Document, Problem};
-use crate::Policy;
+use crate::profile::Profile;
 use crate::sandbox::Written;
+use crate::{Policy, tools};
 
 /// One agent of the config.
 #[derive(Clone, PartialEq)]
@@ -50,7 +51,10 @@ struct Entry {
     default_mode_id: Option<String>,
     full_access_mode_id: Option<String>,
     sandbox: Written,
-    tools: Option<Unsupported>,
+    tools: tools::Written,
+    /// The `tools` of a second entry for the same agent.
+    #[serde(skip)]
+    more_tools: Option<tools::Written>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -61,20 +65,11 @@ enum Type {
     Http,
 }
 
-/// A restriction that we cannot apply. To ignore it would leave open what it was meant to shut.
-#[derive(Clone)]
-enum Unsupported {}
-
-impl<'de> Deserialize<'de> for Unsupported {
-    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
-        Err(serde::de::Error::custom("this version cannot enforce it; remove it to run without"))
-    }
-}
-
 /// The top-level keys that bear on every agent's policy.
 struct Shared {
     full_access_ack: bool,
     allow_unsandboxed_guests: bool,
+    tools: tools::Written,
 }
 
 impl Agents {
@@ -83,11 +78,13 @@ impl Agents {
         let shared = Shared {
             full_access_ack: document.take("full_access_ack")?,
             allow_unsandboxed_guests: document.take("allow_unsandboxed_guests")?,
+            tools: document.take("tools")?,
         };
-        document.take::<Option<Unsupported>>("tools")?;
+        shared.tools.check(document, &["tools"])?;
         document.claim("agents");
         let read = |path: &[&str]| {
             let entry: Entry = document.read(path)?;
+            entry.tools.check(document, &[path, &["tools"]].concat())?;
             if entry.full_access == Some(true) && !shared.full_access_ack {
                 let message =
                     "refused, since full_access_ack is not true; sessions stay in the default mode";
@@ -127,7 +124,10 @@ impl Agents {
             }
             listed.push(name.to_lowercase());
             match entries.iter_mut().find(|(other, _)| other.eq_ignore_ascii_case(&name)) {
-                Some((_, named)) => *named = named.clone().over(entry),
+                Some((_, named)) => {
+                    named.more_tools = Some(entry.tools.clone());
+                    *named = named.clone().over(entry);
+                }
                 None => entries.push((name, entry)),
             }
         }
@@ -166,7 +166,19 @@ impl Agents {
         });
         let entry = same.max_by_key(|agent| agent.args.len()).cloned();
         let entry = entry.unwrap_or_else(|| Agent { name: name.into(), ..self.defaults.clone() });
-        Agent { command: Some(command.into()), args: args.into(), ..entry }
+        Agent { command: Some(command.into()), args: args.into(), ..entry }.with_provider()
+    }
+}
+
+impl Agent {
+    fn with_provider(mut self) -> Self {
+        let command: Vec<String> = self.command.iter().chain(&self.args).cloned().collect();
+        let provider = match Profile::of(&command).providers {
+            [only] => Some(only.name()),
+            _ => None,
+        };
+        self.policy.tools.choose_provider(provider, self.model.as_deref());
+        self
     }
 }
 
@@ -193,6 +205,13 @@ impl Entry {
 
     fn resolve(self, name: Option<String>, defaults: &Self, shared: &Shared) -> Agent {
         let sandbox = self.sandbox.clone().resolve(defaults.sandbox.clone());
+        let mut blocks = vec![("agents.defaults.tools".into(), defaults.tools.clone())];
+        if let Some(name) = &name {
+            let own = self.more_tools.iter().chain([&self.tools]);
+            blocks.extend(own.map(|block| (format!("agents.{name}.tools"), block.clone())));
+        }
+        let tools =
+            tools::Settings { global: shared.tools.clone(), agent: blocks, providers: Vec::new() };
         let all = self.over(defaults.clone());
         Agent {
             name: name.clone().unwrap_or_default(),
@@ -211,11 +230,13 @@ impl Entry {
                 under_bot: false,
                 may_elevate: false,
                 sandbox,
+                tools,
                 restricted_mode_id: text(all.restricted_mode_id),
                 default_mode_id: text(all.default_mode_id),
                 full_access_mode_id: text(all.full_access_mode_id),
             },
         }
+        .with_provider()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod inside;
 mod known;
+mod own_tools;
 mod switches;
 
 use std::path::Path;

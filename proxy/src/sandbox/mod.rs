@@ -33,5 +33,5 @@ mod kernel {
 pub(crate) use kernel::seal;
 pub use kernel::ward;
 pub(crate) use plan::Tenant;
-pub(crate) use settings::{Backend, Mode, Settings, Written};
+pub(crate) use settings::{Backend, Mode, Settings, WorkspaceAccess, Written};
 pub(crate) use start::{Sandbox, Started, on_host, start};

@@ -1,0 +1,78 @@
+//! The gates of elevated mode.
+
+use serde::Serialize;
+
+use super::settings::Written;
+use crate::Policy;
+
+/// Whether a sender may use elevated mode, and if not, what stands in the way.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Elevation {
+    pub enabled: bool,
+    pub channel: String,
+    pub allowed_by_config: bool,
+    /// The lists admit everyone.
+    pub always_allowed_by_config: bool,
+    pub allow_from: AllowFrom,
+    /// Empty if the sender is admitted.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AllowFrom {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Failure {
+    /// `enabled` or `allowFrom`.
+    pub gate: &'static str,
+    pub key: String,
+}
+
+impl Policy {
+    /// The gates for a sender on `ringcentral` or `local`. With no sender: whether anyone passes.
+    pub fn elevation(&self, channel: &str, sender: Option<&str>) -> Elevation {
+        let listed = |block: &Written| {
+            let channels = block.elevated.allow_from.as_ref()?;
+            let ids = match channel {
+                "ringcentral" => channels.ringcentral.as_slice(),
+                "local" => &channels.local,
+                _ => &[],
+            };
+            let ids = ids.iter().map(|id| id.trim().trim_start_matches("id:").trim().to_owned());
+            Some(ids.filter(|id| !id.is_empty()).collect::<Vec<_>>())
+        };
+        let admits = |id: &String| id == "*" || sender.is_none_or(|sender| sender == id);
+        let (mut failures, mut everyone) = (Vec::new(), true);
+        for (key, block) in self.tools.blocks() {
+            if block.elevated.enabled == Some(false) {
+                failures.push(Failure { gate: "enabled", key: format!("{key}.elevated.enabled") });
+            }
+            // An agent's list only narrows, so only the global one must be there.
+            let Some(ids) = listed(block).or_else(|| (key == "tools").then(Vec::new)) else {
+                continue;
+            };
+            everyone &= ids.iter().any(|id| id == "*");
+            if !ids.iter().any(admits) {
+                let key = format!("{key}.elevated.allowFrom.{channel}");
+                failures.push(Failure { gate: "allowFrom", key });
+            }
+        }
+        Elevation {
+            enabled: failures.iter().all(|failure| failure.gate != "enabled"),
+            channel: channel.into(),
+            allowed_by_config: failures.is_empty(),
+            always_allowed_by_config: everyone && failures.is_empty(),
+            allow_from: AllowFrom {
+                global: listed(&self.tools.global),
+                agent: self.tools.agent.iter().rev().find_map(|(_, block)| listed(block)),
+            },
+            failures,
+        }
+    }
+}

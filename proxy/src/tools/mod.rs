@@ -1,0 +1,120 @@
+//! Tool policy: which tools exist. Whatever enforces or explains it asks [`Policy::tool`].
+
+mod elevation;
+mod layers;
+mod mcp;
+mod names;
+mod settings;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use self::elevation::{AllowFrom, Elevation, Failure};
+use self::layers::Layer;
+pub use self::layers::{SandboxLists, Source, Sources};
+pub use self::mcp::server_prefix;
+use self::names::canonical;
+pub(crate) use self::settings::{Settings, Written};
+use crate::Policy;
+use crate::profile::Profile;
+
+/// Stands for a tool that we cannot name. Only `*` matches it.
+pub(crate) const UNNAMED: &str = "(unnamed)";
+
+/// The tools that are in a group, and `host_exec`.
+pub fn core_tools() -> impl Iterator<Item = &'static str> {
+    names::core_tools().chain(["host_exec"])
+}
+
+/// Whether a tool may be used. As text, a denial gives its cause and its fix.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    #[serde(skip)]
+    pub tool: String,
+    pub allowed: bool,
+    /// The setting that denies it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The entry that denies it, as written. `None` if an allow list leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The list to add it to, if that would let it through this layer.
+    #[serde(skip)]
+    pub add_to: Option<String>,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tool = self.tool.escape_debug();
+        let Some(key) = &self.key else { return write!(f, "the tool {tool} is allowed") };
+        match &self.rule {
+            Some(rule) => write!(f, "the tool {tool} is denied by {rule:?} in {key}")?,
+            None => write!(f, "the tool {tool} is not allowed by {key}")?,
+        }
+        match &self.add_to {
+            Some(list) if self.tool == UNNAMED => write!(f, ": add \"*\" to {list}"),
+            Some(list) => write!(f, ": add it to {list}"),
+            None => f.write_str(": remove that entry to allow it"),
+        }
+    }
+}
+
+/// The layers for one kind of session, resolved once for many questions.
+pub(crate) struct Tools(Vec<Layer>);
+
+impl Tools {
+    pub(crate) fn of(policy: &Policy, sandboxed: bool) -> Self {
+        Self(policy.tools.layers(sandboxed))
+    }
+
+    pub(crate) fn decide(&self, name: &str) -> Decision {
+        let tool = canonical(name);
+        if tool == "host_exec"
+            && let exec @ Decision { allowed: false, .. } = self.decide("exec")
+        {
+            return exec;
+        }
+        for Layer { denies, entries, key, widen } in &self.0 {
+            let entry = entries.iter().find(|entry| entry.covers(&tool));
+            if entry.is_some() == *denies {
+                return Decision {
+                    tool,
+                    allowed: false,
+                    key: Some(key.clone()),
+                    rule: entry.map(|entry| entry.written.clone()),
+                    add_to: widen.clone().or_else(|| (!denies).then(|| key.clone())),
+                };
+            }
+        }
+        Decision { tool, allowed: true, key: None, rule: None, add_to: None }
+    }
+}
+
+impl Policy {
+    /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
+    pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
+        Tools::of(self, sandboxed).decide(name)
+    }
+
+    /// Whether any tool of the MCP server with this name may be used.
+    pub fn mcp_server(&self, name: &str, sandboxed: bool) -> Decision {
+        Tools::of(self, sandboxed).server(&server_prefix(name))
+    }
+
+    /// Which of `kernel`, `wire` and `agent` make a denial hold in every mode, for the agent that
+    /// `command` starts. With none, the agent is stopped only when it chooses to ask.
+    pub fn enforced_by(
+        &self,
+        command: &[String],
+        tool: &str,
+        sandboxed: bool,
+    ) -> Vec<&'static str> {
+        Profile::of(command).enforced_by(self, &canonical(tool), sandboxed)
+    }
+
+    /// The lists that apply on top of the others in a sandbox.
+    pub fn sandbox_tools(&self) -> SandboxLists {
+        self.tools.sandbox_lists()
+    }
+}
