@@ -164,6 +164,13 @@ impl Gate {
                 "this session is not elevated: its owner can send /elevated on",
             ));
         };
+        // Elevation moves a command, and never permits one.
+        let tools = ["exec"].into_iter().chain((method == RUN).then_some("host_exec"));
+        if let Some(denial) =
+            tools.map(|tool| self.rules.policy.tool(tool, true)).find(|tool| !tool.allowed)
+        {
+            return Err(Refusal::policy(denial));
+        }
         let HostCommand { command, args, cwd } = asked;
         let command = match args.unwrap_or_default() {
             args if args.is_empty() => command,

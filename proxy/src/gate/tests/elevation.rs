@@ -1,6 +1,7 @@
 //! Commands on the host.
 
 use super::*;
+use crate::config::{Agents, Document};
 use crate::control::Level;
 use crate::gate::{Host, HostExec};
 
@@ -107,4 +108,16 @@ fn only_an_admitted_owner_is_elevated() {
     assert!(bench.host_exec().try_recv().unwrap().is_err());
     assert_eq!(bench.elevate(Level::Ask).unwrap_err().code, -32001);
     bench.none(Peer::Host);
+}
+
+#[test]
+fn elevation_never_overrides_tool_policy() {
+    for (denied, runs) in [("bash", false), ("host_exec", false), ("web_fetch", true)] {
+        let config = json!({"tools": {"deny": [denied]}}).to_string();
+        let agents = Agents::take(&mut Document::parse("config.json".as_ref(), &config).unwrap());
+        let mut bench = admitted(json!(agents.unwrap().running("a", "a", &[]).policy));
+        bench.elevate(Level::Full).unwrap();
+        bench.host_exec();
+        assert_eq!(bench.frames(Peer::Host).len(), usize::from(runs), "{denied}");
+    }
 }
