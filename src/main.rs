@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use ringclaw::program::{self, Outcome};
 
-use self::operator::{approval, chat, setup, status};
+use self::operator::{approval, chat, doctor, explain, logs, setup, status};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -36,6 +36,13 @@ enum Command {
         #[arg(long)]
         stop: bool,
     },
+    /// Look into the sandbox and tool policy
+    #[command(subcommand)]
+    Sandbox(explain::Command),
+    /// Check the set-up, and prove its policy against canaries
+    Doctor,
+    /// Show the audit log
+    Logs(logs::Arguments),
     /// Run a small ACP agent with no model, which tries what a prompt tells it
     ProbeAgent {
         /// Keep sessions in ~/.ringclaw-probe, and offer this way to restore them
@@ -57,6 +64,9 @@ impl Command {
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
             Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
+            Self::Sandbox(command) => explain::run(command)?,
+            Self::Doctor => return doctor::run().await,
+            Self::Logs(arguments) => logs::run(arguments).await?,
             Self::ProbeAgent { remember } => ringclaw::probe::run(remember).await?,
         }
         Ok(ExitCode::SUCCESS)

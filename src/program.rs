@@ -47,9 +47,13 @@ pub async fn bot() -> Outcome {
             _ = interrupt.recv() => {}
         }
     };
-    let proxy = std::env::current_exe()?.with_file_name("ringclaw-proxy");
-    ringclaw_bot::serve(&home, config, proxy, stop).await?;
+    ringclaw_bot::serve(&home, config, proxy()?, stop).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Where `ringclaw-proxy` should be: beside this program.
+pub fn proxy() -> io::Result<std::path::PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("ringclaw-proxy"))
 }
 
 /// Text that cannot steer a terminal or reorder what it shows.

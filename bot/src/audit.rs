@@ -14,6 +14,7 @@ use tracing::{error, info, warn};
 
 use crate::secrets::Secrets;
 
+const FILE: &str = "audit.jsonl";
 const VERSION: u32 = 1;
 /// The size at which the file is rotated, in bytes.
 const MAX_SIZE: u64 = 8 << 20;
@@ -52,7 +53,7 @@ pub(crate) struct Audit {
 
 impl Audit {
     pub(crate) fn new(home: &Home, secrets: Arc<Secrets>) -> Self {
-        Self { path: home.path().join("audit.jsonl"), secrets }
+        Self { path: home.path().join(FILE), secrets }
     }
 
     pub(crate) fn record(&self, record: Record<'_>) {
@@ -100,6 +101,14 @@ impl Audit {
         }
         fs::rename(&self.path, numbered(1))
     }
+}
+
+/// The audit log, and those of its rotated files that exist, oldest first.
+pub fn audit_files(home: &Home) -> (PathBuf, Vec<PathBuf>) {
+    let path = home.path().join(FILE);
+    let rotated = (1..=ROTATED_FILES).rev().map(|n| path.with_added_extension(n.to_string()));
+    let rotated = rotated.filter(|file| file.exists()).collect();
+    (path, rotated)
 }
 
 fn report(written: io::Result<()>) {

@@ -17,6 +17,7 @@ pub mod config;
 mod conversation;
 mod cron;
 mod discovery;
+pub mod doctor;
 pub mod duration;
 mod grant;
 pub mod ringcentral;
@@ -32,6 +33,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use audit::audit_files;
 pub use config::Config;
 pub use serve::{StartError, serve};
 

@@ -36,19 +36,7 @@ pub(crate) struct Roster {
 impl Roster {
     /// Only the default agent has to be usable. Any other says why not when it is asked for.
     pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Unusable> {
-        let base = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
-        let prepare = |name| {
-            let (mut agent, program) = discovery::choose(&config.agents, name)?;
-            agent.policy.under_bot = true;
-            let (workspace, key) = match &agent.cwd {
-                Some(cwd) => (base.join(cwd), agent.policy.key("cwd")),
-                None => (base.clone(), "agent_workspace".into()),
-            };
-            if !workspace.is_dir() {
-                return Err(Unusable::Workspace(workspace, key));
-            }
-            Ok(Arc::new(Recipe { agent, program, workspace, refuses_guests: OnceLock::new() }))
-        };
+        let prepare = |name| Recipe::new(home, &config, name)?.usable().map(Arc::new);
         let default = prepare(config.default_agent.as_deref())?;
         let listed = config.agents.iter().map(|agent| agent.name.as_str());
         let listed = listed.map(|name| (name.to_owned(), prepare(Some(name))));
@@ -67,6 +55,25 @@ impl Roster {
 
     pub(crate) fn usable(&self) -> impl Iterator<Item = (&str, &Arc<Recipe>)> {
         self.agents.iter().filter_map(|(name, recipe)| Some((name.as_str(), recipe.as_ref().ok()?)))
+    }
+}
+
+impl Recipe {
+    /// With no name, the agent that the config or PATH offers first.
+    pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Unusable> {
+        let (mut agent, program) = discovery::choose(&config.agents, name)?;
+        agent.policy.under_bot = true;
+        let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
+        workspace.extend(&agent.cwd);
+        Ok(Self { agent, program, workspace, refuses_guests: OnceLock::new() })
+    }
+
+    pub(crate) fn usable(self) -> Result<Self, Unusable> {
+        if self.workspace.is_dir() {
+            return Ok(self);
+        }
+        let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
+        Err(Unusable::Workspace(self.workspace, own.unwrap_or("agent_workspace".into())))
     }
 }
 

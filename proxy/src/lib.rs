@@ -7,6 +7,7 @@ pub mod audit;
 pub mod clock;
 pub mod config;
 pub mod control;
+pub mod explain;
 mod gate;
 mod gateway;
 mod home;

@@ -2,7 +2,11 @@
 
 pub(crate) mod approval;
 pub(crate) mod chat;
+pub(crate) mod doctor;
+pub(crate) mod explain;
+pub(crate) mod logs;
 pub(crate) mod setup;
+mod sheet;
 pub(crate) mod status;
 
 use std::fmt::Display;

@@ -18,6 +18,13 @@ pub struct Problem {
     flaw: Flaw,
 }
 
+impl Problem {
+    /// The setting that it is about, with dots between its keys.
+    pub fn key(&self) -> &str {
+        &self.flaw.key
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.file.display())?;

@@ -7,6 +7,7 @@ mod install;
 mod plan;
 mod settings;
 mod start;
+mod trial;
 mod view;
 mod workspace;
 
@@ -35,3 +36,4 @@ pub use kernel::ward;
 pub(crate) use plan::Tenant;
 pub(crate) use settings::{Backend, Mode, Settings, WorkspaceAccess, Written};
 pub(crate) use start::{Sandbox, Started, on_host, start};
+pub(crate) use view::Access;

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::environment::{self, Key};
 use super::settings::{Backend, Scope, WorkspaceAccess};
 use super::view::{Access, Mount, PRIVATE, View};
 use super::{install, workspace};
 use crate::home::{fold, follow, trace};
 use crate::launch::Launch;
+use crate::profile::Profile;
 use crate::{Home, Policy, Role};
 
 /// The largest of `homeFiles`, in bytes.
@@ -78,6 +80,19 @@ impl Tenant<'_> {
                 .join("sandboxes")
                 .join(name.bytes().map(escape).collect::<String>()),
         )
+    }
+
+    /// The keys that the gateway will add for it.
+    pub(crate) fn keys(&self, launch: &Launch, profile: &Profile) -> Result<Vec<Key>, String> {
+        let keys = environment::keys(launch, profile)?;
+        match profile.key_hint.filter(|_| self.role == Role::Guest && keys.is_empty()) {
+            None => Ok(keys),
+            Some(how) => Err(format!(
+                "a guest's {} needs a key for the gateway: put {how} in {}",
+                profile.name,
+                self.policy.key("env")
+            )),
+        }
     }
 
     /// `run` is a folder for this run alone.
@@ -161,7 +176,7 @@ impl Tenant<'_> {
     }
 
     /// The files that an owner's private home starts with, by their paths within it.
-    pub(super) fn home_files(&self) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
+    pub(crate) fn home_files(&self) -> Result<Vec<(PathBuf, Vec<u8>)>, String> {
         let mut files = Vec::new();
         let Some(real_home) = std::env::home_dir().filter(|_| self.role == Role::Owner) else {
             return Ok(files);

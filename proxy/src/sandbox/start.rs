@@ -9,7 +9,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::{Inside, keys};
+use super::environment::Inside;
 use super::view::{Access, Mount};
 use super::{Backend, Tenant, bubblewrap, kernel, workspace};
 use crate::audit::Kind;
@@ -21,7 +21,7 @@ use crate::{Error, Home, Policy, Role};
 
 /// In a network namespace of its own, any port is free.
 const GATEWAY_PORT: u16 = 18012;
-const LANDLOCK_FIX: &str = "use Linux 6.7 or later with Landlock enabled";
+pub(super) const LANDLOCK_FIX: &str = "use Linux 6.7 or later with Landlock enabled";
 
 /// What the warden of a Landlock sandbox is told, on its command line.
 #[derive(Serialize, Deserialize)]
@@ -139,14 +139,7 @@ fn sandboxed(
     run: &Path,
 ) -> Result<(Keeper, Sandbox), Failure> {
     let Tenant { policy, role, .. } = tenant;
-    let keys = keys(&launch, profile).map_err(Failure::Settings)?;
-    if let Some(how) = profile.key_hint.filter(|_| role == Role::Guest && keys.is_empty()) {
-        let key = policy.key("env");
-        return Err(Failure::Settings(format!(
-            "a guest's {} needs a key for the gateway: put {how} in {key}",
-            profile.name
-        )));
-    }
+    let keys = tenant.keys(&launch, profile).map_err(Failure::Settings)?;
     if backend == Backend::Bubblewrap && tenant.workspace_access() == Some(Access::Write) {
         workspace::reserve(tenant.workspace);
     }

@@ -1,0 +1,65 @@
+//! Which of an agent's modes means what.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Case;
+use crate::Policy;
+use crate::modes::{self, Advert, Meaning};
+use crate::profile::Profile;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Modes {
+    pub restricted: Option<String>,
+    pub default: Option<String>,
+    pub full_access: Option<String>,
+    /// An owner has full access without a grant.
+    pub static_full_access: bool,
+    #[serde(skip)]
+    pub offered: Vec<String>,
+}
+
+impl Modes {
+    /// From the agent's answer to `session/new`.
+    pub fn offered(case: &Case<'_>, opened: &Value) -> Self {
+        Self::new(opened, case.policy, Profile::of(case.command))
+    }
+
+    /// As far as the config and the profile tell, without starting the agent.
+    pub(super) fn named(policy: &Policy, profile: &Profile) -> Self {
+        let configured =
+            [&policy.restricted_mode_id, &policy.default_mode_id, &policy.full_access_mode_id];
+        let known =
+            [profile.restricted, profile.default, profile.default_writing, profile.full_access];
+        let ids = configured.into_iter().map(Option::as_deref).chain(known).flatten();
+        let modes: Vec<_> = ids.map(|id| json!({"id": id})).collect();
+        Self::new(&json!({"modes": {"availableModes": modes}}), policy, profile)
+    }
+
+    fn new(opened: &Value, policy: &Policy, profile: &Profile) -> Self {
+        let advert = Advert::deserialize(opened).unwrap_or_default();
+        let modes = modes::Modes::new(&advert, policy, profile);
+        let [restricted, default, full_access] =
+            [Meaning::Restricted, Meaning::Default, Meaning::FullAccess]
+                .map(|meaning| modes.meaning(meaning).map(Into::into));
+        let static_full_access = policy.full_access;
+        Self { restricted, default, full_access, static_full_access, offered: modes.offered }
+    }
+}
+
+impl fmt::Display for Modes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [restricted, default, full_access] =
+            [&self.restricted, &self.default, &self.full_access]
+                .map(|mode| mode.as_deref().unwrap_or("none known"));
+        let when = if self.static_full_access { "always on for owners" } else { "by grant" };
+        write!(
+            f,
+            "restricted: {restricted}; default: {default}; full access ({when}): {full_access}"
+        )
+    }
+}

@@ -1,0 +1,143 @@
+//! `ringclaw sandbox explain`.
+
+use std::collections::BTreeMap;
+
+use ringclaw::program::{self, Outcome};
+use ringclaw_bot::doctor::{Finding, Question};
+use ringclaw_proxy::explain::{Explanation, Mount, Sandbox, Tool};
+use ringclaw_proxy::tools::Failure;
+use ringclaw_proxy::{Home, Role};
+
+use super::print_json;
+use super::sheet::section;
+
+const NAMES_A_LINE: usize = 4;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show what a session may do, why, and which keys change it
+    Explain {
+        #[command(flatten)]
+        question: Question,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub(crate) fn run(Command::Explain { question, json }: Command) -> Outcome<()> {
+    let told = question.answer(&Home::locate()?, &program::proxy()?)?;
+    if json {
+        return Ok(print_json(&told)?);
+    }
+    section("Session", &session(&told))?;
+    if !told.sandbox.workspace_mounts.is_empty() {
+        section("Files", &files(&told.sandbox))?;
+    }
+    section("Tools", &tools(&told))?;
+    section("Elevated mode", &elevation(&told))?;
+    let caveats =
+        told.caveats.iter().map(|caveat| Finding::warning("open", &caveat.text, &caveat.fix));
+    if !told.caveats.is_empty() {
+        section("What is not enforced", &caveats.collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+fn session(told: &Explanation) -> Vec<Finding> {
+    let Sandbox { reason, backend, network, .. } = &told.sandbox;
+    let mut rows = vec![Finding::note("key", &told.session_key), Finding::note("role", told.role)];
+    if told.sandbox.session_is_sandboxed {
+        let hosts = if network.is_empty() { "none".into() } else { network.join(", ") };
+        rows.extend([
+            Finding::note("sandboxed", format!("yes: {reason}")),
+            Finding::note("backend", backend.as_deref().unwrap_or("none")),
+            Finding::note("network", hosts),
+        ]);
+    } else {
+        let shield = if told.sandbox.shield { "hides RingClaw's home" } else { "off" };
+        rows.extend([
+            Finding::note("sandboxed", format!("no: {reason}")),
+            Finding::note("shield", shield),
+            Finding::note("network", "the host's"),
+        ]);
+    }
+    rows.push(Finding::note("folder", told.sandbox.runtime_workdir.display()));
+    rows.push(Finding::note("modes", &told.modes));
+    let refusal = told.sandbox.refusal.iter();
+    rows.extend(refusal.map(|why| Finding::problem("start", "the agent would not start", why)));
+    rows
+}
+
+fn files(sandbox: &Sandbox) -> Vec<Finding> {
+    let row = |mount: &Mount| {
+        let access = match mount {
+            Mount { hidden: true, .. } => "hidden",
+            Mount { writable: true, .. } => "read, write",
+            _ => "read",
+        };
+        let (inside, outside) = (mount.container_root.display(), mount.host_root.display());
+        let moved = mount.container_root != mount.host_root;
+        let from = if moved { format!(", from {outside}") } else { String::new() };
+        Finding::note(access, format!("{inside}  ({}{from})", mount.source))
+    };
+    let own = sandbox.workspace_mounts.iter().filter(|mount| mount.source != "system");
+    let system = Finding::note("read", "the system's programs and libraries; --json lists them");
+    own.map(row).chain([system]).collect()
+}
+
+/// The tools that share a fate share a row.
+fn tools(told: &Explanation) -> Vec<Finding> {
+    let mut fates: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for (name, tool) in &told.tools {
+        let held = !tool.allowed && !tool.enforced_by.is_empty();
+        let by = if held { format!(" ({})", tool.enforced_by.join("+")) } else { String::new() };
+        fates.entry((!tool.allowed).then(|| denial(tool))).or_default().push(format!("{name}{by}"));
+    }
+    let mut rows = Vec::new();
+    for (denial, names) in fates {
+        let mut label = if denial.is_some() { "denied" } else { "allowed" };
+        let (cause, fix) = denial.unzip();
+        let lines =
+            cause.into_iter().chain(names.chunks(NAMES_A_LINE).map(|names| names.join(", ")));
+        rows.extend(lines.map(|line| Finding::note(std::mem::take(&mut label), line)));
+        rows.last_mut().into_iter().for_each(|row| row.fix = fix.clone().flatten());
+    }
+    rows.push(Finding::note("", "(in brackets: what enforces a denial if the agent does not ask)"));
+    rows
+}
+
+/// Its cause, and what lifts it.
+fn denial(Tool { key, rule, add_to, .. }: &Tool) -> (String, Option<String>) {
+    let Some(key) = key else { return ("to every guest:".into(), None) };
+    let add = add_to.as_ref().map(|list| format!("add the tool to {list}"));
+    match rule {
+        _ if key.ends_with(".allow_write") => (format!("by {key}:"), Some("set it to true".into())),
+        Some(rule) if add.is_none() => {
+            (format!("by {rule:?} in {key}:"), Some("remove that entry".into()))
+        }
+        _ => (format!("by {key}:"), add),
+    }
+}
+
+fn elevation(told: &Explanation) -> Vec<Finding> {
+    if told.role == Role::Guest || !told.sandbox.session_is_sandboxed {
+        return vec![Finding::note("no", "it is for a sandboxed owner only")];
+    } else if told.tools.get("host_exec").is_some_and(|tool| !tool.allowed) {
+        return vec![Finding::note(
+            "no",
+            "host_exec is denied, and elevation never overrides that",
+        )];
+    } else if told.elevated.failures.is_empty() {
+        let text = format!(
+            "on {}, `/elevated ask` sends approved commands to the host",
+            told.elevated.channel
+        );
+        return vec![Finding::note("yes", text)];
+    }
+    let shut = |Failure { gate, key }: &Failure| {
+        let fix = if *gate == "enabled" { "set it to true" } else { "add the sender's id to it" };
+        Finding { fix: Some(fix.into()), ..Finding::note("no", format!("shut by {key}")) }
+    };
+    told.elevated.failures.iter().map(shut).collect()
+}
