@@ -81,6 +81,13 @@ pub enum Kind {
         method: String,
         reason: String,
     },
+    /// Refused by tool policy. With no `rule`, the allow list at `key` leaves the tool out.
+    ToolPolicy {
+        tool: String,
+        key: String,
+        rule: Option<String>,
+        sandboxed: bool,
+    },
     /// Refused by the gateway. `key` is the setting that would allow it, if one would.
     NetworkDenied {
         target: String,
@@ -163,6 +170,10 @@ impl Event {
             }
             Kind::PolicyDenied { method, reason } => {
                 line!(warn, "acp request denied", method, reason)
+            }
+            Kind::ToolPolicy { tool, key, rule, sandboxed } => {
+                let rule = rule.as_deref().unwrap_or("not in the allow list");
+                line!(warn, "agents/tool-policy: tool denied", tool, rule, key, sandboxed);
             }
             Kind::NetworkDenied { target, reason, key } => {
                 let to = target.as_str();

@@ -28,6 +28,13 @@ impl Launch {
         self.env.entry(name.into()).or_insert_with(|| value.into());
     }
 
+    /// Adds a file, and gives its path.
+    pub(crate) fn add_file(&mut self, path: PathBuf, text: &str) -> String {
+        let name = path.to_string_lossy().into_owned();
+        self.files.insert(path, text.into());
+        name
+    }
+
     /// Adds a file, unless `homeFiles` does.
     pub(crate) fn suggest_file(&mut self, path: PathBuf, text: String) {
         self.files.entry(path).or_insert_with(|| text.into());

@@ -61,6 +61,7 @@ impl Gate {
             return self.ask_permission(request, frame);
         }
         self.require_owner(frame)?;
+        self.require_tool_for(id, method)?;
         let peer = |served| if served { Peer::Keeper } else { Peer::Client };
         let mut line = Cow::from(frame.line);
         let (to, asked) = match method {

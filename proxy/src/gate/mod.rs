@@ -16,6 +16,7 @@ mod set_up;
 mod steer;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ use self::set_up::{Served, SetUp};
 use crate::audit::{Event, Kind, Subject};
 use crate::modes::{Meaning, Modes};
 use crate::profile::Profile;
+use crate::tools::Tools;
 use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
 use crate::{Policy, Role};
 
@@ -146,6 +148,9 @@ enum FromAgent {
 pub(crate) struct Gate {
     pub(crate) out: Output,
     rules: Rules,
+    tools: Tools,
+    /// The name of the MCP server that holds each prefix.
+    servers: BTreeMap<String, String>,
     now: Duration,
     /// No deadline is sooner than this.
     alarm: Option<Duration>,
@@ -172,6 +177,8 @@ impl Gate {
     pub(crate) fn new(rules: Rules) -> Self {
         Self {
             out: Output::default(),
+            tools: Tools::of(&rules.policy, rules.place.is_some()),
+            servers: BTreeMap::new(),
             rules,
             now: Duration::ZERO,
             alarm: None,

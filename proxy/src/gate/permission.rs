@@ -110,6 +110,7 @@ impl Gate {
     }
 
     fn check_call(&mut self, id: &str, call: &Call, frame: &Frame<'_>) -> Result<(), Refusal> {
+        self.require_tools_of(id, call)?;
         match call.kind.as_deref() {
             Some("edit" | "delete" | "move") => self.require_write(id, frame),
             _ => Ok(()),

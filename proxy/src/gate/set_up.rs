@@ -69,6 +69,8 @@ struct Place {
     // Named so that another spelling is refused, and cannot stand in for our settings.
     #[serde(rename = "_meta")]
     _meta: serde::de::IgnoredAny,
+    #[serde(rename = "mcpServers")]
+    _servers: serde::de::IgnoredAny,
 }
 
 impl Gate {
@@ -137,6 +139,7 @@ impl Gate {
         let restraint = Restraint::of(role, &self.rules.policy);
         let line = if role == Role::Owner
             && moved.is_none()
+            && !self.tools.restricts()
             && self.rules.host.is_none()
             && !switches.touch_set_up(restraint)
         {
@@ -148,6 +151,8 @@ impl Gate {
                 }
                 params.extend(moved.clone().map(|folder| ("cwd".into(), folder.into())));
                 if role == Role::Owner {
+                    self.filter_servers(params)?;
+                    switches.withhold_at_set_up(&self.tools, params)?;
                     self.offer_host_exec(number, params);
                 }
                 switches.at_set_up(restraint, params)

@@ -4,6 +4,7 @@ mod inside;
 mod known;
 mod own_tools;
 mod switches;
+mod withhold;
 
 use std::path::Path;
 

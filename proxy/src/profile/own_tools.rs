@@ -19,7 +19,9 @@ const CLAUDE: Names = &[
     ("web_fetch", "WebFetch"),
     ("web_search", "WebSearch"),
     ("sessions_spawn", "Agent Task"),
-    ("cron", "CronCreate CronDelete CronList"),
+    ("cron", "CronCreate CronDelete CronList ScheduleWakeup"),
+    ("agents_list", "ListAgents"),
+    ("workflow", "Workflow"),
     ("update_plan", "TodoWrite TaskCreate TaskGet TaskList TaskUpdate"),
     ("skill", "Skill"),
 ];
@@ -29,9 +31,10 @@ const GEMINI: Names = &[
     ("edit", "replace"),
     ("exec", "run_shell_command"),
     ("web_fetch", "web_fetch"),
+    ("process", "list_background_processes read_background_output"),
     ("web_search", "google_web_search"),
     ("sessions_spawn", "invoke_agent"),
-    ("update_plan", "write_todos"),
+    ("update_plan", "write_todos update_topic"),
 ];
 const QWEN: Names = &[
     ("read", "read_file list_directory glob grep_search"),

@@ -47,30 +47,21 @@ impl Switches {
         launch: &mut Launch,
         folder: &Path,
     ) -> io::Result<()> {
-        let mut file = |name: &str, text: &str| {
-            launch.files.insert(folder.join(name), text.into());
-            folder.join(name).to_string_lossy().into_owned()
-        };
         match (self, restraint) {
             (Self::Opencode, Restraint::Everything) => {
                 launch.env.insert("OPENCODE_PERMISSION".into(), json!({"*": "ask"}).to_string());
             }
-            (Self::Opencode, Restraint::Edits) => {
-                let theirs = launch.var("OPENCODE_PERMISSION").unwrap_or_else(|| "{}".into());
-                let mut rules: Map<String, Value> = serde_json::from_str(&theirs)
-                    .map_err(|error| io::Error::other(format!("OPENCODE_PERMISSION: {error}")))?;
-                rules.insert("edit".into(), "ask".into());
-                launch.env.insert("OPENCODE_PERMISSION".into(), Value::from(rules).to_string());
-            }
+            (Self::Opencode, Restraint::Edits) => opencode_permissions(launch, &["edit"], "ask")?,
             (Self::Qwen, Restraint::Everything) => {
                 let settings =
                     json!({"permissions": {"ask": ["Read", "Bash", "Edit", "WebFetch"]}});
-                let path = file("qwen-settings.json", &settings.to_string());
+                let path =
+                    launch.add_file(folder.join("qwen-settings.json"), &settings.to_string());
                 launch.env.insert("QWEN_CODE_SYSTEM_SETTINGS_PATH".into(), path);
             }
             (Self::Gemini, Restraint::Everything) => {
                 let rule = "[[rule]]\ntoolName = \"*\"\ndecision = \"ask_user\"\npriority = 999\n";
-                let path = file("gemini-policy.toml", rule);
+                let path = launch.add_file(folder.join("gemini-policy.toml"), rule);
                 launch.command.extend(["--policy".into(), path]);
             }
             // Gemini and Qwen edit through `fs/write_text_file` in every mode.
@@ -121,6 +112,20 @@ impl Switches {
     }
 }
 
+/// Sets these permissions, and keeps the user's others.
+pub(super) fn opencode_permissions(
+    launch: &mut Launch,
+    names: &[&str],
+    action: &str,
+) -> io::Result<()> {
+    let theirs = launch.var("OPENCODE_PERMISSION").unwrap_or_else(|| "{}".into());
+    let mut rules: Map<String, Value> = serde_json::from_str(&theirs)
+        .map_err(|error| io::Error::other(format!("OPENCODE_PERMISSION: {error}")))?;
+    rules.extend(names.iter().map(|&name| (name.into(), action.into())));
+    launch.env.insert("OPENCODE_PERMISSION".into(), Value::from(rules).to_string());
+    Ok(())
+}
+
 fn slot<'a>(parent: &'a mut Map<String, Value>, key: &str, empty: Value) -> &'a mut Value {
     let slot = parent.entry(key).or_insert(Value::Null);
     if slot.is_null() {
@@ -129,14 +134,18 @@ fn slot<'a>(parent: &'a mut Map<String, Value>, key: &str, empty: Value) -> &'a 
     slot
 }
 
-fn object<'a>(
+pub(super) fn object<'a>(
     parent: &'a mut Map<String, Value>,
     key: &str,
 ) -> Result<&'a mut Map<String, Value>, Refusal> {
     slot(parent, key, json!({})).as_object_mut().ok_or_else(|| unmergeable(key, "an object"))
 }
 
-fn extend(parent: &mut Map<String, Value>, key: &str, items: &[&str]) -> Result<(), Refusal> {
+pub(super) fn extend(
+    parent: &mut Map<String, Value>,
+    key: &str,
+    items: &[&str],
+) -> Result<(), Refusal> {
     let list =
         slot(parent, key, json!([])).as_array_mut().ok_or_else(|| unmergeable(key, "a list"))?;
     list.extend(items.iter().map(|&item| Value::from(item)));

@@ -17,6 +17,7 @@ use crate::gateway::Route;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::profile::{Profile, Restraint, Site};
+use crate::tools::Tools;
 use crate::{Error, Home, Policy, Role};
 
 /// In a network namespace of its own, any port is free.
@@ -101,7 +102,7 @@ pub(crate) fn start(
         events.push(Kind::NotEnforced { key: "allow_unsandboxed_guests".into(), reason });
     }
 
-    profile.switches.at_launch(Restraint::of(role, policy), &mut launch, run)?;
+    set_switches(tenant, profile, false, &mut launch, run)?;
     let (keeper, mut all) = on_host(policy, home, &launch)?;
     all.extend(events);
     Ok(Started { keeper, sandbox: None, events: all })
@@ -125,6 +126,24 @@ pub(crate) fn on_host(
         }
     }
     Ok((Keeper::start(None, launch)?.0, events))
+}
+
+fn set_switches(
+    tenant: Tenant<'_>,
+    profile: &Profile,
+    sandboxed: bool,
+    launch: &mut Launch,
+    folder: &Path,
+) -> io::Result<()> {
+    profile.switches.at_launch(Restraint::of(tenant.role, tenant.policy), launch, folder)?;
+    match tenant.role {
+        Role::Guest => Ok(()),
+        Role::Owner => profile.switches.withhold_at_launch(
+            &Tools::of(tenant.policy, sandboxed),
+            launch,
+            folder,
+        ),
+    }
 }
 
 fn confined(by: impl ToString) -> Kind {
@@ -184,7 +203,7 @@ fn sandboxed(
         &mut launch,
         &Site { role, backend, home: &plan.home, routes: &routes, own_port },
     );
-    profile.switches.at_launch(Restraint::of(role, policy), &mut launch, &plan.temporary)?;
+    set_switches(tenant, profile, true, &mut launch, &plan.temporary)?;
     launch.gateway_port = gateway.is_none().then_some(gateway_port);
 
     let cwd = plan.scratch.as_deref().unwrap_or(tenant.workspace);

@@ -17,6 +17,14 @@ pub fn server_prefix(name: &str) -> String {
 }
 
 impl Tools {
+    /// Whether any MCP tool could be denied.
+    pub(crate) fn restricts_mcp(&self) -> bool {
+        let entries = self.0.iter().filter(|layer| layer.denies).flat_map(|layer| &layer.entries);
+        let mut globs = entries.flat_map(|entry| &entry.globs);
+        globs.any(|glob| glob.contains("__") || glob.contains('*'))
+            || !self.decide(&format!("{UNNAMED}__{UNNAMED}")).allowed
+    }
+
     /// Allowed if some tool of this server is. We never see its list, so the entries suggest names.
     pub(crate) fn server(&self, prefix: &str) -> Decision {
         let decide = |tool: &str| self.decide(&format!("{prefix}__{tool}"));

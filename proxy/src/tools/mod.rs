@@ -5,6 +5,8 @@ mod layers;
 mod mcp;
 mod names;
 mod settings;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::fmt;
 
@@ -68,6 +70,16 @@ impl Tools {
         Self(policy.tools.layers(sandboxed))
     }
 
+    pub(crate) fn restricts(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// The deny entry that matches a tool, whatever the allow lists say.
+    pub(crate) fn denial(&self, name: &str) -> Option<Decision> {
+        let tool = canonical(name);
+        self.0.iter().filter(|layer| layer.denies).find_map(|layer| layer.stops(&tool))
+    }
+
     pub(crate) fn decide(&self, name: &str) -> Decision {
         let tool = canonical(name);
         if tool == "host_exec"
@@ -75,19 +87,21 @@ impl Tools {
         {
             return exec;
         }
-        for Layer { denies, entries, key, widen } in &self.0 {
-            let entry = entries.iter().find(|entry| entry.covers(&tool));
-            if entry.is_some() == *denies {
-                return Decision {
-                    tool,
-                    allowed: false,
-                    key: Some(key.clone()),
-                    rule: entry.map(|entry| entry.written.clone()),
-                    add_to: widen.clone().or_else(|| (!denies).then(|| key.clone())),
-                };
-            }
-        }
-        Decision { tool, allowed: true, key: None, rule: None, add_to: None }
+        let stopped = self.0.iter().find_map(|layer| layer.stops(&tool));
+        stopped.unwrap_or(Decision { tool, allowed: true, key: None, rule: None, add_to: None })
+    }
+}
+
+impl Layer {
+    fn stops(&self, tool: &str) -> Option<Decision> {
+        let entry = self.entries.iter().find(|entry| entry.covers(tool));
+        (entry.is_some() == self.denies).then(|| Decision {
+            tool: tool.into(),
+            allowed: false,
+            key: Some(self.key.clone()),
+            rule: entry.map(|entry| entry.written.clone()),
+            add_to: self.widen.clone().or_else(|| (!self.denies).then(|| self.key.clone())),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod elevation;
 mod interleavings;
 mod modes;
 mod table;
+mod tools;
 mod wire;
 
 use std::time::Duration;
