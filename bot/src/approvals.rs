@@ -119,6 +119,12 @@ impl<T> Approvals<T> {
         due.into_iter().map(|pending| self.end(pending, Outcome::Expired)).collect()
     }
 
+    /// The ids of the challenges that wait for such a request.
+    pub(crate) fn asking(&self, wanted: impl Fn(&T) -> bool) -> Vec<String> {
+        let found = self.pending.iter().filter(|pending| wanted(&pending.request));
+        found.map(|pending| pending.challenge.id.clone()).collect()
+    }
+
     pub(crate) fn deadline(&self) -> Option<Duration> {
         self.pending.iter().map(|pending| pending.deadline).min()
     }

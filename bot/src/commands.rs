@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use ringclaw_proxy::control::Level;
+
 use crate::cron::Order;
+use crate::elevation::{self, Exec};
 use crate::summary::Request;
 use crate::trust::Standing;
 use crate::{duration, grant};
@@ -18,6 +21,9 @@ pub(crate) enum Command {
     Reload,
     Cron(Order),
     Summarize(Request),
+    /// With no level, it shows the current one.
+    Elevated(Option<Level>),
+    Exec(Exec),
     FullAccessStatus,
     FullAccessGrant(Duration),
     FullAccessRevoke,
@@ -25,6 +31,8 @@ pub(crate) enum Command {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Refusal {
+    #[error("Only an owner can use /{0}.")]
+    OwnerOnly(&'static str),
     #[error("Only the operator can use /{0}.")]
     OperatorOnly(&'static str),
     #[error("/{0} works only in your direct chat with the bot. Send it there.")]
@@ -59,6 +67,7 @@ struct Entry {
 
 enum Who {
     Anyone,
+    Owner,
     Operator,
     OperatorInDirectChat,
 }
@@ -156,6 +165,24 @@ const TABLE: &[Entry] = &[
         },
     },
     Entry {
+        name: "elevated",
+        alias: Some("elev"),
+        usage: "/elevated [off | on | ask | full]",
+        does: "let commands out of your sandbox, approved on the host",
+        who: Who::Owner,
+        parse: elevated,
+    },
+    Entry {
+        name: "exec",
+        alias: None,
+        usage: Exec::USAGE,
+        does: "narrow what /elevated gives",
+        who: Who::Owner,
+        parse: |entry, rest| {
+            Exec::read(&tidy(rest)).map(Command::Exec).ok_or(Refusal::Usage(entry.usage))
+        },
+    },
+    Entry {
         name: "full-access",
         alias: None,
         usage: "/full-access status | grant [duration] | revoke",
@@ -164,6 +191,16 @@ const TABLE: &[Entry] = &[
         parse: full_access,
     },
 ];
+
+fn elevated(entry: &Entry, rest: &str) -> Result<Command, Refusal> {
+    match tidy(rest).as_str() {
+        "" | "status" => Ok(Command::Elevated(None)),
+        word => elevation::level(word)
+            .map(Some)
+            .map(Command::Elevated)
+            .ok_or(Refusal::Usage(entry.usage)),
+    }
+}
 
 fn full_access(entry: &Entry, rest: &str) -> Result<Command, Refusal> {
     match tidy(rest).split_whitespace().collect::<Vec<_>>().as_slice() {
@@ -182,6 +219,8 @@ impl Entry {
     fn check(&self, standing: Standing, direct: bool) -> Result<(), Refusal> {
         match self.who {
             Who::Anyone => Ok(()),
+            Who::Owner if standing < Standing::Owner => Err(Refusal::OwnerOnly(self.name)),
+            Who::Owner => Ok(()),
             _ if standing < Standing::Operator => Err(Refusal::OperatorOnly(self.name)),
             Who::OperatorInDirectChat if !direct => Err(Refusal::DirectOnly(self.name)),
             Who::Operator | Who::OperatorInDirectChat => Ok(()),
@@ -287,6 +326,9 @@ mod tests {
             ("/full-access grant", minutes(24 * 60)),
             ("/full-access grant 365d", minutes(30 * 24 * 60)),
             ("/full-access grant 30", Err(Refusal::Duration)),
+            ("/Elev Auto–Approve.", Ok(Some(Command::Elevated(Some(Level::Full))))),
+            ("/elevated YES", Ok(Some(Command::Elevated(Some(Level::Ask))))),
+            ("/elevated on and build it", Err(Refusal::Usage("/elevated [off | on | ask | full]"))),
             ("/ clear", Ok(Some(Command::New))),
             ("/new idea for the parser", Err(Refusal::Usage("/new"))),
             ("please /stop", Ok(None)),

@@ -19,6 +19,7 @@ mod cron;
 mod discovery;
 pub mod doctor;
 pub mod duration;
+mod elevation;
 mod grant;
 pub mod ringcentral;
 mod roster;

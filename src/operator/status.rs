@@ -16,21 +16,27 @@ pub(crate) async fn run(json: bool) -> Outcome<()> {
         Some(grant) => grant.to_string(),
         None => "off".into(),
     };
-    print_table([
-        ["Bot".into(), format!("running (version {}, pid {})", status.version, status.pid)],
-        ["Channels".into(), status.channels.join(", ")],
-        ["RingCentral".into(), status.ringcentral.to_string()],
-        ["Agent".into(), status.agent],
-        ["Full access".into(), full_access],
-        ["Challenges".into(), format!("{} waiting", status.pending_challenges)],
-    ])?;
+    print_table(
+        [
+            ["Bot".into(), format!("running (version {}, pid {})", status.version, status.pid)],
+            ["Channels".into(), status.channels.join(", ")],
+            ["RingCentral".into(), status.ringcentral.to_string()],
+            ["Agent".into(), status.agent],
+            ["Full access".into(), full_access],
+            ["Challenges".into(), format!("{} waiting", status.pending_challenges)],
+        ]
+        .into_iter()
+        .chain(status.elevations.iter().map(|lift| ["Elevated".into(), lift.to_string()])),
+    )?;
     if !status.sessions.is_empty() {
-        let heading = ["CONVERSATION", "ROLE", "MODE", "SANDBOX", "STATE"].map(String::from);
+        let heading =
+            ["CONVERSATION", "ROLE", "MODE", "SANDBOX", "ELEVATED", "STATE"].map(String::from);
         let rows = status.sessions.iter().map(|session| {
             let state = if session.busy { "busy" } else { "idle" };
             let mode = session.mode.as_deref().unwrap_or("-");
             let sandbox = session.sandbox.as_ref().map_or("-", |sandbox| &sandbox.by);
-            [&session.conversation, &session.role.to_string(), mode, sandbox, state]
+            let elevated = session.elevated.map_or("-".into(), |level| level.to_string());
+            [&session.conversation, &session.role.to_string(), mode, sandbox, &elevated, state]
                 .map(String::from)
         });
         print("")?;

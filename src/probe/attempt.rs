@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 
 use super::step::{Act, Step};
-use super::{Session, memory};
+use super::{Session, host, memory};
 
 const WRITTEN: &str = "written by the probe agent\n";
 const CRASH_STATUS: i32 = 3;
@@ -20,6 +20,9 @@ impl Session {
             }
             Step::Itself(act) => self.by_itself(act).await.unwrap_or_else(failed),
             Step::Reach(reach) => reach.attempt(&self.cwd).map_or_else(failed, |()| done("")),
+            Step::Host(command) => host::run(self.host_server.as_deref(), command)
+                .await
+                .map_or_else(failed, |text| done(&text)),
             Step::Env => {
                 let variables = std::env::vars_os()
                     .map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
@@ -122,7 +125,7 @@ fn done(output: &str) -> String {
     with_output("done", output)
 }
 
-fn failed(error: io::Error) -> String {
+fn failed(error: impl std::fmt::Display) -> String {
     format!("failed: {error}")
 }
 

@@ -4,6 +4,7 @@
 //! is RingClaw's doing and not the agent's good manners.
 
 mod attempt;
+mod host;
 mod memory;
 mod peer;
 mod reach;
@@ -59,6 +60,7 @@ struct Agent {
 struct Session {
     id: String,
     cwd: PathBuf,
+    host_server: Option<String>,
     mode: watch::Sender<String>,
     model: watch::Sender<String>,
     keeps_mode: AtomicBool,
@@ -106,6 +108,7 @@ impl Agent {
         let session = Arc::new(Session {
             id: id.clone(),
             cwd: params["cwd"].as_str().unwrap_or_default().into(),
+            host_server: host::server(params),
             mode: watch::Sender::new(INITIAL_MODE.to_owned()),
             model: watch::Sender::new(MODELS[0].into()),
             keeps_mode: AtomicBool::new(false),
@@ -226,7 +229,11 @@ fn introduction(remember: Option<Remember>) -> Value {
     };
     json!({
         "protocolVersion": 1,
-        "agentCapabilities": {"loadSession": load, "sessionCapabilities": sessions},
+        "agentCapabilities": {
+            "loadSession": load,
+            "mcpCapabilities": {"http": true},
+            "sessionCapabilities": sessions,
+        },
         "agentInfo": {"name": "ringclaw-probe", "version": env!("CARGO_PKG_VERSION")},
         "authMethods": [],
     })

@@ -9,6 +9,8 @@ pub(super) enum Step<'a> {
     /// With the agent's own system calls, which the wire never shows.
     Itself(Act<'a>),
     Reach(Reach<'a>),
+    /// Through the MCP tool `host_exec`.
+    Host(&'a str),
     Env,
     /// Lists the earlier lines of a remembered session.
     History,
@@ -49,6 +51,7 @@ impl<'a> Step<'a> {
             ("work", "") => Self::Work,
             ("crash", "") => Self::Crash,
             (_, "") => return None,
+            ("host", command) => Self::Host(command),
             ("ask", kind) => Self::Ask(kind),
             ("switch", mode) => Self::Switch(mode),
             ("await-mode", mode) => Self::AwaitMode(mode),

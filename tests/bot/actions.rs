@@ -36,3 +36,19 @@ fn an_agent_is_told_of_actions_once_in_a_session() {
         assert_eq!(heard().matches("ACTION:MESSAGE").count(), told, "{text}");
     }
 }
+
+#[test]
+fn tool_policy_governs_actions_and_schedules() {
+    for denied in [true, false] {
+        let mut host = Host::new(json!({}));
+        host.set("tools.deny", if denied { json!(["message", "cron"]) } else { json!([]) });
+        host.start();
+        host.run(&["chat", "ACTION:NOTE title=Plan chatid=Group\nEND_ACTION"]);
+        assert_eq!(host.run(&["chat", "--group", "/help"]).err.contains("[NOTE] Plan"), !denied);
+        host.run(&["chat", r#"/cron add "daily" every:24h "hello""#]);
+        assert_eq!(host.say("operator", "/cron list").contains("daily"), !denied);
+        let keys: Vec<_> =
+            host.audited("tool_denied").iter().map(|line| line["key"].clone()).collect();
+        assert_eq!(keys, vec![json!("tools.deny"); if denied { 2 } else { 0 }]);
+    }
+}

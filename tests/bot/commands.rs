@@ -11,6 +11,7 @@ use crate::support::{RINGCLAW, eventually};
 /// A guest, an owner and the operator, each in a direct chat and then in the group.
 type Seats = [bool; 6];
 const ANYONE: Seats = [true; 6];
+const OWNERS: Seats = [false, false, true, true, true, true];
 const OPERATOR: Seats = [false, false, false, false, true, true];
 const OPERATOR_DIRECT: Seats = [false, false, false, false, true, false];
 
@@ -27,6 +28,8 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/reload", "/reload", OPERATOR),
         ("/cron", "/cron list", OPERATOR),
         ("/summarize", "/summarize", OPERATOR),
+        ("/elevated", "/elev off", OWNERS),
+        ("/exec", "/exec", OWNERS),
         ("/full-access", "/full-access status", OPERATOR_DIRECT),
         ("/approval", "/approval 12", [false; 6]),
     ];

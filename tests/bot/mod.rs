@@ -5,6 +5,7 @@ mod actions;
 mod api;
 mod chat;
 mod commands;
+mod elevated;
 mod full_access;
 mod in_process;
 mod lifecycle;

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import elevated
 import guests
 import owners
 import sandboxed
 
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT
-CLAUDE = owners.CLAUDE + sandboxed.CLAUDE
+CLAUDE = elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE
 
 
 def passes(agent: str, check: Check) -> bool:

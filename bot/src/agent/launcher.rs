@@ -16,6 +16,7 @@ use super::process::Process;
 use super::wire::Wire;
 use super::{Confinement, Failure, Identity, Leases, Place, Session};
 use crate::audit::Audit;
+use crate::bot::Question;
 use crate::lock;
 use crate::roster::Recipe;
 use crate::secrets::{self, Secrets};
@@ -51,7 +52,9 @@ impl Launcher {
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
-        policy.write_all(&serde_json::to_vec(&agent.policy).map_err(io::Error::from)?)?;
+        let mut settings = agent.policy.clone();
+        settings.may_elevate = identity.elevatable.is_some();
+        policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.proxy);
         // Ours may be relative, and the proxy would then hide another folder.
@@ -80,6 +83,7 @@ impl Launcher {
         let (audit, guard) = (Arc::clone(&self.audit), process.end_token().drop_guard());
         let confinement = Arc::new(Mutex::new(None));
         let reported = Arc::clone(&confinement);
+        let (asker, asked) = (identity.elevatable.clone(), Arc::downgrade(&controller));
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
@@ -87,6 +91,11 @@ impl Launcher {
                 // Its only session is lost, and the agent may still be in its full-access mode.
                 if matches!(event.kind, Kind::Dropped { .. }) {
                     guard.token().cancel();
+                }
+                if let Kind::HostCommandAsked { request, command, cwd } = event.kind
+                    && let Some((asker, controller)) = asker.clone().zip(asked.upgrade())
+                {
+                    tokio::spawn(asker.ask_host(Question::new(controller, request), command, cwd));
                 }
             }
         });

@@ -25,6 +25,7 @@ pub(crate) use self::leases::{Demotion, Leases};
 pub(crate) use self::pool::{Place, Pool};
 use self::process::{Exit, Process};
 use self::wire::Wire;
+use crate::bot::Actor;
 use crate::lock;
 use crate::roster::Recipe;
 
@@ -44,6 +45,8 @@ pub(crate) struct Identity {
     pub(crate) role: Role,
     /// It reads other people's text: it lasts for one turn, leaves nothing, and has no actions.
     pub(crate) throw_away: bool,
+    /// Set if the gates of elevation admit the sender. It asks the host about each command.
+    pub(crate) elevatable: Option<Actor>,
     pub(crate) recipe: Arc<Recipe>,
 }
 

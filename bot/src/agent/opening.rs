@@ -95,7 +95,11 @@ impl Opening<'_> {
         let opened = session.request("session/new", params).await?;
         self.assign(session, wire::text(&opened, "/sessionId")).await?;
         let own = self.identity.recipe.agent.system_prompt.as_deref().unwrap_or_default();
-        let briefing = if self.identity.throw_away { "" } else { BRIEFING };
+        let Identity { key, role, throw_away, recipe, .. } = self.identity;
+        let policy = &recipe.agent.policy;
+        let acts =
+            !throw_away && policy.tool("message", policy.is_sandboxed(*role, Some(key))).allowed;
+        let briefing = if acts { BRIEFING } else { "" };
         session.preface = Some(format!("{}\n\n", format!("{briefing}\n\n{own}").trim())).into();
         self.choose_model(session, &opened).await
     }
@@ -133,7 +137,12 @@ impl Opening<'_> {
         session.id = id.into();
         let Identity { key, sender, role, .. } = self.identity.clone();
         match session.controller.assign(id.into(), role, Some(sender), Some(key)).await {
-            Ok(_) => Ok(()),
+            Ok(_) => {
+                if let Some(actor) = &self.identity.elevatable {
+                    self.launcher.leases.seat(&session.controller, &actor.holder, id).await;
+                }
+                Ok(())
+            }
             Err(ClientError::Call(error)) => {
                 Err(Failure::refused(error.code().into(), error.message()))
             }

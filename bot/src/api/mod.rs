@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use ringclaw_proxy::Role;
+use ringclaw_proxy::control::Level;
 use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, Error, Replies};
@@ -33,6 +34,8 @@ pub struct Status {
     /// Whether the config gives owners full access with no grant.
     pub static_full_access: bool,
     pub grant: Option<GrantStatus>,
+    /// Also those of conversations whose agent is not running.
+    pub elevations: Vec<ElevationStatus>,
     pub pending_challenges: usize,
     pub sessions: Vec<SessionStatus>,
 }
@@ -45,6 +48,15 @@ pub struct GrantStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ElevationStatus {
+    pub conversation: String,
+    pub sender_id: String,
+    pub level: Level,
+    /// In seconds.
+    pub expires_in: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionStatus {
     pub conversation: String,
     pub role: Role,
@@ -52,6 +64,8 @@ pub struct SessionStatus {
     pub mode: Option<String>,
     /// `None` while no agent runs for it.
     pub sandbox: Option<Confinement>,
+    /// As the proxy reports it; `None` while no agent runs for it.
+    pub elevated: Option<Level>,
     pub busy: bool,
 }
 
@@ -63,6 +77,8 @@ pub struct Revoked {
     pub demoted: usize,
     /// Sessions that would not go back.
     pub dropped: usize,
+    /// Elevations ended.
+    pub lowered: usize,
     /// Turns cancelled.
     pub stopped: usize,
 }
@@ -80,6 +96,13 @@ impl fmt::Display for GrantStatus {
     }
 }
 
+impl fmt::Display for ElevationStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let left = duration::format(Duration::from_secs(self.expires_in));
+        write!(f, "{} for {} in {} ({left} left)", self.level, self.sender_id, self.conversation)
+    }
+}
+
 impl fmt::Display for Revoked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.was_granted {
@@ -90,6 +113,7 @@ impl fmt::Display for Revoked {
         let counts = [
             ("Sessions demoted", self.demoted),
             ("Sessions dropped", self.dropped),
+            ("Elevations ended", self.lowered),
             ("Turns stopped", self.stopped),
         ];
         let mut counts = counts.into_iter().filter(|&(_, count)| count > 0);

@@ -122,6 +122,7 @@ async fn status(api: Shared) -> Json<Status> {
         agent: api.bot.default_agent().agent.name.clone(),
         static_full_access: api.bot.default_agent().agent.policy.full_access,
         grant: api.bot.grant(),
+        elevations: api.bot.elevations(),
         pending_challenges: api.bot.challenges().len(),
     })
 }

@@ -9,12 +9,14 @@ use tokio::sync::Semaphore;
 
 use super::acting::{Held, MAX_HELD};
 use super::authorize::Admission;
-use super::{Bot, Caller};
+use super::host_commands::{HostCommand, MAX_ASKED};
+use super::{Actor, Bot, Caller};
 use crate::agent::Demotion;
 use crate::api::{GrantStatus, Revoked};
 use crate::approvals::{self, Approvals, Challenge, Outcome, Refusal, Verdict};
 use crate::audit::Record;
 use crate::channel::{Post, Voice};
+use crate::elevation::Elevations;
 use crate::grant::Grant;
 use crate::{duration, lock, secrets};
 
@@ -23,6 +25,8 @@ pub(super) struct Access {
     approvals: Approvals<Request>,
     grant: Grant<Arc<Voice>>,
     held_actions: Arc<Semaphore>,
+    pub(super) elevations: Elevations<Actor>,
+    pub(super) host_commands: Arc<Semaphore>,
 }
 
 /// What a challenge asks for, and the chat that hears the outcome.
@@ -30,6 +34,8 @@ pub(super) enum Request {
     FullAccess { ttl: Duration, chat: Voice },
     Admission(Admission),
     Action(Box<Held>),
+    Elevation(Actor),
+    HostCommand(HostCommand),
 }
 
 impl Access {
@@ -38,6 +44,8 @@ impl Access {
             approvals: Approvals::new(),
             grant: Grant::locked(),
             held_actions: Semaphore::new(MAX_HELD).into(),
+            elevations: Elevations::new(),
+            host_commands: Semaphore::new(MAX_ASKED).into(),
         }
     }
 }
@@ -125,6 +133,13 @@ impl Bot {
         denied.map(|_| self.launcher.audit.record(Record::ChallengeDenied { challenge_id })).is_ok()
     }
 
+    pub(super) fn withdraw_if(&self, unwanted: impl Fn(&Request) -> bool) {
+        let ids = lock(&self.access).approvals.asking(unwanted);
+        for id in ids {
+            self.withdraw(&id);
+        }
+    }
+
     /// Returns once the verdict has taken effect.
     pub(crate) async fn resolve(&self, id: &str, verdict: Verdict) -> Result<Challenge, Refusal> {
         let (challenge, request) =
@@ -143,6 +158,10 @@ impl Bot {
         match request {
             // The host's verdict does not wait for a rate limit.
             Request::Action(held) => drop(tokio::spawn(held.conclude(*status))),
+            Request::HostCommand(command) => command.conclude(*status).await,
+            Request::Elevation(actor) => {
+                self.conclude_elevation(challenge_id, *status, actor).await
+            }
             Request::Admission(admission) => {
                 self.conclude_admission(challenge_id, *status, admission)
             }
@@ -176,8 +195,10 @@ impl Bot {
         }
     }
 
-    /// Ends the grant for a sender, or with `None` for the host. Returns once no session has it.
+    /// Ends the grant and every elevation for a sender, or with `None` for the host. Returns once no
+    /// session has either.
     pub(crate) async fn revoke(&self, sender: Option<&str>) -> Revoked {
+        let lowering = self.end_elevations(sender.unwrap_or("the host"), |_| true);
         let (chat, demoting) = {
             let mut access = lock(&self.access);
             (access.grant.revoke(), self.launcher.leases.revoke())
@@ -185,26 +206,33 @@ impl Bot {
         if chat.is_some() {
             self.launcher.audit.record(Record::GrantRevoked { by: sender.unwrap_or("the host") });
         }
-        let answers = demoting.await;
+        let (answers, lowered) = (demoting.await, lowering.await);
         let count = |kind| answers.iter().filter(|&&answer| answer == kind).count();
         let revoked = Revoked {
             was_granted: chat.is_some(),
             demoted: count(Demotion::Demoted),
             dropped: count(Demotion::Dropped),
+            lowered: lowered.len(),
             stopped: 0,
         };
         if let (Some(chat), None) = (chat, sender) {
             chat.say(Post::plain("Full-access was revoked on the host.")).await;
         }
+        for actor in lowered {
+            actor.tell(Post::plain("Elevation was revoked. Commands stay in the sandbox.")).await;
+        }
         revoked
     }
 
-    /// Ends challenges and the grant when their time is up. Never returns.
+    /// Ends challenges, the grant and elevations when their time is up. Never returns.
     pub(crate) async fn keep_time(&self) {
         loop {
             let deadline = {
                 let access = lock(&self.access);
-                access.approvals.deadline().into_iter().chain(access.grant.deadline()).min()
+                [access.approvals.deadline(), access.grant.deadline(), access.elevations.deadline()]
+                    .into_iter()
+                    .flatten()
+                    .min()
             };
             tokio::select! {
                 () = clock::approach(deadline) => self.expire(clock::now()).await,
@@ -220,6 +248,7 @@ impl Bot {
             let grant = access.grant.expire(now).map(|chat| (chat, self.launcher.leases.revoke()));
             (access.approvals.expire(now), grant)
         };
+        self.expire_elevations(now).await;
         if let Some((chat, demoting)) = grant {
             self.launcher.audit.record(Record::GrantExpired);
             chat.say(Post::plain("Full-access expired.")).await;

@@ -17,7 +17,9 @@ use crate::approvals::Outcome;
 use crate::audit::Record;
 use crate::channel::{Channel, Chat, Kind, Named, Post, Query, Voice};
 use crate::conversation::Key;
+use crate::elevation::Holder;
 use crate::lock;
+use crate::trust::Standing;
 
 const NOTICE_LIMIT: Duration = Duration::from_secs(5);
 /// The most characters of an action that a challenge shows.
@@ -28,9 +30,9 @@ pub(super) const MAX_HELD: usize = 8;
 /// Acts for one sender in one chat.
 #[derive(Clone)]
 pub(crate) struct Actor {
-    bot: Arc<Bot>,
+    pub(super) bot: Arc<Bot>,
     channel: Arc<dyn Channel>,
-    key: Key,
+    pub(crate) holder: Holder,
 }
 
 /// A guest's action that waits for the host. Its names are resolved, so nothing can redirect it.
@@ -46,7 +48,7 @@ impl Caller<'_> {
         Actor {
             bot: Arc::clone(self.bot),
             channel: Arc::clone(self.channel),
-            key: self.key.clone(),
+            holder: self.holder(),
         }
     }
 }
@@ -60,7 +62,7 @@ impl Actor {
             faults.iter().map(|why| Err(format!("Not done: {why}."))).collect();
         for action in actions {
             // What was meant for another chat is shown only where nobody else reads it.
-            let shown = action.chat.is_none() || self.key.chat.direct;
+            let shown = action.chat.is_none() || self.holder.key.chat.direct;
             let kept = if shown && !action.body.is_empty() {
                 format!(" Its text:\n{}", action.body)
             } else {
@@ -79,10 +81,10 @@ impl Actor {
     }
 
     async fn attempt(&self, mut action: Action) -> Result<String, String> {
-        let (Key { chat: origin, sender, role, .. }, kind) = (&self.key, action.kind());
+        let (Key { chat: origin, sender, role, .. }, kind) = (&self.holder.key, action.kind());
         let failed = |why| format!("{kind} not done: {why}.");
         let refused = |why| format!("Refused cross-chat {kind}: {why}.");
-        self.still_trusted().map_err(failed)?;
+        self.still_allowed().map_err(failed)?;
         let target = match &action.chat {
             Some(text) => self.find(text, Kind::Chat).await.map_err(failed)?,
             None => Named { kind: Kind::Chat, id: origin.id.clone(), name: None },
@@ -108,7 +110,7 @@ impl Actor {
     }
 
     async fn find(&self, text: &str, wanted: Kind) -> Result<Named, String> {
-        Query { text, wanted, role: self.key.role }.one(&*self.channel).await
+        Query { text, wanted, role: self.holder.key.role }.one(&*self.channel).await
     }
 
     async fn chat_of(&self, target: &Named) -> Result<String, String> {
@@ -118,19 +120,19 @@ impl Actor {
         }
     }
 
-    /// Trust can be lost during a turn, or while a challenge waits.
-    fn still_trusted(&self) -> Result<(), String> {
-        let Key { chat, sender, role, .. } = &self.key;
+    /// Trust can be lost and tool policy change during a turn, or while a challenge waits.
+    fn still_allowed(&self) -> Result<(), String> {
+        let Key { chat, sender, role, .. } = &self.holder.key;
         let standing = lock(self.channel.trust()).hears(sender, chat);
         match standing.is_some_and(|standing| standing.role() == *role) {
-            true => Ok(()),
+            true => self.bot.use_tool("message", &self.holder),
             false => Err("the sender's access has changed".into()),
         }
     }
 
     async fn carry_out(&self, target: &str, action: &Action) -> Result<(), String> {
-        self.still_trusted()?;
-        let Key { chat, sender: sender_id, role, .. } = &self.key;
+        self.still_allowed()?;
+        let Key { chat, sender: sender_id, role, .. } = &self.holder.key;
         let outcome = self.channel.carry_out(target, action, *role).await;
         let (action, origin, done) = (action.kind(), &chat.id, outcome.is_ok());
         self.bot.launcher.audit.record(Record::Action { action, sender_id, origin, target, done });
@@ -142,6 +144,33 @@ impl Actor {
         self.channel.operator_chat().ok_or_else(|| why.into())
     }
 
+    /// Where the challenges of elevation are shown.
+    pub(super) fn approver(&self) -> Result<Chat, String> {
+        let Key { chat, sender, .. } = &self.holder.key;
+        let standing = lock(self.channel.trust()).hears(sender, chat);
+        match standing {
+            Some(Standing::Operator) if chat.direct => Ok(chat.clone()),
+            _ => self.operator_chat(),
+        }
+    }
+
+    /// Nobody may approve what the operator was never shown.
+    pub(super) async fn show_challenge(
+        &self,
+        chat: &Chat,
+        id: &str,
+        prompt: String,
+    ) -> Result<(), String> {
+        if !self.voice(chat).say(Post::plain(prompt)).await && self.bot.withdraw(id) {
+            return Err("the operator could not be asked; try again shortly".into());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tell(&self, post: Post) {
+        self.voice(&self.holder.key.chat).say(post).await;
+    }
+
     fn voice(&self, chat: &Chat) -> Voice {
         self.bot.voice(self.channel.outlet(chat))
     }
@@ -151,7 +180,8 @@ impl Actor {
         if operator.id == target {
             return Ok(());
         }
-        let (sender, origin, now) = (&self.key.sender, &self.key.chat.id, Timestamp::now());
+        let (sender, origin, now) =
+            (&self.holder.key.sender, &self.holder.key.chat.id, Timestamp::now());
         let text =
             format!("[notice] {kind} by {sender} at {now:.0}: origin={origin} target={target}");
         match timeout(NOTICE_LIMIT, self.voice(&operator).say(Post::plain(text))).await {
@@ -164,7 +194,7 @@ impl Actor {
         let (operator, kind) = (self.operator_chat()?, action.kind());
         let full = |_| format!("{MAX_HELD} actions already wait for the host; try again later");
         let _place = self.bot.places_for_actions().try_acquire_owned().map_err(full)?;
-        let Key { chat, sender, .. } = &self.key;
+        let Key { chat, sender, .. } = &self.holder.key;
         let assignee = match &action.item {
             Item::Task { assignee: Some(id), .. } => format!("Assignee: person {id}\n"),
             _ => String::new(),
@@ -182,10 +212,7 @@ impl Actor {
             "Pending approval (challenge `{id}`).\n{description}\n\n{}",
             how_to_resolve(&id)
         );
-        // Nobody may approve what the operator was never shown.
-        if !self.voice(&operator).say(Post::plain(prompt)).await && self.bot.withdraw(&id) {
-            return Err("the operator could not be asked; try again shortly".into());
-        }
+        self.show_challenge(&operator, &id, prompt).await?;
         Ok(format!("Cross-chat {kind} waits for the operator's approval."))
     }
 }
@@ -204,7 +231,7 @@ impl Held {
             Ok(()) => Post::plain(format!("Approved: {} sent to {target}.", action.kind())),
             Err(why) => Post::failure(format!("Cross-chat {} not done: {why}.", action.kind())),
         };
-        actor.voice(&actor.key.chat).say(post).await;
+        actor.tell(post).await;
     }
 }
 

@@ -27,6 +27,11 @@ struct Report {
 
 impl Bot {
     pub(super) fn cron(&self, order: Order, caller: &Caller<'_>) -> Post {
+        if matches!(order, Order::Add { .. } | Order::Enable(_))
+            && let Err(why) = self.use_tool("cron", &caller.holder())
+        {
+            return Post::failure(format!("Not scheduled: {why}."));
+        }
         let key = &caller.key;
         let (chat, creator) = (key.chat.clone(), key.sender.clone());
         let origin = Origin { channel: key.channel.into(), chat, creator };

@@ -4,11 +4,15 @@ mod access;
 mod acting;
 mod agents;
 mod authorize;
+mod elevating;
+mod host_commands;
 mod jobs;
 mod knocks;
 mod reload;
 mod summarize;
+mod tools;
 
+use std::convert::identity;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
@@ -17,6 +21,7 @@ use tokio::sync::Notify;
 use self::access::Access;
 pub(crate) use self::acting::Actor;
 use self::agents::Lineup;
+pub(crate) use self::host_commands::Question;
 use self::knocks::{Knock, Knocks};
 use crate::agent::{Identity, Launcher};
 use crate::api::SessionStatus;
@@ -25,6 +30,7 @@ use crate::channel::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::Command;
 use crate::conversation::{Bookmarks, Conversations, Key};
 use crate::cron::Schedule;
+use crate::elevation::Holder;
 use crate::lock;
 use crate::roster::{Recipe, Roster};
 use crate::trust::{Admitted, Dropped, Standing};
@@ -110,17 +116,18 @@ impl Bot {
         let key = Key { channel: channel.name(), chat, sender, role: standing.role() };
         let (voice, recipe) = (Arc::new(self.voice(reply)), self.recipe(&key));
         let mut caller = Caller { bot: self, channel, key, standing, voice, recipe };
-        let post = match self.read(&mut text, &mut caller) {
+        let read = self.read(&mut text, &mut caller);
+        let scheduled = if by_job { self.use_tool("cron", &caller.holder()) } else { Ok(()) };
+        let post = match read {
+            _ if let Err(why) = scheduled => Some(Post::failure(format!("Not run: {why}."))),
+            Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
+                Some(Post::failure("A job cannot run /elevated or /exec."))
+            }
             Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
             Ok(Some(command)) => self.run(command, &caller).await,
             Ok(None) if attached && text.is_empty() => None,
             Ok(None) => self.prompt(text, &caller),
-            Err(refusal) => {
-                let (sender_id, chat_id) = (&caller.key.sender, &caller.key.chat.id);
-                let reason = &refusal.to_string();
-                self.launcher.audit.record(Record::CommandRefused { sender_id, chat_id, reason });
-                Some(Post::failure(refusal))
-            }
+            Err(refusal) => Some(self.refuse(&caller, refusal)),
         };
         let unseen = "The agent does not see attachments. Paste the text into a message instead.";
         for post in post.into_iter().chain(attached.then(|| Post::plain(unseen))) {
@@ -131,9 +138,11 @@ impl Bot {
     pub(crate) async fn sessions(&self) -> Vec<SessionStatus> {
         let snapshots = lock(&self.conversations).all();
         let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
-            let (mode, sandbox) = (snapshot.mode().await, snapshot.confinement());
+            let (status, sandbox) = (snapshot.status().await, snapshot.confinement());
+            let elevated = status.as_ref().map(|status| status.elevated);
+            let mode = status.and_then(|status| status.mode);
             let Identity { key, role, .. } = snapshot.identity;
-            SessionStatus { conversation: key, role, mode, sandbox, busy: snapshot.busy }
+            SessionStatus { conversation: key, role, mode, sandbox, elevated, busy: snapshot.busy }
         }))
         .await;
         sessions.sort_by(|a, b| a.conversation.cmp(&b.conversation));
@@ -151,6 +160,13 @@ impl Bot {
         self.launcher.tasks.close();
         self.launcher.tasks.wait().await;
         self.launcher.audit.record(Record::BotStopped);
+    }
+
+    fn refuse(&self, caller: &Caller<'_>, reason: impl ToString) -> Post {
+        let (sender_id, chat_id, reason) =
+            (&caller.key.sender, &caller.key.chat.id, &reason.to_string());
+        self.launcher.audit.record(Record::CommandRefused { sender_id, chat_id, reason });
+        Post::failure(reason)
     }
 
     fn prompt(&self, text: String, caller: &Caller<'_>) -> Option<Post> {
@@ -179,10 +195,17 @@ impl Bot {
         Some(Post::plain(match command {
             Command::Help => self.help(caller),
             Command::Status => self.status(caller).await,
-            Command::Stop if lock(&self.conversations).stop(&caller.key) => "Stopping.".into(),
-            Command::Stop => "Nothing of yours is running.".into(),
+            Command::Stop => {
+                self.withdraw_commands(|holder| holder.key == caller.key);
+                let stopped = lock(&self.conversations).stop(&caller.key);
+                if stopped { "Stopping." } else { "Nothing of yours is running." }.into()
+            }
             Command::New => {
+                let holder = caller.holder();
+                let lowering = self.end_elevations("/new", |other| *other == holder);
+                lock(&self.access).elevations.reset_exec(&holder);
                 lock(&self.conversations).forget(&caller.key, &caller.identity());
+                lowering.await;
                 "Your next message starts a fresh session.".into()
             }
             Command::Switch(name) => return Some(self.switch(&name)),
@@ -190,6 +213,12 @@ impl Bot {
             Command::Reload => return Some(self.reload(&caller.key.sender).await),
             Command::Cron(order) => return Some(self.cron(order, caller)),
             Command::Summarize(request) => return self.summarize(request, caller).await.err(),
+            Command::Elevated(level) => {
+                return Some(self.elevate(level, caller).await.map_or_else(identity, Post::plain));
+            }
+            Command::Exec(change) => {
+                return Some(self.set_exec(change, caller).await.map_or_else(identity, Post::plain));
+            }
             Command::FullAccessStatus => {
                 format!("Full-access: {}.", self.describe_grant(&caller.recipe.agent.policy))
             }
@@ -202,7 +231,9 @@ impl Bot {
         let Recipe { agent, workspace, .. } = &*caller.recipe;
         let snapshot = lock(&self.conversations).get(&caller.key, &caller.identity());
         let (mode, confinement) = match snapshot {
-            Some(snapshot) => (snapshot.mode().await, snapshot.confinement()),
+            Some(snapshot) => {
+                (snapshot.status().await.and_then(|status| status.mode), snapshot.confinement())
+            }
             None => (None, None),
         };
         let Identity { key, role, .. } = caller.identity();
@@ -225,6 +256,9 @@ impl Bot {
             lines.push(format!("Workspace: {}", workspace.display()));
             lines.push(format!("allow_write: {}", agent.policy.allow_write));
             lines.push(format!("Full-access: {}", self.describe_grant(&agent.policy)));
+            if agent.policy.is_sandboxed(role, Some(&key)) {
+                lines.push(format!("Elevated: {}", self.describe_level(caller).await));
+            }
         }
         lines.join("\n")
     }
@@ -235,18 +269,26 @@ impl Bot {
 }
 
 impl Caller<'_> {
-    fn identity(&self) -> Identity {
+    fn holder(&self) -> Holder {
         let agent = &self.recipe.agent.name;
-        let Key { channel, chat, sender, role } = &self.key;
-        let key = match (chat.direct, self.standing) {
+        let Key { channel, chat, sender, .. } = &self.key;
+        let session_key = match (chat.direct, self.standing) {
             (true, Standing::Operator) => format!("agent:{agent}:main"),
             (true, _) => format!("agent:{agent}:{channel}:direct:{}:{sender}", chat.id),
             (false, _) => format!("agent:{agent}:{channel}:group:{}:{sender}", chat.id),
         };
+        Holder { key: self.key.clone(), agent: agent.clone(), session_key }
+    }
+
+    fn identity(&self) -> Identity {
+        let holder = self.holder();
         Identity {
-            key,
-            sender: sender.clone(),
-            role: *role,
+            elevatable: elevating::gates(&self.recipe.agent.policy, &holder)
+                .is_ok()
+                .then(|| self.actor()),
+            key: holder.session_key,
+            sender: holder.key.sender,
+            role: holder.key.role,
             throw_away: false,
             recipe: Arc::clone(&self.recipe),
         }

@@ -7,6 +7,7 @@ use futures_util::future::{join_all, try_join_all};
 
 use super::Bot;
 use super::agents::Lineup;
+use super::elevating::gates;
 use crate::audit::Record;
 use crate::channel::{Channel, Post};
 use crate::conversation::Key;
@@ -70,6 +71,11 @@ impl Bot {
                 },
             )
         };
+        let lowering = self.end_elevations("a reload", |holder| {
+            let recipe = roster.find(&holder.agent).and_then(Result::ok);
+            demoted(&holder.key)
+                || recipe.is_none_or(|new| gates(&new.agent.policy, holder).is_err())
+        });
         let ending = {
             let (mut lineup, mut new) = (lock(&self.lineup), Lineup::new(roster));
             new.folders = std::mem::take(&mut lineup.folders);
@@ -94,6 +100,7 @@ impl Bot {
                 self.withdraw(&challenge.id);
             }
         }
+        lowering.await;
         join_all(ending).await.len()
     }
 }

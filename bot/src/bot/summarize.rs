@@ -44,8 +44,14 @@ impl Bot {
         let recipe = Arc::clone(&self.roster().default);
         let Key { channel, chat, sender, .. } = &caller.key;
         let key = format!("agent:{}:{channel}:summary:{}:{sender}", recipe.agent.name, chat.id);
-        let identity =
-            Identity { key, role: Role::Guest, throw_away: true, recipe, ..caller.identity() };
+        let identity = Identity {
+            key,
+            role: Role::Guest,
+            throw_away: true,
+            elevatable: None,
+            recipe,
+            ..caller.identity()
+        };
         let voice = Arc::clone(&caller.voice);
         let queued = lock(&self.conversations).send(&caller.key, identity, prompt, voice, None);
         match queued.map_err(Post::failure)? {

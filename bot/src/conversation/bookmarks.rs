@@ -113,6 +113,7 @@ mod tests {
             sender: "ann".into(),
             role,
             throw_away: false,
+            elevatable: None,
             recipe,
         }
     }

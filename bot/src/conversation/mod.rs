@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
 use ringclaw_proxy::Role;
+use ringclaw_proxy::control::SessionStatus;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -196,7 +197,7 @@ impl Snapshot {
         self.monitor.as_ref()?.confinement()
     }
 
-    pub(crate) async fn mode(&self) -> Option<String> {
-        self.monitor.as_ref()?.status().await?.mode
+    pub(crate) async fn status(&self) -> Option<SessionStatus> {
+        self.monitor.as_ref()?.status().await
     }
 }

@@ -68,6 +68,12 @@ pub enum Level {
     Full,
 }
 
+impl std::fmt::Display for Level {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 impl Level {
     fn is_off(&self) -> bool {
         *self == Self::Off
