@@ -25,66 +25,20 @@ const ROTATED_FILES: u32 = 4;
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Record<'a> {
-    BotStarted {
-        pid: u32,
-    },
+    BotStarted { pid: u32 },
     BotStopped,
-    ChallengeIssued {
-        challenge_id: &'a str,
-        intent: &'a str,
-        requester_id: &'a str,
-    },
-    ChallengeApproved {
-        challenge_id: &'a str,
-    },
-    ChallengeDenied {
-        challenge_id: &'a str,
-    },
-    ChallengeExpired {
-        challenge_id: &'a str,
-    },
-    GrantStarted {
-        challenge_id: &'a str,
-        ttl: &'a str,
-        expires_at: Timestamp,
-    },
-    GrantRevoked {
-        by: &'a str,
-    },
+    ChallengeIssued { challenge_id: &'a str, intent: &'a str, requester_id: &'a str },
+    ChallengeApproved { challenge_id: &'a str },
+    ChallengeDenied { challenge_id: &'a str },
+    ChallengeExpired { challenge_id: &'a str },
+    GrantStarted { challenge_id: &'a str, ttl: &'a str, expires_at: Timestamp },
+    GrantRevoked { by: &'a str },
     GrantExpired,
-    ElevationStarted {
-        conversation: &'a str,
-        sender_id: &'a str,
-        level: Level,
-    },
-    ElevationEnded {
-        conversation: &'a str,
-        sender_id: &'a str,
-        by: &'a str,
-    },
-    ToolDenied {
-        tool: &'a str,
-        key: Option<&'a str>,
-        rule: Option<&'a str>,
-        sender_id: &'a str,
-        conversation: &'a str,
-    },
-    ConfigReloaded {
-        by: &'a str,
-        ended: usize,
-    },
-    Action {
-        action: &'a str,
-        sender_id: &'a str,
-        origin: &'a str,
-        target: &'a str,
-        done: bool,
-    },
-    CommandRefused {
-        sender_id: &'a str,
-        chat_id: &'a str,
-        reason: &'a str,
-    },
+    ElevationStarted { conversation: &'a str, sender_id: &'a str, level: Level },
+    ElevationEnded { conversation: &'a str, sender_id: &'a str, by: &'a str },
+    ConfigReloaded { by: &'a str, ended: usize },
+    Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
+    CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
 
 #[derive(Serialize)]
@@ -194,9 +148,6 @@ impl Record<'_> {
             }
             Self::ElevationEnded { conversation, sender_id, by } => {
                 info!(conversation, sender_id, by, "elevation ended");
-            }
-            Self::ToolDenied { tool, key, rule, sender_id, conversation } => {
-                warn!(target: "agents/tool-policy", tool, key, rule, sender_id, conversation, "tool denied");
             }
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::Action { action, sender_id, origin, target, done } => {

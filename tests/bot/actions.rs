@@ -48,7 +48,7 @@ fn tool_policy_governs_actions_and_schedules() {
         host.run(&["chat", r#"/cron add "daily" every:24h "hello""#]);
         assert_eq!(host.say("operator", "/cron list").contains("daily"), !denied);
         let keys: Vec<_> =
-            host.audited("tool_denied").iter().map(|line| line["key"].clone()).collect();
+            host.audited("tool_policy").iter().map(|line| line["key"].clone()).collect();
         assert_eq!(keys, vec![json!("tools.deny"); if denied { 2 } else { 0 }]);
     }
 }

@@ -217,7 +217,9 @@ impl Bot {
                 return Some(self.elevate(level, caller).await.map_or_else(identity, Post::plain));
             }
             Command::Exec(change) => {
-                return Some(self.set_exec(change, caller).await.map_or_else(identity, Post::plain));
+                return Some(
+                    self.set_exec(change, caller).await.map_or_else(identity, Post::plain),
+                );
             }
             Command::FullAccessStatus => {
                 format!("Full-access: {}.", self.describe_grant(&caller.recipe.agent.policy))

@@ -1,7 +1,8 @@
 //! Tool policy for the tools that the bot itself has: `message` and `cron`.
 
+use ringclaw_proxy::audit::{Event, Kind, Subject};
+
 use super::Bot;
-use crate::audit::Record;
 use crate::elevation::Holder;
 
 impl Bot {
@@ -11,17 +12,21 @@ impl Bot {
         let recipe =
             roster.find(agent).and_then(Result::ok).ok_or("the agent has left the config")?;
         let policy = &recipe.agent.policy;
-        let decision = policy.tool(tool, policy.is_sandboxed(key.role, Some(session_key)));
+        let sandboxed = policy.is_sandboxed(key.role, Some(session_key));
+        let decision = policy.tool(tool, sandboxed);
         if decision.allowed {
             return Ok(());
         }
-        self.launcher.audit.record(Record::ToolDenied {
-            tool,
-            key: decision.key.as_deref(),
-            rule: decision.rule.as_deref(),
-            sender_id: &key.sender,
-            conversation: session_key,
-        });
-        Err(decision.to_string())
+        let why = decision.to_string();
+        let subject = Subject {
+            session: None,
+            role: Some(key.role),
+            sender_id: Some(key.sender.clone()),
+            conversation: Some(session_key.clone()),
+        };
+        let (key, rule) = (decision.key.unwrap_or_default(), decision.rule);
+        let kind = Kind::ToolPolicy { tool: tool.into(), key, rule, sandboxed };
+        self.launcher.audit.relay(&Event { subject, kind });
+        Err(why)
     }
 }
