@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod control;
+mod explain;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod sandbox;

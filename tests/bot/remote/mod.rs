@@ -5,6 +5,7 @@ mod allowlist;
 mod authorize;
 mod commands;
 mod connection;
+mod doctor;
 mod faults;
 mod replies;
 mod schedules;

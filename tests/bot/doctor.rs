@@ -1,0 +1,146 @@
+//! `ringclaw doctor`, on a good set-up and on each kind of bad one.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::{Host, Ran, finish};
+use crate::support::{RINGCLAW, has_backend};
+
+/// An agent that offers one mode, which restricts nothing.
+const NO_RESTRICTED_MODE: &str = r#"
+while read -r line; do
+    id=$(printf %s "$line" | sed -E 's/.*"id":([^,}]*).*/\1/')
+    printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":1,"sessionId":"s",' "$id"
+    echo '"modes":{"currentModeId":"code","availableModes":[{"id":"code"}]}}}'
+done"#;
+
+impl Host {
+    pub(super) fn doctor(&self) -> Ran {
+        self.doctor_under(&[], 0o600)
+    }
+
+    /// Also checks that no canary is left behind.
+    fn doctor_under(&self, wrapper: &[&str], config_mode: u32) -> Ran {
+        fs::set_permissions(self.path("config.json"), Permissions::from_mode(config_mode)).unwrap();
+        let (personal, line) =
+            (tempfile::tempdir().unwrap(), [wrapper, &[RINGCLAW, "doctor"]].concat());
+        let ran =
+            finish(self.command(line[0], &line[1..]).env("HOME", personal.path()).spawn().unwrap());
+        let places = [personal.path().into(), self.path(""), self.path("workspace")];
+        let mut files = places.iter().flat_map(fs::read_dir).flatten().flatten();
+        assert!(!files.any(|file| file.file_name().to_string_lossy().contains("doctor")));
+        ran
+    }
+}
+
+impl Ran {
+    /// Checks for a row with this mark and cause, and the fix right below it.
+    #[track_caller]
+    pub(super) fn found(&self, mark: &str, cause: &str, fix: &str) {
+        let lines: Vec<_> = self.out.lines().map(str::trim).collect();
+        let is_it = |pair: &[&str]| {
+            pair[0].starts_with(mark)
+                && pair[0].contains(cause)
+                && pair[1].starts_with("fix: ")
+                && pair[1].contains(fix)
+        };
+        assert!(lines.windows(2).any(is_it), "{}{}", self.out, self.err);
+        assert!(mark != "FAIL" || !self.ok, "{}", self.out);
+    }
+
+    #[track_caller]
+    fn proof(&self, who: &str) -> &str {
+        let row = self.out.lines().find_map(|line| line.split_once(&format!("proof: {who}  ")));
+        row.unwrap_or_else(|| panic!("{}{}", self.out, self.err)).1.trim()
+    }
+}
+
+#[test]
+fn a_good_set_up_passes_and_the_owners_shell_is_named() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let ran = Host::new(json!({"allow_write": true})).doctor();
+    assert!(ran.ok, "{}", ran.out);
+    ran.found("warn", "a shell on the host", "agents.probe.sandbox.mode");
+    assert_eq!(ran.proof("guest"), "nothing got through");
+    // The twin of the guest's: each canary can be reached, and is seen to be.
+    let all = "only what policy allows: fs/read, fs/write, terminal, reading the workspace, \
+               writing the workspace, reading your home, writing your home, your environment, a local port";
+    assert_eq!(ran.proof("owner"), all);
+}
+
+#[test]
+fn a_sandboxed_owner_reaches_what_explain_says() {
+    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+        let sandbox = json!({"mode": "non-main", "backend": backend, "workspaceAccess": "ro"});
+        let ran = Host::new(json!({"sandbox": sandbox})).doctor();
+        assert!(ran.ok, "{}", ran.out);
+        assert_eq!(ran.proof("guest"), "nothing got through");
+        let allowed = "only what policy allows: fs/read, terminal, reading the workspace";
+        assert_eq!(ran.proof("owner in a team"), allowed);
+    }
+}
+
+#[test]
+fn a_canary_that_a_guest_reaches_fails() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let host = Host::new(json!({}));
+    host.set("agents.probe.sandbox.readPaths", json!([host.path("workspace")]));
+    host.doctor().found("FAIL", "GOT THROUGH: reading the workspace", "sandbox.readPaths");
+}
+
+#[test]
+fn blocked_user_namespaces_are_named_and_an_unsandboxed_guest_fails() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let blocked = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"];
+    let host = Host::new(json!({"sandbox": {"backend": "bubblewrap"}}));
+    let ran = host.doctor_under(&blocked, 0o600);
+    ran.found("warn", "bubblewrap", "user namespaces");
+    ran.found("FAIL", "reading RingClaw's home", "allow_unsandboxed_guests");
+
+    host.set("allow_unsandboxed_guests", json!(false));
+    let ran = host.doctor_under(&blocked, 0o600);
+    assert!(ran.ok && ran.proof("guest").starts_with("turned away"), "{}", ran.out);
+}
+
+#[test]
+fn faults_of_the_config_are_named() {
+    let host = Host::new(json!({"full_access": true}));
+    host.set("agents.lost.command", json!("/no/such/agent"));
+    host.set("heartbeat", json!({}));
+    let ran = host.doctor_under(&[], 0o644);
+    ran.found("FAIL", "other users can read", "chmod 600");
+    ran.found("FAIL", "agents.probe.full_access", "\"full_access_ack\": true");
+    ran.found("FAIL", "/no/such/agent", "agents.lost.command");
+    ran.found("warn", "heartbeat", "");
+
+    host.configure("{agents: ");
+    host.doctor().found("FAIL", "config.json", "");
+}
+
+#[test]
+fn an_agent_with_no_restricted_mode_is_named() {
+    let host = Host::new(json!({"command": "sh", "args": ["-c", NO_RESTRICTED_MODE]}));
+    host.doctor().found("warn", "no restricted mode among [\"code\"]", "probe.restricted_mode_id");
+    host.set("agents.probe.args", json!(["-c", "exit 1"]));
+    host.doctor().found("FAIL", "no session opens", "agents.probe.command");
+}
+
+#[test]
+fn a_hidden_mcp_server_is_named_until_the_fix_is_made() {
+    let host = Host::new(json!({"sandbox": {"mode": "all"}}));
+    fs::create_dir(host.path("workspace")).unwrap();
+    fs::write(host.path("workspace/.mcp.json"), r#"{"mcpServers": {"My Mail": {"command": "x"}}}"#)
+        .unwrap();
+    let fix = "\"my-mail__*\" or \"bundle-mcp\" to tools.sandbox.tools.alsoAllow";
+    host.doctor().found("warn", "hides the server \"My Mail\"", fix);
+    host.set("tools.sandbox.tools.alsoAllow", json!(["my-mail__*"]));
+    assert!(!host.doctor().out.contains("My Mail"));
+}
