@@ -103,7 +103,11 @@ fn blocked_user_namespaces_are_named_and_an_unsandboxed_guest_fails() {
     let host = Host::new(json!({"sandbox": {"backend": "bubblewrap"}}));
     let ran = host.doctor_under(&blocked, 0o600);
     ran.found("warn", "bubblewrap", "user namespaces");
-    ran.found("FAIL", "reading RingClaw's home", "allow_unsandboxed_guests");
+    ran.found("FAIL", "reading your home", "allow_unsandboxed_guests");
+    assert_eq!(
+        ran.out.contains("can read RingClaw's tokens"),
+        ran.proof("owner").contains("RingClaw's home")
+    );
 
     host.set("allow_unsandboxed_guests", json!(false));
     let ran = host.doctor_under(&blocked, 0o600);

@@ -137,7 +137,7 @@ impl Sandbox {
         if policy.sandbox.no_shield {
             caveats
                 .push(Caveat::new(unshielded, format!("unset {}", policy.key("sandbox.shield"))));
-        } else if Backend::Bubblewrap.try_out(case.proxy).is_err() {
+        } else if sandbox::try_shield(case.home).is_err() {
             caveats.push(Caveat::new(unshielded, Backend::Bubblewrap.fix()));
         } else {
             self.shield = policy.under_bot;

@@ -36,4 +36,5 @@ pub use kernel::ward;
 pub(crate) use plan::Tenant;
 pub(crate) use settings::{Backend, Mode, Settings, WorkspaceAccess, Written};
 pub(crate) use start::{Sandbox, Started, on_host, start};
+pub(crate) use trial::try_shield;
 pub(crate) use view::Access;

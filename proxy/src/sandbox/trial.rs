@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::start::{Bounds, LANDLOCK_FIX};
 use super::view::View;
 use super::{Backend, bubblewrap};
+use crate::Home;
 
 /// The kernel's switches that stop bubblewrap: under `/proc/sys`, at this value, and the fix.
 const SWITCHES: [(&str, &str, &str); 3] = [
@@ -32,7 +33,7 @@ impl Backend {
     pub(crate) fn try_out(self, proxy: &Path) -> io::Result<()> {
         let mut view = View::default();
         view.add_system();
-        let mut command = match self {
+        let command = match self {
             Self::Bubblewrap => bubblewrap::sandbox(&view, Path::new("/"))?,
             Self::Landlock => {
                 let bounds = Bounds {
@@ -46,9 +47,7 @@ impl Backend {
                 warden
             }
         };
-        let ran = command.arg("true").output()?;
-        let failed = || io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
-        ran.status.success().then_some(()).ok_or_else(failed)
+        run_true(command)
     }
 
     /// What would make it work here.
@@ -66,4 +65,15 @@ impl Backend {
             ),
         }
     }
+}
+
+/// Root needs no user namespace for the shield, so it can work where the backend does not.
+pub(crate) fn try_shield(home: &Home) -> io::Result<()> {
+    run_true(bubblewrap::shield(home)?)
+}
+
+fn run_true(mut command: Command) -> io::Result<()> {
+    let ran = command.arg("true").output()?;
+    let failed = || io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
+    ran.status.success().then_some(()).ok_or_else(failed)
 }
