@@ -77,7 +77,7 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
             _ => "read",
         };
         let (inside, outside) = (mount.container_root.display(), mount.host_root.display());
-        let moved = mount.container_root != mount.host_root;
+        let moved = mount.container_root != mount.host_root && mount.host_root.is_absolute();
         let from = if moved { format!(", from {outside}") } else { String::new() };
         Finding::note(access, format!("{inside}  ({}{from})", mount.source))
     };

@@ -64,17 +64,22 @@ impl Arguments {
     }
 
     fn wants(&self, line: &str) -> bool {
-        let line = line.to_lowercase();
+        let line = [line, &labelled(line)].concat().to_lowercase();
         self.words.iter().all(|word| line.contains(&word.trim().to_lowercase()))
     }
 
     fn print(&self, line: &str) -> io::Result<()> {
-        match serde_json::from_str(line) {
+        match serde_json::from_str(&labelled(line)) {
             Ok(event) if !self.json => super::print(describe(event)),
             Ok(_) => writeln!(io::stdout(), "{line}"),
             Err(_) => writeln!(io::stderr(), "ringclaw: skipped a damaged line"),
         }
     }
+}
+
+/// Gives denials of tool policy the name that they have in the ordinary log.
+fn labelled(line: &str) -> String {
+    line.replace(r#""event":"tool_policy""#, r#""event":"agents/tool-policy""#)
 }
 
 /// Any value that is not one plain word is quoted, so none can pass for another field or line.

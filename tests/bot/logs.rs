@@ -47,3 +47,16 @@ fn following_loses_nothing_at_a_rotation() {
     logs.wait().unwrap();
     assert_eq!(seen, ["a", "b", "c"].map(event));
 }
+
+#[test]
+fn a_denial_is_found_under_its_name_in_the_log() {
+    let host = Host::running(json!({"tools": {"deny": ["bash"]}}));
+    host.say("operator", "run true");
+    crate::support::eventually("it is audited", || !host.audited("tool_policy").is_empty());
+    let shown = host.ok(&["logs", "agents/tool-policy"]);
+    for part in
+        ["Z  agents/tool-policy ", " key=agents.probe.tools.deny", " rule=bash", " tool=exec"]
+    {
+        assert!(shown.contains(part) && shown.lines().count() == 1, "{shown}");
+    }
+}

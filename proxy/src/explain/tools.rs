@@ -85,9 +85,8 @@ pub(super) fn caveats(
     if !loose.is_empty() {
         let text =
             format!("denied, but stopped only if this agent chooses to ask: {}", loose.join(", "));
-        let narrow =
-            format!("narrow {} and its network.allow", policy.key("sandbox.workspaceAccess"));
-        caveats.push(Caveat::new(text, if sandboxed { narrow } else { confine }));
+        let switch = "use an agent that has a switch for it, such as claude".into();
+        caveats.push(Caveat::new(text, if sandboxed { switch } else { confine }));
     }
     let writes_anyway = is("write", |tool| !tool.allowed && !tool.enforced_by.contains(&"kernel"));
     if has_shell && sandboxed && writes_anyway {

@@ -157,7 +157,7 @@ fn sandboxed(
     mut launch: Launch,
     run: &Path,
 ) -> Result<(Keeper, Sandbox), Failure> {
-    let Tenant { policy, role, .. } = tenant;
+    let role = tenant.role;
     let keys = tenant.keys(&launch, profile).map_err(Failure::Settings)?;
     if backend == Backend::Bubblewrap && tenant.workspace_access() == Some(Access::Write) {
         workspace::reserve(tenant.workspace);
