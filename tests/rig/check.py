@@ -9,10 +9,11 @@ import elevated
 import guests
 import owners
 import sandboxed
+import tools
 
 Check = Callable[[str], None]
-EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT
-CLAUDE = elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE
+EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + tools.EVERY_AGENT
+ONE_AGENT = {"claude": elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE, "opencode": tools.OPENCODE}
 
 
 def passes(agent: str, check: Check) -> bool:
@@ -35,7 +36,7 @@ def main() -> int:
         results = [
             pool.submit(passes, agent, check)
             for agent in args.agents
-            for check in EVERY_AGENT + (CLAUDE if agent == "claude" else [])
+            for check in EVERY_AGENT + ONE_AGENT.get(agent, [])
             if args.only in check.__name__
         ]
     print(guests.table(), end="")

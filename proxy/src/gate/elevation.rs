@@ -159,18 +159,13 @@ impl Gate {
         method: &'static str,
         asked: HostCommand,
     ) -> Result<Undecided, Refusal> {
+        // Elevation moves a command, and never permits one.
+        self.require_tool(id, if method == RUN { "host_exec" } else { "exec" })?;
         let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
             ));
         };
-        // Elevation moves a command, and never permits one.
-        let tools = ["exec"].into_iter().chain((method == RUN).then_some("host_exec"));
-        if let Some(denial) =
-            tools.map(|tool| self.rules.policy.tool(tool, true)).find(|tool| !tool.allowed)
-        {
-            return Err(Refusal::policy(denial));
-        }
         let HostCommand { command, args, cwd } = asked;
         let command = match args.unwrap_or_default() {
             args if args.is_empty() => command,
