@@ -40,8 +40,11 @@ pub(super) fn gates(
         let keys: Vec<_> = failures.iter().map(|failure| failure.key.as_str()).collect();
         return Err(Barred::Gates { sender: key.sender.clone(), keys: keys.join(" and ") });
     }
-    let exec = policy.tool("exec", true);
-    if exec.allowed { Ok(()) } else { Err(Barred::Tool(exec.to_string())) }
+    let denial = ["exec", "host_exec"]
+        .map(|tool| policy.tool(tool, true))
+        .into_iter()
+        .find(|tool| !tool.allowed);
+    denial.map_or(Ok(()), |denial| Err(Barred::Tool(denial.to_string())))
 }
 
 impl Bot {

@@ -81,10 +81,13 @@ impl Explanation {
             caveats.extend(tools::caveats(policy, &tools, sandboxed));
         }
 
-        // The main session's key names no channel and no sender.
+        // The main session's key names no channel and no sender, so any channel that admits counts.
         let (channel, sender) = match session.unwrap_or_default().split(':').collect::<Vec<_>>()[..]
         {
             ["agent", _, channel, _, _, sender] => (channel, Some(sender)),
+            _ if policy.elevation("local", Some("operator")).failures.is_empty() => {
+                ("local", Some("operator"))
+            }
             _ => ("ringcentral", None),
         };
         let elevated = policy.elevation(channel, sender);

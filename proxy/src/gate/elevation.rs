@@ -30,6 +30,8 @@ pub(crate) struct Host {
     /// Where a command runs if its folder is the sandbox's own.
     pub(crate) workspace: PathBuf,
     pub(crate) scratch: Option<PathBuf>,
+    /// Where a folder's links lead now.
+    pub(crate) follow: fn(&Path) -> Option<PathBuf>,
 }
 
 /// A call of the MCP tool `host_exec`.
@@ -176,7 +178,8 @@ impl Gate {
         let own = self.sessions.get(id).and_then(|session| session.cwd.as_deref());
         let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
         let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
-        let cwd = crate::home::fold(if in_scratch { &host.workspace } else { Path::new(&cwd) });
+        let cwd = (host.follow)(if in_scratch { &host.workspace } else { &cwd });
+        let cwd = cwd.ok_or_else(|| Refusal::params("cannot tell where that folder is"))?;
         let cwd = cwd.to_string_lossy().into_owned();
         if command.trim().is_empty() || command.len() + cwd.len() > MAX_COMMAND {
             return Err(Refusal::params(format!(
@@ -211,7 +214,12 @@ impl Gate {
     pub(super) fn decide(&mut self, request: u64, allow: bool) -> Result<(), Refusal> {
         let asked = self.undecided.remove(&request);
         match asked.ok_or_else(|| Refusal::not_found("that command is no longer waiting"))? {
-            asked if allow => self.run(asked),
+            asked if allow && self.stays(&asked.cwd) => self.run(asked),
+            asked if allow => self.refuse_for(
+                Peer::Host,
+                &asked.request,
+                &Refusal::policy("its folder has become a link since it was shown"),
+            ),
             asked => self.refuse_for(
                 Peer::Host,
                 &asked.request,
@@ -219,6 +227,11 @@ impl Gate {
             ),
         }
         Ok(())
+    }
+
+    fn stays(&self, cwd: &str) -> bool {
+        let real = self.rules.host.as_ref().and_then(|host| (host.follow)(Path::new(cwd)));
+        real.is_some_and(|real| real == Path::new(cwd))
     }
 
     fn run(&mut self, Undecided { session, request, method, command, cwd, .. }: Undecided) {

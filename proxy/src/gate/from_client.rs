@@ -49,7 +49,12 @@ impl Gate {
             ClientMethod::Prompt => self.prompt(id, frame),
             ClientMethod::SetMode | ClientMethod::SetOption => self.choose(method, id, frame),
             ClientMethod::Close => as_is(ToAgent::Close(id.into())),
-            ClientMethod::Cancel => as_is(ToAgent::Other),
+            ClientMethod::Cancel => {
+                if self.is_elevated(id) {
+                    self.end_host_commands("the turn was cancelled");
+                }
+                as_is(ToAgent::Other)
+            }
             ClientMethod::Harmless | ClientMethod::Other => {
                 self.check_other(method, id).and_then(|()| as_is(ToAgent::Other))
             }

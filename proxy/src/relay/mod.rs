@@ -126,6 +126,7 @@ impl Proxy {
                         tool_url,
                         workspace: workspace.clone(),
                         scratch: scratch.clone(),
+                        follow,
                     });
                     host_keeper =
                         Some(HostKeeper::new(policy.clone(), home, calls, report.clone()));

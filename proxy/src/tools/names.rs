@@ -43,9 +43,23 @@ pub(super) fn canonical(name: &str) -> String {
     let name = name.trim().to_lowercase();
     match name.as_str() {
         "bash" => "exec".into(),
+        "webfetch" => "web_fetch".into(),
+        "websearch" => "web_search".into(),
         "apply-patch" => "apply_patch".into(),
         "ringclaw__host_exec" => "host_exec".into(),
         _ => name,
+    }
+}
+
+/// An MCP tool written as Claude shows it, or by its server's own name, would else match nothing.
+fn as_we_name_servers(entry: &str) -> String {
+    let bare = entry.strip_prefix("mcp__").filter(|rest| rest.contains("__")).unwrap_or(entry);
+    match bare.split_once("__") {
+        Some(("mcp", "*")) => "*__*".into(),
+        Some((server, tool)) if !server.contains(['*', ',', ' ']) => {
+            format!("{}__{tool}", super::server_prefix(server))
+        }
+        _ => bare.into(),
     }
 }
 
@@ -61,7 +75,7 @@ impl TryFrom<String> for Entry {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let name = canonical(&text);
+        let name = canonical(&as_we_name_servers(text.trim()));
         let globs = match name.strip_prefix("group:") {
             _ if name.len() > MAX_ENTRY => return Err(format!("longer than {MAX_ENTRY} bytes")),
             _ if name.contains([',', ' ', '“', '”', '‘', '’']) => {
@@ -111,4 +125,17 @@ fn matches(glob: &str, name: &str) -> bool {
             middle.split('*').try_fold(name, |name, part| Some(name.split_once(part)?.1))
         })
         .is_some()
+}
+
+#[test]
+fn an_entry_may_be_spelt_as_an_agent_or_a_server_spells_it() {
+    for (entry, tool) in [
+        ("WebFetch", "web_fetch"),
+        ("mcp__github__*", "github__push"),
+        ("my.db__*", "my-db__q"),
+        ("mcp__*", "a__b"),
+    ] {
+        let entry = Entry::try_from(entry.to_owned()).unwrap();
+        assert!(entry.covers(tool) && !entry.covers("read"), "{tool}");
+    }
 }

@@ -8,7 +8,12 @@ use crate::gate::{Host, HostExec};
 fn admitted(policy: Value) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, policy);
     let tool_url = "http://localhost:1/mcp/secret".into();
-    bench.gate.rules.host = Some(Host { tool_url, workspace: "/work".into(), scratch: None });
+    bench.gate.rules.host = Some(Host {
+        tool_url,
+        workspace: "/work".into(),
+        scratch: None,
+        follow: |path| Some(crate::home::fold(path)),
+    });
     bench.open("s", CLAUDE_MODES);
     bench
 }
@@ -68,7 +73,7 @@ fn a_terminal_follows_the_level_and_runs_just_what_was_shown() {
 
 #[test]
 fn a_command_that_is_denied_late_or_revoked_never_reaches_the_host() {
-    for end in 0..4 {
+    for end in 0..6 {
         let mut bench = admitted(json!({}));
         bench.elevate(Level::Ask).unwrap();
         let mut pending = bench.host_exec();
@@ -78,6 +83,12 @@ fn a_command_that_is_denied_late_or_revoked_never_reaches_the_host() {
             0 => bench.gate.decide(request, false).unwrap(),
             1 => bench.wait(Duration::from_secs(330)),
             2 => drop(bench.revoke()),
+            3 => bench
+                .send(Client, json!({"method": "session/cancel", "params": {"sessionId": "s"}})),
+            4 => {
+                bench.gate.rules.host.as_mut().unwrap().follow = |_| Some("/elsewhere".into());
+                bench.gate.decide(request, true).unwrap();
+            }
             _ => bench.elevate(Level::Off).unwrap(),
         }
         assert!(bench.gate.decide(request, true).is_err());
@@ -118,6 +129,7 @@ fn elevation_never_overrides_tool_policy() {
         let mut bench = admitted(json!(agents.unwrap().running("a", "a", &[]).policy));
         bench.elevate(Level::Full).unwrap();
         bench.host_exec();
-        assert_eq!(bench.frames(Peer::Host).len(), usize::from(runs), "{denied}");
+        bench.create();
+        assert_eq!(bench.frames(Peer::Host).len(), 2 * usize::from(runs), "{denied}");
     }
 }
