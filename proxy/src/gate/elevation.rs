@@ -162,7 +162,7 @@ impl Gate {
         asked: HostCommand,
     ) -> Result<Undecided, Refusal> {
         // Elevation moves a command, and never permits one.
-        self.require_tool(id, if method == RUN { "host_exec" } else { "exec" })?;
+        ["host_exec", "exec"].into_iter().try_for_each(|tool| self.require_tool(id, tool))?;
         let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
