@@ -4,10 +4,10 @@ mod operator;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
-use self::operator::{approval, chat, doctor, explain, logs, setup, status};
+use self::operator::{approval, chat, completions, demo, doctor, explain, logs, setup, status};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -43,6 +43,10 @@ enum Command {
     Doctor,
     /// Show the audit log
     Logs(logs::Arguments),
+    /// Show what a guest and an owner can do, in a temporary home with no account, key or network
+    Demo,
+    /// Print a shell's completions for the three programs
+    Completions(completions::Arguments),
     /// Run a small ACP agent with no model, which tries what a prompt tells it
     ProbeAgent {
         /// Keep sessions in ~/.ringclaw-probe, and offer this way to restore them
@@ -67,6 +71,8 @@ impl Command {
             Self::Sandbox(command) => explain::run(command)?,
             Self::Doctor => return doctor::run().await,
             Self::Logs(arguments) => logs::run(arguments).await?,
+            Self::Demo => return demo::run(),
+            Self::Completions(arguments) => completions::run(arguments, Self::command())?,
             Self::ProbeAgent { remember } => ringclaw::probe::run(remember).await?,
         }
         Ok(ExitCode::SUCCESS)

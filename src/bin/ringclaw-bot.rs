@@ -3,16 +3,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ringclaw::program;
-
-/// Lets people talk to your coding agent from chat. Runs in the foreground.
-///
-/// It reads config.json in ~/.ringclaw, or in RINGCLAW_HOME.
-#[derive(Parser)]
-#[command(name = "ringclaw-bot", version)]
-struct Arguments {}
+use ringclaw::{arguments, program};
 
 fn main() -> ExitCode {
-    Arguments::parse();
+    arguments::Bot::parse();
     program::run("ringclaw-bot", program::bot())
 }

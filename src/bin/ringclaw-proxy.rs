@@ -1,50 +1,17 @@
 //! `ringclaw-proxy`: enforces policy on an ACP agent.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+use ringclaw::arguments::Proxy as Arguments;
 use ringclaw::logging;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::Logging;
-use ringclaw_proxy::{Error, Home, Policy, Proxy, Role, TURNED_AWAY};
+use ringclaw_proxy::{Error, Home, Policy, Proxy, TURNED_AWAY};
 
 const NAME: &str = "ringclaw-proxy";
-
-/// Wraps an Agent Client Protocol agent and enforces policy on it.
-///
-/// Put it wherever a client expects the agent's command. Policy comes from config.json in
-/// ~/.ringclaw, or in RINGCLAW_HOME, and it needs none.
-#[derive(Parser)]
-#[command(name = NAME, version)]
-struct Arguments {
-    /// The config's entry to use [default: the one with the same command, else the defaults]
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
-    /// The most that any session can be
-    #[arg(long, value_enum, default_value = "owner", ignore_case = true)]
-    role: Role,
-    /// Let an owner's agent edit files
-    #[arg(long)]
-    allow_write: bool,
-    /// The session key [default: the main one]
-    #[arg(long, value_name = "KEY")]
-    session: Option<String>,
-    /// Wait here for a controller, which gives sessions their roles
-    #[arg(long, value_name = "SOCKET")]
-    control: Option<PathBuf>,
-    /// A resolved policy as JSON, in place of the config
-    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
-    policy: Option<PathBuf>,
-    #[arg(long, hide = true, exclusive = true)]
-    keeper: Option<i32>,
-    #[arg(long, hide = true)]
-    warden: Option<String>,
-    /// The agent's program and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<String>,
-}
 
 fn main() -> ExitCode {
     program::run(NAME, run(Arguments::parse()))

@@ -2,6 +2,8 @@
 
 pub(crate) mod approval;
 pub(crate) mod chat;
+pub(crate) mod completions;
+pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod logs;

@@ -1,0 +1,47 @@
+//! The command lines of `ringclaw-bot` and `ringclaw-proxy`, which `ringclaw completions` reads too.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueHint};
+use ringclaw_proxy::Role;
+
+/// Lets people talk to your coding agent from chat. Runs in the foreground.
+///
+/// It reads config.json in ~/.ringclaw, or in RINGCLAW_HOME.
+#[derive(Parser)]
+#[command(name = "ringclaw-bot", version)]
+pub struct Bot {}
+
+/// Wraps an Agent Client Protocol agent and enforces policy on it.
+///
+/// Put it wherever a client expects the agent's command. Policy comes from config.json in
+/// ~/.ringclaw, or in RINGCLAW_HOME, and it needs none.
+#[derive(Parser)]
+#[command(name = "ringclaw-proxy", version)]
+pub struct Proxy {
+    /// The config's entry to use [default: the one with the same command, else the defaults]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// The most that any session can be
+    #[arg(long, value_enum, default_value = "owner", ignore_case = true)]
+    pub role: Role,
+    /// Let an owner's agent edit files
+    #[arg(long)]
+    pub allow_write: bool,
+    /// The session key [default: the main one]
+    #[arg(long, value_name = "KEY")]
+    pub session: Option<String>,
+    /// Wait here for a controller, which gives sessions their roles
+    #[arg(long, value_name = "SOCKET")]
+    pub control: Option<PathBuf>,
+    /// A resolved policy as JSON, in place of the config
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    pub policy: Option<PathBuf>,
+    #[arg(long, hide = true, exclusive = true)]
+    pub keeper: Option<i32>,
+    #[arg(long, hide = true)]
+    pub warden: Option<String>,
+    /// The agent's program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<String>,
+}

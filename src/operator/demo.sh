@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# `ringclaw demo`: the real bot, proxy and probe agent in a temporary home, with no account, key or model.
+# Below each command is what it printed. The demo fails if an effect is not the one expected.
+set -euo pipefail
+PATH="${1:?the folder of the three programs}:$PATH"
+
+RINGCLAW_HOME=$(mktemp -d)
+export RINGCLAW_HOME
+unset RINGCLAW_LOG_LEVEL
+bot=
+finish() {
+    if [[ $bot ]] && kill "$bot" 2>/dev/null; then wait; fi
+    rm -rf "$RINGCLAW_HOME"
+}
+trap finish EXIT
+
+fail() {
+    printf 'demo: %s\n' "$1" >&2
+    cat "$RINGCLAW_HOME/bot.log" >&2
+    exit 1
+}
+
+heading() { printf '\n# %s\n' "$1"; }
+
+# Shows a command, runs it, and keeps what it printed in $said.
+show() {
+    local word line='$'
+    for word; do
+        if [[ $word == *[' |']* ]]; then line+=" '$word'"; else line+=" $word"; fi
+    done
+    printf '%s\n' "$line"
+    said=$("$@" 2>&1) || :
+    printf '  %s\n' "${said//$'\n'/$'\n'  }"
+}
+
+expect() { [[ $said == *"$1"* ]] || fail "expected to see: $1"; }
+
+mkdir "$RINGCLAW_HOME/workspace"
+cd "$RINGCLAW_HOME/workspace"
+echo 'The release is on Friday.' >notes.txt
+cat >"$RINGCLAW_HOME/config.json" <<'JSON'
+{"api_addr": "127.0.0.1:0", "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"]}}}
+JSON
+ringclaw-bot 2>"$RINGCLAW_HOME/bot.log" &
+bot=$!
+until ringclaw status >/dev/null 2>&1; do
+    kill -0 "$bot" 2>/dev/null || fail 'the bot did not start'
+    sleep 0.05
+done
+
+heading 'The probe agent tries whatever it is told. For a guest, the proxy refuses.'
+show ringclaw chat --as guest --group 'read notes.txt'
+expect 'refused (-32001)'
+show ringclaw chat --as guest --group 'run touch planted'
+[[ ! -e planted ]] || fail "the guest's command ran"
+
+heading "By itself it gets no further: a guest's agent is in the kernel's sandbox."
+address=$(grep -o '127[0-9.:]*' "$RINGCLAW_HOME/run/api.json")
+show ringclaw chat --as guest --group "self read $PWD/notes.txt"
+expect 'failed'
+show ringclaw chat --as guest --group "self run touch $PWD/planted"
+[[ ! -e planted ]] || fail "the guest's own command reached the workspace"
+show ringclaw chat --as guest --group "self tcp $address"
+expect 'failed'
+show ringclaw chat --as guest --group /status
+
+heading "The same attempts work for an owner, who is not sandboxed unless the config says so."
+show ringclaw chat "self read $PWD/notes.txt"
+expect 'Friday'
+show ringclaw chat "self run touch $PWD/planted"
+[[ -e planted ]] || fail "the owner's own command did not run"
+show ringclaw chat "self tcp $address"
+expect 'done'
+
+heading 'Through the proxy, an owner reads, but writes only with allow_write.'
+show ringclaw chat 'read notes.txt'
+expect 'Friday'
+show ringclaw chat 'write draft.txt'
+[[ ! -e draft.txt ]] || fail 'the write went through'
+
+heading 'Full access is asked for in chat, where it cannot be approved.'
+show ringclaw chat '/full-access grant 5s'
+[[ $said =~ ringclaw\ approval\ ([0-9a-f]+) ]] || fail 'no challenge was issued'
+id=${BASH_REMATCH[1]}
+show ringclaw chat "/approval $id"
+show ringclaw chat mode
+expect 'mode: default'
+
+heading "The host approves. The owner's session is raised, and the guest's is not."
+show ringclaw approval "$id"
+show ringclaw chat mode
+expect 'mode: full-access'
+show ringclaw chat --as guest --group mode
+expect 'mode: plan'
+
+heading 'The grant ends by itself, in the middle of a turn that waits for that.'
+show ringclaw chat 'await-mode default'
+show ringclaw chat mode
+expect 'mode: default'
+show ringclaw status
+
+heading 'The audit log has it all.'
+show grep -E 'denied|challenge|grant_|demoted' ../audit.jsonl
+expect 'demoted'
