@@ -6,6 +6,7 @@ use std::io::Write;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub(crate) const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 pub(crate) const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
 pub(crate) const BOT: &str = env!("CARGO_BIN_EXE_ringclaw-bot");
 pub(crate) const PROXY: &str = env!("CARGO_BIN_EXE_ringclaw-proxy");
@@ -40,15 +41,30 @@ pub(crate) fn has_backend(backend: &str) -> bool {
             !String::from_utf8_lossy(&ran.stderr).contains("Landlock ABI 4 is not available")
         }
     };
-    assert!(works || std::env::var_os("CI").is_none(), "CI needs the backend {backend}");
+    needs(backend, works)
+}
+
+/// The same for a program.
+pub(crate) fn has_program(name: &str) -> bool {
+    needs(name, Command::new(name).arg("--version").output().is_ok())
+}
+
+fn needs(what: &str, works: bool) -> bool {
+    assert!(works || std::env::var_os("CI").is_none(), "CI needs {what}");
     if !works {
         // Past the test harness, which would swallow it.
-        _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED: a test needs {backend}, which this machine lacks"
-        );
+        _ = writeln!(std::io::stderr(), "SKIPPED: a test needs {what}, which this machine lacks");
     }
     works
+}
+
+/// What a command that must succeed prints.
+#[track_caller]
+pub(crate) fn stdout(command: &mut Command) -> String {
+    let ran = command.output().unwrap();
+    let [out, err] = [&ran.stdout, &ran.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(ran.status.success(), "{command:?}\n{out}{err}");
+    out.into()
 }
 
 /// Moves the clock that grants and challenges run on, as a suspend of the machine does.
