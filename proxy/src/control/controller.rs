@@ -15,7 +15,7 @@ use super::{AUDIT, MAX_MESSAGE};
 use crate::audit::Event;
 
 /// Audit events that may wait to be read. Past that, [`Events`] ends.
-const MAX_UNREAD: usize = 4096;
+const MAX_UNREAD: usize = 16_384;
 
 /// A connection to one proxy, with the methods of [`ControlClient`](super::ControlClient).
 /// Dropping it ends the proxy's grant.

@@ -16,7 +16,7 @@ use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
 use super::{AUDIT, Assigned, ControlServer, Granted, Level, MAX_MESSAGE, Revoked, Status};
 use crate::Role;
-use crate::audit::Event;
+use crate::audit::{Event, Kind};
 use crate::gate::Command;
 use crate::wire::Refusal;
 
@@ -24,6 +24,9 @@ use crate::wire::Refusal;
 const MAX_UNREAD: usize = 16_384;
 /// Calls that may wait for an answer.
 const MAX_CALLS: usize = 1024;
+/// Bytes of audit events in one turn of the bot's. More could push the past out of its audit log.
+const OWNERS_RATION: usize = 2 << 20;
+const GUESTS_RATION: usize = 128 << 10;
 
 /// The one controller, for as long as it is connected.
 pub(crate) struct Link {
@@ -31,6 +34,9 @@ pub(crate) struct Link {
     pub(crate) commands: mpsc::UnboundedReceiver<Command>,
     messages: mpsc::Sender<String>,
     task: tokio::task::JoinHandle<()>,
+    ration: usize,
+    /// Bytes of events since the last turn began.
+    spent: usize,
 }
 
 /// A socket's path, which is removed with it.
@@ -57,20 +63,34 @@ impl Link {
                     (mpsc::unbounded_channel(), mpsc::channel(MAX_UNREAD));
                 let task =
                     tokio::spawn(converse(stream, Handler(gate), messages.downgrade(), unsent));
-                return Ok(Self { commands, messages, task });
+                return Ok(Self { commands, messages, task, ration: usize::MAX, spent: 0 });
             }
         }
     }
 
     /// Sends an event, and says whether it could. A controller that lags is disconnected.
-    pub(crate) fn report(&self, event: &Event) -> bool {
-        let message = json!({"jsonrpc": "2.0", "method": AUDIT, "params": event});
-        self.messages.try_send(message.to_string()).inspect_err(|_| self.task.abort()).is_ok()
+    pub(crate) fn report(&mut self, event: &Event) -> bool {
+        let message = json!({"jsonrpc": "2.0", "method": AUDIT, "params": event}).to_string();
+        let earlier = if matches!(event.kind, Kind::Turn { .. }) { 0 } else { self.spent };
+        self.spent = earlier.saturating_add(message.len());
+        self.messages.try_send(message).inspect_err(|_| self.task.abort()).is_ok()
+    }
+
+    /// Limits the events of each turn.
+    pub(crate) fn rationed(self, role: Role) -> Self {
+        Self { ration: if role == Role::Guest { GUESTS_RATION } else { OWNERS_RATION }, ..self }
+    }
+
+    /// Why the agent must be ended, if this turn is past its ration.
+    pub(crate) fn flood(&self) -> Option<String> {
+        let limit = self.ration >> 10;
+        (self.spent > self.ration)
+            .then(|| format!("it caused over {limit} KiB of audit events in one turn, the limit"))
     }
 
     /// Lets the last answers and events out.
     pub(crate) async fn close(self) {
-        let Self { commands, messages, task } = self;
+        let Self { commands, messages, task, .. } = self;
         tokio::task::yield_now().await;
         drop((commands, messages));
         _ = tokio::time::timeout(Duration::from_millis(500), task).await;

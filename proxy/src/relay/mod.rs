@@ -85,6 +85,7 @@ impl Proxy {
             Some(path) => Some(wait_for_controller(path, &mut stop).await?),
             None => None,
         };
+        let link = link.map(|link| if policy.under_bot { link.rationed(role) } else { link });
         process::adopt_orphans()?;
         let run = tempfile::Builder::new()
             .prefix("ringclaw-")

@@ -205,8 +205,11 @@ impl Pump {
 
     fn report(&mut self) {
         for event in self.gate.out.events.drain(..) {
-            if !self.link.as_ref().is_some_and(|link| link.report(&event)) {
+            if !self.link.as_mut().is_some_and(|link| link.report(&event)) {
                 event.log();
+            }
+            if let Some(flood) = self.link.as_ref().and_then(Link::flood) {
+                self.gate.out.stop.get_or_insert(flood);
             }
         }
     }
@@ -244,6 +247,9 @@ impl Pump {
         while !last.unwritten().is_empty()
             && timeout(LAST_READ_WITHIN, write(&mut self.to_client, last)).await.is_ok()
         {}
+        if !last.unwritten().is_empty() {
+            tracing::warn!("the client has stopped reading; its last frames are dropped");
+        }
         if let Some(output) = &mut self.to_client {
             _ = output.flush().await;
         }
