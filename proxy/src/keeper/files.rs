@@ -1,8 +1,8 @@
 //! `fs/read_text_file` and `fs/write_text_file`.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
@@ -55,9 +55,16 @@ pub(super) fn write(Request { path, content, .. }: Request) -> Result<Value, Ref
     replace(&path, content.as_bytes()).map(|()| json!({})).map_err(|error| refusal(&path, &error))
 }
 
+/// In place, so that links and the owner stay. The file grows first: on a full disk that fails
+/// while the old text is still whole.
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
-    open(path, File::options().write(true).create(true).truncate(true))?.write_all(bytes)
+    let file = open(path, File::options().write(true).create(true).truncate(false))?;
+    let old = file.metadata()?.len();
+    let (over, beyond) = bytes.split_at(bytes.len().min(old.try_into().unwrap_or(usize::MAX)));
+    file.write_all_at(beyond, old).inspect_err(|_| _ = file.set_len(old))?;
+    file.write_all_at(over, 0)?;
+    file.set_len(bytes.len() as u64)
 }
 
 /// Opens a regular file. A pipe or a device could keep us waiting for ever.
