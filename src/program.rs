@@ -28,7 +28,8 @@ pub fn run(name: &str, work: impl Future<Output = Outcome>) -> ExitCode {
 }
 
 pub fn complain(name: &str, error: &dyn Error) {
-    let _ = writeln!(io::stderr(), "{name}: {}", printable(&error.to_string()));
+    let line = format!("{name}: {}\n", printable(&error.to_string()));
+    let _ = crate::logging::Log.write_all(line.as_bytes());
 }
 
 /// Runs the bot until SIGTERM or Ctrl-C.
