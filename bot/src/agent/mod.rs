@@ -1,6 +1,7 @@
 //! One agent behind one proxy, with one ACP session.
 
 mod confinement;
+mod frame;
 mod launcher;
 mod leases;
 mod opening;
@@ -20,6 +21,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::confinement::Confinement;
+use self::frame::Reply;
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::leases::{Demotion, Leases};
 pub(crate) use self::pool::{Place, Pool};
@@ -137,7 +139,7 @@ impl Session {
         &self,
         text: &str,
         stop: &CancellationToken,
-    ) -> (String, Result<Value, Failure>) {
+    ) -> (String, Result<Reply, Failure>) {
         self.wire.begin_turn();
         // An agent knows a command of its own only at the very start of a prompt.
         let preface = lock(&self.preface).take_if(|_| !text.starts_with('/'));
@@ -171,7 +173,7 @@ impl Session {
         }
     }
 
-    async fn request(&self, method: &str, params: Value) -> Result<Value, Failure> {
+    async fn request(&self, method: &str, params: Value) -> Result<Reply, Failure> {
         match self.wire.request(method, params).await {
             // A proxy whose agent has died answers for it, and then exits.
             Some(Err(Failure::Refused { .. })) if self.controller.status().await.is_err() => {

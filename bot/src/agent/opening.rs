@@ -6,11 +6,12 @@ use std::time::Duration;
 use jsonrpsee::core::ClientError;
 use ringclaw_proxy::control::ControlClient;
 use ringclaw_proxy::{Role, TURNED_AWAY};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::{Failure, Identity, Launcher, Place, Session, wire};
+use super::frame::Reply;
+use super::{Failure, Identity, Launcher, Place, Session};
 use crate::actions::BRIEFING;
 
 /// How long each step may take: the start, a restore, a new session.
@@ -69,7 +70,7 @@ impl Opening<'_> {
         in_time(self.create(&mut session)).await.map(|()| session)
     }
 
-    async fn start(&self) -> Result<(Session, Value), Failure> {
+    async fn start(&self) -> Result<(Session, Reply), Failure> {
         let turned_away = (Role::Guest, Some(TURNED_AWAY.into()));
         self.greet().await.map_err(|failure| match failure {
             Failure::Ended(exit) if (self.identity.role, exit.code) == turned_away => {
@@ -80,7 +81,7 @@ impl Opening<'_> {
         })
     }
 
-    async fn greet(&self) -> Result<(Session, Value), Failure> {
+    async fn greet(&self) -> Result<(Session, Reply), Failure> {
         let session = self.launcher.launch(self.identity, self.place).await?;
         // No `fs` or `terminal`: the proxy serves those.
         let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});
@@ -93,7 +94,7 @@ impl Opening<'_> {
         let params =
             json!({"cwd": self.identity.recipe.workspace.to_string_lossy(), "mcpServers": []});
         let opened = session.request("session/new", params).await?;
-        self.assign(session, wire::text(&opened, "/sessionId")).await?;
+        self.assign(session, opened.session_id.as_deref().unwrap_or_default()).await?;
         let own = self.identity.recipe.agent.system_prompt.as_deref().unwrap_or_default();
         let Identity { key, role, throw_away, recipe, .. } = self.identity;
         let policy = &recipe.agent.policy;
@@ -117,16 +118,17 @@ impl Opening<'_> {
     }
 
     /// By the session's option for it, or else by the older `session/set_model`.
-    async fn choose_model(&self, session: &Session, opened: &Value) -> Result<(), Failure> {
+    async fn choose_model(&self, session: &Session, opened: &Reply) -> Result<(), Failure> {
         let Some(model) = &self.identity.recipe.agent.model else { return Ok(()) };
-        let mut options = opened["configOptions"].as_array().into_iter().flatten();
-        let (method, params) = match options.find(|option| option["category"] == "model") {
-            Some(option) => (
-                "session/set_config_option",
-                json!({"sessionId": session.id, "configId": option["id"], "value": model}),
-            ),
-            None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
-        };
+        let mut options = opened.config_options.iter().flatten();
+        let (method, params) =
+            match options.find(|option| option.category.as_deref() == Some("model")) {
+                Some(option) => (
+                    "session/set_config_option",
+                    json!({"sessionId": session.id, "configId": option.id, "value": model}),
+                ),
+                None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
+            };
         match session.request(method, params).await {
             Err(Failure::Refused { .. }) => Err(Failure::Model(model.clone())),
             answer => answer.map(drop),
@@ -152,12 +154,12 @@ impl Opening<'_> {
 }
 
 /// `session/resume` for choice, since it replays nothing.
-fn way_back(hello: &Value) -> Option<&'static str> {
-    let offers = hello.get("agentCapabilities")?;
-    if offers.pointer("/sessionCapabilities/resume").is_some_and(Value::is_object) {
+fn way_back(hello: &Reply) -> Option<&'static str> {
+    let offers = hello.agent_capabilities.as_ref()?;
+    if offers.session_capabilities.as_ref().is_some_and(|offers| offers.resume.is_some()) {
         Some("session/resume")
     } else {
-        (offers["loadSession"] == true).then_some("session/load")
+        offers.load_session?.then_some("session/load")
     }
 }
 

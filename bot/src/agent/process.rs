@@ -10,7 +10,8 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::task::coop::consume_budget;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,6 +24,11 @@ const EXIT_LIMIT: Duration = Duration::from_secs(10);
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A longer line of standard error is logged in pieces, in bytes.
 const MAX_LINE: u64 = 16 << 10;
+/// Bytes of standard error that are logged in each [`LOG_WINDOW`].
+const MAX_LOGGED: usize = 256 << 10;
+const LOG_WINDOW: Duration = Duration::from_secs(60);
+/// What a short line counts as, since the log adds to each.
+const LEAST_COST: usize = 128;
 
 /// How a process ended.
 #[derive(Clone, Debug, Default, thiserror::Error)]
@@ -115,14 +121,28 @@ async fn supervise(mut child: Child, end: CancellationToken) -> io::Result<ExitS
 
 /// Logs what the proxy and the agent write on standard error, and gives the last line.
 async fn log(stderr: ChildStderr, secrets: Arc<Secrets>) -> Option<String> {
-    let (mut stderr, mut bytes, mut last) = (BufReader::new(stderr), Vec::new(), None);
+    let (mut stderr, mut bytes, mut last) = (BufReader::new(stderr), Vec::new(), Vec::new());
+    let clean = |bytes: &[u8]| secrets.remove(String::from_utf8_lossy(bytes).trim());
+    let (mut since, mut logged) = (Instant::now(), 0);
     while let Ok(1..) = (&mut stderr).take(MAX_LINE).read_until(b'\n', &mut bytes).await {
-        let line = secrets.remove(String::from_utf8_lossy(&bytes).trim());
-        bytes.clear();
-        if !line.is_empty() {
-            tracing::info!(line, "agent stderr");
-            last = Some(line);
+        if since.elapsed() >= LOG_WINDOW {
+            (since, logged) = (Instant::now(), 0);
         }
+        if !bytes.trim_ascii().is_empty() {
+            if logged < MAX_LOGGED {
+                tracing::info!(line = clean(&bytes), "agent stderr");
+                logged += bytes.len().max(LEAST_COST);
+                if logged >= MAX_LOGGED {
+                    tracing::warn!(
+                        "an agent floods its stderr; the rest of this minute's is not logged"
+                    );
+                }
+            }
+            std::mem::swap(&mut last, &mut bytes);
+        }
+        bytes.clear();
+        // One read can hold thousands of lines, and a revoke must not wait behind them.
+        consume_budget().await;
     }
-    last
+    (!last.is_empty()).then(|| clean(&last))
 }

@@ -1,10 +1,9 @@
 //! What an agent says and does during one turn.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 
-use serde_json::Value;
-
-use super::wire::text;
+use super::frame::{Content, Update, read};
 
 /// The longest reply, in bytes.
 const MAX_REPLY: usize = 1 << 20;
@@ -14,21 +13,22 @@ const MAX_OPEN_CALLS: usize = 1024;
 pub(super) struct Turn {
     reply: String,
     cut: bool,
-    open_calls: HashSet<String>,
+    /// By the hash of their ids, which may be of any length.
+    open_calls: HashSet<u64>,
     pub(super) cancelled: bool,
 }
 
 impl Turn {
     /// Takes in the `update` of a `session/update`.
-    pub(super) fn update(&mut self, update: &Value) {
-        let call = text(update, "/toolCallId");
-        match (text(update, "/sessionUpdate"), text(update, "/status")) {
-            ("agent_message_chunk", _) => self.say(text(update, "/content/text")),
-            ("tool_call" | "tool_call_update", "completed" | "failed") => {
-                self.open_calls.remove(call);
+    pub(super) fn update(&mut self, update: &Update<'_>) {
+        let call = self.open_calls.hasher().hash_one(&update.tool_call_id);
+        match (update.session_update.as_str(), update.status.as_deref()) {
+            ("agent_message_chunk", _) => self.say(&read::<Content>(update.content).text),
+            ("tool_call" | "tool_call_update", Some("completed" | "failed")) => {
+                self.open_calls.remove(&call);
             }
             ("tool_call", _) if self.open_calls.len() < MAX_OPEN_CALLS => {
-                self.open_calls.insert(call.into());
+                self.open_calls.insert(call);
                 // What comes after a tool call is a new paragraph.
                 if !self.reply.is_empty() && !self.reply.ends_with('\n') {
                     self.say("\n\n");
@@ -49,18 +49,25 @@ impl Turn {
 
     fn say(&mut self, text: &str) {
         if !self.cut {
-            self.reply.push_str(text);
-            self.cut = self.reply.len() > MAX_REPLY;
-            self.reply.truncate(self.reply.floor_char_boundary(MAX_REPLY));
+            let (kept, rest) =
+                text.split_at(text.floor_char_boundary(MAX_REPLY - self.reply.len()));
+            self.reply.push_str(kept);
+            self.cut = !rest.is_empty();
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+
+    impl Turn {
+        fn hear(&mut self, update: Value) {
+            self.update(&serde_json::from_str(&update.to_string()).unwrap());
+        }
+    }
 
     fn chunk(kind: &str, text: &str) -> Value {
         json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}})
@@ -69,15 +76,15 @@ mod tests {
     #[test]
     fn the_reply_is_the_message_text_in_paragraphs_around_tool_calls() {
         let mut turn = Turn::default();
-        turn.update(&chunk("agent_thought_chunk", "Hmm."));
-        turn.update(&chunk("agent_message_chunk", "Looking."));
-        turn.update(&json!({"sessionUpdate": "tool_call", "toolCallId": "1"}));
+        turn.hear(chunk("agent_thought_chunk", "Hmm."));
+        turn.hear(chunk("agent_message_chunk", "Looking."));
+        turn.hear(json!({"sessionUpdate": "tool_call", "toolCallId": "1"}));
         assert!(turn.in_tool_call());
         let end =
             json!({"sessionUpdate": "tool_call_update", "toolCallId": "1", "status": "failed"});
-        turn.update(&end);
+        turn.hear(end);
         assert!(!turn.in_tool_call());
-        turn.update(&chunk("agent_message_chunk", "Found it.\n"));
+        turn.hear(chunk("agent_message_chunk", "Found it.\n"));
         assert_eq!(turn.into_reply(), "Looking.\n\nFound it.");
     }
 
@@ -85,7 +92,7 @@ mod tests {
     fn an_endless_reply_is_cut_between_characters() {
         let mut turn = Turn::default();
         for _ in 0..3 {
-            turn.update(&chunk("agent_message_chunk", &"总".repeat(MAX_REPLY / 4)));
+            turn.hear(chunk("agent_message_chunk", &"总".repeat(MAX_REPLY / 4)));
         }
         let reply = turn.into_reply();
         assert!(

@@ -5,21 +5,24 @@ use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use ringclaw_proxy::{MAX_FRAME, Role};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
 use super::Failure;
+use super::frame::{Error, Frame, Notice, Permission, Reply, read};
 use super::turn::Turn;
 use crate::lock;
 
 /// Frames that may wait to be written. Past that, the writer waits.
 const MAX_UNSENT: usize = 64;
 
-type Answer = Result<Value, Failure>;
+type Answer = Result<Reply, Failure>;
 
 pub(super) struct Wire(Arc<Shared>);
 
@@ -104,11 +107,12 @@ impl Shared {
         let mut lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_FRAME));
         while let Some(Ok(line)) = lines.next().await {
             self.heard.notify_one();
-            let Ok(frame) = serde_json::from_str(&line) else { continue };
-            let answer = lock(&self.state).hear(&frame, self.role);
+            let answer = lock(&self.state).hear(&line, self.role);
             if let Some(answer) = answer {
                 self.send(answer).await;
             }
+            // One read can hold thousands of frames, and a revoke must not wait behind them.
+            consume_budget().await;
         }
         self.closed.cancel();
     }
@@ -116,27 +120,27 @@ impl Shared {
 
 impl State {
     /// Takes in one frame, and gives the answer if it needs one.
-    fn hear(&mut self, frame: &Value, role: Role) -> Option<Value> {
-        match (frame["method"].as_str(), frame.get("id")) {
+    fn hear(&mut self, line: &str, role: Role) -> Option<Value> {
+        let Frame { id, method, params, result, error } = serde_json::from_str(line).ok()?;
+        match (method.as_deref(), id) {
             (Some("session/request_permission"), Some(id)) => {
                 let wanted = self.turn.as_ref().is_some_and(|turn| !turn.cancelled);
-                let outcome = permit(&frame["params"], wanted && role == Role::Owner);
-                return Some(json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}}));
+                let outcome = permit(&read(params), wanted && role == Role::Owner);
+                return Some(answer(id, "result", json!({"outcome": outcome})));
             }
             (Some(_), Some(id)) => {
                 let error = json!({"code": -32601, "message": "Method not found"});
-                return Some(json!({"jsonrpc": "2.0", "id": id, "error": error}));
+                return Some(answer(id, "error", error));
             }
             (Some("session/update"), None) => {
-                self.turn.as_mut()?.update(frame.pointer("/params/update")?);
+                self.turn.as_mut()?.update(&read::<Notice<'_>>(params).update);
             }
-            (None, Some(id)) if *id == self.last_id => {
-                let answer = match frame.get("error").filter(|error| !error.is_null()) {
-                    Some(error) => {
-                        let code = error["code"].as_i64().unwrap_or_default();
-                        Err(Failure::refused(code, text(error, "/message")))
+            (None, Some(id)) if id.get().parse() == Ok(self.last_id) => {
+                let answer = match error.is_some().then(|| read(error)) {
+                    Some(Error { code, message }) => {
+                        Err(Failure::refused(code, &message.unwrap_or_default()))
                     }
-                    None => Ok(frame["result"].clone()),
+                    None => Ok(read(result)),
                 };
                 let _ = self.waiting.take()?.send(answer);
             }
@@ -146,11 +150,15 @@ impl State {
     }
 }
 
+fn answer(id: &RawValue, key: &str, value: Value) -> Value {
+    let id = serde_json::to_value(id).unwrap_or_default();
+    json!({"jsonrpc": "2.0", "id": id, key: value})
+}
+
 /// Allows once or not at all: `allow_always` would keep later calls from the proxy's sight.
-fn permit(params: &Value, allowed: bool) -> Value {
-    let mut options = params["options"].as_array().into_iter().flatten();
-    match options.find(|option| allowed && option["kind"] == "allow_once") {
-        Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+fn permit(asked: &Permission, allowed: bool) -> Value {
+    match asked.options.iter().find(|option| allowed && option.kind == "allow_once") {
+        Some(option) => json!({"outcome": "selected", "optionId": option.option_id}),
         None => json!({"outcome": "cancelled"}),
     }
 }
@@ -162,11 +170,6 @@ async fn write(stdin: ChildStdin, mut unsent: mpsc::Receiver<Value>) {
     {}
 }
 
-/// The string at a JSON pointer, or an empty one.
-pub(super) fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -175,8 +178,8 @@ mod tests {
         let options: Vec<_> = kinds.iter().map(|k| json!({"optionId": k, "kind": k})).collect();
         let params = json!({"options": options});
         let ask = json!({"id": 0, "method": "session/request_permission", "params": params});
-        let answer = State { turn, ..State::default() }.hear(&ask, role).unwrap();
-        text(&answer, "/result/outcome/optionId").into()
+        let answer = State { turn, ..State::default() }.hear(&ask.to_string(), role).unwrap();
+        answer["result"]["outcome"]["optionId"].as_str().unwrap_or_default().into()
     }
 
     #[test]

@@ -91,7 +91,7 @@ impl Worker {
             }
         }
         let shortfall = match end {
-            Ok(end) => match end.get("stopReason").and_then(|reason| reason.as_str()) {
+            Ok(end) => match end.stop_reason.as_deref() {
                 Some("cancelled") => "Stopped.".into(),
                 Some("end_turn") | None if reply.is_empty() => {
                     return Post::plain("The agent finished without a reply.");
