@@ -73,6 +73,11 @@ impl Trust {
         })
     }
 
+    /// Whether a message could be admitted, or be a knock, in a chat whose kind is not yet known.
+    pub(crate) fn could_hear(&self, sender: &str, chat: &str) -> bool {
+        self.chats.contains(chat) || self.standing(sender, chat) >= Some(Standing::Owner)
+    }
+
     /// Everyone who would stand lower under `new`, in any chat.
     pub(crate) fn lost_in(&self, new: &Self) -> Vec<String> {
         let owners = self.owners.iter().chain(&self.operator);

@@ -77,7 +77,7 @@ impl Inbox {
         }
         let text = post.text.as_deref().unwrap_or_default();
         Some(Message {
-            chat: self.chat(&post.group_id).await?,
+            chat: self.chat(&post.group_id, &sender).await?,
             sender,
             mentions_bot: post.mentions(&bot),
             text: without_mention(text, &bot),
@@ -86,7 +86,12 @@ impl Inbox {
         })
     }
 
-    async fn chat(&mut self, id: &str) -> Option<Chat> {
+    async fn chat(&mut self, id: &str, sender: &str) -> Option<Chat> {
+        // Whatever its kind, the message will be dropped. Asking would let strangers, each in a
+        // chat of their own, spend the rate limit while an owner waits.
+        if !lock(self.channel.trust()).could_hear(sender, id) {
+            return Some(Chat { id: id.into(), direct: false });
+        }
         if !self.direct.contains_key(id) {
             let chat = persist(|| self.author.rest.chat(id)).await;
             let log = |error: &_| warn!(%error, chatID = id, "dropping a message: unknown chat");
