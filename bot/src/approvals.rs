@@ -19,6 +19,9 @@ pub struct Challenge {
     /// In seconds; 0 once it has ended.
     pub expires_in: u64,
     pub status: Outcome,
+    /// Lines that say all that an approval would post, and where. They are not kept past the verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub(crate) enum Refusal {
     Expired,
     #[error("that challenge was already {0}; ask again in chat for a new one")]
     Used(Outcome),
+    #[error("nothing was approved: audit.jsonl cannot be written ({0}); fix that, and try again")]
+    Unrecorded(String),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -79,6 +84,7 @@ impl<T> Approvals<T> {
         &mut self,
         id: String,
         intent: String,
+        details: Option<String>,
         requester_id: String,
         request: T,
         now: Duration,
@@ -87,7 +93,7 @@ impl<T> Approvals<T> {
             return Err(TooMany);
         }
         let (expires_in, status) = (TTL.as_secs(), Outcome::Pending);
-        let challenge = Challenge { id, intent, requester_id, expires_in, status };
+        let challenge = Challenge { id, intent, requester_id, expires_in, status, details };
         let deadline = now.saturating_add(TTL);
         self.pending.push(Pending { challenge: challenge.clone(), deadline, request });
         Ok(challenge)
@@ -142,7 +148,7 @@ impl<T> Approvals<T> {
 
     fn end(&mut self, pending: Pending<T>, status: Outcome) -> (Challenge, T) {
         let challenge = Challenge { expires_in: 0, status, ..pending.challenge };
-        self.past.push_front(challenge.clone());
+        self.past.push_front(Challenge { details: None, ..challenge.clone() });
         self.past.truncate(MAX_PAST);
         (challenge, pending.request)
     }
@@ -162,7 +168,7 @@ mod tests {
     use super::*;
 
     fn issue(approvals: &mut Approvals<usize>, n: usize, now: Duration) -> bool {
-        approvals.issue(n.to_string(), String::new(), String::new(), n, now).is_ok()
+        approvals.issue(n.to_string(), String::new(), None, String::new(), n, now).is_ok()
     }
 
     #[test]

@@ -94,7 +94,10 @@ impl Audit {
         if fs::metadata(&self.path).is_ok_and(|file| file.len() >= MAX_SIZE) {
             self.rotate()?;
         }
-        OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?.write_all(&line)
+        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
+        let whole = file.metadata()?.len();
+        // Half a line, as a full disk leaves, would spoil the next one too.
+        file.write_all(&line).inspect_err(|_| _ = file.set_len(whole))
     }
 
     fn rotate(&self) -> io::Result<()> {
@@ -116,7 +119,7 @@ pub fn audit_files(home: &Home) -> (PathBuf, Vec<PathBuf>) {
 
 fn report(written: io::Result<()>) {
     if let Err(error) = written {
-        error!(%error, "cannot write audit.jsonl; an event is lost");
+        error!(%error, "cannot write audit.jsonl; the event is in this log only");
     }
 }
 

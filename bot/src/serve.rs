@@ -93,9 +93,9 @@ impl Running {
         let deaf = |error| Cause::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
         let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
+        let published = endpoint.publish(home).map_err(unwritable)?;
         let started = Record::BotStarted { pid: std::process::id() };
         launcher.audit.try_record(started).map_err(unwritable)?;
-        let published = endpoint.publish(home).map_err(unwritable)?;
 
         if recipe.agent.policy.allow_unsandboxed_guests {
             warn!(

@@ -61,12 +61,16 @@ fn list(challenges: Vec<Challenge>) -> io::Result<()> {
     print_table([heading].into_iter().chain(rows))
 }
 
-fn show(Challenge { id, intent, requester_id, expires_in, status }: &Challenge) -> io::Result<()> {
+fn show(challenge: &Challenge) -> io::Result<()> {
+    let Challenge { id, intent, requester_id, expires_in, status, details } = challenge;
     let expiry = match expires_in {
         0 => String::new(),
         &seconds => format!(", expires in {}", left(seconds)),
     };
-    print_table([[format!("Challenge {id} {status}: {intent} (asked by {requester_id}{expiry})")]])
+    print_table([[format!(
+        "Challenge {id} {status}: {intent} (asked by {requester_id}{expiry})"
+    )]])?;
+    details.iter().try_for_each(print)
 }
 
 fn left(seconds: u64) -> String {

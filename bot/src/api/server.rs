@@ -170,7 +170,11 @@ async fn to_the_end<T: Send + 'static>(
 
 impl From<approvals::Refusal> for Refusal {
     fn from(refusal: approvals::Refusal) -> Self {
-        Self(StatusCode::NOT_FOUND, refusal.to_string())
+        let status = match refusal {
+            approvals::Refusal::Unrecorded(_) => StatusCode::INSUFFICIENT_STORAGE,
+            _ => StatusCode::NOT_FOUND,
+        };
+        Self(status, refusal.to_string())
     }
 }
 

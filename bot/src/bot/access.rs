@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
 use ringclaw_proxy::{Policy, clock};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::acting::{Held, MAX_HELD};
+use super::acting::{Held, MAX_HELD, MAX_HELD_EACH};
 use super::authorize::Admission;
 use super::host_commands::{HostCommand, MAX_ASKED};
 use super::{Actor, Bot, Caller};
@@ -16,6 +16,7 @@ use crate::api::{GrantStatus, Revoked};
 use crate::approvals::{self, Approvals, Challenge, Outcome, Refusal, Verdict};
 use crate::audit::Record;
 use crate::channel::{Post, Voice};
+use crate::conversation::Key;
 use crate::elevation::Elevations;
 use crate::grant::Grant;
 use crate::{duration, lock, secrets};
@@ -55,8 +56,18 @@ impl Bot {
         lock(&self.access).approvals.pending(clock::now())
     }
 
-    pub(super) fn places_for_actions(&self) -> Arc<Semaphore> {
-        Arc::clone(&lock(&self.access).held_actions)
+    /// A place among the guests' actions that wait, within this sender's share of them.
+    pub(super) fn place_for_action(&self, key: &Key) -> Result<OwnedSemaphorePermit, String> {
+        let access = lock(&self.access);
+        let theirs =
+            |request: &Request| matches!(request, Request::Action(held) if held.is_from(key));
+        if access.approvals.asking(theirs).len() >= MAX_HELD_EACH {
+            return Err(format!(
+                "{MAX_HELD_EACH} of yours already wait for the host; try again later"
+            ));
+        }
+        let full = |_| format!("{MAX_HELD} actions already wait for the host; try again later");
+        Arc::clone(&access.held_actions).try_acquire_owned().map_err(full)
     }
 
     pub(crate) fn challenge(&self, id: &str) -> Result<Challenge, Refusal> {
@@ -117,8 +128,13 @@ impl Bot {
         request: Request,
     ) -> Result<Challenge, Post> {
         let id = secrets::random::<6>().map_err(Post::failure)?;
+        let details = match &request {
+            Request::Action(held) => Some(held.details()),
+            _ => None,
+        };
+        let (requester, now) = (requester.into(), clock::now());
         let issued =
-            lock(&self.access).approvals.issue(id, intent, requester.into(), request, clock::now());
+            lock(&self.access).approvals.issue(id, intent, details, requester, request, now);
         let challenge = issued.map_err(Post::failure)?;
         let Challenge { id: challenge_id, intent, requester_id, .. } = &challenge;
         self.launcher.audit.record(Record::ChallengeIssued { challenge_id, intent, requester_id });
@@ -142,19 +158,30 @@ impl Bot {
 
     /// Returns once the verdict has taken effect.
     pub(crate) async fn resolve(&self, id: &str, verdict: Verdict) -> Result<Challenge, Refusal> {
-        let (challenge, request) =
-            lock(&self.access).approvals.resolve(id, verdict, clock::now())?;
+        let (challenge, request) = {
+            let (approvals, now) = (&mut lock(&self.access).approvals, clock::now());
+            // Access never widens off the record. It narrows all the same.
+            if verdict == Verdict::Approve && approvals.find(id, now)?.status == Outcome::Pending {
+                let approved = Record::ChallengeApproved { challenge_id: id };
+                let recorded = self.launcher.audit.try_record(approved);
+                recorded.map_err(|error| Refusal::Unrecorded(error.to_string()))?;
+            }
+            approvals.resolve(id, verdict, now)?
+        };
         self.conclude(&challenge, request).await;
         Ok(challenge)
     }
 
     async fn conclude(&self, challenge: &Challenge, request: Request) {
         let Challenge { id: challenge_id, status, .. } = challenge;
-        self.launcher.audit.record(match status {
-            Outcome::Approved => Record::ChallengeApproved { challenge_id },
-            Outcome::Denied => Record::ChallengeDenied { challenge_id },
-            Outcome::Expired | Outcome::Pending => Record::ChallengeExpired { challenge_id },
-        });
+        let audit = &self.launcher.audit;
+        match status {
+            Outcome::Approved => {}
+            Outcome::Denied => audit.record(Record::ChallengeDenied { challenge_id }),
+            Outcome::Expired | Outcome::Pending => {
+                audit.record(Record::ChallengeExpired { challenge_id })
+            }
+        }
         match request {
             // The host's verdict does not wait for a rate limit.
             Request::Action(held) => drop(tokio::spawn(held.conclude(*status))),

@@ -22,10 +22,12 @@ use crate::lock;
 use crate::trust::Standing;
 
 const NOTICE_LIMIT: Duration = Duration::from_secs(5);
-/// The most characters of an action that a challenge shows.
+/// The most characters of an action that a prompt in chat shows. The host can read them all.
 const MAX_EXCERPT: usize = 200;
 /// Guests' actions among the challenges that wait, so that the operator's always find room.
 pub(super) const MAX_HELD: usize = 8;
+/// One guest's share of those, over all chats.
+pub(super) const MAX_HELD_EACH: usize = 2;
 
 /// Acts for one sender in one chat.
 #[derive(Clone)]
@@ -192,24 +194,22 @@ impl Actor {
 
     async fn hold(&self, target: Named, action: Action) -> Result<String, String> {
         let (operator, kind) = (self.operator_chat()?, action.kind());
-        let full = |_| format!("{MAX_HELD} actions already wait for the host; try again later");
-        let _place = self.bot.places_for_actions().try_acquire_owned().map_err(full)?;
+        let _place = self.bot.place_for_action(&self.holder.key)?;
         let Key { chat, sender, .. } = &self.holder.key;
-        let assignee = match &action.item {
-            Item::Task { assignee: Some(id), .. } => format!("Assignee: person {id}\n"),
-            _ => String::new(),
-        };
+        let held = Held { actor: self.clone(), target, action, _place };
         let description = format!(
-            "Action: Cross-chat {kind}\nRequester: {sender}, a guest in chat {}\nTarget: {target}\n\
-             {assignee}Content: {}\nEffect: the bot posts this there, once.",
+            "Action: Cross-chat {kind}\nRequester: {sender}, a guest in chat {}\n{}Content: {}",
             chat.id,
-            excerpt(&action.text()),
+            held.recipients(),
+            excerpt(&held.action.text()),
         );
-        let request = Request::Action(Held { actor: self.clone(), target, action, _place }.into());
+        let request = Request::Action(held.into());
         let issued = self.bot.issue(format!("cross-chat {kind}"), sender, request);
         let id = issued.map_err(|post| post.text.trim_end_matches('.').to_owned())?.id;
         let prompt = format!(
-            "Pending approval (challenge `{id}`).\n{description}\n\n{}",
+            "Pending approval (challenge `{id}`).\n{description}\n\
+             Effect: the bot posts all of it there, once. Read it first, with \
+             `ringclaw approval show {id}`.\n\n{}",
             how_to_resolve(&id)
         );
         self.show_challenge(&operator, &id, prompt).await?;
@@ -218,6 +218,24 @@ impl Actor {
 }
 
 impl Held {
+    pub(super) fn is_from(&self, key: &Key) -> bool {
+        let Key { channel, sender, .. } = &self.actor.holder.key;
+        (*channel, sender) == (key.channel, &key.sender)
+    }
+
+    /// All that an approval would post, and where.
+    pub(super) fn details(&self) -> String {
+        format!("{}Content:\n{}", self.recipients(), quote(&self.action.text()))
+    }
+
+    fn recipients(&self) -> String {
+        let assignee = match &self.action.item {
+            Item::Task { assignee: Some(id), .. } => format!("Assignee: person {id}\n"),
+            _ => String::new(),
+        };
+        format!("Target: {}\n{assignee}", self.target)
+    }
+
     pub(super) async fn conclude(self: Box<Self>, outcome: Outcome) {
         let Self { actor, target, action, .. } = &*self;
         let done = match outcome {
@@ -247,6 +265,13 @@ fn excerpt(text: &str) -> String {
         0 => shown,
         more => format!("{shown}… (and {more} more characters, not shown)"),
     }
+}
+
+/// Every character, and none invisible, in lines that cannot pass for ours.
+fn quote(text: &str) -> String {
+    let show = |line: &str| format!("| {}", line.escape_debug());
+    let lines: Vec<_> = text.split('\n').map(show).collect();
+    lines.join("\n").replace("\\\"", "\"").replace("\\'", "'")
 }
 
 #[cfg(test)]
