@@ -1,6 +1,8 @@
 //! The real binaries, end to end.
 
 mod bot;
+#[cfg(target_os = "linux")]
+mod faults;
 mod install;
 mod manual;
 mod proxy;

@@ -81,19 +81,26 @@ impl Suspend {
     }
 
     /// For the program whose clock it is.
-    pub(crate) fn variables(&self) -> [(&'static str, std::path::PathBuf); 2] {
+    pub(crate) fn variables(&self) -> [(&'static str, std::path::PathBuf); 3] {
         [
             ("LD_PRELOAD", self.0.path().join("suspend.so")),
             ("SUSPENDED", self.0.path().join("slept")),
+            ("ELAPSED", self.0.path().join("elapsed")),
         ]
     }
 
     pub(crate) fn pass(&self, time: Duration) {
-        let slept = fs::File::options()
-            .append(true)
-            .create(true)
-            .open(self.0.path().join("slept"))
-            .unwrap();
-        slept.set_len(slept.metadata().unwrap().len() + time.as_secs()).unwrap();
+        self.lengthen("slept", time);
+    }
+
+    /// Moves every clock, the time of day and that of timers too.
+    pub(crate) fn pass_awake(&self, time: Duration) {
+        self.lengthen("elapsed", time);
+    }
+
+    fn lengthen(&self, name: &str, time: Duration) {
+        let path = self.0.path().join(name);
+        let file = fs::File::options().append(true).create(true).open(path).unwrap();
+        file.set_len(file.metadata().unwrap().len() + time.as_secs()).unwrap();
     }
 }

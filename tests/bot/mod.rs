@@ -7,6 +7,8 @@ mod chat;
 mod commands;
 mod doctor;
 mod elevated;
+#[cfg(target_os = "linux")]
+mod faults;
 mod full_access;
 mod in_process;
 mod lifecycle;

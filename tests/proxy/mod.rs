@@ -3,6 +3,8 @@
 
 mod control;
 mod explain;
+#[cfg(target_os = "linux")]
+mod faults;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -139,9 +139,10 @@ fn a_guest_gets_no_key_and_no_variable_that_its_profile_does_not_list() {
             );
             let mut command = place.command(flags, PROBE);
             command.env("ANTHROPIC_API_KEY", "real-inherited-key").env("OTHER", "inherited-value");
-            let seen = Client::of(command, &place)
-                .opened()
-                .attempt("self run env; cat /proc/[0-9]*/environ");
+            // Unconfined, the other processes are the host's, and none of this test's business.
+            let step =
+                if shown { "self run env" } else { "self run env; cat /proc/[0-9]*/environ" };
+            let seen = Client::of(command, &place).opened().attempt(step);
             for value in
                 ["real-configured-key", "real-inherited-key", "configured-value", "inherited-value"]
             {

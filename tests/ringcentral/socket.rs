@@ -23,6 +23,9 @@ pub(crate) struct Sockets {
     pub(crate) connections: usize,
     pub(crate) recoveries: usize,
     pub(crate) pongs: usize,
+    pub(crate) pings: usize,
+    /// Keeps a muted connection open.
+    muted: Option<UnboundedSender<Message>>,
     live: Option<UnboundedSender<Message>>,
     subscribed: bool,
     missed: VecDeque<Value>,
@@ -39,6 +42,11 @@ impl Sockets {
     /// Drops the connection with no goodbye.
     pub(crate) fn cut(&mut self) {
         self.live = None;
+    }
+
+    /// Keeps the connection, and sends nothing more on it, not even a pong.
+    pub(crate) fn mute(&mut self) {
+        self.muted = self.live.take();
     }
 
     /// Drops the connection, and makes its recovery fail.
@@ -165,6 +173,7 @@ async fn converse(stream: TcpStream, world: Shared) -> Result<()> {
         return socket.close(None).await;
     }
     let (live, mut outgoing) = unbounded_channel();
+    let (ours, mut silent) = (live.downgrade(), false);
     world.lock().sockets.open(live, query.get("wsc"));
     loop {
         tokio::select! {
@@ -173,7 +182,8 @@ async fn converse(stream: TcpStream, world: Shared) -> Result<()> {
                 Some(message) => socket.send(message).await?,
                 None => return Ok(()),
             },
-            heard = socket.next() => {
+            // A pong goes out with the next read.
+            heard = socket.next(), if !silent => {
                 let sockets = &mut world.lock().sockets;
                 match heard {
                     // Another connection may have taken this one's place.
@@ -182,6 +192,11 @@ async fn converse(stream: TcpStream, world: Shared) -> Result<()> {
                         sockets.hear(&serde_json::from_str(&text).unwrap_or_default());
                     }
                     Some(Ok(Message::Pong(_))) => sockets.pongs += 1,
+                    Some(Ok(Message::Ping(_))) => {
+                        sockets.pings += 1;
+                        let muted = sockets.muted.as_ref().zip(ours.upgrade());
+                        silent = muted.is_some_and(|(muted, ours)| muted.same_channel(&ours));
+                    }
                     Some(Ok(_)) => {}
                     Some(Err(_)) | None => sockets.cut(),
                 }

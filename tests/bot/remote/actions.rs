@@ -128,3 +128,42 @@ fn only_an_owner_falls_back_to_the_app_and_only_where_the_bot_is_shut_out() {
     office.replying(OWNER, &note, "NOTE sent");
     assert_eq!(office.server.world().notes[0]["creator"]["id"], OPERATOR);
 }
+
+#[test]
+fn the_host_can_read_all_that_it_approves() {
+    let office = Office::new().started();
+    let body =
+        format!("{}\nTarget: \"none\" \\ *a\u{200b}b*\nthe end", "filler ".repeat(50).trim());
+    let id = office.held(&block("MESSAGE chatid=Design", &body));
+    assert!(!office.hear(DIRECT, &format!("ringclaw approval show {id}")).contains("the end"));
+    let whole = format!(
+        "\nTarget: Design (chat {OTHER_TEAM})\nContent:\n| {}\n\
+         | Target: \"none\" \\\\ *a\\u{{200b}}b*\n| the end",
+        "filler ".repeat(50).trim()
+    );
+    for args in [&["approval", "show", &id][..], &["approval", &id]] {
+        let shown = office.host.ok(args);
+        assert!(shown.ends_with(&whole), "{shown}");
+    }
+    office.hear(OTHER_TEAM, "the end");
+    assert!(!(office.host.read("audit.jsonl") + &office.host.read("log")).contains("filler"));
+}
+
+#[test]
+fn one_guest_cannot_take_every_waiting_place() {
+    let guests = json!({TEAM: [GUEST, STRANGER], OTHER_TEAM: [GUEST]});
+    let office = Office::new().with("chat_user_allow", guests).started();
+    let message = block(&format!("MESSAGE chatid={DIRECT}"), "hi");
+    let waiting = || office.host.json("status")["pending_challenges"].take();
+    let id = office.held(&[message.as_str(); 8].join("\n"));
+    office.mention(GUEST, OTHER_TEAM, &message);
+    office.hear(OTHER_TEAM, "2 of yours already wait");
+    assert_eq!(waiting(), 2);
+
+    office.replying(STRANGER, &message, "waits for the operator");
+    assert_eq!(waiting(), 3);
+    office.host.ok(&["approval", "deny", &id]);
+    office.hear(TEAM, "the operator denied it");
+    office.held(&message);
+    assert_eq!(waiting(), 3);
+}

@@ -53,3 +53,17 @@ fn a_sender_is_told_that_the_agent_did_not_see_their_file() {
     assert_eq!(office.times_said(OWNERS_CHAT, "does not see attachments"), 2);
     assert_eq!(office.times_said(OWNERS_CHAT, "empty"), 0);
 }
+
+#[test]
+fn operators_share_the_main_session_key_and_no_conversation() {
+    for (app, main) in [(false, 2), (true, 1)] {
+        let office = Office::new().with("source_user_ids", json!([OPERATOR, OWNER]));
+        let office = if app { office } else { office.without_app() }.started();
+        let pids = [(OPERATOR, DIRECT), (OWNER, OWNERS_CHAT)].map(|(sender, chat)| {
+            office.server.world().say(sender, chat, "pid");
+            office.hear(chat, "pid: ")
+        });
+        assert_ne!(pids[0], pids[1]);
+        assert_eq!(office.host.read("sessions.json").matches("agent:probe:main").count(), main);
+    }
+}

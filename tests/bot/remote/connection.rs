@@ -34,6 +34,29 @@ fn a_message_sent_while_the_socket_is_down_is_answered_once() {
 }
 
 #[test]
+fn a_quiet_socket_is_pinged_and_one_that_stays_silent_is_replaced() {
+    for silent in [true, false] {
+        let office = Office::new();
+        let clock = office.host.start_with_clock();
+        let state = || office.host.json("status")["ringcentral"].to_string().to_lowercase();
+        office.until("the bot is connected", || state().contains("\"connected"));
+        if silent {
+            office.server.world().sockets.mute();
+        }
+        clock.pass(1);
+        office.until("a ping", || office.server.world().sockets.pings == 1);
+        office.mention(OWNER, TEAM, "/help");
+        if silent {
+            clock.pass(1);
+        }
+        office.hear(TEAM, "/status");
+        office.catch_up();
+        assert_eq!(office.said(TEAM).len(), 1);
+        assert_eq!(office.server.world().sockets.recoveries, usize::from(silent));
+    }
+}
+
+#[test]
 fn a_message_is_found_behind_more_than_recovery_keeps_or_a_page_holds() {
     let office = Office::new().started();
     office.catch_up();

@@ -9,6 +9,8 @@ mod doctor;
 mod faults;
 mod replies;
 mod schedules;
+#[cfg(target_os = "linux")]
+mod strangers;
 mod summaries;
 
 use std::time::{Duration, Instant};

@@ -50,9 +50,15 @@ fn missed_runs_are_reported_and_not_made_up() {
 
 #[test]
 fn a_job_added_on_the_local_channel_wakes_the_bot() {
-    let host = Host::running(json!({}));
-    let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(3);
+    let mut host = Host::new(json!({}));
+    host.clock = Some(crate::support::Suspend::new());
+    host.start();
+    let soon = jiff::Timestamp::now() + Duration::from_hours(1);
     host.say("operator", &format!("/cron add once at:{soon} \"self write ran\""));
+    assert_eq!(host.json("status")["sessions"], json!([]));
+    host.clock.as_ref().unwrap().pass_awake(Duration::from_hours(1));
+    // The kernel's timer has not moved, so something has to make the bot look at its own.
+    host.json("status");
     crate::support::eventually("the job runs", || host.path("workspace/ran").exists());
     assert!(host.say("operator", "/cron list").contains("once, off"));
 }
