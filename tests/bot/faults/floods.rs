@@ -22,7 +22,9 @@ fn an_endless_reply_is_cut_and_holds_up_neither_a_revoke_nor_a_stop() {
 #[test]
 fn a_flood_on_stderr_cannot_fill_the_log_and_the_last_words_are_kept() {
     for flood in ["yes | head -n 100000", "fill 80000000 a"] {
-        let host = Host::capped(&format!("({flood}; echo; echo Farewell) >&2; exit 3"), CAP);
+        // The spaces push the words through the pipes: a proxy that is ending waits only briefly.
+        let fault = format!("({flood}; echo; echo Farewell; fill 300000 ' ') >&2; exit 3");
+        let host = Host::capped(&fault, CAP);
         host.run(&["chat", MISBEHAVE]).failed_with("last said \"Farewell\"");
         host.logged("an agent floods its stderr");
         assert!(host.read("log").len() < 1 << 20);
