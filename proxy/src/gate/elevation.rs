@@ -205,8 +205,8 @@ impl Gate {
         if self.sessions.get(&asked.session).is_some_and(|session| session.level == Level::Full) {
             return self.run(asked);
         }
-        self.own_requests += 1;
-        let (request, command, cwd) = (self.own_requests, asked.command.clone(), asked.cwd.clone());
+        self.serial += 1;
+        let (request, command, cwd) = (self.serial, asked.command.clone(), asked.cwd.clone());
         self.audit(&asked.session, Kind::HostCommandAsked { request, command, cwd });
         self.undecided.insert(request, asked);
     }

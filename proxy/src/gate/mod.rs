@@ -169,7 +169,8 @@ pub(crate) struct Gate {
     no_guests: Option<Refusal>,
     /// Methods whose denial to no known session was reported.
     denied: HashSet<String>,
-    own_requests: u64,
+    /// The last number given to a request of ours, a session or a host command.
+    serial: u64,
     skips: u32,
 }
 
@@ -192,7 +193,7 @@ impl Gate {
             last_modes: None,
             no_guests: None,
             denied: HashSet::new(),
-            own_requests: 0,
+            serial: 0,
             skips: 0,
         }
     }
@@ -298,6 +299,11 @@ impl Gate {
         self.answer_waiters();
     }
 
+    /// Whether the agent owes no answer, so that no turn is running.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.to_agent.is_empty()
+    }
+
     /// Whether we still have, or may yet have, a request of our own for the agent.
     pub(crate) fn is_steering(&self) -> bool {
         self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_) | ToAgent::Steer(_)))
@@ -370,8 +376,8 @@ impl Gate {
     }
 
     fn own_id(&mut self) -> Id {
-        self.own_requests += 1;
-        Id::text(&format!("ringclaw-{:x}-{}", self.rules.nonce, self.own_requests))
+        self.serial += 1;
+        Id::text(&format!("ringclaw-{:x}-{}", self.rules.nonce, self.serial))
     }
 }
 

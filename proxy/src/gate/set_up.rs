@@ -133,8 +133,8 @@ impl Gate {
             .filter(|folder| folder != asked)
             .map(|folder| folder.to_string_lossy().into_owned());
 
-        self.own_requests += 1;
-        let number = self.own_requests;
+        self.serial += 1;
+        let number = self.serial;
         let switches = self.rules.profile.switches;
         let restraint = Restraint::of(role, &self.rules.policy);
         let line = if role == Role::Owner

@@ -68,6 +68,8 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
                 server.out.advance(count);
             }
         }
+        requests.trim();
+        server.out.trim();
     }
     let groups: Vec<Pid> = server.terminals.groups().chain(agent).collect();
     process::end_all(&groups, Exit::of(agent.unwrap_or_else(Pid::this), &mut exit)).await;

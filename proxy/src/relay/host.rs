@@ -55,6 +55,7 @@ impl HostKeeper {
             (News::Call(call), _) => gate.host_exec(call),
             (News::Answers, Some(answers)) => {
                 let heard = answers.lines(|line| gate.receive(Peer::Host, line));
+                answers.trim();
                 if heard.is_err() || !answers.open {
                     gate.end_host_commands("the process that runs host commands has ended");
                 }

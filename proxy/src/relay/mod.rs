@@ -2,6 +2,7 @@
 
 mod host;
 mod pump;
+mod signals;
 mod stdio;
 
 use std::fs::Permissions;
@@ -151,7 +152,7 @@ impl Proxy {
         });
 
         let errors = keeper.errors.take();
-        let ending = Pump::new(gate, link, reported, keeper, host_keeper)?.run(&mut stop).await?;
+        let ending = Pump::new(gate, link, reported, keeper, host_keeper)?.run(stop).await?;
         // The agent's last words often say why it ended.
         _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
             .await;

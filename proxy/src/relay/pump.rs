@@ -3,15 +3,16 @@
 use std::io;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use nix::unistd::Pid;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{Interval, timeout};
 
 use super::host::HostKeeper;
+use super::signals::{self, Signal};
 use super::stdio;
 use crate::audit::{Event, Kind};
 use crate::clock;
@@ -91,12 +92,12 @@ impl Pump {
         })
     }
 
-    pub(super) async fn run(mut self, stop: &mut Stop) -> io::Result<Ending> {
-        let (mut child_ended, mut watch) = (signal(SignalKind::child())?, stdio::watch());
+    pub(super) async fn run(mut self, stop: Stop) -> io::Result<Ending> {
+        let (mut signals, mut watch) = (signals::listen(stop)?, stdio::watch());
         // It may have ended before we listened.
         self.reap();
         while self.exit.is_none() && self.give_up_at.is_none_or(|at| clock::now() < at) {
-            self.step(stop, &mut child_ended, &mut watch).await;
+            self.step(&mut signals, &mut watch).await;
             self.follow_up();
         }
         // If the keeper was killed, its orphans are ours.
@@ -106,12 +107,7 @@ impl Pump {
     }
 
     /// Waits for one thing to happen. What guards the machine goes first, and writes before reads.
-    async fn step(
-        &mut self,
-        stop: &mut Stop,
-        child_ended: &mut Signal,
-        watch: &mut tokio::time::Interval,
-    ) {
+    async fn step(&mut self, signals: &mut mpsc::Receiver<Signal>, watch: &mut Interval) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
         let out = &self.gate.out;
         let agent_has_room = has_room(&out.agent);
@@ -145,27 +141,15 @@ impl Pump {
                     host.hear(news, &mut self.gate);
                 }
             }
-            () = stop.asked() => self.end_in(Duration::ZERO),
-            _ = child_ended.recv() => self.reap(),
-            () = self.from_client.fill(), if self.from_client.open && agent_has_room => self.hear(Peer::Client),
-            () = self.from_keeper.fill(), if self.from_keeper.open && agent_has_room => self.hear(Peer::Keeper),
-            () = self.from_agent.fill(), if hear_agent => self.hear(Peer::Agent),
+            Some(signal) = signals.recv() => match signal {
+                Signal::Stop => self.end_in(Duration::ZERO),
+                Signal::ChildEnded => self.reap(),
+            },
+            () = self.from_client.fill(), if self.from_client.open && agent_has_room => hear(&mut self.from_client, Peer::Client, &mut self.gate),
+            () = self.from_keeper.fill(), if self.from_keeper.open && agent_has_room => hear(&mut self.from_keeper, Peer::Keeper, &mut self.gate),
+            () = self.from_agent.fill(), if hear_agent => hear(&mut self.from_agent, Peer::Agent, &mut self.gate),
             () = stdio::hung_up(watch), if !agent_has_room && self.end_at.is_none() => self.end_in(FINISH_WITHIN),
             () = clock::approach(deadline) => self.gate.advance(clock::now()),
-        }
-    }
-
-    fn hear(&mut self, peer: Peer) {
-        let gate = &mut self.gate;
-        gate.advance(clock::now());
-        let judge = |line: &[u8]| gate.receive(peer, line);
-        let heard = match peer {
-            Peer::Client => self.from_client.lines(judge),
-            Peer::Agent => self.from_agent.lines(judge),
-            Peer::Keeper | Peer::Host => self.from_keeper.lines(judge),
-        };
-        if let Err(too_long) = heard {
-            self.gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
         }
     }
 
@@ -175,6 +159,12 @@ impl Pump {
             host.follow(&mut self.gate);
         }
         self.report();
+        write_now(&mut self.to_agent, &mut self.gate.out.agent);
+        write_now(&mut self.to_client, &mut self.gate.out.client);
+        // Not within a turn, where the next large frame would pay for every page again.
+        if self.gate.is_idle() {
+            self.trim();
+        }
         for peer in [Peer::Client, Peer::Agent] {
             if self.gate.out.to(peer).composed() > MAX_UNREAD {
                 let fault = format!("the {peer} sends requests and does not read the answers");
@@ -197,6 +187,14 @@ impl Pump {
             self.to_keeper = None;
             self.give_up_at = Some(clock::now().saturating_add(CLEAN_UP_WITHIN));
         }
+    }
+
+    fn trim(&mut self) {
+        self.from_client.trim();
+        self.from_agent.trim();
+        self.from_keeper.trim();
+        let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
+        [client, agent, keeper, host].into_iter().for_each(Outbox::trim);
     }
 
     fn note(&mut self, kind: Kind) {
@@ -230,7 +228,7 @@ impl Pump {
         while self.from_agent.open
             && timeout(Duration::from_millis(100), self.from_agent.fill()).await.is_ok()
         {
-            self.hear(Peer::Agent);
+            hear(&mut self.from_agent, Peer::Agent, &mut self.gate);
         }
         let status = self.exit.map_or(1, Exit::status);
         let reason =
@@ -253,6 +251,21 @@ impl Pump {
         if let Some(output) = &mut self.to_client {
             _ = output.flush().await;
         }
+    }
+}
+
+/// Has the gate judge each whole line that a peer has sent.
+fn hear(inbox: &mut Inbox<impl AsyncRead + Unpin>, peer: Peer, gate: &mut Gate) {
+    gate.advance(clock::now());
+    if let Err(too_long) = inbox.lines(|line| gate.receive(peer, line)) {
+        gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
+    }
+}
+
+/// Writes if the peer has room, as it nearly always does, which spares a whole step.
+fn write_now(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
+    if !outbox.unwritten().is_empty() {
+        write(peer, outbox).now_or_never();
     }
 }
 

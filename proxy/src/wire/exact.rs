@@ -22,6 +22,17 @@ pub(crate) fn reads_as(written: &str, name: &str) -> bool {
     written.chars().take_while(|&letter| letter != '\0').map(fold).eq(name.chars().map(fold))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("another spelling of `{0}`")]
+pub(super) struct Respelt(&'static str);
+
+/// The name that a key could stand for, though it is none of `names`.
+pub(super) fn respelt(key: &str, names: &[&'static str]) -> Option<Respelt> {
+    // Under this key, a peer's `serde_json::Value` reads a string as the whole object.
+    let unwrapped = key == "$serde_json::private::RawValue";
+    names.iter().find(|name| unwrapped || reads_as(key, name)).map(|name| Respelt(name))
+}
+
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Exact<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(AnyValue(PhantomData)).map(Self)
@@ -97,9 +108,9 @@ impl<'de, M: MapAccess<'de>> MapAccess<'de> for Checked<M> {
     ) -> Result<Option<K::Value>, M::Error> {
         let Some(Text(key)) = self.map.next_key()? else { return Ok(None) };
         if !self.fields.contains(&&*key)
-            && let Some(field) = self.fields.iter().find(|field| reads_as(&key, field))
+            && let Some(respelt) = respelt(&key, self.fields)
         {
-            return Err(de::Error::custom(format_args!("another spelling of `{field}`")));
+            return Err(de::Error::custom(respelt));
         }
         seed.deserialize(StrDeserializer::new(&key)).map(Some)
     }

@@ -8,12 +8,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::exact::Text;
+use super::scan::{Flaw, Scanner};
 use super::{Exact, Id, Refusal, reads_as};
 
-/// The deepest nesting in a frame. Parsers that recurse give up, or crash, at different depths.
-const MAX_DEPTH: usize = 127;
-
 /// A request, a notification or a reply.
+#[derive(Default)]
 pub(crate) struct Frame<'a> {
     pub(crate) line: &'a str,
     pub(crate) id: Option<Id>,
@@ -23,8 +22,9 @@ pub(crate) struct Frame<'a> {
     pub(crate) session: Option<Cow<'a, str>>,
     /// `params.update.sessionUpdate`.
     pub(crate) update: Option<Cow<'a, str>>,
-    pub(crate) result: Option<&'a RawValue>,
-    pub(crate) error: Option<&'a RawValue>,
+    /// As JSON, like `error`. A reply has one of the two.
+    pub(crate) result: Option<&'a str>,
+    pub(crate) error: Option<&'a str>,
 }
 
 /// A line that is not passed on.
@@ -39,45 +39,6 @@ pub(crate) enum Unreadable {
     Reply(Id, Refusal),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Envelope<'a> {
-    // Named only so that the commonest unread key is not checked for other spellings.
-    #[serde(rename = "jsonrpc")]
-    _version: IgnoredAny,
-    #[serde(borrow, deserialize_with = "present")]
-    id: Option<&'a RawValue>,
-    #[serde(borrow, deserialize_with = "present")]
-    method: Option<Text<'a>>,
-    #[serde(borrow)]
-    params: Exact<Params<'a>>,
-    #[serde(borrow, deserialize_with = "present")]
-    result: Option<&'a RawValue>,
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Params<'a> {
-    #[serde(borrow)]
-    session_id: Option<Text<'a>>,
-    #[serde(borrow)]
-    update: Exact<Update<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Update<'a> {
-    #[serde(borrow)]
-    session_update: Option<Text<'a>>,
-}
-
-/// Keeps a `null` apart from a missing key.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
-}
-
 impl<'a> Frame<'a> {
     /// Reads a line that has lost its line feed.
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, Unreadable> {
@@ -87,29 +48,39 @@ impl<'a> Frame<'a> {
     }
 
     fn judge(line: &'a str) -> Result<Self, Cow<'static, str>> {
-        if line.trim_ascii_end().as_bytes().contains(&b'\r') {
-            return Err("it holds a carriage return, where some readers would end the line".into());
-        } else if too_deep(line.as_bytes()) {
-            return Err(format!("it is nested more than {MAX_DEPTH} deep").into());
-        }
-        let Exact(Envelope { id, method, params: Exact(params), result, error, .. }) =
-            serde_json::from_str(line).map_err(|error| error.to_string())?;
-        let id = id.map(|id| Id::read(id.get()).ok_or("its id is no short string or number"));
-        let id = id.transpose()?;
-        let answers = result.is_some() || error.is_some();
-        if method.is_some() == answers || (answers && id.is_none()) {
+        let (mut frame, mut id) = (Self { line, ..Self::default() }, None);
+        let names = ["jsonrpc", "method", "params", "id", "result", "error"];
+        let member = |value: &mut Scanner<'a>, name| {
+            match name {
+                "method" => frame.method = Some(value.text()?),
+                "params" => frame.scan_params(value)?,
+                "id" => id = Some(value.raw()?),
+                "result" => frame.result = Some(value.raw()?),
+                "error" => frame.error = Some(value.raw()?).filter(|&error| error != "null"),
+                _ => value.skip()?,
+            }
+            Ok(())
+        };
+        Scanner::whole(line, |line| line.members(names, member))
+            .map_err(|flaw| flaw.to_string())?;
+
+        let id = id.map(|id| Id::read(id).ok_or("its id is no short string or number"));
+        frame.id = id.transpose()?;
+        let answers = frame.result.is_some() || frame.error.is_some();
+        if frame.method.is_some() == answers || (answers && frame.id.is_none()) {
             return Err("it needs either a method, or an id with a result or an error".into());
-        } else if error.is_some() && result.is_some_and(|result| result.get() != "null") {
+        } else if frame.error.is_some() && frame.result.take().is_some_and(|json| json != "null") {
             return Err("it has both a result and an error".into());
         }
-        Ok(Self {
-            line,
-            id,
-            method: method.map(|text| text.0),
-            session: params.session_id.map(|text| text.0),
-            update: params.update.0.session_update.map(|text| text.0),
-            result: result.filter(|_| error.is_none()),
-            error,
+        Ok(frame)
+    }
+
+    fn scan_params(&mut self, params: &mut Scanner<'a>) -> Result<(), Flaw> {
+        params.members(["sessionId", "update"], |value, name| match name {
+            "sessionId" => value.text_or_null().map(|id| self.session = id),
+            _ => value.members(["sessionUpdate"], |kind, _| {
+                kind.text_or_null().map(|kind| self.update = kind)
+            }),
         })
     }
 
@@ -133,10 +104,10 @@ impl<'a> Frame<'a> {
             message: String,
         }
         if let Some(error) = self.error {
-            let Exact(Error { code, message }) = serde_json::from_str(error.get())?;
+            let Exact(Error { code, message }) = serde_json::from_str(error)?;
             return Err(Refusal { code, message });
         }
-        Ok(serde_json::from_str::<Exact<T>>(self.result.map_or("null", RawValue::get))?.0)
+        Ok(serde_json::from_str::<Exact<T>>(self.result.unwrap_or("null"))?.0)
     }
 
     /// This frame with its params or its result changed, and its other members as they were.
@@ -153,27 +124,6 @@ impl<'a> Frame<'a> {
         members.insert(name.into(), &new);
         Ok(serde_json::to_string(&members)?)
     }
-}
-
-fn too_deep(line: &[u8]) -> bool {
-    if line.len() <= 2 * MAX_DEPTH
-        || memchr::memchr2_iter(b'[', b'{', line).nth(MAX_DEPTH).is_none()
-    {
-        return false;
-    }
-    let (mut bytes, mut depth, mut quoted) = (line.iter(), 0_usize, false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => quoted = !quoted,
-            _ if quoted => {}
-            b'[' | b'{' if depth == MAX_DEPTH => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    false
 }
 
 impl Unreadable {
@@ -212,11 +162,14 @@ impl<'de> Visitor<'de> for Outline {
     }
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
+        while let Some(Text(key)) = map.next_key()? {
             self.calls |= reads_as(&key, "method");
             self.answers |= reads_as(&key, "result") || reads_as(&key, "error");
             if key == "id" || (self.id.is_none() && reads_as(&key, "id")) {
-                self.id = Some(Id::read(value.get()).unwrap_or_else(Id::null));
+                self.id =
+                    Some(Id::read(map.next_value::<&RawValue>()?.get()).unwrap_or_else(Id::null));
+            } else {
+                map.next_value::<IgnoredAny>()?;
             }
         }
         Ok(self)

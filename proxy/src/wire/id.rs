@@ -22,8 +22,8 @@ impl Id {
     pub(super) fn read(json: &str) -> Option<Self> {
         if json.len() > MAX_ID {
             None
-        } else if json == "null" {
-            Some(Self::null())
+        } else if json == "null" || json.parse::<u64>().is_ok() {
+            Some(Self(json.into()))
         } else if let Ok(whole) = json.parse::<i128>() {
             Some(Self(whole.to_string()))
         } else if let Ok(number) = serde_json::from_str::<f64>(json) {

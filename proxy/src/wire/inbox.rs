@@ -4,6 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::SPARE;
 use crate::MAX_FRAME;
 
 /// The least room that a read is given.
@@ -53,9 +54,14 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
         if self.bytes.len() > MAX_FRAME {
             (self.bytes, self.scanned, self.open) = (Vec::new(), 0, false);
             return Err(TooLong);
-        } else if self.bytes.is_empty() {
-            self.bytes.shrink_to(16 * CHUNK);
         }
         Ok(())
+    }
+
+    /// Gives back the memory that large frames took.
+    pub(crate) fn trim(&mut self) {
+        if self.bytes.is_empty() {
+            self.bytes.shrink_to(SPARE);
+        }
     }
 }

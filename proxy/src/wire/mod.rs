@@ -6,6 +6,7 @@ mod id;
 mod inbox;
 mod outbox;
 mod refusal;
+mod scan;
 
 pub(crate) use exact::{Exact, reads_as};
 pub(crate) use frame::{Frame, Unreadable};
@@ -13,3 +14,6 @@ pub(crate) use id::Id;
 pub(crate) use inbox::Inbox;
 pub(crate) use outbox::Outbox;
 pub(crate) use refusal::Refusal;
+
+/// The most memory that an empty inbox or outbox keeps once it is trimmed.
+const SPARE: usize = 1 << 20;

@@ -4,10 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Id, Refusal};
-
-/// The most memory that an empty outbox keeps.
-const SPARE: usize = 1 << 20;
+use super::{Id, Refusal, SPARE};
 
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -18,6 +15,10 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub(crate) fn forward(&mut self, line: &str) {
+        // Moving no more than was written keeps the cost linear.
+        if self.written > self.unwritten().len() {
+            self.bytes.drain(..std::mem::take(&mut self.written));
+        }
         self.bytes.reserve(line.len() + 1);
         self.bytes.extend_from_slice(line.as_bytes());
         self.bytes.push(b'\n');
@@ -57,14 +58,16 @@ impl Outbox {
     /// Notes that `count` more bytes were written.
     pub(crate) fn advance(&mut self, count: usize) {
         self.written = (self.written + count).min(self.bytes.len());
-        let left = self.unwritten().len();
-        self.composed = self.composed.min(left);
-        // Moving no more than was written keeps the cost linear.
-        if self.written >= left {
-            self.bytes.drain(..self.written);
+        self.composed = self.composed.min(self.unwritten().len());
+        if self.written == self.bytes.len() {
+            self.bytes.clear();
             self.written = 0;
         }
-        if left == 0 {
+    }
+
+    /// Gives back the memory that large frames took.
+    pub(crate) fn trim(&mut self) {
+        if self.bytes.is_empty() {
             self.bytes.shrink_to(SPARE);
         }
     }

@@ -58,6 +58,7 @@ fn a_frame_that_parsers_could_read_in_two_ways_is_refused() {
         (read(&clean.replace(r#""path""#, r#""PATH":"/ringclaw/a","path""#)), -32602),
         (read(&clean.replace(r#""path""#, r#""path":"/ringclaw/a","path""#)), -32602),
         (read(r#""method":"fs/read_text_file","params":["s","/work/a"]"#), -32001),
+        (read(r#""method":"_x","params":{"$serde_json::private::RawValue":"{}"}"#), -32600),
         (read(&format!(r#"{clean},"x":{}{}"#, "[".repeat(127), "]".repeat(127))), -32600),
         (format!("[{}]", read(clean)), -32600),
     ] {

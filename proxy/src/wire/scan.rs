@@ -1,0 +1,265 @@
+//! One pass over a line of JSON, which checks all of it and picks out the members asked for.
+//!
+//! serde_json takes over twice as long, with further passes for depth and line ends. It still
+//! decodes every escape and number that we use, and the fuzz target holds the two to one reading.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+
+use super::exact::{Respelt, respelt};
+
+/// The deepest nesting in a frame. Parsers that recurse give up, or crash, at different depths.
+const MAX_DEPTH: usize = 127;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Flaw {
+    #[error("it is not JSON")]
+    Syntax,
+    #[error("it holds a carriage return, where some readers would end the line")]
+    CarriageReturn,
+    #[error("it is nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("duplicate field `{0}`")]
+    Repeated(&'static str),
+    #[error(transparent)]
+    Respelt(#[from] Respelt),
+    #[error("a key, method, sessionId or sessionUpdate is not Unicode text")]
+    NotText,
+}
+
+type Scanned<T = ()> = Result<T, Flaw>;
+
+pub(super) struct Scanner<'a> {
+    line: &'a str,
+    rest: &'a [u8],
+    depth: usize,
+}
+
+impl<'a> Scanner<'a> {
+    /// Checks that `line` holds the one value that `read` takes from it, and no more.
+    pub(super) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned {
+        let mut scanner = Self { line, rest: line.as_bytes(), depth: 0 };
+        read(&mut scanner)?;
+        let ended = scanner.rest.iter().all(|byte| b" \t\r".contains(byte));
+        ended.then_some(()).ok_or(Flaw::Syntax)
+    }
+
+    /// Has `read` take the value of each member in `names`, which must be spelt exactly and come at
+    /// most once. Anything but an object has no members.
+    pub(super) fn members<const N: usize>(
+        &mut self,
+        names: [&'static str; N],
+        mut read: impl FnMut(&mut Self, &'static str) -> Scanned,
+    ) -> Scanned {
+        if self.peek() != Some(b'{') {
+            return self.skip();
+        }
+        let mut seen = [false; N];
+        self.list(b'}', |scanner| {
+            let key = scanner.key(names)?;
+            scanner.expect(b':')?;
+            match key.and_then(|key| names.get(key).zip(seen.get_mut(key))) {
+                Some((name, true)) => Err(Flaw::Repeated(name)),
+                Some((name, seen)) => {
+                    *seen = true;
+                    read(scanner, name)
+                }
+                None => scanner.skip(),
+            }
+        })
+    }
+
+    /// Takes a key, and gives its place in `names`.
+    fn key<const N: usize>(&mut self, names: [&'static str; N]) -> Scanned<Option<usize>> {
+        // No name needs an escape, so these very bytes are a whole string that decodes to it.
+        for (place, name) in names.into_iter().enumerate() {
+            if let [b'"', within @ ..] = self.rest
+                && let Some([b'"', after @ ..]) = within.strip_prefix(name.as_bytes())
+            {
+                self.rest = after;
+                return Ok(Some(place));
+            }
+        }
+        let key = self.text()?;
+        match names.iter().position(|name| *name == key) {
+            None => respelt(&key, &names).map_or(Ok(None), |respelt| Err(respelt.into())),
+            place => Ok(place),
+        }
+    }
+
+    /// A string, which is borrowed unless it has escapes.
+    pub(super) fn text(&mut self) -> Scanned<Cow<'a, str>> {
+        let (Some(b'"'), start) = (self.peek(), self.offset()) else {
+            return self.skip().and(Err(Flaw::NotText));
+        };
+        let text = match self.string()? {
+            false => self.line.get(start + 1..self.offset() - 1).map(Cow::Borrowed),
+            true => serde_json::from_str(self.since(start)).ok().map(Cow::Owned),
+        };
+        text.ok_or(Flaw::NotText)
+    }
+
+    pub(super) fn text_or_null(&mut self) -> Scanned<Option<Cow<'a, str>>> {
+        match self.peek() {
+            Some(b'n') => self.skip().map(|()| None),
+            _ => self.text().map(Some),
+        }
+    }
+
+    /// Any value, as it is written.
+    pub(super) fn raw(&mut self) -> Scanned<&'a str> {
+        self.peek();
+        let start = self.offset();
+        self.skip().map(|()| self.since(start))
+    }
+
+    /// Checks any value.
+    pub(super) fn skip(&mut self) -> Scanned {
+        match self.peek() {
+            Some(b'"') => self.string().map(drop),
+            Some(b'[') => self.list(b']', Self::skip),
+            Some(b'{') => self.list(b'}', |scanner| {
+                scanner.string()?;
+                scanner.expect(b':')?;
+                scanner.skip()
+            }),
+            _ => self.word(),
+        }
+    }
+
+    /// From an opening bracket, takes items with commas between them, and then `close`.
+    fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Scanned) -> Scanned {
+        if self.depth == MAX_DEPTH {
+            return Err(Flaw::TooDeep);
+        }
+        self.rest.split_off_first();
+        self.depth += 1;
+        let mut more = self.peek() != Some(close);
+        while more {
+            item(self)?;
+            more = self.takes(b',');
+        }
+        self.depth -= 1;
+        self.expect(close)
+    }
+
+    /// Says whether it has escapes. Half a surrogate pair passes: Node splits text anywhere.
+    fn string(&mut self) -> Scanned<bool> {
+        self.expect(b'"')?;
+        let (mut rest, mut escaped) = (self.rest, false);
+        loop {
+            rest = match after_plain_text(rest) {
+                [b'"', after @ ..] => {
+                    self.rest = after;
+                    return Ok(escaped);
+                }
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', after @ ..] => {
+                    after
+                }
+                [b'\\', b'u', a, b, c, d, after @ ..]
+                    if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
+                {
+                    after
+                }
+                _ => return Err(Flaw::Syntax),
+            };
+            escaped = true;
+        }
+    }
+
+    /// A number, `true`, `false` or `null`.
+    fn word(&mut self) -> Scanned {
+        let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        let length = self.rest.iter().take_while(is_in_word).count();
+        let word = self.rest.split_off(..length).unwrap_or_default();
+        serde_json::from_slice::<IgnoredAny>(word).map(drop).map_err(|_| self.unexpected())
+    }
+
+    fn expect(&mut self, byte: u8) -> Scanned {
+        if self.takes(byte) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    fn takes(&mut self, byte: u8) -> bool {
+        self.peek() == Some(byte) && self.rest.split_off_first().is_some()
+    }
+
+    /// Moves past any space, and gives the next byte.
+    fn peek(&mut self) -> Option<u8> {
+        while let [b' ' | b'\t', after @ ..] = self.rest {
+            self.rest = after;
+        }
+        self.rest.first().copied()
+    }
+
+    fn unexpected(&self) -> Flaw {
+        if self.rest.starts_with(b"\r") { Flaw::CarriageReturn } else { Flaw::Syntax }
+    }
+
+    fn offset(&self) -> usize {
+        self.line.len() - self.rest.len()
+    }
+
+    fn since(&self, start: usize) -> &'a str {
+        self.line.get(start..self.offset()).unwrap_or_default()
+    }
+}
+
+/// From the first quote, backslash or control character on. It looks at eight bytes at a time.
+fn after_plain_text(mut bytes: &[u8]) -> &[u8] {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // Marks the bytes under `limit`. A borrow can mark others too, but only after the first.
+    let under = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    while let Some((word, after)) = bytes.split_first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        let marks = under(word ^ each(b'"'), 1) | under(word ^ each(b'\\'), 1) | under(word, b' ');
+        if marks != 0 {
+            return bytes.get(marks.trailing_zeros() as usize / 8..).unwrap_or_default();
+        }
+        bytes = after;
+    }
+    let plain = bytes.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
+    bytes.get(plain..).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn agrees_with_serde(line: &str) {
+        let has_inner_return = line.trim_end_matches([' ', '\t', '\r']).contains('\r');
+        let is_json = serde_json::from_str::<IgnoredAny>(line).is_ok() && !has_inner_return;
+        assert_eq!(Scanner::whole(line, Scanner::skip).is_ok(), is_json, "{line:?}");
+        let picked = Scanner::whole(line, |line| line.members(["a"], |a, _| a.raw().map(drop)));
+        assert!(is_json || picked.is_err(), "{line:?}");
+    }
+
+    #[test]
+    fn every_change_of_one_character_is_judged_as_serde_judges_it() {
+        let line =
+            r#" {"a": [-0.5e+3, 10, true, false, null, [], {}], "bé": {"c":"\u00e9\"\\\n"}} "#;
+        let letters = || (0..=0x80_u8).map(char::from).filter(|&letter| letter != '\n');
+        for (at, old) in line.char_indices() {
+            let (before, after) = (line.split_at(at).0, line.split_at(at + old.len_utf8()).1);
+            agrees_with_serde(before);
+            agrees_with_serde(&format!("{before}{after}"));
+            for new in letters() {
+                agrees_with_serde(&format!("{before}{new}{after}"));
+                agrees_with_serde(&format!("{before}{new}{old}{after}"));
+            }
+        }
+    }
+
+    #[test]
+    fn plain_text_ends_at_the_first_byte_that_matters_wherever_it_lies() {
+        let is_plain = |byte: u8| byte >= b' ' && !b"\"\\".contains(&byte);
+        for filler in [b' ', b'#', b']', 0x80, 0xff] {
+            for (byte, at) in (0..=u8::MAX).flat_map(|byte| (0..19).map(move |at| (byte, at))) {
+                let mut bytes = [filler; 19];
+                bytes[at] = byte;
+                let left = if is_plain(byte) { 0 } else { bytes.len() - at };
+                assert_eq!(after_plain_text(&bytes).len(), left, "{bytes:?}");
+            }
+        }
+    }
+}
