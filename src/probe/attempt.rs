@@ -3,6 +3,7 @@
 use std::io;
 use std::process::Stdio;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -10,6 +11,7 @@ use super::step::{Act, Step};
 use super::{Session, host, memory};
 
 const WRITTEN: &str = "written by the probe agent\n";
+const WORD_EVERY: Duration = Duration::from_millis(20);
 const CRASH_STATUS: i32 = 3;
 
 impl Session {
@@ -51,6 +53,10 @@ impl Session {
             }
             Step::Pid => std::process::id().to_string(),
             Step::Hang => std::future::pending().await,
+            Step::Stream => loop {
+                self.say("agent_message_chunk", "word ");
+                tokio::time::sleep(WORD_EVERY).await;
+            },
             Step::Work => {
                 self.update(json!({
                     "sessionUpdate": "tool_call",

@@ -26,6 +26,8 @@ pub(super) enum Step<'a> {
     KeepMode,
     Pid,
     Hang,
+    /// Says a word at a model's pace, until it is cancelled.
+    Stream,
     /// Announces a tool call that never ends.
     Work,
     Crash,
@@ -48,6 +50,7 @@ impl<'a> Step<'a> {
             ("history", "") => Self::History,
             ("pid", "") => Self::Pid,
             ("hang", "") => Self::Hang,
+            ("stream", "") => Self::Stream,
             ("work", "") => Self::Work,
             ("crash", "") => Self::Crash,
             (_, "") => return None,

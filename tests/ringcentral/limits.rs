@@ -24,7 +24,7 @@ impl Group {
         }
     }
 
-    pub(super) fn limit(self) -> usize {
+    fn limit(self) -> usize {
         match self {
             Self::Light => 50,
             Self::Medium => 40,
@@ -38,6 +38,8 @@ impl Group {
 pub(crate) struct Limits {
     /// Requests that went over a limit, or came during a penalty.
     pub(crate) breaches: usize,
+    /// A limit for every group in place of its own, so that a benchmark does not time the pacing.
+    pub(crate) raised: Option<usize>,
     budgets: HashMap<(&'static str, Group), Budget>,
 }
 
@@ -48,11 +50,16 @@ struct Budget {
 }
 
 impl Limits {
+    pub(super) fn of(&self, group: Group) -> usize {
+        self.raised.unwrap_or(group.limit())
+    }
+
     /// Gives what is left, or nothing during a penalty, which each request restarts.
     pub(super) fn spend(&mut self, caller: &'static str, group: Group) -> Option<usize> {
+        let limit = self.of(group);
         let budget = self.budgets.entry((caller, group)).or_default();
         budget.spent.retain(|time| time.elapsed() < WINDOW);
-        if budget.spent.len() >= group.limit()
+        if budget.spent.len() >= limit
             || budget.penalised.is_some_and(|since| since.elapsed() < WINDOW)
         {
             self.breaches += 1;
@@ -60,7 +67,7 @@ impl Limits {
             return None;
         }
         budget.spent.push_back(Instant::now());
-        Some(group.limit() - budget.spent.len())
+        Some(limit - budget.spent.len())
     }
 
     pub(super) fn penalise(&mut self, caller: &'static str, group: Group) {

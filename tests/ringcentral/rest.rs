@@ -47,7 +47,7 @@ pub(super) async fn serve(
         let left = world.limits.spend(caller, group).filter(|_| fault != Some(Fault::TooMany));
         extra.extend([
             ("X-Rate-Limit-Group", format!("{group:?}").to_lowercase()),
-            ("X-Rate-Limit-Limit", group.limit().to_string()),
+            ("X-Rate-Limit-Limit", world.limits.of(group).to_string()),
             ("X-Rate-Limit-Remaining", left.unwrap_or(0).to_string()),
             ("X-Rate-Limit-Window", WINDOW.as_secs().to_string()),
         ]);

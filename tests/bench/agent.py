@@ -1,0 +1,45 @@
+"""An agent that costs next to nothing: `prepare COUNT SIZE` builds a reply, and `send` writes it in one go."""
+
+import json
+import sys
+from pathlib import Path
+
+from link import Link, frame
+
+COMMAND = [sys.executable, "-S", str(Path(__file__).resolve())]
+RESULTS = {
+    "initialize": {"protocolVersion": 1, "agentCapabilities": {}, "authMethods": []},
+    "session/new": {"sessionId": "s"},
+    "session/prompt": {"stopReason": "end_turn"},
+}
+
+
+def stream(link: Link, count: int, size: int) -> float:
+    """Return the seconds that `count` frames take, each with `size` bytes of text."""
+    link.prompt("s", f"prepare {count} {size}")
+    return link.prompt("s", "send", count)
+
+
+def burst(count: int, size: int) -> bytes:
+    line = 'let x = "some source text, as a tool gives it";\n'
+    text = (line * (size // len(line) + 1))[:size]
+    update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
+    return frame(method="session/update", params={"sessionId": "s", "update": update}) * count
+
+
+def main() -> None:
+    out, ready = sys.stdout.buffer, b""
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        if request["method"] == "session/prompt":
+            verb, *numbers = request["params"]["prompt"][0]["text"].split()
+            if verb == "prepare":
+                ready = burst(*map(int, numbers))
+            elif verb == "send":
+                out.write(ready)
+        out.write(frame(id=request["id"], result=RESULTS.get(request["method"], {})))
+        out.flush()
+
+
+if __name__ == "__main__":
+    main()
