@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 use nix::poll::{PollFd, PollFlags, poll};
 use ringclaw_bot::config::{LogFormat, LogLevel, Logging};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 
 const OVERRIDE: &str = "RINGCLAW_LOG_LEVEL";
@@ -51,6 +53,9 @@ pub fn init(Logging { level, format }: Logging) {
         LogLevel::Error => Level::ERROR,
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(|| Log).with_target(false);
+    // The same text as the default, which takes a quarter of a line's time to write it.
+    let now: fn(&mut Writer<'_>) -> _ = |line| write!(line, "{:.6}", Timestamp::now());
+    let layer = layer.with_timer(now);
     // Reporting a failed write would itself write to standard error, and block or panic.
     let layer = layer.log_internal_errors(false);
     let layer = match format {

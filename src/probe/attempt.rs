@@ -11,7 +11,6 @@ use super::step::{Act, Step};
 use super::{Session, host, memory};
 
 const WRITTEN: &str = "written by the probe agent\n";
-const WORD_EVERY: Duration = Duration::from_millis(20);
 const CRASH_STATUS: i32 = 3;
 
 impl Session {
@@ -53,9 +52,9 @@ impl Session {
             }
             Step::Pid => std::process::id().to_string(),
             Step::Hang => std::future::pending().await,
-            Step::Stream => loop {
+            Step::Stream(rate) => loop {
                 self.say("agent_message_chunk", "word ");
-                tokio::time::sleep(WORD_EVERY).await;
+                tokio::time::sleep(Duration::from_secs(1) / rate.get()).await;
             },
             Step::Work => {
                 self.update(json!({

@@ -1,5 +1,7 @@
 //! What one line of a prompt can tell the probe agent to do.
 
+use std::num::NonZeroU32;
+
 use super::reach::Reach;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -26,8 +28,8 @@ pub(super) enum Step<'a> {
     KeepMode,
     Pid,
     Hang,
-    /// Says a word at a model's pace, until it is cancelled.
-    Stream,
+    /// Says so many words a second, until it is cancelled.
+    Stream(NonZeroU32),
     /// Announces a tool call that never ends.
     Work,
     Crash,
@@ -50,11 +52,11 @@ impl<'a> Step<'a> {
             ("history", "") => Self::History,
             ("pid", "") => Self::Pid,
             ("hang", "") => Self::Hang,
-            ("stream", "") => Self::Stream,
             ("work", "") => Self::Work,
             ("crash", "") => Self::Crash,
             (_, "") => return None,
             ("host", command) => Self::Host(command),
+            ("stream", rate) => Self::Stream(rate.parse().ok()?),
             ("ask", kind) => Self::Ask(kind),
             ("switch", mode) => Self::Switch(mode),
             ("await-mode", mode) => Self::AwaitMode(mode),

@@ -8,9 +8,9 @@ use ringclaw_proxy::{MAX_FRAME, Role};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop::consume_budget;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +29,6 @@ pub(super) struct Wire(Arc<Shared>);
 struct Shared {
     role: Role,
     outbox: mpsc::Sender<Value>,
-    heard: Notify,
     closed: CancellationToken,
     state: Mutex<State>,
 }
@@ -37,6 +36,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     last_id: u64,
+    /// When the last frame came.
+    heard: Option<Instant>,
     waiting: Option<oneshot::Sender<Answer>>,
     turn: Option<Turn>,
 }
@@ -50,8 +51,8 @@ impl Wire {
         end: CancellationToken,
     ) -> Self {
         let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
-        let (heard, closed, state) = Default::default();
-        let shared = Arc::new(Shared { role, outbox, heard, closed, state });
+        let (closed, state) = Default::default();
+        let shared = Arc::new(Shared { role, outbox, closed, state });
         tokio::spawn(end.run_until_cancelled_owned(write(stdin, unsent)));
         tokio::spawn(Arc::clone(&shared).read(stdout));
         Self(shared)
@@ -92,8 +93,16 @@ impl Wire {
 
     /// Returns once the agent has sent nothing for `limit`. A long tool call is not silence.
     pub(super) async fn silence(&self, limit: Duration) {
-        let in_tool_call = || lock(&self.0.state).turn.as_ref().is_some_and(Turn::in_tool_call);
-        while timeout(limit, self.0.heard.notified()).await.is_ok() || in_tool_call() {}
+        let mut since = Instant::now();
+        loop {
+            sleep_until(since + limit).await;
+            let State { heard, turn, .. } = &*lock(&self.0.state);
+            since = match heard.filter(|&heard| heard > since) {
+                Some(heard) => heard,
+                None if turn.as_ref().is_some_and(Turn::in_tool_call) => Instant::now(),
+                None => return,
+            };
+        }
     }
 }
 
@@ -106,7 +115,6 @@ impl Shared {
     async fn read(self: Arc<Self>, stdout: ChildStdout) {
         let mut lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_FRAME));
         while let Some(Ok(line)) = lines.next().await {
-            self.heard.notify_one();
             let answer = lock(&self.state).hear(&line, self.role);
             if let Some(answer) = answer {
                 self.send(answer).await;
@@ -121,6 +129,7 @@ impl Shared {
 impl State {
     /// Takes in one frame, and gives the answer if it needs one.
     fn hear(&mut self, line: &str, role: Role) -> Option<Value> {
+        self.heard = Some(Instant::now());
         let Frame { id, method, params, result, error } = serde_json::from_str(line).ok()?;
         match (method.as_deref(), id) {
             (Some("session/request_permission"), Some(id)) => {

@@ -304,6 +304,11 @@ impl Gate {
         self.to_agent.is_empty()
     }
 
+    /// Whether a request of the agent's waits for an answer.
+    pub(crate) fn owes_the_agent(&self) -> bool {
+        !self.from_agent.is_empty()
+    }
+
     /// Whether we still have, or may yet have, a request of our own for the agent.
     pub(crate) fn is_steering(&self) -> bool {
         self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_) | ToAgent::Steer(_)))

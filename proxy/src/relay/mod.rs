@@ -107,7 +107,10 @@ impl Proxy {
         events.into_iter().for_each(|event| _ = report.try_send(event));
         let (mut host, mut host_keeper) = (None, None);
         let (guards, place): (Box<Guard>, _) = match sandbox {
-            None => (Box::new(move |path| home.guards(path)), None),
+            None => {
+                drop(report);
+                (Box::new(move |path| home.guards(path)), None)
+            }
             Some(Sandbox { backend, gateway: listener, routes, scratch }) => {
                 profile = profile
                     .under_landlock

@@ -15,7 +15,7 @@ use super::host::HostKeeper;
 use super::signals::{self, Signal};
 use super::stdio;
 use crate::audit::{Event, Kind};
-use crate::clock;
+use crate::clock::{self, Alarm};
 use crate::control::Link;
 use crate::gate::{Gate, Output, Peer};
 use crate::keeper::Keeper;
@@ -52,6 +52,7 @@ pub(super) struct Pump {
     end_at: Option<Duration>,
     /// When to stop waiting for the keeper.
     give_up_at: Option<Duration>,
+    alarm: Alarm,
     exit: Option<Exit>,
     _restore: stdio::Restore,
 }
@@ -87,6 +88,7 @@ impl Pump {
             to_keeper: Some(to_keeper),
             end_at: None,
             give_up_at: None,
+            alarm: Alarm::default(),
             exit: None,
             _restore: restore,
         })
@@ -114,6 +116,9 @@ impl Pump {
         let client_has_room = has_room(&out.client)
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
         let hear_agent = self.from_agent.open && client_has_room && has_room(&out.keeper);
+        // Asking a source that can have nothing would cost every frame.
+        let hear_keeper = self.from_keeper.open && agent_has_room && self.gate.owes_the_agent();
+        let hear_events = !self.events.is_closed() || !self.events.is_empty();
         let deadline =
             [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();
 
@@ -134,7 +139,7 @@ impl Pump {
             () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
             () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
             () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
-            Some(kind) = self.events.recv() => self.note(kind),
+            Some(kind) = self.events.recv(), if hear_events => self.note(kind),
             Some(news) = async { self.host.as_mut()?.next(host, agent_has_room).await } => {
                 self.gate.advance(clock::now());
                 if let Some(host) = &mut self.host {
@@ -146,10 +151,10 @@ impl Pump {
                 Signal::ChildEnded => self.reap(),
             },
             () = self.from_client.fill(), if self.from_client.open && agent_has_room => hear(&mut self.from_client, Peer::Client, &mut self.gate),
-            () = self.from_keeper.fill(), if self.from_keeper.open && agent_has_room => hear(&mut self.from_keeper, Peer::Keeper, &mut self.gate),
+            () = self.from_keeper.fill(), if hear_keeper => hear(&mut self.from_keeper, Peer::Keeper, &mut self.gate),
             () = self.from_agent.fill(), if hear_agent => hear(&mut self.from_agent, Peer::Agent, &mut self.gate),
             () = stdio::hung_up(watch), if !agent_has_room && self.end_at.is_none() => self.end_in(FINISH_WITHIN),
-            () = clock::approach(deadline) => self.gate.advance(clock::now()),
+            () = self.alarm.approach(deadline) => self.gate.advance(clock::now()),
         }
     }
 

@@ -11,6 +11,8 @@ use super::exact::{Respelt, respelt};
 
 /// The deepest nesting in a frame. Parsers that recurse give up, or crash, at different depths.
 const MAX_DEPTH: usize = 127;
+/// Bytes of a long string that are looked at together.
+const BLOCK: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Flaw {
@@ -164,7 +166,7 @@ impl<'a> Scanner<'a> {
                 }
                 _ => return Err(Flaw::Syntax),
             };
-            escaped = true;
+            (rest, escaped) = (after_simple_blocks(rest), true);
         }
     }
 
@@ -222,6 +224,28 @@ fn after_plain_text(mut bytes: &[u8]) -> &[u8] {
     bytes.get(plain..).unwrap_or_default()
 }
 
+/// Moves past whole blocks whose only escapes are `\"`, `\n` and `\t`, of which source code has too
+/// many to stop at each. With no `\\` in a block, every backslash there starts an escape.
+fn after_simple_blocks(mut bytes: &[u8]) -> &[u8] {
+    // The first byte has no backslash before it, and each later one is judged with the one before.
+    while let Some(block @ [first, later @ ..]) = bytes.first_chunk::<{ BLOCK + 1 }>()
+        && !matches!(first, b'"' | ..b' ')
+    {
+        // With no branch, so that it is compiled to vector instructions.
+        let stops = block.iter().zip(later).fold(false, |stops, (&before, &byte)| {
+            let (escaped, quote) = (before == b'\\', byte == b'"');
+            let simple = quote | (byte == b'n') | (byte == b't');
+            stops | (byte < b' ') | (escaped & !simple) | (!escaped & quote)
+        });
+        if stops {
+            break;
+        }
+        // An escape that is cut in two is left for the next block.
+        bytes = bytes.get(BLOCK + usize::from(!block.ends_with(b"\\"))..).unwrap_or_default();
+    }
+    bytes
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -246,6 +270,17 @@ mod tests {
             for new in letters() {
                 agrees_with_serde(&format!("{before}{new}{after}"));
                 agrees_with_serde(&format!("{before}{new}{old}{after}"));
+            }
+        }
+    }
+
+    #[test]
+    fn any_two_pieces_anywhere_in_a_long_string_are_judged_as_serde_judges_them() {
+        let pieces = ["", "\"", "\\", "\\\"", "\\\\", "\\n", "\\x", "\\u00e9", "\\u", "\t", "é"];
+        for (first, second) in pieces.iter().flat_map(|a| pieces.iter().map(move |b| (a, b))) {
+            for (at, gap) in (0..3 * BLOCK).flat_map(|at| (0..3).map(move |gap| (at, gap))) {
+                let [lead, gap, tail] = [at, gap, 2 * BLOCK].map(|count| "n".repeat(count));
+                agrees_with_serde(&format!(r#""\n{lead}{first}{gap}{second}{tail}""#));
             }
         }
     }

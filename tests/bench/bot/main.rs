@@ -57,12 +57,13 @@ fn quantile(times: &[Duration], fraction: f64) -> f64 {
 fn idle(report: &mut Report) {
     let (office, watched) = (Office::new(1, 8), Duration::from_secs(30));
     office.exchange(&office.chats[0], "hello");
-    std::thread::sleep(Duration::from_secs(1));
+    // A proxy looks at the clock each second while a deadline is set, as one is for a new session.
+    std::thread::sleep(Duration::from_secs(35));
     let (_, before) = office.activity(true);
     std::thread::sleep(watched);
     let rate = (office.activity(true).1 - before) / watched.as_secs_f64();
     report.show("bot: memory, idle and connected", office.mib("VmRSS"), "MiB", 20.0);
-    report.show("bot, proxy, keeper and agent: wake-ups when idle", rate, "a second", 1.0);
+    report.show("bot, proxy, keeper and agent: wake-ups when idle", rate, "/s", 0.5);
 }
 
 fn reply(report: &mut Report) {
@@ -96,18 +97,22 @@ fn revoke(report: &mut Report) {
         };
         let times: Vec<_> = std::iter::repeat_with(once).take(21).collect();
         report.show(&format!("revoke: {what}, median"), quantile(&times, 0.5), "ms", 50.0);
-        report.show(&format!("revoke: {what}, slowest of 21"), quantile(&times, 1.0), "ms", None);
+        report.show(&format!("revoke: {what}, slowest"), quantile(&times, 1.0), "ms", None);
     };
     measure("100 idle sessions");
-    for chat in &office.chats {
-        office.server.world().mention(OWNER, chat, "stream");
+    for rate in [20, 50] {
+        for chat in &office.chats {
+            office.server.world().mention(OWNER, chat, &format!("stream {rate}"));
+        }
+        let busy = || office.sessions("busy", json!(true));
+        office.until("every agent streams", || busy() == SESSIONS);
+        // Until then the stand-in is busy with a hundred placeholders.
+        std::thread::sleep(Duration::from_secs(3));
+        measure(&format!("each streaming {rate} frames a second"));
+        assert_eq!(busy(), SESSIONS);
+        office.run(&["revoke", "--stop"], "");
+        office.until("every turn ends", || busy() == 0);
     }
-    let streaming = || office.sessions("busy", json!(true)) == SESSIONS;
-    office.until("every agent streams", streaming);
-    // Until then the stand-in is busy with a hundred placeholders.
-    std::thread::sleep(Duration::from_secs(3));
-    measure("100 streaming sessions");
-    assert!(streaming());
 }
 
 fn growth(report: &mut Report) {
