@@ -288,11 +288,7 @@ mod tests {
     use crate::trust::Standing::{Guest, Operator, Owner};
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(5),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn no_spelling_gets_a_command_past_the_check_or_to_an_agent(

@@ -50,3 +50,10 @@ fn store(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
     new.as_file().sync_data()?;
     Ok(new.persist(path).map(drop)?)
 }
+
+/// Gives a property test the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

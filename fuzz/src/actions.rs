@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|reply: &str| {
     let Parsed { text, actions, .. } = parse(reply, &zone);
 
     let headers = |text: &str| text.lines().filter(|line| line.starts_with("ACTION:")).count();
-    assert_eq!(headers(&text) + actions.len(), headers(reply));
+    // A block's body may quote further headers.
+    assert!(headers(&text) + actions.len() <= headers(reply));
     assert!(actions.len() <= 10 && (!actions.is_empty() || text == reply));
     let mut written = reply.lines();
     assert!(text.lines().all(|kept| written.any(|line| line == kept)), "{text:?}");
