@@ -3,6 +3,7 @@
 
 mod configuration;
 mod examples;
+mod links;
 mod references;
 
 use std::fs;
