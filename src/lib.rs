@@ -4,3 +4,4 @@ pub mod arguments;
 pub mod logging;
 pub mod probe;
 pub mod program;
+mod stderr;

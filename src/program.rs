@@ -29,7 +29,7 @@ pub fn run(name: &str, work: impl Future<Output = Outcome>) -> ExitCode {
 
 pub fn complain(name: &str, error: &dyn Error) {
     let line = format!("{name}: {}\n", printable(&error.to_string()));
-    let _ = crate::logging::Log.write_all(line.as_bytes());
+    let _ = crate::stderr::Stderr.write_all(line.as_bytes());
 }
 
 /// Runs the bot until SIGTERM or Ctrl-C.

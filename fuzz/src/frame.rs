@@ -23,7 +23,16 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
             assert!(excuses.iter().any(|e| error.contains(e)) || text.contains('$'), "{error}");
             serde_json::from_slice::<IgnoredAny>(line).unwrap();
         }
-        (Err(_), _) => {}
+        (Err(refused), Ok(value)) => {
+            // A `Value` shows no line end, no id's length as written, and only the last of two keys.
+            let colons = |json: &[u8]| json.iter().filter(|&&byte| byte == b':').count();
+            let unseen = line.iter().any(|byte| b"\r\n".contains(byte))
+                || line.len() > 1024
+                || colons(line) != colons(value.to_string().as_bytes())
+                || line.to_ascii_lowercase().windows(5).any(|escape| escape == b"u003a");
+            assert!(unseen || !is_honest(value), "{refused:?}");
+        }
+        (Err(_), Err(_)) => {}
     }
     // Refusing everything would agree too, so an honest message must pass in its usual spelling.
     if let Some(value) = plain.ok().filter(is_honest) {

@@ -54,7 +54,7 @@ impl Home {
     /// Whether `path` could lead to a private file of the home, by any spelling or link.
     ///
     /// A path that cannot be followed counts as one that does.
-    pub fn guards(&self, path: &Path) -> bool {
+    pub(crate) fn guards(&self, path: &Path) -> bool {
         let Some(home) = follow(&self.0) else { return true };
         // Some clients fold `..` before the kernel sees the path.
         [path, &fold(path)].into_iter().any(|path| match follow(path) {

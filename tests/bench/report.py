@@ -10,7 +10,7 @@ class Report:
     def show(self, what: str, value: float, unit: str, *, at_least: float = -math.inf, at_most: float = math.inf) -> None:
         met = at_least <= value <= at_most
         target = f"at least {at_least:g}" if at_least > -math.inf else f"at most {at_most:g}" if at_most < math.inf else ""
-        print(f"{what:62}{value:10.2f} {unit:8}{target}{'' if met else '  MISSED'}".rstrip(), flush=True)
+        print(f"{what:66}{value:10.2f} {unit:8}{target}{'' if met else '  MISSED'}".rstrip(), flush=True)
         self.misses += not met
 
     def status(self) -> int:

@@ -2,7 +2,9 @@
 //!
 //! The rest is skipped, not parsed: as a tree, one frame of 64 MiB could take gigabytes.
 
-use serde::de::IgnoredAny;
+use std::fmt;
+
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -23,29 +25,38 @@ pub(super) struct Frame<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Reply {
-    pub(super) agent_capabilities: Option<Offers>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) agent_capabilities: Offers,
     pub(super) session_id: Option<String>,
-    pub(super) config_options: Option<Vec<ConfigOption>>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) config_options: Vec<ConfigOption>,
     #[serde(deserialize_with = "quoted")]
     pub(crate) stop_reason: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Offers {
-    pub(super) load_session: Option<bool>,
-    pub(super) session_capabilities: Option<SessionOffers>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) load_session: bool,
+    #[serde(deserialize_with = "apart")]
+    pub(super) session_capabilities: SessionOffers,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct SessionOffers {
-    pub(super) resume: Option<IgnoredAny>,
+    pub(super) resume: Option<Offered>,
 }
 
 #[derive(Deserialize)]
+pub(super) struct Offered {}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(super) struct ConfigOption {
     pub(super) id: String,
-    pub(super) category: Option<String>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) category: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,7 +100,7 @@ pub(super) struct Update<'a> {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Content {
-    pub(super) text: String,
+    pub(super) text: Lossy,
 }
 
 /// A part that is missing, or has another shape, counts as empty.
@@ -97,6 +108,67 @@ pub(super) fn read<'a, T: Deserialize<'a> + Default>(part: Option<&'a RawValue>)
     part.and_then(|part| serde_json::from_str(part.get()).ok()).unwrap_or_default()
 }
 
+/// So that one odd member does not cost us the others.
+fn apart<'de, D, T>(from: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Deserialize::deserialize(from).map(read)
+}
+
 fn quoted<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    Ok(Option::<String>::deserialize(from)?.map(|text| text.chars().take(MAX_QUOTED).collect()))
+    let text: Option<Lossy> = apart(from)?;
+    Ok(text.map(|text| text.0.chars().take(MAX_QUOTED).collect()))
+}
+
+/// Text that JavaScript may have cut in mid-character, which a `String` would refuse whole.
+#[derive(Default)]
+pub(super) struct Lossy(pub(super) String);
+
+impl<'de> Deserialize<'de> for Lossy {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_bytes(Self::default())
+    }
+}
+
+impl Visitor<'_> for Lossy {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self(String::from_utf8_lossy(bytes).into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed<T: for<'a> Deserialize<'a> + Default>(json: &str) -> T {
+        read(serde_json::from_str(json).unwrap())
+    }
+
+    #[test]
+    fn half_a_character_costs_only_itself() {
+        let Content { text } = parsed(r#"{"text": "Do not \ud83d deploy"}"#);
+        assert_eq!(text.0.replace('\u{fffd}', ""), "Do not  deploy");
+        let Error { code, message } = parsed(r#"{"code": -32000, "message": "log in \ud83d"}"#);
+        assert!(code == -32000 && message.unwrap().starts_with("log in"));
+    }
+
+    #[test]
+    fn an_odd_member_costs_only_itself() {
+        let reply: Reply = parsed(
+            r#"{"configOptions": [{"category": 1}, {"id": "m", "category": "model"}],
+            "agentCapabilities": {"sessionCapabilities": {"resume": false}, "loadSession": true},
+            "stopReason": 5, "sessionId": "s"}"#,
+        );
+        let Offers { load_session, session_capabilities } = reply.agent_capabilities;
+        assert!(load_session && session_capabilities.resume.is_none());
+        assert_eq!((reply.session_id.as_deref(), &*reply.config_options[1].id), (Some("s"), "m"));
+    }
 }

@@ -120,15 +120,14 @@ impl Opening<'_> {
     /// By the session's option for it, or else by the older `session/set_model`.
     async fn choose_model(&self, session: &Session, opened: &Reply) -> Result<(), Failure> {
         let Some(model) = &self.identity.recipe.agent.model else { return Ok(()) };
-        let mut options = opened.config_options.iter().flatten();
-        let (method, params) =
-            match options.find(|option| option.category.as_deref() == Some("model")) {
-                Some(option) => (
-                    "session/set_config_option",
-                    json!({"sessionId": session.id, "configId": option.id, "value": model}),
-                ),
-                None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
-            };
+        let mut options = opened.config_options.iter();
+        let (method, params) = match options.find(|option| option.category == "model") {
+            Some(option) => (
+                "session/set_config_option",
+                json!({"sessionId": session.id, "configId": option.id, "value": model}),
+            ),
+            None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
+        };
         match session.request(method, params).await {
             Err(Failure::Refused { .. }) => Err(Failure::Model(model.clone())),
             answer => answer.map(drop),
@@ -155,11 +154,11 @@ impl Opening<'_> {
 
 /// `session/resume` for choice, since it replays nothing.
 fn way_back(hello: &Reply) -> Option<&'static str> {
-    let offers = hello.agent_capabilities.as_ref()?;
-    if offers.session_capabilities.as_ref().is_some_and(|offers| offers.resume.is_some()) {
+    let offers = &hello.agent_capabilities;
+    if offers.session_capabilities.resume.is_some() {
         Some("session/resume")
     } else {
-        offers.load_session?.then_some("session/load")
+        offers.load_session.then_some("session/load")
     }
 }
 

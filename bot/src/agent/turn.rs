@@ -23,7 +23,7 @@ impl Turn {
     pub(super) fn update(&mut self, update: &Update<'_>) {
         let call = self.open_calls.hasher().hash_one(&update.tool_call_id);
         match (update.session_update.as_str(), update.status.as_deref()) {
-            ("agent_message_chunk", _) => self.say(&read::<Content>(update.content).text),
+            ("agent_message_chunk", _) => self.say(&read::<Content>(update.content).text.0),
             ("tool_call" | "tool_call_update", Some("completed" | "failed")) => {
                 self.open_calls.remove(&call);
             }

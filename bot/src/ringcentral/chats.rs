@@ -18,7 +18,7 @@ pub struct ChatInfo {
 }
 
 impl ChatInfo {
-    pub fn is_direct(&self) -> bool {
+    pub(crate) fn is_direct(&self) -> bool {
         self.kind.as_deref() == Some("Direct")
     }
 }
@@ -42,7 +42,7 @@ impl Rest {
     }
 
     /// Opens the caller's direct chat with a person, or creates it.
-    pub async fn direct_chat(&self, person: &str) -> Result<ChatInfo, Error> {
+    pub(crate) async fn direct_chat(&self, person: &str) -> Result<ChatInfo, Error> {
         let call = self.call(Method::POST, Group::Medium, "team-messaging/v1/conversations", &[]);
         self.retrying(&call.body(json!({"members": [{"id": person}]}))).await
     }

@@ -21,13 +21,13 @@ pub(super) struct Described<'a> {
     tool_call_id: String,
     kind: Option<String>,
     name: Option<String>,
-    // Raw, since a title that JavaScript has cut short may end in half a character.
     #[serde(borrow)]
     title: Option<&'a RawValue>,
     status: Option<String>,
     #[serde(borrow)]
     raw_input: Option<&'a RawValue>,
-    locations: Option<Vec<Exact<Input>>>,
+    #[serde(borrow)]
+    locations: Option<Vec<Exact<Input<'a>>>>,
     #[serde(rename = "_meta")]
     meta: Exact<Meta>,
 }
@@ -41,11 +41,12 @@ struct Meta {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Input {
-    command: Option<serde_json::Value>,
-    url: Option<String>,
+struct Input<'a> {
+    #[serde(borrow)]
+    command: Option<&'a RawValue>,
+    url: Option<&'a RawValue>,
     #[serde(alias = "file_path", alias = "filePath", alias = "filepath")]
-    path: Option<String>,
+    path: Option<&'a RawValue>,
 }
 
 /// All that we have heard of one tool call.
@@ -73,20 +74,17 @@ impl Call {
         let kind = news.kind.as_deref().filter(|kind| *kind != "other");
         self.kind = kind.map(clip).or(self.kind.take());
 
-        let input = news.raw_input.and_then(|raw| serde_json::from_str(raw.get()).ok());
-        let Input { command, url, path } = input.unwrap_or_default();
-        let command =
-            command.map(|command| command.as_str().map_or_else(|| command.to_string(), Into::into));
+        let in_input = news.raw_input.and_then(|raw| match serde_json::from_str(raw.get()) {
+            Ok(Input { command, url, path }) => command.or(url).or(path),
+            // An odd key must not keep a command out of the audit.
+            Err(_) => raw.get().starts_with('{').then_some(raw),
+        });
         let otherwise = match self.kind.as_deref() {
             // Where there is no input, the title holds the command or address.
-            Some("execute" | "fetch") => news
-                .title
-                .filter(|_| news.raw_input.is_none())
-                .map(|raw| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())),
-            _ => news.locations.iter().flatten().find_map(|location| location.0.path.clone()),
+            Some("execute" | "fetch") => news.title.filter(|_| news.raw_input.is_none()),
+            _ => news.locations.iter().flatten().find_map(|location| location.0.path),
         };
-        let target = command.or(url).or(path).or(otherwise);
-        self.target = target.as_deref().map(clip).or(self.target.take());
+        self.target = in_input.or(otherwise).map(as_text).or(self.target.take());
     }
 
     pub(super) fn label(&self) -> String {
@@ -126,6 +124,11 @@ impl Gate {
             }
         }
     }
+}
+
+/// A string, clipped. Anything else stays JSON, as does one that JavaScript cut in mid-character.
+fn as_text(raw: &RawValue) -> String {
+    clip(serde_json::from_str::<String>(raw.get()).as_deref().unwrap_or(raw.get()))
 }
 
 pub(super) fn clip(text: &str) -> String {

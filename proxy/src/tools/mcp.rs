@@ -6,7 +6,7 @@ use super::{Decision, Tools, UNNAMED};
 const MAX_PREFIX: usize = 30;
 
 /// What stands for a server in the names of its tools.
-pub fn server_prefix(name: &str) -> String {
+pub(crate) fn server_prefix(name: &str) -> String {
     let name = name.trim();
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
     let lead = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "mcp-" };

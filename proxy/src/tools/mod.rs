@@ -15,7 +15,7 @@ use serde::Serialize;
 pub use self::elevation::{AllowFrom, Elevation, Failure};
 use self::layers::Layer;
 pub use self::layers::{SandboxLists, Source, Sources};
-pub use self::mcp::server_prefix;
+pub(crate) use self::mcp::server_prefix;
 use self::names::canonical;
 pub(crate) use self::settings::{Settings, Written};
 use crate::Policy;
@@ -25,7 +25,7 @@ use crate::profile::Profile;
 pub(crate) const UNNAMED: &str = "(unnamed)";
 
 /// The tools that are in a group, and `host_exec`.
-pub fn core_tools() -> impl Iterator<Item = &'static str> {
+pub(crate) fn core_tools() -> impl Iterator<Item = &'static str> {
     names::core_tools().chain(["host_exec"])
 }
 
@@ -128,7 +128,7 @@ impl Policy {
     }
 
     /// The lists that apply on top of the others in a sandbox.
-    pub fn sandbox_tools(&self) -> SandboxLists {
+    pub(crate) fn sandbox_tools(&self) -> SandboxLists {
         self.tools.sandbox_lists()
     }
 }

@@ -11,6 +11,10 @@ use super::exact::Text;
 use super::scan::{Flaw, Scanner};
 use super::{Exact, Id, Refusal, reads_as};
 
+/// The most members and list items in a frame that we look further into. As a tree, each can take
+/// a hundred times its bytes.
+const MAX_ITEMS: usize = 100_000;
+
 /// A request, a notification or a reply.
 #[derive(Default)]
 pub(crate) struct Frame<'a> {
@@ -25,6 +29,7 @@ pub(crate) struct Frame<'a> {
     /// As JSON, like `error`. A reply has one of the two.
     pub(crate) result: Option<&'a str>,
     pub(crate) error: Option<&'a str>,
+    items: usize,
 }
 
 /// A line that is not passed on.
@@ -61,7 +66,7 @@ impl<'a> Frame<'a> {
             }
             Ok(())
         };
-        Scanner::whole(line, |line| line.members(names, member))
+        frame.items = Scanner::whole(line, |line| line.members(names, member))
             .map_err(|flaw| flaw.to_string())?;
 
         let id = id.map(|id| Id::read(id).ok_or("its id is no short string or number"));
@@ -84,6 +89,16 @@ impl<'a> Frame<'a> {
         })
     }
 
+    /// Reads a part of the frame again.
+    fn reread<T: Deserialize<'a>>(&self, json: &'a str) -> Result<T, Refusal> {
+        if self.items > MAX_ITEMS {
+            let why =
+                format!("ringclaw-proxy reads no message of over {MAX_ITEMS} values: send less");
+            return Err(Refusal::params(why));
+        }
+        Ok(serde_json::from_str(json)?)
+    }
+
     /// Reads more of the params than the first pass did.
     pub(crate) fn params<T: Deserialize<'a> + Default>(&self) -> Result<T, Refusal> {
         #[derive(Deserialize)]
@@ -92,7 +107,7 @@ impl<'a> Frame<'a> {
             #[serde(default)]
             params: Exact<T>,
         }
-        Ok(serde_json::from_str::<Whole<T>>(self.line)?.params.0)
+        Ok(self.reread::<Whole<T>>(self.line)?.params.0)
     }
 
     /// The result of a reply, or its error.
@@ -104,10 +119,10 @@ impl<'a> Frame<'a> {
             message: String,
         }
         if let Some(error) = self.error {
-            let Exact(Error { code, message }) = serde_json::from_str(error)?;
+            let Exact(Error { code, message }) = self.reread(error)?;
             return Err(Refusal { code, message });
         }
-        Ok(serde_json::from_str::<Exact<T>>(self.result.unwrap_or("null"))?.0)
+        Ok(self.reread::<Exact<T>>(self.result.unwrap_or("null"))?.0)
     }
 
     /// This frame with its params or its result changed, and its other members as they were.
@@ -116,7 +131,7 @@ impl<'a> Frame<'a> {
         change: impl FnOnce(&mut Map<String, Value>) -> Result<(), Refusal>,
     ) -> Result<String, Refusal> {
         let name = if self.method.is_some() { "params" } else { "result" };
-        let mut members: BTreeMap<String, &RawValue> = serde_json::from_str(self.line)?;
+        let mut members: BTreeMap<String, &RawValue> = self.reread(self.line)?;
         let old = members.get(name).map_or("null", |old| old.get());
         let mut object = serde_json::from_str::<Option<_>>(old)?.unwrap_or_default();
         change(&mut object)?;

@@ -36,15 +36,17 @@ pub(super) struct Scanner<'a> {
     line: &'a str,
     rest: &'a [u8],
     depth: usize,
+    items: usize,
 }
 
 impl<'a> Scanner<'a> {
-    /// Checks that `line` holds the one value that `read` takes from it, and no more.
-    pub(super) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned {
-        let mut scanner = Self { line, rest: line.as_bytes(), depth: 0 };
+    /// Checks that `line` holds the one value that `read` takes from it, and no more. Gives the
+    /// number of members and list items in it.
+    pub(super) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned<usize> {
+        let mut scanner = Self { line, rest: line.as_bytes(), depth: 0, items: 0 };
         read(&mut scanner)?;
         let ended = scanner.rest.iter().all(|byte| b" \t\r".contains(byte));
-        ended.then_some(()).ok_or(Flaw::Syntax)
+        ended.then_some(scanner.items).ok_or(Flaw::Syntax)
     }
 
     /// Has `read` take the value of each member in `names`, which must be spelt exactly and come at
@@ -140,6 +142,7 @@ impl<'a> Scanner<'a> {
         let mut more = self.peek() != Some(close);
         while more {
             item(self)?;
+            self.items += 1;
             more = self.takes(b',');
         }
         self.depth -= 1;
@@ -175,7 +178,10 @@ impl<'a> Scanner<'a> {
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let length = self.rest.iter().take_while(is_in_word).count();
         let word = self.rest.split_off(..length).unwrap_or_default();
-        serde_json::from_slice::<IgnoredAny>(word).map(drop).map_err(|_| self.unexpected())
+        match word {
+            [b'1'..=b'9', digits @ ..] if digits.iter().all(u8::is_ascii_digit) => Ok(()),
+            _ => serde_json::from_slice(word).map(|IgnoredAny| ()).map_err(|_| self.unexpected()),
+        }
     }
 
     fn expect(&mut self, byte: u8) -> Scanned {

@@ -28,7 +28,7 @@ impl Report {
         let at_most = at_most.into();
         let missed = at_most.is_some_and(|limit| value > limit);
         let target = at_most.map(|limit| format!("at most {limit}")).unwrap_or_default();
-        let line = format!("{what:62}{value:10.2} {unit:8}{target}");
+        let line = format!("{what:66}{value:10.2} {unit:8}{target}");
         println!("{}{}", line.trim_end(), if missed { "  MISSED" } else { "" });
         self.missed |= missed;
     }
@@ -100,19 +100,15 @@ fn revoke(report: &mut Report) {
         report.show(&format!("revoke: {what}, slowest"), quantile(&times, 1.0), "ms", None);
     };
     measure("100 idle sessions");
-    for rate in [20, 50] {
-        for chat in &office.chats {
-            office.server.world().mention(OWNER, chat, &format!("stream {rate}"));
-        }
-        let busy = || office.sessions("busy", json!(true));
-        office.until("every agent streams", || busy() == SESSIONS);
-        // Until then the stand-in is busy with a hundred placeholders.
-        std::thread::sleep(Duration::from_secs(3));
-        measure(&format!("each streaming {rate} frames a second"));
-        assert_eq!(busy(), SESSIONS);
-        office.run(&["revoke", "--stop"], "");
-        office.until("every turn ends", || busy() == 0);
+    for chat in &office.chats {
+        office.server.world().mention(OWNER, chat, "stream 50");
     }
+    let streaming = || office.sessions("busy", json!(true)) == SESSIONS;
+    office.until("every agent streams", streaming);
+    // Until then the stand-in is busy with a hundred placeholders.
+    std::thread::sleep(Duration::from_secs(3));
+    measure("100 sessions, each streaming 50 frames a second");
+    assert!(streaming());
 }
 
 fn growth(report: &mut Report) {

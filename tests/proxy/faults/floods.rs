@@ -2,6 +2,8 @@
 
 use nix::sys::signal::{Signal, kill};
 
+use std::io::Read;
+
 use super::*;
 use crate::proxy::control::granted;
 
@@ -71,9 +73,12 @@ fn a_log_that_nobody_reads_does_not_stop_the_proxy() {
         let refused = client.attempt(&format!("read {}", "a".repeat(2000)));
         assert!(refused.starts_with("refused"), "{refused}");
     }
+    let mut log = client.proxy.stderr.take().unwrap();
+    assert!(log.read(&mut [0; 1 << 16]).unwrap() > 0);
     assert!(client.attempt("write file").starts_with("refused"));
     kill(pid_of(&client.proxy), Signal::SIGTERM).unwrap();
     client.close();
+    assert!(std::io::read_to_string(log).unwrap().contains("log lines were dropped"));
     assert!(!place.path("work/file").exists());
     place.no_process_is_left();
 }

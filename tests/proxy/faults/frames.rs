@@ -58,3 +58,20 @@ fn a_clients_frame_nested_a_million_deep_is_refused_and_the_session_goes_on() {
         }
     }
 }
+
+#[test]
+fn an_agents_frame_of_a_million_values_is_not_built_as_a_tree() {
+    for (count, passes) in [(1_000_000, false), (100, true)] {
+        let place = Place::new(json!({}));
+        let mut client = place.faulty(&format!(
+            r#"printf '{{"id":"t","method":"terminal/create","params":{{"sessionId":"s",'
+            printf '"command":"touch","args":['; yes '"file",' | head -n {count} | tr -d '\n'
+            echo '"file"]}}}}'; read -r answer; echo "$answer" > heard"#
+        ));
+        cap_memory(&client.proxy, CAP / 4);
+        client.misbehave();
+        assert_eq!(place.read("work/heard").contains("over 100000 values"), !passes);
+        eventually("the command's effect", || place.path("work/file").exists() == passes);
+        client.still_answers();
+    }
+}

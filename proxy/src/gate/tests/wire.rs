@@ -168,3 +168,22 @@ fn requests_past_the_limit_are_refused_until_one_is_answered() {
     bench.call(Agent, "more", "_ask", json!({}));
     assert_eq!(bench.one(Client)["id"], "more");
 }
+
+#[test]
+fn no_oddity_in_a_tool_calls_input_keeps_its_command_out_of_the_audit() {
+    for input in [
+        r#"{"command":"rm x"}"#,
+        r#"{"command":"rm x # \ud83d"}"#,
+        r#"{"command":["sh","-c","rm x"],"url":5}"#,
+        r#"{"\ud83d":0,"command":"rm x"}"#,
+        r#"{"command":"rm x","path":"a","filePath":"a"}"#,
+    ] {
+        let mut bench = Bench::claude(Owner, json!({}));
+        bench.gate.out.events.clear();
+        let update = format!(r#"{{"sessionUpdate":"tool_call","rawInput":{input}}}"#);
+        let params = format!(r#"{{"sessionId":"s","update":{update}}}"#);
+        bench.send(Agent, format!(r#"{{"method":"session/update","params":{params}}}"#));
+        let event = json!(bench.gate.out.events[0]);
+        assert!(event["target"].as_str().unwrap().contains("rm x"), "{input}: {event}");
+    }
+}
