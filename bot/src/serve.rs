@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use ringclaw_proxy::Home;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -109,6 +110,8 @@ impl Running {
         let bot = Arc::new(Bot::new(launcher, bookmarks, roster));
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
+        // A streamed reply would wait 40 ms for the acknowledgement of its headers.
+        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let server = axum::serve(listener, api::router(Arc::clone(&bot), endpoint.token, watched));
         let server = server.with_graceful_shutdown(stop_server.clone().cancelled_owned());
         Ok(Self {

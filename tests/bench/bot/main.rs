@@ -77,6 +77,10 @@ fn reply(report: &mut Report) {
     report.show("bot: event to post, median", quantile(&later, 0.5), "ms", 5.0);
     report.show("bot: event to post, 99th percentile", quantile(&later, 0.99), "ms", None);
     report.show("bot: event to post, starting the agent", quantile(&first, 0.5), "ms", None);
+    let (start, lines) = (Instant::now(), 1000);
+    office.run(&["chat"], &"hello\n".repeat(lines));
+    let each = start.elapsed().as_secs_f64() * 1e3 / lines as f64;
+    report.show("bot: a line of `ringclaw chat`, mean", each, "ms", 5.0);
 }
 
 fn revoke(report: &mut Report) {
