@@ -36,7 +36,8 @@ libfuzzer_sys::fuzz_target!(|line: &[u8]| {
     }
     // Refusing everything would agree too, so an honest message must pass in its usual spelling.
     if let Some(value) = plain.ok().filter(is_honest) {
-        agree(&Frame::read(value.to_string().as_bytes()).unwrap(), &value);
+        let usual = value.to_string();
+        agree(&Frame::read(usual.as_bytes()).unwrap(), &serde_json::from_str(&usual).unwrap());
     }
 });
 
