@@ -20,10 +20,7 @@ pub fn now() -> Duration {
 ///
 /// Timers stand still during a suspend too, so the caller looks at the clock again.
 pub async fn approach(deadline: Option<Duration>) {
-    match deadline {
-        Some(at) => nap(at).await,
-        None => std::future::pending().await,
-    }
+    Alarm::default().approach(deadline).await;
 }
 
 /// [`approach`] for a busy loop. It keeps its timer, since setting one costs a system call.
@@ -35,11 +32,8 @@ impl Alarm {
     pub(crate) async fn approach(&mut self, deadline: Option<Duration>) {
         self.0.take_if(|(set, _)| Some(*set) != deadline);
         let Some(at) = deadline else { return std::future::pending().await };
-        self.0.get_or_insert_with(|| (at, Box::pin(nap(at)))).1.as_mut().await;
+        let nap = || sleep(at.saturating_sub(now()).min(Duration::from_secs(1)));
+        self.0.get_or_insert_with(|| (at, Box::pin(nap()))).1.as_mut().await;
         self.0 = None;
     }
-}
-
-fn nap(deadline: Duration) -> Sleep {
-    sleep(deadline.saturating_sub(now()).min(Duration::from_secs(1)))
 }

@@ -11,11 +11,8 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
-use super::{AUDIT, MAX_MESSAGE};
+use super::{AUDIT, MAX_MESSAGE, MAX_UNREAD};
 use crate::audit::Event;
-
-/// Audit events that may wait to be read. Past that, [`Events`] ends.
-const MAX_UNREAD: usize = 16_384;
 
 /// A connection to one proxy, with the methods of [`ControlClient`](super::ControlClient).
 /// Dropping it ends the proxy's grant.

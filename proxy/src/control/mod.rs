@@ -14,6 +14,9 @@ use crate::Role;
 
 /// The longest message, in bytes.
 const MAX_MESSAGE: usize = 1 << 20;
+/// Messages that may wait for the controller, at either end. Past that the proxy disconnects it,
+/// or its [`Events`] end.
+const MAX_UNREAD: usize = 16_384;
 /// The notification that carries an [`Event`](crate::audit::Event).
 const AUDIT: &str = "audit";
 

@@ -14,14 +14,14 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-use super::{AUDIT, Assigned, ControlServer, Granted, Level, MAX_MESSAGE, Revoked, Status};
+use super::{
+    AUDIT, Assigned, ControlServer, Granted, Level, MAX_MESSAGE, MAX_UNREAD, Revoked, Status,
+};
 use crate::Role;
 use crate::audit::{Event, Kind};
 use crate::gate::Command;
 use crate::wire::Refusal;
 
-/// Messages that the controller may leave unread. Past that it is disconnected.
-const MAX_UNREAD: usize = 16_384;
 /// Calls that may wait for an answer.
 const MAX_CALLS: usize = 1024;
 /// Bytes of audit events in one turn of the bot's. More could push the past out of its audit log.

@@ -108,6 +108,7 @@ impl Proxy {
         let (mut host, mut host_keeper) = (None, None);
         let (guards, place): (Box<Guard>, _) = match sandbox {
             None => {
+                // With no gateway there are no more events, so the pump can stop asking.
                 drop(report);
                 (Box::new(move |path| home.guards(path)), None)
             }
