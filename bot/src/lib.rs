@@ -1,6 +1,6 @@
 //! Decides who may ask a coding agent from chat.
 //!
-//! A message comes from a `channel` and is admitted by `trust`. The `bot` runs it as one of the
+//! A message comes from one of the `channels` and is admitted by `trust`. The `bot` runs it as one of the
 //! `commands`, or queues it in a `conversation`, whose `agent` runs behind a proxy of its own.
 //! Only the host, through the [`api`], resolves the `approvals` that start a `grant`.
 
@@ -11,7 +11,7 @@ pub mod api;
 mod approvals;
 mod audit;
 mod bot;
-mod channel;
+mod channels;
 mod commands;
 pub mod config;
 mod conversation;
@@ -21,7 +21,6 @@ pub mod doctor;
 pub mod duration;
 mod elevation;
 mod grant;
-pub mod ringcentral;
 mod roster;
 mod secrets;
 mod serve;
@@ -35,6 +34,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use audit::audit_files;
+pub use channels::ringcentral;
 pub use config::Config;
 pub use serve::{StartError, serve};
 

@@ -20,8 +20,8 @@ use crate::agent::Launcher;
 use crate::api::{self, Endpoint};
 use crate::audit::{Audit, Record};
 use crate::bot::Bot;
+use crate::channels::ringcentral::{self, Connection};
 use crate::conversation::Bookmarks;
-use crate::ringcentral::{self, Connection};
 use crate::roster::{Roster, Unusable};
 use crate::secrets::{self, Secrets};
 

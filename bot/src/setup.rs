@@ -11,8 +11,8 @@ use ringclaw_proxy::config::expand_tilde;
 use ringclaw_proxy::{Home, Role};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::channels::ringcentral::Rest;
 use crate::config::{self, BotCredentials, Person, PrivateApp, RingCentral, Settings};
-use crate::ringcentral::Rest;
 use crate::{Config, discovery};
 
 /// The person who answers.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use ringclaw_proxy::Role;
 
-use crate::channel::{Chat, Message};
+use crate::channels::{Chat, Message};
 
 /// One channel's allowlist, by id. An empty one admits nobody.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::{Action, Item};
-use crate::channel::label;
+use crate::channels::label;
 
 const TYPES: [&str; 4] = ["MESSAGE", "NOTE", "TASK", "EVENT"];
 const MAX_ACTIONS: usize = 10;

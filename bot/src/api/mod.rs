@@ -17,10 +17,10 @@ pub(crate) use self::endpoint::{Endpoint, run_folder};
 pub(crate) use self::server::router;
 pub use crate::agent::Confinement;
 pub use crate::approvals::{Challenge, Outcome, Verdict};
-pub use crate::channel::Post;
-pub use crate::channel::local::{Seat, Speaker};
+pub use crate::channels::Post;
+pub use crate::channels::local::{Seat, Speaker};
+use crate::channels::ringcentral::Connection;
 use crate::duration;
-use crate::ringcentral::Connection;
 
 const TOKEN_HEADER: &str = "x-ringclaw-token";
 

@@ -21,9 +21,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
 use crate::approvals;
 use crate::bot::Bot;
-use crate::channel::Channel;
-use crate::channel::local::Local;
-use crate::ringcentral::Connection;
+use crate::channels::Channel;
+use crate::channels::local::Local;
+use crate::channels::ringcentral::Connection;
 
 /// The largest request body, in bytes.
 const MAX_BODY: usize = 1 << 20;

@@ -15,7 +15,7 @@ use crate::agent::Demotion;
 use crate::api::{GrantStatus, Revoked};
 use crate::approvals::{self, Approvals, Challenge, Outcome, Refusal, Verdict};
 use crate::audit::Record;
-use crate::channel::{Post, Voice};
+use crate::channels::{Post, Voice};
 use crate::conversation::Key;
 use crate::elevation::Elevations;
 use crate::grant::Grant;

@@ -15,7 +15,7 @@ use super::{Bot, Caller};
 use crate::actions::{self, Action, Item, Parsed};
 use crate::approvals::Outcome;
 use crate::audit::Record;
-use crate::channel::{Channel, Chat, Kind, Named, Post, Query, Voice};
+use crate::channels::{Channel, Chat, Kind, Named, Post, Query, Voice};
 use crate::conversation::Key;
 use crate::elevation::Holder;
 use crate::lock;

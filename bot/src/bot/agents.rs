@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Bot, Caller};
-use crate::channel::Post;
+use crate::channels::Post;
 use crate::commands::{self, Command, Refusal};
 use crate::conversation::Key;
 use crate::roster::{Recipe, Roster};

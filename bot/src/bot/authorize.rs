@@ -9,7 +9,7 @@ use super::Bot;
 use super::access::{Request, how_to_resolve};
 use super::knocks::Knock;
 use crate::approvals::Outcome;
-use crate::channel::{Channel, Post, Profile, Voice, label};
+use crate::channels::{Channel, Post, Profile, Voice, label};
 use crate::{config, lock};
 
 /// What the host is asked for. It holds nothing of the message, so that cannot be replayed.

@@ -9,7 +9,7 @@ use super::{Actor, Bot, Caller};
 use crate::api::ElevationStatus;
 use crate::approvals::Outcome;
 use crate::audit::Record;
-use crate::channel::Post;
+use crate::channels::Post;
 use crate::elevation::{self, Exec, Holder, Lift};
 use crate::{duration, lock};
 

@@ -8,7 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::access::{Request, how_to_resolve};
 use super::{Actor, Bot};
 use crate::approvals::Outcome;
-use crate::channel::Post;
+use crate::channels::Post;
 use crate::elevation::Holder;
 use crate::lock;
 

@@ -11,7 +11,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use tracing::{info, warn};
 
 use super::{Bot, Caller};
-use crate::channel::{Channel, Message, Outlet, Post};
+use crate::channels::{Channel, Message, Outlet, Post};
 use crate::cron::{Due, Job, Order, Origin};
 use crate::lock;
 

@@ -26,7 +26,7 @@ use self::knocks::{Knock, Knocks};
 use crate::agent::{Identity, Launcher};
 use crate::api::SessionStatus;
 use crate::audit::Record;
-use crate::channel::{Channel, Message, Outlet, Post, Voice};
+use crate::channels::{Channel, Message, Outlet, Post, Voice};
 use crate::commands::Command;
 use crate::conversation::{Bookmarks, Conversations, Key};
 use crate::cron::Schedule;

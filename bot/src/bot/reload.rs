@@ -9,7 +9,7 @@ use super::Bot;
 use super::agents::Lineup;
 use super::elevating::gates;
 use crate::audit::Record;
-use crate::channel::{Channel, Post};
+use crate::channels::{Channel, Post};
 use crate::conversation::Key;
 use crate::roster::Roster;
 use crate::trust::{Standing, Trust};

@@ -7,7 +7,7 @@ use ringclaw_proxy::Role;
 
 use super::{Bot, Caller};
 use crate::agent::Identity;
-use crate::channel::{Kind, Named, Post, Query};
+use crate::channels::{Kind, Named, Post, Query};
 use crate::conversation::Key;
 use crate::lock;
 use crate::summary::{Excerpt, Request, Target};

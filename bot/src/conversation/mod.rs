@@ -19,7 +19,7 @@ pub(crate) use self::bookmarks::Bookmarks;
 use self::worker::{Job, Worker};
 use crate::agent::{Confinement, Identity, Launcher, Monitor, Pool};
 use crate::bot::Actor;
-use crate::channel::{Chat, Voice};
+use crate::channels::{Chat, Voice};
 use crate::config::Limits;
 
 /// Messages that may wait in one conversation.

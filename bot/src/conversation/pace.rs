@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::channel::{Post, Voice};
+use crate::channels::{Post, Voice};
 use crate::duration;
 
 /// A reply that is ready by then costs one call.
@@ -46,7 +46,7 @@ mod tests {
     use futures_util::future::BoxFuture;
 
     use super::*;
-    use crate::channel::Outlet;
+    use crate::channels::Outlet;
     use crate::lock;
     use crate::secrets::Secrets;
 

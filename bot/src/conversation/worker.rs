@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Shared, pace};
 use crate::agent::{Failure, Identity, Monitor, Place, Session};
 use crate::bot::Actor;
-use crate::channel::{Post, Voice};
+use crate::channels::{Post, Voice};
 
 pub(super) struct Job {
     pub(super) text: String,

@@ -17,7 +17,7 @@ use tracing::error;
 
 pub(crate) use self::order::Order;
 use self::when::When;
-use crate::channel::Chat;
+use crate::channels::Chat;
 
 const MAX_JOBS: usize = 100;
 /// In characters.

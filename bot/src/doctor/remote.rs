@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Finding;
+use crate::channels::ringcentral::{ChatInfo, Error, Rest};
 use crate::config::RingCentral;
-use crate::ringcentral::{ChatInfo, Error, Rest};
 
 pub(super) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     let Some((section, bot)) = section.and_then(|section| Some((section, section.bot.as_ref()?)))

@@ -9,7 +9,7 @@ use serde_json::json;
 
 pub(crate) use self::period::Period;
 pub(crate) use self::request::{Request, Target};
-use crate::channel::Kind;
+use crate::channels::Kind;
 
 /// The most history in one prompt, in bytes.
 const MAX_TRANSCRIPT: usize = 200 << 10;

@@ -3,7 +3,7 @@
 use reqwest::StatusCode;
 
 use super::{Error, Rest};
-use crate::channel::{Kind, Named, Query};
+use crate::channels::{Kind, Named, Query};
 
 impl Rest {
     /// An id or a mention costs no call, and is not checked.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::rate::Group;
 use super::rest::MAX_PAGES;
 use super::{Error, Rest};
-use crate::channel::{Kind, Named, Profile, Query};
+use crate::channels::{Kind, Named, Profile, Query};
 use crate::config::Person;
 
 const PER_PAGE: usize = 100;

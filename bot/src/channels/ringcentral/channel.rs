@@ -15,7 +15,7 @@ use super::posts::Author;
 use super::{Connection, Error, Rest, allowlist, socket};
 use crate::actions::Action;
 use crate::bot::Bot;
-use crate::channel::{Channel, Chat, Named, Outlet, Profile, Query};
+use crate::channels::{Channel, Chat, Named, Outlet, Profile, Query};
 use crate::config::{self, BotCredentials, Person};
 use crate::summary::{Excerpt, History};
 use crate::trust::Trust;

@@ -10,7 +10,7 @@ use tracing::debug;
 use super::posts::{Author, Thread};
 use super::rate::Group;
 use super::text::render;
-use crate::channel::{Outlet, Post};
+use crate::channels::{Outlet, Post};
 
 pub(super) struct Place {
     author: Arc<Author>,

@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::posts::{POSTS, Posted};
 use super::rate::Group;
 use super::{Error, Rest};
-use crate::channel::Kind;
+use crate::channels::Kind;
 use crate::summary::{Excerpt, History, Said};
 
 /// Each name costs a call. Further authors are shown by id.

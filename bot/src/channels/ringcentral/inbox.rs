@@ -13,7 +13,7 @@ use super::outlet::Place;
 use super::posts::{Author, Posted};
 use super::seen::Seen;
 use super::session::Event;
-use crate::channel::{Channel, Chat, Message};
+use crate::channels::{Channel, Chat, Message};
 use crate::lock;
 
 /// How far a catch-up reaches back before the newest post. That may come from a replay, which

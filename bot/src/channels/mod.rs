@@ -2,6 +2,7 @@
 
 pub(crate) mod local;
 mod names;
+pub mod ringcentral;
 
 use std::io;
 use std::sync::{Arc, Mutex};
