@@ -6,5 +6,6 @@ mod faults;
 mod install;
 mod manual;
 mod proxy;
+mod released;
 mod ringcentral;
 mod support;
