@@ -1,6 +1,7 @@
 //! The manual, held against the programs.
 #![cfg(test)]
 
+mod architecture;
 mod configuration;
 mod examples;
 mod links;
