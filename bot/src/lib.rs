@@ -20,6 +20,8 @@ mod discovery;
 pub mod doctor;
 pub mod duration;
 mod elevation;
+#[allow(dead_code)]
+mod fault;
 mod grant;
 mod roster;
 mod secrets;
