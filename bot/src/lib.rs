@@ -14,14 +14,16 @@ mod bot;
 mod channels;
 mod commands;
 pub mod config;
+mod config_file;
 mod conversation;
 mod cron;
+mod dialogue;
 mod discovery;
 pub mod doctor;
 pub mod duration;
 mod elevation;
-#[allow(dead_code)]
 mod fault;
+mod finding;
 mod grant;
 mod roster;
 mod secrets;

@@ -18,13 +18,8 @@ pub(crate) struct Recipe {
     pub(crate) refuses_guests: OnceLock<()>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Unusable {
-    #[error(transparent)]
-    Agent(#[from] discovery::Missing),
-    #[error("the workspace {} is not a folder; create it, or change {}", .0.display(), .1)]
-    Workspace(PathBuf, String),
-}
+/// Why an agent cannot be started.
+pub(crate) type Unusable = crate::fault::Fault;
 
 pub(crate) struct Roster {
     pub(crate) config: Config,
@@ -73,7 +68,10 @@ impl Recipe {
             return Ok(self);
         }
         let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
-        Err(Unusable::Workspace(self.workspace, own.unwrap_or("agent_workspace".into())))
+        Err(Unusable::new(
+            format!("the workspace {} is not a folder", self.workspace.display()),
+            format!("create it, or change {}", own.unwrap_or("agent_workspace".into())),
+        ))
     }
 }
 

@@ -55,6 +55,7 @@ impl Loader {
 /// Every field and quoted word of the code that reads the config, in snake and in camel case.
 fn candidates() -> BTreeSet<String> {
     let mut sources = [files("bot/src/config", "rs"), files("proxy/src/config", "rs")].concat();
+    sources.push("bot/src/channels/ringcentral/config.rs".into());
     sources.extend(["sandbox", "tools"].map(|part| format!("proxy/src/{part}/settings.rs").into()));
     let code: String = sources.iter().map(read).collect();
     let pieces = code.split_inclusive(|letter: char| !letter.is_ascii_lowercase() && letter != '_');

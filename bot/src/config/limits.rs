@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::config::{Document, Problem};
 
-use super::setting;
+use crate::config_file::setting;
 use crate::duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,6 @@
 //! `config.json`, as the three programs read it. Its policy part is the proxy's.
 
-mod edit;
 mod limits;
-mod ringcentral;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -11,10 +9,10 @@ use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
 use serde::Deserialize;
 
-pub(crate) use self::edit::{Settings, allow_guest, edit};
 pub(crate) use self::limits::Limits;
-pub use self::ringcentral::{BotCredentials, Person, PrivateApp, RingCentral};
-pub(crate) use self::ringcentral::{DEFAULT_SERVER, server_url};
+pub(crate) use crate::channels::ringcentral::allow_guest;
+pub use crate::channels::ringcentral::config::{BotCredentials, Person, PrivateApp, RingCentral};
+use crate::config_file::{self, Settings, Unwritten, setting};
 use crate::discovery;
 
 const DEFAULT_API_PORT: u16 = 18011;
@@ -108,9 +106,9 @@ impl Config {
     }
 }
 
-/// A setting without the spaces around it. An empty one is unset.
-fn setting(value: Option<String>) -> Option<String> {
-    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+/// Changes `config.json` as it is now, unless it would not load before or after.
+pub(crate) fn edit(home: &Home, change: impl FnOnce(&Settings, &Config)) -> Result<(), Unwritten> {
+    config_file::edit(home, Config::read, change)
 }
 
 fn default_agent(document: &mut Document, agents: &Agents) -> Result<Option<String>, Problem> {

@@ -10,11 +10,16 @@ use ringclaw_proxy::config::Problem;
 use super::Finding;
 use crate::Config;
 
-pub(super) fn check(home: &Home, config: &Config) -> Vec<Finding> {
+/// `channel` judges the warnings about a channel's own section.
+pub(super) fn check(
+    home: &Home,
+    config: &Config,
+    channel: fn(&Problem) -> Option<Finding>,
+) -> Vec<Finding> {
     let path = home.config();
     let state = if path.exists() { "loads" } else { "is absent, so the defaults hold" };
     let mut findings = vec![Finding::good("config", format!("{} {state}", path.display()))];
-    findings.extend(config.warnings.iter().map(warning));
+    findings.extend(config.warnings.iter().map(|it| channel(it).unwrap_or_else(|| warning(it))));
     findings.extend(mode(home.path(), 0o022, "700"));
     for private in [path, crate::audit_files(home).0] {
         findings.extend(mode(&private, 0o066, "600"));
@@ -28,8 +33,6 @@ fn warning(problem: &Problem) -> Finding {
     if key.starts_with("agents.") && key.ends_with(".full_access") {
         let fix = "set \"full_access_ack\": true at the top level, or remove full_access";
         Finding::problem("config", problem, fix)
-    } else if key == "ringcentral.chat_ids" {
-        Finding::problem("config", problem, "write the chat's id; `ringclaw setup` lists the teams")
     } else {
         Finding::warning("config", problem, "correct that key, or remove it")
     }

@@ -3,11 +3,9 @@
 mod agents;
 mod files;
 mod proof;
-mod remote;
 mod subject;
 mod trial;
 
-use std::fmt::Display;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -18,48 +16,10 @@ use ringclaw_proxy::{Home, explain};
 pub use self::subject::Question;
 use self::subject::Subject;
 use crate::Config;
+use crate::channels::ringcentral;
+use crate::fault::Fault;
+pub use crate::finding::{Finding, Verdict};
 use crate::roster::Recipe;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Note,
-    Good,
-    Warning,
-    Problem,
-}
-
-pub struct Finding {
-    pub verdict: Verdict,
-    pub label: String,
-    pub text: String,
-    /// Every warning and problem has one.
-    pub fix: Option<String>,
-}
-
-impl Finding {
-    pub fn note(label: &str, text: impl Display) -> Self {
-        Self { verdict: Verdict::Note, label: label.into(), text: text.to_string(), fix: None }
-    }
-
-    pub fn good(label: &str, text: impl Display) -> Self {
-        Self { verdict: Verdict::Good, ..Self::note(label, text) }
-    }
-
-    pub fn warning(label: &str, text: impl Display, fix: impl Display) -> Self {
-        Self { verdict: Verdict::Warning, fix: Some(fix.to_string()), ..Self::note(label, text) }
-    }
-
-    pub fn problem(label: &str, text: impl Display, fix: impl Display) -> Self {
-        Self { verdict: Verdict::Problem, ..Self::warning(label, text, fix) }
-    }
-
-    /// Most of our errors read `CAUSE; FIX`.
-    fn failure(label: &str, error: impl Display, otherwise: &str) -> Self {
-        let text = error.to_string();
-        let (cause, fix) = text.split_once("; ").unwrap_or((&text, otherwise));
-        Self::problem(label, cause, fix)
-    }
-}
 
 /// Hands each section to `show` as soon as it is known.
 ///
@@ -72,9 +32,9 @@ pub async fn examine(
 ) -> io::Result<()> {
     let config = match Config::load(home) {
         Ok(config) => config,
-        Err(why) => return show("Files", &[Finding::failure("config", why, "correct that line")]),
+        Err(why) => return show("Files", &[Finding::problem("config", why, "correct that line")]),
     };
-    let mut files = files::check(home, &config);
+    let mut files = files::check(home, &config, ringcentral::checks::judge_warning);
     if let Err(error) = DirBuilder::new().recursive(true).mode(0o700).create(home.workspace()) {
         let text = format!("cannot write in {}: {error}", home.path().display());
         files.push(Finding::problem("home", text, "fix that, or set RINGCLAW_HOME"));
@@ -90,15 +50,15 @@ pub async fn examine(
         Err(broken) => Finding::warning(&name, broken.cause, broken.fix),
     });
     show("Sandbox backends", &backends)?;
-    show("RingCentral", &remote::check(config.ringcentral.as_ref()).await)?;
+    show("RingCentral", &ringcentral::checks::check(config.ringcentral.as_ref()).await)?;
 
     let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
     let mut seen = Vec::new();
     for name in [config.default_agent.as_deref()].into_iter().chain(others) {
         let recipe = Recipe::new(home, &config, name).and_then(Recipe::usable);
-        let subject = recipe.map(Subject::of).map_err(|why| why.to_string());
+        let subject = recipe.map(Subject::of);
         // The default agent is most often one of the others.
-        let identity = subject.as_ref().map_or_else(Clone::clone, |subject| subject.name.clone());
+        let identity = subject.as_ref().map(|subject| subject.name.clone()).map_err(Fault::clone);
         if seen.contains(&identity) {
             continue;
         }
@@ -110,7 +70,7 @@ pub async fn examine(
             }
             Err(why) => {
                 let title = name.map_or("Default agent".into(), |name| format!("Agent {name}"));
-                show(&title, &[Finding::failure("program", why, "correct its entry")])?;
+                show(&title, &[Finding::fault("program", why)])?;
             }
         }
     }

@@ -1,36 +1,35 @@
 //! What can go wrong in a call, and whether trying again can help.
 
 use std::error::Error as _;
-use std::iter;
 use std::time::Duration;
+use std::{fmt, iter};
 
-use reqwest::{Response, StatusCode};
+use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::rate::retry_after;
+use crate::fault::Fault;
 
 /// Why a call to RingCentral failed. It never holds a token or an address.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("RingCentral refuses the bot token; reinstall the bot and run `ringclaw setup`")]
+    /// The bot's token is refused.
     BotToken,
-    #[error("RingCentral refuses the Private App ({0}); check its client id, secret and JWT")]
+    /// The Private App's credentials are refused, with this code.
     Grant(String),
-    #[error(
-        "RingCentral will not send posts to the bot ({0}); give its app the TeamMessaging and \
-         WebSocketsSubscription scopes, then reinstall it"
-    )]
+    /// The bot's app may not subscribe to posts.
     Scope(String),
-    #[error("RingCentral answered {status} ({reason})")]
-    Refused { status: StatusCode, reason: String, retry_after: Option<Duration> },
-    #[error("cannot reach RingCentral: {0}")]
+    Refused {
+        status: StatusCode,
+        reason: String,
+        retry_after: Option<Duration>,
+    },
     Network(String),
-    #[error("cannot make the request ({0}); check server_url and the credentials")]
+    /// The request could not be built.
     Request(String),
-    #[error("RingCentral's answer is not as documented: {0}")]
+    /// The answer is not as documented.
     Malformed(&'static str),
-    #[error("the list is longer than {0} pages")]
+    /// A list has more pages than this.
     TooLong(usize),
 }
 
@@ -53,10 +52,51 @@ impl Error {
         }
     }
 
-    pub(super) async fn refusal(response: Response) -> Self {
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
-        let body = super::rest::read(response).await.unwrap_or_default();
-        Self::Refused { status, reason: reason(&body), retry_after }
+    pub(super) fn fault(&self) -> Fault {
+        let (cause, fix) = self.parts();
+        Fault::new(cause, fix.unwrap_or("check server_url and the network, then try again"))
+    }
+
+    /// The cause, and the fix where one is known.
+    fn parts(&self) -> (String, Option<&'static str>) {
+        match self {
+            Self::BotToken => (
+                "RingCentral refuses the bot token".into(),
+                Some("reinstall the bot and run `ringclaw setup`"),
+            ),
+            Self::Grant(code) => (
+                format!("RingCentral refuses the Private App ({code})"),
+                Some("check its client id, secret and JWT"),
+            ),
+            Self::Scope(code) => (
+                format!("RingCentral will not send posts to the bot ({code})"),
+                Some(
+                    "give its app the TeamMessaging and WebSocketsSubscription scopes, then \
+                     reinstall it",
+                ),
+            ),
+            Self::Request(why) => (
+                format!("cannot make the request ({why})"),
+                Some("check server_url and the credentials"),
+            ),
+            Self::Refused { status, reason, .. } => {
+                (format!("RingCentral answered {status} ({reason})"), None)
+            }
+            Self::Network(why) => (format!("cannot reach RingCentral: {why}"), None),
+            Self::Malformed(why) => {
+                (format!("RingCentral's answer is not as documented: {why}"), None)
+            }
+            Self::TooLong(pages) => (format!("the list is longer than {pages} pages"), None),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parts() {
+            (cause, Some(fix)) => Fault::new(cause, fix).fmt(f),
+            (cause, None) => f.write_str(&cause),
+        }
     }
 }
 

@@ -2,10 +2,14 @@
 //!
 //! The `socket` drives a `session`, whose events the `inbox` turns into messages. Replies leave
 //! by an `outlet`. Every call goes through `rest`, within the budgets of `rate`.
+//!
+//! The channel also owns its section of the `config`, its questions in `setup`, and doctor's `checks`.
 
 mod allowlist;
 mod channel;
 mod chats;
+pub(crate) mod checks;
+pub(crate) mod config;
 mod error;
 mod history;
 mod inbox;
@@ -18,6 +22,7 @@ mod rate;
 mod rest;
 mod seen;
 mod session;
+pub(crate) mod setup;
 mod socket;
 mod text;
 
@@ -27,6 +32,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::channel::run;
 pub use self::chats::ChatInfo;
+pub(crate) use self::config::{BotCredentials, Person, PrivateApp, RingCentral, allow_guest};
 pub use self::error::Error;
 pub use self::people::Extension;
 pub use self::rest::Rest;

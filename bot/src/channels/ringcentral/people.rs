@@ -4,11 +4,11 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::config::Person;
 use super::rate::Group;
 use super::rest::MAX_PAGES;
 use super::{Error, Rest};
 use crate::channels::{Kind, Named, Profile, Query};
-use crate::config::Person;
 
 const PER_PAGE: usize = 100;
 

@@ -11,9 +11,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tower::{Layer, ServiceExt};
 
-use super::Error;
-use super::rate::{Group, Rates};
-use crate::config::{BotCredentials, PrivateApp};
+use super::config::{BotCredentials, PrivateApp};
+use super::error::{Error, reason};
+use super::rate::{Group, Rates, retry_after};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 /// How many times a call is repeated after a fault that may pass.
@@ -167,7 +167,7 @@ impl Rest {
         let request = request.timeout(TIMEOUT).build()?;
         let response = self.rates.layer(self.http.clone()).oneshot((group, request)).await?;
         if !response.status().is_success() {
-            return Err(Error::refusal(response).await);
+            return Err(refusal(response).await);
         }
         // serde's own message would quote the value, which may be a token.
         T::deserialize(read(response).await?).map_err(|_| Error::Malformed("a field is amiss"))
@@ -195,8 +195,14 @@ impl Call {
     }
 }
 
+async fn refusal(response: Response) -> Error {
+    let (status, retry_after) = (response.status(), retry_after(response.headers()));
+    let body = read(response).await.unwrap_or_default();
+    Error::Refused { status, reason: reason(&body), retry_after }
+}
+
 /// The body, or null if there is none.
-pub(super) async fn read(mut response: Response) -> Result<Value, Error> {
+async fn read(mut response: Response) -> Result<Value, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);

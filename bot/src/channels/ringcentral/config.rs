@@ -1,16 +1,18 @@
 //! The `ringcentral` section, with its credentials nested or flat.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use reqwest::Url;
+use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Document, Problem};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::setting;
+use crate::config_file::{self, Unwritten, setting};
 
-const SECTION: &str = "ringcentral";
-pub(crate) const DEFAULT_SERVER: &str = "https://platform.ringcentral.com";
+pub(super) const SECTION: &str = "ringcentral";
+pub(super) const DEFAULT_SERVER: &str = "https://platform.ringcentral.com";
 const DEFAULT_SUMMARY_MESSAGES: u32 = 200;
 
 #[derive(Debug)]
@@ -88,16 +90,28 @@ struct WrittenApp {
 }
 
 impl RingCentral {
-    pub(super) fn take(document: &mut Document) -> Result<Option<Self>, Problem> {
+    pub(crate) fn take(document: &mut Document) -> Result<Option<Self>, Problem> {
         let written: Option<Written> = document.take(SECTION)?;
         written.map(|written| Section(document).resolve(&written)).transpose()
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let bot = self.bot.iter().map(|bot| &bot.token);
         let app = self.private_app.iter().flat_map(|app| [&app.client_secret, &app.jwt]);
         bot.chain(app).map(ExposeSecret::expose_secret)
     }
+}
+
+/// Lists `who`, an id or an email, under `chat_user_allow` for that chat.
+pub(crate) fn allow_guest(home: &Home, chat: &str, who: &str) -> Result<(), Unwritten> {
+    let person = Person::parse(who).ok_or(io::Error::other("that is not an id or an email"))?;
+    let read = |mut document| RingCentral::take(&mut document);
+    config_file::edit(home, read, |settings, section| {
+        let listed = section.as_ref().and_then(|section| section.chat_user_allow.get(chat));
+        if !listed.is_some_and(|people| people.contains(&person)) {
+            settings.section(SECTION).section("chat_user_allow").push(chat, who);
+        }
+    })
 }
 
 /// Checks the section, and puts each problem at its line.
@@ -209,7 +223,7 @@ impl Section<'_> {
 }
 
 impl Person {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         if let Some(number) = text.strip_prefix('+') {
             let digits = number.replace(|c: char| c.is_whitespace() || "-.()".contains(c), "");
@@ -225,7 +239,7 @@ impl Person {
 }
 
 /// Tokens go to this address, so it is in the clear only on this machine.
-pub(crate) fn server_url(text: &str) -> Option<Url> {
+pub(super) fn server_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| match url.scheme() {
         "http" => matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")),
         scheme => scheme == "https",

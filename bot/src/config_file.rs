@@ -10,8 +10,6 @@ use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Document, Problem};
 use tempfile::NamedTempFile;
 
-use super::{Config, Person};
-
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Debug, thiserror::Error)]
@@ -25,23 +23,22 @@ pub(crate) enum Unwritten {
 /// The settings as they are written. Keys match as they do when the file is read.
 pub(crate) struct Settings(CstObject);
 
-/// Lists `who`, an id or an email, under `chat_user_allow` for that chat.
-pub(crate) fn allow_guest(home: &Home, chat: &str, who: &str) -> Result<(), Unwritten> {
-    let person = Person::parse(who).ok_or(io::Error::other("that is not an id or an email"))?;
-    edit(home, |settings, config| {
-        let listed = config.ringcentral.as_ref().and_then(|rc| rc.chat_user_allow.get(chat));
-        if !listed.is_some_and(|people| people.contains(&person)) {
-            settings.section("ringcentral").section("chat_user_allow").push(chat, who);
-        }
-    })
+/// A setting without the spaces around it. An empty one is unset.
+pub(crate) fn setting(value: Option<String>) -> Option<String> {
+    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-/// Changes the file as it is now, unless it would not load before or after.
-pub(crate) fn edit(home: &Home, change: impl FnOnce(&Settings, &Config)) -> Result<(), Unwritten> {
+/// Changes the file as it is now, unless `read` refuses it before or after the change.
+pub(crate) fn edit<T>(
+    home: &Home,
+    read: impl Fn(Document) -> Result<T, Problem>,
+    change: impl FnOnce(&Settings, &T),
+) -> Result<(), Unwritten> {
     // Held to the end, so that two writers cannot lose each other's change.
     let turn = File::open(home.path())?;
     turn.lock()?;
-    let (path, config) = (home.config(), Config::load(home)?);
+    let path = home.config();
+    let before = read(Document::open(&path)?)?;
     let (path, old) = match path.try_exists()? {
         true => (path.canonicalize()?, fs::read_to_string(&path)?),
         false => (path, String::new()),
@@ -50,9 +47,9 @@ pub(crate) fn edit(home: &Home, change: impl FnOnce(&Settings, &Config)) -> Resu
     let root =
         CstRootNode::parse(old.trim_start_matches(BYTE_ORDER_MARK), &ParseOptions::default());
     let root = root.map_err(io::Error::other)?;
-    change(&Settings(root.object_value_or_set()), &config);
+    change(&Settings(root.object_value_or_set()), &before);
     let new = format!("{mark}{root}");
-    Config::read(Document::parse(&path, &new)?)?;
+    read(Document::parse(&path, &new)?)?;
     Ok(replace(&path, &new)?)
 }
 
@@ -115,6 +112,8 @@ mod tests {
     use std::process::{Command, Stdio};
 
     use super::*;
+    use crate::Config;
+    use crate::channels::ringcentral::{Person, allow_guest};
 
     fn guests(home: &Home) -> Vec<Person> {
         Config::load(home).unwrap().ringcentral.unwrap().chat_user_allow.remove("7").unwrap()

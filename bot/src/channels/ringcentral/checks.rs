@@ -1,12 +1,20 @@
-//! RingCentral's part: the credentials, the owners and the chats.
+//! What `ringclaw doctor` checks here: the credentials, the owners and the chats.
 
 use std::collections::BTreeSet;
 
-use super::Finding;
-use crate::channels::ringcentral::{ChatInfo, Error, Rest};
-use crate::config::RingCentral;
+use ringclaw_proxy::config::Problem;
 
-pub(super) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
+use super::{ChatInfo, Error, Rest, RingCentral};
+use crate::finding::Finding;
+
+/// A warning that leaves the bot deaf in a chat is a problem.
+pub(crate) fn judge_warning(warning: &Problem) -> Option<Finding> {
+    let fix = "write the chat's id; `ringclaw setup` lists the teams";
+    let is_a_chat = warning.key().eq_ignore_ascii_case("ringcentral.chat_ids");
+    is_a_chat.then(|| Finding::problem("config", warning, fix))
+}
+
+pub(crate) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     let Some((section, bot)) = section.and_then(|section| Some((section, section.bot.as_ref()?)))
     else {
         let text = "none, so only `ringclaw chat` reaches the bot; `ringclaw setup` adds one";
@@ -43,7 +51,7 @@ async fn sign_in(
 }
 
 fn refused(label: &str, error: &Error) -> Finding {
-    Finding::failure(label, error, "check server_url and the network, then try again")
+    Finding::fault(label, error.fault())
 }
 
 fn chat(written: &str, chats: &[ChatInfo]) -> Finding {

@@ -1,0 +1,155 @@
+//! What `ringclaw setup` asks about RingCentral. Each credential is tried before it is accepted.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use secrecy::ExposeSecret;
+
+use super::config::{DEFAULT_SERVER, SECTION, server_url};
+use super::{BotCredentials, Person, PrivateApp, Rest, RingCentral};
+use crate::config_file::Settings;
+use crate::dialogue::Dialogue;
+
+pub(crate) struct Answers {
+    bot: BotCredentials,
+    app: Option<PrivateApp>,
+    /// The id to add to `source_user_ids`, if the bot would otherwise have no owner.
+    owner: Option<String>,
+    /// The teams to add to `chat_ids`.
+    chats: Vec<String>,
+}
+
+/// `known` is the section as it stands, which gives the defaults.
+pub(crate) async fn ask(
+    dialogue: &mut dyn Dialogue,
+    known: Option<&RingCentral>,
+) -> io::Result<Answers> {
+    let mut questions = Questions(dialogue);
+    let (bot, rest) = questions.bot(known.and_then(|known| known.bot.as_ref())).await?;
+    let app = questions.app(&bot, known.and_then(|known| known.private_app.as_ref())).await?;
+    let owned = app.is_some() || known.is_some_and(|known| !known.source_user_ids.is_empty());
+    let owner = if owned { None } else { Some(questions.owner(&rest).await?) };
+    Ok(Answers { bot, app, owner, chats: questions.chats(&rest, known).await? })
+}
+
+impl Answers {
+    pub(crate) fn save(&self, settings: &Settings) {
+        let section = settings.section(SECTION);
+        save_credentials(&section, &self.bot, self.app.as_ref());
+        self.owner.iter().for_each(|id| section.push("source_user_ids", id));
+        self.chats.iter().for_each(|id| section.push("chat_ids", id));
+    }
+}
+
+fn save_credentials(section: &Settings, bot: &BotCredentials, app: Option<&PrivateApp>) {
+    // The flat spelling of a credential would contradict the nested one.
+    for flat in ["bot_token", "client_id", "client_secret", "jwt_token"] {
+        section.remove(flat);
+    }
+    let nested = section.section("bot");
+    nested.set("server_url", bot.server_url.as_str());
+    nested.set("token", bot.token.expose_secret());
+    let Some(app) = app else { return section.remove("private_app") };
+    let nested = section.section("private_app");
+    nested.set("server_url", app.server_url.as_str());
+    nested.set("client_id", app.client_id.as_str());
+    nested.set("client_secret", app.client_secret.expose_secret());
+    nested.set("jwt", app.jwt.expose_secret());
+}
+
+/// Each question is asked until its answer is good.
+struct Questions<'a>(&'a mut dyn Dialogue);
+
+impl Questions<'_> {
+    async fn bot(&mut self, known: Option<&BotCredentials>) -> io::Result<(BotCredentials, Rest)> {
+        let mut server = known.map_or(DEFAULT_SERVER, |bot| bot.server_url.as_str()).to_owned();
+        loop {
+            let Some(server_url) = server_url(&self.0.text("RingCentral server", &server)?) else {
+                self.0.tell("Write an address that begins with https://.")?;
+                continue;
+            };
+            server = server_url.to_string();
+            let token = self.0.secret("Bot token", known.map(|bot| &bot.token))?;
+            let bot = BotCredentials { server_url, token };
+            let rest = Rest::bot(&bot).map_err(io::Error::other)?;
+            if self.check("The bot is", &rest).await? {
+                return Ok((bot, rest));
+            }
+        }
+    }
+
+    async fn app(
+        &mut self,
+        bot: &BotCredentials,
+        known: Option<&PrivateApp>,
+    ) -> io::Result<Option<PrivateApp>> {
+        while self.0.confirm("Use a Private App? It lets you approve guests.", known.is_some())? {
+            let app = PrivateApp {
+                server_url: bot.server_url.clone(),
+                client_id: self.0.text("Client id", known.map_or("", |app| &app.client_id))?,
+                client_secret: self
+                    .0
+                    .secret("Client secret", known.map(|app| &app.client_secret))?,
+                jwt: self.0.secret("JWT", known.map(|app| &app.jwt))?,
+            };
+            if self.check("The operator is", &Rest::app(&app).map_err(io::Error::other)?).await? {
+                return Ok(Some(app));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn check(&mut self, lead: &str, rest: &Rest) -> io::Result<bool> {
+        let me = rest.me().await;
+        self.0.tell(&match &me {
+            Ok(me) => format!("{lead} {:?}, id {}.", me.name.as_deref().unwrap_or_default(), me.id),
+            Err(error) => format!("{error}."),
+        })?;
+        Ok(me.is_ok())
+    }
+
+    async fn owner(&mut self, rest: &Rest) -> io::Result<String> {
+        loop {
+            let answer = self.0.text("Your RingCentral email, or numeric user id", "")?;
+            let Some(person) = Person::parse(&answer) else {
+                self.0.tell("That is neither an email nor a number.")?;
+                continue;
+            };
+            let why = match rest.find(&person).await.as_deref() {
+                Ok([id]) => return Ok(id.clone()),
+                Ok(ids) => format!("That names {} people", ids.len()),
+                Err(error) => format!("The directory cannot be searched: {error}"),
+            };
+            self.0.tell(&format!("{why}. A numeric id always works."))?;
+        }
+    }
+
+    async fn chats(&mut self, rest: &Rest, known: Option<&RingCentral>) -> io::Result<Vec<String>> {
+        let mut teams = match rest.chats().await {
+            Ok(chats) => chats,
+            Err(error) => {
+                self.0.tell(&format!("Cannot list the bot's teams: {error}."))?;
+                Vec::new()
+            }
+        };
+        let listed = |id| known.is_some_and(|known| known.chat_ids.contains(&id));
+        teams.retain(|team| team.name.is_some() && !team.is_direct() && !listed(team.id.clone()));
+        if teams.is_empty() {
+            return Ok(Vec::new());
+        }
+        for (number, team) in (1..).zip(&teams) {
+            self.0.tell(&format!("{number:3}  {:?}", team.name.as_deref().unwrap_or_default()))?;
+        }
+        let pick =
+            |word: &str| Some(teams.get(word.parse::<usize>().ok()?.checked_sub(1)?)?.id.clone());
+        loop {
+            let answer = self.0.ask("Teams in which the bot answers, by number [none]")?;
+            let words = answer.split(|c: char| c == ',' || c.is_whitespace());
+            let words = words.filter(|word| !word.is_empty() && !word.eq_ignore_ascii_case("none"));
+            match words.map(pick).collect::<Option<BTreeSet<_>>>() {
+                Some(ids) => return Ok(ids.into_iter().collect()),
+                None => self.0.tell(&format!("Write numbers from 1 to {}.", teams.len()))?,
+            }
+        }
+    }
+}

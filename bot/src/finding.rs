@@ -1,0 +1,43 @@
+//! One line of a check's report, as doctor and the channels give it.
+
+use std::fmt::Display;
+
+use crate::fault::Fault;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Note,
+    Good,
+    Warning,
+    Problem,
+}
+
+pub struct Finding {
+    pub verdict: Verdict,
+    pub label: String,
+    pub text: String,
+    /// Every warning and problem has one.
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub fn note(label: &str, text: impl Display) -> Self {
+        Self { verdict: Verdict::Note, label: label.into(), text: text.to_string(), fix: None }
+    }
+
+    pub fn good(label: &str, text: impl Display) -> Self {
+        Self { verdict: Verdict::Good, ..Self::note(label, text) }
+    }
+
+    pub fn warning(label: &str, text: impl Display, fix: impl Display) -> Self {
+        Self { verdict: Verdict::Warning, fix: Some(fix.to_string()), ..Self::note(label, text) }
+    }
+
+    pub fn problem(label: &str, text: impl Display, fix: impl Display) -> Self {
+        Self { verdict: Verdict::Problem, ..Self::warning(label, text, fix) }
+    }
+
+    pub(crate) fn fault(label: &str, fault: Fault) -> Self {
+        Self::problem(label, fault.cause, fault.fix)
+    }
+}
