@@ -22,12 +22,16 @@ const WIRING: [&str; 8] = [
 fn sources(folder: &str) -> BTreeMap<String, String> {
     let source = |path: PathBuf| {
         let text = read(&path);
-        let is_test = |pair: &[&str]| pair[0] == "#[cfg(test)]" && !pair[1].ends_with(';');
-        let lines: Vec<_> = text.lines().collect();
-        let end = lines.windows(2).position(is_test).unwrap_or(lines.len());
-        let code = lines[..end].iter().filter(|line| !line.trim_start().starts_with("//"));
-        let name = path.strip_prefix(CHECKOUT).unwrap().display().to_string();
-        (name, code.copied().collect::<Vec<_>>().join("\n"))
+        let (mut code, mut in_test) = (String::new(), false);
+        for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
+            in_test |= ["#[cfg(test)]", "#[test]", "#[tokio::test]"].contains(&line);
+            if !in_test {
+                code.extend([line, "\n"]);
+            }
+            // Only an item's last line is unindented and ends like this.
+            in_test &= line.starts_with(' ') || !line.ends_with(['}', ';']);
+        }
+        (path.strip_prefix(CHECKOUT).unwrap().display().to_string(), code)
     };
     let all = files(folder, "rs").into_iter().map(source);
     all.filter(|(name, _)| !name.contains("/tests")).collect()

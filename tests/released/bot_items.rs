@@ -1,5 +1,5 @@
 //! Every public item of `ringclaw-bot` 0.1.0. It only has to compile.
-#![expect(dead_code, clippy::type_complexity)]
+#![expect(dead_code)]
 
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
