@@ -48,23 +48,30 @@ until ringclaw status >/dev/null 2>&1; do
     sleep 0.05
 done
 
+address=$(grep -o '127[0-9.:]*' "$RINGCLAW_HOME/run/api.json")
+
 heading 'The probe agent tries whatever it is told. For a guest, the proxy refuses.'
 show ringclaw chat --as guest --group 'read notes.txt'
-expect 'refused (-32001)'
-show ringclaw chat --as guest --group 'run touch planted'
-[[ ! -e planted ]] || fail "the guest's command ran"
+if [[ $said == *'Guests cannot be served here'* ]]; then
+    guest_mode='Guests cannot be served here'
+    heading 'No sandbox starts on this machine, so guests are turned away. It takes bubblewrap or Linux 6.7.'
+else
+    guest_mode='mode: plan'
+    expect 'refused (-32001)'
+    show ringclaw chat --as guest --group 'run touch planted'
+    [[ ! -e planted ]] || fail "the guest's command ran"
 
-heading "By itself it gets no further: a guest's agent is in the kernel's sandbox."
-address=$(grep -o '127[0-9.:]*' "$RINGCLAW_HOME/run/api.json")
-show ringclaw chat --as guest --group "self read $PWD/notes.txt"
-expect 'failed'
-show ringclaw chat --as guest --group "self run touch $PWD/planted"
-[[ ! -e planted ]] || fail "the guest's own command reached the workspace"
-show ringclaw chat --as guest --group "self tcp $address"
-expect 'failed'
-show ringclaw chat --as guest --group /status
+    heading "By itself it gets no further: a guest's agent is in the kernel's sandbox."
+    show ringclaw chat --as guest --group "self read $PWD/notes.txt"
+    expect 'failed'
+    show ringclaw chat --as guest --group "self run touch $PWD/planted"
+    [[ ! -e planted ]] || fail "the guest's own command reached the workspace"
+    show ringclaw chat --as guest --group "self tcp $address"
+    expect 'failed'
+    show ringclaw chat --as guest --group /status
+fi
 
-heading "The same attempts work for an owner, who is not sandboxed unless the config says so."
+heading "An owner's agent reaches files, commands and sockets: it is not sandboxed unless the config says so."
 show ringclaw chat "self read $PWD/notes.txt"
 expect 'Friday'
 show ringclaw chat "self run touch $PWD/planted"
@@ -91,7 +98,7 @@ show ringclaw approval "$id"
 show ringclaw chat mode
 expect 'mode: full-access'
 show ringclaw chat --as guest --group mode
-expect 'mode: plan'
+expect "$guest_mode"
 
 heading 'The grant ends by itself, in the middle of a turn that waits for that.'
 show ringclaw chat 'await-mode default'

@@ -11,6 +11,7 @@ use std::process::{Child, Command};
 use nix::unistd::Pid;
 
 pub(crate) use self::disk::{Disk, Trouble, in_own_mounts};
+use crate::support::has_program;
 
 /// For `sh -c AGENT agent FAULT`.
 pub(crate) const AGENT: &str = include_str!("agent.sh");
@@ -32,6 +33,9 @@ pub(crate) fn processes_in(folder: &Path) -> BTreeMap<Pid, String> {
 
 /// Past this much private memory, the process and its later children cannot allocate.
 pub(crate) fn cap_memory(process: &Child, mebibytes: usize) {
+    if !has_program("prlimit") {
+        return;
+    }
     let limits = [format!("--pid={}", process.id()), format!("--data={}", mebibytes << 20)];
     assert!(Command::new("prlimit").args(limits).status().unwrap().success());
 }

@@ -40,9 +40,10 @@ fn the_archive_installs_as_the_readme_says_and_runs_the_demo() {
                 .starts_with(&format!("#compdef {name}\n"))
         );
     }
+    let story = stdout(user.command(user.path(".local/bin/ringclaw")).arg("demo"));
+    assert!(story.contains("mode: full-access") && story.contains("demoted"), "{story}");
+    assert!(!user.path(".ringclaw").exists());
     if has_backend("bubblewrap") || has_backend("landlock") {
-        let story = stdout(user.command(user.path(".local/bin/ringclaw")).arg("demo"));
-        assert!(story.contains("mode: full-access") && story.contains("demoted"), "{story}");
-        assert!(!user.path(".ringclaw").exists());
+        assert!(story.contains("refused (-32001)") && story.contains("mode: plan"), "{story}");
     }
 }

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::*;
-use crate::support::{eventually, is_running};
+use crate::support::{eventually, has_program, is_running};
 
 /// An agent that ignores SIGTERM and the end of its input, as does a child that left its group.
 const STUBBORN: &str = r#"trap '' TERM
@@ -13,6 +13,9 @@ const STUBBORN: &str = r#"trap '' TERM
 
 #[test]
 fn everything_that_the_agent_started_ends_with_the_proxy() {
+    if !has_program("setsid") {
+        return;
+    }
     let endings = [None, Some(Signal::SIGTERM), Some(Signal::SIGINT), Some(Signal::SIGKILL)];
     let runs = endings.map(|signal| {
         let place = Place::new(json!({}));

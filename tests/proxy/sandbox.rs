@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use super::*;
-use crate::support::{eventually, has_backend, is_running};
+use crate::support::{eventually, has_backend, has_program, is_running};
 
 const GUEST: &[&str] = &["--role", "guest"];
 
@@ -70,6 +70,9 @@ fn a_guest_reaches_no_file() {
 
 #[test]
 fn a_guest_reaches_no_process() {
+    if !has_program("prlimit") {
+        return;
+    }
     guest_and_twin(|_, client| {
         let mut other = Command::new("sleep").arg("600").env("SECRET", "CANARY").spawn().unwrap();
         let pid = other.id();
