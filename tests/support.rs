@@ -44,6 +44,11 @@ pub(crate) fn has_backend(backend: &str) -> bool {
     needs(backend, works)
 }
 
+/// The same for any backend, which is what a guest needs.
+pub(crate) fn has_sandbox() -> bool {
+    has_backend("bubblewrap") || has_backend("landlock")
+}
+
 /// The same for a program.
 pub(crate) fn has_program(name: &str) -> bool {
     needs(name, Command::new(name).arg("--version").output().is_ok())

@@ -1,7 +1,7 @@
 //! `scripts/package`, around the programs under test.
 
 use super::*;
-use crate::support::has_backend;
+use crate::support::has_sandbox;
 
 /// The README's lines for the archive.
 const INSTALL: &str = "sha256sum -c ringclaw-*.tar.gz.sha256
@@ -43,7 +43,7 @@ fn the_archive_installs_as_the_readme_says_and_runs_the_demo() {
     let story = stdout(user.command(user.path(".local/bin/ringclaw")).arg("demo"));
     assert!(story.contains("mode: full-access") && story.contains("demoted"), "{story}");
     assert!(!user.path(".ringclaw").exists());
-    if has_backend("bubblewrap") || has_backend("landlock") {
+    if has_sandbox() {
         assert!(story.contains("refused (-32001)") && story.contains("mode: plan"), "{story}");
     }
 }

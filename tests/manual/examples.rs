@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::support::{RINGCLAW, has_backend, has_program};
+use crate::support::{RINGCLAW, has_program, has_sandbox};
 
 /// A shell line in `folder`, with the programs on `PATH` and a home of their own.
 fn shell(folder: &TempDir, line: &str) -> Command {
@@ -41,7 +41,7 @@ fn the_example_bridge_assigns_grants_and_revokes() {
         let said = stdout(&mut shell(&folder, &line));
         (said, read(folder.path().join("events")), folder.path().join("planted").exists())
     };
-    if has_backend("bubblewrap") || has_backend("landlock") {
+    if has_sandbox() {
         let (said, events, planted) = attempt("guest");
         assert!(!planted && said.ends_with("mode: plan\n"), "{said}");
         assert!(events.contains(r#""event": "tool_call_denied""#), "{events}");

@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::support::has_sandbox;
 
 #[test]
 fn a_write_needs_the_flag_or_the_key_even_under_full_access() {
@@ -41,6 +42,9 @@ fn full_access_needs_its_acknowledgement() {
 
 #[test]
 fn a_guest_is_served_nothing_and_an_owner_is() {
+    if !has_sandbox() {
+        return;
+    }
     for (role, served) in [("guest", false), ("owner", true)] {
         let place = Place::new(json!({}));
         place.write("work/notes", "CANARY");

@@ -1,9 +1,13 @@
 //! What `ringclaw doctor` asks RingCentral.
 
 use super::*;
+use crate::support::has_sandbox;
 
 #[test]
 fn doctor_names_a_team_name_a_lost_chat_and_a_bad_token() {
+    if !has_sandbox() {
+        return;
+    }
     let office = Office::new();
     let good = office.host.doctor();
     assert!(good.ok && good.out.contains(&format!("{TEAM} is \"Builds\"")), "{}", good.out);
