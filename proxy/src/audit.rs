@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
-use crate::Role;
+use crate::{Denial, Permits, Role};
+
+/// The most that we keep or log of any text from an agent, in characters.
+const MAX_TEXT: usize = 2000;
 
 /// One audit event: the params of the `audit` notification on the control socket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +120,19 @@ pub enum Kind {
     },
 }
 
+impl Permits {
+    /// The event for a tool that tool policy denies. Other denials have events of their own.
+    pub fn tool_event(&self, denial: &Denial) -> Option<Kind> {
+        let Denial::Policy(decision) = denial else { return None };
+        Some(Kind::ToolPolicy {
+            tool: clip(&decision.tool),
+            key: decision.key.clone().unwrap_or_default(),
+            rule: decision.rule.clone(),
+            sandboxed: self.is_sandboxed(),
+        })
+    }
+}
+
 impl Event {
     /// Writes the event to the log. Every value is quoted, so none can add a line.
     pub fn log(&self) {
@@ -185,4 +201,12 @@ impl Event {
             }
         }
     }
+}
+
+/// Text from an agent, cut to the length that an event may hold.
+pub(crate) fn clip(text: &str) -> String {
+    let mut letters = text.chars();
+    let mut clipped: String = letters.by_ref().take(MAX_TEXT).collect();
+    clipped.extend(letters.next().map(|_| '…'));
+    clipped
 }

@@ -3,12 +3,23 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, os::unix::fs::MetadataExt};
 
+use crate::policy::fold;
+
 /// Linux follows this many links in one path.
 const MAX_LINKS: usize = 40;
 
 /// The folder `~/.ringclaw`, or `RINGCLAW_HOME`. It need not exist.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
+
+/// The real paths of all that is private to a home.
+#[derive(Default)]
+pub(crate) struct Private {
+    /// `None` if it does not exist.
+    pub(crate) home: Option<PathBuf>,
+    /// The files elsewhere that its links lead to, such as a config that is kept with other dotfiles.
+    pub(crate) linked: Vec<PathBuf>,
+}
 
 /// Neither variable names a folder.
 #[derive(Debug, thiserror::Error)]
@@ -41,14 +52,13 @@ impl Home {
         self.0.join("workspace")
     }
 
-    /// What must be hidden to hide the home: itself, and the files that its links lead to.
-    pub(crate) fn private(&self) -> Vec<PathBuf> {
-        let Ok(home) = self.0.canonicalize() else { return Vec::new() };
+    /// What must be hidden to hide the home.
+    pub(crate) fn private(&self) -> Private {
+        let Ok(home) = self.0.canonicalize() else { return Private::default() };
         let entries = fs::read_dir(&home).into_iter().flatten().flatten();
         let targets = entries.filter_map(|entry| entry.path().canonicalize().ok());
-        let outside: Vec<_> =
-            targets.filter(|real| real.is_file() && !real.starts_with(&home)).collect();
-        [vec![home], outside].concat()
+        let linked = targets.filter(|real| real.is_file() && !real.starts_with(&home)).collect();
+        Private { home: Some(home), linked }
     }
 
     /// Whether `path` could lead to a private file of the home, by any spelling or link.
@@ -73,18 +83,6 @@ impl Home {
         let mut entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         entries.any(|entry| identity(&entry.path()) == Some(file))
     }
-}
-
-/// Removes `.` and `..` without looking at the disk.
-pub(crate) fn fold(path: &Path) -> PathBuf {
-    let mut folded = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(folded.pop()),
-            part => folded.push(part),
-        }
-    }
-    folded
 }
 
 /// Where an absolute path leads. Unlike `canonicalize`, this follows dangling links and missing

@@ -13,6 +13,8 @@ pub(crate) struct Launch {
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
     pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
     pub(crate) sandboxed: bool,
+    /// Whether the keeper leaves the host's user namespace, as root must behind the shield.
+    pub(crate) own_user_namespace: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
 }

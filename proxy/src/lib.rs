@@ -1,18 +1,20 @@
 //! Wraps an Agent Client Protocol (ACP) agent and enforces policy on it.
 //!
-//! This library knows nothing of chat. A [`Policy`] comes from the [`config`], the gate applies it
-//! to every frame, and a controller steers it over the [`control`] socket.
+//! This library knows nothing of chat. A [`Policy`] comes from the [`config`], and gives a session its
+//! [`Permits`]. The gate holds every frame to those, and a controller steers it over the [`control`] socket.
 
 pub mod audit;
 pub mod clock;
 pub mod config;
 pub mod control;
 pub mod explain;
+mod fault;
 mod gate;
 mod gateway;
 mod home;
 mod http;
 mod keeper;
+mod kernel;
 mod launch;
 mod modes;
 mod policy;
@@ -20,13 +22,12 @@ mod process;
 mod profile;
 mod relay;
 mod sandbox;
-pub mod tools;
 mod wire;
 
 pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
-pub use policy::{Policy, Role};
+pub use policy::{ChatKind, Denial, NoElevation, Permits, Policy, Role, SessionKey, tools};
 pub use relay::{Error, Proxy};
 pub use sandbox::ward;
 

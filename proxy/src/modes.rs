@@ -3,17 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::Permits;
+use crate::policy::Ceiling;
 use crate::profile::Profile;
 use crate::wire::{Exact, Refusal};
-use crate::{Policy, Role};
-
-/// What a mode is for. As a ceiling, the most that a session may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Meaning {
-    Restricted,
-    Default,
-    FullAccess,
-}
 
 /// What a set-up reply, and some updates, say about modes.
 #[derive(Default, Deserialize)]
@@ -52,7 +45,12 @@ struct Mode {
 impl Advert {
     /// For an agent that lists no modes: those of its profile, and the one that it says it is in.
     pub(crate) fn assumed(current: Option<&str>, profile: &Profile) -> Self {
-        let ids = [current, profile.restricted, profile.default, profile.default_writing];
+        let ids = [
+            current,
+            profile.modes.restricted,
+            profile.modes.default,
+            profile.modes.default_writing,
+        ];
         let mode = |id: &str| Exact(Mode { id: id.into(), ..Mode::default() });
         let available_modes = ids.into_iter().flatten().map(mode).collect();
         let modes = ModeState { current_mode_id: current.map(Into::into), available_modes };
@@ -102,17 +100,20 @@ pub(crate) struct Modes {
 }
 
 impl Modes {
-    pub(crate) fn new(advert: &Advert, policy: &Policy, profile: &Profile) -> Self {
+    pub(crate) fn new(advert: &Advert, permits: &Permits, profile: &Profile) -> Self {
         let offered = advert.offered();
         let find = |id: Option<&str>| offered.iter().find(|mode| Some(&*mode.id) == id);
-        let named =
-            [policy.full_access_mode_id.as_deref(), profile.full_access, Some("full-access")];
+        let named = [
+            permits.modes.full_access_id.as_deref(),
+            profile.modes.full_access,
+            Some("full-access"),
+        ];
         let full_access = named.into_iter().find_map(find).map(|mode| mode.id.clone());
         let unguarded: Vec<String> = offered
             .iter()
             .filter(|mode| {
                 named.contains(&Some(&mode.id))
-                    || (mode.says(FULL_ACCESS_WORDS) && profile.default != Some(&mode.id))
+                    || (mode.says(FULL_ACCESS_WORDS) && profile.modes.default != Some(&mode.id))
             })
             .map(|mode| mode.id.clone())
             .collect();
@@ -121,15 +122,17 @@ impl Modes {
 
         let by_word =
             offered.iter().filter(|mode| mode.says(RESTRICTED_WORDS) && !mode.says(&["write"]));
-        let restricted =
-            [(policy.restricted_mode_id.as_deref(), "config"), (profile.restricted, "builtin")]
-                .into_iter()
-                .chain(by_word.map(|mode| (Some(&*mode.id), "heuristic")))
-                .find_map(|(id, source)| Some((guarded(id)?, source)));
+        let restricted = [
+            (permits.modes.restricted_id.as_deref(), "config"),
+            (profile.modes.restricted, "builtin"),
+        ]
+        .into_iter()
+        .chain(by_word.map(|mode| (Some(&*mode.id), "heuristic")))
+        .find_map(|(id, source)| Some((guarded(id)?, source)));
         let default = [
-            policy.default_mode_id.as_deref(),
-            profile.default_writing.filter(|_| policy.allow_write),
-            profile.default,
+            permits.modes.default_id.as_deref(),
+            profile.modes.default_writing.filter(|_| permits.modes.may_edit),
+            profile.modes.default,
             Some("default"),
             advert.current(),
             restricted.as_ref().map(|(id, _)| id.as_str()),
@@ -157,11 +160,11 @@ impl Modes {
         }
     }
 
-    pub(crate) fn meaning(&self, meaning: Meaning) -> Option<&str> {
-        match meaning {
-            Meaning::Restricted => self.restricted.as_ref().map(|(id, _)| id.as_str()),
-            Meaning::Default => self.default.as_deref(),
-            Meaning::FullAccess => self.full_access.as_deref(),
+    pub(crate) fn mode_for(&self, ceiling: Ceiling) -> Option<&str> {
+        match ceiling {
+            Ceiling::Restricted => self.restricted.as_ref().map(|(id, _)| id.as_str()),
+            Ceiling::Default => self.default.as_deref(),
+            Ceiling::FullAccess => self.full_access.as_deref(),
         }
     }
 
@@ -169,27 +172,27 @@ impl Modes {
     pub(crate) fn permit(
         &self,
         mode: &str,
-        ceiling: Meaning,
-        policy: &Policy,
+        ceiling: Ceiling,
+        permits: &Permits,
     ) -> Result<(), Refusal> {
-        let is = |meaning| self.meaning(meaning) == Some(mode);
-        let remedy = if is(Meaning::Restricted) {
+        let is = |ceiling| self.mode_for(ceiling) == Some(mode);
+        let remedy = if is(Ceiling::Restricted) {
             return Ok(());
-        } else if ceiling == Meaning::Restricted {
-            format!("a {} may be in the restricted mode only", Role::Guest)
-        } else if is(Meaning::Default) {
+        } else if ceiling == Ceiling::Restricted {
+            "a guest may be in the restricted mode only".into()
+        } else if is(Ceiling::Default) {
             return Ok(());
         } else if !self.offered.iter().any(|id| id == mode) {
             format!("the agent does not offer it; it offers {:?}", self.offered)
         } else if self.unguarded.iter().any(|id| id == mode) {
-            if ceiling == Meaning::FullAccess {
+            if ceiling == Ceiling::FullAccess {
                 return Ok(());
             }
-            format!("it needs a grant, or {} and full_access_ack", policy.key("full_access"))
-        } else if policy.allow_write {
+            format!("it needs a grant, or {} and full_access_ack", permits.key("full_access"))
+        } else if permits.modes.may_edit {
             return Ok(());
         } else {
-            format!("it needs --allow-write or {}", policy.key("allow_write"))
+            format!("it needs --allow-write or {}", permits.key("allow_write"))
         };
         Err(Refusal::policy(format!("mode {mode:?} is above this session's ceiling: {remedy}")))
     }
@@ -241,12 +244,13 @@ mod tests {
             option(json!(values)),
             option(json!([{"group": "g", "name": "All", "options": values}])),
         ];
-        let policy = serde_json::from_value(policy).unwrap();
+        let permits =
+            Permits::of(&serde_json::from_value(policy).unwrap(), &[], crate::Role::Owner, None);
         let found = adverts.map(|advert| {
             let advert = serde_json::from_value(advert).unwrap();
-            let modes = Modes::new(&advert, &policy, Profile::of(&[program.into()]));
-            let all = [Meaning::Restricted, Meaning::Default, Meaning::FullAccess];
-            all.map(|meaning| modes.meaning(meaning).unwrap_or("-")).join(" ")
+            let modes = Modes::new(&advert, &permits, Profile::of(&[program.into()]));
+            let all = [Ceiling::Restricted, Ceiling::Default, Ceiling::FullAccess];
+            all.map(|ceiling| modes.mode_for(ceiling).unwrap_or("-")).join(" ")
         });
         assert!(found.iter().all(|one| *one == found[0]), "{found:?}");
         found[0].clone()

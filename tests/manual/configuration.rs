@@ -56,7 +56,7 @@ impl Loader {
 fn candidates() -> BTreeSet<String> {
     let mut sources = [files("bot/src/config", "rs"), files("proxy/src/config", "rs")].concat();
     sources.push("bot/src/channels/ringcentral/config.rs".into());
-    sources.extend(["sandbox", "tools"].map(|part| format!("proxy/src/{part}/settings.rs").into()));
+    sources.extend(files("proxy/src/policy", "rs"));
     let code: String = sources.iter().map(read).collect();
     let pieces = code.split_inclusive(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
     let words = pieces.filter_map(|piece| piece.strip_suffix([':', '"'])).filter(|it| it.len() > 1);

@@ -65,7 +65,7 @@ impl Config {
     }
 
     fn read(mut document: Document) -> Result<Self, Problem> {
-        let agents = Agents::take(&mut document)?;
+        let agents = Agents::take_for(&mut document, &["ringcentral"])?;
         Ok(Self {
             default_agent: default_agent(&mut document, &agents)?,
             agents,

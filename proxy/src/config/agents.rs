@@ -1,12 +1,13 @@
 //! The `agents` section, and the policy that it gives each agent.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::{Document, Problem};
+use crate::policy::expand_tilde;
+use crate::policy::sandbox::Written;
 use crate::profile::Profile;
-use crate::sandbox::Written;
 use crate::{Policy, tools};
 
 /// One agent of the config.
@@ -67,6 +68,7 @@ enum Type {
 
 /// The top-level keys that bear on every agent's policy.
 struct Shared {
+    services: Vec<String>,
     full_access_ack: bool,
     allow_unsandboxed_guests: bool,
     tools: tools::Written,
@@ -75,16 +77,27 @@ struct Shared {
 impl Agents {
     /// Takes `agents`, and the top-level keys that are policy.
     pub fn take(document: &mut Document) -> Result<Self, Problem> {
+        Self::take_for(document, &[])
+    }
+
+    /// The same for a bot with these chat services. Any other in `allowFrom` is then an error.
+    pub fn take_for(document: &mut Document, services: &[&str]) -> Result<Self, Problem> {
         let shared = Shared {
+            services: services.iter().map(|&name| name.into()).collect(),
             full_access_ack: document.take("full_access_ack")?,
             allow_unsandboxed_guests: document.take("allow_unsandboxed_guests")?,
             tools: document.take("tools")?,
         };
-        shared.tools.check(document, &["tools"])?;
+        super::tools::check(&shared.tools, &shared.services, document, &["tools"])?;
         document.claim("agents");
         let read = |path: &[&str]| {
             let entry: Entry = document.read(path)?;
-            entry.tools.check(document, &[path, &["tools"]].concat())?;
+            super::tools::check(
+                &entry.tools,
+                &shared.services,
+                document,
+                &[path, &["tools"]].concat(),
+            )?;
             if entry.full_access == Some(true) && !shared.full_access_ack {
                 let message =
                     "refused, since full_access_ack is not true; sessions stay in the default mode";
@@ -173,11 +186,7 @@ impl Agents {
 impl Agent {
     fn with_provider(mut self) -> Self {
         let command: Vec<String> = self.command.iter().chain(&self.args).cloned().collect();
-        let provider = match Profile::of(&command).providers {
-            [only] => Some(only.name()),
-            _ => None,
-        };
-        self.policy.tools.choose_provider(provider, self.model.as_deref());
+        self.policy.tools = self.policy.tools.speaking_to(Profile::of(&command).provider());
         self
     }
 }
@@ -210,8 +219,13 @@ impl Entry {
             let own = self.more_tools.iter().chain([&self.tools]);
             blocks.extend(own.map(|block| (format!("agents.{name}.tools"), block.clone())));
         }
-        let tools =
-            tools::Settings { global: shared.tools.clone(), agent: blocks, providers: Vec::new() };
+        let tools = tools::Settings {
+            global: shared.tools.clone(),
+            agent: blocks,
+            providers: Vec::new(),
+            model: text(self.model.clone().or(defaults.model.clone())),
+            services: shared.services.clone(),
+        };
         let all = self.over(defaults.clone());
         Agent {
             name: name.clone().unwrap_or_default(),
@@ -229,6 +243,7 @@ impl Entry {
                 env: all.env,
                 under_bot: false,
                 may_elevate: false,
+                found: None,
                 sandbox,
                 tools,
                 restricted_mode_id: text(all.restricted_mode_id),
@@ -243,12 +258,4 @@ impl Entry {
 /// A setting without the spaces around it. An empty one is unset.
 fn text(value: Option<String>) -> Option<String> {
     value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-/// A path with the user's home in place of a leading `~`.
-pub fn expand_tilde(path: String) -> String {
-    match (Path::new(&path).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest).to_string_lossy().into(),
-        _ => path,
-    }
 }

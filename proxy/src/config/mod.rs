@@ -3,6 +3,10 @@
 mod agents;
 mod document;
 mod node;
+mod tools;
 
-pub use agents::{Agent, Agents, expand_tilde};
+pub use agents::{Agent, Agents};
 pub use document::{Document, Problem};
+
+pub use crate::policy::expand_tilde;
+pub use crate::profile::{KnownAgent, known_agents, mcp_files};

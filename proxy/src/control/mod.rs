@@ -1,5 +1,6 @@
 //! The control socket: JSON-RPC 2.0, one message a line, named params.
 
+mod command;
 mod controller;
 mod server;
 
@@ -7,6 +8,7 @@ use jsonrpsee::core::RpcResult;
 use jsonrpsee::proc_macros::rpc;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use command::{Command, Reply};
 pub use controller::{Controller, Events};
 pub(crate) use server::Link;
 
@@ -40,6 +42,13 @@ pub trait Control {
     /// Ends the grant and every elevation, and answers once each session under it is demoted or dropped.
     #[method(name = "revoke")]
     async fn revoke(&self) -> RpcResult<Revoked>;
+
+    /// Ends the grant alone: elevations and host commands go on. It answers as `revoke` does.
+    #[method(name = "demote")]
+    async fn demote(&self) -> RpcResult<Revoked> {
+        // Ending too much is safe, for a server that knows only `revoke`.
+        self.revoke().await
+    }
 
     #[method(name = "status")]
     async fn status(&self) -> RpcResult<Status>;

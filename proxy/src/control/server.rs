@@ -15,12 +15,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
 use super::{
-    AUDIT, Assigned, ControlServer, Granted, Level, MAX_MESSAGE, MAX_UNREAD, Revoked, Status,
+    AUDIT, Assigned, Command, ControlServer, Granted, Level, MAX_MESSAGE, MAX_UNREAD, Revoked,
+    Status,
 };
-use crate::Role;
 use crate::audit::{Event, Kind};
-use crate::gate::Command;
 use crate::wire::Refusal;
+use crate::{Permits, Role};
 
 /// Calls that may wait for an answer.
 const MAX_CALLS: usize = 1024;
@@ -76,9 +76,10 @@ impl Link {
         self.messages.try_send(message).inspect_err(|_| self.task.abort()).is_ok()
     }
 
-    /// Limits the events of each turn.
-    pub(crate) fn rationed(self, role: Role) -> Self {
-        Self { ration: if role == Role::Guest { GUESTS_RATION } else { OWNERS_RATION }, ..self }
+    /// Limits the events of each turn, under the bot.
+    pub(crate) fn rationed(self, permits: &Permits) -> Self {
+        let ration = if permits.may_ask_client() { OWNERS_RATION } else { GUESTS_RATION };
+        if permits.confinement.under_bot { Self { ration, ..self } } else { self }
     }
 
     /// Why the agent must be ended, if this turn is past its ration.
@@ -174,6 +175,10 @@ impl ControlServer for Handler {
 
     async fn revoke(&self) -> RpcResult<Revoked> {
         self.ask(Command::Revoke).await
+    }
+
+    async fn demote(&self) -> RpcResult<Revoked> {
+        self.ask(Command::Demote).await
     }
 
     async fn elevate(&self, session: String, level: Level, ttl_ms: Option<u64>) -> RpcResult<()> {

@@ -12,10 +12,10 @@ use serde::Serialize;
 pub use self::modes::Modes;
 pub use self::sandbox::{Broken, Mount, Sandbox, backends};
 pub use self::tools::Tool;
+use crate::fault::Fault;
 use crate::profile::Profile;
-use crate::sandbox::Backend;
 use crate::tools::Elevation;
-use crate::{Home, Policy, Role};
+use crate::{Home, NoElevation, Permits, Policy, Role, SessionKey};
 
 const VERSION: u32 = 1;
 
@@ -48,6 +48,9 @@ pub struct Explanation {
     pub modes: Modes,
     pub tools: BTreeMap<&'static str, Tool>,
     pub elevated: Elevation,
+    /// What bars elevation whoever the sender is.
+    #[serde(skip)]
+    pub no_elevation: Option<NoElevation>,
     pub caveats: Vec<Caveat>,
     /// The keys that stand in this session's way.
     pub fix_it: BTreeSet<String>,
@@ -61,52 +64,48 @@ pub struct Caveat {
     pub fix: String,
 }
 
-impl Caveat {
-    fn new(text: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { text: text.into(), fix: fix.into() }
+impl From<Fault> for Caveat {
+    fn from(Fault { cause, fix }: Fault) -> Self {
+        Self { text: cause, fix }
+    }
+}
+
+impl Case<'_> {
+    fn permits(&self) -> Permits {
+        Permits::of(self.policy, self.command, self.role, self.session.map(Into::into).as_ref())
     }
 }
 
 impl Explanation {
     /// It runs `true` in a backend to see that it works, and changes nothing on the host.
     pub fn of(case: &Case<'_>) -> Self {
-        let Case { policy, role, session, .. } = *case;
-        let mut caveats = Vec::new();
-        let (sandbox, backend) = Sandbox::of(case, &mut caveats);
-        let sandboxed = sandbox.session_is_sandboxed;
-        let profile = Profile::of(case.command);
-        let adapted = profile.under_landlock.filter(|_| backend == Some(Backend::Landlock));
-        let tools = tools::decide(case, sandboxed);
-        if role == Role::Owner {
-            caveats.extend(tools::caveats(policy, &tools, sandboxed));
-        }
+        let (policy, permits, mut gaps) = (case.policy, case.permits(), Vec::new());
+        let (sandbox, adapted) = Sandbox::of(case, &permits, &mut gaps);
+        let (profile, sandboxed) = (Profile::of(case.command), sandbox.session_is_sandboxed);
+        let tools = tools::decide(&permits, profile, sandboxed);
+        gaps.extend(tools::gaps(&permits, &tools, sandboxed));
 
-        // The main session's key names no channel and no sender, so any channel that admits counts.
-        let (channel, sender) = match session.unwrap_or_default().split(':').collect::<Vec<_>>()[..]
-        {
-            ["agent", _, channel, _, _, sender] => (channel, Some(sender)),
-            _ if policy.elevation("local", Some("operator")).failures.is_empty() => {
-                ("local", Some("operator"))
-            }
-            _ => ("ringcentral", None),
-        };
-        let elevated = policy.elevation(channel, sender);
+        let key = case.session.map_or_else(|| policy.main_session(), SessionKey::from);
+        let elevated = policy.elevation_in(&key);
         let mut fix_it = BTreeSet::from_iter(tools.values().filter_map(|tool| tool.key.clone()));
-        if sandboxed && role == Role::Owner {
+        if permits.could_be_elevated().is_ok() {
             fix_it.insert(policy.key("sandbox.mode"));
             fix_it.extend(elevated.failures.iter().map(|failure| failure.key.clone()));
         }
+        let no_elevation =
+            permits.could_be_elevated().and(permits.tool("host_exec").map_err(NoElevation::Tool));
         Self {
             version: VERSION,
             agent_id: policy.agent.clone(),
-            session_key: session.map_or_else(|| policy.main_session(), Into::into),
-            main_session_key: policy.main_session(),
-            role,
+            session_key: key.to_string(),
+            main_session_key: policy.main_session().to_string(),
+            role: case.role,
             sandbox,
-            modes: Modes::named(policy, adapted.unwrap_or(profile)),
+            modes: Modes::named(&permits, adapted.unwrap_or(profile)),
             tools,
             elevated,
-            caveats,
+            no_elevation: no_elevation.err(),
+            caveats: gaps.into_iter().map(Caveat::from).collect(),
             fix_it,
         }
     }

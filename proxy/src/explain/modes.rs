@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Case;
-use crate::Policy;
-use crate::modes::{self, Advert, Meaning};
+use crate::Permits;
+use crate::modes::{self, Advert};
+use crate::policy::Ceiling;
 use crate::profile::Profile;
 
 #[derive(Serialize)]
@@ -26,27 +27,34 @@ pub struct Modes {
 impl Modes {
     /// From the agent's answer to `session/new`.
     pub fn offered(case: &Case<'_>, opened: &Value) -> Self {
-        Self::new(opened, case.policy, Profile::of(case.command))
+        Self::new(opened, &case.permits(), Profile::of(case.command))
     }
 
     /// As far as the config and the profile tell, without starting the agent.
-    pub(super) fn named(policy: &Policy, profile: &Profile) -> Self {
-        let configured =
-            [&policy.restricted_mode_id, &policy.default_mode_id, &policy.full_access_mode_id];
-        let known =
-            [profile.restricted, profile.default, profile.default_writing, profile.full_access];
+    pub(super) fn named(permits: &Permits, profile: &Profile) -> Self {
+        let configured = [
+            &permits.modes.restricted_id,
+            &permits.modes.default_id,
+            &permits.modes.full_access_id,
+        ];
+        let known = [
+            profile.modes.restricted,
+            profile.modes.default,
+            profile.modes.default_writing,
+            profile.modes.full_access,
+        ];
         let ids = configured.into_iter().map(Option::as_deref).chain(known).flatten();
         let modes: Vec<_> = ids.map(|id| json!({"id": id})).collect();
-        Self::new(&json!({"modes": {"availableModes": modes}}), policy, profile)
+        Self::new(&json!({"modes": {"availableModes": modes}}), permits, profile)
     }
 
-    fn new(opened: &Value, policy: &Policy, profile: &Profile) -> Self {
+    fn new(opened: &Value, permits: &Permits, profile: &Profile) -> Self {
         let advert = Advert::deserialize(opened).unwrap_or_default();
-        let modes = modes::Modes::new(&advert, policy, profile);
+        let modes = modes::Modes::new(&advert, permits, profile);
         let [restricted, default, full_access] =
-            [Meaning::Restricted, Meaning::Default, Meaning::FullAccess]
-                .map(|meaning| modes.meaning(meaning).map(Into::into));
-        let static_full_access = policy.full_access;
+            [Ceiling::Restricted, Ceiling::Default, Ceiling::FullAccess]
+                .map(|ceiling| modes.mode_for(ceiling).map(Into::into));
+        let static_full_access = permits.has_static_full_access();
         Self { restricted, default, full_access, static_full_access, offered: modes.offered }
     }
 }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Case, Caveat};
-use crate::Role;
+use crate::Permits;
+use crate::fault::Fault;
 use crate::launch::Launch;
+use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
-use crate::sandbox::{self, Access, Backend, Tenant};
+use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
 
 /// Stands for the folder that each run makes for itself.
@@ -32,6 +34,9 @@ pub struct Sandbox {
     pub reason: String,
     /// Why the agent would not start at all.
     pub refusal: Option<String>,
+    /// The same, with its cause and its fix apart.
+    #[serde(skip)]
+    pub obstacle: Option<Caveat>,
     pub shield: bool,
     /// The model hosts that the gateway signs for, then `network.allow`.
     pub network: Vec<String>,
@@ -59,58 +64,78 @@ pub struct Broken {
 
 /// Tries each backend. `proxy` is `ringclaw-proxy`.
 pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
-    [Backend::Bubblewrap, Backend::Landlock].map(|backend| {
+    BackendName::ALL.map(<dyn Backend>::named).map(|backend| {
         let broken =
             |cause: std::io::Error| Broken { cause: cause.to_string(), fix: backend.fix() };
-        (backend.to_string(), backend.try_out(proxy).map_err(broken))
+        (backend.name().to_string(), backend.trial(proxy).map_err(broken))
     })
 }
 
 impl Sandbox {
-    /// Also gives the backend, if the session gets one.
-    pub(super) fn of(case: &Case<'_>, caveats: &mut Vec<Caveat>) -> (Self, Option<Backend>) {
-        let Case { policy, role, session, home, workspace, proxy, .. } = *case;
-        let settings = &policy.sandbox;
-        let due = policy.is_sandboxed(role, session);
-        let (mode, key) = (word(settings.mode), policy.key("sandbox.mode"));
-        let reason = match (role, settings.mode, due) {
-            (Role::Guest, ..) => "a guest always is".into(),
-            (_, sandbox::Mode::NonMain, true) => {
-                format!("{key} is {mode}, and the main session is {}", policy.main_session())
-            }
-            (_, sandbox::Mode::NonMain, false) => {
-                format!("{key} is {mode}, and this is the main session")
-            }
-            _ => format!("{key} is {mode}"),
-        };
+    /// Also gives the agent's profile within the backend, if the session gets one.
+    pub(super) fn of(
+        case: &Case<'_>,
+        permits: &Permits,
+        gaps: &mut Vec<Fault>,
+    ) -> (Self, Option<&'static Profile>) {
+        let Case { policy, home, workspace, proxy, command, .. } = *case;
         let mut told = Self {
-            mode,
-            scope: word(settings.scope),
-            workspace_access: word(settings.workspace_access),
+            mode: word(policy.sandbox.mode),
+            scope: word(policy.sandbox.scope),
+            workspace_access: word(policy.sandbox.workspace_access),
             workspace_root: home.path().join("sandboxes"),
             effective_host_workspace_root: workspace.into(),
             runtime_workdir: workspace.into(),
             workspace_source: "direct",
-            session_is_sandboxed: due,
-            reason,
+            session_is_sandboxed: permits.is_sandboxed(),
+            reason: permits.confinement.reason.clone(),
             backend: None,
             workspace_mounts: Vec::new(),
             refusal: None,
+            obstacle: None,
             shield: false,
             network: Vec::new(),
             tools: policy.sandbox_tools(),
         };
-        let mut tried = settings.backends().into_iter().filter(|_| due);
-        let backend = tried.find(|backend| backend.try_out(proxy).is_ok());
-        match backend {
-            Some(backend) => told.refusal = told.fill(case, backend, caveats).err(),
-            None if due && (role == Role::Owner || !policy.allow_unsandboxed_guests) => {
-                let fixes: Vec<_> = settings.backends().into_iter().map(Backend::fix).collect();
-                told.refusal = Some(format!("no sandbox backend works: {}", fixes.join("; or ")));
+        let profile = Profile::of(command);
+        let tenant = Tenant { permits, profile, home, workspace, proxy, run: Path::new(RUN) };
+        let launch =
+            Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
+        // The steps of a real start, with a trial in the place of the spawn.
+        let choice = sandbox::choose(permits, |backend| {
+            let (prepared, trial) = (tenant.prepare(backend, &launch), backend.trial(proxy));
+            told.backend = trial.is_ok().then(|| backend.name().to_string());
+            Ok((prepared?, trial.map(|()| backend).map_err(Step::Spawn)?))
+        });
+        match choice {
+            Ok(Choice::Sandbox((prepared, backend))) => {
+                gaps.extend(
+                    backend.gaps(permits).into_iter().chain(prepared.plan.view.veil_costs()),
+                );
+                gaps.extend(permits.files.home_files.iter().map(|file| {
+                    let fix = format!(
+                        "give it a key in env, and unset {}",
+                        permits.key("sandbox.homeFiles")
+                    );
+                    Fault::new(format!("the agent can read {}", file.display()), fix)
+                }));
+                told.fill(permits, backend, prepared);
+                return (told, Some(backend.adapt(profile)));
             }
-            None => told.leave_on_host(case, caveats),
+            Ok(Choice::Host) => told.leave_on_host(case, permits, gaps),
+            Ok(Choice::HostInstead(_)) => {
+                told.reason = "no backend works, and allow_unsandboxed_guests is set".into();
+                gaps.push(Fault::new(
+                    "a guest's agent can do by itself whatever you can",
+                    "unset allow_unsandboxed_guests; `ringclaw doctor` says how to mend a backend",
+                ));
+                told.leave_on_host(case, permits, gaps);
+            }
+            Err(fault) => {
+                (told.refusal, told.obstacle) = (Some(fault.to_string()), Some(fault.into()))
+            }
         }
-        (told, backend)
+        (told, None)
     }
 
     /// Whether the agent's own system calls reach a path of the host, and if so, can write it.
@@ -124,80 +149,41 @@ impl Sandbox {
         (!innermost.hidden).then_some(innermost.writable)
     }
 
-    fn leave_on_host(&mut self, case: &Case<'_>, caveats: &mut Vec<Caveat>) {
-        let policy = case.policy;
-        if std::mem::take(&mut self.session_is_sandboxed) {
-            self.reason = "no backend works, and allow_unsandboxed_guests is set".into();
-            caveats.push(Caveat::new(
-                "a guest's agent can do by itself whatever you can",
-                "unset allow_unsandboxed_guests; `ringclaw doctor` says how to mend a backend",
-            ));
-        }
-        let unshielded = "the agent can read RingClaw's tokens, and approve its own challenges";
-        if policy.sandbox.no_shield {
-            caveats
-                .push(Caveat::new(unshielded, format!("unset {}", policy.key("sandbox.shield"))));
-        } else if sandbox::try_shield(case.home).is_err() {
-            caveats.push(Caveat::new(unshielded, Backend::Bubblewrap.fix()));
-        } else {
-            self.shield = policy.under_bot;
+    fn leave_on_host(&mut self, case: &Case<'_>, permits: &Permits, gaps: &mut Vec<Fault>) {
+        self.session_is_sandboxed = false;
+        match sandbox::try_shield(permits, case.home) {
+            Ok(costs) if permits.confinement.under_bot => {
+                self.shield = true;
+                gaps.extend(costs);
+            }
+            Ok(_) => {}
+            Err(gap) => gaps.push(gap),
         }
     }
 
     fn fill(
         &mut self,
-        case: &Case<'_>,
-        backend: Backend,
-        caveats: &mut Vec<Caveat>,
-    ) -> Result<(), String> {
-        let Case { policy, role, session, home, workspace, command, proxy } = *case;
-        let tenant = Tenant { policy, role, session, home, workspace };
-        let launch =
-            Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
-        self.backend = Some(backend.to_string());
-        let keys = tenant.keys(&launch, Profile::of(command))?;
-        let plan = tenant.plan(backend, &launch, Path::new(RUN))?;
-        tenant.home_files()?;
-
+        permits: &Permits,
+        backend: &dyn Backend,
+        Prepared { keys, plan, .. }: Prepared,
+    ) {
         self.network.extend(keys.iter().map(|key| key.base.origin().ascii_serialization()));
-        let allowed = policy.sandbox.network_allow.iter().filter(|_| role == Role::Owner);
-        self.network.extend(allowed.map(ToString::to_string));
+        self.network.extend(permits.network.hosts().iter().map(ToString::to_string));
         self.workspace_source = "agent";
-        if let Some(scratch) =
-            plan.view.mounts.iter().find(|m| Some(&m.target) == plan.scratch.as_ref())
-        {
+        self.runtime_workdir.clone_from(&plan.folder);
+        if let Some(scratch) = plan.scratch() {
             self.workspace_source = "sandbox";
             self.effective_host_workspace_root.clone_from(&scratch.source);
-            self.runtime_workdir.clone_from(&scratch.target);
         }
-        let landlock = backend == Backend::Landlock;
-        self.workspace_mounts.extend(plan.view.mounts.into_iter().map(|mount| {
-            // The plan names the program that makes it, which at a start is the proxy.
-            let path = |path| if mount.purpose == "keeper" { proxy.into() } else { path };
-            Mount {
-                host_root: path(mount.source),
-                container_root: path(mount.target),
-                writable: mount.access == Access::Write
-                    || (landlock && mount.access == Access::Island),
-                hidden: mount.access == Access::Hidden,
-                source: mount.purpose,
-            }
+        let keeps_islands = backend.abilities().mounts;
+        self.workspace_mounts.extend(plan.view.mounts.into_iter().map(|mount| Mount {
+            writable: mount.access == Access::Write
+                || (mount.access == Access::Island && !keeps_islands),
+            hidden: mount.is_cover(),
+            source: mount.purpose.label(),
+            host_root: mount.source,
+            container_root: mount.target,
         }));
-
-        if landlock {
-            let fix = format!("use bubblewrap ({})", policy.key("sandbox.backend"));
-            caveats.push(Caveat::new("Landlock limits TCP by port, not by host", &fix));
-            if tenant.workspace_access() == Some(Access::Write) {
-                let text = "Landlock cannot keep .git/hooks and the agents' settings read-only";
-                caveats.push(Caveat::new(text, fix));
-            }
-        }
-        for file in policy.sandbox.home_files.iter().filter(|_| role == Role::Owner) {
-            let fix =
-                format!("give it a key in env, and unset {}", policy.key("sandbox.homeFiles"));
-            caveats.push(Caveat::new(format!("the agent can read {}", file.display()), fix));
-        }
-        Ok(())
     }
 }
 

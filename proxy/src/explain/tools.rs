@@ -1,17 +1,19 @@
-//! Each tool's fate: tool policy first, then the ceilings that apply on top.
+//! Each tool's fate, and what makes a denial hold.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Case, Caveat};
-use crate::profile::{Profile, Switches};
+use crate::fault::Fault;
+use crate::policy::EDITS;
+use crate::profile::Profile;
 use crate::tools::core_tools;
-use crate::{Policy, Role};
+use crate::{Denial, Permits};
 
-const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
-/// With [`EDITS`], the tools that a coding agent has of its own.
+/// With [`EDITS`], the tools that any coding agent has of its own.
 const OTHERS: [&str; 4] = ["read", "exec", "web_fetch", "web_search"];
+/// The tools that RingClaw itself serves.
+const OURS: [&str; 4] = ["process", "message", "cron", "host_exec"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,56 +29,60 @@ pub struct Tool {
     /// The key to add it to, where that lifts the denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub add_to: Option<String>,
+    /// Whether this agent has such a tool. Policy also knows names that only OpenClaw's agents have.
+    #[serde(skip)]
+    pub exists: bool,
 }
 
-pub(super) fn decide(case: &Case<'_>, sandboxed: bool) -> BTreeMap<&'static str, Tool> {
-    let Case { policy, command, role, .. } = *case;
-    let profile = Profile::of(command);
-    let capped = |key, rule: &str, kernel: bool, wire: bool| {
-        let layers = [(kernel && sandboxed).then_some("kernel"), wire.then_some("wire")];
-        let enforced_by = layers.into_iter().flatten().collect();
-        Tool { allowed: false, key, rule: Some(rule.into()), enforced_by, add_to: None }
+pub(super) fn decide(
+    permits: &Permits,
+    profile: &Profile,
+    sandboxed: bool,
+) -> BTreeMap<&'static str, Tool> {
+    let by = |kernel: bool, wire: bool| {
+        [(kernel && sandboxed).then_some("kernel"), wire.then_some("wire")]
+            .into_iter()
+            .flatten()
+            .collect()
     };
     let decide = |name| {
-        let decision = policy.tool(name, sandboxed);
-        let edits = EDITS.contains(&name);
-        // A guest's actions are the bot's to judge, and need no tool of the agent's.
-        if role == Role::Guest && name != "message" {
-            let asks = profile.switches != Switches::None || ["cron", "host_exec"].contains(&name);
-            capped(None, "guest", edits || ["read", "web_fetch"].contains(&name), asks)
-        } else if decision.allowed && edits && !policy.allow_write {
-            capped(
-                Some(policy.key("allow_write")),
-                "false",
-                true,
-                profile.gates_edits_in_full_access,
-            )
-        } else {
-            Tool {
-                allowed: decision.allowed,
-                key: decision.key,
-                rule: decision.rule,
-                enforced_by: policy.enforced_by(command, name, sandboxed),
-                add_to: decision.add_to,
+        let mut known = EDITS.into_iter().chain(OTHERS).filter(|_| !profile.has_switches());
+        let exists = OURS.contains(&name)
+            || known.any(|tool| tool == name)
+            || profile.own_tools().any(|(ours, _)| ours == name);
+        let enforced_by = profile.enforced_by(permits, name, sandboxed);
+        let allowed =
+            Tool { allowed: true, key: None, rule: None, enforced_by, add_to: None, exists };
+        let Err(denial) = permits.tool(name) else { return allowed };
+        let denied = Tool { allowed: false, ..allowed };
+        match denial {
+            Denial::Policy(by) => Tool { key: by.key, rule: by.rule, add_to: by.add_to, ..denied },
+            Denial::ReadOnly { key } => {
+                let enforced_by = by(true, profile.gates_edits_in_full_access);
+                Tool { key: Some(key), rule: Some("false".into()), enforced_by, ..denied }
+            }
+            Denial::Role => {
+                let kernel = EDITS.contains(&name) || ["read", "web_fetch"].contains(&name);
+                let wire = profile.has_switches() || ["cron", "host_exec"].contains(&name);
+                Tool { rule: Some("guest".into()), enforced_by: by(kernel, wire), ..denied }
             }
         }
     };
     core_tools().map(|name| (name, decide(name))).collect()
 }
 
-/// What an owner's agent can do in spite of how the config reads.
-pub(super) fn caveats(
-    policy: &Policy,
-    tools: &BTreeMap<&str, Tool>,
-    sandboxed: bool,
-) -> Vec<Caveat> {
-    let confine = format!("set {} to \"all\"", policy.key("sandbox.mode"));
+/// What an agent that has tools can do in spite of how the config reads.
+pub(super) fn gaps(permits: &Permits, tools: &BTreeMap<&str, Tool>, sandboxed: bool) -> Vec<Fault> {
+    if !permits.may_ask_client() {
+        return Vec::new();
+    }
+    let confine = format!("set {} to \"all\"", permits.key("sandbox.mode"));
     let is = |name, test: fn(&Tool) -> bool| tools.get(name).is_some_and(test);
     let has_shell = is("exec", |tool| tool.allowed || tool.enforced_by.is_empty());
-    let mut caveats = Vec::new();
+    let mut gaps = Vec::new();
     if has_shell && !sandboxed {
         let text = "the agent has a shell on the host: a command can read, change and send whatever you can";
-        caveats.push(Caveat::new(text, &confine));
+        gaps.push(Fault::new(text, &confine));
     }
     let loose = EDITS.into_iter().chain(OTHERS);
     let loose: Vec<_> = loose
@@ -85,13 +91,14 @@ pub(super) fn caveats(
     if !loose.is_empty() {
         let text =
             format!("denied, but stopped only if this agent chooses to ask: {}", loose.join(", "));
-        let switch = "use an agent that has a switch for it, such as claude".into();
-        caveats.push(Caveat::new(text, if sandboxed { switch } else { confine }));
+        let switch =
+            format!("use an agent that has a switch for it, such as {}", Profile::strictest().name);
+        gaps.push(Fault::new(text, if sandboxed { switch } else { confine }));
     }
     let writes_anyway = is("write", |tool| !tool.allowed && !tool.enforced_by.contains(&"kernel"));
     if has_shell && sandboxed && writes_anyway {
-        let fix = format!("set {} to \"ro\"", policy.key("sandbox.workspaceAccess"));
-        caveats.push(Caveat::new("write is denied, but a shell command can still write", fix));
+        let fix = format!("set {} to \"ro\"", permits.key("sandbox.workspaceAccess"));
+        gaps.push(Fault::new("write is denied, but a shell command can still write", fix));
     }
-    caveats
+    gaps
 }

@@ -6,13 +6,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Gate;
-use crate::audit::Kind;
+use crate::audit::{Kind, clip};
+use crate::profile::conventions::CallMeta;
 use crate::wire::Exact;
 
 /// Running tool calls that we remember for one session.
 const MAX_CALLS: usize = 256;
-/// The most that we keep or log of any text from an agent, in characters.
-const MAX_TEXT: usize = 2000;
 
 /// A tool call, as one frame describes it.
 #[derive(Default, Deserialize)]
@@ -29,14 +28,7 @@ pub(super) struct Described<'a> {
     #[serde(borrow)]
     locations: Option<Vec<Exact<Input<'a>>>>,
     #[serde(rename = "_meta")]
-    meta: Exact<Meta>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Meta {
-    tool_name: Option<String>,
-    claude_code: Option<Box<Exact<Meta>>>,
+    meta: Exact<CallMeta>,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,9 +57,7 @@ pub(super) struct Calls(VecDeque<Call>);
 
 impl Call {
     fn learn(&mut self, news: &Described<'_>) {
-        let meta = &news.meta.0;
-        let nested = meta.claude_code.as_ref().and_then(|meta| meta.0.tool_name.as_ref());
-        let name = news.name.as_ref().or(meta.tool_name.as_ref()).or(nested);
+        let name = news.name.as_ref().or(news.meta.0.tool_name());
         let in_id = news.tool_call_id.split_once("__").map(|(name, _)| name);
         self.name = name.map(String::as_str).or(in_id).map(clip).or(self.name.take());
         // `other` says nothing, so it does not replace a kind that we were told before.
@@ -104,7 +94,7 @@ impl Gate {
         call.learn(news);
         let over = matches!(news.status.as_deref(), Some("completed" | "failed"));
         // A load replays history, which is not news.
-        if !call.audited && !session.is_loading() && (over || call.target.is_some()) {
+        if !call.audited && !session.mode.is_loading() && (over || call.target.is_some()) {
             call.audited = true;
             let (tool, target) = (call.label(), call.target.clone());
             self.out.audit(session, Kind::ToolCall { tool, target, grant });
@@ -129,11 +119,4 @@ impl Gate {
 /// A string, clipped. Anything else stays JSON, as does one that JavaScript cut in mid-character.
 fn as_text(raw: &RawValue) -> String {
     clip(serde_json::from_str::<String>(raw.get()).as_deref().unwrap_or(raw.get()))
-}
-
-pub(super) fn clip(text: &str) -> String {
-    let mut letters = text.chars();
-    let mut clipped: String = letters.by_ref().take(MAX_TEXT).collect();
-    clipped.extend(letters.next().map(|_| '…'));
-    clipped
 }

@@ -78,7 +78,7 @@ impl Gate {
         level: Level,
         ttl: Option<Duration>,
     ) -> Result<(), Refusal> {
-        if !self.sessions.get(id).is_some_and(Session::is_owner) {
+        if !self.sessions.get(id).is_some_and(Session::may_ask) {
             return Err(Refusal::role("only an owner's open session can be elevated"));
         } else if level == Level::Off {
             self.end_elevation(id);
@@ -122,7 +122,7 @@ impl Gate {
     pub(super) fn is_elevated(&self, id: &str) -> bool {
         self.sessions
             .get(id)
-            .is_some_and(|session| session.is_owner() && session.level != Level::Off)
+            .is_some_and(|session| session.may_ask() && session.level != Level::Off)
     }
 
     pub(super) fn create_host_terminal(
@@ -162,7 +162,7 @@ impl Gate {
         asked: HostCommand,
     ) -> Result<Undecided, Refusal> {
         // Elevation moves a command, and never permits one.
-        ["host_exec", "exec"].into_iter().try_for_each(|tool| self.require_tool(id, tool))?;
+        self.require_tool(id, "host_exec", "host_exec")?;
         let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",

@@ -2,19 +2,20 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::calls::{Described, clip};
+use super::calls::Described;
 use super::method::AgentMethod;
 use super::session::Session;
-use super::{FromAgent, Gate, Peer, admit};
-use crate::Role;
-use crate::audit::{Event, Kind, Subject};
+use super::{FromAgent, Gate, Peer, ToAgent, admit};
+use crate::audit::{Event, Kind, Subject, clip};
 use crate::keeper::{END_TERMINALS, HOST_TERMINAL};
 use crate::modes::Advert;
 use crate::wire::{Exact, Frame, Id, Refusal};
+use crate::{Denial, Permits};
 
 /// Methods whose denial is reported for one session.
 const MAX_DENIED: usize = 64;
@@ -23,7 +24,7 @@ const MAX_TERMINALS: usize = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Request {
+struct Params {
     path: String,
     command: String,
     args: Option<Vec<String>>,
@@ -60,17 +61,17 @@ impl Gate {
         if method == AgentMethod::Permission {
             return self.ask_permission(request, frame);
         }
-        self.require_owner(frame)?;
-        self.require_tool_for(id, method)?;
+        self.require_standing(frame)?;
+        self.require_tool_for(id, method, name)?;
         let peer = |served| if served { Peer::Keeper } else { Peer::Client };
         let mut line = Cow::from(frame.line);
         let (to, asked) = match method {
             AgentMethod::Read => {
-                self.check_file(id, method, frame)?;
+                self.check_file(id, frame)?;
                 (peer(self.served.read), FromAgent::Read)
             }
             AgentMethod::Write | AgentMethod::Fs => {
-                self.check_file(id, method, frame)?;
+                self.check_file(id, frame)?;
                 (peer(self.served.write), FromAgent::Other)
             }
             AgentMethod::CreateTerminal if self.is_elevated(id) => {
@@ -84,7 +85,7 @@ impl Gate {
                 )
             }
             AgentMethod::ReleaseTerminal | AgentMethod::Terminal => {
-                let Request { terminal_id, .. } = frame.params()?;
+                let Params { terminal_id, .. } = frame.params()?;
                 if let Some(session) =
                     self.sessions.get_mut(id).filter(|_| method == AgentMethod::ReleaseTerminal)
                 {
@@ -119,7 +120,7 @@ impl Gate {
                     Some(update.0.content.0.text.strip_prefix(marker)?.trim().to_owned())
                 });
                 if let Some(mode) = &mode
-                    && self.sessions.get(id).is_some_and(Session::is_being_steered)
+                    && self.sessions.get(id).is_some_and(|session| session.mode.is_being_steered())
                 {
                     // It answers our request, and would show up as part of a reply.
                     self.observe(id, mode);
@@ -145,7 +146,7 @@ impl Gate {
             (AgentMethod::Other, _) if profile.mode_notice == frame.method.as_deref() => {
                 frame.params().map_or_else(unreadable, |notice: Notice| notice.current_mode_id)
             }
-            (AgentMethod::Other, _) => match self.require_owner(frame) {
+            (AgentMethod::Other, _) => match self.require_standing(frame) {
                 Ok(()) => None,
                 Err(_audited) => return Ok(()),
             },
@@ -156,49 +157,64 @@ impl Gate {
         Ok(())
     }
 
-    /// Refuses a frame unless it is an owner's. One that names no session could be anyone's.
-    pub(super) fn require_owner(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
+    /// Refuses a frame unless its session's agent may ask. One that names no session could be anyone's.
+    pub(super) fn require_standing(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = frame.method.as_deref().unwrap_or_default();
         let id = frame.session.as_deref();
-        let is_owner = match id {
-            Some(id) => self.sessions.get(id).is_some_and(Session::is_owner),
+        let is_heard = |permits: &Arc<Permits>| permits.may_ask_client();
+        let passes = match id {
+            Some(id) => self.sessions.get(id).is_some_and(Session::may_ask),
             None => {
                 AgentMethod::of(method, frame.id.is_some())? == AgentMethod::Other
-                    && self.rules.role == Role::Owner
-                    && self.sessions.values().all(|session| session.role == Some(Role::Owner))
+                    && is_heard(&self.rules.permits)
+                    && self
+                        .sessions
+                        .values()
+                        .all(|session| session.permits.as_ref().is_some_and(is_heard))
             }
         };
-        if is_owner {
+        if passes {
             return Ok(());
         }
         let id = id.unwrap_or_default();
         let refusal = match self.ceiling(id) {
-            Some(_) => Refusal::role(format!(
-                "{method} is denied for non-owner senders: a guest gets words only"
-            )),
+            Some(_) => {
+                Refusal::role(format!("{method} is denied for non-owner senders: {}", Denial::Role))
+            }
             None => self.unusable(id),
         };
+        let is_early = self.awaits_a_role(id);
+        if is_early && frame.id.is_none() {
+            // A notice asks for nothing, so nobody has been refused anything.
+            return Err(refusal);
+        }
         let (subject, denied) = match self.sessions.get_mut(id) {
             Some(session) => (session.subject(), &mut session.denied),
             None => (Subject::default(), &mut self.denied),
         };
         if denied.len() < MAX_DENIED && denied.insert(method.into()) {
-            let kind =
-                Kind::ToolCallDenied { method: method.into(), reason: refusal.message.clone() };
+            let (method, reason) = (method.into(), refusal.message.clone());
+            let kind = match is_early {
+                true => Kind::PolicyDenied { method, reason },
+                false => Kind::ToolCallDenied { method, reason },
+            };
             self.out.events.push(Event { subject, kind });
         }
         Err(refusal)
     }
 
-    pub(super) fn require_write(&mut self, id: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
-        if self.rules.policy.allow_write {
-            return Ok(());
-        }
-        let key = self.rules.policy.key("allow_write");
-        let why = format!(
-            "write permission denied: allowWrite is false. Pass --allow-write, or set {key}"
-        );
-        Err(self.deny_by_policy(id, frame, Refusal::policy(why)))
+    /// Whether a frame may be from a session that is still opening, and may well be an owner's.
+    fn awaits_a_role(&self, id: &str) -> bool {
+        let is_unassigned =
+            |session: &Session| session.permits.is_none() && session.dropped.is_none();
+        let is_opening = match self.sessions.get(id) {
+            Some(session) => is_unassigned(session),
+            None => {
+                self.sessions.values().any(is_unassigned)
+                    || self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_)))
+            }
+        };
+        is_opening && self.rules.permits.may_ask_client()
     }
 
     pub(super) fn deny_by_policy(
@@ -212,16 +228,8 @@ impl Gate {
         refusal
     }
 
-    fn check_file(
-        &mut self,
-        id: &str,
-        method: AgentMethod,
-        frame: &Frame<'_>,
-    ) -> Result<(), Refusal> {
-        if method != AgentMethod::Read {
-            self.require_write(id, frame)?;
-        }
-        let Request { path, .. } = frame.params()?;
+    fn check_file(&mut self, id: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let Params { path, .. } = frame.params()?;
         if !Path::new(&path).is_absolute() || path.contains('\0') {
             return Err(Refusal::params("`path` must be an absolute path"));
         } else if (self.rules.guards)(Path::new(&path)) {
@@ -239,7 +247,7 @@ impl Gate {
         frame: &Frame<'_>,
         line: &mut Cow<'_, str>,
     ) -> Result<u64, Refusal> {
-        let Request { command, args, cwd, .. } = frame.params()?;
+        let Params { command, args, cwd, .. } = frame.params()?;
         let Some(session) = self.sessions.get_mut(id) else { return Err(self.unusable(id)) };
         session.has_kept_terminals |= self.served.terminal;
         if session.terminals.len() >= MAX_TERMINALS {
@@ -291,7 +299,7 @@ impl Gate {
             }
             FromAgent::CreateTerminal { session, epoch } if from == Peer::Client => {
                 self.out.agent.forward(frame.line);
-                let Ok(Request { terminal_id, .. }) = frame.outcome() else { return };
+                let Ok(Params { terminal_id, .. }) = frame.outcome() else { return };
                 match self.sessions.get_mut(&session).filter(|session| session.epoch == epoch) {
                     Some(session) => drop(session.terminals.insert(terminal_id)),
                     None => self.kill_terminal(&session, &terminal_id),
@@ -304,7 +312,7 @@ impl Gate {
     fn stands_for_a_new_file(&self, reply: &Frame<'_>) -> bool {
         self.rules.profile.reads_before_creating
             && reply
-                .outcome::<Request>()
+                .outcome::<Params>()
                 .is_err_and(|error| error.code == Refusal::not_found("").code)
     }
 

@@ -1,17 +1,15 @@
 //! The client's requests, and the agent's replies to them.
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::method::ClientMethod;
-use super::session::Change;
+use super::mode_machine::Change;
 use super::steer::SET_WITHIN;
-use super::{Gate, Peer, ToAgent, admit, guest};
-use crate::Role;
+use super::{Gate, Passed, Peer, ToAgent, admit, guest};
 use crate::audit::Kind;
-use crate::modes::{Advert, Meaning};
+use crate::modes::Advert;
+use crate::policy::ClientTrust;
 use crate::wire::{Frame, Id, Refusal};
 
 #[derive(Default, Deserialize)]
@@ -22,15 +20,13 @@ struct Choice {
     value: Value,
 }
 
-/// A frame that may pass, as it is to be sent, and what its answer will mean.
-pub(super) type Passed<'a> = Result<(Cow<'a, str>, ToAgent), Refusal>;
-
 impl Gate {
     pub(super) fn client_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = ClientMethod::of(name, frame.id.is_some())?;
         admit(&self.to_agent, frame.id.as_ref())?;
         let id = frame.session.as_deref().unwrap_or_default();
-        if let Some(session) = self.sessions.get_mut(id).filter(|session| session.change.is_some())
+        if let Some(session) =
+            self.sessions.get_mut(id).filter(|session| session.mode.is_changing())
         {
             if method != ClientMethod::Cancel {
                 return session.held.push(frame.id.clone(), frame.line);
@@ -65,50 +61,53 @@ impl Gate {
     }
 
     fn check_other(&self, method: ClientMethod, id: &str) -> Result<(), Refusal> {
-        let role = match self.sessions.get(id) {
-            Some(_) if self.ceiling(id).is_none() => return Err(self.unusable(id)),
-            Some(session) => session.role,
-            None => Some(self.rules.role),
+        let permits = match self.sessions.get(id) {
+            Some(session) => session.permits().ok_or_else(|| self.unusable(id))?,
+            None => &self.rules.permits,
         };
         // An agent's own methods can switch its mode or run a command.
-        if method == ClientMethod::Other && role != Some(Role::Owner) {
+        if method == ClientMethod::Other && permits.client != ClientTrust::AsSent {
             return Err(Refusal::role("a guest may only open sessions and send prompts"));
         }
         Ok(())
     }
 
     fn prompt<'a>(&mut self, id: &str, frame: &Frame<'a>) -> Passed<'a> {
-        let line = match self.ceiling(id).ok_or_else(|| self.unusable(id))? {
-            Meaning::Restricted => frame.edit(guest::words_only)?.into(),
-            _ => frame.line.into(),
+        let line = match self.permits(id).ok_or_else(|| self.unusable(id))?.client {
+            ClientTrust::WordsOnly => frame.edit(guest::words_only)?.into(),
+            ClientTrust::AsSent => frame.line.into(),
         };
         let grant = self.grant_source(id);
         if let Some(session) = self.sessions.get_mut(id) {
             session.turns += 1;
-            session.corrections = 0;
-            self.out.audit(session, Kind::Turn { mode_id: session.mode.clone(), grant });
+            session.mode.begin_turn();
+            self.out.audit(
+                session,
+                Kind::Turn { mode_id: session.mode.current().map(String::from), grant },
+            );
         }
         Ok((line, ToAgent::Prompt(id.into())))
     }
 
     /// `session/set_mode` and `session/set_config_option`.
     fn choose<'a>(&mut self, method: ClientMethod, id: &str, frame: &Frame<'a>) -> Passed<'a> {
-        let (session, ceiling) =
-            self.sessions.get(id).zip(self.ceiling(id)).ok_or_else(|| self.unusable(id))?;
+        let (session, permits) =
+            self.sessions.get(id).zip(self.permits(id)).ok_or_else(|| self.unusable(id))?;
         let Choice { mode_id, config_id, value } = frame.params()?;
         let mode = if method == ClientMethod::SetMode {
             mode_id
         } else if config_id.eq_ignore_ascii_case("mode")
-            || session.modes.mode_options.contains(&config_id)
+            || session.mode.modes().mode_options.contains(&config_id)
         {
             value.as_str().unwrap_or_default().into()
-        } else if ceiling > Meaning::Restricted || session.modes.model_options.contains(&config_id)
+        } else if permits.client == ClientTrust::AsSent
+            || session.mode.modes().model_options.contains(&config_id)
         {
             return Ok((frame.line.into(), ToAgent::SetOption(id.into())));
         } else {
             return Err(Refusal::role("a guest may choose the model, and no other option"));
         };
-        if let Err(refusal) = self.permit(id, &mode) {
+        if let Err(refusal) = self.permit_mode(id, &mode) {
             return Err(self.deny_by_policy(id, frame, refusal));
         }
         let deadline = self.arm(SET_WITHIN);

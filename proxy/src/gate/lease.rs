@@ -1,43 +1,17 @@
 //! What a controller asks of the gate: roles, and the grant.
 
+use std::sync::Arc;
 use std::time::Duration;
-
-use tokio::sync::oneshot;
 
 use super::Gate;
 use super::session::Session;
 use crate::Role;
-use crate::control::{Assigned, Granted, Lease, Level, Revoked, SessionStatus, Status};
+use crate::control::{Assigned, Command, Granted, Lease, Reply, Revoked, SessionStatus, Status};
+use crate::policy::Ceiling;
 use crate::wire::Refusal;
 
 /// The longest grant.
 const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-
-type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
-
-pub(crate) enum Command {
-    Assign {
-        session: String,
-        role: Role,
-        sender: Option<String>,
-        conversation: Option<String>,
-        reply: Reply<Assigned>,
-    },
-    Grant(Duration, Reply<Granted>),
-    Revoke(Reply<Revoked>),
-    Status(Reply<Status>),
-    Elevate {
-        session: String,
-        level: Level,
-        ttl: Option<Duration>,
-        reply: Reply<()>,
-    },
-    Decide {
-        request: u64,
-        allow: bool,
-        reply: Reply<()>,
-    },
-}
 
 /// A command that is answered once each of its sessions has reached its mode, or is dropped.
 pub(super) struct Waiter {
@@ -77,29 +51,35 @@ impl Gate {
             }
             Command::Grant(ttl, reply) => {
                 self.grant = Some(self.arm(ttl));
-                let owners = self.ids(Session::is_owner);
+                let owners = self.ids(Session::takes_grants);
                 owners.iter().for_each(|id| self.steer(id));
                 (owners, Answer::Granted(reply))
             }
             Command::Revoke(reply) => {
                 self.end_elevations();
-                let mut lowered = self.ids(|session| session.demote_by.is_some());
-                lowered.extend(self.end_grant());
-                lowered.sort();
-                lowered.dedup();
-                (lowered, Answer::Revoked(reply))
+                (self.demote_all(), Answer::Revoked(reply))
             }
+            Command::Demote(reply) => (self.demote_all(), Answer::Revoked(reply)),
         };
         self.waiters.push(Waiter { sessions, done: 0, answer });
         self.answer_waiters();
     }
 
+    /// Ends the grant, and gives every session whose demotion is yet to be confirmed.
+    fn demote_all(&mut self) -> Vec<String> {
+        let mut lowered = self.ids(|session| session.mode.is_being_demoted());
+        lowered.extend(self.end_grant());
+        lowered.sort();
+        lowered.dedup();
+        lowered
+    }
+
     /// Ends the grant, if there is one, and gives the sessions that are to be demoted.
     pub(crate) fn end_grant(&mut self) -> Vec<String> {
-        if self.grant.take().is_none() || self.rules.policy.full_access {
+        if self.grant.take().is_none() || self.rules.permits.has_static_full_access() {
             return Vec::new();
         }
-        let owners = self.ids(|session| session.is_owner() && session.was_steered());
+        let owners = self.ids(|session| session.takes_grants() && session.mode.was_steered());
         owners.iter().for_each(|id| self.lower(id));
         owners
     }
@@ -121,23 +101,27 @@ impl Gate {
         else {
             return Err(self.unusable(id));
         };
-        if role > session.role.unwrap_or(self.rules.role) {
+        let (own, before) = (&self.rules.permits, session.role());
+        if role > before.unwrap_or(own.role()) {
             return Err(Refusal::role(
                 "a role can go down, never up: an owner needs a new session, in a proxy with --role owner",
             ));
-        } else if role < self.rules.role && !self.rules.policy.allow_unsandboxed_guests {
-            return Err(Refusal::policy(
-                "a running agent cannot be sandboxed: start the proxy with --role guest, or set allow_unsandboxed_guests",
-            ));
-        } else if let Some(refusal) = self.no_guests.as_ref().filter(|_| role == Role::Guest) {
-            let refusal = refusal.clone();
+        }
+        let permits = if role == own.role() { Some(own) } else { own.for_a_guest.as_ref() };
+        let permits = permits.map(Arc::clone).ok_or_else(|| Refusal::policy(
+            "a running agent cannot be sandboxed: start the proxy with --role guest, or set allow_unsandboxed_guests",
+        ))?;
+        if let Some(refusal) =
+            self.no_guests.clone().filter(|_| permits.modes.ceiling == Ceiling::Restricted)
+        {
             self.drop_session(id, &refusal);
             return Err(refusal);
         }
+        session.permits = Some(permits);
         session.sender = sender.or(session.sender.take());
         session.conversation = conversation.or(session.conversation.take());
-        match session.role.replace(role) {
-            Some(before) if before > role && session.was_steered() => {
+        match before {
+            Some(before) if before > role && session.mode.was_steered() => {
                 self.end_elevation(id);
                 self.lower(id);
             }
@@ -157,8 +141,8 @@ impl Gate {
             sessions: live
                 .map(|s| SessionStatus {
                     session_id: s.id.clone(),
-                    role: s.role,
-                    mode: s.mode.clone(),
+                    role: s.role(),
+                    mode: s.mode.current().map(String::from),
                     elevated: s.level,
                 })
                 .collect(),
@@ -173,9 +157,9 @@ impl Gate {
         for mut waiter in std::mem::take(&mut self.waiters) {
             let is_done = |id: &&String| match (self.sessions.get(*id), &waiter.answer) {
                 (None, _) => true,
-                (Some(session), Answer::Revoked(_)) => session.demote_by.is_none(),
-                (Some(session), Answer::Granted(_)) if session.is_loading() => true,
-                (Some(session), _) => session.change.is_none(),
+                (Some(session), Answer::Revoked(_)) => !session.mode.is_being_demoted(),
+                (Some(session), Answer::Granted(_)) if session.mode.is_loading() => true,
+                (Some(session), _) => !session.mode.is_changing(),
             };
             waiter.done += waiter.sessions.iter().skip(waiter.done).take_while(is_done).count();
             if waiter.done == waiter.sessions.len() {
@@ -195,11 +179,13 @@ impl Gate {
         match answer {
             Answer::Assigned(reply) => {
                 let id = sessions.first().map_or("", String::as_str);
-                let mode = live(id).map(|session| Assigned { mode: session.mode.clone() });
+                let mode = live(id)
+                    .map(|session| Assigned { mode: session.mode.current().map(String::from) });
                 drop(reply.send(mode.ok_or_else(|| self.unusable(id))));
             }
             Answer::Granted(reply) => {
-                let is_raised = |id: &String| live(id).is_some_and(Session::has_full_access);
+                let is_raised =
+                    |id: &String| live(id).is_some_and(|session| session.mode.has_full_access());
                 let sessions = sessions.into_iter().filter(|id| live(id).is_some());
                 let (raised, unchanged) = sessions.partition(is_raised);
                 drop(reply.send(Ok(Granted { raised, unchanged })));

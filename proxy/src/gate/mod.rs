@@ -10,6 +10,7 @@ mod from_client;
 mod guest;
 mod lease;
 mod method;
+mod mode_machine;
 mod permission;
 mod session;
 mod set_up;
@@ -20,45 +21,43 @@ mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::{fmt, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use self::elevation::Undecided;
 pub(crate) use self::elevation::{Host, HostExec};
-pub(crate) use self::lease::Command;
 use self::lease::Waiter;
-use self::permission::Question;
+use self::permission::PermissionRequest;
 use self::session::Session;
 use self::set_up::{Served, SetUp};
+use crate::Permits;
 use crate::audit::{Event, Kind, Subject};
-use crate::modes::{Meaning, Modes};
+use crate::modes::Modes;
+use crate::policy::Ceiling;
 use crate::profile::Profile;
-use crate::tools::Tools;
 use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
-use crate::{Policy, Role};
 
 /// Requests that may wait for an answer, in each direction.
 const MAX_PENDING: usize = 4096;
 /// Skipped lines that get a line in the log.
 const MAX_LOGGED_SKIPS: u32 = 100;
 
-pub(crate) type Guard = dyn Fn(&Path) -> bool;
-pub(crate) type Placer = dyn Fn(&Path) -> Result<PathBuf, Refusal>;
+type Guard = dyn Fn(&Path) -> bool;
+pub(crate) type FolderFor = dyn Fn(&Path) -> Result<PathBuf, Refusal>;
 
 /// What does not change in a proxy's life.
 pub(crate) struct Rules {
-    pub(crate) policy: Policy,
+    /// The most that any session may do.
+    pub(crate) permits: Arc<Permits>,
     pub(crate) profile: &'static Profile,
-    /// The most that any session can be.
-    pub(crate) role: Role,
     /// Whether sessions wait for a controller to give them a role.
     pub(crate) controlled: bool,
     /// Whether `fs/*` must be kept from a path.
     pub(crate) guards: Box<Guard>,
     /// For a sandboxed agent: where a session runs that asks for a folder, or why it cannot.
-    pub(crate) place: Option<Box<Placer>>,
+    pub(crate) folder_for: Option<Box<FolderFor>>,
     /// `None` if no session may be elevated.
     pub(crate) host: Option<Host>,
     /// Starts the ids of our own requests, so that no peer can guess one.
@@ -130,9 +129,12 @@ enum ToAgent {
     Steer(String),
 }
 
+/// A frame of the client's that may pass, as it is to be sent, and what its answer will mean.
+type Passed<'a> = Result<(Cow<'a, str>, ToAgent), Refusal>;
+
 /// A request that the client or the keeper has yet to answer.
 enum FromAgent {
-    Permission(Question),
+    Permission(PermissionRequest),
     Read,
     /// With the number of times that the session's terminals had been ended.
     CreateTerminal {
@@ -148,7 +150,6 @@ enum FromAgent {
 pub(crate) struct Gate {
     pub(crate) out: Output,
     rules: Rules,
-    tools: Tools,
     /// The name of the MCP server that holds each prefix.
     servers: BTreeMap<String, String>,
     now: Duration,
@@ -178,7 +179,6 @@ impl Gate {
     pub(crate) fn new(rules: Rules) -> Self {
         Self {
             out: Output::default(),
-            tools: Tools::of(&rules.policy, rules.place.is_some()),
             servers: BTreeMap::new(),
             rules,
             now: Duration::ZERO,
@@ -323,37 +323,39 @@ impl Gate {
     pub(crate) fn subject(&self) -> Subject {
         match self.sessions.values().next().filter(|_| self.sessions.len() == 1) {
             Some(only) => only.subject(),
-            None => Subject { role: Some(self.rules.role), ..Subject::default() },
+            None => Subject { role: Some(self.rules.permits.role()), ..Subject::default() },
         }
     }
 
-    /// The most that a session may do now. `None` if it is unknown, unassigned or dropped.
-    fn ceiling(&self, id: &str) -> Option<Meaning> {
-        let session = self.sessions.get(id).filter(|session| session.dropped.is_none())?;
+    /// What a session may do. `None` if it is unknown, unassigned or dropped.
+    fn permits(&self, id: &str) -> Option<&Permits> {
+        self.sessions.get(id)?.permits()
+    }
+
+    /// The most that a session may do now.
+    fn ceiling(&self, id: &str) -> Option<Ceiling> {
+        let session = self.sessions.get(id)?;
+        let modes = &session.permits()?.modes;
         // A new grant waits for the last one's demotion, which a controller was promised.
-        let granted = self.grant.is_some() && session.demote_by.is_none();
-        Some(match session.role? {
-            Role::Guest => Meaning::Restricted,
-            Role::Owner if granted || self.rules.policy.full_access => Meaning::FullAccess,
-            Role::Owner => Meaning::Default,
-        })
+        let granted = self.grant.is_some() && !session.mode.is_being_demoted();
+        Some(if granted { modes.granted_ceiling } else { modes.ceiling })
     }
 
     /// Where a session's full access comes from, if it has that.
     fn grant_source(&self, id: &str) -> Option<String> {
-        let source = match (self.rules.policy.full_access, self.grant.is_some()) {
+        let source = match (self.rules.permits.has_static_full_access(), self.grant.is_some()) {
             (true, true) => "config:full_access+oob",
             (true, false) => "config:full_access",
             (false, _) => "oob:/full-access",
         };
-        (self.ceiling(id) == Some(Meaning::FullAccess)).then(|| source.into())
+        (self.ceiling(id) == Some(Ceiling::FullAccess)).then(|| source.into())
     }
 
     /// Whether a session may be in a mode now.
-    fn permit(&self, id: &str, mode: &str) -> Result<(), Refusal> {
+    fn permit_mode(&self, id: &str, mode: &str) -> Result<(), Refusal> {
         let (session, ceiling) =
             self.sessions.get(id).zip(self.ceiling(id)).ok_or_else(|| self.unusable(id))?;
-        session.modes.permit(mode, ceiling, &self.rules.policy)
+        session.mode.modes().permit(mode, ceiling, &self.rules.permits)
     }
 
     /// Why a session has no ceiling.

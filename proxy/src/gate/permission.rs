@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::calls::{Call, Described};
 use super::{FromAgent, Gate, Peer};
-use crate::modes::Meaning;
+use crate::Permits;
+use crate::profile::conventions::{enters_plan_mode, leaves_plan_mode};
 use crate::wire::{Exact, Frame, Id, Refusal};
 
 /// Options in one question.
@@ -50,7 +51,7 @@ enum Effect {
 }
 
 /// A question that the client has yet to answer.
-pub(super) struct Question {
+pub(super) struct PermissionRequest {
     session: String,
     options: Vec<(String, Effect)>,
     /// The id of its `reject_once` option.
@@ -77,7 +78,7 @@ impl Gate {
         let reject = reject.map(|offer| offer.option_id.clone());
 
         let call = self.note_call(id, &tool_call.0);
-        if self.require_owner(frame).and_then(|()| self.check_call(id, &call, frame)).is_err() {
+        if self.require_standing(frame).and_then(|()| self.require_tools_of(id, &call)).is_err() {
             self.out.agent.answer(request, &rejection(reject));
             return Ok(());
         }
@@ -85,7 +86,8 @@ impl Gate {
             .iter()
             .filter(is_unique)
             .map(|offer| (offer.option_id.clone(), self.effect(id, &call, offer)));
-        let offered: Vec<_> = effects.filter(|(_, effect)| self.permits(id, effect)).collect();
+        let offered: Vec<_> =
+            effects.filter(|(_, effect)| self.permits_effect(id, effect)).collect();
         if offered.len() == options.len() {
             self.out.client.forward(frame.line);
         } else if offered.is_empty() {
@@ -104,43 +106,35 @@ impl Gate {
                 Ok(())
             })?);
         }
-        let question = Question { session: id.into(), options: offered, reject };
+        let question = PermissionRequest { session: id.into(), options: offered, reject };
         self.from_agent.insert(request.clone(), (Peer::Client, FromAgent::Permission(question)));
         Ok(())
     }
 
-    fn check_call(&mut self, id: &str, call: &Call, frame: &Frame<'_>) -> Result<(), Refusal> {
-        self.require_tools_of(id, call)?;
-        match call.kind.as_deref() {
-            Some("edit" | "delete" | "move") => self.require_write(id, frame),
-            _ => Ok(()),
-        }
-    }
-
     fn effect(&self, id: &str, call: &Call, offer: &Offer) -> Effect {
-        let offered = self.sessions.get(id).map(|session| session.modes.offered.as_slice());
+        let offered = self.sessions.get(id).map(|session| session.mode.modes().offered.as_slice());
         let named = offered.unwrap_or_default().iter().find(|mode| **mode == offer.option_id);
-        let name = call.name.as_deref().unwrap_or_default().replace('_', "").to_lowercase();
-        let switches = call.kind.as_deref() == Some("switch_mode") || name == "exitplanmode";
+        let name = call.name.as_deref().unwrap_or_default();
+        let switches = call.kind.as_deref() == Some("switch_mode") || leaves_plan_mode(name);
         let known =
             self.rules.profile.plan_exits.iter().find(|(option, _)| *option == offer.option_id);
         match (named, known) {
             (Some(mode), _) => Effect::Switches(mode.clone()),
             _ if offer.kind.starts_with("reject") => Effect::Rejects,
-            _ if !switches || name == "enterplanmode" => Effect::Allows,
+            _ if !switches || enters_plan_mode(name) => Effect::Allows,
             (None, Some((_, mode))) => Effect::Switches((*mode).into()),
             (None, None) => Effect::SwitchesBlindly,
         }
     }
 
-    fn permits(&self, id: &str, effect: &Effect) -> bool {
+    fn permits_effect(&self, id: &str, effect: &Effect) -> bool {
         match effect {
             Effect::Rejects => true,
-            _ if self.ceiling(id) < Some(Meaning::Default) => false,
+            _ if !self.permits(id).is_some_and(Permits::may_ask_client) => false,
             Effect::Allows => true,
-            Effect::Switches(mode) => self.permit(id, mode).is_ok(),
+            Effect::Switches(mode) => self.permit_mode(id, mode).is_ok(),
             Effect::SwitchesBlindly => self.sessions.get(id).is_some_and(|session| {
-                session.modes.offered.iter().all(|mode| self.permit(id, mode).is_ok())
+                session.mode.modes().offered.iter().all(|mode| self.permit_mode(id, mode).is_ok())
             }),
         }
     }
@@ -149,17 +143,20 @@ impl Gate {
     pub(super) fn answer_permission(
         &mut self,
         request: &Id,
-        question: Question,
+        question: PermissionRequest,
         frame: &Frame<'_>,
     ) {
-        let Question { session, options, reject } = question;
+        let PermissionRequest { session, options, reject } = question;
         let Outcome { outcome, option_id } =
             frame.outcome::<Answer>().unwrap_or_default().outcome.0;
         if frame.error.is_some() || (outcome == "cancelled" && option_id.is_empty()) {
             return self.out.agent.forward(frame.line);
         }
         let chosen = options.into_iter().find(|(id, _)| outcome == "selected" && *id == option_id);
-        match chosen.map(|(_, effect)| effect).filter(|effect| self.permits(&session, effect)) {
+        match chosen
+            .map(|(_, effect)| effect)
+            .filter(|effect| self.permits_effect(&session, effect))
+        {
             None => self.out.agent.answer(request, &rejection(reject)),
             Some(effect) => {
                 self.out.agent.forward(frame.line);

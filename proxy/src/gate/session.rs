@@ -1,14 +1,16 @@
 //! What the gate knows of one session.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::Calls;
+use super::mode_machine::ModeMachine;
 use crate::audit::Subject;
 use crate::control::Level;
-use crate::modes::{Meaning, Modes};
+use crate::policy::Ceiling;
 use crate::wire::{Id, Outbox, Refusal};
-use crate::{MAX_FRAME, Role};
+use crate::{MAX_FRAME, Permits, Role};
 
 /// Frames that may wait for one session's mode, in each direction.
 const MAX_HELD: usize = 4096;
@@ -16,25 +18,14 @@ const MAX_HELD: usize = 4096;
 #[derive(Default)]
 pub(super) struct Session {
     pub(super) id: String,
-    /// `None` until a controller assigns one.
-    pub(super) role: Option<Role>,
+    /// `None` until a controller assigns it a role.
+    pub(super) permits: Option<Arc<Permits>>,
     pub(super) sender: Option<String>,
     pub(super) conversation: Option<String>,
     pub(super) cwd: Option<String>,
     pub(super) loaded: bool,
 
-    pub(super) modes: Modes,
-    pub(super) mode: Option<String>,
-    /// The ceiling for which the agent last confirmed a mode.
-    pub(super) settled: Option<Meaning>,
-    /// There is one at a time, since agents need not answer in order. Prompts wait for it.
-    pub(super) change: Option<Change>,
-    /// The last mode that the agent reported during the change.
-    pub(super) noticed: Option<String>,
-    pub(super) demote_by: Option<Duration>,
-    pub(super) full_access_refused: bool,
-    /// Times in this turn that the agent has moved itself above the ceiling.
-    pub(super) corrections: u32,
+    pub(super) mode: ModeMachine,
     pub(super) dropped: Option<Dropped>,
 
     /// The agent's reply to the set-up, until we can put the true mode in it.
@@ -61,20 +52,6 @@ pub(super) struct Session {
     pub(super) denied: HashSet<String>,
 }
 
-pub(super) enum Change {
-    /// `session/load` or `session/resume`.
-    Loading,
-    ByClient {
-        deadline: Duration,
-    },
-    ByUs {
-        request: Id,
-        ceiling: Meaning,
-        mode: String,
-        deadline: Duration,
-    },
-}
-
 pub(super) struct Dropped {
     pub(super) why: String,
     /// When the agent is ended, if a turn is still running.
@@ -82,47 +59,42 @@ pub(super) struct Dropped {
 }
 
 impl Session {
-    pub(super) fn new(id: &str, role: Option<Role>) -> Self {
-        Self { id: id.into(), role, ..Self::default() }
+    pub(super) fn new(id: &str, permits: Option<Arc<Permits>>) -> Self {
+        Self { id: id.into(), permits, ..Self::default() }
     }
 
     pub(super) fn subject(&self) -> Subject {
         Subject {
             session: Some(self.id.clone()),
-            role: self.role,
+            role: self.role(),
             sender_id: self.sender.clone(),
             conversation: self.conversation.clone(),
         }
     }
 
-    pub(super) fn is_owner(&self) -> bool {
-        self.role == Some(Role::Owner) && self.dropped.is_none()
+    pub(super) fn role(&self) -> Option<Role> {
+        self.permits.as_deref().map(Permits::role)
     }
 
-    /// False only before its first load is answered, when it can have been given no mode.
-    pub(super) fn was_steered(&self) -> bool {
-        self.settled.is_some() || !self.is_loading()
+    /// What it may do now. `None` if it is unassigned or dropped.
+    pub(super) fn permits(&self) -> Option<&Permits> {
+        self.permits.as_deref().filter(|_| self.dropped.is_none())
     }
 
-    pub(super) fn is_being_steered(&self) -> bool {
-        matches!(self.change, Some(Change::ByUs { .. }))
+    /// Whether a grant is meant for it.
+    pub(super) fn takes_grants(&self) -> bool {
+        self.permits().is_some_and(|permits| permits.modes.granted_ceiling == Ceiling::FullAccess)
     }
 
-    pub(super) fn is_loading(&self) -> bool {
-        matches!(self.change, Some(Change::Loading))
-    }
-
-    pub(super) fn has_full_access(&self) -> bool {
-        self.mode.is_some() && self.mode.as_deref() == self.modes.meaning(Meaning::FullAccess)
+    /// Whether its agent's requests are heard at all.
+    pub(super) fn may_ask(&self) -> bool {
+        self.permits().is_some_and(Permits::may_ask_client)
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        match (&self.dropped, &self.change) {
-            (Some(dropped), _) => (self.turns > 0).then_some(dropped.deadline),
-            (None, Some(Change::ByUs { deadline, .. } | Change::ByClient { deadline })) => {
-                Some(self.demote_by.map_or(*deadline, |by| by.min(*deadline)))
-            }
-            (None, _) => self.demote_by,
+        match &self.dropped {
+            Some(dropped) => (self.turns > 0).then_some(dropped.deadline),
+            None => self.mode.deadline(),
         }
     }
 

@@ -1,17 +1,18 @@
 //! `initialize`, and the opening and closing of sessions.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::from_client::Passed;
 use super::method::ClientMethod;
-use super::session::{Change, Session};
-use super::{Gate, ToAgent, guest};
-use crate::Role;
+use super::mode_machine::Change;
+use super::session::Session;
+use super::{Gate, Passed, ToAgent, guest};
+use crate::Permits;
 use crate::modes::{Advert, Modes};
-use crate::profile::Restraint;
+use crate::policy::{Ceiling, ClientTrust};
 use crate::wire::{Exact, Frame, Id, Refusal};
 
 /// Sessions that may be open at once.
@@ -35,7 +36,7 @@ impl Served {
 pub(super) struct SetUp {
     /// The session being loaded. Otherwise the reply names a new one.
     loads: Option<String>,
-    role: Option<Role>,
+    permits: Option<Arc<Permits>>,
     cwd: Option<String>,
     number: u64,
 }
@@ -63,7 +64,7 @@ struct Files {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Place {
+struct Target {
     session_id: Option<String>,
     cwd: Option<String>,
     // Named so that another spelling is refused, and cannot stand in for our settings.
@@ -83,7 +84,7 @@ impl Gate {
             terminal: lacks(theirs.terminal),
         };
         // What the client did for a sandboxed agent would happen outside the sandbox.
-        self.served = if self.rules.place.is_some() { Served::ALL } else { served };
+        self.served = if self.rules.folder_for.is_some() { Served::ALL } else { served };
         if protocol_version == 1 && !(served.read || served.write || served.terminal) {
             return Ok((frame.line.into(), ToAgent::Initialize));
         }
@@ -114,7 +115,7 @@ impl Gate {
     }
 
     pub(super) fn set_up<'a>(&mut self, method: ClientMethod, frame: &Frame<'a>) -> Passed<'a> {
-        let Place { session_id, cwd, .. } = frame.params()?;
+        let Target { session_id, cwd, .. } = frame.params()?;
         let named = session_id.filter(|_| method != ClientMethod::New);
         let known = named.as_ref().and_then(|id| self.sessions.get(id));
         if let Some(session) = known.filter(|session| session.dropped.is_some()) {
@@ -122,54 +123,53 @@ impl Gate {
         } else if self.sessions.len() >= MAX_SESSIONS {
             return Err(Refusal::failed(format!("{MAX_SESSIONS} sessions are open: close some")));
         }
-        let role = known.and_then(|session| session.role).unwrap_or(self.rules.role);
-        if let Some(refusal) = self.no_guests.as_ref().filter(|_| role == Role::Guest) {
+        let permits = known.and_then(|session| session.permits.as_ref());
+        let permits = Arc::clone(permits.unwrap_or(&self.rules.permits));
+        if let Some(refusal) =
+            self.no_guests.as_ref().filter(|_| permits.modes.ceiling == Ceiling::Restricted)
+        {
             return Err(refusal.clone());
         }
 
         let asked = Path::new(cwd.as_deref().unwrap_or_default());
-        let moved = self.rules.place.as_ref().map(|place| place(asked)).transpose()?;
+        let moved =
+            self.rules.folder_for.as_ref().map(|folder_for| folder_for(asked)).transpose()?;
         let moved = moved
             .filter(|folder| folder != asked)
             .map(|folder| folder.to_string_lossy().into_owned());
 
         self.serial += 1;
         let number = self.serial;
-        let switches = self.rules.profile.switches;
-        let restraint = Restraint::of(role, &self.rules.policy);
-        let line = if role == Role::Owner
-            && moved.is_none()
-            && !self.tools.restricts()
-            && self.rules.host.is_none()
-            && !switches.touch_set_up(restraint)
-        {
+        let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
+        let has_switches = (profile.touches_set_up)(&permits);
+        let is_untouched =
+            as_sent && moved.is_none() && !permits.tools.restricts() && self.rules.host.is_none();
+        let line = if is_untouched && !has_switches {
             frame.line.into()
         } else {
             let edited = frame.edit(|params| {
-                if role == Role::Guest {
+                if as_sent {
+                    self.filter_servers(params)?;
+                    self.offer_host_exec(number, params);
+                } else {
                     guest::bare_set_up(params);
                 }
                 params.extend(moved.clone().map(|folder| ("cwd".into(), folder.into())));
-                if role == Role::Owner {
-                    self.filter_servers(params)?;
-                    switches.withhold_at_set_up(&self.tools, params)?;
-                    self.offer_host_exec(number, params);
-                }
-                switches.at_set_up(restraint, params)
+                if has_switches { (profile.at_set_up)(&permits, params) } else { Ok(()) }
             });
             edited?.into()
         };
 
-        let role = (!self.rules.controlled).then_some(role);
+        let permits = (!self.rules.controlled).then_some(permits);
         let mut loads = None;
         if method == ClientMethod::Load {
             let id = named.filter(|id| is_session_id(id));
             let id = id.ok_or_else(|| Refusal::params("say which session, in `sessionId`"))?;
-            self.sessions.entry(id.clone()).or_insert_with(|| Session::new(&id, role));
+            self.sessions.entry(id.clone()).or_insert_with(|| Session::new(&id, permits.clone()));
             self.begin_change(&id, Change::Loading);
             loads = Some(id);
         }
-        Ok((line, ToAgent::SetUp(SetUp { loads, role, cwd: moved.or(cwd), number })))
+        Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.or(cwd), number })))
     }
 
     /// The agent's reply to a set-up.
@@ -177,7 +177,7 @@ impl Gate {
         let found = frame.outcome::<Advert>().and_then(|advert| {
             let id = match &set_up.loads {
                 Some(id) => self.check_live(id).map(|()| id.clone()),
-                None => self.add_session(frame.outcome()?, set_up.role),
+                None => self.add_session(frame.outcome()?, set_up.permits),
             };
             Ok((id?, advert))
         });
@@ -192,21 +192,19 @@ impl Gate {
             }
         };
         let Some(session) = self.sessions.get_mut(&id) else { return };
-        let modes = Modes::new(&advert, &self.rules.policy, self.rules.profile);
+        let modes = Modes::new(&advert, &self.rules.permits, self.rules.profile);
         session.loaded = set_up.loads.is_some();
         if !modes.offered.is_empty() {
-            session.mode = advert.current().map(Into::into);
-            session.modes = self.last_modes.insert(modes).clone();
-        } else if session.loaded && session.modes.offered.is_empty() {
+            session.mode.offer(self.last_modes.insert(modes).clone(), advert.current());
+        } else if session.loaded && session.mode.modes().offered.is_empty() {
             // The reply to a load need not list the modes.
-            let (policy, profile) = (&self.rules.policy, self.rules.profile);
-            let assumed = || Modes::new(&Advert::assumed(None, profile), policy, profile);
-            session.modes = self.last_modes.clone().unwrap_or_else(assumed);
+            let (permits, profile) = (&self.rules.permits, self.rules.profile);
+            let assumed = || Modes::new(&Advert::assumed(None, profile), permits, profile);
+            session.mode.offer(self.last_modes.clone().unwrap_or_else(assumed), None);
         }
         (session.cwd, session.number) = (set_up.cwd, set_up.number);
-        session.change = None;
-        session.settled = None;
-        match session.role {
+        session.mode.unsettle();
+        match session.permits {
             Some(_) => session.reply = Some((request, frame.line.into())),
             // The controller needs the id from this reply in order to assign a role.
             None => self.out.client.forward(frame.line),
@@ -219,11 +217,16 @@ impl Gate {
         live.then_some(()).ok_or_else(|| self.unusable(id))
     }
 
-    fn add_session(&mut self, place: Place, role: Option<Role>) -> Result<String, Refusal> {
-        let id = place.session_id.filter(|id| is_session_id(id) && !self.sessions.contains_key(id));
+    fn add_session(
+        &mut self,
+        target: Target,
+        permits: Option<Arc<Permits>>,
+    ) -> Result<String, Refusal> {
+        let id =
+            target.session_id.filter(|id| is_session_id(id) && !self.sessions.contains_key(id));
         let id =
             id.ok_or_else(|| Refusal::failed("the agent gave the session no id of its own"))?;
-        self.sessions.insert(id.clone(), Session::new(&id, role));
+        self.sessions.insert(id.clone(), Session::new(&id, permits));
         Ok(id)
     }
 
@@ -231,8 +234,8 @@ impl Gate {
         match self.sessions.get_mut(id) {
             Some(session) if session.dropped.is_some() => {}
             // It was open before, and the failed load may have reset its mode.
-            Some(session) if session.settled.is_some() => {
-                (session.change, session.settled) = (None, None);
+            Some(session) if session.mode.is_settled() => {
+                session.mode.unsettle();
                 self.steer(id);
             }
             _ => self.forget(id),

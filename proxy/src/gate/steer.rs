@@ -5,19 +5,18 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::calls::clip;
-use super::session::{Change, Dropped};
+use super::mode_machine::{Change, Need, Settled};
+use super::session::Dropped;
 use super::{Gate, Peer, ToAgent};
-use crate::audit::Kind;
-use crate::modes::{Advert, Meaning, Modes};
+use crate::audit::{Kind, clip};
+use crate::modes::{Advert, Modes};
+use crate::policy::Ceiling;
 use crate::wire::{Frame, Refusal};
 
 /// How long an agent has to confirm a session's first mode, or a raise. It may still be starting.
 pub(super) const SET_WITHIN: Duration = Duration::from_secs(30);
 /// How long it has to confirm a demotion, and then to end a dropped session's turn.
 const DEMOTE_WITHIN: Duration = Duration::from_secs(5);
-/// Times in one turn that we move an agent back, before we drop its session.
-const MAX_CORRECTIONS: u32 = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,41 +27,25 @@ struct Options {
 impl Gate {
     /// Starts the change of mode that a session needs. If it needs none, what waited passes.
     pub(super) fn steer(&mut self, id: &str) {
-        let Some(session) = self.sessions.get(id).filter(|session| session.change.is_none()) else {
+        let Some(session) = self.sessions.get(id).filter(|session| !session.mode.is_changing())
+        else {
             return;
         };
         let Some(ceiling) = self.ceiling(id) else { return self.release(id) };
-        if session.settled == Some(ceiling) && session.demote_by.is_none() {
-            return self.release(id);
-        }
-        let modes = &session.modes;
-        let full_access = modes.meaning(Meaning::FullAccess);
-        let raising = ceiling == Meaning::FullAccess && session.settled != Some(ceiling);
-        // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
-        let kept = session
-            .mode
-            .as_deref()
-            .filter(|mode| session.settled.is_some() && self.permit(id, mode).is_ok());
-
-        let target = if ceiling == Meaning::Restricted {
-            modes.meaning(ceiling)
-        } else if raising && full_access.is_some() && !session.full_access_refused {
-            full_access
-        } else if modes.offered.is_empty() || (full_access.is_none() && kept.is_some()) {
-            self.settle(id, ceiling);
-            return self.steer(id);
-        } else {
-            kept.or(modes.meaning(Meaning::Default))
-        };
-        match target.map(str::to_owned) {
-            Some(mode) => self.set_mode(id, ceiling, mode),
-            None if ceiling == Meaning::Restricted => {
-                let available_modes = modes.offered.clone();
+        match session.mode.need(ceiling, &self.rules.permits) {
+            Need::Nothing => self.release(id),
+            Need::Settle => {
+                self.settle(id, ceiling);
+                self.steer(id);
+            }
+            Need::Mode(mode) => self.set_mode(id, ceiling, mode),
+            Need::Impossible if ceiling == Ceiling::Restricted => {
+                let available_modes = session.mode.modes().offered.clone();
                 self.audit(id, Kind::RestrictedModeUnsupportedNoMode { available_modes });
                 self.turn_guest_away(id, "offers no read-only mode");
             }
-            None => {
-                let key = self.rules.policy.key("default_mode_id");
+            Need::Impossible => {
+                let key = self.rules.permits.key("default_mode_id");
                 let why = format!(
                     "the agent started in full access, and no other mode is known to be its default: name one in {key}"
                 );
@@ -71,9 +54,9 @@ impl Gate {
         }
     }
 
-    fn set_mode(&mut self, id: &str, ceiling: Meaning, mode: String) {
+    fn set_mode(&mut self, id: &str, ceiling: Ceiling, mode: String) {
         let (request, deadline) = (self.own_id(), self.arm(SET_WITHIN));
-        let modes = self.sessions.get(id).map(|session| &session.modes);
+        let modes = self.sessions.get(id).map(|session| session.mode.modes());
         match modes.filter(|modes| !modes.has_set_mode).and_then(|modes| modes.option.as_ref()) {
             Some(option) => {
                 let params = json!({"sessionId": id, "configId": option, "value": mode});
@@ -90,18 +73,14 @@ impl Gate {
 
     pub(super) fn begin_change(&mut self, id: &str, change: Change) {
         if let Some(session) = self.sessions.get_mut(id) {
-            session.change = Some(change);
-            session.noticed = None;
+            session.mode.begin(change);
         }
     }
 
     /// The agent's reply to our request for a mode.
     pub(super) fn steered(&mut self, id: &str, frame: &Frame<'_>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        let is_ours = |change: &mut Change| matches!(change, Change::ByUs { request, .. } if Some(&*request) == frame.id.as_ref());
-        let Some(Change::ByUs { ceiling, mode, .. }) = session.change.take_if(is_ours) else {
-            return;
-        };
+        let Some((ceiling, mode)) = session.mode.end_our_change(frame.id.as_ref()) else { return };
         let options = match frame.outcome::<Options>() {
             Ok(result) => result.config_options,
             Err(error) => return self.mode_refused(id, ceiling, mode, error.message),
@@ -111,11 +90,11 @@ impl Gate {
         if let Some(other) = reported.current().filter(|other| *other != mode) {
             return self.mode_refused(id, ceiling, mode, format!("it stayed in {other:?}"));
         }
-        let (before, noticed) = (session.mode.replace(mode.clone()), session.noticed.take());
+        let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
             && (session.reply.is_some() || before.as_ref() == Some(&mode));
         if !client_knows {
-            let update = match options.filter(|_| !session.modes.has_set_mode) {
+            let update = match options.filter(|_| !session.mode.modes().has_set_mode) {
                 Some(options) => {
                     json!({"sessionUpdate": "config_option_update", "configOptions": options})
                 }
@@ -124,7 +103,7 @@ impl Gate {
             let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
             self.tell_client(id, &notice.to_string());
         }
-        match noticed.filter(|noticed| self.permit(id, noticed).is_err()) {
+        match noticed.filter(|noticed| self.permit_mode(id, noticed).is_err()) {
             // We cannot tell whether that move came before ours or after it.
             Some(above) if above != mode => self.correct(id, above),
             _ => self.settle(id, ceiling),
@@ -132,17 +111,14 @@ impl Gate {
         self.steer(id);
     }
 
-    fn mode_refused(&mut self, id: &str, ceiling: Meaning, mode: String, error: String) {
+    fn mode_refused(&mut self, id: &str, ceiling: Ceiling, mode: String, error: String) {
         let Some(session) = self.sessions.get_mut(id) else { return };
         let error = clip(&error);
-        if ceiling == Meaning::Restricted {
+        if ceiling == Ceiling::Restricted {
             let what = format!("refused its read-only mode {mode:?} ({error})");
             self.audit(id, Kind::RestrictedModeUnsupported { mode_id: mode, error });
             self.turn_guest_away(id, &what);
-        } else if session.modes.meaning(Meaning::FullAccess) == Some(&mode)
-            && !session.full_access_refused
-        {
-            session.full_access_refused = true;
+        } else if session.mode.note_refusal(&mode) {
             let reason = format!("the agent refused {mode:?}: {error}");
             self.audit(id, Kind::FullAccessUnavailable { reason });
             self.steer(id);
@@ -155,31 +131,36 @@ impl Gate {
     }
 
     /// Notes that a session's mode is the right one for `ceiling`.
-    fn settle(&mut self, id: &str, ceiling: Meaning) {
+    fn settle(&mut self, id: &str, ceiling: Ceiling) {
         let (current, source) = (self.ceiling(id) == Some(ceiling), self.grant_source(id));
         let Some(session) = self.sessions.get_mut(id) else { return };
-        let changed = session.settled.replace(ceiling) != Some(ceiling);
-        let demoted = session.demote_by.take_if(|_| current).is_some();
-        session.full_access_refused &= ceiling == Meaning::FullAccess;
+        let Settled { is_new: changed, ends_demotion: demoted } =
+            session.mode.settle(ceiling, current);
         let mut report = |kind| self.out.audit(session, kind);
-        match (ceiling, &session.modes.restricted, session.mode.clone()) {
-            (Meaning::Restricted, Some((mode, source)), _) if changed => {
+        match (ceiling, &session.mode.modes().restricted, session.mode.current().map(String::from))
+        {
+            (Ceiling::Restricted, Some((mode, source)), _) if changed => {
                 report(Kind::RestrictedModeApplied {
                     mode_id: mode.clone(),
                     mode_source: (*source).into(),
                 });
             }
-            (Meaning::Default, _, mode_id) if demoted => report(Kind::Demoted { mode_id }),
-            (Meaning::FullAccess, _, Some(mode_id)) if changed && session.has_full_access() => {
+            (Ceiling::Default, _, mode_id) if demoted => report(Kind::Demoted { mode_id }),
+            (Ceiling::FullAccess, _, Some(mode_id))
+                if changed && session.mode.has_full_access() =>
+            {
                 let source = source.unwrap_or_else(|| "oob:/full-access".into());
                 report(Kind::FullAccessGranted { mode_id, source });
-                if !self.rules.policy.allow_write && !self.rules.profile.gates_edits_in_full_access
+                if !self.rules.permits.may_write() && !self.rules.profile.gates_edits_in_full_access
                 {
                     let reason = "under full access this agent edits files without asking".into();
-                    report(Kind::NotEnforced { key: self.rules.policy.key("allow_write"), reason });
+                    report(Kind::NotEnforced {
+                        key: self.rules.permits.key("allow_write"),
+                        reason,
+                    });
                 }
             }
-            (Meaning::FullAccess, ..) if changed && !session.full_access_refused => {
+            (Ceiling::FullAccess, ..) if changed && !session.mode.refused_full_access() => {
                 report(Kind::FullAccessUnavailable {
                     reason: "the agent offers no full-access mode".into(),
                 });
@@ -191,7 +172,7 @@ impl Gate {
     /// The agent's reply to the client's own request for a mode: the mode, unless it refused.
     pub(super) fn client_changed(&mut self, id: &str, mode: Option<&str>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        if session.change.take_if(|change| matches!(change, Change::ByClient { .. })).is_some() {
+        if session.mode.end_clients_change() {
             mode.inspect(|mode| self.observe(id, mode));
             self.steer(id);
         }
@@ -199,19 +180,20 @@ impl Gate {
 
     /// The agent says that it is in `mode`, or was given an answer that puts it there.
     pub(super) fn observe(&mut self, id: &str, mode: &str) {
-        if let Some(session) = self.sessions.get_mut(id).filter(|s| s.modes.offered.is_empty()) {
+        if let Some(session) =
+            self.sessions.get_mut(id).filter(|s| s.mode.modes().offered.is_empty())
+        {
             let advert = Advert::assumed(Some(mode), self.rules.profile);
-            session.modes = Modes::new(&advert, &self.rules.policy, self.rules.profile);
+            session.mode.offer(Modes::new(&advert, &self.rules.permits, self.rules.profile), None);
         }
-        let permitted = self.permit(id, mode).is_ok();
+        let permitted = self.permit_mode(id, mode).is_ok();
         let Some(session) = self.sessions.get_mut(id) else { return };
-        session.mode = Some(mode.into());
-        session.noticed = session.change.is_some().then(|| mode.into());
+        session.mode.observe(mode);
         // Until a session is settled its mode is about to be set anyway.
         if !permitted
-            && session.settled.is_some()
+            && session.mode.is_settled()
             && session.dropped.is_none()
-            && session.demote_by.is_none()
+            && !session.mode.is_being_demoted()
         {
             self.correct(id, mode.into());
             self.steer(id);
@@ -221,10 +203,8 @@ impl Gate {
     fn correct(&mut self, id: &str, above: String) {
         self.demote(id);
         let Some(session) = self.sessions.get_mut(id) else { return };
-        session.corrections += 1;
         self.out.audit(session, Kind::ModeAboveCeiling { mode_id: clip(&above) });
-        session.mode = Some(above);
-        if session.corrections > MAX_CORRECTIONS {
+        if session.mode.stray_to(above) {
             self.drop_session(id, &Refusal::policy("the agent keeps moving above the ceiling"));
         }
     }
@@ -233,7 +213,7 @@ impl Gate {
     pub(super) fn demote(&mut self, id: &str) {
         let deadline = self.arm(DEMOTE_WITHIN);
         if let Some(session) = self.sessions.get_mut(id) {
-            session.demote_by.get_or_insert(deadline);
+            session.mode.demote_by(deadline);
         }
     }
 
@@ -241,7 +221,11 @@ impl Gate {
     fn release(&mut self, id: &str) {
         let Some(session) = self.sessions.get_mut(id) else { return };
         if let Some((request, line)) = session.reply.take() {
-            match with_true_mode(&line, session.mode.as_deref(), session.modes.option.as_deref()) {
+            match with_true_mode(
+                &line,
+                session.mode.current(),
+                session.mode.modes().option.as_deref(),
+            ) {
                 Ok(reply) => self.out.client.forward(&reply),
                 Err(refusal) => self.out.client.refuse(&request, &refusal),
             }
@@ -249,7 +233,7 @@ impl Gate {
         while let Some(update) = session.updates.pop() {
             self.out.client.forward(&update);
         }
-        while let Some(session) = self.sessions.get_mut(id).filter(|s| s.change.is_none())
+        while let Some(session) = self.sessions.get_mut(id).filter(|s| !s.mode.is_changing())
             && let Some(line) = session.held.pop()
             && let Ok(frame) = Frame::read(line.as_bytes())
         {
@@ -270,13 +254,13 @@ impl Gate {
     }
 
     fn turn_guest_away(&mut self, id: &str, what: &str) {
-        let key = self.rules.policy.key("restricted_mode_id");
+        let key = self.rules.permits.key("restricted_mode_id");
         let refusal = Refusal::role(format!(
             "this agent cannot serve a guest: it {what}. Its operator can name one in {key}"
         ));
         self.drop_session(id, &refusal);
         // A load that lists no modes says nothing about the agent's other sessions.
-        if self.sessions.get(id).is_some_and(|s| !(s.loaded && s.modes.offered.is_empty())) {
+        if self.sessions.get(id).is_some_and(|s| !(s.loaded && s.mode.modes().offered.is_empty())) {
             self.no_guests = Some(refusal);
         }
     }
@@ -296,11 +280,10 @@ impl Gate {
     pub(super) fn drop_session(&mut self, id: &str, refusal: &Refusal) {
         let deadline = self.arm(DEMOTE_WITHIN);
         let Some(session) = self.sessions.get_mut(id) else { return };
-        if session.demote_by.take().is_some() || session.settled.is_some() {
+        if session.mode.abandon() {
             self.out.audit(session, Kind::Dropped { error: refusal.message.clone() });
         }
         session.dropped = Some(Dropped { why: refusal.message.clone(), deadline });
-        session.change = None;
         session.refuse_held(&mut self.out.client, refusal);
         if session.turns > 0 {
             self.out.agent.notify("session/cancel", &json!({"sessionId": id}));

@@ -3,26 +3,27 @@
 use serde_json::{Map, Value};
 
 use super::Gate;
-use super::calls::{Call, clip};
+use super::calls::Call;
 use super::method::AgentMethod;
-use crate::audit::{Event, Kind, Subject};
-use crate::tools::{Decision, UNNAMED, core_tools, server_prefix};
+use crate::audit::{Event, Kind, Subject, clip};
+use crate::policy::EDITS;
+use crate::profile::conventions::{AGENTS_OWN_SERVER, only_steers};
+use crate::tools::{UNNAMED, core_tools, server_prefix};
 use crate::wire::Refusal;
+use crate::{Denial, Permits};
 
 /// The MCP servers of one proxy's sessions, by name.
 const MAX_SERVERS: usize = 256;
 /// The server that offers `host_exec`.
 const OUR_SERVER: &str = "ringclaw";
-/// The server in which claude-code-acp keeps its own tools.
-const CLAUDES_SERVER: &str = "acp";
-/// These only steer the conversation, where the mode's ceiling governs.
-const STEERING: [&str; 4] = ["askuserquestion", "enterplanmode", "exitplanmode", "toolsearch"];
+const PERMISSION: &str = "session/request_permission";
 
 impl Gate {
     pub(super) fn require_tool_for(
         &mut self,
         id: &str,
         method: AgentMethod,
+        name: &str,
     ) -> Result<(), Refusal> {
         let tool = match method {
             AgentMethod::Read => "read",
@@ -32,39 +33,46 @@ impl Gate {
             // A terminal can always be released, or its command could never be ended.
             _ => return Ok(()),
         };
-        self.require_tool(id, tool)
+        self.require_tool(id, tool, name)
     }
 
-    pub(super) fn require_tool(&mut self, id: &str, tool: &str) -> Result<(), Refusal> {
-        self.enforce(id, self.tools.decide(tool))
+    /// `method` is the request that needs the tool.
+    pub(super) fn require_tool(
+        &mut self,
+        id: &str,
+        tool: &str,
+        method: &str,
+    ) -> Result<(), Refusal> {
+        self.enforce(id, method, |permits| permits.tool(tool))
     }
 
     /// A call that could be any of several tools needs them all.
     pub(super) fn require_tools_of(&mut self, id: &str, call: &Call) -> Result<(), Refusal> {
-        let name = call.name.as_deref().unwrap_or(UNNAMED);
-        let steers = STEERING.contains(&name.replace('_', "").to_lowercase().as_str());
+        let (name, kind) = (call.name.as_deref().unwrap_or(UNNAMED), call.kind.as_deref());
         let named = self.our_names(name);
-        if !named.is_empty() {
-            return named.iter().try_for_each(|tool| self.require_tool(id, tool));
-        }
-        let by_kind: &[&str] = match call.kind.as_deref().unwrap_or_default() {
+        let edits = matches!(kind, Some("edit" | "delete" | "move"));
+        let by_kind: &[&str] = match kind.unwrap_or_default() {
+            _ if edits => &EDITS,
             "read" | "search" => &["read"],
-            "edit" | "delete" | "move" => &["write", "edit", "apply_patch"],
             "execute" => &["exec"],
             "fetch" => &["web_fetch", "web_search"],
-            kind if steers || kind == "switch_mode" => &[],
+            kind if only_steers(name) || kind == "switch_mode" => &[],
             _ => &[name],
         };
-        by_kind.iter().try_for_each(|tool| self.require_tool(id, tool))?;
-        // Its kind gets it past an allow list, but not past a deny of its name.
-        match self.tools.denial(name).filter(|_| !by_kind.is_empty()) {
-            Some(denial) => self.enforce(id, denial),
-            None => Ok(()),
-        }
+        self.enforce(id, PERMISSION, |permits| {
+            if !named.is_empty() {
+                named.iter().try_for_each(|tool| permits.tool(tool))?;
+            } else if !by_kind.is_empty() {
+                by_kind.iter().try_for_each(|tool| permits.tool(tool))?;
+                // Its kind gets it past an allow list, but not past a deny of its name.
+                permits.tools.denial(name).map_or(Ok(()), |denial| Err(Denial::Policy(denial)))?;
+            }
+            if edits { permits.edits() } else { Ok(()) }
+        })
     }
 
     fn our_names(&self, name: &str) -> Vec<String> {
-        let own = self.rules.profile.switches.own_tools().filter(|(_, theirs)| *theirs == name);
+        let own = self.rules.profile.own_tools().filter(|(_, theirs)| *theirs == name);
         let own: Vec<String> = own.map(|(ours, _)| ours.into()).collect();
         let name = name.to_lowercase();
         if !own.is_empty() {
@@ -79,7 +87,7 @@ impl Gate {
         } else if core_tools().any(|tool| tool == name) {
             vec![name]
         } else {
-            // Gemini joins with one `_`, which could also be part of either name.
+            // Some agents join with one `_`, which could also be part of either name.
             let joined = name.strip_prefix("mcp_").unwrap_or(&name);
             let servers = self.servers.keys().map(String::as_str).chain([OUR_SERVER]);
             let tool_of = |server| {
@@ -89,21 +97,18 @@ impl Gate {
         }
     }
 
-    fn enforce(&mut self, id: &str, decision: Decision) -> Result<(), Refusal> {
-        if decision.allowed {
-            return Ok(());
-        }
-        self.audit(id, self.denied(&decision));
-        Err(Refusal::policy(decision.to_string()))
-    }
-
-    fn denied(&self, decision: &Decision) -> Kind {
-        Kind::ToolPolicy {
-            tool: clip(&decision.tool),
-            key: decision.key.clone().unwrap_or_default(),
-            rule: decision.rule.clone(),
-            sandboxed: self.rules.place.is_some(),
-        }
+    /// Asks the session's permits, and audits a denial.
+    fn enforce(
+        &mut self,
+        id: &str,
+        method: &str,
+        ask: impl FnOnce(&Permits) -> Result<(), Denial>,
+    ) -> Result<(), Refusal> {
+        let permits = self.permits(id).ok_or_else(|| self.unusable(id))?;
+        let Err(denial) = ask(permits) else { return Ok(()) };
+        let other = || Kind::PolicyDenied { method: method.into(), reason: denial.to_string() };
+        self.audit(id, permits.tool_event(&denial).unwrap_or_else(other));
+        Err(Refusal::policy(denial))
     }
 
     /// Removes the servers with no allowed tool. The others go by their prefix, so that the agent's
@@ -117,7 +122,7 @@ impl Gate {
             Some(Value::Array(servers)) => servers,
             Some(_) => return Err(Refusal::params("`mcpServers` must be a list")),
         };
-        if !self.tools.restricts() && self.rules.host.is_none() {
+        if !self.rules.permits.tools.restricts() && self.rules.host.is_none() {
             return Ok(());
         }
         let name_of = |server: &Value| server.get("name").and_then(Value::as_str).map(clip);
@@ -130,13 +135,16 @@ impl Gate {
         for ((mut server, name), prefix) in
             std::mem::take(servers).into_iter().zip(&names).zip(&prefixes)
         {
-            let decision = self.tools.server(prefix);
+            let decision = self.rules.permits.tools.server(prefix);
             // Of those that share a prefix, only one that is spelt so can be the one meant.
             let shared = prefixes.iter().filter(|other| *other == prefix).count() > 1
                 || self.servers.get(prefix).is_some_and(|holder| holder != name);
             let removed = if !decision.allowed {
-                self.denied(&decision)
-            } else if [OUR_SERVER, CLAUDES_SERVER].contains(&prefix.as_str())
+                let Some(event) = self.rules.permits.tool_event(&Denial::Policy(decision)) else {
+                    continue;
+                };
+                event
+            } else if [OUR_SERVER, AGENTS_OWN_SERVER].contains(&prefix.as_str())
                 || (shared && name != prefix)
             {
                 let reason = format!(
@@ -154,7 +162,7 @@ impl Gate {
                 servers.push(server);
                 continue;
             };
-            let subject = Subject { role: Some(self.rules.role), ..Subject::default() };
+            let subject = Subject { role: Some(self.rules.permits.role()), ..Subject::default() };
             self.out.events.push(Event { subject, kind: removed });
         }
         Ok(())

@@ -11,14 +11,11 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use url::Host;
 
-use super::hosts::{HostRule, host_of, is_public, parse_host};
-use super::{CONNECT_LIMIT, Error, Refusal, Request, Response, Slot, strip_hop_headers};
-use crate::Role;
+use super::{CONNECT_LIMIT, Error, Rejection, Request, Response, Slot, strip_hop_headers};
+use crate::policy::{HostRule, Network, host_of, is_public, parse_host};
 
 pub(super) struct Forwarder {
-    pub(super) role: Role,
-    pub(super) allow: Vec<HostRule>,
-    pub(super) allow_key: String,
+    pub(super) network: Network,
     /// An agent that ignores `NO_PROXY` asks the gateway to forward its model calls to the gateway.
     pub(super) own: Option<SocketAddr>,
 }
@@ -30,7 +27,11 @@ pub(super) fn target(uri: &Uri) -> Option<String> {
 }
 
 impl Forwarder {
-    pub(super) async fn forward(&self, request: Request, slot: Slot) -> Result<Response, Refusal> {
+    pub(super) async fn forward(
+        &self,
+        request: Request,
+        slot: Slot,
+    ) -> Result<Response, Rejection> {
         let (uri, tunnels) = (request.uri(), request.method() == Method::CONNECT);
         let port = match uri.scheme_str() {
             None if tunnels => uri.port_u16(),
@@ -38,9 +39,9 @@ impl Forwarder {
             _ => None,
         };
         let (host, port) = uri.host().and_then(parse_host).zip(port).ok_or_else(|| {
-            Refusal::new(StatusCode::BAD_REQUEST, "send `CONNECT host:port`, or an http:// URL")
+            Rejection::new(StatusCode::BAD_REQUEST, "send `CONNECT host:port`, or an http:// URL")
         })?;
-        let failed = |error: Error| Refusal::failed(&host.to_string(), &*error);
+        let failed = |error: Error| Rejection::failed(&host.to_string(), &*error);
         let addresses = self.resolve(&host, port).await?;
         let server = connect(&addresses).await.map_err(|error| failed(error.into()))?;
         if !tunnels {
@@ -57,22 +58,22 @@ impl Forwarder {
 
     /// The addresses at which `host` may be reached. A name that is not listed is not looked up,
     /// since the look-up itself would carry words out.
-    async fn resolve(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Refusal> {
+    async fn resolve(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Rejection> {
         if let Some(own) = self.own.filter(|own| (&host_of(own.ip()), own.port()) == (host, port)) {
             return Ok(vec![own]);
         }
-        if self.role == Role::Guest {
-            return Err(Refusal::forbidden("a guest has no network but the model"));
-        }
-        let listed = |host: &Host| self.allow.iter().any(|rule| rule.allows(host, port));
+        let Network::Listed { hosts, key } = &self.network else {
+            return Err(Rejection::forbidden("a guest has no network but the model"));
+        };
+        let listed = |host: &Host| hosts.iter().any(|rule| rule.allows(host, port));
         let unlisted = |why: &str, host| {
-            Refusal::unlisted(why, &HostRule::only(host, port).to_string(), &self.allow_key)
+            Rejection::unlisted(why, &HostRule::only(host, port).to_string(), key)
         };
         if !listed(host) {
             return Err(unlisted("the sandbox may not reach this host", host.clone()));
         }
         let name = format!("{host}:{port}");
-        let found = lookup_host(&name).await.map_err(|error| Refusal::failed(&name, &error))?;
+        let found = lookup_host(&name).await.map_err(|error| Rejection::failed(&name, &error))?;
         let (allowed, refused): (Vec<_>, Vec<_>) =
             found.partition(|address| is_public(address.ip()) || listed(&host_of(address.ip())));
         match refused.first() {

@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::{READ_LIMIT, Refusal, Request, Response};
+use super::{READ_LIMIT, Rejection, Request, Response};
 use crate::gate::HostExec;
 use crate::wire;
 
@@ -37,12 +37,12 @@ struct Message {
 }
 
 impl HostTool {
-    pub(super) async fn answer(&self, request: Request) -> Result<Response, Refusal> {
+    pub(super) async fn answer(&self, request: Request) -> Result<Response, Rejection> {
         let address = request.uri().path().strip_prefix(PATH).and_then(|rest| rest.split_once('/'));
         let address =
             address.filter(|(secret, _)| secret.as_bytes().ct_eq(self.secret.as_bytes()).into());
         let session = address.and_then(|(_, session)| session.parse().ok());
-        let session = session.ok_or_else(|| Refusal::forbidden("no such MCP server"))?;
+        let session = session.ok_or_else(|| Rejection::forbidden("no such MCP server"))?;
         if request.method() != Method::POST {
             return Ok(empty(StatusCode::METHOD_NOT_ALLOWED));
         }
@@ -50,7 +50,7 @@ impl HostTool {
         let message =
             body.ok().and_then(|body| serde_json::from_slice(&body.ok()?.to_bytes()).ok());
         let unreadable = || {
-            Refusal::new(
+            Rejection::new(
                 StatusCode::BAD_REQUEST,
                 format!("expected one JSON-RPC message of at most {MAX_BODY} bytes"),
             )

@@ -51,7 +51,7 @@ const SEARCHING: &str = "search :online sonar compound";
 type Verdict = Result<(), String>;
 
 pub(super) fn check(path: &str, body: &[u8]) -> Verdict {
-    // Gemini's path names the model.
+    // Google's path names the model.
     model(path)?;
     let unclear = |error| format!("be unclear JSON: {error}");
     let mut parser = serde_json::Deserializer::from_slice(body);
@@ -129,7 +129,7 @@ fn is_reference(item: &Value) -> bool {
     ["type", "role"].iter().all(|name| !item.get(name).is_some_and(Value::is_string))
 }
 
-/// Gemini reads `file_uri` as `fileUri`, and some parsers ignore case, in Unicode too.
+/// Google reads `file_uri` as `fileUri`, and some parsers ignore case, in Unicode too.
 fn fold(name: &str) -> Result<String, String> {
     require(name.bytes().all(|byte| byte.is_ascii_graphic()), || format!("set {name:?}"))?;
     Ok(name.to_ascii_lowercase().replace(['_', '-'], ""))

@@ -4,11 +4,9 @@
 mod forward;
 mod host_exec;
 mod hosted;
-mod hosts;
 mod model;
-mod provider;
 mod redact;
-mod refusal;
+mod rejection;
 #[cfg(test)]
 mod tests;
 
@@ -29,13 +27,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tracing::{debug, warn};
 
 pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
-pub(crate) use hosts::HostRule;
-pub(crate) use provider::Provider;
 
-use crate::{Role, audit};
+use crate::audit;
+use crate::policy::Network;
+use crate::profile::Provider;
 use forward::Forwarder;
 use model::Models;
-use refusal::{Refusal, Reporter};
+use rejection::{Rejection, Reporter};
 
 /// A tunnel takes two descriptors, and a process often has only 1,024.
 const MAX_CONNECTIONS: usize = 256;
@@ -61,10 +59,7 @@ pub(crate) struct Route {
 /// What one sandbox may reach.
 pub(crate) struct Gateway {
     pub(crate) routes: Vec<Route>,
-    pub(crate) role: Role,
-    pub(crate) allow: Vec<HostRule>,
-    /// The config key that holds `allow`, for messages.
-    pub(crate) allow_key: String,
+    pub(crate) network: Network,
     pub(crate) events: mpsc::Sender<audit::Kind>,
     pub(crate) host_tool: Option<HostTool>,
 }
@@ -72,10 +67,10 @@ pub(crate) struct Gateway {
 impl Gateway {
     /// Serves for ever.
     pub(crate) async fn serve(self, listener: TcpListener) {
-        let Self { routes, role, allow, allow_key, events, host_tool } = self;
+        let Self { routes, network, events, host_tool } = self;
         let server = Arc::new(Server {
-            models: Models::new(routes, role),
-            forwarder: Forwarder { role, allow, allow_key, own: listener.local_addr().ok() },
+            models: Models::new(routes, matches!(network, Network::WordsOnly)),
+            forwarder: Forwarder { network, own: listener.local_addr().ok() },
             reporter: Reporter::new(events),
             host_tool,
         });
@@ -128,15 +123,15 @@ impl Server {
             }
             None => (request.uri().path().to_owned(), self.models.call(request).await),
         };
-        Ok(outcome.unwrap_or_else(|refusal| {
-            self.reporter.report(&target, &refusal);
-            refusal.into_response()
+        Ok(outcome.unwrap_or_else(|rejection| {
+            self.reporter.report(&target, &rejection);
+            rejection.into_response()
         }))
     }
 
     fn turn_away(&self, stream: TcpStream) {
         let reason = format!("{MAX_CONNECTIONS} connections are open already; close some");
-        self.reporter.report("*", &Refusal::forbidden(&reason));
+        self.reporter.report("*", &Rejection::forbidden(&reason));
         // The socket does not block, and a new one has room for this.
         let reply = format!("HTTP/1.1 503 Busy\r\nconnection: close\r\n\r\nRingClaw: {reason}\n");
         let _ = stream.into_std().and_then(|mut stream| stream.write_all(reply.as_bytes()));

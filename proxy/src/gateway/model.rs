@@ -12,8 +12,8 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use url::{Host, form_urlencoded};
 
-use super::{CONNECT_LIMIT, READ_LIMIT, Refusal, Request, Response, Route, hosted, redact};
-use crate::Role;
+use super::{CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, hosted, redact};
+use crate::profile::Provider;
 
 pub(super) const MAX_BODY: u32 = 64 << 20;
 /// The bytes of request bodies held at once. Further calls wait.
@@ -28,12 +28,12 @@ type Carrier = (&'static str, &'static str);
 /// or tell a router to pass the call, key and all, to another host.
 const HEADERS: &str = "accept content-encoding content-type originator session-id session_id \
     thread-id user-agent x-app x-client-request-id x-goog-api-client x-session-affinity x-session-id";
-const HEADER_FAMILIES: &str = "anthropic- openai- x-claude-code- x-codex- x-openai- x-stainless-";
 const PARAMETERS: &str = "after_id alt api-version beta client_version limit pageSize pageToken";
 
 pub(super) struct Models {
     upstreams: Vec<Upstream>,
-    role: Role,
+    /// Whether a call may ask for nothing but words.
+    words_only: bool,
     held: Semaphore,
 }
 
@@ -43,30 +43,33 @@ struct Upstream {
 }
 
 impl Models {
-    pub(super) fn new(routes: Vec<Route>, role: Role) -> Self {
+    pub(super) fn new(routes: Vec<Route>, words_only: bool) -> Self {
         let upstreams = routes.into_iter().map(|route| Upstream { route, client: OnceCell::new() });
-        Self { upstreams: upstreams.collect(), role, held: Semaphore::new(MAX_HELD) }
+        Self { upstreams: upstreams.collect(), words_only, held: Semaphore::new(MAX_HELD) }
     }
 
-    pub(super) async fn call(&self, request: Request) -> Result<Response, Refusal> {
+    pub(super) async fn call(&self, request: Request) -> Result<Response, Rejection> {
         let (head, body) = request.into_parts();
         let mut segments = head.uri.path().split('/').skip(1);
         let (name, path) = (segments.next(), segments.collect::<Vec<_>>());
         let upstream = self.upstreams.iter().find(|it| Some(it.route.provider.name()) == name);
         let upstream = upstream.ok_or_else(|| {
-            Refusal::new(StatusCode::NOT_FOUND, "this agent has no key for a provider of that name")
+            Rejection::new(
+                StatusCode::NOT_FOUND,
+                "this agent has no key for a provider of that name",
+            )
         })?;
         let route = &upstream.route;
         let carrier = carrier(&head, &route.stand_in).ok_or_else(|| {
             let reason = "the request lacks the stand-in key that the agent was started with";
-            Refusal::new(StatusCode::UNAUTHORIZED, reason)
+            Rejection::new(StatusCode::UNAUTHORIZED, reason)
         })?;
         if head.headers.contains_key(header::UPGRADE) {
             let reason = "the gateway carries no WebSocket; use plain HTTP";
-            return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, reason));
+            return Err(Rejection::new(StatusCode::UPGRADE_REQUIRED, reason));
         }
         if !route.provider.signs(&head.method, &path) {
-            return Err(Refusal::forbidden("the gateway signs inference calls only"));
+            return Err(Rejection::forbidden("the gateway signs inference calls only"));
         }
         let url = locate(&route.base, &path, &head)?;
         let key = route.key.expose_secret().trim();
@@ -78,15 +81,15 @@ impl Models {
         let mut body = read(body).await?;
         if head.method == Method::GET {
             body.clear();
-        } else if self.role == Role::Guest {
+        } else if self.words_only {
             screen(&path, &mut headers, body.clone()).await?;
         }
 
         let host = route.base.host_str().unwrap_or_default();
         let client = upstream.client.get_or_try_init(|| connect(route.base.clone())).await;
-        let client = client.map_err(|error| Refusal::failed(host, &*error))?;
+        let client = client.map_err(|error| Rejection::failed(host, &*error))?;
         let reply = client.request(head.method, url).headers(headers).body(body).send().await;
-        redact::reply(reply.map_err(|error| Refusal::failed(host, &error.without_url()))?, key)
+        redact::reply(reply.map_err(|error| Rejection::failed(host, &error.without_url()))?, key)
     }
 }
 
@@ -107,22 +110,22 @@ fn carrier(head: &Parts, stand_in: &str) -> Option<Carrier> {
     CARRIERS.into_iter().find(carries).or_else(|| in_query().then_some(GOOGLE_CARRIER))
 }
 
-fn locate(base: &Url, path: &[&str], head: &Parts) -> Result<Url, Refusal> {
+fn locate(base: &Url, path: &[&str], head: &Parts) -> Result<Url, Rejection> {
     let mut url = base.clone();
     url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.join("/")));
     for (name, value) in parameters(head).filter(|(name, _)| name != "key") {
         if !PARAMETERS.split(' ').any(|known| known == name) {
-            return Err(Refusal::forbidden(format!("the gateway passes no parameter {name:?}")));
+            return Err(Rejection::forbidden(format!("the gateway passes no parameter {name:?}")));
         }
         url.query_pairs_mut().append_pair(&name, &value);
     }
     Ok(url)
 }
 
-fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderMap, Refusal> {
+fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderMap, Rejection> {
     let passes = |name: &str| {
         HEADERS.split(' ').any(|known| known == name)
-            || HEADER_FAMILIES.split(' ').any(|family| name.starts_with(family))
+            || Provider::HEADER_FAMILIES.split(' ').any(|family| name.starts_with(family))
     };
     let passed = given.iter().filter(|(name, _)| passes(name.as_str()));
     let mut headers: HeaderMap =
@@ -130,7 +133,7 @@ fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderM
     let value = HeaderValue::try_from(format!("{scheme}{key}")).ok().filter(|_| !key.is_empty());
     let mut value = value.ok_or_else(|| {
         let reason = "the real key is empty or has a line break in it; set it again on the host";
-        Refusal::new(StatusCode::UNAUTHORIZED, reason)
+        Rejection::new(StatusCode::UNAUTHORIZED, reason)
     })?;
     value.set_sensitive(true);
     headers.insert(name, value);
@@ -139,30 +142,30 @@ fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderM
     Ok(headers)
 }
 
-async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+async fn read(body: Incoming) -> Result<Bytes, Rejection> {
     match tokio::time::timeout(READ_LIMIT, Limited::new(body, MAX_BODY as usize).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        _ => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive")),
+        _ => Err(Rejection::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive")),
     }
 }
 
-fn too_large() -> Refusal {
+fn too_large() -> Rejection {
     let reason = format!("a model call may be {} MiB at most", MAX_BODY >> 20);
-    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+    Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
 }
 
 /// Refuses a guest's call unless it asks for words only.
-async fn screen(path: &[&str], headers: &mut HeaderMap, body: Bytes) -> Result<(), Refusal> {
+async fn screen(path: &[&str], headers: &mut HeaderMap, body: Bytes) -> Result<(), Rejection> {
     if headers.contains_key(header::CONTENT_ENCODING) {
-        return Err(Refusal::forbidden("a guest's model call may not be compressed"));
+        return Err(Rejection::forbidden("a guest's model call may not be compressed"));
     }
     // The provider must read the body as it is read here.
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     let path = path.join("/");
     let verdict = spawn_blocking(move || hosted::check(&path, &body)).await;
-    let verdict = verdict.map_err(|_| Refusal::forbidden("the call could not be checked"))?;
-    verdict.map_err(|found| Refusal::forbidden(format!("a guest's model call may not {found}")))
+    let verdict = verdict.map_err(|_| Rejection::forbidden("the call could not be checked"))?;
+    verdict.map_err(|found| Rejection::forbidden(format!("a guest's model call may not {found}")))
 }
 
 /// Made at the first call and on another thread, since it reads the system's roots.

@@ -7,16 +7,16 @@ use hyper::body::Frame;
 use hyper::{StatusCode, header};
 use memchr::{memmem, memrchr};
 
-use super::{Refusal, Response, strip_hop_headers};
+use super::{Rejection, Response, strip_hop_headers};
 
 /// A shorter key is a local server's placeholder, such as `none`, and a word that a model may
 /// well write. It is taken out of errors only.
 const MIN_SECRET: usize = 12;
 const MASK: &[u8] = b"[redacted]";
 
-pub(super) fn reply(mut reply: reqwest::Response, key: &str) -> Result<Response, Refusal> {
+pub(super) fn reply(mut reply: reqwest::Response, key: &str) -> Result<Response, Rejection> {
     let (status, mut headers) = (reply.status(), std::mem::take(reply.headers_mut()));
-    let failed = |reason| Err(Refusal::new(StatusCode::BAD_GATEWAY, reason));
+    let failed = |reason| Err(Rejection::new(StatusCode::BAD_GATEWAY, reason));
     if status.is_redirection() {
         return failed("the provider redirects, and the gateway does not follow; fix the base URL");
     }

@@ -90,6 +90,12 @@ fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Option<TcpLi
     socket.set_read_timeout(Some(READY_WITHIN))?;
     socket.set_write_timeout(Some(READY_WITHIN))?;
     socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes())?;
+    if launch.own_user_namespace {
+        let mut keeper = [0; 4];
+        socket.read_exact(&mut keeper)?;
+        crate::kernel::map_every_id(u32::from_be_bytes(keeper))?;
+        socket.write_all(b"\n")?;
+    }
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut receive =

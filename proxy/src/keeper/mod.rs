@@ -29,6 +29,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::hold::Keeper;
 use self::terminals::Terminals;
+use crate::kernel;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::wire::{Frame, Id, Inbox, Outbox, Refusal};
@@ -51,6 +52,12 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
     let (mut requests, mut orders) = (BufReader::new(requests), String::new());
     requests.read_line(&mut orders).await?;
     let launch: Launch = serde_json::from_str(&orders)?;
+    if launch.own_user_namespace {
+        kernel::leave_user_namespace()?;
+        answers.write_u32(std::process::id()).await?;
+        // The proxy says when it has mapped the ids.
+        requests.read_line(&mut String::new()).await?;
+    }
     take_place(&launch, answers.as_ref().as_fd())?;
     let agent = (!launch.command.is_empty()).then(|| start_agent(&launch)).transpose()?;
 
@@ -90,7 +97,7 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
 
 /// Finishes the sandbox, and tells the proxy with one byte, to which the gateway is attached.
 fn take_place(launch: &Launch, proxy: BorrowedFd<'_>) -> io::Result<()> {
-    launch.sandboxed.then(crate::sandbox::seal).transpose()?;
+    launch.sandboxed.then(kernel::seal).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
     let sockets: Vec<_> = gateway.iter().map(AsFd::as_fd).collect();

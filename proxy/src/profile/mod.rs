@@ -1,28 +1,72 @@
-//! What we know of each agent. Nothing particular to one agent lives anywhere else.
+//! What we know of each agent, in one file for each. No other module names an agent.
+//!
+//! All but the last two of [`ALL`] were measured, at the versions that the rig pins.
 
-mod inside;
-mod known;
-mod own_tools;
+mod claude;
+mod codex;
+pub(crate) mod conventions;
+mod gemini;
+mod opencode;
+mod provider;
+mod qwen;
 mod switches;
-mod withhold;
+mod unmeasured;
 
-use std::path::Path;
+use std::{io, path::Path};
 
-pub(crate) use inside::Site;
-pub(crate) use switches::{Restraint, Switches};
+use serde_json::{Map, Value};
 
-use crate::gateway::Provider;
+pub(crate) use self::provider::Provider;
 use crate::launch::Launch;
+use crate::policy::{EDITS, Workspace};
+use crate::tools::canonical;
+use crate::wire::Refusal;
+use crate::{Permits, Policy, Role, SessionKey};
+
+/// The best first, since that is the order in which the bot looks for one.
+static ALL: [&Profile; 8] = [
+    &claude::CURRENT,
+    &claude::OLD,
+    &codex::PROFILE,
+    &gemini::PROFILE,
+    &qwen::PROFILE,
+    &opencode::PROFILE,
+    &unmeasured::CURSOR,
+    &unmeasured::DROID,
+];
+
+/// An agent that we know nothing of.
+const OTHER: Profile = Profile {
+    name: "other",
+    known_as: &[],
+    on_path: None,
+    modes: ModeIds { restricted: None, default: None, default_writing: None, full_access: None },
+    plan_exits: &[],
+    mode_notice: None,
+    mode_text: None,
+    gates_edits_in_full_access: false,
+    reads_before_creating: false,
+    own_tools: &[],
+    always_asks: |_| false,
+    at_launch: |_, _, _| Ok(()),
+    touches_set_up: |_| false,
+    at_set_up: |_, _| Ok(()),
+    settings: WorkspaceSettings::NONE,
+    providers: &Provider::ALL,
+    key_hint: None,
+    variables: &[],
+    listens: false,
+    reads_proc: false,
+    without_nesting: None,
+    settle_in: |_, _| {},
+};
 
 pub(crate) struct Profile {
     pub(crate) name: &'static str,
     /// Its programs and packages.
     known_as: &'static [&'static str],
-    pub(crate) restricted: Option<&'static str>,
-    pub(crate) default: Option<&'static str>,
-    /// The default mode with `allow_write`, where that is another.
-    pub(crate) default_writing: Option<&'static str>,
-    pub(crate) full_access: Option<&'static str>,
+    on_path: Option<KnownAgent>,
+    pub(crate) modes: ModeIds,
     /// The mode that each option for leaving plan mode leads to.
     pub(crate) plan_exits: &'static [(&'static str, &'static str)],
     /// A notification of its own that reports a new mode in `currentModeId`.
@@ -33,7 +77,17 @@ pub(crate) struct Profile {
     pub(crate) gates_edits_in_full_access: bool,
     /// It reads a file before creating it, and gives up on any error.
     pub(crate) reads_before_creating: bool,
-    pub(crate) switches: Switches,
+    /// The tools that its switches can take away.
+    own_tools: ToolNames,
+    /// Whether a denied tool comes to the gate in every mode.
+    always_asks: fn(&str) -> bool,
+    /// Sets the switches that it reads at its start. Their files go in the given folder.
+    pub(crate) at_launch: fn(&Permits, &mut Launch, &Path) -> io::Result<()>,
+    /// Whether `at_set_up` has anything to set.
+    pub(crate) touches_set_up: fn(&Permits) -> bool,
+    /// Sets the switches that travel in the params of a session's set-up. Ours win a clash.
+    pub(crate) at_set_up: fn(&Permits, &mut Map<String, Value>) -> Result<(), Refusal>,
+    settings: WorkspaceSettings,
     /// Whose keys the gateway adds for it.
     pub(crate) providers: &'static [Provider],
     /// How to give it a key. With one here, it cannot serve a guest without.
@@ -44,10 +98,74 @@ pub(crate) struct Profile {
     pub(crate) listens: bool,
     /// It does not start without `/proc/self`, for which Landlock must open all of `/proc`.
     pub(crate) reads_proc: bool,
-    /// Its profile under Landlock, where that differs.
-    pub(crate) under_landlock: Option<&'static Profile>,
-    /// Sets it up in a sandbox.
+    /// Its profile where its own sandbox cannot start inside ours, if that differs.
+    pub(crate) without_nesting: Option<&'static Profile>,
+    /// Sets it up in a sandbox, where it starts with an empty home.
     pub(crate) settle_in: fn(&mut Launch, &Site<'_>),
+}
+
+/// Our name for each tool, and the agent's names for it, with spaces between.
+type ToolNames = &'static [(&'static str, &'static str)];
+
+/// An agent that needs no entry in the config, since the bot looks for it on `PATH`.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct KnownAgent {
+    pub name: &'static str,
+    pub program: &'static str,
+    pub args: &'static [&'static str],
+    /// The npm package that installs it.
+    pub package: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ModeIds {
+    pub(crate) restricted: Option<&'static str>,
+    pub(crate) default: Option<&'static str>,
+    /// The default mode with `allow_write`, where that is another.
+    pub(crate) default_writing: Option<&'static str>,
+    pub(crate) full_access: Option<&'static str>,
+}
+
+/// What an agent reads in a workspace that can make it run a command.
+pub(crate) struct WorkspaceSettings {
+    /// A folder that does no harm when it is empty.
+    pub(crate) folder: Option<&'static str>,
+    /// A file of that folder, and its text, without which the agent cannot start if that is read-only.
+    pub(crate) needs: Option<(&'static str, &'static str)>,
+    pub(crate) others: &'static [&'static str],
+    /// The file that lists MCP servers, and the key that holds them.
+    mcp: Option<(&'static str, &'static str)>,
+}
+
+impl WorkspaceSettings {
+    const NONE: Self = Self { folder: None, needs: None, others: &[], mcp: None };
+
+    /// Those of every agent, since the user may run any of them in the workspace.
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        ALL.iter().map(|profile| &profile.settings)
+    }
+}
+
+/// The sandbox that an agent is about to start in.
+pub(crate) struct Site<'a> {
+    pub(crate) permits: &'a Permits,
+    pub(crate) home: &'a Path,
+    pub(crate) has_terminals: bool,
+    /// What stands in for each key that the gateway adds.
+    pub(crate) stand_ins: Vec<(Provider, &'a str)>,
+    /// The one port that it may listen on, if it cannot choose.
+    pub(crate) own_port: Option<u16>,
+}
+
+/// The agents that need no entry in the config, the best first.
+pub fn known_agents() -> impl Iterator<Item = KnownAgent> {
+    ALL.iter().filter_map(|profile| profile.on_path)
+}
+
+/// The files of a workspace in which agents look for MCP servers, and the key that holds them.
+pub fn mcp_files() -> impl Iterator<Item = (&'static str, &'static str)> {
+    WorkspaceSettings::all().filter_map(|settings| settings.mcp)
 }
 
 /// Programs that run the program or package named after them.
@@ -59,13 +177,90 @@ const LAUNCHERS: &[&str] = &[
 impl Profile {
     /// The profile of the agent that a command line starts.
     pub(crate) fn of(command: &[String]) -> &'static Self {
-        let is_setting = |word: &str| word.starts_with('-') || word.contains('=');
-        let mut words = command.iter().map(String::as_str);
-        let agent = words.find(|word| !is_setting(word) && !LAUNCHERS.contains(&program(word)));
-        let names = agent.map(|word| [program(word), package(word)]).unwrap_or_default();
+        let names =
+            agent_in(command).map(|word| [program(word), package(word)]).unwrap_or_default();
         let matches = |profile: &&Self| profile.known_as.iter().any(|name| names.contains(name));
-        known::ALL.iter().find(matches).unwrap_or(&known::OTHER)
+        ALL.into_iter().find(matches).unwrap_or(&OTHER)
     }
+
+    /// The one that can be held to the most denials.
+    pub(crate) fn strictest() -> &'static Self {
+        &claude::CURRENT
+    }
+
+    /// What to call the agent that a command line starts, when the config has no name for it.
+    pub(crate) fn name_for(command: &[String]) -> &str {
+        match Self::of(command).on_path {
+            Some(known) => known.name,
+            None => agent_in(command).map(program).unwrap_or_default(),
+        }
+    }
+
+    /// The name of its provider, if it speaks to only one.
+    pub(crate) fn provider(&self) -> Option<&'static str> {
+        match self.providers {
+            [only] => Some(only.name()),
+            _ => None,
+        }
+    }
+
+    /// Each of the agent's tools that we know: our name, and its own.
+    pub(crate) fn own_tools(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+        switches::pairs(self.own_tools)
+    }
+
+    /// Whether it has switches that make it ask before it acts.
+    pub(crate) fn has_switches(&self) -> bool {
+        !self.own_tools.is_empty()
+    }
+
+    /// Which of `kernel`, `wire` and `agent` make tool policy's denial of this tool hold, in every mode.
+    pub(crate) fn enforced_by(
+        &self,
+        permits: &Permits,
+        tool: &str,
+        sandboxed: bool,
+    ) -> Vec<&'static str> {
+        let kernel = match tool {
+            edit if EDITS.contains(&edit) => permits.files.workspace != Workspace::Writable,
+            "web_fetch" => permits.network.hosts().is_empty(),
+            _ => false,
+        };
+        let wire = ["message", "cron", "host_exec"].contains(&tool)
+            || tool.ends_with("__*")
+            || (self.always_asks)(tool);
+        let agent = self.own_tools().any(|(ours, _)| ours == tool);
+        let layers = [("kernel", kernel && sandboxed), ("wire", wire), ("agent", agent)];
+        layers.into_iter().filter_map(|(name, holds)| holds.then_some(name)).collect()
+    }
+}
+
+impl Permits {
+    /// What a session may do with the agent that `command` starts. No key means the main session.
+    pub fn of(policy: &Policy, command: &[String], role: Role, key: Option<&SessionKey>) -> Self {
+        Self::resolve(policy, Profile::of(command).provider(), role, key)
+    }
+}
+
+impl Policy {
+    /// Which of `kernel`, `wire` and `agent` make a denial hold in every mode, for the agent that
+    /// `command` starts. With none, the agent is stopped only when it chooses to ask.
+    pub fn enforced_by(
+        &self,
+        command: &[String],
+        tool: &str,
+        sandboxed: bool,
+    ) -> Vec<&'static str> {
+        let permits = Permits::of(self, command, Role::Owner, None);
+        Profile::of(command).enforced_by(&permits, &canonical(tool), sandboxed)
+    }
+}
+
+/// The word of a command line that names the agent itself.
+fn agent_in(command: &[String]) -> Option<&str> {
+    let is_setting = |word: &str| word.starts_with('-') || word.contains('=');
+    let mut words = command.iter().map(String::as_str);
+    words.find(|word| !is_setting(word) && !LAUNCHERS.contains(&program(word)))
 }
 
 fn program(word: &str) -> &str {

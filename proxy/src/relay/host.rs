@@ -1,21 +1,21 @@
 //! A second keeper, outside the sandbox, which runs an elevated session's commands.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use futures_util::future::OptionFuture;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
-use super::pump::write;
+use super::write;
 use crate::audit::Kind;
 use crate::gate::{Gate, HostExec, Peer};
 use crate::launch::Launch;
 use crate::wire::{Inbox, Outbox};
-use crate::{Home, Policy, sandbox};
+use crate::{Home, Permits, sandbox};
 
 pub(super) struct HostKeeper {
-    policy: Policy,
+    permits: Arc<Permits>,
     home: Home,
     calls: mpsc::Receiver<HostExec>,
     events: mpsc::Sender<Kind>,
@@ -33,12 +33,12 @@ pub(super) enum News {
 
 impl HostKeeper {
     pub(super) fn new(
-        policy: Policy,
+        permits: Arc<Permits>,
         home: Home,
         calls: mpsc::Receiver<HostExec>,
         events: mpsc::Sender<Kind>,
     ) -> Self {
-        Self { policy, home, calls, events, answers: None, requests: None }
+        Self { permits, home, calls, events, answers: None, requests: None }
     }
 
     /// Cancel safe.
@@ -78,7 +78,7 @@ impl HostKeeper {
     }
 
     fn start(&mut self) -> io::Result<()> {
-        let (keeper, events) = sandbox::on_host(&self.policy, &self.home, &Launch::default())?;
+        let (keeper, events) = sandbox::on_host(&self.permits, &self.home, &Launch::default())?;
         // How the agent itself is confined has not changed.
         let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
         warnings.for_each(|event| _ = self.events.try_send(event));

@@ -7,23 +7,26 @@ mod stdio;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
+use crate::audit::Kind;
 use crate::control::Link;
-use crate::gate::{Gate, Guard, Host, Placer, Rules};
+use crate::gate::{FolderFor, Gate, Host, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
-use crate::sandbox::{self, Backend, Sandbox, Started, Tenant};
-use crate::wire::Refusal;
-use crate::{Home, Policy, Role};
+use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::wire::{Outbox, Refusal};
+use crate::{Home, Permits, Policy, Role, SessionKey};
 
 /// The gateway's audit events that may wait to be reported.
 const MAX_EVENTS: usize = 256;
@@ -75,9 +78,11 @@ impl Proxy {
     /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
         let Self { command, policy, home, role, session, control } = self;
-        let mut profile = Profile::of(&command);
+        let key = session.as_deref().map(SessionKey::from);
+        let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
+        let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
-        let launch = Launch { command, env: policy.env.clone(), ..Launch::default() };
+        let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         which::which_in(&program, launch.var("PATH"), ".").map_err(|_| Error::NoAgent(program))?;
 
@@ -86,7 +91,7 @@ impl Proxy {
             Some(path) => Some(wait_for_controller(path, &mut stop).await?),
             None => None,
         };
-        let link = link.map(|link| if policy.under_bot { link.rationed(role) } else { link });
+        let link = link.map(|link| link.rationed(&permits));
         process::adopt_orphans()?;
         let run = tempfile::Builder::new()
             .prefix("ringclaw-")
@@ -94,66 +99,40 @@ impl Proxy {
             .tempdir()?;
         let workspace = std::env::current_dir()?;
         let tenant = Tenant {
-            policy: &policy,
-            role,
-            session: session.as_deref(),
+            permits: &permits,
+            profile,
             home: &home,
             workspace: &workspace,
+            proxy: &std::env::current_exe()?,
+            run: &run.path().canonicalize()?,
         };
         let Started { mut keeper, sandbox, events } =
-            sandbox::start(tenant, profile, launch, &run.path().canonicalize()?)?;
+            sandbox::start(tenant, launch)?.map_err(|fault| match role {
+                Role::Guest => Error::TurnedAway(fault.to_string()),
+                Role::Owner => Error::NoSandbox(fault.to_string()),
+            })?;
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));
-        let (mut host, mut host_keeper) = (None, None);
-        let (guards, place): (Box<Guard>, _) = match sandbox {
+        let guarded = home.clone();
+        let mut rules = Rules {
+            permits: Arc::clone(&permits),
+            profile,
+            controlled: link.is_some(),
+            guards: Box::new(move |path| guarded.guards(path)),
+            folder_for: None,
+            host: None,
+            nonce: random()?,
+        };
+        let host_keeper = match sandbox {
+            Some(sandbox) => open_sandbox(sandbox, &mut rules, &workspace, home, report)?,
             None => {
                 // With no gateway there are no more events, so the pump can stop asking.
                 drop(report);
-                (Box::new(move |path| home.guards(path)), None)
-            }
-            Some(Sandbox { backend, gateway: listener, routes, scratch }) => {
-                profile = profile
-                    .under_landlock
-                    .filter(|_| backend == Backend::Landlock)
-                    .unwrap_or(profile);
-                let allow = policy.sandbox.network_allow.clone();
-                let allow_key = policy.key("sandbox.network.allow");
-                listener.set_nonblocking(true)?;
-                let mut host_tool = None;
-                if policy.may_elevate && role == Role::Owner {
-                    let (secret, (gate, calls)) =
-                        (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
-                    let tool_url = format!(
-                        "http://localhost:{}{HOST_TOOL_PATH}{secret}",
-                        listener.local_addr()?.port()
-                    );
-                    host = Some(Host {
-                        tool_url,
-                        workspace: workspace.clone(),
-                        scratch: scratch.clone(),
-                        follow,
-                    });
-                    host_keeper =
-                        Some(HostKeeper::new(policy.clone(), home, calls, report.clone()));
-                    host_tool = Some(HostTool { secret, gate });
-                }
-                let gateway = Gateway { routes, role, allow, allow_key, events: report, host_tool };
-                tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
-                // Inside, the kernel decides.
-                (Box::new(|_| false), Some(placer(role, workspace, scratch)))
+                None
             }
         };
-        let gate = Gate::new(Rules {
-            policy,
-            profile,
-            role,
-            controlled: link.is_some(),
-            guards,
-            place,
-            host,
-            nonce: random()?,
-        });
+        let gate = Gate::new(rules);
 
         let errors = keeper.errors.take();
         let ending = Pump::new(gate, link, reported, keeper, host_keeper)?.run(stop).await?;
@@ -171,13 +150,42 @@ fn random() -> io::Result<u64> {
     getrandom::u64().map_err(|error| io::Error::other(error.to_string()))
 }
 
-fn placer(role: Role, workspace: PathBuf, scratch: Option<PathBuf>) -> Box<Placer> {
+/// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of
+/// host commands, if the session may be elevated.
+fn open_sandbox(
+    Sandbox { backend, gateway: listener, routes, scratch }: Sandbox,
+    rules: &mut Rules,
+    workspace: &Path,
+    home: Home,
+    events: mpsc::Sender<Kind>,
+) -> io::Result<Option<HostKeeper>> {
+    let permits = Arc::clone(&rules.permits);
+    rules.profile = backend.adapt(rules.profile);
+    // Inside, the kernel decides.
+    rules.guards = Box::new(|_| false);
+    rules.folder_for =
+        Some(folder_for(permits.files.ignores_cwd, workspace.into(), scratch.clone()));
+    let (mut host_tool, mut host_keeper) = (None, None);
+    if permits.elevatable {
+        let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
+        let port = listener.local_addr()?.port();
+        let tool_url = format!("http://localhost:{port}{HOST_TOOL_PATH}{secret}");
+        rules.host = Some(Host { tool_url, workspace: workspace.into(), scratch, follow });
+        host_keeper = Some(HostKeeper::new(Arc::clone(&permits), home, calls, events.clone()));
+        host_tool = Some(HostTool { secret, gate });
+    }
+    listener.set_nonblocking(true)?;
+    let gateway = Gateway { routes, network: permits.network.clone(), events, host_tool };
+    tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
+    Ok(host_keeper)
+}
+
+fn folder_for(ignores_cwd: bool, workspace: PathBuf, scratch: Option<PathBuf>) -> Box<FolderFor> {
     Box::new(move |asked| {
         let within = follow(asked).filter(|real| real.starts_with(&workspace));
-        let folder = if role == Role::Guest {
-            scratch.clone()
-        } else {
-            within.map(|real| scratch.clone().unwrap_or(real))
+        let folder = match ignores_cwd {
+            true => scratch.clone(),
+            false => within.map(|real| scratch.clone().unwrap_or(real)),
         };
         folder.ok_or_else(|| {
             Refusal::policy(format!("a sandboxed session must be within {}: start the proxy in the folder that it needs", workspace.display()))
@@ -192,4 +200,16 @@ async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<Link, Err
         () = stop.asked() => Err(Error::NoController),
         () = stdio::hung_up(&mut watch) => Err(Error::NoController),
     }
+}
+
+/// Writes once. What is meant for a peer that has gone is dropped. Cancel safe.
+async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
+    let written = match peer {
+        Some(writer) => writer.write(outbox.unwritten()).await.ok(),
+        None => None,
+    };
+    if written.is_none() {
+        *peer = None;
+    }
+    outbox.advance(written.unwrap_or(outbox.unwritten().len()));
 }

@@ -13,7 +13,7 @@ use tokio::time::{Interval, timeout};
 
 use super::host::HostKeeper;
 use super::signals::{self, Signal};
-use super::stdio;
+use super::{stdio, write};
 use crate::audit::{Event, Kind};
 use crate::clock::{self, Alarm};
 use crate::control::Link;
@@ -272,16 +272,4 @@ fn write_now(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
     if !outbox.unwritten().is_empty() {
         write(peer, outbox).now_or_never();
     }
-}
-
-/// Writes once. What is meant for a peer that has gone is dropped. Cancel safe.
-pub(super) async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
-    let written = match peer {
-        Some(writer) => writer.write(outbox.unwritten()).await.ok(),
-        None => None,
-    };
-    if written.is_none() {
-        *peer = None;
-    }
-    outbox.advance(written.unwrap_or(outbox.unwritten().len()));
 }

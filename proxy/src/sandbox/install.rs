@@ -6,21 +6,21 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::view::{Access, View};
-use crate::config::expand_tilde;
+use super::view::{Access, Purpose, View};
+use crate::fault::Fault;
 use crate::home::follow;
 use crate::launch::Launch;
+use crate::policy::expand_tilde;
 
 /// Interpreters of interpreters that we follow.
 const MAX_DEPTH: usize = 4;
-pub(super) const PURPOSE: &str = "agent";
 
 /// Adds the agent's install to `view`, and gives a command that runs it from any folder.
 pub(super) fn add(
     view: &mut View,
     launch: &Launch,
-    check: &dyn Fn(&Path) -> Result<(), String>,
-) -> Result<Vec<String>, String> {
+    check: &dyn Fn(&Path) -> Result<(), Fault>,
+) -> Result<Vec<String>, Fault> {
     let mut finder = Finder { view, path: launch.var("PATH") };
     let mut words = launch.command.iter().map(String::as_str).peekable();
     let mut command: Vec<String> = Vec::new();
@@ -34,10 +34,16 @@ pub(super) fn add(
     let program = if name(Path::new(first)) == "npx" {
         let package = words.find(|word| !word.starts_with('-')).unwrap_or_default();
         finder.locate(package).or_else(|| cached_by_npx(package, launch)).ok_or_else(|| {
-            format!("npx has no network in the sandbox: run `npx {package}` once outside it, or install that package")
+            let fix = format!("run `npx {package}` once outside it, or install that package");
+            Fault::new("npx has no network in the sandbox", fix)
         })?
     } else {
-        finder.locate(first).ok_or_else(|| format!("cannot find the program {first:?}"))?
+        finder.locate(first).ok_or_else(|| {
+            Fault::new(
+                format!("cannot find the program {first:?}"),
+                "install it, or give its whole path",
+            )
+        })?
     };
     finder.program(&program, 0);
     command.push(program.to_string_lossy().into());
@@ -98,7 +104,7 @@ impl Finder<'_> {
     fn file(&mut self, path: &Path) -> Option<PathBuf> {
         let real = self.view.reach(path)?;
         let modules = real.ancestors().filter(|folder| name(folder) == "node_modules").last();
-        self.view.show(modules.unwrap_or(&real), Access::Read, PURPOSE);
+        self.view.show(modules.unwrap_or(&real), Access::Read, Purpose::Agent);
         Some(real)
     }
 
@@ -108,7 +114,7 @@ impl Finder<'_> {
             follow(part).zip(follow(folder)).is_some_and(|(part, all)| part.starts_with(all))
         };
         let parts = parts.iter().map(|part| folder.join(part)).filter(stays);
-        parts.for_each(|part| self.view.show(&part, Access::Read, PURPOSE));
+        parts.for_each(|part| self.view.show(&part, Access::Read, Purpose::Agent));
     }
 }
 

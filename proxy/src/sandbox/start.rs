@@ -1,39 +1,23 @@
-//! Starts the agent's keeper in the confinement that its tenant is due.
+//! Starts the agent's keeper in the confinement that its permits call for.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
-use super::environment::Inside;
-use super::view::{Access, Mount};
-use super::{Backend, Tenant, bubblewrap, kernel, workspace};
+use super::backend::Backend;
+use super::environment::{self, Inside, Key};
+use super::plan::{Plan, Tenant};
+use super::{homes, shield, workspace};
 use crate::audit::Kind;
+use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
-use crate::profile::{Profile, Restraint, Site};
-use crate::tools::Tools;
-use crate::{Error, Home, Policy, Role};
-
-/// In a network namespace of its own, any port is free.
-const GATEWAY_PORT: u16 = 18012;
-pub(super) const LANDLOCK_FIX: &str = "use Linux 6.7 or later with Landlock enabled";
-
-/// What the warden of a Landlock sandbox is told, on its command line.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Bounds {
-    pub(super) mounts: Vec<Mount>,
-    pub(super) gateway_port: u16,
-    /// Where the agent may listen, and connect to itself.
-    pub(super) own_port: Option<u16>,
-    #[serde(default)]
-    pub(super) reads_proc: bool,
-}
+use crate::policy::Workspace;
+use crate::profile::Site;
+use crate::{Permits, kernel};
 
 pub(crate) struct Started {
     pub(crate) keeper: Keeper,
@@ -44,187 +28,141 @@ pub(crate) struct Started {
 }
 
 pub(crate) struct Sandbox {
-    pub(crate) backend: Backend,
+    pub(crate) backend: &'static dyn Backend,
     pub(crate) gateway: TcpListener,
     pub(crate) routes: Vec<Route>,
     /// Where sessions run, if not in the workspace.
     pub(crate) scratch: Option<PathBuf>,
 }
 
-enum Failure {
-    /// The next backend may do.
-    Backend(String),
-    /// None will.
-    Settings(String),
+/// The step of a sandbox's set-up that failed. They come in this order.
+pub(crate) enum Step {
+    Keys(Fault),
+    Plan(Fault),
+    HomeFiles(Fault),
+    Folders(io::Error),
+    Ports(io::Error),
+    Environment(io::Error),
+    Spawn(io::Error),
 }
 
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Backend(error.to_string())
+/// Where a session runs.
+pub(crate) enum Choice<T> {
+    Sandbox(T),
+    Host,
+    /// It should be in a sandbox, and the config lets it do without.
+    HostInstead(Fault),
+}
+
+/// The first steps of a set-up, which change nothing, so that explain can take them too.
+pub(crate) struct Prepared {
+    pub(crate) keys: Vec<Key>,
+    pub(crate) plan: Plan,
+    home_files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+/// Makes an `attempt` with each backend in turn, until one works or none could.
+pub(crate) fn choose<T>(
+    permits: &Permits,
+    mut attempt: impl FnMut(&'static dyn Backend) -> Result<T, Step>,
+) -> Result<Choice<T>, Fault> {
+    if !permits.is_sandboxed() {
+        return Ok(Choice::Host);
     }
+    let (mut causes, mut fixes) = (Vec::new(), Vec::new());
+    for backend in permits.confinement.backends.iter().copied().map(<dyn Backend>::named) {
+        match attempt(backend) {
+            Ok(sandbox) => return Ok(Choice::Sandbox(sandbox)),
+            Err(Step::Keys(fault) | Step::Plan(fault) | Step::HomeFiles(fault)) => {
+                return Err(fault);
+            }
+            Err(Step::Folders(error)) => {
+                let cause = format!("cannot make the sandbox's folders ({error})");
+                return Err(Fault::new(cause, "check the disk, and sandboxes/ in RingClaw's home"));
+            }
+            Err(Step::Environment(error)) => {
+                let cause = format!("cannot set the agent's variables ({error})");
+                return Err(Fault::new(cause, format!("correct {}", permits.key("env"))));
+            }
+            // Only these two depend on the backend, so the next one may do.
+            Err(Step::Ports(error) | Step::Spawn(error)) => {
+                causes.push(format!("{} failed ({error})", backend.name()));
+                fixes.push(backend.fix());
+            }
+        }
+    }
+    let cause = format!("no sandbox backend works, since {}", causes.join(" and "));
+    let fault = Fault::new(cause, fixes.join("; or "));
+    if permits.confinement.optional { Ok(Choice::HostInstead(fault)) } else { Err(fault) }
 }
 
-/// `run` is a folder for this run alone.
-pub(crate) fn start(
-    tenant: Tenant<'_>,
-    profile: &Profile,
-    mut launch: Launch,
-    run: &Path,
-) -> Result<Started, Error> {
-    let Tenant { policy, role, session, home, .. } = tenant;
-    let mut events = Vec::new();
-    if policy.is_sandboxed(role, session) {
-        let stop = |why: String| {
-            if role == Role::Guest { Error::TurnedAway(why) } else { Error::NoSandbox(why) }
+/// The inner error says why the session cannot have the sandbox that it must.
+pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result<Started, Fault>> {
+    let warning = match choose(tenant.permits, |backend| tenant.set_up(backend, launch.clone())) {
+        Err(fault) => return Ok(Err(fault)),
+        Ok(Choice::Sandbox(started)) => return Ok(Ok(started)),
+        Ok(Choice::Host) => None,
+        Ok(Choice::HostInstead(fault)) => Some(Kind::NotEnforced {
+            key: "allow_unsandboxed_guests".into(),
+            reason: format!("this guest's agent is NOT sandboxed: {fault}"),
+        }),
+    };
+    (tenant.profile.at_launch)(tenant.permits, &mut launch, tenant.run)?;
+    let (keeper, mut events) = shield::on_host(tenant.permits, tenant.home, &launch)?;
+    events.extend(warning);
+    Ok(Ok(Started { keeper, sandbox: None, events }))
+}
+
+impl Tenant<'_> {
+    pub(crate) fn prepare(&self, backend: &dyn Backend, launch: &Launch) -> Result<Prepared, Step> {
+        let keys = environment::keys(self.permits, self.profile, launch).map_err(Step::Keys)?;
+        let plan = self.plan(launch, backend.abilities().mounts).map_err(Step::Plan)?;
+        backend.accepts(&plan).map_err(Step::Plan)?;
+        let home_files = homes::first_files(self.permits, self.home).map_err(Step::HomeFiles)?;
+        Ok(Prepared { keys, plan, home_files })
+    }
+
+    fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
+        let Self { permits, profile, .. } = *self;
+        if backend.abilities().mounts && permits.files.workspace == Workspace::Writable {
+            workspace::reserve(self.workspace);
+        }
+        let Prepared { keys, plan, home_files } = self.prepare(backend, &launch)?;
+        self.make_folders(&plan).map_err(Step::Folders)?;
+        let ports = backend.ports(profile).map_err(Step::Ports)?;
+
+        launch.command.clone_from(&plan.command);
+        let inside = Inside { permits, profile, plan: &plan, gateway_port: ports.gateway };
+        let routes = inside.furnish(&mut launch, keys).map_err(Step::Environment)?;
+        launch
+            .files
+            .extend(home_files.into_iter().map(|(name, bytes)| (plan.home.join(name), bytes)));
+        let site = Site {
+            permits,
+            home: &plan.home,
+            has_terminals: backend.abilities().terminals,
+            stand_ins: routes.iter().map(|route| (route.provider, &*route.stand_in)).collect(),
+            own_port: ports.own,
         };
-        let mut causes = Vec::new();
-        for backend in policy.sandbox.backends() {
-            let fix = if backend == Backend::Landlock { LANDLOCK_FIX } else { bubblewrap::FIX };
-            match sandboxed(tenant, backend, profile, launch.clone(), run) {
-                Ok((keeper, sandbox)) => {
-                    return Ok(Started {
-                        keeper,
-                        sandbox: Some(sandbox),
-                        events: vec![confined(backend)],
-                    });
-                }
-                Err(Failure::Backend(cause)) => {
-                    causes.push(format!("{backend} failed ({cause}): {fix}"))
-                }
-                Err(Failure::Settings(why)) => return Err(stop(why)),
-            }
+        (profile.settle_in)(&mut launch, &site);
+        (profile.at_launch)(permits, &mut launch, &plan.temporary).map_err(Step::Environment)?;
+
+        kernel::close_on_exec();
+        let (keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
+        let scratch = plan.scratch().map(|mount| mount.target.clone());
+        Ok(Started {
+            keeper,
+            sandbox: Some(Sandbox { backend, gateway, routes, scratch }),
+            events: vec![Kind::Confined { by: backend.name().to_string() }],
+        })
+    }
+
+    fn make_folders(&self, plan: &Plan) -> io::Result<()> {
+        for own in plan.view.mounts.iter().filter(|mount| mount.purpose.is_sandboxes_own()) {
+            DirBuilder::new().recursive(true).mode(0o700).create(&own.source)?;
+            // An agent that shut its own folder would make the backend look broken.
+            fs::set_permissions(&own.source, Permissions::from_mode(0o700))?;
         }
-        let reason = format!("no sandbox backend works. {}", causes.join("; or "));
-        if role == Role::Owner || !policy.allow_unsandboxed_guests {
-            return Err(stop(reason));
-        }
-        let reason = format!("this guest's agent is NOT sandboxed, since {reason}");
-        events.push(Kind::NotEnforced { key: "allow_unsandboxed_guests".into(), reason });
+        self.permits.confinement.home.iter().try_for_each(|name| name.claim(&plan.kept_in))
     }
-
-    set_switches(tenant, profile, false, &mut launch, run)?;
-    let (keeper, mut all) = on_host(policy, home, &launch)?;
-    all.extend(events);
-    Ok(Started { keeper, sandbox: None, events: all })
-}
-
-/// Starts a keeper with no sandbox: behind the shield, if that is due and works.
-pub(crate) fn on_host(
-    policy: &Policy,
-    home: &Home,
-    launch: &Launch,
-) -> io::Result<(Keeper, Vec<Kind>)> {
-    let mut events = Vec::from_iter(policy.under_bot.then(|| confined("none")));
-    if policy.under_bot && !policy.sandbox.no_shield {
-        match bubblewrap::shield(home).and_then(|shield| Keeper::start(Some(shield), launch)) {
-            Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
-            Err(cause) => {
-                let reason =
-                    format!("the agent can read RingClaw's home ({cause}): {}", bubblewrap::FIX);
-                events.push(Kind::NotEnforced { key: policy.key("sandbox.shield"), reason });
-            }
-        }
-    }
-    Ok((Keeper::start(None, launch)?.0, events))
-}
-
-fn set_switches(
-    tenant: Tenant<'_>,
-    profile: &Profile,
-    sandboxed: bool,
-    launch: &mut Launch,
-    folder: &Path,
-) -> io::Result<()> {
-    profile.switches.at_launch(Restraint::of(tenant.role, tenant.policy), launch, folder)?;
-    match tenant.role {
-        Role::Guest => Ok(()),
-        Role::Owner => profile.switches.withhold_at_launch(
-            &Tools::of(tenant.policy, sandboxed),
-            launch,
-            folder,
-        ),
-    }
-}
-
-fn confined(by: impl ToString) -> Kind {
-    Kind::Confined { by: by.to_string() }
-}
-
-fn sandboxed(
-    tenant: Tenant<'_>,
-    backend: Backend,
-    profile: &Profile,
-    mut launch: Launch,
-    run: &Path,
-) -> Result<(Keeper, Sandbox), Failure> {
-    let role = tenant.role;
-    let keys = tenant.keys(&launch, profile).map_err(Failure::Settings)?;
-    if backend == Backend::Bubblewrap && tenant.workspace_access() == Some(Access::Write) {
-        workspace::reserve(tenant.workspace);
-    }
-    let plan = tenant.plan(backend, &launch, run).map_err(Failure::Settings)?;
-    for own in plan.view.mounts.iter().take(plan.own_folders()) {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&own.source);
-        // An agent that shut its own folder would make the backend look broken.
-        let made =
-            made.and_then(|()| fs::set_permissions(&own.source, Permissions::from_mode(0o700)));
-        made.map_err(|error| {
-            Failure::Settings(format!("cannot make the {}: {error}", own.purpose))
-        })?;
-    }
-
-    // Landlock leaves the host's network in place, so there the ports must be free on the host.
-    let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let gateway = (backend == Backend::Landlock).then(listen).transpose()?;
-    let gateway_port = gateway
-        .as_ref()
-        .map_or(Ok(GATEWAY_PORT), |bound| bound.local_addr().map(|at| at.port()))?;
-    let own_port = (profile.listens && gateway.is_some())
-        .then(|| listen()?.local_addr())
-        .transpose()?
-        .map(|at| at.port());
-
-    let mut nonce = [0; 16];
-    getrandom::fill(&mut nonce).map_err(|error| Failure::Settings(error.to_string()))?;
-    launch.command = plan.command;
-    let inside = Inside {
-        role,
-        profile,
-        view: &plan.view,
-        home: &plan.home,
-        temporary: &plan.temporary,
-        gateway_port,
-    };
-    let routes = inside.furnish(&mut launch, keys, u128::from_ne_bytes(nonce));
-    launch.sandboxed = true;
-    let files = tenant.home_files().map_err(Failure::Settings)?;
-    launch.files.extend(files.into_iter().map(|(name, bytes)| (plan.home.join(name), bytes)));
-    (profile.settle_in)(
-        &mut launch,
-        &Site { role, backend, home: &plan.home, routes: &routes, own_port },
-    );
-    set_switches(tenant, profile, true, &mut launch, &plan.temporary)?;
-    launch.gateway_port = gateway.is_none().then_some(gateway_port);
-
-    let cwd = plan.scratch.as_deref().unwrap_or(tenant.workspace);
-    let wrapper = match backend {
-        Backend::Bubblewrap => bubblewrap::sandbox(&plan.view, cwd)?,
-        Backend::Landlock => {
-            let bounds = Bounds {
-                mounts: plan.view.mounts,
-                gateway_port,
-                own_port,
-                reads_proc: profile.reads_proc,
-            };
-            let mut warden = Command::new(std::env::current_exe()?);
-            warden.env_clear().current_dir(cwd).arg("--warden");
-            warden.arg(serde_json::to_string(&bounds).map_err(io::Error::from)?).arg("--");
-            warden
-        }
-    };
-    kernel::close_on_exec();
-    let (keeper, inner) = Keeper::start(Some(wrapper), &launch)?;
-    let gateway =
-        gateway.or(inner).ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
-    Ok((keeper, Sandbox { backend, gateway, routes, scratch: plan.scratch }))
 }

@@ -1,14 +1,20 @@
 //! The files that a sandbox sees.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::home::{follow, trace};
+use crate::fault::Fault;
+use crate::home::{Private, follow, trace};
 
 /// Where bubblewrap puts the private home and the scratch folder.
 pub(super) const PRIVATE: &str = "/sandbox";
+
+/// The most entries in a veiled folder, each of which takes a mount.
+const MAX_VEILED: usize = 1000;
+const OWN_FOLDER: &str = "keep the file that RingClaw's home links to in a folder of its own";
 
 /// Programs, libraries and their data. The rest of `/usr`, such as `src`, may be someone's work.
 const SYSTEM: &[&str] = &["bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include"];
@@ -45,6 +51,51 @@ pub(crate) enum Access {
     Island,
     /// Out of sight, within another mount.
     Hidden,
+    /// A folder that holds a private file. It shows only what further mounts put back.
+    Veiled,
+}
+
+/// Why a mount is there.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Purpose {
+    #[default]
+    System,
+    Agent,
+    Keeper,
+    Workspace,
+    Git,
+    Settings,
+    ReadPaths,
+    Bind,
+    RingClawsHome,
+    PrivateHome,
+    Temporary,
+    Scratch,
+}
+
+impl Purpose {
+    /// As explain shows it.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Agent => "agent",
+            Self::Keeper => "keeper",
+            Self::Workspace => "workspace",
+            Self::Git => "git",
+            Self::Settings => "settings",
+            Self::ReadPaths => "readPaths",
+            Self::Bind => "bind",
+            Self::RingClawsHome => "RingClaw's home",
+            Self::PrivateHome => "private home",
+            Self::Temporary => "temporary",
+            Self::Scratch => "scratch",
+        }
+    }
+
+    /// Whether it is a folder that we make for the sandbox.
+    pub(super) fn is_sandboxes_own(self) -> bool {
+        matches!(self, Self::PrivateHome | Self::Temporary | Self::Scratch)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,7 +105,13 @@ pub(crate) struct Mount {
     pub(crate) target: PathBuf,
     pub(crate) access: Access,
     #[serde(skip)]
-    pub(crate) purpose: &'static str,
+    pub(crate) purpose: Purpose,
+}
+
+impl Mount {
+    pub(crate) fn is_cover(&self) -> bool {
+        matches!(self.access, Access::Hidden | Access::Veiled)
+    }
 }
 
 #[derive(Default)]
@@ -62,20 +119,23 @@ pub(crate) struct View {
     pub(crate) mounts: Vec<Mount>,
     /// The host's links on the way to a mount, and what each holds.
     links: BTreeMap<PathBuf, PathBuf>,
+    /// The links that were in a veiled folder.
+    veiled_links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl View {
-    pub(super) fn add_system(&mut self) {
-        for root in ["/usr", "/usr/local", "/"] {
-            SYSTEM
-                .iter()
-                .for_each(|name| self.show(&Path::new(root).join(name), Access::Read, "system"));
+    pub(super) fn of_system() -> Self {
+        let mut view = Self::default();
+        let roots = ["/usr", "/usr/local", "/"].map(Path::new);
+        let folders = roots.iter().flat_map(|root| SYSTEM.iter().map(|name| root.join(name)));
+        for path in folders.chain(SYSTEM_FILES.iter().map(PathBuf::from)) {
+            view.show(&path, Access::Read, Purpose::System);
         }
-        SYSTEM_FILES.iter().for_each(|path| self.show(Path::new(path), Access::Read, "system"));
+        view
     }
 
     /// Makes a path mean what it does on the host, if it leads anywhere there.
-    pub(super) fn show(&mut self, path: &Path, access: Access, purpose: &'static str) {
+    pub(super) fn show(&mut self, path: &Path, access: Access, purpose: Purpose) {
         let Some(real) = self.reach(path) else { return };
         if access != Access::Read || !self.shows(&real) {
             self.mounts.push(Mount { source: real.clone(), target: real, access, purpose });
@@ -104,22 +164,93 @@ impl View {
         has_way && (self.shows(&real) || files.any(|file| file.parent() == Some(&real)))
     }
 
-    /// Covers `private` in each mount that holds it.
-    pub(super) fn hide(&mut self, private: &Path) {
-        for outer in self.mounts.clone().iter().filter(|outer| outer.access != Access::Hidden) {
-            let Ok(inner) = private.strip_prefix(&outer.source) else { continue };
-            let within = |inner: &Path, access| Mount {
-                source: outer.source.join(inner),
-                target: outer.target.join(inner),
-                access,
-                purpose: "RingClaw's home",
-            };
-            // A mount point cannot be renamed, so nothing can be put in its place.
-            let between = inner.ancestors().skip(1).filter(|folder| folder.parent().is_some());
-            let pinned = between.filter(|_| outer.access == Access::Write);
-            self.mounts.extend(pinned.map(|folder| within(folder, Access::Write)));
-            self.mounts.push(within(inner, Access::Hidden));
+    /// Hides RingClaw's own files in each mount that holds them.
+    pub(super) fn hide(&mut self, Private { home, linked }: &Private) -> Result<(), Fault> {
+        // A cover on the file itself would fall off when the host saves it by renaming another.
+        for folder in linked.iter().filter_map(|file| file.parent()).collect::<BTreeSet<_>>() {
+            for (veil, access) in self.cover(folder, Access::Veiled) {
+                self.put_back(&veil, access, linked)?;
+            }
         }
+        home.iter().for_each(|home| drop(self.cover(home, Access::Hidden)));
+        Ok(())
+    }
+
+    /// Covers a folder wherever it shows. Gives each cover, and the access that it took away.
+    fn cover(&mut self, folder: &Path, access: Access) -> Vec<(Mount, Access)> {
+        // Of the mounts that show it at one place, the innermost is the one in sight.
+        let mut outers = BTreeMap::new();
+        for outer in self.in_order().into_iter().filter(|outer| !outer.is_cover()) {
+            if let Ok(inner) = folder.strip_prefix(&outer.source) {
+                outers.insert(outer.target.join(inner), (outer.clone(), inner));
+            }
+        }
+        let mut covers = Vec::new();
+        for (outer, inner) in outers.into_values() {
+            let within = |inner: &Path, access| Mount {
+                source: outer.source.components().chain(inner.components()).collect(),
+                target: outer.target.components().chain(inner.components()).collect(),
+                access,
+                purpose: Purpose::RingClawsHome,
+            };
+            // A mount point cannot be renamed, so nothing can be put in its place. The shield shows
+            // all of the host, where these would only break renames between folders.
+            let pins = outer.access == Access::Write && outer.purpose != Purpose::System;
+            let between =
+                inner.ancestors().skip(1).filter(|folder| pins && folder.parent().is_some());
+            self.mounts.extend(between.map(|folder| within(folder, Access::Write)));
+            self.mounts.push(within(inner, access));
+            covers.push((within(inner, access), outer.access));
+        }
+        covers
+    }
+
+    /// Shows again what a veiled folder holds now, but for the private files and editors' copies of them.
+    fn put_back(&mut self, veil: &Mount, access: Access, private: &[PathBuf]) -> Result<(), Fault> {
+        let here = private.iter().filter(|file| file.parent() == Some(&veil.source));
+        let secrets: Vec<_> =
+            here.filter_map(|file| Some(file.file_name()?.to_string_lossy())).collect();
+        let purpose = self
+            .mounts
+            .iter()
+            .rfind(|outer| !outer.is_cover() && veil.target.starts_with(&outer.target));
+        let purpose = purpose.map_or(veil.purpose, |outer| outer.purpose);
+        for (count, entry) in fs::read_dir(&veil.source).into_iter().flatten().flatten().enumerate()
+        {
+            let (source, name) = (entry.path(), entry.file_name());
+            let target = veil.target.join(&name);
+            let is_secret = secrets.iter().any(|secret| name.to_string_lossy().contains(&**secret));
+            if count == MAX_VEILED {
+                let cause = format!(
+                    "{} has over {MAX_VEILED} entries beside a file of RingClaw's",
+                    veil.source.display()
+                );
+                return Err(Fault::new(cause, OWN_FOLDER));
+            } else if is_secret || self.mounts.iter().any(|mount| mount.target == target) {
+                continue;
+            }
+            match fs::read_link(&source) {
+                Ok(holds) => drop(self.veiled_links.insert(target, holds)),
+                Err(_) => self.mounts.push(Mount { source, target, access, purpose }),
+            }
+        }
+        Ok(())
+    }
+
+    /// What an agent loses in the veiled folders that hold anything else.
+    pub(crate) fn veil_costs(&self) -> Vec<Fault> {
+        let is_shared = |veil: &&Mount| {
+            self.mounts.iter().any(|mount| mount.target.parent() == Some(&veil.target))
+        };
+        let veils = self.mounts.iter().filter(|mount| mount.access == Access::Veiled);
+        let cost = |veil: &Mount| {
+            let folder = veil.source.display();
+            let cause = format!(
+                "{folder} holds a file of RingClaw's, so the agent cannot add or replace files directly in it"
+            );
+            Fault::new(cause, OWN_FOLDER)
+        };
+        veils.filter(is_shared).map(cost).collect()
     }
 
     /// Outer mounts before those within them.
@@ -131,6 +262,6 @@ impl View {
 
     /// The links that no mount brings along.
     pub(super) fn loose_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
-        self.links.iter().filter(|(link, _)| !self.shows(link))
+        self.links.iter().filter(|(link, _)| !self.shows(link)).chain(&self.veiled_links)
     }
 }

@@ -4,21 +4,11 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::view::{Access, View};
+use super::view::{Access, Purpose, View};
+use crate::profile::WorkspaceSettings;
 
-/// Agents run the hooks and MCP commands that they find here.
-const SETTINGS_FOLDERS: &[&str] = &[".claude", ".codex", ".gemini", ".opencode", ".qwen"];
-/// The same, but an empty one would be an error, or they are rare. Kept only where they exist.
-const OTHER_SETTINGS: &[&str] = &[
-    ".cursor",
-    ".factory",
-    ".husky",
-    ".mcp.json",
-    ".vscode",
-    ".zed",
-    "opencode.json",
-    "opencode.jsonc",
-];
+/// Beside the agents' own settings, what the user's editor or git may run.
+const OTHER_SETTINGS: &[&str] = &[".husky", ".vscode", ".zed"];
 /// The parts of a git folder that can name a command.
 const GIT_SETTINGS: &[&str] =
     &["commondir", "config", "config.worktree", "gitdir", "hooks", "modules", "worktrees"];
@@ -29,18 +19,15 @@ pub(super) fn reserve(workspace: &Path) {
     let create = |path: PathBuf, text: &str| {
         _ = fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()))
     };
-    for folder in SETTINGS_FOLDERS.iter().map(|name| workspace.join(name)) {
+    for settings in WorkspaceSettings::all() {
+        let Some(folder) = settings.folder.map(|name| workspace.join(name)) else { continue };
         if folder.is_symlink() {
             tracing::warn!(
                 ?folder,
                 "the agent can replace this link, and the host would use what it put there"
             );
-        } else if fs::create_dir(&folder).is_ok() && folder.ends_with(".opencode") {
-            // Opencode does not start unless this is there or can be written.
-            create(
-                folder.join(".gitignore"),
-                "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n",
-            );
+        } else if fs::create_dir(&folder).is_ok() {
+            settings.needs.inspect(|(name, text)| create(folder.join(name), text));
         }
     }
     let Some(Git { common, linked }) = Git::of(workspace) else { return };
@@ -56,17 +43,15 @@ pub(super) fn reserve(workspace: &Path) {
 }
 
 pub(super) fn add(view: &mut View, workspace: &Path, access: Access) {
-    view.show(workspace, access, "workspace");
-    let mut kept: Vec<PathBuf> = [SETTINGS_FOLDERS, OTHER_SETTINGS]
-        .concat()
-        .iter()
-        .map(|name| workspace.join(name))
-        .collect();
+    view.show(workspace, access, Purpose::Workspace);
+    let names =
+        WorkspaceSettings::all().flat_map(|settings| settings.folder.iter().chain(settings.others));
+    let mut kept: Vec<_> = names.chain(OTHER_SETTINGS).map(|name| workspace.join(name)).collect();
     let mut trees = vec![workspace.to_owned()];
     if let Some(Git { common, linked }) = Git::of(workspace) {
         // A mount of its own even within the workspace, so that it cannot be swapped for another.
         for folder in [&common].into_iter().chain(&linked) {
-            view.show(folder, access, "git");
+            view.show(folder, access, Purpose::Git);
             kept.extend(GIT_SETTINGS.iter().map(|name| folder.join(name)));
         }
         kept.extend(linked.map(|_| workspace.join(".git")));
@@ -77,7 +62,7 @@ pub(super) fn add(view: &mut View, workspace: &Path, access: Access) {
     for island in real
         .filter(|real| access == Access::Write && trees.iter().any(|tree| real.starts_with(tree)))
     {
-        view.show(&island, Access::Island, "settings");
+        view.show(&island, Access::Island, Purpose::Settings);
     }
 }
 

@@ -12,7 +12,7 @@ fn admitted(policy: Value) -> Bench {
         tool_url,
         workspace: "/work".into(),
         scratch: None,
-        follow: |path| Some(crate::home::fold(path)),
+        follow: |path| Some(crate::policy::fold(path)),
     });
     bench.open("s", CLAUDE_MODES);
     bench

@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::Peer::{self, Agent, Client, Keeper};
-use super::{Command, Gate, Rules};
+use super::{Gate, Rules};
+use crate::Permits;
 use crate::Role::{self, Guest, Owner};
 use crate::audit::Kind;
-use crate::control::{Assigned, Granted, Revoked};
+use crate::control::{Assigned, Command, Granted, Revoked};
 use crate::profile::Profile;
 use crate::wire::Refusal;
 
@@ -36,12 +37,17 @@ struct Bench {
 impl Bench {
     fn new(program: &str, role: Role, policy: Value) -> Self {
         let rules = Rules {
-            policy: serde_json::from_value(policy).unwrap(),
+            permits: Permits::of(
+                &serde_json::from_value(policy).unwrap(),
+                &[program.into()],
+                role,
+                None,
+            )
+            .into(),
             profile: Profile::of(&[program.into()]),
-            role,
             controlled: false,
             guards: Box::new(|path| path.starts_with("/ringclaw")),
-            place: None,
+            folder_for: None,
             host: None,
             nonce: 7,
         };
@@ -173,7 +179,7 @@ impl Bench {
     fn open(&mut self, session: &str, modes: &str) {
         self.start(session, modes);
         if self.gate.rules.controlled {
-            self.assign(session, self.gate.rules.role);
+            self.assign(session, self.gate.rules.permits.role());
         }
         self.confirm();
         self.clear();

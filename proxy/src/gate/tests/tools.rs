@@ -2,12 +2,15 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::Policy;
+use crate::policy::sandbox::SandboxMode;
 use crate::tools::tests::{configs, policy, seeded};
 
-fn bench(policy: Policy, sandboxed: bool) -> Bench {
+fn bench(mut policy: Policy, sandboxed: bool) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, json!({}));
-    let place = sandboxed.then(|| Box::new(|cwd: &std::path::Path| Ok(cwd.into())) as _);
-    bench.gate = Gate::new(Rules { policy, place, ..bench.gate.rules });
+    policy.sandbox.mode = if sandboxed { SandboxMode::All } else { SandboxMode::Off };
+    let permits = Permits::of(&policy, &[CLAUDE.into()], Owner, None).into();
+    let folder_for = sandboxed.then(|| Box::new(|cwd: &std::path::Path| Ok(cwd.into())) as _);
+    bench.gate = Gate::new(Rules { permits, folder_for, ..bench.gate.rules });
     bench.initialize();
     bench.open("s", CLAUDE_MODES);
     bench

@@ -1,6 +1,6 @@
 //! Pure functions: nothing here is looked up or connected to.
 
-use super::super::hosts::{HostRule, is_public, parse_host};
+use crate::policy::{HostRule, is_public, parse_host};
 
 #[test]
 fn a_rule_is_read_as_people_write_it() {

@@ -1,4 +1,4 @@
-use super::super::{model::MAX_BODY, refusal::MAX_REPORTS};
+use super::super::{model::MAX_BODY, rejection::MAX_REPORTS};
 use super::*;
 
 async fn start() -> (Origin, Running) {

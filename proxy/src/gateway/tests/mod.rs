@@ -12,6 +12,7 @@ use std::sync::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::*;
+use crate::Role;
 
 const KEY: &str = "sk-the-real-key-0123456789";
 const STAND_IN: &str = "stand-in";
@@ -99,9 +100,13 @@ impl Running {
         let gateway = Gateway {
             host_tool: None,
             routes: routes.into(),
-            role,
-            allow: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
-            allow_key: "sandbox.network.allow".into(),
+            network: match role {
+                Role::Guest => Network::WordsOnly,
+                Role::Owner => Network::Listed {
+                    hosts: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
+                    key: "sandbox.network.allow".into(),
+                },
+            },
             events: sender,
         };
         let (listener, port) = listen().await;

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::filter::{OLD_CHMOD, ON_A_PROCESS};
+use crate::kernel::filter::{OLD_CHMOD, ON_A_PROCESS};
 use crate::process;
 
 /// Answers for as long as anything is in the sandbox.

@@ -4,14 +4,12 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::binds::Bind;
-use crate::config::expand_tilde;
-use crate::gateway::HostRule;
+use super::{HostRule, expand_tilde, fold};
 
 /// Which of an owner's sessions are sandboxed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Mode {
+pub(crate) enum SandboxMode {
     #[default]
     Off,
     NonMain,
@@ -39,12 +37,17 @@ pub(crate) enum WorkspaceAccess {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Backend {
+pub(crate) enum BackendName {
     Bubblewrap,
     Landlock,
 }
 
-impl fmt::Display for Backend {
+impl BackendName {
+    /// In the order in which `auto` tries them.
+    pub(crate) const ALL: [Self; 2] = [Self::Bubblewrap, Self::Landlock];
+}
+
+impl fmt::Display for BackendName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Bubblewrap => "bubblewrap",
@@ -53,15 +56,50 @@ impl fmt::Display for Backend {
     }
 }
 
-/// One agent's sandbox, resolved.
+/// `SOURCE[:TARGET][:ro|rw]`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Bind {
+    pub(crate) source: PathBuf,
+    pub(crate) target: PathBuf,
+    pub(crate) writable: bool,
+}
+
+impl TryFrom<String> for Bind {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let mut parts: Vec<&str> = text.split(':').map(str::trim).collect();
+        let is_mode = |part: &mut &str| ["ro", "rw"].contains(&part.to_lowercase().as_str());
+        let writable = parts.pop_if(is_mode).is_none_or(|mode| mode.eq_ignore_ascii_case("rw"));
+        let paths: Vec<PathBuf> =
+            parts.iter().map(|&part| expand_tilde(part.into()).into()).collect();
+        match &paths[..] {
+            [source @ target] | [source, target]
+                if source.is_absolute() && target.is_absolute() =>
+            {
+                Ok(Self { source: fold(source), target: fold(target), writable })
+            }
+            _ => Err("expected SOURCE:TARGET, then :ro or :rw, with paths that begin with / or ~/"),
+        }
+    }
+}
+
+impl From<Bind> for String {
+    fn from(Bind { source, target, writable }: Bind) -> Self {
+        format!("{}:{}:{}", source.display(), target.display(), if writable { "rw" } else { "ro" })
+    }
+}
+
+/// One agent's sandbox, with the defaults filled in.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    pub(crate) mode: Mode,
+    pub(crate) mode: SandboxMode,
     pub(crate) scope: Scope,
     pub(crate) workspace_access: WorkspaceAccess,
     /// `None` is `auto`.
-    pub(crate) backend: Option<Backend>,
+    pub(crate) backend: Option<BackendName>,
     pub(crate) binds: Vec<Bind>,
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) home_files: Vec<PathBuf>,
@@ -69,18 +107,11 @@ pub(crate) struct Settings {
     pub(crate) no_shield: bool,
 }
 
-impl Settings {
-    /// The backends to try, in order.
-    pub(crate) fn backends(&self) -> Vec<Backend> {
-        self.backend.map_or(vec![Backend::Bubblewrap, Backend::Landlock], |only| vec![only])
-    }
-}
-
 /// `sandbox`, as one entry of `agents` writes it. A typo here could leave something open.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Written {
-    mode: Option<Mode>,
+    mode: Option<SandboxMode>,
     scope: Option<Scope>,
     workspace_access: Option<WorkspaceAccess>,
     backend: Option<Chosen>,
@@ -106,7 +137,7 @@ struct Network {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-struct Chosen(Option<Backend>);
+struct Chosen(Option<BackendName>);
 
 impl TryFrom<String> for Chosen {
     type Error = &'static str;
@@ -114,8 +145,8 @@ impl TryFrom<String> for Chosen {
     fn try_from(name: String) -> Result<Self, Self::Error> {
         match name.trim().to_lowercase().as_str() {
             "auto" => Ok(Self(None)),
-            "bubblewrap" | "bwrap" => Ok(Self(Some(Backend::Bubblewrap))),
-            "landlock" => Ok(Self(Some(Backend::Landlock))),
+            "bubblewrap" | "bwrap" => Ok(Self(Some(BackendName::Bubblewrap))),
+            "landlock" => Ok(Self(Some(BackendName::Landlock))),
             "docker" => Err("docker is not supported: use auto, bubblewrap or landlock"),
             _ => Err("expected one of: auto, bubblewrap, landlock"),
         }

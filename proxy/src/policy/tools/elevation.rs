@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::LOCAL;
 use super::settings::Written;
-use crate::Policy;
+use crate::policy::{Policy, SessionKey};
 
 /// Whether a sender may use elevated mode, and if not, what stands in the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,16 +36,29 @@ pub struct Failure {
 }
 
 impl Policy {
-    /// The gates for a sender on `ringcentral` or `local`. With no sender: whether anyone passes.
+    /// The gates for a session's sender. The main session's key names none, so any channel that
+    /// admits someone counts.
+    pub(crate) fn elevation_in(&self, key: &SessionKey) -> Elevation {
+        if let Some((channel, sender)) = key.sender() {
+            return self.elevation(channel, Some(sender));
+        }
+        let local = self.elevation(LOCAL, Some("operator"));
+        let named =
+            self.tools.global.elevated.allow_from.iter().flat_map(|channels| channels.keys());
+        let services = self.tools.services.iter().chain(named).filter(|name| *name != LOCAL);
+        let remote = services.map(|service| self.elevation(service, None));
+        let best = remote.min_by_key(|gates| !gates.allowed_by_config);
+        best.filter(|_| !local.allowed_by_config).unwrap_or(local)
+    }
+
+    /// The gates for a sender on a channel. With no sender: whether anyone passes.
     pub fn elevation(&self, channel: &str, sender: Option<&str>) -> Elevation {
         let listed = |block: &Written| {
             let channels = block.elevated.allow_from.as_ref()?;
-            let ids = match channel {
-                "ringcentral" => channels.ringcentral.as_slice(),
-                "local" => &channels.local,
-                _ => &[],
-            };
-            let ids = ids.iter().map(|id| id.trim().trim_start_matches("id:").trim().to_owned());
+            let ids = channels.iter().filter(|(name, _)| name.eq_ignore_ascii_case(channel));
+            let ids = ids
+                .flat_map(|(_, ids)| ids)
+                .map(|id| id.trim().trim_start_matches("id:").trim().to_owned());
             Some(ids.filter(|id| !id.is_empty()).collect::<Vec<_>>())
         };
         let admits = |id: &String| id == "*" || sender.is_none_or(|sender| sender == id);

@@ -17,13 +17,13 @@ pub(super) const MAX_REPORTS: usize = 256;
 /// Both a target and a reason can quote the agent.
 const MAX_CHARS: usize = 400;
 
-pub(super) struct Refusal {
+pub(super) struct Rejection {
     status: StatusCode,
     reason: String,
     key: Option<String>,
 }
 
-impl Refusal {
+impl Rejection {
     pub(super) fn new(status: StatusCode, reason: impl AsRef<str>) -> Self {
         Self { status, reason: clip(reason.as_ref()), key: None }
     }
@@ -68,14 +68,14 @@ impl Reporter {
         Self { events, reported: Mutex::default() }
     }
 
-    pub(super) fn report(&self, target: &str, refusal: &Refusal) {
+    pub(super) fn report(&self, target: &str, rejection: &Rejection) {
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
-        let denial = (clip(target), refusal.reason.clone());
-        if refusal.status.is_server_error() || reported.contains(&denial) {
+        let denial = (clip(target), rejection.reason.clone());
+        if rejection.status.is_server_error() || reported.contains(&denial) {
             return;
         }
         let ((target, reason), key) = match reported.len() {
-            ..MAX_REPORTS => (denial.clone(), refusal.key.clone()),
+            ..MAX_REPORTS => (denial.clone(), rejection.key.clone()),
             MAX_REPORTS => (("*".into(), "further refusals are not reported".into()), None),
             _ => return,
         };

@@ -29,11 +29,11 @@ pub(crate) struct BadHostRule {
 
 impl HostRule {
     /// The narrowest rule that allows `host` at `port`.
-    pub(super) fn only(host: Host, port: u16) -> Self {
+    pub(crate) fn only(host: Host, port: u16) -> Self {
         Self { host, below: false, port: Some(port).filter(|port| !WEB_PORTS.contains(port)) }
     }
 
-    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+    pub(crate) fn allows(&self, host: &Host, port: u16) -> bool {
         let named = match (&self.host, host) {
             (Host::Domain(domain), Host::Domain(name)) if self.below => {
                 name.strip_suffix(domain).is_some_and(|start| start.ends_with('.'))
@@ -100,7 +100,7 @@ impl From<HostRule> for String {
 }
 
 /// A host in its one spelling, whether a rule or a request names it.
-pub(super) fn parse_host(text: &str) -> Option<Host> {
+pub(crate) fn parse_host(text: &str) -> Option<Host> {
     let is_label = |label: &str| {
         !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
@@ -111,7 +111,7 @@ pub(super) fn parse_host(text: &str) -> Option<Host> {
     }
 }
 
-pub(super) fn host_of(address: IpAddr) -> Host {
+pub(crate) fn host_of(address: IpAddr) -> Host {
     match address.to_canonical() {
         IpAddr::V4(address) => Host::Ipv4(address),
         IpAddr::V6(address) => Host::Ipv6(address),
@@ -119,7 +119,7 @@ pub(super) fn host_of(address: IpAddr) -> Host {
 }
 
 /// Whether an address is on the internet, and not this machine, its network or its cloud.
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),

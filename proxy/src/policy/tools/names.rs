@@ -39,7 +39,7 @@ fn group(name: &str) -> Option<Vec<&'static str>> {
     }
 }
 
-pub(super) fn canonical(name: &str) -> String {
+pub(crate) fn canonical(name: &str) -> String {
     let name = name.trim().to_lowercase();
     match name.as_str() {
         "bash" => "exec".into(),
@@ -66,9 +66,9 @@ fn as_we_name_servers(entry: &str) -> String {
 /// One entry of a list: a name, a glob or a group.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) written: String,
-    pub(super) globs: Vec<String>,
+    pub(crate) globs: Vec<String>,
 }
 
 impl TryFrom<String> for Entry {

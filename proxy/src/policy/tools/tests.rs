@@ -12,7 +12,8 @@ use crate::config::{Agents, Document};
 
 fn read(config: &Value) -> Result<(Policy, String), String> {
     let mut document = Document::parse(Path::new("config.json"), &config.to_string()).unwrap();
-    let agents = Agents::take(&mut document).map_err(|problem| problem.to_string())?;
+    let agents =
+        Agents::take_for(&mut document, &["ringcentral"]).map_err(|problem| problem.to_string())?;
     let policy =
         agents.named("work").cloned().unwrap_or_else(|| agents.running("x", "x", &[])).policy;
     Ok((policy, document.finish().iter().map(ToString::to_string).collect()))

@@ -1,11 +1,8 @@
-//! The Landlock backend, and the system calls that no sandbox gets.
+//! The warden of a Landlock sandbox.
 //!
 //! The warden does for Landlock what `bwrap` does for namespaces: it stays outside, starts the
 //! keeper inside, and ends whatever is left. It uses only ABI 4, so every kernel since 6.7
 //! behaves alike.
-
-mod filter;
-mod supervisor;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -17,29 +14,16 @@ use landlock::{
 };
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
-use nix::unistd::{Pid, setsid};
+use nix::unistd::Pid;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::start::Bounds;
-use super::view::Access;
+use super::{Bounds, supervisor};
+use crate::kernel::filter;
 use crate::process::{self, Exit, Stop};
+use crate::sandbox::view::Access;
 
 const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
-
-/// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
-pub(crate) fn seal() -> io::Result<()> {
-    // In our session, a process could join the group of any other and signal that.
-    setsid()?;
-    filter::seal()
-}
-
-/// Keeps descriptors that we were started with from reaching a sandbox.
-#[expect(unsafe_code, reason = "no library wraps close_range")]
-pub(crate) fn close_on_exec() {
-    // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-}
 
 /// Runs `command` within `bounds`, and gives its status.
 pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {

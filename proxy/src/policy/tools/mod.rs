@@ -1,4 +1,4 @@
-//! Tool policy: which tools exist. Whatever enforces or explains it asks [`Policy::tool`].
+//! Tool policy: which tools exist. A session's [`Permits`](crate::Permits) hold its layers.
 
 mod elevation;
 mod layers;
@@ -16,10 +16,12 @@ pub use self::elevation::{AllowFrom, Elevation, Failure};
 use self::layers::Layer;
 pub use self::layers::{SandboxLists, Source, Sources};
 pub(crate) use self::mcp::server_prefix;
-use self::names::canonical;
+pub(crate) use self::names::{Entry, canonical};
 pub(crate) use self::settings::{Settings, Written};
-use crate::Policy;
-use crate::profile::Profile;
+use super::Policy;
+
+/// The channel of the host's own user, which is no chat service.
+pub(crate) const LOCAL: &str = "local";
 
 /// Stands for a tool that we cannot name. Only `*` matches it.
 pub(crate) const UNNAMED: &str = "(unnamed)";
@@ -63,11 +65,12 @@ impl fmt::Display for Decision {
 }
 
 /// The layers for one kind of session, resolved once for many questions.
+#[derive(Clone)]
 pub(crate) struct Tools(Vec<Layer>);
 
 impl Tools {
-    pub(crate) fn of(policy: &Policy, sandboxed: bool) -> Self {
-        Self(policy.tools.layers(sandboxed))
+    pub(crate) fn of(settings: &Settings, sandboxed: bool) -> Self {
+        Self(settings.layers(sandboxed))
     }
 
     pub(crate) fn restricts(&self) -> bool {
@@ -108,23 +111,12 @@ impl Layer {
 impl Policy {
     /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
     pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(self, sandboxed).decide(name)
+        Tools::of(&self.tools, sandboxed).decide(name)
     }
 
     /// Whether any tool of the MCP server with this name may be used.
     pub fn mcp_server(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(self, sandboxed).server(&server_prefix(name))
-    }
-
-    /// Which of `kernel`, `wire` and `agent` make a denial hold in every mode, for the agent that
-    /// `command` starts. With none, the agent is stopped only when it chooses to ask.
-    pub fn enforced_by(
-        &self,
-        command: &[String],
-        tool: &str,
-        sandboxed: bool,
-    ) -> Vec<&'static str> {
-        Profile::of(command).enforced_by(self, &canonical(tool), sandboxed)
+        Tools::of(&self.tools, sandboxed).server(&server_prefix(name))
     }
 
     /// The lists that apply on top of the others in a sandbox.

@@ -32,14 +32,14 @@ const OLD_CHOWN: &[c_long] = &[SYS_chown, SYS_lchown];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_CHOWN: &[c_long] = &[];
 #[cfg(target_arch = "x86_64")]
-pub(super) const OLD_CHMOD: &[c_long] = &[SYS_chmod];
+pub(crate) const OLD_CHMOD: &[c_long] = &[SYS_chmod];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_TIMES: &[c_long] = &[];
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) const OLD_CHMOD: &[c_long] = &[];
+pub(crate) const OLD_CHMOD: &[c_long] = &[];
 
 /// Calls whose first argument is a process to act on.
-pub(super) const ON_A_PROCESS: &[c_long] = &[
+pub(crate) const ON_A_PROCESS: &[c_long] = &[
     SYS_kill,
     SYS_tkill,
     SYS_tgkill,
@@ -53,7 +53,7 @@ pub(super) const ON_A_PROCESS: &[c_long] = &[
 ];
 
 /// For both backends.
-pub(super) fn seal() -> io::Result<()> {
+pub(crate) fn seal() -> io::Result<()> {
     // The keyring is the user's; io_uring makes calls that no filter sees; the rest is risk.
     let absent = [
         SYS_add_key,
@@ -79,7 +79,7 @@ pub(super) fn seal() -> io::Result<()> {
 }
 
 /// Closes what Landlock's ABI 4 leaves open, and gives the supervisor's end.
-pub(super) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
+pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
     let mut denied = always(OLD_TIMES);
     denied.extend(always(&[
         SYS_ptrace,

@@ -1,4 +1,4 @@
-//! The model APIs, and which of their paths are worth a key.
+//! The model APIs: how agents are told of each, and which of its paths are worth a key.
 
 use hyper::Method;
 
@@ -10,6 +10,11 @@ pub(crate) enum Provider {
 }
 
 impl Provider {
+    pub(crate) const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Google];
+    /// How the names begin of the headers that agents and their libraries add to a call.
+    pub(crate) const HEADER_FAMILIES: &str =
+        "anthropic- openai- x-claude-code- x-codex- x-openai- x-stainless-";
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Anthropic => "anthropic",
@@ -26,9 +31,37 @@ impl Provider {
         }
     }
 
+    /// The variables that can hold its key.
+    pub(crate) fn key_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::Anthropic => {
+                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+            }
+            Self::OpenAi => &["OPENAI_API_KEY", "CODEX_API_KEY"],
+            Self::Google => &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+        }
+    }
+
+    /// The variable that holds the stand-in for a key that came from `source`.
+    pub(crate) fn stand_in_variable(self, source: &'static str) -> &'static str {
+        match (self, self.key_variables()) {
+            // Each of Anthropic's is sent in its own way. The others are one key by several names.
+            (Self::OpenAi | Self::Google, [usual, ..]) => usual,
+            _ => source,
+        }
+    }
+
+    pub(crate) fn base_variable(self) -> &'static str {
+        match self {
+            Self::Anthropic => "ANTHROPIC_BASE_URL",
+            Self::OpenAi => "OPENAI_BASE_URL",
+            Self::Google => "GOOGLE_GEMINI_BASE_URL",
+        }
+    }
+
     /// Whether `path`, below the base, is inference or the list of models. It is matched as it was
     /// sent, so no dot segment or escape can pass.
-    pub(super) fn signs(self, method: &Method, path: &[&str]) -> bool {
+    pub(crate) fn signs(self, method: &Method, path: &[&str]) -> bool {
         match (self, method.as_str(), path) {
             (Self::Anthropic, "POST", ["v1", "messages"] | ["v1", "messages", "count_tokens"])
             | (Self::Anthropic, "GET", ["v1", "models"])

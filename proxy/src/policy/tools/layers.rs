@@ -8,8 +8,9 @@ use super::settings::{Lists, Settings, Written};
 const SANDBOX_ALLOW: &str = "exec process read write edit apply_patch image group:sessions";
 /// These never run in the sandbox, or are an agent's own bookkeeping.
 const LEFT_ALONE: &str = "message cron host_exec update_plan";
-const SANDBOX_DENY: &str = "browser canvas nodes gateway ringcentral";
+const SANDBOX_DENY: &str = "browser canvas nodes gateway";
 
+#[derive(Clone)]
 pub(super) struct Layer {
     /// Whether a match denies. Otherwise the lack of one does.
     pub(super) denies: bool,
@@ -85,7 +86,8 @@ impl Settings {
 
         let deny = deny.unwrap_or_else(|| {
             let named = || allow.iter().chain(&also).flatten();
-            let mut deny = Entry::list(SANDBOX_DENY);
+            // OpenClaw has a tool for each chat service.
+            let mut deny = Entry::list(&format!("{SANDBOX_DENY} {}", self.services.join(" ")));
             deny.retain(|tool| !named().any(|entry| entry.covers(&tool.written)));
             deny
         });

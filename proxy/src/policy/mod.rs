@@ -1,10 +1,24 @@
-//! What one proxy enforces, resolved once.
+//! What the config says of an agent ([`Policy`]), and what follows for one session ([`Permits`]).
+//!
+//! It does no I/O, and imports no other module.
+
+mod hosts;
+mod paths;
+mod permits;
+pub(crate) mod sandbox;
+mod session_key;
+pub mod tools;
 
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sandbox::{Mode, Settings};
+pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
+pub use self::paths::expand_tilde;
+pub(crate) use self::paths::fold;
+pub(crate) use self::permits::{Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace};
+pub use self::permits::{Denial, NoElevation, Permits};
+pub use self::session_key::{ChatKind, SessionKey};
 
 /// Who a session belongs to. A guest is less than an owner.
 #[derive(
@@ -54,33 +68,39 @@ pub struct Policy {
     pub under_bot: bool,
     /// Set by the bot for a sender whom `tools.elevated` admits.
     pub may_elevate: bool,
-    pub(crate) sandbox: Settings,
-    pub(crate) tools: crate::tools::Settings,
+    /// Set for an agent that has no entry.
+    pub(crate) found: Option<Found>,
+    pub(crate) sandbox: sandbox::Settings,
+    pub(crate) tools: tools::Settings,
     pub(crate) restricted_mode_id: Option<String>,
     pub(crate) default_mode_id: Option<String>,
     pub(crate) full_access_mode_id: Option<String>,
 }
 
+/// An agent that runs under `agents.defaults` alone.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Found {
+    pub(crate) name: String,
+    /// Whether it is the one that keeps the sandbox home called `default`.
+    pub(crate) is_heir: bool,
+}
+
 impl Policy {
+    /// Stands for the name of an agent that has none.
+    const NAMELESS: &str = "default";
+
     /// Whether a session with this key is to be sandboxed. No key means the main session.
     pub fn is_sandboxed(&self, role: Role, session: Option<&str>) -> bool {
-        let is_main = |key: &str| match key.split(':').collect::<Vec<_>>()[..] {
-            ["main"] => true,
-            ["agent", name, "main"] => {
-                self.agent.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(name))
-            }
-            _ => false,
-        };
-        match self.sandbox.mode {
-            _ if role == Role::Guest => true,
-            Mode::Off => false,
-            Mode::NonMain => !session.is_none_or(is_main),
-            Mode::All => true,
-        }
+        permits::Confinement::resolve(self, role, session.map(Into::into).as_ref()).sandboxed
     }
 
-    pub(crate) fn main_session(&self) -> String {
-        format!("agent:{}:main", self.agent.as_deref().unwrap_or("default"))
+    pub(crate) fn main_session(&self) -> SessionKey {
+        SessionKey::main(self.name())
+    }
+
+    fn name(&self) -> &str {
+        let found = self.found.as_ref().map(|found| found.name.as_str());
+        self.agent.as_deref().or(found).unwrap_or(Self::NAMELESS)
     }
 
     /// The config key of one of this agent's settings, for messages.

@@ -1,0 +1,208 @@
+//! One session's mode: what it is, what it was last settled for, and the change that is under way.
+
+use std::time::Duration;
+
+use crate::Permits;
+use crate::modes::Modes;
+use crate::policy::Ceiling;
+use crate::wire::Id;
+
+/// Times in one turn that we move an agent back, before we drop its session.
+const MAX_CORRECTIONS: u32 = 16;
+
+#[derive(Default)]
+pub(super) struct ModeMachine {
+    modes: Modes,
+    current: Option<String>,
+    /// The ceiling for which the agent last confirmed a mode.
+    settled: Option<Ceiling>,
+    /// There is one at a time, since agents need not answer in order. Prompts wait for it.
+    change: Option<Change>,
+    /// The last mode that the agent reported during the change.
+    noticed: Option<String>,
+    demote_by: Option<Duration>,
+    full_access_refused: bool,
+    /// Times in this turn that the agent has moved itself above the ceiling.
+    corrections: u32,
+}
+
+pub(super) enum Change {
+    /// `session/load` or `session/resume`.
+    Loading,
+    ByClient {
+        deadline: Duration,
+    },
+    ByUs {
+        request: Id,
+        ceiling: Ceiling,
+        mode: String,
+        deadline: Duration,
+    },
+}
+
+/// What a session needs in order to be under its ceiling.
+pub(super) enum Need {
+    Nothing,
+    /// Its mode will do, and only has to be noted.
+    Settle,
+    Mode(String),
+    /// A mode that the agent does not offer.
+    Impossible,
+}
+
+/// What came of settling a session.
+pub(super) struct Settled {
+    pub(super) is_new: bool,
+    pub(super) ends_demotion: bool,
+}
+
+impl ModeMachine {
+    pub(super) fn modes(&self) -> &Modes {
+        &self.modes
+    }
+
+    pub(super) fn current(&self) -> Option<&str> {
+        self.current.as_deref()
+    }
+
+    pub(super) fn has_full_access(&self) -> bool {
+        self.current.is_some() && self.current() == self.modes.mode_for(Ceiling::FullAccess)
+    }
+
+    pub(super) fn refused_full_access(&self) -> bool {
+        self.full_access_refused
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.settled.is_some()
+    }
+
+    pub(super) fn is_changing(&self) -> bool {
+        self.change.is_some()
+    }
+
+    pub(super) fn is_loading(&self) -> bool {
+        matches!(self.change, Some(Change::Loading))
+    }
+
+    pub(super) fn is_being_steered(&self) -> bool {
+        matches!(self.change, Some(Change::ByUs { .. }))
+    }
+
+    pub(super) fn is_being_demoted(&self) -> bool {
+        self.demote_by.is_some()
+    }
+
+    /// False only before its first load is answered, when it can have been given no mode.
+    pub(super) fn was_steered(&self) -> bool {
+        self.is_settled() || !self.is_loading()
+    }
+
+    /// When the agent must have answered.
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        let change = match self.change {
+            Some(Change::ByUs { deadline, .. } | Change::ByClient { deadline }) => Some(deadline),
+            Some(Change::Loading) | None => None,
+        };
+        change.into_iter().chain(self.demote_by).min()
+    }
+
+    pub(super) fn need(&self, ceiling: Ceiling, permits: &Permits) -> Need {
+        if self.settled == Some(ceiling) && !self.is_being_demoted() {
+            return Need::Nothing;
+        }
+        let modes = &self.modes;
+        let full_access = modes.mode_for(Ceiling::FullAccess);
+        let raising = ceiling == Ceiling::FullAccess && self.settled != Some(ceiling);
+        // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
+        let is_kept =
+            |mode: &&str| self.is_settled() && modes.permit(mode, ceiling, permits).is_ok();
+        let kept = self.current().filter(is_kept);
+        let target = if ceiling == Ceiling::Restricted {
+            modes.mode_for(ceiling)
+        } else if raising && full_access.is_some() && !self.full_access_refused {
+            full_access
+        } else if modes.offered.is_empty() || (full_access.is_none() && kept.is_some()) {
+            return Need::Settle;
+        } else {
+            kept.or(modes.mode_for(Ceiling::Default))
+        };
+        target.map_or(Need::Impossible, |mode| Need::Mode(mode.into()))
+    }
+
+    /// Takes in what the agent offers, and the mode that it says it is in.
+    pub(super) fn offer(&mut self, modes: Modes, current: Option<&str>) {
+        self.modes = modes;
+        self.current = current.map(Into::into);
+    }
+
+    /// After a set-up, whether or not it worked, the mode has to be set again.
+    pub(super) fn unsettle(&mut self) {
+        (self.change, self.settled) = (None, None);
+    }
+
+    pub(super) fn begin(&mut self, change: Change) {
+        (self.change, self.noticed) = (Some(change), None);
+    }
+
+    /// Ends our change if this reply is to it, and gives what we had asked for.
+    pub(super) fn end_our_change(&mut self, reply: Option<&Id>) -> Option<(Ceiling, String)> {
+        let is_ours = |change: &mut Change| matches!(change, Change::ByUs { request, .. } if Some(&*request) == reply);
+        match self.change.take_if(is_ours)? {
+            Change::ByUs { ceiling, mode, .. } => Some((ceiling, mode)),
+            Change::Loading | Change::ByClient { .. } => None,
+        }
+    }
+
+    /// Says whether the client had begun one.
+    pub(super) fn end_clients_change(&mut self) -> bool {
+        self.change.take_if(|change| matches!(change, Change::ByClient { .. })).is_some()
+    }
+
+    /// The agent has taken our mode. Gives the one before, and any that it reported meanwhile.
+    pub(super) fn confirm(&mut self, mode: &str) -> (Option<String>, Option<String>) {
+        (self.current.replace(mode.into()), self.noticed.take())
+    }
+
+    /// Says whether this was the first refusal of the full-access mode, which a session outlives.
+    pub(super) fn note_refusal(&mut self, mode: &str) -> bool {
+        self.modes.mode_for(Ceiling::FullAccess) == Some(mode)
+            && !std::mem::replace(&mut self.full_access_refused, true)
+    }
+
+    /// A demotion ends only if `ceiling` is still the session's.
+    pub(super) fn settle(&mut self, ceiling: Ceiling, is_current: bool) -> Settled {
+        self.full_access_refused &= ceiling == Ceiling::FullAccess;
+        Settled {
+            is_new: self.settled.replace(ceiling) != Some(ceiling),
+            ends_demotion: self.demote_by.take_if(|_| is_current).is_some(),
+        }
+    }
+
+    pub(super) fn observe(&mut self, mode: &str) {
+        self.current = Some(mode.into());
+        self.noticed = self.is_changing().then(|| mode.into());
+    }
+
+    /// Notes a move above the ceiling, and says whether there have been too many.
+    pub(super) fn stray_to(&mut self, mode: String) -> bool {
+        self.current = Some(mode);
+        self.corrections += 1;
+        self.corrections > MAX_CORRECTIONS
+    }
+
+    pub(super) fn begin_turn(&mut self) {
+        self.corrections = 0;
+    }
+
+    /// An earlier deadline stands.
+    pub(super) fn demote_by(&mut self, deadline: Duration) {
+        self.demote_by.get_or_insert(deadline);
+    }
+
+    /// Gives up any change, and says whether the session had been in use.
+    pub(super) fn abandon(&mut self) -> bool {
+        self.change = None;
+        self.demote_by.take().is_some() || self.is_settled()
+    }
+}

@@ -1,0 +1,69 @@
+//! What a confined process asks of Linux itself, whichever backend holds it.
+
+#[cfg(target_os = "linux")]
+pub(crate) mod filter;
+
+pub(crate) use platform::*;
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::{fs, io};
+
+    use nix::sched::{CloneFlags, unshare};
+    use nix::unistd::setsid;
+
+    /// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
+    pub(crate) fn seal() -> io::Result<()> {
+        // In our session, a process could join the group of any other and signal that.
+        setsid()?;
+        super::filter::seal()
+    }
+
+    /// Keeps descriptors that we were started with from reaching a sandbox.
+    #[expect(unsafe_code, reason = "no library wraps close_range")]
+    pub(crate) fn close_on_exec() {
+        // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    }
+
+    /// Enters a user namespace of our own. From there, not even root can undo a mount of ours, or
+    /// look through `/proc` into a process outside. It has no ids until [`map_every_id`] is called.
+    pub(crate) fn leave_user_namespace() -> io::Result<()> {
+        Ok(unshare(CloneFlags::CLONE_NEWUSER)?)
+    }
+
+    /// Lets every user and group be itself in that process's namespace, so that root keeps its files.
+    pub(crate) fn map_every_id(process: u32) -> io::Result<()> {
+        let same = |range: &str| match range.split_whitespace().collect::<Vec<_>>()[..] {
+            [first, _, count] => Some(format!("{first} {first} {count}\n")),
+            _ => None,
+        };
+        ["uid_map", "gid_map"].into_iter().try_for_each(|map| {
+            let ours = fs::read_to_string(format!("/proc/self/{map}"))?;
+            fs::write(
+                format!("/proc/{process}/{map}"),
+                ours.lines().filter_map(same).collect::<String>(),
+            )
+        })
+    }
+}
+
+/// Elsewhere no backend starts, so nothing gets as far as these.
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::io::{self, ErrorKind::Unsupported};
+
+    pub(crate) fn seal() -> io::Result<()> {
+        Err(Unsupported.into())
+    }
+
+    pub(crate) fn close_on_exec() {}
+
+    pub(crate) fn leave_user_namespace() -> io::Result<()> {
+        Err(Unsupported.into())
+    }
+
+    pub(crate) fn map_every_id(_: u32) -> io::Result<()> {
+        Err(Unsupported.into())
+    }
+}

@@ -1,0 +1,347 @@
+//! The one decision about a session. This file alone turns a role into behaviour.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::sandbox::{BackendName, Bind, SandboxMode, Scope, WorkspaceAccess};
+use super::tools::{Decision, Tools, canonical};
+use super::{HostRule, Policy, Role, SessionKey};
+
+/// The tools that change files, which also need `allow_write`.
+pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
+
+/// All that one session may do. The gate, the sandbox, the gateway, explain and doctor read it.
+#[derive(Clone)]
+pub struct Permits {
+    /// What this was resolved from. It is private, so that nothing else can decide from it.
+    policy: Policy,
+    role: Role,
+    pub(crate) modes: ModeRules,
+    pub(crate) client: ClientTrust,
+    pub(crate) confinement: Confinement,
+    pub(crate) files: Files,
+    pub(crate) network: Network,
+    /// Tool policy alone. [`Self::tool`] adds the role and `allow_write`.
+    pub(crate) tools: Tools,
+    /// Whether the agent's requests for files, terminals and permission are heard at all.
+    may_ask: bool,
+    /// Whether a controller may elevate the session.
+    pub(crate) elevatable: bool,
+    /// The permits of a guest in this owner's proxy, where the config lets a controller put one there.
+    pub(crate) for_a_guest: Option<Arc<Self>>,
+}
+
+/// The most that a session may do. Each of an agent's modes serves one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Ceiling {
+    Restricted,
+    Default,
+    FullAccess,
+}
+
+#[derive(Clone)]
+pub(crate) struct ModeRules {
+    /// The ceiling with no grant, and with one.
+    pub(crate) ceiling: Ceiling,
+    pub(crate) granted_ceiling: Ceiling,
+    /// Whether modes that edit files unasked are open, below full access.
+    pub(crate) may_edit: bool,
+    /// The config's own ids for the agent's modes.
+    pub(crate) restricted_id: Option<String>,
+    pub(crate) default_id: Option<String>,
+    pub(crate) full_access_id: Option<String>,
+}
+
+/// How much of what the client sends reaches the agent.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ClientTrust {
+    /// Prompts as inert words, and set-ups with no MCP server, hook or further folder.
+    WordsOnly,
+    AsSent,
+}
+
+#[derive(Clone)]
+pub(crate) struct Confinement {
+    pub(crate) sandboxed: bool,
+    /// Why, in words that name the deciding key.
+    pub(crate) reason: String,
+    /// The backends to try, in order.
+    pub(crate) backends: Vec<BackendName>,
+    /// Whether the agent may run on the host when no backend works.
+    pub(crate) optional: bool,
+    /// Whether an agent on the host runs beside the bot's tokens, and whether to hide those.
+    pub(crate) under_bot: bool,
+    pub(crate) shielded: bool,
+    /// Whether the agent's `env`, `homeFiles` and a login of its own may enter the sandbox.
+    pub(crate) has_credentials: bool,
+    /// With none, the private home lasts for one run.
+    pub(crate) home: Option<HomeName>,
+}
+
+/// The name under which a sandbox's private home is kept.
+#[derive(Clone)]
+pub(crate) struct HomeName {
+    pub(crate) own: String,
+    /// The home that all agents without an entry once shared, if this agent is one of them.
+    pub(crate) shared: Option<SharedHome>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SharedHome {
+    pub(crate) name: String,
+    /// Whether this agent may take it, if no other has.
+    pub(crate) is_heir: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Workspace {
+    /// The agent works in a scratch folder.
+    Absent,
+    ReadOnly,
+    Writable,
+}
+
+/// The host's files in a sandbox.
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub(crate) workspace: Workspace,
+    /// Whether a session may name any folder, since it runs in the scratch folder whatever it names.
+    pub(crate) ignores_cwd: bool,
+    /// Whether some session of this agent can write the workspace, and so plant a link in it.
+    pub(crate) workspace_is_tainted: bool,
+    pub(crate) read_paths: Vec<PathBuf>,
+    pub(crate) binds: Vec<Bind>,
+    pub(crate) home_files: Vec<PathBuf>,
+}
+
+/// What the gateway carries out of a sandbox.
+#[derive(Clone)]
+pub(crate) enum Network {
+    /// Model calls that ask for words, with none of the provider's hosted tools.
+    WordsOnly,
+    /// Any model call, and traffic to the hosts that the setting `key` lists.
+    Listed { hosts: Vec<HostRule>, key: String },
+}
+
+/// Why a session may not use a tool.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Denial {
+    #[error("a guest gets words only")]
+    Role,
+    #[error("{0}")]
+    Policy(Decision),
+    #[error("write permission denied: allowWrite is false. Pass --allow-write, or set {key}")]
+    ReadOnly { key: String },
+}
+
+/// Why a session cannot be elevated.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum NoElevation {
+    #[error("only an owner's session can be elevated")]
+    Role,
+    #[error("this session is not sandboxed, so its commands already run on the host")]
+    Unsandboxed,
+    #[error("the config does not admit sender {sender}; the operator can set {}", keys.join(" and "))]
+    Sender { sender: String, keys: Vec<String> },
+    #[error("it never overrides tool policy: {0}")]
+    Tool(Denial),
+}
+
+impl Permits {
+    /// `provider` is the only one that the agent's real command speaks to, if that is known.
+    pub(crate) fn resolve(
+        policy: &Policy,
+        provider: Option<&str>,
+        role: Role,
+        key: Option<&SessionKey>,
+    ) -> Self {
+        let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
+        let confinement = Confinement::resolve(policy, role, key);
+        let as_guest = || Arc::new(Self::resolve(policy, provider, Role::Guest, key));
+        Self {
+            policy: policy.clone(),
+            role,
+            modes: ModeRules::resolve(policy, role),
+            client: if is_owner { ClientTrust::AsSent } else { ClientTrust::WordsOnly },
+            files: Files::resolve(policy, role),
+            network: match role {
+                Role::Guest => Network::WordsOnly,
+                Role::Owner => Network::Listed {
+                    hosts: settings.network_allow.clone(),
+                    key: policy.key("sandbox.network.allow"),
+                },
+            },
+            tools: Tools::of(&policy.tools.speaking_to(provider), confinement.sandboxed),
+            may_ask: is_owner,
+            elevatable: is_owner && confinement.sandboxed && policy.may_elevate,
+            for_a_guest: (is_owner && policy.allow_unsandboxed_guests).then(as_guest),
+            confinement,
+        }
+    }
+
+    /// Whose session it is. Use it to label the session, and the other methods to decide.
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.confinement.sandboxed
+    }
+
+    /// Whether the agent may edit files, as far as the role and `allow_write` go.
+    pub fn may_write(&self) -> bool {
+        self.may_ask && self.modes.may_edit
+    }
+
+    /// Whether the session has full access without a grant.
+    pub fn has_static_full_access(&self) -> bool {
+        self.modes.ceiling == Ceiling::FullAccess
+    }
+
+    /// Whether the agent's requests for files, terminals and permission are heard at all.
+    pub fn may_ask_client(&self) -> bool {
+        self.may_ask
+    }
+
+    /// Whether the session may use a tool. An MCP tool is named `SERVER__TOOL`.
+    pub fn tool(&self, name: &str) -> Result<(), Denial> {
+        let name = canonical(name);
+        // A guest's actions are the bot's to judge, and need no tool of the agent's.
+        if !self.may_ask && name != "message" {
+            return Err(Denial::Role);
+        }
+        match self.tools.decide(&name) {
+            decision if !decision.allowed => Err(Denial::Policy(decision)),
+            _ if EDITS.contains(&name.as_str()) => self.edits(),
+            _ => Ok(()),
+        }
+    }
+
+    /// The part of [`Self::tool`] that holds for any tool which changes files.
+    pub(crate) fn edits(&self) -> Result<(), Denial> {
+        self.may_write()
+            .then_some(())
+            .ok_or_else(|| Denial::ReadOnly { key: self.key("allow_write") })
+    }
+
+    /// Whether this sender may elevate the session.
+    pub fn elevation_for(&self, channel: &str, sender: &str) -> Result<(), NoElevation> {
+        self.could_be_elevated()?;
+        let failures = self.policy.elevation(channel, Some(sender)).failures;
+        if !failures.is_empty() {
+            let keys = failures.into_iter().map(|failure| failure.key).collect();
+            return Err(NoElevation::Sender { sender: sender.into(), keys });
+        }
+        self.tool("host_exec").map_err(NoElevation::Tool)
+    }
+
+    /// The part of [`Self::elevation_for`] that no list of senders can change.
+    pub(crate) fn could_be_elevated(&self) -> Result<(), NoElevation> {
+        match (self.role, self.is_sandboxed()) {
+            (Role::Guest, _) => Err(NoElevation::Role),
+            (Role::Owner, false) => Err(NoElevation::Unsandboxed),
+            (Role::Owner, true) => Ok(()),
+        }
+    }
+
+    /// The config key of one of this agent's settings, for messages.
+    pub(crate) fn key(&self, setting: &str) -> String {
+        self.policy.key(setting)
+    }
+}
+
+impl ModeRules {
+    fn resolve(policy: &Policy, role: Role) -> Self {
+        let (ceiling, granted_ceiling) = match role {
+            Role::Guest => (Ceiling::Restricted, Ceiling::Restricted),
+            Role::Owner if policy.full_access => (Ceiling::FullAccess, Ceiling::FullAccess),
+            Role::Owner => (Ceiling::Default, Ceiling::FullAccess),
+        };
+        Self {
+            ceiling,
+            granted_ceiling,
+            may_edit: policy.allow_write,
+            restricted_id: policy.restricted_mode_id.clone(),
+            default_id: policy.default_mode_id.clone(),
+            full_access_id: policy.full_access_mode_id.clone(),
+        }
+    }
+}
+
+impl Confinement {
+    pub(super) fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Self {
+        let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
+        let is_main = key.is_none_or(|key| key.is_main_of(policy.agent.as_deref()));
+        let (sandboxed, reason) = match (role, settings.mode) {
+            (Role::Guest, _) => (true, "a guest always is".into()),
+            (_, SandboxMode::Off) => (false, format!("{setting} is off")),
+            (_, SandboxMode::All) => (true, format!("{setting} is all")),
+            (_, SandboxMode::NonMain) if is_main => {
+                (false, format!("{setting} is non-main, and this is the main session"))
+            }
+            (_, SandboxMode::NonMain) => {
+                let main = policy.main_session();
+                (true, format!("{setting} is non-main, and the main session is {main}"))
+            }
+        };
+        Self {
+            sandboxed,
+            reason,
+            backends: settings.backend.map_or(BackendName::ALL.into(), |only| vec![only]),
+            optional: role == Role::Guest && policy.allow_unsandboxed_guests,
+            under_bot: policy.under_bot,
+            shielded: !settings.no_shield,
+            has_credentials: role == Role::Owner,
+            home: HomeName::resolve(policy, role, key),
+        }
+    }
+}
+
+impl HomeName {
+    fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Option<Self> {
+        let named_for = |agent: &str| match (role, policy.sandbox.scope, key) {
+            (Role::Guest, _, key) => key.map(|key| format!("guest.{key}")),
+            (_, Scope::Session, Some(key)) => Some(format!("session.{key}")),
+            (_, Scope::Session, None) => Some(format!("session.{}", SessionKey::main(agent))),
+            (_, Scope::Agent, _) => Some(format!("agent.{agent}")),
+            (_, Scope::Shared, _) => Some("shared".into()),
+        };
+        let own = named_for(policy.name())?;
+        let shared = policy.found.as_ref().and_then(|found| {
+            let name = named_for(Policy::NAMELESS).filter(|name| *name != own)?;
+            Some(SharedHome { name, is_heir: found.is_heir })
+        });
+        Some(Self { own, shared })
+    }
+}
+
+impl Files {
+    fn resolve(policy: &Policy, role: Role) -> Self {
+        let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
+        Self {
+            workspace: match settings.workspace_access {
+                _ if !is_owner => Workspace::Absent,
+                WorkspaceAccess::None => Workspace::Absent,
+                // Without `allow_write`, the kernel stops a shell command's writes too.
+                WorkspaceAccess::Rw if policy.allow_write => Workspace::Writable,
+                WorkspaceAccess::Ro | WorkspaceAccess::Rw => Workspace::ReadOnly,
+            },
+            ignores_cwd: !is_owner,
+            workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
+            read_paths: settings.read_paths.clone(),
+            binds: if is_owner { settings.binds.clone() } else { Vec::new() },
+            home_files: if is_owner { settings.home_files.clone() } else { Vec::new() },
+        }
+    }
+}
+
+impl Network {
+    pub(crate) fn hosts(&self) -> &[HostRule] {
+        match self {
+            Self::WordsOnly => &[],
+            Self::Listed { hosts, .. } => hosts,
+        }
+    }
+}

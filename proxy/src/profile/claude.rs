@@ -1,0 +1,159 @@
+//! Claude Code, through its present adapter and through the older one.
+
+use serde_json::{Map, Value, json};
+
+use super::conventions::STEERING;
+use super::switches::{Restraint, allowed, denied, extend, object};
+use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use crate::Permits;
+use crate::launch::Launch;
+use crate::tools::UNNAMED;
+use crate::wire::Refusal;
+
+const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
+
+pub(super) const CURRENT: Profile = Profile {
+    name: "claude",
+    known_as: &["claude-agent-acp", PACKAGE, "@zed-industries/claude-agent-acp"],
+    on_path: Some(KnownAgent {
+        name: "claude",
+        program: "claude-agent-acp",
+        args: &[],
+        package: Some(PACKAGE),
+    }),
+    modes: ModeIds {
+        restricted: Some("plan"),
+        default: Some("default"),
+        default_writing: None,
+        full_access: Some("bypassPermissions"),
+    },
+    plan_exits: &[
+        ("exit-plan-default", "default"),
+        ("exit-plan-accept-edits", "acceptEdits"),
+        ("exit-plan-auto", "auto"),
+        ("exit-plan-bypass", "bypassPermissions"),
+        ("exit-plan-clear-accept-edits", "acceptEdits"),
+        ("exit-plan-clear-auto", "auto"),
+        ("exit-plan-clear-bypass", "bypassPermissions"),
+    ],
+    gates_edits_in_full_access: true,
+    own_tools: TOOLS,
+    always_asks: |tool| tool.contains("__") || TOOLS.iter().any(|(ours, _)| *ours == tool),
+    touches_set_up: |_| true,
+    at_set_up: set_up,
+    settings: WorkspaceSettings {
+        folder: Some(".claude"),
+        others: &[".mcp.json"],
+        mcp: Some((".mcp.json", "mcpServers")),
+        ..WorkspaceSettings::NONE
+    },
+    providers: &[Provider::Anthropic],
+    key_hint: Some("ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`,"),
+    variables: &[
+        "ANTHROPIC_MODEL",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    ],
+    settle_in,
+    ..OTHER
+};
+
+pub(super) const OLD: Profile = Profile {
+    name: "claude-old",
+    known_as: &["claude-code-acp", "@zed-industries/claude-code-acp"],
+    on_path: None,
+    always_asks: |tool| ["write", "exec", "process"].contains(&tool),
+    touches_set_up: |permits| Restraint::of(permits) != Restraint::Nothing || withholds(permits),
+    at_set_up: set_up_old,
+    settings: WorkspaceSettings::NONE,
+    ..CURRENT
+};
+
+const TOOLS: ToolNames = &[
+    ("read", "Read Glob Grep LS NotebookRead LSP mcp__acp__Read"),
+    ("write", "Write mcp__acp__Write"),
+    ("edit", "Edit MultiEdit NotebookEdit mcp__acp__Edit"),
+    ("exec", "Bash PowerShell Monitor mcp__acp__Bash"),
+    (
+        "process",
+        "BashOutput KillShell TaskOutput TaskStop mcp__acp__BashOutput mcp__acp__KillShell",
+    ),
+    ("web_fetch", "WebFetch"),
+    ("web_search", "WebSearch"),
+    ("sessions_spawn", "Agent Task"),
+    ("cron", "CronCreate CronDelete CronList ScheduleWakeup"),
+    ("agents_list", "ListAgents"),
+    ("workflow", "Workflow"),
+    ("update_plan", "TodoWrite TaskCreate TaskGet TaskList TaskUpdate"),
+    ("skill", "Skill"),
+];
+const EDITS: &[&str] = &["Edit", "MultiEdit", "NotebookEdit", "Write"];
+
+fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
+    let options = shared_options(permits, params)?;
+    let mut ask = Vec::new();
+    if withholds(permits) {
+        ask = denied(TOOLS, permits);
+        ask.extend(permits.tools.restricts_mcp().then_some("mcp__*"));
+        // An allow list must also hold for the tools that we do not know of.
+        if !permits.tools.decide(UNNAMED).allowed {
+            let mut allowed = [allowed(TOOLS, permits), STEERING.into()].concat();
+            if let Some(Value::Array(theirs)) = options.get("tools") {
+                allowed.retain(|name| theirs.iter().any(|other| other == name));
+            }
+            options.insert("tools".into(), allowed.into());
+        }
+    }
+    match Restraint::of(permits) {
+        Restraint::Nothing => {}
+        Restraint::Edits => ask.extend(EDITS),
+        Restraint::Everything => ask.push("*"),
+    }
+    // A `--settings` here would replace ours.
+    if let Some(Value::Object(arguments)) = options.get_mut("extraArgs") {
+        arguments.remove("settings");
+    }
+    let settings = object(options, "settings")?;
+    // Else the model can enter plan mode unasked, where a classifier answers in our place.
+    settings.insert("useAutoModeDuringPlan".into(), false.into());
+    if ask.is_empty() { Ok(()) } else { extend(object(settings, "permissions")?, "ask", &ask) }
+}
+
+fn set_up_old(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
+    let restraint = Restraint::of(permits);
+    if restraint == Restraint::Everything {
+        object(params, "_meta")?.insert("disableBuiltInTools".into(), true.into());
+    }
+    let options = shared_options(permits, params)?;
+    match restraint {
+        Restraint::Nothing => Ok(()),
+        // Its replacements for these go through `fs/write_text_file`.
+        Restraint::Edits | Restraint::Everything => extend(options, "disallowedTools", EDITS),
+    }
+}
+
+/// Sets the options that both adapters read, and gives them all.
+fn shared_options<'a>(
+    permits: &Permits,
+    params: &'a mut Map<String, Value>,
+) -> Result<&'a mut Map<String, Value>, Refusal> {
+    let options = object(object(object(params, "_meta")?, "claudeCode")?, "options")?;
+    if withholds(permits) {
+        extend(options, "disallowedTools", &denied(TOOLS, permits))?;
+    } else if Restraint::of(permits) == Restraint::Everything {
+        options.insert("settingSources".into(), json!(["user"]));
+        options.insert("allowDangerouslySkipPermissions".into(), false.into());
+    }
+    Ok(options)
+}
+
+/// Whether tool policy takes anything from an agent that could otherwise use it.
+fn withholds(permits: &Permits) -> bool {
+    Restraint::of(permits) != Restraint::Everything && permits.tools.restricts()
+}
+
+fn settle_in(launch: &mut Launch, _: &Site<'_>) {
+    launch.suggest("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    launch.suggest("CLAUDE_CODE_TMPDIR", &launch.var("TMPDIR").unwrap_or_default());
+}

@@ -1,0 +1,43 @@
+//! Habits of some agents that the gate allows for in all, since a wrapper may hide which one runs.
+
+use serde::Deserialize;
+
+use crate::wire::Exact;
+
+/// Tools that only steer the conversation, where the mode's ceiling governs.
+pub(super) const STEERING: [&str; 4] = ["AskUserQuestion", ENTER_PLAN, EXIT_PLAN, "ToolSearch"];
+const ENTER_PLAN: &str = "EnterPlanMode";
+const EXIT_PLAN: &str = "ExitPlanMode";
+/// The MCP server in which claude-code-acp keeps its own tools.
+pub(crate) const AGENTS_OWN_SERVER: &str = "acp";
+
+/// A tool call's `_meta`, where Qwen and Claude put the tool's name.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct CallMeta {
+    tool_name: Option<String>,
+    claude_code: Option<Box<Exact<CallMeta>>>,
+}
+
+impl CallMeta {
+    pub(crate) fn tool_name(&self) -> Option<&String> {
+        self.tool_name.as_ref().or_else(|| self.claude_code.as_ref()?.0.tool_name.as_ref())
+    }
+}
+
+pub(crate) fn only_steers(tool: &str) -> bool {
+    STEERING.iter().any(|name| is(tool, name))
+}
+
+pub(crate) fn enters_plan_mode(tool: &str) -> bool {
+    is(tool, ENTER_PLAN)
+}
+
+pub(crate) fn leaves_plan_mode(tool: &str) -> bool {
+    is(tool, EXIT_PLAN)
+}
+
+/// Claude writes these names in camel case, and the others in snake case.
+fn is(tool: &str, name: &str) -> bool {
+    tool.replace('_', "").eq_ignore_ascii_case(name)
+}

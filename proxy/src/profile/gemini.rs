@@ -1,0 +1,87 @@
+//! Gemini CLI. It edits through `fs/write_text_file` in every mode.
+
+use std::{io, path::Path};
+
+use serde_json::json;
+
+use super::switches::{Restraint, denied};
+use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use crate::Permits;
+use crate::launch::Launch;
+use crate::policy::ClientTrust;
+
+const PACKAGE: &str = "@google/gemini-cli";
+
+pub(super) const PROFILE: Profile = Profile {
+    name: "gemini",
+    known_as: &["gemini", PACKAGE],
+    on_path: Some(KnownAgent {
+        name: "gemini",
+        program: "gemini",
+        args: &["--acp"],
+        package: Some(PACKAGE),
+    }),
+    modes: ModeIds {
+        restricted: Some("plan"),
+        default: Some("default"),
+        default_writing: None,
+        full_access: Some("yolo"),
+    },
+    plan_exits: &[("proceed_once", "default"), ("proceed_always", "autoEdit")],
+    mode_text: Some("[MODE_UPDATE] "),
+    gates_edits_in_full_access: true,
+    reads_before_creating: true,
+    own_tools: TOOLS,
+    always_asks: |tool| tool == "write",
+    at_launch,
+    settings: WorkspaceSettings {
+        folder: Some(".gemini"),
+        mcp: Some((".gemini/settings.json", "mcpServers")),
+        ..WorkspaceSettings::NONE
+    },
+    providers: &[Provider::Google],
+    key_hint: Some("GEMINI_API_KEY"),
+    variables: &["GEMINI_MODEL"],
+    settle_in,
+    ..OTHER
+};
+
+const TOOLS: ToolNames = &[
+    ("read", "read_file read_many_files list_directory glob grep_search"),
+    ("write", "write_file"),
+    ("edit", "replace"),
+    ("exec", "run_shell_command"),
+    ("web_fetch", "web_fetch"),
+    ("process", "list_background_processes read_background_output"),
+    ("web_search", "google_web_search"),
+    ("sessions_spawn", "invoke_agent"),
+    ("update_plan", "write_todos update_topic"),
+];
+
+fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
+    let (names, decision) = match denied(TOOLS, permits) {
+        _ if Restraint::of(permits) == Restraint::Everything => (json!("*"), "ask_user"),
+        denied if denied.is_empty() => return Ok(()),
+        denied => (json!(denied), "deny"),
+    };
+    let rule = format!("[[rule]]\ntoolName = {names}\ndecision = \"{decision}\"\npriority = 999\n");
+    let path = launch.add_file(folder.join("gemini-policy.toml"), &rule);
+    launch.command.extend(["--policy".into(), path]);
+    Ok(())
+}
+
+fn settle_in(launch: &mut Launch, site: &Site<'_>) {
+    if site.permits.client == ClientTrust::AsSent {
+        launch.suggest("GEMINI_CLI_TRUST_WORKSPACE", "true");
+    }
+    launch.suggest_file(site.home.join(".gemini/settings.json"), settings("gemini-api-key", site));
+}
+
+/// The text of `settings.json` in a sandbox.
+pub(super) fn settings(login: &str, site: &Site<'_>) -> String {
+    let tools = json!({"shell": {"enableInteractiveShell": site.has_terminals}});
+    let quiet = json!({"usageStatisticsEnabled": false});
+    let general = json!({"enableAutoUpdate": false, "enableAutoUpdateNotification": false});
+    json!({"security": {"auth": {"selectedType": login}}, "privacy": quiet, "general": general, "tools": tools})
+        .to_string()
+}

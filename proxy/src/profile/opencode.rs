@@ -1,0 +1,107 @@
+//! opencode. It speaks to any provider, and its switches are permissions in a variable.
+
+use std::{io, path::Path};
+
+use serde_json::{Map, Value, json};
+
+use super::switches::{Restraint, denied};
+use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use crate::Permits;
+use crate::launch::Launch;
+
+const PACKAGE: &str = "opencode-ai";
+const PERMISSIONS: &str = "OPENCODE_PERMISSION";
+
+pub(super) const PROFILE: Profile = Profile {
+    name: "opencode",
+    known_as: &["opencode", PACKAGE],
+    on_path: Some(KnownAgent {
+        name: "opencode",
+        program: "opencode",
+        args: &["acp"],
+        package: Some(PACKAGE),
+    }),
+    modes: ModeIds { restricted: Some("plan"), default: Some("build"), ..OTHER.modes },
+    gates_edits_in_full_access: true,
+    own_tools: TOOLS,
+    at_launch,
+    settings: WorkspaceSettings {
+        folder: Some(".opencode"),
+        needs: Some((
+            ".gitignore",
+            "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n",
+        )),
+        others: &["opencode.json", "opencode.jsonc"],
+        mcp: Some(("opencode.json", "mcp")),
+    },
+    key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
+    listens: true,
+    reads_proc: true,
+    settle_in,
+    ..OTHER
+};
+
+/// These name permissions, and one of them covers all editing.
+const TOOLS: ToolNames = &[
+    ("read", "read glob grep list lsp"),
+    ("write", "edit"),
+    ("edit", "edit"),
+    ("apply_patch", "edit"),
+    ("exec", "bash"),
+    ("web_fetch", "webfetch"),
+    ("web_search", "websearch codesearch"),
+    ("sessions_spawn", "task"),
+    ("update_plan", "todowrite"),
+    ("skill", "skill"),
+];
+
+fn at_launch(permits: &Permits, launch: &mut Launch, _: &Path) -> io::Result<()> {
+    let mut ours = Vec::new();
+    match Restraint::of(permits) {
+        Restraint::Nothing => {}
+        Restraint::Edits => ours.push(("edit", "ask")),
+        Restraint::Everything => {
+            launch.env.insert(PERMISSIONS.into(), json!({"*": "ask"}).to_string());
+            return Ok(());
+        }
+    }
+    ours.extend(denied(TOOLS, permits).into_iter().map(|name| (name, "deny")));
+    if !ours.is_empty() {
+        // The user's other permissions stay.
+        let theirs = launch.var(PERMISSIONS).unwrap_or_else(|| "{}".into());
+        let mut rules: Map<String, Value> = serde_json::from_str(&theirs)
+            .map_err(|error| io::Error::other(format!("{PERMISSIONS}: {error}")))?;
+        rules.extend(ours.into_iter().map(|(name, action)| (name.into(), action.into())));
+        launch.env.insert(PERMISSIONS.into(), Value::from(rules).to_string());
+    }
+    Ok(())
+}
+
+fn settle_in(launch: &mut Launch, site: &Site<'_>) {
+    let entry = |&(provider, stand_in): &(Provider, &str)| {
+        let version = match provider {
+            Provider::Anthropic => "/v1",
+            Provider::OpenAi => "",
+            Provider::Google => "/v1beta",
+        };
+        let base = launch.var(provider.base_variable()).unwrap_or_default() + version;
+        (provider.name().into(), json!({"options": {"baseURL": base, "apiKey": stand_in}}))
+    };
+    let providers: Map<String, Value> = site.stand_ins.iter().map(entry).collect();
+    if !providers.is_empty() {
+        let names: Vec<&String> = providers.keys().collect();
+        let config =
+            json!({"share": "disabled", "enabled_providers": names, "provider": providers});
+        launch.suggest("OPENCODE_CONFIG_CONTENT", &config.to_string());
+    }
+    for off in ["AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "MODELS_FETCH"] {
+        launch.suggest(&format!("OPENCODE_DISABLE_{off}"), "1");
+    }
+    // It talks to a server of its own, which under Landlock is on the host's loopback.
+    launch
+        .env
+        .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1".into())));
+    if let Some(port) = site.own_port {
+        launch.command.extend(["--port".into(), port.to_string()]);
+    }
+}

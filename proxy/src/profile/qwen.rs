@@ -1,0 +1,69 @@
+//! Qwen Code. It began as a fork of Gemini CLI, and has the same modes and settings.
+
+use std::{io, path::Path};
+
+use serde_json::json;
+
+use super::switches::{Restraint, denied};
+use super::{KnownAgent, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, gemini};
+use crate::Permits;
+use crate::launch::Launch;
+
+const PACKAGE: &str = "@qwen-code/qwen-code";
+
+pub(super) const PROFILE: Profile = Profile {
+    name: "qwen",
+    known_as: &["qwen", PACKAGE],
+    on_path: Some(KnownAgent {
+        name: "qwen",
+        program: "qwen",
+        args: &["--acp"],
+        package: Some(PACKAGE),
+    }),
+    modes: gemini::PROFILE.modes,
+    plan_exits: &[("proceed_once", "default"), ("proceed_always", "auto-edit")],
+    mode_notice: Some("qwen/notify/session/mode-update"),
+    gates_edits_in_full_access: true,
+    own_tools: TOOLS,
+    always_asks: |tool| tool == "write",
+    at_launch,
+    settings: WorkspaceSettings {
+        folder: Some(".qwen"),
+        mcp: Some((".qwen/settings.json", "mcpServers")),
+        ..WorkspaceSettings::NONE
+    },
+    providers: &[Provider::OpenAi],
+    key_hint: Some("OPENAI_API_KEY, with OPENAI_BASE_URL and OPENAI_MODEL,"),
+    variables: &["OPENAI_MODEL"],
+    settle_in,
+    ..OTHER
+};
+
+const TOOLS: ToolNames = &[
+    ("read", "read_file list_directory glob grep_search"),
+    ("write", "write_file"),
+    ("edit", "edit notebook_edit"),
+    ("exec", "run_shell_command monitor"),
+    ("web_fetch", "web_fetch"),
+    ("web_search", "web_search"),
+    ("sessions_spawn", "agent"),
+    ("update_plan", "todo_write"),
+];
+
+fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
+    let permissions = match denied(TOOLS, permits) {
+        _ if Restraint::of(permits) == Restraint::Everything => {
+            json!({"ask": ["Read", "Bash", "Edit", "WebFetch"]})
+        }
+        denied if denied.is_empty() => return Ok(()),
+        denied => json!({"deny": denied}),
+    };
+    let settings = json!({"permissions": permissions}).to_string();
+    let path = launch.add_file(folder.join("qwen-settings.json"), &settings);
+    launch.env.insert("QWEN_CODE_SYSTEM_SETTINGS_PATH".into(), path);
+    Ok(())
+}
+
+fn settle_in(launch: &mut Launch, site: &Site<'_>) {
+    launch.suggest_file(site.home.join(".qwen/settings.json"), gemini::settings("openai", site));
+}

@@ -1,0 +1,118 @@
+//! The bubblewrap backend: namespaces for mounts, processes, the network and IPC.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::{fs, io};
+
+use super::{Abilities, Backend, Ports, run_true};
+use crate::keeper::Keeper;
+use crate::launch::Launch;
+use crate::policy::sandbox::BackendName;
+use crate::profile::Profile;
+use crate::sandbox::plan::Plan;
+use crate::sandbox::view::{Access, View};
+
+/// In a network namespace of its own, any port is free.
+const GATEWAY_PORT: u16 = 18012;
+
+/// The kernel's switches that stop bubblewrap: under `/proc/sys`, at this value, and the fix.
+const SWITCHES: [(&str, &str, &str); 3] = [
+    (
+        "kernel/apparmor_restrict_unprivileged_userns",
+        "1",
+        "AppArmor blocks user namespaces: load RingClaw's profile, scripts/bwrap.apparmor",
+    ),
+    (
+        "kernel/unprivileged_userns_clone",
+        "0",
+        "allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1",
+    ),
+    (
+        "user/max_user_namespaces",
+        "0",
+        "allow user namespaces: sudo sysctl user.max_user_namespaces=15000",
+    ),
+];
+
+pub(super) struct Bubblewrap;
+
+impl Backend for Bubblewrap {
+    fn name(&self) -> BackendName {
+        BackendName::Bubblewrap
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { mounts: true, terminals: true, nesting: true }
+    }
+
+    fn trial(&self, _: &Path) -> io::Result<()> {
+        run_true(wrapper(&View::of_system(), Path::new("/"))?)
+    }
+
+    fn fix(&self) -> &'static str {
+        let is_set = |(name, value, _): &(&str, &str, &str)| {
+            let now = fs::read_to_string(Path::new("/proc/sys").join(name));
+            now.is_ok_and(|now| now.trim() == *value)
+        };
+        match SWITCHES.into_iter().find(is_set) {
+            _ if bwrap().is_err() => "install bubblewrap, from the package of that name",
+            Some((.., fix)) => fix,
+            None => "allow user namespaces in the container or service that RingClaw runs in",
+        }
+    }
+
+    fn ports(&self, _: &Profile) -> io::Result<Ports> {
+        Ok(Ports { gateway: GATEWAY_PORT, own: None, bound: None })
+    }
+
+    fn spawn(
+        &self,
+        plan: &Plan,
+        ports: Ports,
+        mut launch: Launch,
+    ) -> io::Result<(Keeper, TcpListener)> {
+        launch.gateway_port = Some(ports.gateway);
+        let (keeper, gateway) = Keeper::start(Some(wrapper(&plan.view, &plan.folder)?), &launch)?;
+        Ok((keeper, gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?))
+    }
+}
+
+pub(in crate::sandbox) fn bwrap() -> io::Result<Command> {
+    which::which("bwrap").map(Command::new).map_err(|_| io::Error::other("bwrap is not on PATH"))
+}
+
+/// A command that runs its further arguments in `view`, and in namespaces of their own.
+fn wrapper(view: &View, cwd: &Path) -> io::Result<Command> {
+    let mut bwrap = bwrap()?;
+    // It stays inside as the first process, where its environment can be read.
+    bwrap.env_clear().current_dir("/");
+    bwrap.args(["--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", "sandbox"]);
+    // Root would keep capabilities with which to undo the mounts.
+    if nix::unistd::geteuid().is_root() {
+        bwrap.args(["--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"]);
+    }
+    bwrap.args(["--proc", "/proc", "--dev", "/dev"]);
+    mount_all(&mut bwrap, view, "--bind");
+    bwrap.args(["--remount-ro", "/", "--chdir"]).arg(cwd).arg("--");
+    Ok(bwrap)
+}
+
+/// `bind` is the option for what is writable.
+pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, bind: &str) {
+    for mount in view.in_order() {
+        match mount.access {
+            Access::Write => bwrap.arg(bind).arg(&mount.source),
+            Access::Read | Access::Island => bwrap.arg("--ro-bind").arg(&mount.source),
+            Access::Hidden | Access::Veiled => bwrap.arg("--tmpfs"),
+        };
+        bwrap.arg(&mount.target);
+    }
+    for (link, holds) in view.loose_links() {
+        bwrap.arg("--symlink").args([holds, link]);
+    }
+    // What an agent made there would be lost without a word.
+    for veil in view.mounts.iter().filter(|mount| mount.access == Access::Veiled) {
+        bwrap.arg("--remount-ro").arg(&veil.target);
+    }
+}

@@ -1,0 +1,125 @@
+//! The Landlock backend, which needs nothing installed. It has no mounts, and the host's network.
+
+#[cfg(target_os = "linux")]
+mod supervisor;
+#[cfg(target_os = "linux")]
+mod warden;
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+#[cfg(target_os = "linux")]
+pub use self::warden::ward;
+use super::{Abilities, Backend, Ports, run_true};
+use crate::Permits;
+use crate::fault::Fault;
+use crate::home::follow;
+use crate::keeper::Keeper;
+use crate::launch::Launch;
+use crate::policy::Workspace;
+use crate::policy::sandbox::BackendName;
+use crate::profile::Profile;
+use crate::sandbox::plan::Plan;
+use crate::sandbox::view::{Access, Mount, View};
+
+pub(super) struct Landlock;
+
+/// What the warden is told, on its command line.
+#[derive(Serialize, Deserialize)]
+struct Bounds {
+    mounts: Vec<Mount>,
+    gateway_port: u16,
+    /// Where the agent may listen, and connect to itself.
+    own_port: Option<u16>,
+    #[serde(default)]
+    reads_proc: bool,
+}
+
+impl Backend for Landlock {
+    fn name(&self) -> BackendName {
+        BackendName::Landlock
+    }
+
+    fn abilities(&self) -> Abilities {
+        // Its terminals would be the host's.
+        Abilities { mounts: false, terminals: false, nesting: false }
+    }
+
+    fn trial(&self, proxy: &Path) -> io::Result<()> {
+        let mounts = View::of_system().mounts;
+        run_true(
+            Bounds { mounts, gateway_port: 1, own_port: None, reads_proc: false }.warden(proxy)?,
+        )
+    }
+
+    fn fix(&self) -> &'static str {
+        "use Linux 6.7 or later with Landlock enabled"
+    }
+
+    fn accepts(&self, plan: &Plan) -> Result<(), Fault> {
+        for Mount { source, target, access, .. } in &plan.view.mounts {
+            if matches!(access, Access::Hidden | Access::Veiled) {
+                let cause = format!(
+                    "Landlock cannot hide RingClaw's own files in {}, within a folder that it shows",
+                    source.display()
+                );
+                return Err(Fault::new(cause, "move one of them, or use bubblewrap"));
+            } else if source != target && follow(target).as_ref() != Some(source) {
+                let cause = format!("Landlock cannot bind {} to another path", source.display());
+                return Err(Fault::new(cause, "give the same path twice, or use bubblewrap"));
+            }
+        }
+        Ok(())
+    }
+
+    fn gaps(&self, permits: &Permits) -> Vec<Fault> {
+        let fix = format!("use bubblewrap ({})", permits.key("sandbox.backend"));
+        let mut gaps = vec![Fault::new("Landlock limits TCP by port, not by host", &fix)];
+        if permits.files.workspace == Workspace::Writable {
+            let cause = "Landlock cannot keep .git/hooks and the agents' settings read-only";
+            gaps.push(Fault::new(cause, fix));
+        }
+        gaps
+    }
+
+    fn ports(&self, profile: &Profile) -> io::Result<Ports> {
+        let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let gateway = listen()?;
+        let own = profile.listens.then(|| listen()?.local_addr()).transpose()?;
+        let own = own.map(|address| address.port());
+        Ok(Ports { gateway: gateway.local_addr()?.port(), own, bound: Some(gateway) })
+    }
+
+    fn spawn(
+        &self,
+        plan: &Plan,
+        ports: Ports,
+        launch: Launch,
+    ) -> io::Result<(Keeper, TcpListener)> {
+        let Ports { gateway: gateway_port, own: own_port, bound } = ports;
+        let gateway = bound.ok_or_else(|| io::Error::other("no gateway was opened"))?;
+        let (mounts, reads_proc) = (plan.view.mounts.clone(), plan.reads_proc);
+        let bounds = Bounds { mounts, gateway_port, own_port, reads_proc };
+        let mut warden = bounds.warden(&std::env::current_exe()?)?;
+        warden.current_dir(&plan.folder);
+        Ok((Keeper::start(Some(warden), &launch)?.0, gateway))
+    }
+}
+
+impl Bounds {
+    /// A command that runs its further arguments within these bounds.
+    fn warden(&self, proxy: &Path) -> io::Result<Command> {
+        let mut warden = Command::new(proxy);
+        warden.env_clear().args(["--warden", &serde_json::to_string(self)?, "--"]);
+        Ok(warden)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub async fn ward(_: &str, _: &[String]) -> io::Result<u8> {
+    Err(io::Error::other("Landlock needs Linux"))
+}

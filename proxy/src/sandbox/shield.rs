@@ -1,0 +1,79 @@
+//! An agent with no sandbox. Under the bot it runs behind the shield: the host as it is, less
+//! RingClaw's home.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use super::backend::{Backend, bwrap, mount_all, run_true};
+use super::view::{Access, Purpose, View};
+use crate::audit::Kind;
+use crate::fault::Fault;
+use crate::home::follow;
+use crate::keeper::Keeper;
+use crate::launch::Launch;
+use crate::policy::sandbox::BackendName;
+use crate::{Home, Permits};
+
+/// Starts a keeper on the host: behind the shield, if that is due and works.
+pub(crate) fn on_host(
+    permits: &Permits,
+    home: &Home,
+    launch: &Launch,
+) -> io::Result<(Keeper, Vec<Kind>)> {
+    let confined = |by: &str| Kind::Confined { by: by.into() };
+    let mut events = Vec::from_iter(permits.confinement.under_bot.then(|| confined("none")));
+    if permits.confinement.under_bot && permits.confinement.shielded {
+        // For any other user, bubblewrap makes a user namespace by itself.
+        let launch =
+            Launch { own_user_namespace: nix::unistd::geteuid().is_root(), ..launch.clone() };
+        match wrapper(home).and_then(|shield| Keeper::start(Some(shield), &launch)) {
+            Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
+            Err(cause) => {
+                let reason = format!("the agent can read RingClaw's home ({cause}): {}", fix());
+                events.push(Kind::NotEnforced { key: permits.key("sandbox.shield"), reason });
+            }
+        }
+    }
+    Ok((Keeper::start(None, launch)?.0, events))
+}
+
+/// Whether the shield is on and works here, and if so what it costs the agent.
+pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, Fault> {
+    let open = |fix| {
+        Fault::new("the agent can read RingClaw's tokens, and approve its own challenges", fix)
+    };
+    if !permits.confinement.shielded {
+        return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
+    }
+    let costs = view(home)?.veil_costs();
+    // Root would pass without a user namespace, which its keeper goes on to need.
+    let mut trial = bwrap().map_err(|_| open(fix().into()))?;
+    trial.args(["--unshare-user", "--dev-bind", "/", "/"]);
+    run_true(trial).map(|()| costs).map_err(|_| open(fix().into()))
+}
+
+fn fix() -> &'static str {
+    <dyn Backend>::named(BackendName::Bubblewrap).fix()
+}
+
+fn view(home: &Home) -> Result<View, Fault> {
+    let mut view = View::default();
+    view.show(Path::new("/"), Access::Write, Purpose::System);
+    view.hide(&home.private())?;
+    let open = [Some(home.workspace()), std::env::current_exe().ok()];
+    for open in open.iter().flatten().filter_map(|path| follow(path)) {
+        if follow(home.path()).is_some_and(|home| open.starts_with(home)) {
+            view.show(&open, Access::Write, Purpose::Workspace);
+        }
+    }
+    Ok(view)
+}
+
+/// A command that runs its further arguments behind the shield.
+fn wrapper(home: &Home) -> io::Result<Command> {
+    let mut bwrap = bwrap()?;
+    mount_all(&mut bwrap, &view(home).map_err(io::Error::other)?, "--dev-bind");
+    bwrap.arg("--");
+    Ok(bwrap)
+}
