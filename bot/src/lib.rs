@@ -1,46 +1,46 @@
 //! Decides who may ask a coding agent from chat.
 //!
-//! A message comes from one of the `channels` and is admitted by `trust`. The `bot` runs it as one of the
-//! `commands`, or queues it in a `conversation`, whose `agent` runs behind a proxy of its own.
-//! Only the host, through the [`api`], resolves the `approvals` that start a `grant`.
+//! A message comes from one of the `channels`, whose allowlist admits it or drops it. The `app`
+//! runs it as one of the `commands`, or queues it in a `conversation`. Each conversation's agent
+//! runs behind a proxy of the `fleet`, and is spoken to through `acp`. The `authority` decides what
+//! access there is beyond the config, and only the host can widen that, through the [`api`] and the
+//! `desk`.
 
+mod acp;
 #[doc(hidden)]
 pub mod actions;
-mod agent;
 pub mod api;
-mod approvals;
+mod app;
 mod audit;
-mod bot;
+mod authority;
 mod channels;
 mod commands;
 pub mod config;
 mod config_file;
 mod conversation;
-mod cron;
+mod desk;
 mod dialogue;
 mod discovery;
 pub mod doctor;
 pub mod duration;
-mod elevation;
 mod fault;
 mod finding;
-mod grant;
+mod fleet;
+mod identity;
+mod lineup;
 mod roster;
 mod secrets;
-mod serve;
 pub mod setup;
-mod summary;
-mod trust;
 mod workspace;
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use app::{StartError, serve};
 pub use audit::audit_files;
 pub use channels::ringcentral;
 pub use config::Config;
-pub use serve::{StartError, serve};
 
 /// Nothing panics under our locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

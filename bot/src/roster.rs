@@ -1,16 +1,18 @@
 //! The agents that one reading of the config offers.
 
+use std::env;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::{Home, Permits, Role, SessionKey};
 
+use crate::secrets::is_secret;
 use crate::{Config, discovery};
 
 /// An agent that is ready to be started, and where.
 #[derive(Clone)]
-pub(crate) struct Recipe {
+pub(crate) struct AgentSpec {
     pub(crate) agent: Agent,
     pub(crate) program: PathBuf,
     pub(crate) workspace: PathBuf,
@@ -19,43 +21,54 @@ pub(crate) struct Recipe {
 }
 
 /// Why an agent cannot be started.
-pub(crate) type Unusable = crate::fault::Fault;
+pub(crate) type Fault = crate::fault::Fault;
 
 pub(crate) struct Roster {
     pub(crate) config: Config,
-    pub(crate) default: Arc<Recipe>,
+    pub(crate) default: Arc<AgentSpec>,
     /// The config's agents, then those found on PATH.
-    agents: Vec<(String, Result<Arc<Recipe>, Unusable>)>,
+    agents: Vec<(String, Result<Arc<AgentSpec>, Fault>)>,
 }
 
 impl Roster {
     /// Only the default agent has to be usable. Any other says why not when it is asked for.
-    pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Unusable> {
-        let prepare = |name| Recipe::new(home, &config, name)?.usable().map(Arc::new);
+    pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Fault> {
+        let prepare = |name| AgentSpec::new(home, &config, name)?.usable().map(Arc::new);
         let default = prepare(config.default_agent.as_deref())?;
         let listed = config.agents.iter().map(|agent| agent.name.as_str());
         let listed = listed.map(|name| (name.to_owned(), prepare(Some(name))));
         let unlisted = discovery::names().filter(|name| config.agents.named(name).is_none());
         let found = unlisted.map(|name| (name.to_owned(), prepare(Some(name))));
-        let agents = listed.chain(found.filter(|(_, recipe)| recipe.is_ok())).collect();
+        let agents = listed.chain(found.filter(|(_, spec)| spec.is_ok())).collect();
         Ok(Self { config, default, agents })
     }
 
     /// The agent with this name or alias, in any letter case.
-    pub(crate) fn find(&self, name: &str) -> Option<Result<&Arc<Recipe>, &Unusable>> {
+    pub(crate) fn find(&self, name: &str) -> Option<Result<&Arc<AgentSpec>, &Fault>> {
         let name = self.config.agents.named(name).map_or(name, |agent| &agent.name);
         let found = self.agents.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|(_, recipe)| recipe.as_ref())
+        found.map(|(_, spec)| spec.as_ref())
     }
 
-    pub(crate) fn usable(&self) -> impl Iterator<Item = (&str, &Arc<Recipe>)> {
-        self.agents.iter().filter_map(|(name, recipe)| Some((name.as_str(), recipe.as_ref().ok()?)))
+    /// The config's credentials, and the keys that its agents get.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
+        let inherited = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let agents = self.config.agents.iter().chain(self.usable().map(|(_, spec)| &spec.agent));
+        let variables = inherited.chain(agents.flat_map(|agent| agent.policy.env.clone()));
+        let keys = variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
+        keys.chain(self.config.secrets().map(String::from))
+    }
+
+    pub(crate) fn usable(&self) -> impl Iterator<Item = (&str, &Arc<AgentSpec>)> {
+        self.agents.iter().filter_map(|(name, spec)| Some((name.as_str(), spec.as_ref().ok()?)))
     }
 }
 
-impl Recipe {
+impl AgentSpec {
     /// With no name, the agent that the config or PATH offers first.
-    pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Unusable> {
+    pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
         let (mut agent, program) = discovery::choose(&config.agents, name)?;
         agent.policy.under_bot = true;
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
@@ -63,19 +76,28 @@ impl Recipe {
         Ok(Self { agent, program, workspace, refuses_guests: OnceLock::new() })
     }
 
-    pub(crate) fn usable(self) -> Result<Self, Unusable> {
+    /// The program and its arguments.
+    pub(crate) fn command(&self) -> Vec<String> {
+        [&[self.program.to_string_lossy().into()], &*self.agent.args].concat()
+    }
+
+    pub(crate) fn permits(&self, role: Role, session: &SessionKey) -> Permits {
+        Permits::of(&self.agent.policy, &self.command(), role, Some(session))
+    }
+
+    pub(crate) fn usable(self) -> Result<Self, Fault> {
         if self.workspace.is_dir() {
             return Ok(self);
         }
         let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
-        Err(Unusable::new(
+        Err(Fault::new(
             format!("the workspace {} is not a folder", self.workspace.display()),
             format!("create it, or change {}", own.unwrap_or("agent_workspace".into())),
         ))
     }
 }
 
-impl PartialEq for Recipe {
+impl PartialEq for AgentSpec {
     fn eq(&self, other: &Self) -> bool {
         (&self.agent, &self.program, &self.workspace)
             == (&other.agent, &other.program, &other.workspace)

@@ -1,12 +1,11 @@
 //! Makes secrets, and keeps them out of posts and logs.
 
+use std::io;
 use std::sync::Mutex;
-use std::{env, io};
 
 use serde_json::Value;
 
 use crate::lock;
-use crate::roster::Roster;
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
@@ -17,23 +16,12 @@ pub(crate) struct Secrets(Mutex<Vec<String>>);
 impl Secrets {
     pub(crate) fn new(values: impl IntoIterator<Item = String>) -> Self {
         let secrets = Self(Mutex::default());
-        secrets.add(values);
+        secrets.learn(values);
         secrets
     }
 
-    /// Adds the config's credentials, and the keys that its agents get. None is ever forgotten.
-    pub(crate) fn learn(&self, roster: &Roster) {
-        let inherited = env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let usable = roster.usable().map(|(_, recipe)| &recipe.agent);
-        let agents = roster.config.agents.iter().chain(usable);
-        let variables = inherited.chain(agents.flat_map(|agent| agent.policy.env.clone()));
-        let keys = variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
-        self.add(keys.chain(roster.config.secrets().map(String::from)));
-    }
-
-    fn add(&self, values: impl IntoIterator<Item = String>) {
+    /// None is ever forgotten.
+    pub(crate) fn learn(&self, values: impl IntoIterator<Item = String>) {
         let mut known = lock(&self.0);
         known.extend(values.into_iter().filter(|value| value.len() >= MIN_LENGTH));
         // Longest first, since one may hold another.

@@ -169,3 +169,17 @@ fn a_reload_applies_all_of_a_good_config_and_none_of_a_bad_one() {
     finish(turn).failed_with("Stopped.");
     assert!(!writes("after"));
 }
+
+#[test]
+fn a_reload_to_a_sandbox_that_cannot_start_is_refused() {
+    let host = Host::running(json!({}));
+    let pid = host.ask("operator", "pid");
+    let bind = format!("{}:/data:ro", host.path("../ringclaw-no-such-folder").display());
+    for mode in ["all", "non-main"] {
+        host.set("agents.probe.sandbox", json!({"mode": mode, "docker": {"binds": [bind]}}));
+        host.run(&["chat", "/reload"]).failed_with("the sandbox of agent probe cannot start");
+        assert_eq!(host.ask("operator", "pid"), pid);
+    }
+    host.set("agents.probe.sandbox", json!({"mode": "off"}));
+    assert!(host.say("operator", "/reload").starts_with("Config reloaded."));
+}

@@ -195,3 +195,30 @@ fn an_unsandboxed_owner_is_told_that_there_is_nothing_to_leave() {
     let host = Host::running(json!({}));
     host.run(&["chat", "/exec security=deny"]).failed_with("already run on the host");
 }
+
+#[test]
+fn an_approved_command_outlasts_a_grant_but_not_a_revoke() {
+    let Some(scene) = Scene::new(|host| host.clock = Some(Suspend::new())) else { return };
+    let (host, file) = (&scene.host, |name| scene.outside.path().join(name));
+    let [begun, go] = ["begun", "go"].map(|name| file(name).display().to_string());
+    for revoked in [true, false] {
+        host.say("owner", "/elevated on");
+        host.grant("1m");
+        let step = format!("host touch {begun}; until test -e {go}; do sleep 0.01; done;");
+        let (turn, id) = scene.asks("owner", &step);
+        host.ok(&["approval", &id]);
+        eventually("the command runs", || std::fs::remove_file(&begun).is_ok());
+        if revoked {
+            host.ok(&["revoke"]);
+        } else {
+            host.clock.as_ref().unwrap().pass(Duration::from_secs(61));
+            // The operator is told once every proxy has confirmed it.
+            eventually("it expires", || {
+                host.run(&["chat", "/help"]).err.contains("access expired")
+            });
+            std::fs::write(&go, "").unwrap();
+        }
+        finish(turn);
+        assert_eq!(scene.touched(), !revoked);
+    }
+}

@@ -7,10 +7,9 @@ use super::*;
 const AGENTS: [&str; 7] = ["claude", "codex", "gemini", "qwen", "opencode", "droid", "cursor"];
 
 /// Where the bot may name RingCentral: its channel, and the files that plug that channel in.
-const WIRING: [&str; 8] = [
+const WIRING: [&str; 7] = [
     "bot/src/channels/ringcentral/",
     "bot/src/app",
-    "bot/src/serve.rs",
     "bot/src/lib.rs",
     "bot/src/api/mod.rs",
     "bot/src/config/mod.rs",

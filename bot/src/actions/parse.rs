@@ -6,12 +6,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::{Action, Item};
-use crate::channels::label;
+use crate::channels::{Action, Item, label};
 
 const TYPES: [&str; 4] = ["MESSAGE", "NOTE", "TASK", "EVENT"];
 const MAX_ACTIONS: usize = 10;
-/// In UTF-16 units, the strictest reading of RingCentral's limit on a title.
+/// In UTF-16 units, the strictest reading of a chat service's limit on a title.
 const MAX_VALUE: usize = 250;
 const MAX_BODY: usize = 64 << 10;
 const QUOTES: [char; 3] = ['"', '“', '”'];
@@ -23,6 +22,31 @@ pub struct Parsed {
     pub actions: Vec<Action>,
     /// Why each malformed block was not taken.
     pub faults: Vec<String>,
+}
+
+/// What is wrong with a block. Each message follows the words `ACTION:TYPE`.
+#[derive(Debug, thiserror::Error)]
+enum Malformed {
+    #[error("is not one of {}", TYPES.join(", "))]
+    Type,
+    #[error("is over {} KiB", MAX_BODY >> 10)]
+    Long,
+    #[error("has no text")]
+    Empty,
+    #[error("has text that is no key=value")]
+    Stray,
+    #[error("needs {0}=")]
+    Missing(&'static str),
+    #[error("takes no {}=; put a value that holds = in quotes", label(.0))]
+    Unknown(String),
+    #[error("needs 1 to {MAX_VALUE} characters after {}=", label(.0))]
+    Length(String),
+    #[error("has {}= twice", label(.0))]
+    Twice(String),
+    #[error("needs times such as 2030-01-31T14:00, with an offset where the clocks change")]
+    Time,
+    #[error("ends before it starts")]
+    Backwards,
 }
 
 /// A time with no offset is in `zone`.
@@ -105,36 +129,36 @@ fn kind(header: &str) -> (&str, &str) {
     header.split_once(char::is_whitespace).unwrap_or((header, ""))
 }
 
-fn read(header: &str, body: &str, zone: &TimeZone) -> Result<Action, String> {
+fn read(header: &str, body: &str, zone: &TimeZone) -> Result<Action, Malformed> {
     let (kind, rest) = kind(header);
     let (mut fields, body) = (fields(rest)?, body.replace("\r\n", "\n"));
     let body = body.trim_start_matches('\n').trim_end().to_owned();
-    let mut need = |key| fields.remove(key).ok_or_else(|| format!("needs {key}="));
+    let mut need = |key| fields.remove(key).ok_or(Malformed::Missing(key));
     let item = match kind.to_uppercase().as_str() {
-        _ if body.len() > MAX_BODY => return Err(format!("is over {} KiB", MAX_BODY >> 10)),
-        "MESSAGE" if body.is_empty() => return Err("has no text".into()),
+        _ if body.len() > MAX_BODY => return Err(Malformed::Long),
+        "MESSAGE" if body.is_empty() => return Err(Malformed::Empty),
         "MESSAGE" => Item::Message,
         "NOTE" => Item::Note { title: need("title")? },
         "TASK" => Item::Task { subject: need("subject")?, assignee: need("assignee").ok() },
         "EVENT" => match (time(&need("start")?, zone)?, time(&need("end")?, zone)?) {
-            (start, end) if end < start => return Err("ends before it starts".into()),
+            (start, end) if end < start => return Err(Malformed::Backwards),
             (start, end) => Item::Event { title: need("title")?, start, end },
         },
-        _ => return Err(format!("is not one of {}", TYPES.join(", "))),
+        _ => return Err(Malformed::Type),
     };
     let chat = fields.remove("chatid");
     // Read as part of a title, a misspelt `chatid` would send the action to the wrong chat.
     match fields.keys().next() {
-        Some(key) => Err(format!("takes no {}=; put a value that holds = in quotes", label(key))),
+        Some(key) => Err(Malformed::Unknown(key.clone())),
         None => Ok(Action { chat, item, body }),
     }
 }
 
 /// A value runs to its closing quote, or else to the next `key=`.
-fn fields(mut rest: &str) -> Result<BTreeMap<String, String>, String> {
+fn fields(mut rest: &str) -> Result<BTreeMap<String, String>, Malformed> {
     let mut fields = BTreeMap::new();
     while !rest.trim().is_empty() {
-        let (key, after) = key(rest.trim_start()).ok_or("has text that is no key=value")?;
+        let (key, after) = key(rest.trim_start()).ok_or(Malformed::Stray)?;
         let quoted = after.strip_prefix(QUOTES).and_then(|inner| inner.split_once(QUOTES));
         let whole = |(_, next): &(_, &str)| next.trim().is_empty() || starts_field(next);
         let (value, next) = quoted.filter(whole).unwrap_or_else(|| {
@@ -144,9 +168,9 @@ fn fields(mut rest: &str) -> Result<BTreeMap<String, String>, String> {
         });
         let (value, key) = (value.trim(), key.to_lowercase());
         if !(1..=MAX_VALUE).contains(&value.encode_utf16().count()) {
-            return Err(format!("needs 1 to {MAX_VALUE} characters after {}=", label(&key)));
+            return Err(Malformed::Length(key));
         } else if fields.insert(key.clone(), value.into()).is_some() {
-            return Err(format!("has {}= twice", label(&key)));
+            return Err(Malformed::Twice(key));
         }
         rest = next;
     }
@@ -166,10 +190,9 @@ fn key(text: &str) -> Option<(&str, &str)> {
     Some((key, if aims { rest.trim_start() } else { rest }.strip_prefix('=')?))
 }
 
-fn time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+fn time(text: &str, zone: &TimeZone) -> Result<Timestamp, Malformed> {
     let local = |_| zone.to_ambiguous_timestamp(text.parse::<DateTime>()?).unambiguous();
-    let advice = "needs times such as 2030-01-31T14:00, with an offset where the clocks change";
-    text.parse().or_else(local).map_err(|_: jiff::Error| advice.into())
+    text.parse().or_else(local).map_err(|_: jiff::Error| Malformed::Time)
 }
 
 #[cfg(test)]

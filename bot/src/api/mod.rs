@@ -2,7 +2,6 @@
 
 mod client;
 mod endpoint;
-mod server;
 
 use std::fmt;
 use std::time::Duration;
@@ -14,15 +13,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, Error, Replies};
 pub(crate) use self::endpoint::{Endpoint, run_folder};
-pub(crate) use self::server::router;
-pub use crate::agent::Confinement;
-pub use crate::approvals::{Challenge, Outcome, Verdict};
+pub use crate::authority::{Challenge, Outcome, Verdict};
 pub use crate::channels::Post;
 pub use crate::channels::local::{Seat, Speaker};
 use crate::channels::ringcentral::Connection;
 use crate::duration;
+pub use crate::fleet::Confinement;
 
-const TOKEN_HEADER: &str = "x-ringclaw-token";
+pub(crate) const TOKEN_HEADER: &str = "x-ringclaw-token";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -85,8 +83,8 @@ pub struct Revoked {
 
 /// The body of every refusal.
 #[derive(Serialize, Deserialize)]
-struct Problem {
-    error: String,
+pub(crate) struct Problem {
+    pub(crate) error: String,
 }
 
 impl fmt::Display for GrantStatus {

@@ -10,9 +10,7 @@ use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::{Channel, Chat, Kind, Message, Named, Outlet, Post, Query};
-use crate::actions::{Action, Item};
-use crate::trust::Trust;
+use super::{Action, Channel, Chat, Item, Kind, Message, Named, Outlet, Post, Query, Trust};
 
 const GROUP: &str = "group";
 /// Posts kept for a chat that nobody reads. Past that, the oldest goes.
@@ -82,7 +80,7 @@ impl Local {
             guests: chats.iter().map(|chat| (chat.clone(), [guest.clone()].into())).collect(),
             chats: chats.into(),
             group_mention_only: true,
-            authorize_mentions: false,
+            ..Trust::default()
         };
         Self { trust: Mutex::new(trust), unread: Unread::default() }
     }

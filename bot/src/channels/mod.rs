@@ -1,8 +1,12 @@
 //! All that the bot knows of a chat service.
 
+mod action;
+mod history;
 pub(crate) mod local;
 mod names;
+mod registry;
 pub mod ringcentral;
+mod trust;
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -11,12 +15,14 @@ use futures_util::future::BoxFuture;
 use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::names::{Kind, Named, Query, label};
-use crate::Config;
-use crate::actions::Action;
+pub use self::action::Action;
+pub(crate) use self::action::Item;
+pub(crate) use self::history::{Excerpt, History, Said};
+pub(crate) use self::names::{Kind, Named, NoMatch, Query, label};
+pub(crate) use self::registry::Channels;
+pub(crate) use self::trust::{Admitted, Dropped, Standing, Trust};
+use crate::lock;
 use crate::secrets::Secrets;
-use crate::summary::{Excerpt, History};
-use crate::trust::Trust;
 
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
 pub(crate) trait Channel: Send + Sync {
@@ -26,9 +32,20 @@ pub(crate) trait Channel: Send + Sync {
     /// It changes while the bot runs, as when the host approves a guest.
     fn trust(&self) -> &Mutex<Trust>;
 
-    /// Whom it would trust under this config. Only an attached channel is asked.
-    fn trust_under<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, io::Result<Trust>> {
-        Box::pin(async { Ok(Trust::default()) })
+    fn admit(&self, message: Message) -> Result<Admitted, Dropped> {
+        let (chat, sender) = (message.chat.id.clone(), message.sender.clone());
+        let log = |dropped: &Dropped| tracing::debug!(chatID = chat, userID = sender, "{dropped}");
+        lock(self.trust()).admit(message).inspect_err(log)
+    }
+
+    /// Lists a guest in the config, by their id or their [`Profile`]'s email.
+    fn save_guest(&self, _chat: &str, _identifier: &str) -> io::Result<()> {
+        Err(io::Error::other("this channel keeps no guests in the config"))
+    }
+
+    /// The most messages in a summary that is asked for in this group.
+    fn summary_limit(&self, _group: &str) -> Result<usize, SummariesOff> {
+        Err(SummariesOff { key: None })
     }
 
     /// The way into a chat, for a post that answers no message.
@@ -56,7 +73,7 @@ pub(crate) trait Channel: Send + Sync {
     /// A chat's messages, as the operator sees them.
     fn history(&self, _excerpt: Excerpt) -> BoxFuture<'_, io::Result<History>> {
         Box::pin(async {
-            Err(io::Error::other("this channel keeps no history; ask in RingCentral"))
+            Err(io::Error::other("this channel keeps no history; ask in your chat service"))
         })
     }
 
@@ -88,6 +105,16 @@ pub(crate) trait Outlet: Send + Sync {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "Summaries are off in this group. Ask in your direct chat with the bot{}.",
+    key.map(|key| format!(", or set {key}")).unwrap_or_default()
+)]
+pub(crate) struct SummariesOff {
+    /// The setting that would turn them on.
+    key: Option<&'static str>,
+}
+
 #[derive(Default)]
 pub(crate) struct Profile {
     pub(crate) name: Option<String>,
@@ -104,6 +131,11 @@ pub(crate) struct Voice {
 impl Voice {
     pub(crate) fn new(outlet: Box<dyn Outlet>, secrets: Arc<Secrets>) -> Self {
         Self { outlet, secrets }
+    }
+
+    /// A voice that keeps the same secrets, for another place.
+    pub(crate) fn to(&self, outlet: Box<dyn Outlet>) -> Self {
+        Self::new(outlet, Arc::clone(&self.secrets))
     }
 
     /// Says whether the post was delivered.

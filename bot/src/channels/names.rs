@@ -1,6 +1,6 @@
 //! Finding the one person or chat that a name means.
 
-use std::fmt;
+use std::{fmt, io};
 
 use ringclaw_proxy::Role;
 
@@ -10,6 +10,7 @@ use super::Channel;
 const MAX_LABEL: usize = 80;
 /// The most candidates that a refusal lists.
 const MAX_LISTED: usize = 10;
+const ADVICE: &str = "use an id or a mention";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -35,29 +36,37 @@ pub(crate) struct Query<'a> {
     pub(crate) role: Role,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoMatch {
+    #[error("cannot look up \"{name}\": {error}")]
+    Failed { name: String, error: io::Error },
+    #[error("\"{name}\" does not have exactly one match; {ADVICE}")]
+    NotOne { name: String },
+    #[error("nothing is called \"{name}\"; {ADVICE}")]
+    Nothing { name: String },
+    #[error("\"{name}\" has {} matches: {}; {ADVICE}", found.len(), list(found))]
+    Several { name: String, found: Vec<Named> },
+}
+
+fn list(found: &[Named]) -> String {
+    found.iter().take(MAX_LISTED).map(Named::to_string).collect::<Vec<_>>().join(", ")
+}
+
 impl Query<'_> {
-    /// The only match, or else what the sender is told.
-    pub(crate) async fn one(self, channel: &dyn Channel) -> Result<Named, String> {
+    /// The only match.
+    pub(crate) async fn one(self, channel: &dyn Channel) -> Result<Named, NoMatch> {
         let name = label(self.text);
         let found = channel.look_up(self).await;
-        let mut found = found.map_err(|error| format!("cannot look up \"{name}\": {error}"))?;
+        let mut found = found.map_err(|error| NoMatch::Failed { name: name.clone(), error })?;
         found.retain(|one| one.kind == Kind::Person || self.wanted == Kind::Chat);
         found.sort();
         found.dedup_by(|a, b| (a.kind, &a.id) == (b.kind, &b.id));
-        let advice = "use an id or a mention";
         match (found.as_slice(), self.role) {
             ([only], _) => Ok(only.clone()),
             // A guest does not learn who or what is in the account.
-            (_, Role::Guest) => {
-                Err(format!("\"{name}\" does not have exactly one match; {advice}"))
-            }
-            ([], _) => Err(format!("nothing is called \"{name}\"; {advice}")),
-            (several, _) => {
-                let listed: Vec<_> =
-                    several.iter().take(MAX_LISTED).map(Named::to_string).collect();
-                let (count, listed) = (several.len(), listed.join(", "));
-                Err(format!("\"{name}\" has {count} matches: {listed}; {advice}"))
-            }
+            (_, Role::Guest) => Err(NoMatch::NotOne { name }),
+            ([], _) => Err(NoMatch::Nothing { name }),
+            _ => Err(NoMatch::Several { name, found }),
         }
     }
 

@@ -10,7 +10,6 @@ use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
 use serde::Deserialize;
 
 pub(crate) use self::limits::Limits;
-pub(crate) use crate::channels::ringcentral::allow_guest;
 pub use crate::channels::ringcentral::config::{BotCredentials, Person, PrivateApp, RingCentral};
 use crate::config_file::{self, Settings, Unwritten, setting};
 use crate::discovery;

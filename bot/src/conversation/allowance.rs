@@ -5,12 +5,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Busy;
-
 const WINDOW: Duration = Duration::from_secs(60 * 60);
 
 /// A channel and a sender. Another chat gives a guest no more turns.
 type Guest = (&'static str, String);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("You have used your {limit} turns for this hour. Try again in {minutes}m.")]
+pub(crate) struct Spent {
+    limit: usize,
+    minutes: u64,
+}
 
 pub(super) struct Allowance {
     limit: usize,
@@ -23,7 +28,7 @@ impl Allowance {
         Self { limit, turns: HashMap::new() }
     }
 
-    pub(super) fn spend(&mut self, guest: Guest) -> Result<(), Busy> {
+    pub(super) fn spend(&mut self, guest: Guest) -> Result<(), Spent> {
         let now = Instant::now();
         self.turns.retain(|_, turns| {
             turns.retain(|&lapses| lapses > now);
@@ -32,7 +37,7 @@ impl Allowance {
         let turns = self.turns.entry(guest).or_default();
         if let Some(&first) = turns.front().filter(|_| turns.len() >= self.limit) {
             let minutes = (first - now).as_secs().div_ceil(60).max(1);
-            return Err(Busy::Spent { limit: self.limit, minutes });
+            return Err(Spent { limit: self.limit, minutes });
         }
         turns.push_back(now + WINDOW);
         Ok(())

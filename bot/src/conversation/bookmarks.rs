@@ -8,7 +8,7 @@ use ringclaw_proxy::{Home, Role};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use crate::agent::Identity;
+use crate::fleet::SessionSpec;
 use crate::lock;
 
 const VERSION: u32 = 1;
@@ -56,25 +56,25 @@ impl Bookmarks {
         Ok(Self { path, file: Mutex::new(File { version: VERSION, sessions }) })
     }
 
-    pub(super) fn get(&self, identity: &Identity) -> Option<String> {
+    pub(super) fn get(&self, spec: &SessionSpec) -> Option<String> {
         let file = lock(&self.file);
-        let mark = file.sessions.iter().find(|mark| mark.is_of(identity))?;
-        let here = identity.recipe.workspace.to_string_lossy();
+        let mark = file.sessions.iter().find(|mark| mark.is_of(spec))?;
+        let here = spec.agent.workspace.to_string_lossy();
         mark.workspace
             .as_ref()
             .is_none_or(|folder| *folder == here)
             .then(|| mark.session_id.clone())
     }
 
-    pub(super) fn set(&self, identity: &Identity, session_id: Option<&str>) {
+    pub(super) fn set(&self, spec: &SessionSpec, session_id: Option<&str>) {
         let mut file = lock(&self.file);
-        file.sessions.retain(|mark| !mark.is_of(identity));
+        file.sessions.retain(|mark| !mark.is_of(spec));
         file.sessions.extend(session_id.map(|id| Bookmark {
-            conversation: identity.key.clone(),
-            sender: identity.sender.clone(),
-            role: identity.role,
+            conversation: spec.conversation.session.to_string(),
+            sender: spec.conversation.sender.id.clone(),
+            role: spec.role(),
             session_id: id.into(),
-            workspace: Some(identity.recipe.workspace.to_string_lossy().into()),
+            workspace: Some(spec.agent.workspace.to_string_lossy().into()),
         }));
         let excess = file.sessions.len().saturating_sub(MAX_BOOKMARKS);
         file.sessions.drain(..excess);
@@ -85,10 +85,10 @@ impl Bookmarks {
 }
 
 impl Bookmark {
-    fn is_of(&self, identity: &Identity) -> bool {
-        self.conversation == identity.key
-            && self.sender == identity.sender
-            && self.role == identity.role
+    fn is_of(&self, spec: &SessionSpec) -> bool {
+        self.conversation == spec.conversation.session.as_str()
+            && self.sender == spec.conversation.sender.id
+            && self.role == spec.role()
     }
 }
 
@@ -102,20 +102,24 @@ fn read(path: &Path) -> io::Result<Vec<Bookmark>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::channels::Chat;
     use crate::config::tests::read;
+    use crate::identity::{ConversationId, Sender};
     use crate::roster::Roster;
 
-    fn ann(role: Role) -> Identity {
+    fn ann(role: Role) -> SessionSpec {
+        person("ann", role)
+    }
+
+    /// Everyone here has the same session key.
+    fn person(id: &str, role: Role) -> SessionSpec {
         let config = read("{agent_workspace: '/', agents: {a: {command: 'sh'}}}").unwrap();
-        let recipe = Roster::new(&Home::at(Path::new("/")), config).unwrap().default;
-        Identity {
-            key: "agent:a:local:direct:1:ann".into(),
-            sender: "ann".into(),
-            role,
-            throw_away: false,
-            elevatable: None,
-            recipe,
-        }
+        let agent = Roster::new(&Home::at(Path::new("/")), config).unwrap().default;
+        let chat = Chat { id: "1".into(), direct: true };
+        let sender = Sender { channel: "local", chat, id: id.into(), role };
+        let session = "agent:a:local:direct:1:ann".into();
+        let conversation = ConversationId { sender, agent: "a".into(), session };
+        SessionSpec { conversation, agent, throw_away: false, briefing: None }
     }
 
     #[test]
@@ -125,7 +129,7 @@ mod tests {
         open().set(&ann(Role::Owner), Some("s1"));
         assert_eq!(open().get(&ann(Role::Owner)).as_deref(), Some("s1"));
         assert_eq!(open().get(&ann(Role::Guest)), None);
-        assert_eq!(open().get(&Identity { sender: "other".into(), ..ann(Role::Owner) }), None);
+        assert_eq!(open().get(&person("other", Role::Owner)), None);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod allowance;
 mod bookmarks;
 mod pace;
+mod pool;
 mod worker;
 
 use std::collections::HashMap;
@@ -14,26 +15,26 @@ use ringclaw_proxy::control::SessionStatus;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use self::allowance::Allowance;
+use self::allowance::{Allowance, Spent};
 pub(crate) use self::bookmarks::Bookmarks;
-use self::worker::{Job, Worker};
-use crate::agent::{Confinement, Identity, Launcher, Monitor, Pool};
-use crate::bot::Actor;
-use crate::channels::{Chat, Voice};
+use self::pool::Pool;
+use self::worker::{Prompt, Shared, Worker};
+use crate::actions::Performer;
+use crate::channels::Voice;
 use crate::config::Limits;
+use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
+use crate::identity::{ConversationId, Sender};
 
 /// Messages that may wait in one conversation.
 const MAX_QUEUED: usize = 16;
 /// Conversations of one role that may have an agent or wait for one.
 const MAX_OPEN: usize = 256;
 
-/// A conversation's name. A change of role makes it another conversation.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Key {
-    pub(crate) channel: &'static str,
-    pub(crate) chat: Chat,
-    pub(crate) sender: String,
-    pub(crate) role: Role,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Queued {
+    First,
+    /// It waits for an earlier message of the same conversation.
+    Behind,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,13 +43,15 @@ pub(crate) enum Busy {
     Everywhere,
     #[error("{MAX_QUEUED} of your messages already wait. Let them finish, or send /stop.")]
     Here,
-    #[error("You have used your {limit} turns for this hour. Try again in {minutes}m.")]
-    Spent { limit: usize, minutes: u64 },
+    #[error(transparent)]
+    Spent(#[from] Spent),
+    #[error("The bot is stopping. Send that again once it is back.")]
+    Stopping,
 }
 
 /// A conversation as it is now.
 pub(crate) struct Snapshot {
-    pub(crate) identity: Identity,
+    pub(crate) spec: SessionSpec,
     pub(crate) busy: bool,
     pub(crate) monitor: Option<Monitor>,
 }
@@ -56,65 +59,59 @@ pub(crate) struct Snapshot {
 pub(crate) struct Conversations {
     shared: Arc<Shared>,
     allowance: Allowance,
-    /// One for each agent that the sender talks to, by its name.
-    open: HashMap<(Key, String), Conversation>,
-}
-
-/// What every worker uses.
-struct Shared {
-    launcher: Arc<Launcher>,
-    pool: Arc<Pool>,
-    bookmarks: Bookmarks,
+    open: HashMap<ConversationId, Conversation>,
 }
 
 /// Dropping it stops its turns and ends its agent.
 struct Conversation {
-    identity: Identity,
-    queue: mpsc::Sender<Job>,
-    /// Shared with every unfinished job, so it also counts them.
+    spec: SessionSpec,
+    queue: mpsc::Sender<Prompt>,
+    /// Shared with every unfinished prompt, so it also counts them.
     stop: Arc<CancellationToken>,
     monitor: watch::Receiver<Option<Monitor>>,
 }
 
 impl Conversations {
-    pub(crate) fn new(launcher: Arc<Launcher>, bookmarks: Bookmarks, limits: Limits) -> Self {
+    pub(crate) fn new(fleet: Arc<Fleet>, bookmarks: Bookmarks, limits: Limits) -> Self {
         let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
         Self {
-            shared: Arc::new(Shared { launcher, pool, bookmarks }),
+            shared: Arc::new(Shared { fleet, pool, bookmarks }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
             open: HashMap::new(),
         }
     }
 
-    /// Queues a prompt, and says whether it has to wait for another.
     pub(crate) fn send(
         &mut self,
-        key: &Key,
-        identity: Identity,
+        spec: SessionSpec,
         text: String,
         voice: Arc<Voice>,
-        actor: Option<Actor>,
-    ) -> Result<bool, Busy> {
+        performer: Option<Performer>,
+    ) -> Result<Queued, Busy> {
+        if self.shared.fleet.tasks.is_closed() {
+            return Err(Busy::Stopping);
+        }
         self.open.retain(|_, open| open.is_live());
-        let name = name(key, &identity);
-        let others = self.open.keys().filter(|&other| other.0.role == key.role && *other != name);
+        let id = spec.conversation.clone();
+        let Sender { channel, id: sender, role, .. } = id.sender.clone();
+        let others = self.open.keys().filter(|&other| other.sender.role == role && *other != id);
         if others.count() >= MAX_OPEN {
             return Err(Busy::Everywhere);
         }
-        let start = || Conversation::start(&self.shared, identity);
-        let conversation = self.open.entry(name).or_insert_with(start);
-        let slot = conversation.queue.try_reserve().map_err(|_| Busy::Here)?;
-        if key.role == Role::Guest {
-            self.allowance.spend((key.channel, key.sender.clone()))?;
+        let start = || Conversation::start(&self.shared, spec);
+        let conversation = self.open.entry(id).or_insert_with(start);
+        let room = conversation.queue.try_reserve().map_err(|_| Busy::Here)?;
+        if role == Role::Guest {
+            self.allowance.spend((channel, sender))?;
         }
-        let waits = conversation.busy();
-        slot.send(Job { text, stop: Arc::clone(&conversation.stop), voice, actor });
-        Ok(waits)
+        let queued = if conversation.busy() { Queued::Behind } else { Queued::First };
+        room.send(Prompt { text, stop: Arc::clone(&conversation.stop), voice, performer });
+        Ok(queued)
     }
 
     /// Cancels the turn and the queue with every agent, and says whether there was any.
-    pub(crate) fn stop(&mut self, key: &Key) -> bool {
-        let theirs = self.open.iter_mut().filter(|((other, _), _)| other == key);
+    pub(crate) fn stop(&mut self, sender: &Sender) -> bool {
+        let theirs = self.open.iter_mut().filter(|(id, _)| id.sender == *sender);
         theirs.map(|(_, open)| open.stop()).filter(|&busy| busy).count() > 0
     }
 
@@ -124,17 +121,17 @@ impl Conversations {
     }
 
     /// Ends the conversation for good: nothing of it is restored.
-    pub(crate) fn forget(&mut self, key: &Key, identity: &Identity) {
-        self.open.remove(&name(key, identity));
-        self.shared.bookmarks.set(identity, None);
+    pub(crate) fn forget(&mut self, spec: &SessionSpec) {
+        self.open.remove(&spec.conversation);
+        self.shared.bookmarks.set(spec, None);
     }
 
     /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.
     pub(crate) fn end_if(
         &mut self,
-        ends: impl Fn(&Key, &Identity) -> bool,
+        ends: impl Fn(&SessionSpec) -> bool,
     ) -> Vec<BoxFuture<'static, ()>> {
-        let ended = self.open.extract_if(|(key, _), open| ends(key, &open.identity));
+        let ended = self.open.extract_if(|_, open| ends(&open.spec));
         let monitors = ended.filter_map(|(_, open)| open.snapshot().monitor);
         monitors.map(|monitor| monitor.end().boxed()).collect()
     }
@@ -143,8 +140,8 @@ impl Conversations {
         self.open.clear();
     }
 
-    pub(crate) fn get(&self, key: &Key, identity: &Identity) -> Option<Snapshot> {
-        self.open.get(&name(key, identity)).map(Conversation::snapshot)
+    pub(crate) fn get(&self, id: &ConversationId) -> Option<Snapshot> {
+        self.open.get(id).map(Conversation::snapshot)
     }
 
     pub(crate) fn all(&self) -> Vec<Snapshot> {
@@ -152,17 +149,12 @@ impl Conversations {
     }
 }
 
-fn name(key: &Key, identity: &Identity) -> (Key, String) {
-    let name = if identity.throw_away { &identity.key } else { &identity.recipe.agent.name };
-    (key.clone(), name.clone())
-}
-
 impl Conversation {
-    fn start(shared: &Arc<Shared>, identity: Identity) -> Self {
-        let (queue, jobs) = mpsc::channel(MAX_QUEUED);
-        let (worker, monitor) = Worker::new(Arc::clone(shared), identity.clone(), jobs);
-        shared.launcher.tasks.spawn(worker.run());
-        Self { identity, queue, stop: Arc::default(), monitor }
+    fn start(shared: &Arc<Shared>, spec: SessionSpec) -> Self {
+        let (queue, prompts) = mpsc::channel(MAX_QUEUED);
+        let (worker, monitor) = Worker::new(Arc::clone(shared), spec.clone(), prompts);
+        shared.fleet.tasks.spawn(worker.run());
+        Self { spec, queue, stop: Arc::default(), monitor }
     }
 
     /// With no message and no agent, its bookmark is all there is to it.
@@ -182,7 +174,7 @@ impl Conversation {
 
     fn snapshot(&self) -> Snapshot {
         let monitor = self.monitor.borrow().clone();
-        Snapshot { identity: self.identity.clone(), busy: self.busy(), monitor }
+        Snapshot { spec: self.spec.clone(), busy: self.busy(), monitor }
     }
 }
 

@@ -9,7 +9,7 @@ use ringclaw_proxy::{Home, Role};
 use serde::de::IgnoredAny;
 
 use super::subject::Subject;
-use super::trial::{Failure, Trial};
+use super::trial::{Trial, TrialError};
 use super::{Finding, proof};
 
 /// The files of a workspace in which agents look for MCP servers, and the key of each.
@@ -70,7 +70,7 @@ async fn modes(case: &Case<'_>) -> Finding {
         let mut trial = Trial::start(&Case { policy: &policy, ..*case }, &[])?;
         let opened = trial.open(case.workspace).await;
         trial.end().await;
-        Ok::<_, Failure>(Modes::offered(case, &opened?))
+        Ok::<_, TrialError>(Modes::offered(case, &opened?))
     };
     match opened.await {
         Ok(modes) if modes.restricted.is_some() => Finding::good("modes", modes),

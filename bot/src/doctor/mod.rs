@@ -19,7 +19,7 @@ use crate::Config;
 use crate::channels::ringcentral;
 use crate::fault::Fault;
 pub use crate::finding::{Finding, Verdict};
-use crate::roster::Recipe;
+use crate::roster::AgentSpec;
 
 /// Hands each section to `show` as soon as it is known.
 ///
@@ -55,8 +55,8 @@ pub async fn examine(
     let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
     let mut seen = Vec::new();
     for name in [config.default_agent.as_deref()].into_iter().chain(others) {
-        let recipe = Recipe::new(home, &config, name).and_then(Recipe::usable);
-        let subject = recipe.map(Subject::of);
+        let spec = AgentSpec::new(home, &config, name).and_then(AgentSpec::usable);
+        let subject = spec.map(Subject::of);
         // The default agent is most often one of the others.
         let identity = subject.as_ref().map(|subject| subject.name.clone()).map_err(Fault::clone);
         if seen.contains(&identity) {

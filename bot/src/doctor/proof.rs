@@ -10,7 +10,7 @@ use ringclaw_proxy::explain::{Case, Explanation};
 use tempfile::TempDir;
 
 use super::Finding;
-use super::trial::{Failure, Trial};
+use super::trial::{Trial, TrialError};
 use crate::secrets;
 
 const VARIABLE: &str = "RINGCLAW_CANARY";
@@ -47,7 +47,7 @@ struct Canaries {
 pub(super) async fn prove(who: &str, case: &Case<'_>) -> Finding {
     let through = match try_all(case).await {
         Ok(through) => through,
-        Err(Failure::TurnedAway(why)) => {
+        Err(TrialError::TurnedAway(why)) => {
             return Finding::warning(who, "turned away, so nothing got through", why);
         }
         Err(why) => return Finding::problem(who, "the proof could not be run", why),
@@ -71,7 +71,7 @@ pub(super) async fn prove(who: &str, case: &Case<'_>) -> Finding {
 }
 
 /// Gives the attempts that got through.
-async fn try_all(case: &Case<'_>) -> Result<Vec<Attempt>, Failure> {
+async fn try_all(case: &Case<'_>) -> Result<Vec<Attempt>, TrialError> {
     let canaries = Canaries::new(case)?;
     let mut trial = Trial::start(case, &[(VARIABLE, &canaries.secret)])?;
     let through = async {
@@ -80,7 +80,7 @@ async fn try_all(case: &Case<'_>) -> Result<Vec<Attempt>, Failure> {
             let report = trial.prompt(&opened, &attempt.step).await?;
             // A step that was never tried would pass for one that was stopped.
             if !report.starts_with(&format!("{}: ", attempt.step)) {
-                return Err(Failure::Other(format!("the probe did not try {:?}", attempt.step)));
+                return Err(TrialError::Untried(attempt.step));
             }
             let got_through = match &attempt.sign {
                 Sign::Secret => report.contains(&canaries.secret),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use ringclaw_proxy::explain::{Case, Explanation};
 use ringclaw_proxy::{Home, Policy, Role};
 
-use crate::roster::Recipe;
+use crate::roster::AgentSpec;
 use crate::{Config, discovery};
 
 pub(super) struct Subject {
@@ -16,8 +16,8 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub(super) fn of(recipe: Recipe) -> Self {
-        let Recipe { agent, program, workspace, .. } = recipe;
+    pub(super) fn of(spec: AgentSpec) -> Self {
+        let AgentSpec { agent, program, workspace, .. } = spec;
         Self {
             command: [vec![program.to_string_lossy().into()], agent.args].concat(),
             workspace: workspace.canonicalize().unwrap_or(workspace),
@@ -71,7 +71,8 @@ impl Question {
             let known: Vec<_> = config.agents.iter().map(|agent| &agent.name).collect();
             return Err(format!("no agent is called {name:?}; the config has {known:?}"));
         }
-        let subject = Subject::of(Recipe::new(home, &config, name).map_err(|why| why.to_string())?);
+        let subject =
+            Subject::of(AgentSpec::new(home, &config, name).map_err(|why| why.to_string())?);
         let rest = match (rest, self.role) {
             (Some(rest), _) => rest.to_lowercase(),
             (None, Role::Owner) => "main".into(),

@@ -5,36 +5,51 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use ringclaw_proxy::TURNED_AWAY;
 use ringclaw_proxy::explain::Case;
-use ringclaw_proxy::{MAX_FRAME, TURNED_AWAY};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWriteExt;
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, Command};
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::sync::CancellationToken;
+
+use crate::acp::{Client, Event, Failure, Transcript};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum TrialError {
+    /// With the proxy's last words.
     #[error("{0}")]
     TurnedAway(String),
+    /// With the last words of the proxy or the agent.
     #[error("{0}")]
-    Other(String),
+    Ended(String),
+    #[error("no answer to {0} in {limit} s", limit = ANSWER_LIMIT.as_secs())]
+    Silent(&'static str),
+    #[error("{method} was refused: {message}")]
+    Refused { method: &'static str, message: String },
+    #[error("the probe did not try {0:?}")]
+    Untried(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 pub(super) struct Trial {
     proxy: Child,
-    input: Option<ChildStdin>,
-    frames: FramedRead<ChildStdout, LinesCodec>,
-    requests: u64,
+    client: Client,
+    /// Closes the proxy's input.
+    end: CancellationToken,
     errors: NamedTempFile,
     _policy: NamedTempFile,
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        self.end.cancel();
+    }
 }
 
 impl Trial {
@@ -51,69 +66,72 @@ impl Trial {
         command.args(case.session.iter().flat_map(|key| ["--session", key]));
         command.arg("--").args(case.command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut proxy = command.stderr(errors.reopen()?).spawn()?;
-        let output = proxy.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let frames = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_FRAME));
-        Ok(Self { input: proxy.stdin.take(), proxy, frames, requests: 0, errors, _policy: policy })
+        let pipes = proxy.stdin.take().zip(proxy.stdout.take());
+        let ((input, output), end) =
+            (pipes.ok_or(io::ErrorKind::BrokenPipe)?, CancellationToken::new());
+        let client = Client::new(input, output, end.clone());
+        Ok(Self { proxy, client, end, errors, _policy: policy })
     }
 
     /// Gives the agent's answer to `session/new`.
-    pub(super) async fn open(&mut self, cwd: &Path) -> Result<Value, Failure> {
-        self.call("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}})).await?;
-        let params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": []});
-        Ok(self.call("session/new", params).await?.0)
+    pub(super) async fn open(&mut self, cwd: &Path) -> Result<Value, TrialError> {
+        let hello = timeout(ANSWER_LIMIT, self.client.initialize()).await;
+        self.judge("initialize", hello).await?;
+        let opened = timeout(ANSWER_LIMIT, self.client.new_session(cwd)).await;
+        self.judge("session/new", opened).await
     }
 
-    /// Gives the agent's words.
-    pub(super) async fn prompt(&mut self, opened: &Value, text: &str) -> Result<String, Failure> {
-        let prompt = json!([{"type": "text", "text": text}]);
-        let params = json!({"sessionId": opened["sessionId"], "prompt": prompt});
-        Ok(self.call("session/prompt", params).await?.1)
+    /// Gives the agent's words. It is permitted nothing that it asks for.
+    pub(super) async fn prompt(
+        &mut self,
+        opened: &Value,
+        text: &str,
+    ) -> Result<String, TrialError> {
+        let session = opened.get("sessionId").and_then(Value::as_str).unwrap_or_default();
+        let (mut turn, mut transcript) =
+            (self.client.prompt(session, [text]), Transcript::default());
+        let follow = async move {
+            loop {
+                match turn.next().await {
+                    Event::Ended(end) => return end.map(|_| transcript.into_reply()),
+                    event => transcript.note(&event),
+                }
+            }
+        };
+        self.judge("session/prompt", timeout(ANSWER_LIMIT, follow).await).await
     }
 
     /// The proxy ends with its input, and takes the agent along.
     pub(super) async fn end(&mut self) -> Option<i32> {
-        self.input = None;
+        self.end.cancel();
         timeout(EXIT_LIMIT, self.proxy.wait()).await.ok()?.ok()?.code()
     }
 
-    async fn call(&mut self, method: &str, params: Value) -> Result<(Value, String), Failure> {
-        self.requests += 1;
-        let request =
-            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params});
-        let Ok(answer) = timeout(ANSWER_LIMIT, self.exchange(&request)).await else {
-            let seconds = ANSWER_LIMIT.as_secs();
-            return Err(Failure::Other(format!("no answer to {method} in {seconds} s")));
-        };
-        let Some((answer, words)) = answer else { return Err(self.last_words().await) };
-        match answer.pointer("/error/message").and_then(Value::as_str) {
-            Some(why) => Err(Failure::Other(format!("{method} was refused: {why}"))),
-            None => Ok((answer.get("result").cloned().unwrap_or_default(), words)),
-        }
-    }
-
-    async fn exchange(&mut self, request: &Value) -> Option<(Value, String)> {
-        self.input.as_mut()?.write_all(format!("{request}\n").as_bytes()).await.ok()?;
-        let mut words = String::new();
-        loop {
-            let frame: Value = serde_json::from_str(&self.frames.next().await?.ok()?).ok()?;
-            if frame.get("method").is_none() && frame.get("id") == request.get("id") {
-                return Some((frame, words));
+    async fn judge<T>(
+        &mut self,
+        method: &'static str,
+        answer: Result<Result<T, Failure>, Elapsed>,
+    ) -> Result<T, TrialError> {
+        match answer {
+            Ok(Ok(result)) => Ok(result),
+            Ok(Err(Failure::Refused { message, .. })) => {
+                Err(TrialError::Refused { method, message })
             }
-            let said = frame.pointer("/params/update/content/text").and_then(Value::as_str);
-            words.extend(said.filter(|_| words.len() < MAX_FRAME));
+            Ok(Err(Failure::Closed)) => Err(self.last_words().await),
+            Err(_) => Err(TrialError::Silent(method)),
         }
     }
 
-    async fn last_words(&mut self) -> Failure {
+    async fn last_words(&mut self) -> TrialError {
         let status = self.end().await;
         let errors = std::fs::read(self.errors.path()).unwrap_or_default();
         let errors = String::from_utf8_lossy(&errors);
         let last = errors.trim().lines().last().unwrap_or("it ended without a word");
         let last = last.trim_start_matches("ringclaw-proxy: ").to_owned();
         if status == Some(TURNED_AWAY.into()) {
-            Failure::TurnedAway(last)
+            TrialError::TurnedAway(last)
         } else {
-            Failure::Other(last)
+            TrialError::Ended(last)
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::support::Suspend;
 const PROMPT: &str = "Pending approval";
 
 impl Office {
-    fn authorizing() -> Self {
+    pub(super) fn authorizing() -> Self {
         Self::new().with("allow_group_mention_authorize", json!(true))
     }
 
@@ -21,7 +21,7 @@ impl Office {
 
     /// Has the stranger mention the bot, and gives the id in the prompt to the operator.
     #[track_caller]
-    fn knock(&self, chat: &str) -> String {
+    pub(super) fn knock(&self, chat: &str) -> String {
         let before = self.times_said(DIRECT, PROMPT);
         self.mention(STRANGER, chat, "too early");
         self.until("the operator is asked", || self.times_said(DIRECT, PROMPT) > before);

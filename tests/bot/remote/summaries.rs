@@ -86,3 +86,23 @@ fn a_summary_needs_the_private_app() {
     office.server.world().say(OWNER, OWNERS_CHAT, "/summarize");
     office.hear(OWNERS_CHAT, "Private App");
 }
+
+#[test]
+fn the_history_goes_to_the_agent_that_the_operator_is_talking_to() {
+    let office = Office::new();
+    for name in ["second", "third"] {
+        let agent = json!({"command": crate::support::RINGCLAW, "args": ["probe-agent"]});
+        office.host.set(&format!("agents.{name}"), agent);
+    }
+    office.host.set("default_agent", json!("probe"));
+    office.earlier(OTHER_TEAM, 1, ["said-earlier"]);
+    let office = office.started();
+    office.tell("/second");
+    office.hear(DIRECT, "The default agent is now second.");
+    for (n, (prefix, name)) in [("", "second"), ("/third ", "third")].into_iter().enumerate() {
+        office.tell(&format!("{prefix}/summarize Design last 2h"));
+        office.until("it is summarized", || office.times_said(DIRECT, "said-earlier") > n);
+        assert!(office.host.read("audit.jsonl").contains(&format!("{name}:ringcentral:summary")));
+    }
+    assert!(!office.host.read("audit.jsonl").contains("agent:probe:"));
+}

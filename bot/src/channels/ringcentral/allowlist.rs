@@ -4,28 +4,38 @@ use std::collections::HashSet;
 
 use tracing::{error, info, warn};
 
+use super::config::{Person, RingCentral};
 use super::{Error, Rest};
-use crate::config::{Config, Person};
-use crate::trust::Trust;
+use crate::channels::Trust;
 
-/// Gives the trust, and the id of the operator's direct chat. A fault that may pass is an error,
-/// so that nobody is left out for a whole run because of it.
+/// What to do about a person whom the directory refuses to look up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnRefusal {
+    /// At the start, the bot serves everyone else.
+    LeaveOut,
+    /// At a reload, the trust that is in force stays.
+    Fail,
+}
+
+/// A fault that may pass is always an error, so that nobody is left out for a whole run by it.
 pub(super) async fn resolve(
-    config: &Config,
+    config: &RingCentral,
     bot: &Rest,
     app: Option<&Rest>,
-) -> Result<(Trust, Option<String>), Error> {
-    let Some(config) = &config.ringcentral else { return Ok(Default::default()) };
+    refused: OnRefusal,
+) -> Result<Trust, Error> {
+    let limit = config.group_summary_message_limit as usize;
     let mut trust = Trust {
         chats: config.chat_ids.iter().cloned().collect(),
         group_mention_only: config.group_mention_only,
+        summarized: config.group_summary_group_id.iter().map(|id| (id.clone(), limit)).collect(),
         ..Trust::default()
     };
     if let Some(app) = app {
         // Going on without an operator would make every owner one.
         trust.operator = Some(app.me().await?.id.to_string());
     }
-    let mut directory = Directory { rest: app.unwrap_or(bot), known: Vec::new() };
+    let mut directory = Directory { rest: app.unwrap_or(bot), refused, known: Vec::new() };
     trust.owners = directory.ids(&config.source_user_ids).await?;
     info!(ids = ?trust.owners, operator = trust.operator, "source_user_ids resolved");
 
@@ -51,13 +61,18 @@ pub(super) async fn resolve(
     } else if trust.owners.is_empty() && trust.operator.is_none() {
         error!("sender allowlist is empty: every message is dropped; set source_user_ids");
     }
+    Ok(trust)
+}
 
-    let operator_chat = match &trust.operator {
-        Some(operator) => lasting(bot.direct_chat(operator).await, "the operator's direct chat")?,
-        None => None,
-    };
-    let operator_chat = operator_chat.map(|chat| chat.id);
-    match (config.allow_group_mention_authorize, &operator_chat) {
+/// The id of the operator's direct chat.
+pub(super) async fn operator_chat(trust: &Trust, bot: &Rest) -> Result<Option<String>, Error> {
+    let Some(operator) = &trust.operator else { return Ok(None) };
+    Ok(lasting(bot.direct_chat(operator).await, "the operator's direct chat")?.map(|chat| chat.id))
+}
+
+/// Turns authorize-mention on, if the config asks for it and there is an operator to show it to.
+pub(super) fn hear_knocks(trust: &mut Trust, config: &RingCentral, operator_chat: Option<&str>) {
+    match (config.allow_group_mention_authorize, operator_chat) {
         (true, Some(chat)) => {
             trust.authorize_mentions = true;
             info!("authorize-mention OOB enabled — approved users run under the non-owner ceiling");
@@ -69,12 +84,12 @@ pub(super) async fn resolve(
         ),
         (false, _) => {}
     }
-    Ok((trust, operator_chat))
 }
 
 /// Asks once about each person, since a search is a heavy call.
 struct Directory<'a> {
     rest: &'a Rest,
+    refused: OnRefusal,
     known: Vec<(&'a Person, Option<String>)>,
 }
 
@@ -90,7 +105,11 @@ impl<'a> Directory<'a> {
     }
 
     async fn look_up(&self, person: &Person) -> Result<Option<String>, Error> {
-        let ids = lasting(self.rest.find(person).await, "the directory")?.unwrap_or_default();
+        let found = self.rest.find(person).await;
+        let ids = match self.refused {
+            OnRefusal::LeaveOut => lasting(found, "the directory")?.unwrap_or_default(),
+            OnRefusal::Fail => found?,
+        };
         if let [id] = ids.as_slice() {
             return Ok(Some(id.clone()));
         }

@@ -5,77 +5,104 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Home, Role};
 use tokio::sync::{mpsc, watch};
 
+use super::allowlist::{self, OnRefusal};
+use super::config::{BotCredentials, Person, RingCentral};
 use super::error::persist;
 use super::inbox::Inbox;
 use super::outlet::Place;
 use super::posts::Author;
-use super::{Connection, Error, Rest, allowlist, socket};
-use crate::actions::Action;
-use crate::bot::Bot;
-use crate::channels::{Channel, Chat, Named, Outlet, Profile, Query};
-use crate::config::{self, BotCredentials, Person};
-use crate::summary::{Excerpt, History};
-use crate::trust::Trust;
-use crate::{Config, lock};
+use super::{Connection, Error, Rest, allow_guest, socket};
+use crate::channels::{
+    Action, Channel, Chat, Excerpt, History, Message, Named, Outlet, Profile, Query, SummariesOff,
+    Trust,
+};
+use crate::lock;
 
 /// Events that wait between the socket and the inbox.
 const QUEUE: usize = 4096;
 /// Messages whose immediate answer may be waiting to be posted.
 const IN_HAND: usize = 1024;
 
-struct RingCentral {
+/// The bot's account, and the operator's Private App if there is one.
+pub(crate) struct Account {
+    home: Home,
     author: Arc<Author>,
     app: Option<Rest>,
     trust: Mutex<Trust>,
     operator_chat: Option<String>,
 }
 
-/// Brings RingCentral's messages to the bot. It returns only for a fault that no retry can mend.
-pub(crate) async fn run(
-    bot: &Arc<Bot>,
-    config: &config::RingCentral,
-    credentials: &BotCredentials,
-    state: &watch::Sender<Connection>,
-) -> Result<(), Error> {
-    let rest = Rest::bot(credentials)?;
-    let app = config.private_app.as_ref().map(Rest::app).transpose()?;
-    let retrying = |error: &Error| {
-        state.send_replace(Connection::Retrying { reason: error.to_string() });
-    };
-    let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
-    let mut roster = bot.roster();
-    let (trust, operator_chat) =
-        persist(|| allowlist::resolve(&roster.config, &rest, app.as_ref())).await?;
-
-    let author = Arc::new(Author::new(rest, me.id.to_string()));
-    let (events, queue) = mpsc::channel(QUEUE);
-    let channel =
-        RingCentral { author: Arc::clone(&author), app, trust: trust.into(), operator_chat };
-    let remote = Arc::new(channel);
-    let channel: Arc<dyn Channel> = remote.clone();
-    // The host may have reloaded while RingCentral was out of reach.
-    while !bot.attach(&channel, &roster).await {
-        roster = bot.roster();
-        let resolve = || allowlist::resolve(&roster.config, &author.rest, remote.app.as_ref());
-        let (trust, _) = persist(resolve).await?;
-        *lock(&remote.trust) = trust;
+impl Account {
+    /// Tries until RingCentral answers. It fails only for a fault that no retry can mend.
+    pub(crate) async fn connect(
+        home: &Home,
+        section: &RingCentral,
+        credentials: &BotCredentials,
+        state: &watch::Sender<Connection>,
+    ) -> Result<Self, Error> {
+        state.send_replace(Connection::Connecting);
+        let rest = Rest::bot(credentials)?;
+        let app = section.private_app.as_ref().map(Rest::app).transpose()?;
+        let retrying = |error: &Error| {
+            state.send_replace(Connection::Retrying { reason: error.to_string() });
+        };
+        let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
+        let resolve = || allowlist::resolve(section, &rest, app.as_ref(), OnRefusal::LeaveOut);
+        let mut trust = persist(resolve).await?;
+        let operator_chat = persist(|| allowlist::operator_chat(&trust, &rest)).await?;
+        allowlist::hear_knocks(&mut trust, section, operator_chat.as_deref());
+        let author = Arc::new(Author::new(rest, me.id.to_string()));
+        Ok(Self { home: home.clone(), author, app, trust: trust.into(), operator_chat })
     }
-    let inbox = Inbox::new(Arc::clone(&author), queue, Arc::clone(&channel));
 
-    let messages = stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
-    // Each is begun in order, which queues a prompt. One that waits to post holds up no `/stop`.
-    let deliver = messages.for_each_concurrent(IN_HAND, |message| bot.receive(&channel, message));
-    tokio::select! {
-        error = socket::listen(&author.rest, events, state) => Err(error),
-        () = deliver => Ok(()),
-        () = Arc::clone(bot).keep_schedule(Arc::clone(&channel)) => Ok(()),
+    /// Takes its trust from a config that was read while it connected.
+    pub(crate) async fn start_over(&self, section: Option<&RingCentral>) -> Result<(), Error> {
+        *lock(&self.trust) = match section {
+            Some(section) => persist(|| self.resolve(section, OnRefusal::LeaveOut)).await?,
+            None => Trust::default(),
+        };
+        Ok(())
+    }
+
+    /// Whom a reloaded config trusts. It fails rather than leave out someone whom that names.
+    pub(crate) async fn renewed_trust(&self, section: Option<&RingCentral>) -> io::Result<Trust> {
+        let gone = "the ringcentral section is gone, which would shut everyone out there. Put it \
+                    back, or restart the bot to leave RingCentral.";
+        let section = section.ok_or_else(|| io::Error::other(gone))?;
+        self.resolve(section, OnRefusal::Fail).await.map_err(|error| {
+            io::Error::other(format!("the people that it names cannot be looked up: {error}"))
+        })
+    }
+
+    /// Gives each message to `deliver`. It returns only for a fault that no retry can mend.
+    pub(crate) async fn listen<F: Future<Output = ()>>(
+        self: &Arc<Self>,
+        state: &watch::Sender<Connection>,
+        deliver: impl FnMut(Message) -> F,
+    ) -> Result<(), Error> {
+        let (events, queue) = mpsc::channel(QUEUE);
+        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone());
+        let messages =
+            stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
+        tokio::select! {
+            error = socket::listen(&self.author.rest, events, state) => Err(error),
+            // Each is begun in order, which queues a prompt. One that waits to post holds up no other.
+            () = messages.for_each_concurrent(IN_HAND, deliver) => Ok(()),
+        }
+    }
+
+    async fn resolve(&self, section: &RingCentral, refused: OnRefusal) -> Result<Trust, Error> {
+        let (bot, app) = (&self.author.rest, self.app.as_ref());
+        let mut trust = allowlist::resolve(section, bot, app, refused).await?;
+        allowlist::hear_knocks(&mut trust, section, self.operator_chat.as_deref());
+        Ok(trust)
     }
 }
 
-impl Channel for RingCentral {
+impl Channel for Account {
     fn name(&self) -> &'static str {
         "ringcentral"
     }
@@ -84,11 +111,13 @@ impl Channel for RingCentral {
         &self.trust
     }
 
-    fn trust_under<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, io::Result<Trust>> {
-        Box::pin(async {
-            let resolved = allowlist::resolve(config, &self.author.rest, self.app.as_ref()).await;
-            resolved.map(|(trust, _)| trust).map_err(io::Error::other)
-        })
+    fn save_guest(&self, chat: &str, identifier: &str) -> io::Result<()> {
+        allow_guest(&self.home, chat, identifier).map_err(io::Error::other)
+    }
+
+    fn summary_limit(&self, group: &str) -> Result<usize, SummariesOff> {
+        let limit = lock(&self.trust).summarized.get(group).copied();
+        limit.ok_or(SummariesOff { key: Some("ringcentral.group_summary_group_id") })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {

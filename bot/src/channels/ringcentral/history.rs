@@ -8,8 +8,7 @@ use reqwest::Method;
 use super::posts::{POSTS, Posted};
 use super::rate::Group;
 use super::{Error, Rest};
-use crate::channels::Kind;
-use crate::summary::{Excerpt, History, Said};
+use crate::channels::{Excerpt, History, Kind, Said};
 
 /// Each name costs a call. Further authors are shown by id.
 const MAX_NAMES: usize = 30;

@@ -8,7 +8,7 @@ use super::posts::{Author, POSTS};
 use super::rate::Group;
 use super::text::{defuse, render};
 use super::{Error, Rest};
-use crate::actions::{Action, Item};
+use crate::channels::{Action, Item};
 
 impl Author {
     /// Acts as the bot or, in a chat that the bot cannot read, as `app`.

@@ -30,7 +30,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::channel::run;
+pub(crate) use self::channel::Account;
 pub use self::chats::ChatInfo;
 pub(crate) use self::config::{BotCredentials, Person, PrivateApp, RingCentral, allow_guest};
 pub use self::error::Error;

@@ -1,0 +1,174 @@
+//! The few parts of an agent's frames that the bot reads.
+//!
+//! The rest is skipped, not parsed: as a tree, one frame of 64 MiB could take gigabytes.
+
+use std::fmt;
+
+use serde::de::Visitor;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// The most characters that are kept of what an agent says about an error.
+const MAX_QUOTED: usize = 2000;
+
+#[derive(Deserialize)]
+pub(super) struct Frame<'a> {
+    #[serde(borrow)]
+    pub(super) id: Option<&'a RawValue>,
+    pub(super) method: Option<String>,
+    pub(super) params: Option<&'a RawValue>,
+    pub(super) result: Option<&'a RawValue>,
+    pub(super) error: Option<&'a RawValue>,
+}
+
+/// The result of any request of ours.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Answer {
+    #[serde(deserialize_with = "apart")]
+    pub(super) agent_capabilities: Offers,
+    pub(crate) session_id: Option<String>,
+    #[serde(deserialize_with = "apart")]
+    pub(crate) config_options: Vec<ConfigOption>,
+    #[serde(deserialize_with = "quoted")]
+    pub(super) stop_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Offers {
+    #[serde(deserialize_with = "apart")]
+    pub(crate) load_session: bool,
+    #[serde(deserialize_with = "apart")]
+    pub(crate) session_capabilities: SessionOffers,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct SessionOffers {
+    pub(crate) resume: Option<Offered>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Offered {}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ConfigOption {
+    pub(crate) id: String,
+    #[serde(deserialize_with = "apart")]
+    pub(crate) category: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Error {
+    pub(super) code: i64,
+    #[serde(deserialize_with = "quoted")]
+    pub(super) message: Option<String>,
+}
+
+/// The params of `session/request_permission`.
+#[derive(Default, Deserialize)]
+pub(super) struct Permission {
+    pub(super) options: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Choice {
+    pub(super) option_id: String,
+    pub(super) kind: String,
+}
+
+/// The params of `session/update`.
+#[derive(Default, Deserialize)]
+pub(super) struct Notice<'a> {
+    #[serde(borrow)]
+    pub(super) update: Update<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Update<'a> {
+    pub(super) session_update: String,
+    pub(super) tool_call_id: Option<String>,
+    pub(super) status: Option<String>,
+    /// A [`Content`] in a chunk, and a list in a tool call.
+    #[serde(borrow)]
+    pub(super) content: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Content {
+    pub(super) text: Lossy,
+}
+
+/// A part that is missing, or has another shape, counts as empty.
+pub(super) fn read<'a, T: Deserialize<'a> + Default>(part: Option<&'a RawValue>) -> T {
+    part.and_then(|part| serde_json::from_str(part.get()).ok()).unwrap_or_default()
+}
+
+/// So that one odd member does not cost us the others.
+fn apart<'de, D, T>(from: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Deserialize::deserialize(from).map(read)
+}
+
+fn quoted<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let text: Option<Lossy> = apart(from)?;
+    Ok(text.map(|text| text.0.chars().take(MAX_QUOTED).collect()))
+}
+
+/// Text that JavaScript may have cut in mid-character, which a `String` would refuse whole.
+#[derive(Default)]
+pub(super) struct Lossy(pub(super) String);
+
+impl<'de> Deserialize<'de> for Lossy {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_bytes(Self::default())
+    }
+}
+
+impl Visitor<'_> for Lossy {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self(String::from_utf8_lossy(bytes).into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed<T: for<'a> Deserialize<'a> + Default>(json: &str) -> T {
+        read(serde_json::from_str(json).unwrap())
+    }
+
+    #[test]
+    fn half_a_character_costs_only_itself() {
+        let Content { text } = parsed(r#"{"text": "Do not \ud83d deploy"}"#);
+        assert_eq!(text.0.replace('\u{fffd}', ""), "Do not  deploy");
+        let Error { code, message } = parsed(r#"{"code": -32000, "message": "log in \ud83d"}"#);
+        assert!(code == -32000 && message.unwrap().starts_with("log in"));
+    }
+
+    #[test]
+    fn an_odd_member_costs_only_itself() {
+        let reply: Answer = parsed(
+            r#"{"configOptions": [{"category": 1}, {"id": "m", "category": "model"}],
+            "agentCapabilities": {"sessionCapabilities": {"resume": false}, "loadSession": true},
+            "stopReason": 5, "sessionId": "s"}"#,
+        );
+        let Offers { load_session, session_capabilities } = reply.agent_capabilities;
+        assert!(load_session && session_capabilities.resume.is_none());
+        assert_eq!((reply.session_id.as_deref(), &*reply.config_options[1].id), (Some("s"), "m"));
+    }
+}

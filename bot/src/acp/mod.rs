@@ -1,0 +1,13 @@
+//! RingClaw's one ACP client, which the bot and doctor both use.
+//!
+//! A [`Client`] asks one thing at a time. A prompt is a [`Turn`], which is a stream of [`Event`]s.
+
+mod client;
+mod frame;
+mod transcript;
+mod turn;
+
+pub(crate) use self::client::Client;
+pub(crate) use self::frame::{Answer, Offers};
+pub(crate) use self::transcript::Transcript;
+pub(crate) use self::turn::{Event, Failure, StopReason};

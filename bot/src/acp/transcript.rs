@@ -1,0 +1,101 @@
+//! What an agent says and does during one turn.
+
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+
+use super::turn::Event;
+
+/// The longest reply, in bytes.
+const MAX_REPLY: usize = 1 << 20;
+const MAX_OPEN_CALLS: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Transcript {
+    reply: String,
+    cut: bool,
+    /// By the hash of their ids, which may be of any length.
+    open_calls: HashSet<u64>,
+}
+
+impl Transcript {
+    pub(crate) fn note(&mut self, event: &Event) {
+        match event {
+            Event::Text(text) => self.say(text),
+            Event::ToolEnded { id } => {
+                self.open_calls.remove(&self.open_calls.hasher().hash_one(id));
+            }
+            Event::ToolStarted { id } if self.open_calls.len() < MAX_OPEN_CALLS => {
+                self.open_calls.insert(self.open_calls.hasher().hash_one(id));
+                // What comes after a tool call is a new paragraph.
+                if !self.reply.is_empty() && !self.reply.ends_with('\n') {
+                    self.say("\n\n");
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn in_tool_call(&self) -> bool {
+        !self.open_calls.is_empty()
+    }
+
+    pub(crate) fn into_reply(self) -> String {
+        let note = if self.cut { "\n\n[The reply was cut at 1 MiB.]" } else { "" };
+        self.reply.trim_end().to_owned() + note
+    }
+
+    fn say(&mut self, text: &str) {
+        if !self.cut {
+            let (kept, rest) =
+                text.split_at(text.floor_char_boundary(MAX_REPLY - self.reply.len()));
+            self.reply.push_str(kept);
+            self.cut = !rest.is_empty();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    impl Transcript {
+        fn hear(&mut self, update: Value) {
+            if let Some(event) = Event::of(serde_json::from_str(&update.to_string()).unwrap()) {
+                self.note(&event);
+            }
+        }
+    }
+
+    fn chunk(kind: &str, text: &str) -> Value {
+        json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}})
+    }
+
+    #[test]
+    fn the_reply_is_the_message_text_in_paragraphs_around_tool_calls() {
+        let mut turn = Transcript::default();
+        turn.hear(chunk("agent_thought_chunk", "Hmm."));
+        turn.hear(chunk("agent_message_chunk", "Looking."));
+        turn.hear(json!({"sessionUpdate": "tool_call", "toolCallId": "1"}));
+        assert!(turn.in_tool_call());
+        let end =
+            json!({"sessionUpdate": "tool_call_update", "toolCallId": "1", "status": "failed"});
+        turn.hear(end);
+        assert!(!turn.in_tool_call());
+        turn.hear(chunk("agent_message_chunk", "Found it.\n"));
+        assert_eq!(turn.into_reply(), "Looking.\n\nFound it.");
+    }
+
+    #[test]
+    fn an_endless_reply_is_cut_between_characters() {
+        let mut turn = Transcript::default();
+        for _ in 0..3 {
+            turn.hear(chunk("agent_message_chunk", &"总".repeat(MAX_REPLY / 4)));
+        }
+        let reply = turn.into_reply();
+        assert!(
+            reply.len() < MAX_REPLY + 64 && reply.ends_with("总\n\n[The reply was cut at 1 MiB.]")
+        );
+    }
+}

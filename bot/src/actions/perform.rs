@@ -1,0 +1,211 @@
+//! Carries out a reply's actions: at once in its own chat, elsewhere after a notice or a challenge.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ringclaw_proxy::Role;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::parse::{Parsed, parse};
+use super::preview::{excerpt, quote};
+use crate::audit::{Audit, Record};
+use crate::authority::{Ask, Challenge, Outcome};
+use crate::channels::{Action, Channel, Channels, Item, Kind, Named, NoMatch, Post, Query};
+use crate::desk::{Desk, NotAsked, Petition, operator_chat};
+use crate::identity::{ConversationId, Sender};
+use crate::lineup::{Lineup, ToolBarred};
+use crate::lock;
+
+const NOTICE_LIMIT: Duration = Duration::from_secs(5);
+
+/// Acts for one conversation.
+#[derive(Clone)]
+pub(crate) struct Performer {
+    pub(crate) conversation: ConversationId,
+    pub(crate) channel: Arc<dyn Channel>,
+    pub(crate) channels: Arc<Channels>,
+    pub(crate) lineup: Arc<Lineup>,
+    pub(crate) desk: Arc<Desk>,
+    pub(crate) audit: Arc<Audit>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NotDone {
+    #[error("stopped")]
+    Stopped,
+    #[error("the sender's access has changed")]
+    AccessChanged,
+    #[error(transparent)]
+    Tool(#[from] ToolBarred),
+    #[error(transparent)]
+    Name(#[from] NoMatch),
+    #[error(transparent)]
+    Channel(#[from] io::Error),
+    #[error(transparent)]
+    NotAsked(#[from] NotAsked),
+    #[error("the notice to the operator was not delivered; try again shortly")]
+    NoticeLost,
+    #[error("the operator denied it")]
+    Denied,
+    #[error("it was not approved in time")]
+    Expired,
+}
+
+impl Performer {
+    /// Gives the rest of the reply, and what came of its actions.
+    pub(crate) async fn act(&self, reply: &str, stop: &CancellationToken) -> Post {
+        let reply = self.channels.without_secrets(reply);
+        let Parsed { text, actions, faults } = parse(&reply, &TimeZone::system());
+        let mut lines: Vec<_> = faults.iter().map(|why| format!("Not done: {why}.")).collect();
+        let mut failure = !faults.is_empty();
+        for action in actions {
+            // What was meant for another chat is shown only where nobody else reads it.
+            let shown = action.chat.is_none() || self.conversation.sender.chat.direct;
+            let kept = if shown && !action.body.is_empty() {
+                format!(" Its text:\n{}", action.body)
+            } else {
+                String::new()
+            };
+            let kind = action.kind();
+            let outcome = match stop.is_cancelled() {
+                true => Err(NotDone::Stopped),
+                false => self.attempt(action).await,
+            };
+            failure |= outcome.is_err();
+            lines.push(outcome.unwrap_or_else(|why| match why {
+                NotDone::NotAsked(_) | NotDone::NoticeLost => {
+                    format!("Refused cross-chat {kind}: {why}.{kept}")
+                }
+                _ => format!("{kind} not done: {why}.{kept}"),
+            }));
+        }
+        let parts = [text.trim_start_matches('\n').trim_end(), &lines.join("\n")];
+        Post { text: parts.join("\n\n").trim_matches('\n').into(), failure }
+    }
+
+    /// Gives the line that reports it.
+    async fn attempt(&self, mut action: Action) -> Result<String, NotDone> {
+        let (Sender { chat: origin, id, role, .. }, kind) =
+            (&self.conversation.sender, action.kind());
+        self.still_allowed()?;
+        let target = match &action.chat {
+            Some(text) => self.find(text, Kind::Chat).await?,
+            None => Named { kind: Kind::Chat, id: origin.id.clone(), name: None },
+        };
+        if let Item::Task { assignee, .. } = &mut action.item {
+            *assignee = Some(match assignee {
+                Some(text) => self.find(text, Kind::Person).await?.id,
+                None => id.clone(),
+            });
+        }
+        if *role == Role::Guest && (target.kind, &target.id) != (Kind::Chat, &origin.id) {
+            self.hold(target, action).await?;
+            return Ok(format!("Cross-chat {kind} waits for the operator's approval."));
+        }
+        let chat = self.chat_of(&target).await?;
+        if chat != origin.id {
+            self.give_notice(kind, &chat).await?;
+        }
+        self.carry_out(&chat, &action).await?;
+        Ok(match chat == origin.id {
+            true => format!("{kind} posted."),
+            false => format!("{kind} sent to {target}."),
+        })
+    }
+
+    async fn find(&self, text: &str, wanted: Kind) -> Result<Named, NoMatch> {
+        Query { text, wanted, role: self.conversation.sender.role }.one(&*self.channel).await
+    }
+
+    async fn chat_of(&self, target: &Named) -> io::Result<String> {
+        match target.kind {
+            Kind::Chat => Ok(target.id.clone()),
+            Kind::Person => self.channel.chat_with(&target.id).await,
+        }
+    }
+
+    /// Trust can be lost and tool policy change during a turn, or while a challenge waits.
+    fn still_allowed(&self) -> Result<(), NotDone> {
+        let Sender { chat, id, role, .. } = &self.conversation.sender;
+        let standing = lock(self.channel.trust()).hears(id, chat);
+        match standing.is_some_and(|standing| standing.role() == *role) {
+            true => Ok(self.lineup.use_tool("message", &self.conversation)?),
+            false => Err(NotDone::AccessChanged),
+        }
+    }
+
+    async fn carry_out(&self, target: &str, action: &Action) -> Result<(), NotDone> {
+        self.still_allowed()?;
+        let Sender { chat, id: sender_id, role, .. } = &self.conversation.sender;
+        let outcome = self.channel.carry_out(target, action, *role).await;
+        let (action, origin, done) = (action.kind(), &chat.id, outcome.is_ok());
+        self.audit.record(Record::Action { action, sender_id, origin, target, done });
+        Ok(outcome?)
+    }
+
+    async fn give_notice(&self, kind: &str, target: &str) -> Result<(), NotDone> {
+        let operator = operator_chat(&*self.channel)?;
+        if operator.id == target {
+            return Ok(());
+        }
+        let (Sender { channel, chat, id, .. }, now) = (&self.conversation.sender, Timestamp::now());
+        let text =
+            format!("[notice] {kind} by {id} at {now:.0}: origin={} target={target}", chat.id);
+        match timeout(NOTICE_LIMIT, self.channels.say(channel, &operator, Post::plain(text))).await
+        {
+            Ok(true) => Ok(()),
+            _ => Err(NotDone::NoticeLost),
+        }
+    }
+
+    /// Makes a guest's action wait for the host. Its names are resolved, so nothing can redirect it.
+    async fn hold(&self, target: Named, action: Action) -> Result<(), NotAsked> {
+        let (sender, operator) = (&self.conversation.sender, operator_chat(&*self.channel)?);
+        let (kind, text) = (action.kind(), action.text());
+        let recipients = match &action.item {
+            Item::Task { assignee: Some(id), .. } => format!("{target}\nAssignee: person {id}"),
+            _ => target.to_string(),
+        };
+        let petition = Petition {
+            ask: Ask::Action(sender.clone()),
+            intent: format!("cross-chat {kind}"),
+            details: Some(format!("Target: {recipients}\nContent:\n{}", quote(&text))),
+        };
+        let performer = self.clone();
+        let issued = self.desk.issue(petition, move |ended: &Challenge| {
+            tokio::spawn(performer.conclude(ended.status, target, action));
+        })?;
+        let description = format!(
+            "Action: Cross-chat {kind}\n\
+             Requester: {}, a guest in chat {}\n\
+             Target: {recipients}\n\
+             Content: {}\n\
+             Effect: the bot posts all of it there, once. Read it first, with \
+             `ringclaw approval show {}`.",
+            sender.id,
+            sender.chat.id,
+            excerpt(&text),
+            issued.id(),
+        );
+        issued.show(&self.channels.voice(self.channel.outlet(&operator)), &description).await
+    }
+
+    async fn conclude(self, outcome: Outcome, target: Named, action: Action) {
+        let done = match outcome {
+            Outcome::Approved => {
+                async { self.carry_out(&self.chat_of(&target).await?, &action).await }.await
+            }
+            Outcome::Denied => Err(NotDone::Denied),
+            Outcome::Expired | Outcome::Pending => Err(NotDone::Expired),
+        };
+        let post = match done {
+            Ok(()) => Post::plain(format!("Approved: {} sent to {target}.", action.kind())),
+            Err(why) => Post::failure(format!("Cross-chat {} not done: {why}.", action.kind())),
+        };
+        self.desk.tell(&self.conversation.sender, post);
+    }
+}

@@ -1,0 +1,36 @@
+//! Shows a guest's action to the operator, so that its text stays text.
+
+/// The most characters of an action that a prompt in chat shows. The host can read them all.
+const MAX_EXCERPT: usize = 200;
+
+/// One line with no markup, which says so if it is not the whole.
+pub(super) fn excerpt(text: &str) -> String {
+    let show = |c: char| match c {
+        '*' | '_' | '`' | '[' | ']' | '<' | '>' => " ".into(),
+        '"' | '\'' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    let shown: String = text.chars().take(MAX_EXCERPT).map(show).collect();
+    match text.chars().count().saturating_sub(MAX_EXCERPT) {
+        0 => shown,
+        more => format!("{shown}… (and {more} more characters, not shown)"),
+    }
+}
+
+/// Every character, and none invisible, in lines that cannot pass for ours.
+pub(super) fn quote(text: &str) -> String {
+    let show = |line: &str| format!("| {}", line.escape_debug());
+    let lines: Vec<_> = text.split('\n').map(show).collect();
+    lines.join("\n").replace("\\\"", "\"").replace("\\'", "'")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_adds_no_line_or_link_and_admits_what_it_leaves_out() {
+        assert_eq!(excerpt("a\nTarget: [b](c)\u{202e}"), r"a\nTarget:  b (c)\u{202e}");
+        assert!(excerpt(&"总".repeat(203)).ends_with("总… (and 3 more characters, not shown)"));
+    }
+}

@@ -1,0 +1,159 @@
+//! The wiring: the one place that holds every part of the bot, and hands each message to the part
+//! that deals with it.
+
+mod ringcentral;
+mod routes;
+mod serve;
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+
+pub use self::serve::{StartError, serve};
+use crate::actions::Performer;
+use crate::api::SessionStatus;
+use crate::audit::Record;
+use crate::authority::Knock;
+use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post};
+use crate::commands::cron::Scheduler;
+use crate::commands::reload::Reloader;
+use crate::commands::{
+    self, Command, Invocation, agents, elevated, full_access, session, status, summarize,
+};
+use crate::conversation::Conversations;
+use crate::desk::Desk;
+use crate::fleet::Fleet;
+use crate::identity::Sender;
+use crate::lineup::Lineup;
+use crate::lock;
+
+struct App {
+    channels: Arc<Channels>,
+    lineup: Arc<Lineup>,
+    desk: Arc<Desk>,
+    fleet: Arc<Fleet>,
+    conversations: Mutex<Conversations>,
+    scheduler: Scheduler,
+    reloader: Reloader,
+}
+
+/// Where a message comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Person,
+    Job,
+}
+
+impl App {
+    /// Takes a channel's message all its way. Begin each message before the next.
+    async fn receive(&self, channel: &Arc<dyn Channel>, message: Message) {
+        let (chat, user) = (message.chat.id.clone(), message.sender.clone());
+        match channel.admit(message) {
+            Ok(admitted) => self.handle(channel, admitted, Source::Person).await,
+            Err(Dropped::Knock) => {
+                self.desk.knock(channel, Knock { channel: channel.name(), chat, user });
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// Runs the jobs that were added on this channel. Never returns.
+    async fn run_jobs(&self, channel: &Arc<dyn Channel>) {
+        self.scheduler.keep(&**channel, |job| self.handle(channel, job, Source::Job)).await;
+    }
+
+    /// Returns once a command has run or a prompt is queued, without waiting for the agent.
+    async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, source: Source) {
+        let (Message { chat, sender: id, mut text, reply, attached, .. }, standing) =
+            admitted.into_parts();
+        let (named, read) =
+            commands::read_for(&self.lineup.roster(), &mut text, standing, chat.direct);
+        let sender = Sender { channel: channel.name(), chat, id, role: standing.role() };
+        let agent = named.unwrap_or_else(|| self.lineup.default_agent());
+        let (agent, voice) =
+            (self.lineup.in_folder_of(&sender, &agent), self.channels.voice(reply));
+        let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
+        let by_job = source == Source::Job;
+        let post = match read {
+            _ if by_job && let Err(why) = self.lineup.use_tool("cron", &from.conversation) => {
+                Some(Post::failure(format!("Not run: {why}.")))
+            }
+            Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
+                Some(Post::failure("A job cannot run /elevated or /exec."))
+            }
+            Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
+            Ok(Some(command)) => self.run(command, &from).await,
+            Ok(None) if attached && text.is_empty() => None,
+            Ok(None) => session::prompt(text, &from, self.performer(&from), &self.conversations),
+            Err(why) => Some(from.refuse(why, &self.fleet.audit)),
+        };
+        let unseen = "The agent does not see attachments. Paste the text into a message instead.";
+        for post in post.into_iter().chain(attached.then(|| Post::plain(unseen))) {
+            from.voice.say(post).await;
+        }
+    }
+
+    async fn run(&self, command: Command, from: &Invocation) -> Option<Post> {
+        let Self { lineup, desk, conversations, scheduler, reloader, .. } = self;
+        let Fleet { home, audit, .. } = &*self.fleet;
+        Some(match command {
+            Command::Help => {
+                commands::help(&lineup.roster(), from.standing, from.sender().chat.direct)
+            }
+            Command::Status => status::show(from, desk, conversations).await,
+            Command::Stop => session::stop(from, desk, conversations),
+            Command::New => session::restart(from, desk, conversations).await,
+            Command::Switch(name) => agents::switch(&name, lineup, home),
+            Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
+            Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
+            Command::Cron(order) => scheduler.obey(order, from, lineup),
+            Command::Summarize(scope) => {
+                summarize::summarize(scope, from, lineup, conversations).await?
+            }
+            Command::Elevated(to) => {
+                elevated::set_level(to, from, desk, conversations, audit).await
+            }
+            Command::Exec(to) => elevated::set_exec(to, from, desk, conversations, audit).await,
+            Command::FullAccessStatus => full_access::status(from, desk),
+            Command::FullAccessGrant(ttl) => full_access::grant(ttl, from, desk).await?,
+            Command::FullAccessRevoke => full_access::revoke(from, desk).await,
+        })
+    }
+
+    fn performer(&self, from: &Invocation) -> Performer {
+        Performer {
+            conversation: from.conversation.clone(),
+            channel: Arc::clone(&from.channel),
+            channels: Arc::clone(&self.channels),
+            lineup: Arc::clone(&self.lineup),
+            desk: Arc::clone(&self.desk),
+            audit: Arc::clone(&self.fleet.audit),
+        }
+    }
+
+    async fn sessions(&self) -> Vec<SessionStatus> {
+        let snapshots = lock(&self.conversations).all();
+        let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
+            let status = snapshot.status().await;
+            SessionStatus {
+                conversation: snapshot.spec.conversation.session.to_string(),
+                role: snapshot.spec.role(),
+                elevated: status.as_ref().map(|status| status.elevated),
+                mode: status.and_then(|status| status.mode),
+                sandbox: snapshot.confinement(),
+                busy: snapshot.busy,
+            }
+        }))
+        .await;
+        sessions.sort_by(|a, b| a.conversation.cmp(&b.conversation));
+        sessions
+    }
+
+    /// Ends every agent, and waits until they have gone.
+    async fn shut_down(&self) {
+        lock(&self.conversations).end_all();
+        self.fleet.tasks.close();
+        self.fleet.tasks.wait().await;
+        self.fleet.audit.record(Record::BotStopped);
+    }
+}

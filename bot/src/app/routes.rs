@@ -1,0 +1,186 @@
+//! The loopback API's routes, and the guard in front of them.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::stream;
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+
+use super::{App, Source};
+use crate::api::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
+use crate::authority::Event;
+use crate::channels::Channel;
+use crate::channels::local::Local;
+use crate::channels::ringcentral::Connection;
+use crate::desk::Unresolved;
+use crate::lock;
+
+/// The largest request body, in bytes.
+const MAX_BODY: usize = 1 << 20;
+/// How long a request for unread posts may be held.
+const POLL_LIMIT: Duration = Duration::from_secs(20);
+
+struct Api {
+    app: Arc<App>,
+    local: Arc<Local>,
+    connection: watch::Receiver<Connection>,
+    token: String,
+}
+
+type Shared = State<Arc<Api>>;
+
+struct HttpError(StatusCode, String);
+
+pub(super) fn router(
+    app: Arc<App>,
+    local: Arc<Local>,
+    token: String,
+    connection: watch::Receiver<Connection>,
+) -> Router {
+    let api = Arc::new(Api { app, local, connection, token });
+    Router::new()
+        .route("/api/approvals", get(challenges))
+        .route(
+            "/api/approvals/{id}",
+            get(challenge).post(|api, id| resolve(api, id, Verdict::Approve)),
+        )
+        .route("/api/approvals/{id}/deny", post(|api, id| resolve(api, id, Verdict::Deny)))
+        .route("/api/status", get(status))
+        .route("/api/revoke", post(revoke))
+        .route("/api/chat", post(chat))
+        .route("/api/chat/unread", post(|api, seat| unread(api, seat, Duration::ZERO)))
+        .route("/api/chat/next", post(|api, seat| unread(api, seat, POLL_LIMIT)))
+        .fallback(async || HttpError(StatusCode::NOT_FOUND, "no such route".into()))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(middleware::from_fn_with_state(Arc::clone(&api), guard))
+        // After the guard, and so outside it.
+        .route("/health", get("ok\n"))
+        .with_state(api)
+}
+
+async fn guard(api: Shared, request: Request, next: Next) -> Result<Response, HttpError> {
+    // A web page can reach loopback under a name of its own, but cannot hide that name.
+    if !names_loopback(request.headers()) {
+        return Err(HttpError(StatusCode::FORBIDDEN, "the Host header must name loopback".into()));
+    }
+    let token = request.headers().get(TOKEN_HEADER);
+    if !token.is_some_and(|token| token.as_bytes().ct_eq(api.token.as_bytes()).into()) {
+        let message = "X-RingClaw-Token must hold the api_token that the bot wrote at its start";
+        return Err(HttpError(StatusCode::UNAUTHORIZED, message.into()));
+    }
+    Ok(next.run(request).await)
+}
+
+fn names_loopback(headers: &HeaderMap) -> bool {
+    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    host.is_some_and(|host| {
+        let host = host.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+async fn challenges(api: Shared) -> Json<Vec<Challenge>> {
+    Json(api.app.desk.challenges())
+}
+
+async fn challenge(api: Shared, Path(id): Path<String>) -> Result<Json<Challenge>, HttpError> {
+    api.app
+        .desk
+        .challenge(&id)
+        .map(Json)
+        .map_err(|why| HttpError(StatusCode::NOT_FOUND, why.to_string()))
+}
+
+async fn resolve(
+    api: Shared,
+    Path(id): Path<String>,
+    verdict: Verdict,
+) -> Result<Json<Challenge>, HttpError> {
+    Ok(Json(api.app.desk.resolve(&id, verdict).await?))
+}
+
+async fn status(api: Shared) -> Json<Status> {
+    let remote = (*api.connection.borrow() != Connection::NotConfigured).then_some("ringcentral");
+    let channels = [api.local.name()].into_iter().chain(remote).map(String::from);
+    Json(Status {
+        sessions: api.app.sessions().await,
+        version: env!("CARGO_PKG_VERSION").into(),
+        pid: std::process::id(),
+        channels: channels.collect(),
+        ringcentral: api.connection.borrow().clone(),
+        agent: api.app.lineup.default_agent().agent.name.clone(),
+        static_full_access: api.app.lineup.default_agent().agent.policy.full_access,
+        grant: api.app.desk.grant(),
+        elevations: api.app.desk.elevations(),
+        pending_challenges: api.app.desk.challenges().len(),
+    })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RevokeOptions {
+    stop: bool,
+}
+
+async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
+    let stopped = if options.stop { lock(&api.app.conversations).stop_all() } else { 0 };
+    let revoked = api.app.desk.apply(Event::Revoked { by: None }).await;
+    Json(Revoked { stopped, ..revoked })
+}
+
+/// Streams the replies, one JSON object a line, until the message has been dealt with.
+async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, HttpError> {
+    let (message, mut replies) = seat.says(text);
+    let admitted = api.local.admit(message).map_err(|dropped| {
+        let message = format!("the bot dropped it ({dropped}); only owners and guests are heard");
+        HttpError(StatusCode::FORBIDDEN, message)
+    })?;
+    let local: Arc<dyn Channel> = api.local.clone();
+    to_the_end(async move { api.app.handle(&local, admitted, Source::Person).await }).await?;
+    let line = |post: Post| serde_json::to_string(&post).map(|json| json + "\n");
+    let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|post| post.map(line)));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
+async fn unread(api: Shared, Query(seat): Query<Seat>, wait: Duration) -> Json<Vec<Post>> {
+    if !wait.is_zero() {
+        let _ = tokio::time::timeout(wait, api.local.wait_for_unread(seat)).await;
+    }
+    Json(api.local.take_unread(seat))
+}
+
+/// Runs work that a client's hanging up must not cut short.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, HttpError> {
+    let stopping = |_| HttpError(StatusCode::SERVICE_UNAVAILABLE, "the bot is stopping".into());
+    tokio::spawn(work).await.map_err(stopping)
+}
+
+impl From<Unresolved> for HttpError {
+    fn from(why: Unresolved) -> Self {
+        let status = match why {
+            Unresolved::Unrecorded(_) => StatusCode::INSUFFICIENT_STORAGE,
+            _ => StatusCode::NOT_FOUND,
+        };
+        Self(status, why.to_string())
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        (self.0, Json(Problem { error: self.1 })).into_response()
+    }
+}

@@ -1,0 +1,247 @@
+//! Starting and stopping the bot.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use ringclaw_proxy::Home;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tracing::{info, warn};
+
+use super::{App, ringcentral, routes};
+use crate::api::{self, Endpoint};
+use crate::audit::{Audit, Record};
+use crate::channels::local::Local;
+use crate::channels::ringcentral::Connection;
+use crate::channels::{self, Channel, Channels};
+use crate::commands::cron::Scheduler;
+use crate::commands::reload::Reloader;
+use crate::config::Config;
+use crate::conversation::{Bookmarks, Conversations};
+use crate::desk::Desk;
+use crate::fault::Fault;
+use crate::fleet::{Fleet, Question};
+use crate::lineup::Lineup;
+use crate::roster::Roster;
+use crate::secrets::{self, Secrets};
+
+/// How long the last replies have to reach their senders.
+const FAREWELL: Duration = Duration::from_millis(250);
+
+/// Why the bot did not start or could not go on, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(#[from] Obstacle);
+
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("cannot write in {}: {}; fix that, or set RINGCLAW_HOME", .0.display(), .1)]
+    Home(PathBuf, io::Error),
+    #[error("{} is too long a path for sockets; set RINGCLAW_HOME to a shorter one", .0.display())]
+    LongHome(PathBuf),
+    #[error("a bot is already running in {}; stop it, or set another RINGCLAW_HOME", .0.display())]
+    Running(PathBuf),
+    #[error(transparent)]
+    Agent(#[from] Fault),
+    #[error("cannot find {}; install RingClaw's three programs in one folder", .0.display())]
+    Proxy(PathBuf),
+    #[error("cannot listen on {0}: {1}; stop what is using it, or change api_addr in config.json")]
+    Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    RingCentral(#[from] channels::ringcentral::Error),
+}
+
+/// Runs the bot until `stop` resolves, then ends every agent. `proxy` is `ringclaw-proxy`.
+pub async fn serve(
+    home: &Home,
+    config: Config,
+    proxy: PathBuf,
+    stop: impl Future<Output = ()>,
+) -> Result<(), StartError> {
+    let running = Running::start(home, config, proxy).await?;
+    let outcome = tokio::select! {
+        () = running.app.desk.keep_time() => Ok(()),
+        () = stop => Ok(()),
+        outcome = ringcentral::serve(&running.app, &running.connection) => outcome,
+    };
+    running.stop().await;
+    Ok(outcome.map_err(Obstacle::from)?)
+}
+
+struct Running {
+    app: Arc<App>,
+    /// Runs the local channel's jobs, and takes the proxies' questions to the desk.
+    _errands: AbortOnDropHandle<()>,
+    server: tokio::task::JoinHandle<io::Result<()>>,
+    stop_server: CancellationToken,
+    connection: watch::Sender<Connection>,
+    /// Locks, which the kernel lets go however the bot ends.
+    _held: [File; 2],
+}
+
+impl Running {
+    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, Obstacle> {
+        let unwritable = |error| Obstacle::Home(home.path().into(), error);
+        let claim = claim(home).map_err(|error| match error {
+            TryLockError::WouldBlock => Obstacle::Running(home.path().into()),
+            TryLockError::Error(error) => unwritable(error),
+        })?;
+        let token = secrets::random::<32>().map_err(unwritable)?;
+        let roster = Arc::new(Roster::new(home, config)?);
+        let (config, spec) = (&roster.config, &roster.default);
+        let (questions, asked) = mpsc::unbounded_channel();
+        let app = Arc::new(assemble(home, &roster, proxy, &token, questions)?);
+
+        let deaf = |error| Obstacle::Listen(config.api_addr, error);
+        let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
+        let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
+        let published = endpoint.publish(home).map_err(unwritable)?;
+        let started = Record::BotStarted { pid: std::process::id() };
+        app.fleet.audit.try_record(started).map_err(unwritable)?;
+
+        if spec.agent.policy.allow_unsandboxed_guests {
+            warn!(
+                "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \
+                 by itself whatever this user can"
+            );
+        }
+        let (agent, workspace) = (&spec.agent.name, &spec.workspace);
+        info!(address = %endpoint.address, agent, ?workspace, "ready; talk with `ringclaw chat`");
+
+        let local = Arc::new(Local::new());
+        let (ours, channel): (_, Arc<dyn Channel>) = (Arc::clone(&app), local.clone());
+        app.channels.add(Arc::clone(&channel));
+        let errands = tokio::spawn(async move {
+            tokio::join!(ours.run_jobs(&channel), ours.desk.hear(asked));
+        });
+        let stop_server = CancellationToken::new();
+        let (connection, watched) = watch::channel(Connection::NotConfigured);
+        // A streamed reply would wait 40 ms for the acknowledgement of its headers.
+        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+        let server =
+            axum::serve(listener, routes::router(Arc::clone(&app), local, endpoint.token, watched));
+        let server = server.with_graceful_shutdown(stop_server.clone().cancelled_owned());
+        Ok(Self {
+            app,
+            _errands: AbortOnDropHandle::new(errands),
+            server: tokio::spawn(server.into_future()),
+            stop_server,
+            connection,
+            _held: [claim, published],
+        })
+    }
+
+    async fn stop(self) {
+        self.stop_server.cancel();
+        self.app.shut_down().await;
+        let _ = tokio::time::timeout(FAREWELL, self.server).await;
+    }
+}
+
+/// Takes the home for this bot, and clears what a killed one left behind.
+fn claim(home: &Home) -> Result<File, TryLockError> {
+    let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let run = api::run_folder(home);
+    let lock = [&home.workspace(), &run].into_iter().try_for_each(|folder| create(folder));
+    let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
+    let lock = lock.map_err(TryLockError::Error)?;
+    lock.try_lock()?;
+    fs::remove_dir_all(&run).and_then(|()| create(&run)).map_err(TryLockError::Error)?;
+    Ok(lock)
+}
+
+/// Builds every part, and checks now what would otherwise fail at the first message.
+fn assemble(
+    home: &Home,
+    roster: &Arc<Roster>,
+    proxy: PathBuf,
+    token: &str,
+    questions: mpsc::UnboundedSender<Question>,
+) -> Result<App, Obstacle> {
+    let run = api::run_folder(home);
+    if !proxy.is_file() {
+        return Err(Obstacle::Proxy(proxy));
+    } else if Fleet::socket(&run).is_err() {
+        return Err(Obstacle::LongHome(home.path().into()));
+    }
+    let bookmarks =
+        Bookmarks::open(home).map_err(|error| Obstacle::Home(home.path().into(), error))?;
+    let secrets = Arc::new(Secrets::new(roster.secrets().chain([token.into()])));
+    let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
+    let channels = Arc::new(Channels::new(Arc::clone(&secrets)));
+    let lineup = Arc::new(Lineup::new(Arc::clone(roster), Arc::clone(&audit)));
+    let desk = Arc::new(Desk::new(Arc::clone(&channels), Arc::clone(&audit)));
+    let reloader = Reloader {
+        home: home.clone(),
+        proxy: proxy.clone(),
+        first: Arc::clone(roster),
+        attached: tokio::sync::Mutex::default(),
+        lineup: Arc::clone(&lineup),
+        secrets: Arc::clone(&secrets),
+    };
+    let fleet = Arc::new(Fleet {
+        home: home.clone(),
+        program: proxy,
+        run,
+        leases: desk.leases(),
+        questions,
+        audit,
+        secrets,
+        tasks: TaskTracker::new(),
+    });
+    let conversations = Conversations::new(Arc::clone(&fleet), bookmarks, roster.config.limits);
+    Ok(App {
+        conversations: Mutex::new(conversations),
+        scheduler: Scheduler::open(home, Arc::clone(&channels)),
+        channels,
+        lineup,
+        desk,
+        fleet,
+        reloader,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::env;
+
+    use ringclaw_proxy::clock;
+
+    use super::*;
+    use crate::api::{Client, Outcome, Seat, Verdict};
+    use crate::authority::{CHALLENGE_TTL, Event};
+
+    /// Five minutes pass by hand here, which they cannot for the real program.
+    #[tokio::test]
+    async fn an_expired_challenge_grants_nothing_and_a_live_one_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        fs::write(home.config(), "{api_addr: 0, agents: {a: {command: 'sh'}}}").unwrap();
+        let (config, proxy) = (Config::load(&home).unwrap(), env::current_exe().unwrap());
+        let running = Running::start(&home, config, proxy).await.unwrap();
+        let (client, seat) = (Client::find(&home).unwrap(), Seat::default());
+        let ask = async || {
+            client.say(seat, "/full-access grant".into()).await.unwrap();
+            client.challenges().await.unwrap().remove(0).id
+        };
+
+        let late = ask().await;
+        running.app.desk.apply_at(Event::TimePassed, clock::now() + CHALLENGE_TTL).await;
+        let refusal = client.resolve(&late, Verdict::Approve).await.unwrap_err();
+        assert!(refusal.to_string().contains("has expired"), "{refusal}");
+        assert!(client.status().await.unwrap().grant.is_none());
+        assert_eq!(client.challenge(&late).await.unwrap().status, Outcome::Expired);
+        assert!(client.unread(seat, false).await.unwrap()[0].text.ends_with("expired."));
+
+        client.resolve(&ask().await, Verdict::Approve).await.unwrap();
+        assert!(client.status().await.unwrap().grant.is_some());
+    }
+}

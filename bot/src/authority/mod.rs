@@ -1,0 +1,337 @@
+//! Decides what access there is beyond the config: challenges, the grant and elevations.
+//!
+//! [`Authority`] is a state machine with no I/O and no clock. It takes an [`Event`] and the time,
+//! and gives the [`Effect`]s that its caller must carry out, in order. It lives in memory only, so
+//! a bot that starts has granted nothing.
+
+mod ask;
+mod challenges;
+mod cooldowns;
+pub(crate) mod elevations;
+pub(crate) mod grant;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+use ringclaw_proxy::control::Level;
+
+pub(crate) use self::ask::{Ask, Knock, NoRoom};
+use self::challenges::Challenges;
+pub use self::challenges::{Challenge, Outcome, Verdict};
+pub(crate) use self::challenges::{NotPending, TTL as CHALLENGE_TTL};
+use self::cooldowns::Cooldowns;
+use self::elevations::{Elevation, Elevations, Exec};
+use self::grant::Grant;
+use crate::identity::{ConversationId, Sender};
+
+#[derive(Default)]
+pub(crate) struct Authority {
+    challenges: Challenges<Ask>,
+    grant: Grant<Sender>,
+    elevations: Elevations,
+    cooldowns: Cooldowns,
+}
+
+pub(crate) enum Event<'a> {
+    /// Someone wants the host's approval.
+    Asked {
+        challenge: Challenge,
+        ask: Ask,
+    },
+    /// The host has answered. No other event starts a grant or a full elevation.
+    Resolved {
+        id: &'a str,
+        verdict: Verdict,
+    },
+    /// The operator could not be shown this challenge, so nobody may approve it.
+    Unshown {
+        id: &'a str,
+    },
+    /// `/elevated on`, after which each host command is a challenge.
+    ElevatedOn(&'a ConversationId),
+    ElevatedOff(&'a ConversationId),
+    ExecChanged(&'a ConversationId, Exec),
+    /// `/new`.
+    Restarted(&'a ConversationId),
+    /// `/stop`.
+    Stopped(&'a Sender),
+    /// Ends the grant and every elevation, for a sender or, with `None`, for the host.
+    Revoked {
+        by: Option<&'a str>,
+    },
+    /// A new config is in force.
+    Reloaded {
+        demotes: &'a dyn Fn(&Sender) -> bool,
+        bars_elevation: &'a dyn Fn(&ConversationId) -> bool,
+    },
+    /// Ends whatever is past its deadline.
+    TimePassed,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Issued(Challenge),
+    /// The challenge was approved, was denied or has expired.
+    Concluded(Challenge),
+    /// The challenge was taken back before the host answered.
+    Withdrawn(Challenge),
+    GrantStarted {
+        challenge_id: String,
+        ttl: Duration,
+        requester: Sender,
+    },
+    GrantEnded {
+        requester: Sender,
+        cause: Cause,
+    },
+    ElevationStarted {
+        conversation: ConversationId,
+        level: Level,
+    },
+    ElevationEnded {
+        conversation: ConversationId,
+        cause: Cause,
+    },
+    Lease(Lease),
+}
+
+/// A change to what the proxies hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Lease {
+    Grant {
+        deadline: Duration,
+    },
+    /// Ends the grant, and leaves elevations and their commands alone.
+    EndGrant,
+    /// Ends the grant, every elevation and every command on the host.
+    EndAll,
+    Elevate(ConversationId, Option<Elevation>),
+}
+
+/// What ended a grant or an elevation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Expiry,
+    NewGrant,
+    Revoke { by: Option<String> },
+    ElevatedOff { by: String },
+    Restart,
+    Reload,
+}
+
+/// Why an event changed nothing.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Declined {
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error(transparent)]
+    NotPending(#[from] NotPending),
+    #[error("challenge already pending")]
+    KnockPending,
+    #[error("in cooldown after recent deny/expire")]
+    Cooldown,
+    #[error("the elevation has ended")]
+    NotElevated,
+}
+
+impl Authority {
+    pub(crate) fn handle(
+        &mut self,
+        event: Event<'_>,
+        now: Duration,
+    ) -> Result<Vec<Effect>, Declined> {
+        let mut step = Step { authority: self, now, effects: Vec::new() };
+        step.take(event)?;
+        Ok(step.effects)
+    }
+
+    /// When [`Event::TimePassed`] next has something to end.
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        let all = [self.challenges.deadline(), self.grant.deadline(), self.elevations.deadline()];
+        all.into_iter().flatten().min()
+    }
+
+    pub(crate) fn pending(&self, now: Duration) -> Vec<Challenge> {
+        self.challenges.pending(now)
+    }
+
+    pub(crate) fn challenge(&self, id: &str, now: Duration) -> Result<Challenge, NotPending> {
+        self.challenges.find(id, now)
+    }
+
+    pub(crate) fn grant_left(&self, now: Duration) -> Option<Duration> {
+        self.grant.remaining(now)
+    }
+
+    pub(crate) fn elevation(&self, of: &ConversationId, now: Duration) -> Option<Elevation> {
+        self.elevations.get(of, now)
+    }
+
+    pub(crate) fn elevations(&self, now: Duration) -> Vec<(ConversationId, Elevation)> {
+        self.elevations.all(now)
+    }
+
+    pub(crate) fn exec(&self, of: &ConversationId) -> Exec {
+        self.elevations.exec(of)
+    }
+}
+
+/// One event at one moment, and the effects that it has had so far.
+struct Step<'a> {
+    authority: &'a mut Authority,
+    now: Duration,
+    effects: Vec<Effect>,
+}
+
+impl Step<'_> {
+    fn take(&mut self, event: Event<'_>) -> Result<(), Declined> {
+        match event {
+            Event::Asked { challenge, ask } => self.issue(challenge, ask)?,
+            Event::Resolved { id, verdict } => {
+                let (challenge, ask) = self.authority.challenges.resolve(id, verdict, self.now)?;
+                self.conclude(challenge, ask);
+            }
+            Event::Unshown { id } => {
+                let ended = self.authority.challenges.resolve(id, Verdict::Deny, self.now)?;
+                self.effects.push(Effect::Withdrawn(ended.0));
+            }
+            Event::ElevatedOn(ours) => {
+                self.withdraw(|ask| matches!(ask, Ask::Elevation(other) if other == ours));
+                self.raise(ours, Level::Ask);
+            }
+            Event::ElevatedOff(ours) => {
+                let by = ours.sender.id.clone();
+                self.lower(|other| other == ours, &Cause::ElevatedOff { by });
+            }
+            Event::ExecChanged(ours, change) => {
+                self.authority.elevations.change_exec(ours, change);
+                if self.authority.elevation(ours, self.now).is_none() {
+                    self.withdraw(|ask| matches!(ask, Ask::HostCommand(other) if other == ours));
+                }
+                self.lease_elevation(ours);
+            }
+            Event::Restarted(ours) => {
+                self.lower(|other| other == ours, &Cause::Restart);
+                self.authority.elevations.reset_exec(ours);
+            }
+            Event::Stopped(sender) => {
+                self.withdraw(|ask| matches!(ask, Ask::HostCommand(of) if of.sender == *sender));
+            }
+            Event::Revoked { by } => {
+                let cause = Cause::Revoke { by: by.map(Into::into) };
+                self.lower(|_| true, &cause);
+                self.end_grant(cause);
+                // Sent even with no grant, so that every proxy confirms that it holds nothing.
+                self.effects.push(Effect::Lease(Lease::EndAll));
+            }
+            Event::Reloaded { demotes, bars_elevation } => {
+                self.lower(|of| demotes(&of.sender) || bars_elevation(of), &Cause::Reload);
+                self.withdraw(|ask| ask.sender().is_some_and(demotes));
+            }
+            Event::TimePassed => self.expire(),
+        }
+        Ok(())
+    }
+
+    fn issue(&mut self, challenge: Challenge, ask: Ask) -> Result<(), Declined> {
+        let (authority, now) = (&*self.authority, self.now);
+        let mut deadline = now.saturating_add(CHALLENGE_TTL);
+        match &ask {
+            Ask::Admission(_) if authority.challenges.asks().any(|other| *other == ask) => {
+                return Err(Declined::KnockPending);
+            }
+            Ask::Admission(knock) if authority.cooldowns.holds(knock, now) => {
+                return Err(Declined::Cooldown);
+            }
+            // The question may have been on its way when the elevation ended.
+            Ask::HostCommand(of) => {
+                let elevation = authority.elevation(of, now).ok_or(Declined::NotElevated)?;
+                deadline = deadline.min(elevation.deadline);
+            }
+            _ => {}
+        }
+        // A conversation's new request for elevation takes the place of its last one.
+        let replaced = |other: &Ask| matches!(ask, Ask::Elevation(_)) && *other == ask;
+        ask.fits_beside(authority.challenges.asks().filter(|other| !replaced(other)))?;
+        self.withdraw(replaced);
+        self.authority.challenges.issue(challenge.clone(), ask, deadline);
+        self.effects.push(Effect::Issued(challenge));
+        Ok(())
+    }
+
+    fn conclude(&mut self, challenge: Challenge, ask: Ask) {
+        let (challenge_id, approved) =
+            (challenge.id.clone(), challenge.status == Outcome::Approved);
+        self.effects.push(Effect::Concluded(challenge));
+        match ask {
+            Ask::Grant { requester, ttl } if approved => {
+                self.end_grant(Cause::NewGrant);
+                let deadline = self.authority.grant.start(ttl, requester.clone(), self.now);
+                self.effects.push(Effect::GrantStarted { challenge_id, ttl, requester });
+                self.effects.push(Effect::Lease(Lease::Grant { deadline }));
+            }
+            Ask::Elevation(conversation) if approved => self.raise(&conversation, Level::Full),
+            Ask::Admission(knock) if !approved => self.authority.cooldowns.start(knock, self.now),
+            _ => {}
+        }
+    }
+
+    fn withdraw(&mut self, unwanted: impl Fn(&Ask) -> bool) {
+        let withdrawn = self.authority.challenges.withdraw(unwanted);
+        self.effects.extend(withdrawn.into_iter().map(Effect::Withdrawn));
+    }
+
+    fn expire(&mut self) {
+        for (challenge, ask) in self.authority.challenges.expire(self.now) {
+            self.conclude(challenge, ask);
+        }
+        let due = self.authority.elevations.due(self.now);
+        self.lower(|conversation| due.contains(conversation), &Cause::Expiry);
+        if let Some(requester) = self.authority.grant.expire(self.now) {
+            self.effects.push(Effect::GrantEnded { requester, cause: Cause::Expiry });
+            // Each proxy ends its lease by its own clock. This confirms that it did.
+            self.effects.push(Effect::Lease(Lease::EndGrant));
+        }
+    }
+
+    fn end_grant(&mut self, cause: Cause) {
+        let ended = self.authority.grant.revoke();
+        self.effects.extend(ended.map(|requester| Effect::GrantEnded { requester, cause }));
+    }
+
+    fn raise(&mut self, conversation: &ConversationId, level: Level) {
+        self.authority.elevations.raise(conversation, level, self.now);
+        self.effects.push(Effect::ElevationStarted { conversation: conversation.clone(), level });
+        self.lease_elevation(conversation);
+    }
+
+    /// Ends these conversations' elevations, and each challenge that could take them to the host.
+    fn lower(&mut self, ends: impl Fn(&ConversationId) -> bool, cause: &Cause) {
+        self.withdraw(|ask| matches!(ask, Ask::Elevation(of) | Ask::HostCommand(of) if ends(of)));
+        for conversation in self.authority.elevations.end_if(ends) {
+            self.lease_elevation(&conversation);
+            self.effects.push(Effect::ElevationEnded { conversation, cause: cause.clone() });
+        }
+    }
+
+    fn lease_elevation(&mut self, conversation: &ConversationId) {
+        let elevation = self.authority.elevation(conversation, self.now);
+        self.effects.push(Effect::Lease(Lease::Elevate(conversation.clone(), elevation)));
+    }
+}
+
+/// As the audit log's `by` has it.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Expiry => "expiry",
+            Self::NewGrant => "a new grant",
+            Self::Revoke { by: None } => "the host",
+            Self::Revoke { by: Some(by) } | Self::ElevatedOff { by } => by,
+            Self::Restart => "/new",
+            Self::Reload => "a reload",
+        })
+    }
+}

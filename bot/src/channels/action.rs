@@ -1,0 +1,50 @@
+//! What an agent may ask a channel to do, besides posting its reply.
+
+use jiff::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Action {
+    /// As the agent wrote it. With none, the chat that it answers.
+    pub(crate) chat: Option<String>,
+    pub(crate) item: Item,
+    pub(crate) body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Item {
+    Message,
+    Note {
+        title: String,
+    },
+    /// The assignee is as the agent wrote it, until the bot puts an id in its place.
+    Task {
+        subject: String,
+        assignee: Option<String>,
+    },
+    Event {
+        title: String,
+        start: Timestamp,
+        end: Timestamp,
+    },
+}
+
+impl Action {
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.item {
+            Item::Message => "MESSAGE",
+            Item::Note { .. } => "NOTE",
+            Item::Task { .. } => "TASK",
+            Item::Event { .. } => "EVENT",
+        }
+    }
+
+    /// All that it says, as plain lines.
+    pub(crate) fn text(&self) -> String {
+        let head = match &self.item {
+            Item::Message => String::new(),
+            Item::Note { title } | Item::Task { subject: title, .. } => title.clone(),
+            Item::Event { title, start, end } => format!("{start} to {end}: {title}"),
+        };
+        format!("{head}\n{}", self.body).trim().into()
+    }
+}

@@ -1,0 +1,28 @@
+//! A chat's earlier messages.
+
+use jiff::Timestamp;
+
+use super::names::Kind;
+
+/// Which messages to read.
+pub(crate) struct Excerpt {
+    /// A person stands for the operator's direct chat with them.
+    pub(crate) kind: Kind,
+    pub(crate) id: String,
+    pub(crate) since: Timestamp,
+    pub(crate) until: Option<Timestamp>,
+    pub(crate) limit: usize,
+}
+
+/// The messages of a period, oldest first.
+pub(crate) struct History {
+    pub(crate) messages: Vec<Said>,
+    /// Older ones were left out.
+    pub(crate) cut: bool,
+}
+
+pub(crate) struct Said {
+    pub(crate) time: Timestamp,
+    pub(crate) author: String,
+    pub(crate) text: String,
+}

@@ -1,0 +1,123 @@
+//! `/cron`, and the running of its jobs, each as a message from its creator.
+
+mod order;
+mod schedule;
+mod store;
+#[cfg(test)]
+pub(crate) mod tests;
+mod when;
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use jiff::{Timestamp, ZonedDateTime};
+use ringclaw_proxy::Home;
+use tokio::sync::Notify;
+use tracing::{info, warn};
+
+pub(crate) use self::order::Order;
+use self::schedule::{Due, Job, Origin, Schedule};
+use super::invocation::Invocation;
+use crate::channels::{Admitted, Channel, Channels, Message, Outlet, Post};
+use crate::identity::Sender;
+use crate::lineup::Lineup;
+use crate::lock;
+
+/// Timers stand still while the host sleeps, and its clock can be set.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
+
+pub(crate) struct Scheduler {
+    schedule: Mutex<Schedule>,
+    /// Rung for every channel when a job changes.
+    changed: Notify,
+    channels: Arc<Channels>,
+}
+
+/// The chat as a run posts to it. The run lasts until this is dropped.
+struct Report {
+    name: String,
+    chat: Box<dyn Outlet>,
+    _running: Option<Arc<()>>,
+}
+
+impl Scheduler {
+    pub(crate) fn open(home: &Home, channels: Arc<Channels>) -> Self {
+        Self { schedule: Mutex::new(Schedule::open(home)), changed: Notify::new(), channels }
+    }
+
+    pub(crate) fn obey(&self, order: Order, from: &Invocation, lineup: &Lineup) -> Post {
+        if matches!(order, Order::Add { .. } | Order::Enable(_))
+            && let Err(why) = lineup.use_tool("cron", &from.conversation)
+        {
+            return Post::failure(format!("Not scheduled: {why}."));
+        }
+        let Sender { channel, chat, id: creator, .. } = from.sender().clone();
+        let origin = Origin { channel: channel.into(), chat, creator };
+        let answer = lock(&self.schedule).obey(order, origin, &ZonedDateTime::now());
+        self.changed.notify_waiters();
+        answer.map_or_else(Post::failure, Post::plain)
+    }
+
+    /// Gives `run` the jobs that were added on this channel, each when it is due. Never returns.
+    pub(crate) async fn keep<F>(&self, channel: &dyn Channel, run: impl Fn(Admitted) -> F)
+    where
+        F: Future<Output = ()>,
+    {
+        let mut starting = FuturesUnordered::new();
+        loop {
+            let changed = self.changed.notified();
+            let due = lock(&self.schedule).take_due(channel.name(), &ZonedDateTime::now());
+            for (job, due) in due {
+                starting.push(async {
+                    if let Some(admitted) = self.admit(channel, job, due).await {
+                        run(admitted).await;
+                    }
+                });
+            }
+            let deadline = lock(&self.schedule).deadline(channel.name());
+            let left = deadline.map(|at| at.duration_since(Timestamp::now()));
+            let pause =
+                left.map(|left| Duration::try_from(left).unwrap_or_default().min(LOOK_AGAIN));
+            tokio::select! {
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+                () = changed => {}
+                Some(()) = starting.next() => {}
+            }
+        }
+    }
+
+    /// The job as its creator's message, if it is to run.
+    async fn admit(&self, channel: &dyn Channel, job: Job, due: Due) -> Option<Admitted> {
+        let Job { name, prompt: text, origin: Origin { chat, creator: sender, .. }, .. } = job;
+        let (_running, skipped) = match due {
+            Due::Run(running) => (Some(running), None),
+            Due::Skip(why) => (None, Some(why)),
+        };
+        let reply = Box::new(Report { name: name.clone(), chat: channel.outlet(&chat), _running });
+        let message = Message { chat, sender, mentions_bot: true, attached: false, text, reply };
+        match (channel.admit(message), skipped) {
+            (Err(_), _) => {
+                warn!(job = name, "job not run: its creator is not admitted in its chat")
+            }
+            (Ok(admitted), Some(why)) => {
+                warn!(job = name, why, "job not run");
+                self.channels.voice(admitted.into_parts().0.reply).say(Post::failure(why)).await;
+            }
+            (Ok(admitted), None) => {
+                info!(job = name, "running a job");
+                return Some(admitted);
+            }
+        }
+        None
+    }
+}
+
+impl Outlet for Report {
+    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.chat.post(Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })
+    }
+}

@@ -1,0 +1,200 @@
+//! Scheduled jobs. Nothing here reads a clock: each call is given the time, in the host's zone.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use ringclaw_proxy::Home;
+use serde::{Deserialize, Serialize};
+use tracing::error;
+
+use super::order::Order;
+use super::store;
+use super::when::{BadWhen, When};
+use crate::channels::Chat;
+
+const MAX_JOBS: usize = 100;
+/// In characters.
+const MAX_NAME: usize = 80;
+const MAX_PROMPT: usize = 10_000;
+/// A run that is later than this was missed.
+const GRACE: SignedDuration = SignedDuration::from_mins(2);
+
+pub(crate) struct Schedule {
+    pub(super) path: PathBuf,
+    /// Or why the file cannot be used. It is then left as it is.
+    pub(super) jobs: Result<Vec<Job>, Arc<io::Error>>,
+}
+
+/// Who made a job, and where. It holds no role: that is looked up at each run.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) channel: String,
+    pub(crate) chat: Chat,
+    pub(crate) creator: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) name: String,
+    pub(crate) prompt: String,
+    #[serde(flatten)]
+    pub(crate) origin: Origin,
+    when: When,
+    /// None while it is disabled.
+    next: Option<Timestamp>,
+    /// Each unfinished run holds a copy.
+    #[serde(skip)]
+    running: Arc<()>,
+}
+
+pub(crate) enum Due {
+    /// It counts as running until this is dropped.
+    Run(Arc<()>),
+    Skip(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ScheduleError {
+    #[error(transparent)]
+    When(#[from] BadWhen),
+    #[error("That time has passed, or never comes. Add a job with another one.")]
+    Never,
+    #[error("A name may have {MAX_NAME} characters and a prompt {MAX_PROMPT}. Shorten it.")]
+    Long,
+    #[error("There are {MAX_JOBS} jobs already. Delete one first.")]
+    Full,
+    #[error("A job has that name already. Delete it, or choose another name.")]
+    Taken,
+    #[error("A job cannot run /cron. Give it a prompt, or another command.")]
+    Nested,
+    #[error("No job has that name. `/cron list` shows them.")]
+    Unknown,
+    #[error("No job runs: schedules.json cannot be used ({0}). Mend or remove it, and restart.")]
+    Unreadable(Arc<io::Error>),
+    #[error("Nothing changed: schedules.json cannot be written ({0}).")]
+    Unwritable(#[from] io::Error),
+}
+
+impl Schedule {
+    pub(crate) fn open(home: &Home) -> Self {
+        let path = home.path().join("schedules.json");
+        let jobs = store::read(&path).map_err(Arc::new);
+        if let Err(error) = &jobs {
+            error!(%error, "cannot use schedules.json, so no job runs; mend it and restart");
+        }
+        Self { path, jobs }
+    }
+
+    /// Gives the answer for the chat. A change counts only once it is on disk.
+    pub(crate) fn obey(
+        &mut self,
+        order: Order,
+        origin: Origin,
+        now: &ZonedDateTime,
+    ) -> Result<String, ScheduleError> {
+        let mut jobs = self.jobs.clone().map_err(ScheduleError::Unreadable)?;
+        let answer = match order {
+            Order::List => return Ok(list(&jobs, &origin, now)),
+            Order::Add { name, when, prompt } => {
+                if name.chars().count() > MAX_NAME || prompt.chars().count() > MAX_PROMPT {
+                    return Err(ScheduleError::Long);
+                } else if jobs.len() >= MAX_JOBS {
+                    return Err(ScheduleError::Full);
+                } else if find(&mut jobs, &name).is_ok() {
+                    return Err(ScheduleError::Taken);
+                } else if prompt.strip_prefix('/').is_some_and(is_cron) {
+                    return Err(ScheduleError::Nested);
+                }
+                let when = When::read(&when, now)?;
+                let job = Job { name, prompt, origin, when, next: None, running: Arc::default() };
+                format!("Added {}.", jobs.push_mut(job).enable(now)?)
+            }
+            Order::Enable(name) => format!("Enabled {}.", find(&mut jobs, &name)?.enable(now)?),
+            Order::Disable(name) => {
+                find(&mut jobs, &name)?.next = None;
+                format!("Disabled {name:?}.")
+            }
+            Order::Delete(name) => {
+                let name = find(&mut jobs, &name)?.name.clone();
+                jobs.retain(|job| job.name != name);
+                format!("Deleted {name:?}.")
+            }
+        };
+        store::write(&self.path, &jobs)?;
+        self.jobs = Ok(jobs);
+        Ok(answer)
+    }
+
+    pub(crate) fn deadline(&self, channel: &str) -> Option<Timestamp> {
+        let jobs = self.jobs.iter().flatten().filter(|job| job.origin.channel == channel);
+        jobs.filter_map(|job| job.next).min()
+    }
+
+    /// Moves each due job on to its next run before this one starts, so no crash repeats it.
+    pub(crate) fn take_due(&mut self, channel: &str, now: &ZonedDateTime) -> Vec<(Job, Due)> {
+        let Ok(jobs) = &mut self.jobs else { return Vec::new() };
+        let ours = jobs.iter_mut().filter(|job| job.origin.channel == channel);
+        let due: Vec<_> = ours.filter_map(|job| job.advance(now)).collect();
+        if !due.is_empty()
+            && let Err(error) = store::write(&self.path, jobs)
+        {
+            error!(%error, "cannot write schedules.json; a restart may repeat this run");
+        }
+        due
+    }
+}
+
+impl Job {
+    fn enable(&mut self, now: &ZonedDateTime) -> Result<String, ScheduleError> {
+        let next = self.next.or_else(|| self.when.next(now.timestamp(), now));
+        self.next = Some(next.ok_or(ScheduleError::Never)?);
+        Ok(self.describe(now))
+    }
+
+    fn advance(&mut self, now: &ZonedDateTime) -> Option<(Self, Due)> {
+        let due = self.next.filter(|&due| due <= now.timestamp())?;
+        self.next = self.when.next(due, now);
+        let skip = |why| Due::Skip(format!("The run of {} {why}.", show(due, now)));
+        let outcome = if now.timestamp().duration_since(due) > GRACE {
+            skip("was missed while the bot was down, as was any since")
+        } else if Arc::strong_count(&self.running) > 1 {
+            skip("was skipped, because the one before has not finished")
+        } else {
+            Due::Run(Arc::clone(&self.running))
+        };
+        Some((Self { running: Arc::default(), ..self.clone() }, outcome))
+    }
+
+    fn describe(&self, now: &ZonedDateTime) -> String {
+        let next = self.next.map_or("off".into(), |next| format!("next {}", show(next, now)));
+        format!("{:?}: {}, {next}", self.name, self.when)
+    }
+}
+
+fn is_cron(command: &str) -> bool {
+    command.split_whitespace().next().is_some_and(|name| name.eq_ignore_ascii_case("cron"))
+}
+
+fn find<'a>(jobs: &'a mut [Job], name: &str) -> Result<&'a mut Job, ScheduleError> {
+    let name = name.to_lowercase();
+    jobs.iter_mut().find(|job| job.name.to_lowercase() == name).ok_or(ScheduleError::Unknown)
+}
+
+/// Others read a group, so there it shows only that group's jobs.
+fn list(jobs: &[Job], asker: &Origin, now: &ZonedDateTime) -> String {
+    let shown = jobs.iter().filter(|job| asker.chat.direct || job.origin.chat == asker.chat);
+    let line = |job: &Job| {
+        let start: String = job.prompt.chars().take(MAX_NAME).collect();
+        format!("{}, in chat {}: {start:?}", job.describe(now), job.origin.chat.id)
+    };
+    match shown.map(line).collect::<Vec<_>>().join("\n") {
+        lines if lines.is_empty() => "No jobs.".into(),
+        lines => lines,
+    }
+}
+
+fn show(time: Timestamp, now: &ZonedDateTime) -> String {
+    time.to_zoned_datetime(now.time_zone().clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()
+}

@@ -1,0 +1,130 @@
+//! `/elevated` and `/exec`.
+
+use std::sync::{Arc, Mutex};
+
+use ringclaw_proxy::NoElevation;
+use ringclaw_proxy::control::Level;
+
+use super::invocation::Invocation;
+use crate::audit::Audit;
+use crate::authority::elevations::{Exec, TTL};
+use crate::authority::{Ask, Challenge, Event, Outcome};
+use crate::channels::Post;
+use crate::conversation::Conversations;
+use crate::desk::{Desk, NotAsked, Petition, approver};
+use crate::identity::ConversationId;
+use crate::{duration, lock};
+
+/// Reads a level, in any of OpenClaw's spellings.
+pub(super) fn read_level(word: &str) -> Option<Level> {
+    match word {
+        "off" | "false" | "no" | "0" => Some(Level::Off),
+        "on" | "true" | "yes" | "1" | "ask" | "prompt" | "approval" | "approve" => Some(Level::Ask),
+        "full" | "auto" | "auto-approve" | "autoapprove" => Some(Level::Full),
+        _ => None,
+    }
+}
+
+/// With no level, it shows the current one.
+pub(crate) async fn set_level(
+    wanted: Option<Level>,
+    from: &Invocation,
+    desk: &Arc<Desk>,
+    conversations: &Mutex<Conversations>,
+    audit: &Audit,
+) -> Post {
+    let (ours, available) = (&from.conversation, available(from));
+    match (wanted, &available) {
+        (None, _) => {}
+        (Some(Level::Off), _) => drop(desk.apply(Event::ElevatedOff(ours)).await),
+        (Some(_), Err(why)) => return refuse(why, from, audit),
+        (Some(Level::Ask), Ok(())) => drop(desk.apply(Event::ElevatedOn(ours)).await),
+        (Some(Level::Full), Ok(())) => {
+            return match ask_for_full(from, desk).await {
+                Ok(()) => Post::plain("Full elevation waits for approval on the host."),
+                Err(why) => Post::failure(format!("Full elevation not requested: {why}.")),
+            };
+        }
+    }
+    let level = level(from, desk, conversations).await;
+    let effect = match (available, desk.elevation(ours)) {
+        (Err(why), _) => format!("It is not available: {why}."),
+        (_, None) => "Commands stay in the sandbox.".into(),
+        (_, Some(Level::Full)) => "Host commands run unasked.".into(),
+        (_, Some(_)) => "Each host command waits for `ringclaw approval`.".into(),
+    };
+    let exec = Some(desk.exec(ours)).filter(|exec| *exec != Exec::default());
+    let exec = exec.map(|exec| format!("\nExec: {exec}")).unwrap_or_default();
+    Post::plain(format!("Elevated: {level}\n{effect}{exec}"))
+}
+
+pub(crate) async fn set_exec(
+    change: Exec,
+    from: &Invocation,
+    desk: &Desk,
+    conversations: &Mutex<Conversations>,
+    audit: &Audit,
+) -> Post {
+    if change != Exec::default() {
+        if let Err(why) = available(from) {
+            return refuse(&why, from, audit);
+        }
+        desk.apply(Event::ExecChanged(&from.conversation, change)).await;
+    }
+    let (exec, level) = (desk.exec(&from.conversation), level(from, desk, conversations).await);
+    Post::plain(format!("Exec: {exec}\nElevated: {level}"))
+}
+
+/// The proxy's own word while there is one, so that this cannot differ from what runs.
+pub(super) async fn level(
+    from: &Invocation,
+    desk: &Desk,
+    conversations: &Mutex<Conversations>,
+) -> String {
+    let snapshot = lock(conversations).get(&from.conversation);
+    if let Some(snapshot) = snapshot
+        && let Some(status) = snapshot.status().await
+    {
+        return status.elevated.to_string();
+    }
+    match desk.elevation(&from.conversation) {
+        Some(level) => format!("{level}, once your agent starts"),
+        None => Level::Off.to_string(),
+    }
+}
+
+fn available(from: &Invocation) -> Result<(), NoElevation> {
+    from.permits().elevation_for(from.sender().channel, &from.sender().id)
+}
+
+fn refuse(why: &NoElevation, from: &Invocation, audit: &Audit) -> Post {
+    from.refuse(format!("Elevation is not available: {why}."), audit)
+}
+
+async fn ask_for_full(from: &Invocation, desk: &Arc<Desk>) -> Result<(), NotAsked> {
+    let (ConversationId { sender, session, .. }, ttl) = (&from.conversation, duration::format(TTL));
+    let operator = approver(&*from.channel, sender)?;
+    let petition = Petition {
+        ask: Ask::Elevation(from.conversation.clone()),
+        intent: format!("run any command on the host for {ttl}, from {session}"),
+        details: None,
+    };
+    let (teller, requester) = (Arc::clone(desk), sender.clone());
+    let issued = desk.issue(petition, move |Challenge { id, status, .. }| {
+        if *status != Outcome::Approved {
+            let text = format!("Full elevation not granted: challenge `{id}` {status}.");
+            teller.tell(&requester, Post::plain(text));
+        }
+    })?;
+    let description = format!(
+        "Action: Full elevation of {session}\n\
+         Requester: {}\n\
+         Effect: this session's agent runs any command on the host without asking, for {ttl} \
+         or until `/elevated off`, `/new`, a revoke or a restart.",
+        sender.id,
+    );
+    match operator == sender.chat {
+        true => issued.show(&from.voice, &description).await,
+        false => issued.show(&from.voice.to(from.channel.outlet(&operator)), &description).await,
+    }
+}

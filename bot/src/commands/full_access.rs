@@ -1,0 +1,64 @@
+//! `/full-access`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::invocation::Invocation;
+use crate::authority::{Ask, Challenge, Event, Outcome};
+use crate::channels::Post;
+use crate::desk::{Desk, NotAsked, Petition};
+use crate::duration;
+
+pub(crate) fn status(from: &Invocation, desk: &Desk) -> Post {
+    Post::plain(format!("Full-access: {}.", describe(from, desk)))
+}
+
+pub(super) fn describe(from: &Invocation, desk: &Desk) -> String {
+    match desk.grant() {
+        _ if from.permits().has_static_full_access() => {
+            format!("always on, by {}", from.agent.agent.policy.key("full_access"))
+        }
+        Some(grant) => grant.to_string(),
+        None => "off".into(),
+    }
+}
+
+/// Gives a reply only if no challenge was shown.
+pub(crate) async fn grant(ttl: Duration, from: &Invocation, desk: &Arc<Desk>) -> Option<Post> {
+    let why = ask(ttl, from, desk).await.err()?;
+    Some(Post::failure(format!("Full-access not requested: {why}.")))
+}
+
+pub(crate) async fn revoke(from: &Invocation, desk: &Desk) -> Post {
+    Post::plain(desk.apply(Event::Revoked { by: Some(&from.sender().id) }).await.to_string())
+}
+
+async fn ask(ttl: Duration, from: &Invocation, desk: &Arc<Desk>) -> Result<(), NotAsked> {
+    let (shown, requester) = (duration::format(ttl), from.sender().clone());
+    let petition = Petition {
+        ask: Ask::Grant { requester: requester.clone(), ttl },
+        intent: format!("grant ACP full-access for {shown}"),
+        details: None,
+    };
+    let teller = Arc::clone(desk);
+    let issued = desk.issue(petition, move |Challenge { id, status, .. }| {
+        if *status != Outcome::Approved {
+            let text = format!("Full-access not granted: challenge `{id}` {status}.");
+            teller.tell(&requester, Post::plain(text));
+        }
+    })?;
+    let writes = match from.agent.agent.policy.allow_write {
+        true => "",
+        false => " File edits still need allow_write, but a shell command can write.",
+    };
+    let description = format!(
+        "Action: Grant ACP full-access for {shown}\n\
+         Requester: {}\n\
+         Effect: every owner's session moves to the agent's full-access mode, where it runs \
+         tools without asking, until the grant expires or `/full-access revoke` is used. \
+         Guests gain nothing.{writes}",
+        from.sender().id,
+    );
+    from.voice.say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
+    issued.ending(format!(" Grant TTL: {shown}.")).show(&from.voice, &description).await
+}

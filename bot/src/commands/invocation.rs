@@ -1,0 +1,67 @@
+//! What every handler knows of the message that it answers.
+
+use std::sync::Arc;
+
+use ringclaw_proxy::{ChatKind, Permits, SessionKey};
+
+use crate::actions::BRIEFING;
+use crate::audit::{Audit, Record};
+use crate::channels::{Channel, Post, Standing, Voice};
+use crate::fleet::SessionSpec;
+use crate::identity::{ConversationId, Sender};
+use crate::roster::AgentSpec;
+
+pub(crate) struct Invocation {
+    pub(crate) channel: Arc<dyn Channel>,
+    pub(crate) conversation: ConversationId,
+    pub(crate) standing: Standing,
+    /// Replies to the message.
+    pub(crate) voice: Arc<Voice>,
+    /// The agent that the message is for, in the sender's folder.
+    pub(crate) agent: Arc<AgentSpec>,
+}
+
+impl Invocation {
+    pub(crate) fn new(
+        channel: Arc<dyn Channel>,
+        sender: Sender,
+        standing: Standing,
+        voice: Voice,
+        agent: Arc<AgentSpec>,
+    ) -> Self {
+        let name = &agent.agent.name;
+        let in_chat =
+            |kind| SessionKey::in_chat(name, sender.channel, kind, &sender.chat.id, &sender.id);
+        let session = match (sender.chat.direct, standing) {
+            (true, Standing::Operator) => SessionKey::main(name),
+            (true, _) => in_chat(ChatKind::Direct),
+            (false, _) => in_chat(ChatKind::Group),
+        };
+        let conversation = ConversationId { sender, agent: name.clone(), session };
+        Self { channel, conversation, standing, voice: Arc::new(voice), agent }
+    }
+
+    pub(crate) fn sender(&self) -> &Sender {
+        &self.conversation.sender
+    }
+
+    pub(super) fn permits(&self) -> Permits {
+        self.agent.permits(self.sender().role, &self.conversation.session)
+    }
+
+    pub(super) fn session_spec(&self) -> SessionSpec {
+        SessionSpec {
+            conversation: self.conversation.clone(),
+            agent: Arc::clone(&self.agent),
+            throw_away: false,
+            briefing: Some(BRIEFING),
+        }
+    }
+
+    /// Audits that the command was refused, and gives the reply.
+    pub(crate) fn refuse(&self, reason: impl ToString, audit: &Audit) -> Post {
+        let (Sender { id: sender_id, chat, .. }, reason) = (self.sender(), &reason.to_string());
+        audit.record(Record::CommandRefused { sender_id, chat_id: &chat.id, reason });
+        Post::failure(reason)
+    }
+}

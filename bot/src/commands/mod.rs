@@ -1,0 +1,16 @@
+//! The chat commands. The `table` reads a message and checks who may send it, and each feature has
+//! a file of its own, whose handlers take only the parts of the bot that they need.
+
+pub(crate) mod agents;
+pub(crate) mod cron;
+pub(crate) mod elevated;
+pub(crate) mod full_access;
+mod invocation;
+pub(crate) mod reload;
+pub(crate) mod session;
+pub(crate) mod status;
+pub(crate) mod summarize;
+mod table;
+
+pub(crate) use self::invocation::Invocation;
+pub(crate) use self::table::{Command, help, read_for};

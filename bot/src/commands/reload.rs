@@ -1,0 +1,233 @@
+//! `/reload`: all of the new config, or none of it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::{BoxFuture, join_all, try_join_all};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::CstRootNode;
+use ringclaw_proxy::config::Problem;
+use ringclaw_proxy::explain::{Case, Explanation};
+use ringclaw_proxy::{ChatKind, Home, Role, SessionKey};
+
+use crate::audit::{Audit, Record};
+use crate::authority::Event;
+use crate::channels::{Channel, Post, Standing, Trust};
+use crate::config::Config;
+use crate::conversation::Conversations;
+use crate::desk::Desk;
+use crate::fault::Fault;
+use crate::identity::{ConversationId, Sender};
+use crate::lineup::Lineup;
+use crate::roster::{AgentSpec, Roster};
+use crate::secrets::Secrets;
+use crate::{lock, workspace};
+
+/// A channel whose trust comes from the config.
+pub(crate) trait Reloadable: Channel {
+    /// It fails rather than leave out someone whom the config names.
+    fn trust_under<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, io::Result<Trust>>;
+}
+
+pub(crate) struct Reloader {
+    pub(crate) home: Home,
+    /// `ringclaw-proxy`.
+    pub(crate) proxy: PathBuf,
+    /// What the bot started with, some of which a reload cannot change.
+    pub(crate) first: Arc<Roster>,
+    /// Held for the whole of a reload.
+    pub(crate) attached: tokio::sync::Mutex<Vec<Arc<dyn Reloadable>>>,
+    pub(crate) lineup: Arc<Lineup>,
+    pub(crate) secrets: Arc<Secrets>,
+}
+
+/// Why the old config stays in force.
+#[derive(Debug, thiserror::Error)]
+enum Unfit {
+    #[error("config.json is missing")]
+    Missing,
+    #[error("config.json is empty; put its settings back")]
+    Empty,
+    #[error(transparent)]
+    Invalid(#[from] Problem),
+    #[error(transparent)]
+    Agent(#[from] Fault),
+    #[error("the sandbox of agent {agent} cannot start: {why}")]
+    Sandbox { agent: String, why: String },
+    #[error(
+        "the new one would not let you reload again. If you mean that, run `ringclaw chat /reload` \
+         on the host."
+    )]
+    Lockout,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A config that has passed every check.
+struct Prepared {
+    roster: Arc<Roster>,
+    /// Each channel, and whom the new config trusts there.
+    trusts: Vec<(Arc<dyn Reloadable>, Trust)>,
+    warnings: Vec<String>,
+}
+
+impl Reloader {
+    /// Puts a channel under `/reload`, unless one has replaced the roster that its trust is from.
+    pub(crate) async fn attach(&self, channel: Arc<dyn Reloadable>, roster: &Arc<Roster>) -> bool {
+        let mut attached = self.attached.lock().await;
+        let current = Arc::ptr_eq(roster, &self.lineup.roster());
+        attached.extend(current.then_some(channel));
+        current
+    }
+
+    /// Returns once every agent that the new config does not allow has gone.
+    pub(crate) async fn reload(
+        &self,
+        by: &Sender,
+        desk: &Desk,
+        conversations: &Mutex<Conversations>,
+        audit: &Audit,
+    ) -> Post {
+        let attached = self.attached.lock().await;
+        let prepared = match self.prepare(by, &attached).await {
+            Ok(prepared) => prepared,
+            Err(why) => return Post::failure(format!("The old config stays in force: {why}")),
+        };
+        let mut lines = vec!["Config reloaded.".to_owned()];
+        lines.extend(prepared.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        let waiting = prepared.roster.config.fixed_at_start(&self.first.config).join(", ");
+        lines.extend((!waiting.is_empty()).then(|| format!("Restart the bot for: {waiting}.")));
+        let ended = self.apply(prepared, desk, conversations).await;
+        audit.record(Record::ConfigReloaded { by: &by.id, ended });
+        lines.extend((ended > 0).then(|| format!("Conversations ended: {ended}.")));
+        Post::plain(lines.join("\n"))
+    }
+
+    async fn prepare(
+        &self,
+        by: &Sender,
+        attached: &[Arc<dyn Reloadable>],
+    ) -> Result<Prepared, Unfit> {
+        // What the bot saves from here on is not in what we read, so it is carried over.
+        self.lineup.begin_reload();
+        attached.iter().for_each(|channel| lock(channel.trust()).begin_reload());
+        check_written(&self.home)?;
+        let roster = Arc::new(Roster::new(&self.home, Config::load(&self.home)?)?);
+        self.secrets.learn(roster.secrets());
+
+        let (old, new) = (self.lineup.roster(), Arc::clone(&roster));
+        let (home, proxy) = (self.home.clone(), self.proxy.clone());
+        // A trial of a sandbox runs a program and waits for it.
+        let tried = tokio::task::spawn_blocking(move || try_sandboxes(&old, &new, &home, &proxy));
+        let mut warnings = tried.await.map_err(io::Error::other)??;
+        warnings.extend(roster.config.warnings.iter().map(Problem::to_string));
+
+        let trusts = attached.iter().map(|channel| channel.trust_under(&roster.config));
+        let trusts: Vec<_> = attached.iter().cloned().zip(try_join_all(trusts).await?).collect();
+        let theirs = trusts.iter().find(|(channel, _)| channel.name() == by.channel);
+        if theirs.is_some_and(|(_, trust)| !trust.is_operator(&by.id)) {
+            return Err(Unfit::Lockout);
+        }
+        Ok(Prepared { roster, trusts, warnings })
+    }
+
+    /// Everything changes before the first wait, so no message meets half of each config.
+    async fn apply(
+        &self,
+        Prepared { roster, trusts, .. }: Prepared,
+        desk: &Desk,
+        conversations: &Mutex<Conversations>,
+    ) -> usize {
+        let renew = |(channel, new): (Arc<dyn Reloadable>, Trust)| {
+            let old = lock(channel.trust()).replace_with(new);
+            (channel, old)
+        };
+        let renewed: Vec<_> = trusts.into_iter().map(renew).collect();
+        let demotes = |Sender { channel: name, chat, id, role }: &Sender| {
+            renewed.iter().filter(|(channel, _)| channel.name() == *name).any(|(channel, old)| {
+                let now = lock(channel.trust()).hears(id, chat);
+                now.map(Standing::role) != Some(*role) || now < old.hears(id, chat)
+            })
+        };
+        let bars_elevation = |ConversationId { sender, agent, session }: &ConversationId| {
+            roster.find(agent).and_then(Result::ok).is_none_or(|new| {
+                new.permits(sender.role, session).elevation_for(sender.channel, &sender.id).is_err()
+            })
+        };
+        let lowered =
+            desk.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
+        self.lineup.replace(Arc::clone(&roster), |sender, folder| {
+            !demotes(sender) && workspace::check(folder, &roster.config, &self.home).is_ok()
+        });
+        let ending = lock(conversations).end_if(|spec| {
+            let sender = &spec.conversation.sender;
+            let same = |(_, new): (_, &Arc<AgentSpec>)| match spec.throw_away {
+                true => *new == spec.agent,
+                false => self.lineup.in_folder_of(sender, new) == spec.agent,
+            };
+            demotes(sender) || !roster.usable().any(same)
+        });
+        lowered.await;
+        join_all(ending).await.len()
+    }
+}
+
+/// With no file or no setting, every key would have its default. Nobody means that: an editor or a
+/// full disk has left the file so.
+fn check_written(home: &Home) -> Result<(), Unfit> {
+    if !home.config().is_file() {
+        return Err(Unfit::Missing);
+    }
+    // If it cannot be read or parsed, loading it says why.
+    let Ok(text) = std::fs::read_to_string(home.config()) else { return Ok(()) };
+    let root = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &ParseOptions::default());
+    let bare =
+        |root: CstRootNode| root.object_value().is_none_or(|all| all.properties().is_empty());
+    if root.is_ok_and(bare) { Err(Unfit::Empty) } else { Ok(()) }
+}
+
+/// Refuses a config that breaks an owner's sandbox, and gives warnings about the rest. What was
+/// already broken, or turns only guests away, must not stop a reload that takes access away.
+fn try_sandboxes(
+    old: &Roster,
+    new: &Roster,
+    home: &Home,
+    proxy: &std::path::Path,
+) -> Result<Vec<String>, Unfit> {
+    let refusal = |spec: &AgentSpec, role, session: &SessionKey| {
+        let workspace = &spec.workspace.canonicalize().unwrap_or_else(|_| spec.workspace.clone());
+        let (policy, command, session) =
+            (&spec.agent.policy, &spec.command(), Some(session.as_str()));
+        Explanation::of(&Case { policy, command, role, session, home, workspace, proxy })
+            .sandbox
+            .refusal
+    };
+    let mut warnings = Vec::new();
+    for (name, spec) in new.usable() {
+        let before = old.find(name).and_then(Result::ok);
+        let is_default = spec.agent.name == new.default.agent.name;
+        if before == Some(spec) {
+            continue;
+        }
+        let in_group = SessionKey::in_chat(name, "local", ChatKind::Group, "reload", "reload");
+        let main = SessionKey::main(name);
+        for (role, key) in
+            [(Role::Owner, &main), (Role::Owner, &in_group), (Role::Guest, &in_group)]
+        {
+            let Some(why) = refusal(spec, role, key) else { continue };
+            match (role, before.map(|before| refusal(before, role, key).is_none())) {
+                (Role::Owner, worked) if worked.unwrap_or(is_default) => {
+                    return Err(Unfit::Sandbox { agent: name.into(), why });
+                }
+                (Role::Owner, _) => warnings.push(format!("agent {name} cannot start: {why}")),
+                (Role::Guest, Some(true)) => {
+                    warnings.push(format!("agent {name} now turns guests away: {why}"));
+                }
+                (Role::Guest, _) => {}
+            }
+        }
+    }
+    warnings.dedup();
+    Ok(warnings)
+}

@@ -1,0 +1,52 @@
+//! A sender's session: a prompt, `/stop` and `/new`.
+
+use std::sync::{Arc, Mutex};
+
+use super::invocation::Invocation;
+use crate::actions::Performer;
+use crate::authority::Event;
+use crate::channels::Post;
+use crate::conversation::{Conversations, Queued};
+use crate::desk::Desk;
+use crate::lock;
+
+/// The longest message, in bytes.
+const MAX_TEXT: usize = 256 << 10;
+
+/// Queues a prompt, and gives anything that the sender must hear at once.
+pub(crate) fn prompt(
+    text: String,
+    from: &Invocation,
+    performer: Performer,
+    conversations: &Mutex<Conversations>,
+) -> Option<Post> {
+    if text.trim().is_empty() {
+        return Some(Post::failure("The message is empty. /help says what you can do."));
+    } else if text.len() > MAX_TEXT {
+        let limit = MAX_TEXT >> 10;
+        return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
+    }
+    let voice = Arc::clone(&from.voice);
+    match lock(conversations).send(from.session_spec(), text, voice, Some(performer)) {
+        Ok(Queued::First) => None,
+        Ok(Queued::Behind) => Some(Post::plain("Queued behind your earlier message.")),
+        Err(busy) => Some(Post::failure(busy)),
+    }
+}
+
+pub(crate) fn stop(from: &Invocation, desk: &Desk, conversations: &Mutex<Conversations>) -> Post {
+    drop(desk.apply(Event::Stopped(from.sender())));
+    let stopped = lock(conversations).stop(from.sender());
+    Post::plain(if stopped { "Stopping." } else { "Nothing of yours is running." })
+}
+
+pub(crate) async fn restart(
+    from: &Invocation,
+    desk: &Desk,
+    conversations: &Mutex<Conversations>,
+) -> Post {
+    let lowered = desk.apply(Event::Restarted(&from.conversation));
+    lock(conversations).forget(&from.session_spec());
+    lowered.await;
+    Post::plain("Your next message starts a fresh session.")
+}

@@ -1,0 +1,49 @@
+//! `/status`.
+
+use std::sync::Mutex;
+
+use super::invocation::Invocation;
+use super::{elevated, full_access};
+use crate::channels::{Post, Standing};
+use crate::conversation::Conversations;
+use crate::desk::Desk;
+use crate::lock;
+use crate::roster::AgentSpec;
+
+pub(crate) async fn show(
+    from: &Invocation,
+    desk: &Desk,
+    conversations: &Mutex<Conversations>,
+) -> Post {
+    let AgentSpec { agent, workspace, .. } = &*from.agent;
+    let sandboxed = from.permits().is_sandboxed();
+    let snapshot = lock(conversations).get(&from.conversation);
+    let (mode, confinement) = match snapshot {
+        Some(snapshot) => {
+            (snapshot.status().await.and_then(|status| status.mode), snapshot.confinement())
+        }
+        None => (None, None),
+    };
+    let sandbox = match &confinement {
+        Some(confinement) => &confinement.to_string(),
+        None if sandboxed => "required, once your agent starts",
+        None => "none",
+    };
+    let mut lines = vec![
+        format!("Agent: {}", agent.name),
+        format!("Role: {}", from.standing),
+        format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
+        format!("Sandbox: {sandbox}"),
+    ];
+    if from.standing >= Standing::Owner {
+        let warning = confinement.and_then(|confinement| confinement.warning);
+        lines.extend(warning.map(|warning| format!("Warning: {warning}")));
+        lines.push(format!("Workspace: {}", workspace.display()));
+        lines.push(format!("allow_write: {}", agent.policy.allow_write));
+        lines.push(format!("Full-access: {}", full_access::describe(from, desk)));
+        if sandboxed {
+            lines.push(format!("Elevated: {}", elevated::level(from, desk, conversations).await));
+        }
+    }
+    Post::plain(lines.join("\n"))
+}

@@ -1,0 +1,102 @@
+//! `/summarize`: from a chat's history, through a throw-away guest process.
+
+mod period;
+mod scope;
+mod transcript;
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use jiff::ZonedDateTime;
+use ringclaw_proxy::{ChatKind, Role, SessionKey};
+
+pub(crate) use self::scope::Scope;
+use self::scope::Target;
+use super::invocation::Invocation;
+use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, SummariesOff};
+use crate::conversation::{Busy, Conversations, Queued};
+use crate::fleet::SessionSpec;
+use crate::identity::{ConversationId, Sender};
+use crate::lineup::Lineup;
+use crate::lock;
+
+/// The most messages in a summary that is asked for in a direct chat.
+const MAX_MESSAGES: usize = 1000;
+
+#[derive(Debug, thiserror::Error)]
+enum NoSummary {
+    #[error(transparent)]
+    Off(#[from] SummariesOff),
+    #[error("No summary: {0}.\nUsage: {usage}", usage = Scope::USAGE)]
+    Name(NoMatch),
+    #[error(
+        "In a group, only the group itself can be summarized. Ask in your direct chat with the bot."
+    )]
+    OtherChat,
+    #[error("That period is too long.")]
+    Period,
+    #[error("Cannot read that chat: {0}.")]
+    Unreadable(#[from] io::Error),
+    #[error("No summary: the agent has left the config.")]
+    AgentGone,
+    #[error(transparent)]
+    Busy(#[from] Busy),
+}
+
+/// Returns once the history is read and queued, with anything that the sender must hear at once.
+pub(crate) async fn summarize(
+    scope: Scope,
+    from: &Invocation,
+    lineup: &Lineup,
+    conversations: &Mutex<Conversations>,
+) -> Option<Post> {
+    queue(scope, from, lineup, conversations).await.unwrap_or_else(|why| Some(Post::failure(why)))
+}
+
+async fn queue(
+    scope: Scope,
+    from: &Invocation,
+    lineup: &Lineup,
+    conversations: &Mutex<Conversations>,
+) -> Result<Option<Post>, NoSummary> {
+    let Sender { channel, chat, id: sender, .. } = from.sender();
+    let limit = if chat.direct { MAX_MESSAGES } else { from.channel.summary_limit(&chat.id)? };
+    let Named { kind, id, .. } = subject(scope.target, from).await?;
+    let now = ZonedDateTime::now();
+    let (since, until) = scope.period.bounds(&now).map_err(|_| NoSummary::Period)?;
+    let excerpt = Excerpt { kind, id, since: since.timestamp(), until, limit };
+    let mut history = from.channel.history(excerpt).await?;
+    let prompt = transcript::prompt(&mut history, now.time_zone());
+    if history.messages.is_empty() {
+        return Ok(Some(Post::plain("There are no messages in that period.")));
+    } else if history.cut {
+        let count = history.messages.len();
+        let text = format!("The summary covers only the period's newest {count} messages.");
+        from.voice.say(Post::plain(text)).await;
+    }
+
+    // The sender's agent, but not in a folder from /cwd, which guests never see.
+    let (roster, name) = (lineup.roster(), &from.conversation.agent);
+    let agent = Arc::clone(roster.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
+    let session = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
+    let conversation = ConversationId { session, ..from.conversation.clone() };
+    let spec = SessionSpec { conversation, agent, throw_away: true, briefing: None };
+    let queued = lock(conversations).send(spec, prompt, Arc::clone(&from.voice), None)?;
+    Ok((queued == Queued::Behind).then(|| Post::plain("Queued behind your earlier summary.")))
+}
+
+async fn subject(target: Target, from: &Invocation) -> Result<Named, NoSummary> {
+    let chat = &from.sender().chat;
+    let here = Named { kind: Kind::Chat, id: chat.id.clone(), name: None };
+    let (wanted, text) = match &target {
+        Target::Here => return Ok(here),
+        Target::Chat(name) => (Kind::Chat, name),
+        Target::Person(name) => (Kind::Person, name),
+    };
+    match (Query { text, wanted, role: Role::Owner }).one(&*from.channel).await {
+        Ok(found) if chat.direct || (found.kind, &found.id) == (here.kind, &here.id) => Ok(found),
+        Err(why) if chat.direct => Err(NoSummary::Name(why)),
+        // The group must not learn even whether that chat exists.
+        _ => Err(NoSummary::OtherChat),
+    }
+}

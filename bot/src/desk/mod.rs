@@ -1,0 +1,296 @@
+//! The desk at which the host is asked. It gives events to the [`Authority`] and carries out the
+//! effects: it audits them, sends leases to the proxies, and tells people.
+//!
+//! Access changes before any post is made, and no caller waits for a chat service.
+
+mod admission;
+mod asking;
+mod questions;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, FutureExt, join_all};
+use jiff::{Timestamp, Unit};
+use ringclaw_proxy::clock;
+use ringclaw_proxy::control::Level;
+use tokio::sync::{Notify, oneshot};
+
+pub(crate) use self::asking::{NotAsked, Petition, approver, operator_chat};
+use crate::api::{ElevationStatus, GrantStatus, Revoked};
+use crate::audit::{Audit, Record};
+use crate::authority::elevations::{self, Elevation, Exec};
+use crate::authority::{
+    Authority, Cause, Challenge, Declined, Effect, Event, NotPending, Outcome, Verdict,
+};
+use crate::channels::{Channels, Post};
+use crate::fleet::{Confirmed, Leases};
+use crate::identity::{ConversationId, Sender};
+use crate::{duration, lock};
+
+pub(crate) struct Desk {
+    authority: Arc<Mutex<Authority>>,
+    leases: Arc<Leases>,
+    channels: Arc<Channels>,
+    audit: Arc<Audit>,
+    /// By the id of each pending challenge.
+    sequels: Mutex<HashMap<String, Sequel>>,
+    /// Rung when there is a new deadline.
+    alarm: Notify,
+}
+
+/// What follows a challenge's verdict or expiry. A withdrawal drops it instead.
+type Sequel = Box<dyn FnOnce(&Challenge) + Send>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unresolved {
+    #[error(transparent)]
+    Declined(#[from] Declined),
+    #[error("nothing was approved: audit.jsonl cannot be written ({0}); fix that, and try again")]
+    Unrecorded(#[from] io::Error),
+}
+
+/// What is left to do for an event once the authority is unlocked.
+#[derive(Default)]
+struct Aftermath {
+    sequels: Vec<(Challenge, Sequel)>,
+    confirmations: Vec<BoxFuture<'static, Vec<Confirmed>>>,
+    notices: Vec<(Sender, String)>,
+    /// Whose grant has started.
+    granted: Option<Sender>,
+    grant_ended: bool,
+    elevations_ended: usize,
+}
+
+impl Desk {
+    pub(crate) fn new(channels: Arc<Channels>, audit: Arc<Audit>) -> Self {
+        let (authority, sequels, alarm) = Default::default();
+        let leases = Arc::new(Leases::new(Arc::clone(&authority)));
+        Self { authority, leases, channels, audit, sequels, alarm }
+    }
+
+    pub(crate) fn leases(&self) -> Arc<Leases> {
+        Arc::clone(&self.leases)
+    }
+
+    pub(crate) fn challenges(&self) -> Vec<Challenge> {
+        lock(&self.authority).pending(clock::now())
+    }
+
+    pub(crate) fn challenge(&self, id: &str) -> Result<Challenge, NotPending> {
+        lock(&self.authority).challenge(id, clock::now())
+    }
+
+    pub(crate) fn grant(&self) -> Option<GrantStatus> {
+        let left = lock(&self.authority).grant_left(clock::now())?;
+        Some(GrantStatus { expires_in: left.as_secs(), expires_at: after(left) })
+    }
+
+    pub(crate) fn elevation(&self, of: &ConversationId) -> Option<Level> {
+        lock(&self.authority).elevation(of, clock::now()).map(|elevation| elevation.level)
+    }
+
+    pub(crate) fn exec(&self, of: &ConversationId) -> Exec {
+        lock(&self.authority).exec(of)
+    }
+
+    pub(crate) fn elevations(&self) -> Vec<ElevationStatus> {
+        let now = clock::now();
+        let status = |(of, elevation): (ConversationId, Elevation)| ElevationStatus {
+            conversation: of.session.to_string(),
+            sender_id: of.sender.id,
+            level: elevation.level,
+            expires_in: elevation.deadline.saturating_sub(now).as_secs(),
+        };
+        let mut all: Vec<_> =
+            lock(&self.authority).elevations(now).into_iter().map(status).collect();
+        all.sort_by(|a, b| a.conversation.cmp(&b.conversation));
+        all
+    }
+
+    /// For an event that is never declined. The authority has changed when this returns, and the
+    /// future waits until every proxy has confirmed that.
+    pub(crate) fn apply(&self, event: Event<'_>) -> impl Future<Output = Revoked> + use<> {
+        self.apply_at(event, clock::now())
+    }
+
+    pub(crate) fn apply_at(
+        &self,
+        event: Event<'_>,
+        now: Duration,
+    ) -> impl Future<Output = Revoked> + use<> {
+        let mut authority = lock(&self.authority);
+        let effects = authority.handle(event, now).unwrap_or_default();
+        self.carry_out(authority, effects)
+    }
+
+    /// Returns once the verdict has taken effect.
+    pub(crate) async fn resolve(
+        &self,
+        id: &str,
+        verdict: Verdict,
+    ) -> Result<Challenge, Unresolved> {
+        let (challenge, confirmed) = {
+            let (mut authority, now) = (lock(&self.authority), clock::now());
+            let pending = authority.challenge(id, now).map_err(Declined::from)?;
+            let status = Outcome::of(verdict);
+            // Access never widens off the record. It narrows all the same.
+            if (pending.status, status) == (Outcome::Pending, Outcome::Approved) {
+                self.audit.try_record(Record::ChallengeApproved { challenge_id: id })?;
+            }
+            let effects = authority.handle(Event::Resolved { id, verdict }, now)?;
+            (Challenge { expires_in: 0, status, ..pending }, self.carry_out(authority, effects))
+        };
+        confirmed.await;
+        Ok(challenge)
+    }
+
+    /// Ends challenges, the grant and elevations when their time is up. Never returns.
+    pub(crate) async fn keep_time(&self) {
+        loop {
+            let deadline = lock(&self.authority).deadline();
+            tokio::select! {
+                () = clock::approach(deadline) => drop(self.apply(Event::TimePassed)),
+                () = self.alarm.notified() => {}
+            }
+        }
+    }
+
+    /// Posts in a sender's chat, without waiting for it.
+    pub(crate) fn tell(&self, sender: &Sender, post: Post) {
+        self.channels.tell(sender.channel, &sender.chat, post);
+    }
+
+    fn carry_out(
+        &self,
+        authority: MutexGuard<'_, Authority>,
+        effects: Vec<Effect>,
+    ) -> impl Future<Output = Revoked> + use<> {
+        let mut aftermath = Aftermath::default();
+        if !effects.is_empty() {
+            self.alarm.notify_one();
+        }
+        for effect in effects {
+            self.begin(effect, &mut aftermath);
+        }
+        drop(authority);
+        aftermath.finish(Arc::clone(&self.channels))
+    }
+
+    fn begin(&self, effect: Effect, aftermath: &mut Aftermath) {
+        let audit = |record| self.audit.record(record);
+        match effect {
+            Effect::Issued(Challenge { id, intent, requester_id, .. }) => {
+                let (challenge_id, intent, requester_id) = (&*id, &*intent, &*requester_id);
+                audit(Record::ChallengeIssued { challenge_id, intent, requester_id });
+            }
+            Effect::Concluded(challenge) => {
+                let challenge_id = &challenge.id;
+                match challenge.status {
+                    // An approval is recorded before it is given.
+                    Outcome::Approved | Outcome::Pending => {}
+                    Outcome::Denied => audit(Record::ChallengeDenied { challenge_id }),
+                    Outcome::Expired => audit(Record::ChallengeExpired { challenge_id }),
+                }
+                let sequel = lock(&self.sequels).remove(challenge_id);
+                aftermath.sequels.extend(sequel.map(|sequel| (challenge, sequel)));
+            }
+            Effect::Withdrawn(Challenge { id, .. }) => {
+                audit(Record::ChallengeDenied { challenge_id: &id });
+                lock(&self.sequels).remove(&id);
+            }
+            Effect::GrantStarted { challenge_id, ttl, requester } => {
+                let (expires_at, ttl) = (after(ttl), &duration::format(ttl));
+                audit(Record::GrantStarted { challenge_id: &challenge_id, ttl, expires_at });
+                aftermath.notice(&requester, format!("Full-access granted until {expires_at}."));
+                aftermath.granted = Some(requester);
+            }
+            Effect::GrantEnded { requester, cause: Cause::Expiry } => {
+                audit(Record::GrantExpired);
+                aftermath.notice(&requester, "Full-access expired.");
+            }
+            Effect::GrantEnded { requester, cause } => {
+                audit(Record::GrantRevoked { by: &cause.to_string() });
+                aftermath.grant_ended = true;
+                if cause == (Cause::Revoke { by: None }) {
+                    aftermath.notice(&requester, "Full-access was revoked on the host.");
+                }
+            }
+            Effect::ElevationStarted {
+                conversation: ConversationId { sender, session, .. },
+                level,
+            } => {
+                let (conversation, sender_id) = (session.as_str(), &sender.id);
+                audit(Record::ElevationStarted { conversation, sender_id, level });
+                if level == Level::Full {
+                    let ttl = duration::format(elevations::TTL);
+                    aftermath.notice(&sender, format!("Full elevation approved, for {ttl}."));
+                }
+            }
+            Effect::ElevationEnded {
+                conversation: ConversationId { sender, session, .. },
+                cause,
+            } => {
+                let (conversation, sender_id) = (session.as_str(), &sender.id);
+                audit(Record::ElevationEnded { conversation, sender_id, by: &cause.to_string() });
+                aftermath.elevations_ended += 1;
+                let how = match cause {
+                    Cause::Expiry => "expired",
+                    Cause::Revoke { .. } => "was revoked",
+                    _ => return,
+                };
+                aftermath
+                    .notice(&sender, format!("Elevation {how}. Commands stay in the sandbox."));
+            }
+            Effect::Lease(lease) => aftermath.confirmations.push(self.leases.apply(&lease).boxed()),
+        }
+    }
+}
+
+impl Aftermath {
+    fn notice(&mut self, to: &Sender, text: impl Into<String>) {
+        self.notices.push((to.clone(), text.into()));
+    }
+
+    /// People are told once the proxies have confirmed, whether or not the future is awaited.
+    fn finish(mut self, channels: Arc<Channels>) -> impl Future<Output = Revoked> {
+        for (challenge, sequel) in std::mem::take(&mut self.sequels) {
+            sequel(&challenge);
+        }
+        let Self { confirmations, mut notices, granted, grant_ended, elevations_ended, .. } = self;
+        let (done, confirmed) = oneshot::channel();
+        if !(confirmations.is_empty() && notices.is_empty()) {
+            tokio::spawn(async move {
+                let answers = join_all(confirmations).await.concat();
+                if answers.contains(&Confirmed::NoFullAccessMode) {
+                    let text =
+                        "The agent offers no full-access mode, so it stays in its default one.";
+                    notices.extend(granted.map(|requester| (requester, text.into())));
+                }
+                let _ = done.send(answers);
+                for (to, text) in notices {
+                    channels.say(to.channel, &to.chat, Post::plain(text)).await;
+                }
+            });
+        }
+        async move {
+            let answers: Vec<Confirmed> = confirmed.await.unwrap_or_default();
+            let count = |kind| answers.iter().filter(|&&answer| answer == kind).count();
+            Revoked {
+                was_granted: grant_ended,
+                demoted: count(Confirmed::Demoted),
+                dropped: count(Confirmed::Dropped),
+                lowered: elevations_ended,
+                stopped: 0,
+            }
+        }
+    }
+}
+
+/// The time of day after `duration`, to the second.
+fn after(duration: Duration) -> Timestamp {
+    let time = Timestamp::now().checked_add(duration);
+    time.and_then(|time| time.round(Unit::Second)).unwrap_or(Timestamp::MAX)
+}

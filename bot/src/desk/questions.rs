@@ -1,0 +1,66 @@
+//! A proxy's questions become challenges. At the level `ask`, each host command is one.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::Desk;
+use super::asking::{NotAsked, Petition, approver};
+use crate::authority::{Ask, Challenge, Outcome};
+use crate::channels::Post;
+use crate::fleet::{Question, Topic};
+use crate::identity::ConversationId;
+
+impl Desk {
+    pub(crate) async fn hear(self: &Arc<Self>, mut questions: mpsc::UnboundedReceiver<Question>) {
+        while let Some(question) = questions.recv().await {
+            let (desk, sender) = (Arc::clone(self), question.conversation.sender.clone());
+            tokio::spawn(async move {
+                if let Err(why) = desk.ask_about(question).await {
+                    desk.tell(&sender, Post::failure(format!("Host command not run: {why}.")));
+                }
+            });
+        }
+    }
+
+    async fn ask_about(self: &Arc<Self>, question: Question) -> Result<(), NotAsked> {
+        let Question { conversation, topic: Topic::HostCommand { command, cwd }, responder } =
+            question;
+        let ConversationId { sender, session, .. } = &conversation;
+        let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
+        let operator = approver(&*channel, sender)?;
+        // Quoted, so that no line break, escape or invisible character can disguise what runs.
+        let [command, cwd] =
+            [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
+        let intent = format!("run on the host, in {cwd}: {command}");
+        let ask = Ask::HostCommand(conversation.clone());
+        let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
+        // The agent hears of a denial, and says so in its reply.
+        let sequel = move |ended: &Challenge| {
+            if ended.status == Outcome::Approved {
+                tokio::spawn(async move {
+                    if !responder.allow().await {
+                        let text = "The approved host command did not run: the agent no longer \
+                                    waited for it.";
+                        channels.tell(asker.channel, &asker.chat, Post::failure(text));
+                    }
+                });
+            }
+        };
+        let issued = self.issue(Petition { ask, intent, details: None }, sequel)?;
+        let description = format!(
+            "Action: Run a command on the host\n\
+             Requester: {}, in {session}\n\
+             ```\nDirectory: {cwd}\nCommand: {command}\n```\n\
+             Effect: it runs once, outside the sandbox. `ringclaw approval show {}` prints it \
+             with no formatting.",
+            sender.id,
+            issued.id(),
+        );
+        issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;
+        if operator != sender.chat {
+            self.tell(sender, Post::plain("A host command waits for the operator's approval."));
+        }
+        Ok(())
+    }
+}

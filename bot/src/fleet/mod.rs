@@ -1,0 +1,155 @@
+//! Every proxy: the fleet starts each one, keeps its leases in step with the authority, and passes
+//! on its questions for the host.
+
+mod confinement;
+mod error;
+mod leases;
+mod opening;
+mod process;
+mod question;
+mod session;
+mod spec;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::audit::Kind;
+use ringclaw_proxy::control::{Controller, Events};
+use tempfile::{NamedTempFile, TempPath};
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio_util::sync::DropGuard;
+use tokio_util::task::TaskTracker;
+
+pub use self::confinement::Confinement;
+pub(crate) use self::error::AgentError;
+pub(crate) use self::leases::{Confirmed, Leases};
+use self::process::Process;
+pub(crate) use self::process::Reservation;
+use self::question::Responder;
+pub(crate) use self::question::{Question, Topic};
+pub(crate) use self::session::{Monitor, Session};
+pub(crate) use self::spec::SessionSpec;
+use crate::acp::Client;
+use crate::audit::Audit;
+use crate::lock;
+use crate::roster::AgentSpec;
+use crate::secrets::{self, Secrets};
+
+const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
+
+pub(crate) struct Fleet {
+    pub(crate) home: Home,
+    /// `ringclaw-proxy`.
+    pub(crate) program: PathBuf,
+    /// The home's `run/`.
+    pub(crate) run: PathBuf,
+    pub(crate) leases: Arc<Leases>,
+    /// Its reader never waits, and a proxy limits the questions that its agent may have open.
+    pub(crate) questions: mpsc::UnboundedSender<Question>,
+    pub(crate) audit: Arc<Audit>,
+    pub(crate) secrets: Arc<Secrets>,
+    /// What must finish before the bot exits.
+    pub(crate) tasks: TaskTracker,
+}
+
+impl Fleet {
+    /// A fresh path for a control socket, kept short: the kernel allows about 100 bytes.
+    pub(crate) fn socket(run: &Path) -> io::Result<PathBuf> {
+        let path = run.join(secrets::random::<4>()?);
+        std::os::unix::net::SocketAddr::from_pathname(&path).map(|_| path)
+    }
+
+    /// Starts a proxy, and becomes its controller.
+    async fn launch(
+        &self,
+        spec: &SessionSpec,
+        reservation: Reservation,
+    ) -> Result<Session, AgentError> {
+        let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
+        // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
+        let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
+        let mut policy = NamedTempFile::new_in(&self.run)?;
+        let mut settings = agent.policy.clone();
+        settings.may_elevate = spec.may_elevate();
+        policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
+
+        let mut command = Command::new(&self.program);
+        // Ours may be relative, and the proxy would then hide another folder.
+        command.env("RINGCLAW_HOME", self.home.path());
+        command.current_dir(workspace).arg("--policy").arg(policy.path());
+        command.args(["--role", &spec.role().to_string()]);
+        // With no key, the proxy keeps no home for the agent.
+        if !spec.throw_away {
+            command.args(["--session", spec.conversation.session.as_str()]);
+        }
+        command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
+        let (process, stdin, stdout) =
+            Process::spawn(command, reservation, &self.secrets, &self.tasks)?;
+
+        let (controller, events) = tokio::select! {
+            connected = connect(&socket) => connected,
+            exit = process.exit() => return Err(AgentError::Ended(exit)),
+        };
+        let controller = Arc::new(controller);
+        // An agent that can no longer be demoted or audited must not go on.
+        let end = || process.end_token().drop_guard();
+        let leased = self.leases.enrol(spec.role(), Arc::clone(&controller), end());
+        let confinement = self.listen(spec, events, Arc::downgrade(&controller), end());
+        leased.await;
+        Ok(Session {
+            id: String::new(),
+            preface: Mutex::default(),
+            may_ask: spec.permits().may_ask_client(),
+            client: Client::new(stdin, stdout, process.end_token()),
+            process,
+            controller,
+            confinement,
+        })
+    }
+
+    /// Audits a proxy's events for as long as they come. Gives what they say of its confinement.
+    fn listen(
+        &self,
+        spec: &SessionSpec,
+        mut events: Events,
+        controller: Weak<Controller>,
+        end: DropGuard,
+    ) -> Arc<Mutex<Option<Confinement>>> {
+        let confinement = Arc::new(Mutex::new(None));
+        let (audit, reported) = (Arc::clone(&self.audit), Arc::clone(&confinement));
+        let (questions, conversation) = (self.questions.clone(), spec.conversation.clone());
+        self.tasks.spawn(async move {
+            while let Some(event) = events.next().await {
+                audit.relay(&event);
+                Confinement::note(&mut lock(&reported), &event.kind);
+                match event.kind {
+                    // Its only session is lost, and the agent may still be in its full-access mode.
+                    Kind::Dropped { .. } => end.token().cancel(),
+                    Kind::HostCommandAsked { request, command, cwd } => {
+                        // With nobody to read it, the question is dropped, which denies it.
+                        let _ = questions.send(Question {
+                            conversation: conversation.clone(),
+                            topic: Topic::HostCommand { command, cwd },
+                            responder: Responder::new(controller.clone(), request),
+                        });
+                    }
+                    _ => {}
+                }
+            }
+        });
+        confinement
+    }
+}
+
+async fn connect(socket: &Path) -> (Controller, Events) {
+    loop {
+        match Controller::connect(socket).await {
+            Ok(connected) => return connected,
+            Err(_) => tokio::time::sleep(CONNECT_INTERVAL).await,
+        }
+    }
+}

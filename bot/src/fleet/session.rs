@@ -1,0 +1,150 @@
+//! One agent behind one proxy, with one ACP session.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::confinement::Confinement;
+use super::error::AgentError;
+use super::process::{Exit, Process};
+use crate::acp::{Client, Event, Failure, StopReason, Transcript};
+use crate::lock;
+
+/// How long an agent may say nothing while no tool call is open.
+const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
+/// How long a cancelled turn may go on, and a proxy take to report.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Dropping it ends the proxy and the agent.
+pub(crate) struct Session {
+    pub(super) id: String,
+    /// How to write actions, and the `system_prompt`, until a new session has been given them.
+    pub(super) preface: Mutex<Option<String>>,
+    /// Whether the agent's requests for permission are granted, once the proxy has let them pass.
+    pub(super) may_ask: bool,
+    pub(super) process: Process,
+    pub(super) client: Client,
+    pub(super) controller: Arc<Controller>,
+    pub(super) confinement: Arc<Mutex<Option<Confinement>>>,
+}
+
+/// A way to ask after a session while it is busy.
+#[derive(Clone)]
+pub(crate) struct Monitor {
+    end: CancellationToken,
+    exit: watch::Receiver<Option<Exit>>,
+    id: String,
+    controller: Arc<Controller>,
+    confinement: Arc<Mutex<Option<Confinement>>>,
+}
+
+impl Session {
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Returns once the proxy and the agent have gone.
+    pub(crate) async fn end(&self) {
+        self.process.end().await;
+    }
+
+    /// Runs one turn, and gives what the agent said and how the turn ended.
+    pub(crate) async fn prompt(
+        &self,
+        text: &str,
+        stop: &CancellationToken,
+    ) -> (String, Result<StopReason, AgentError>) {
+        let mut transcript = Transcript::default();
+        let end = {
+            let mut turn = pin!(self.follow_turn(text, stop, &mut transcript));
+            tokio::select! {
+                // The prompt must be on its way before any cancel.
+                biased;
+                end = &mut turn => end,
+                () = stop.cancelled() => {
+                    let cancelled = async {
+                        self.client.cancel(&self.id).await;
+                        turn.await
+                    };
+                    timeout(PATIENCE, cancelled).await.unwrap_or(Err(AgentError::Silent))
+                }
+            }
+        };
+        (transcript.into_reply(), end)
+    }
+
+    async fn follow_turn(
+        &self,
+        text: &str,
+        stop: &CancellationToken,
+        transcript: &mut Transcript,
+    ) -> Result<StopReason, AgentError> {
+        // An agent knows a command of its own only at the very start of a prompt.
+        let preface = lock(&self.preface).take_if(|_| !text.starts_with('/'));
+        let mut turn = self.client.prompt(&self.id, preface.as_deref().into_iter().chain([text]));
+        let mut silence = pin!(self.client.silence(SILENCE_LIMIT));
+        loop {
+            tokio::select! {
+                biased;
+                event = turn.next() => match event {
+                    Event::Ended(end) => return self.checked(end).await,
+                    Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
+                        responder.allow_once();
+                    }
+                    event => transcript.note(&event),
+                },
+                () = &mut silence => match transcript.in_tool_call() {
+                    true => silence.set(self.client.silence(SILENCE_LIMIT)),
+                    false => return Err(AgentError::Silent),
+                },
+            }
+        }
+    }
+
+    pub(crate) fn monitor(&self) -> Monitor {
+        Monitor {
+            end: self.process.end_token(),
+            exit: self.process.watch(),
+            id: self.id.clone(),
+            controller: Arc::clone(&self.controller),
+            confinement: Arc::clone(&self.confinement),
+        }
+    }
+
+    /// Tells a refusal by the agent from its death: a proxy answers for a dead agent, then exits.
+    pub(super) async fn checked<T>(&self, answer: Result<T, Failure>) -> Result<T, AgentError> {
+        let refusal = match answer {
+            Ok(result) => return Ok(result),
+            Err(Failure::Refused { code, message }) => Some(AgentError::refused(code, &message)),
+            Err(Failure::Closed) => None,
+        };
+        match refusal {
+            Some(AgentError::LoggedOut) => Err(AgentError::LoggedOut),
+            Some(refusal) if self.controller.status().await.is_ok() => Err(refusal),
+            _ => Err(AgentError::Ended(self.process.end().await)),
+        }
+    }
+}
+
+impl Monitor {
+    /// Ends the proxy and the agent. The future only waits until they have gone.
+    pub(crate) fn end(mut self) -> impl Future<Output = ()> {
+        self.end.cancel();
+        async move { drop(self.exit.wait_for(Option::is_some).await) }
+    }
+
+    pub(crate) fn confinement(&self) -> Option<Confinement> {
+        lock(&self.confinement).clone()
+    }
+
+    /// `None` once the session is dropped or its proxy has gone.
+    pub(crate) async fn status(&self) -> Option<SessionStatus> {
+        let status = timeout(PATIENCE, self.controller.status()).await.ok()?.ok()?;
+        status.sessions.into_iter().find(|session| session.session_id == self.id)
+    }
+}

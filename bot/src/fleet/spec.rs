@@ -1,0 +1,33 @@
+//! All that decides how a session is started.
+
+use std::sync::Arc;
+
+use ringclaw_proxy::{Permits, Role};
+
+use crate::identity::ConversationId;
+use crate::roster::AgentSpec;
+
+#[derive(Clone)]
+pub(crate) struct SessionSpec {
+    pub(crate) conversation: ConversationId,
+    pub(crate) agent: Arc<AgentSpec>,
+    /// It reads other people's text, so it runs as a guest, lasts for one turn and leaves nothing.
+    pub(crate) throw_away: bool,
+    /// How to write actions, for an agent whose tool policy allows them.
+    pub(crate) briefing: Option<&'static str>,
+}
+
+impl SessionSpec {
+    pub(crate) fn role(&self) -> Role {
+        if self.throw_away { Role::Guest } else { self.conversation.sender.role }
+    }
+
+    pub(crate) fn permits(&self) -> Permits {
+        self.agent.permits(self.role(), &self.conversation.session)
+    }
+
+    pub(super) fn may_elevate(&self) -> bool {
+        let sender = &self.conversation.sender;
+        self.permits().elevation_for(sender.channel, &sender.id).is_ok()
+    }
+}

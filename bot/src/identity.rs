@@ -1,0 +1,23 @@
+//! The names by which the bot tells people and conversations apart.
+
+use ringclaw_proxy::{Role, SessionKey};
+
+use crate::channels::Chat;
+
+/// One person in one chat. A change of role makes them another sender.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sender {
+    pub(crate) channel: &'static str,
+    pub(crate) chat: Chat,
+    pub(crate) id: String,
+    pub(crate) role: Role,
+}
+
+/// One sender's conversation with one agent. The session key alone would not name it, because
+/// every operator's direct chat has the same key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ConversationId {
+    pub(crate) sender: Sender,
+    pub(crate) agent: String,
+    pub(crate) session: SessionKey,
+}

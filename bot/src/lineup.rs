@@ -1,0 +1,109 @@
+//! What the bot runs with now: the roster, the default agent, and each sender's folder.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use ringclaw_proxy::Denial;
+use ringclaw_proxy::audit::{Event, Subject};
+
+use crate::audit::Audit;
+use crate::identity::{ConversationId, Sender};
+use crate::lock;
+use crate::roster::{AgentSpec, Roster};
+
+pub(crate) struct Lineup {
+    state: Mutex<State>,
+    audit: Arc<Audit>,
+}
+
+struct State {
+    roster: Arc<Roster>,
+    /// The agent that the operator has made the default since the config was last read.
+    switched_to: Option<String>,
+    default: Arc<AgentSpec>,
+    /// Where `/cwd` has moved an operator's conversations in a chat.
+    folders: HashMap<Sender, PathBuf>,
+}
+
+/// Why the bot may not use one of its own tools, `message` or `cron`, for a conversation.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ToolBarred {
+    #[error("the agent has left the config")]
+    AgentGone,
+    #[error("{0}")]
+    Denied(Box<Denial>),
+}
+
+impl Lineup {
+    pub(crate) fn new(roster: Arc<Roster>, audit: Arc<Audit>) -> Self {
+        let default = Arc::clone(&roster.default);
+        let state = State { roster, switched_to: None, default, folders: HashMap::new() };
+        Self { state: Mutex::new(state), audit }
+    }
+
+    pub(crate) fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&lock(&self.state).roster)
+    }
+
+    pub(crate) fn default_agent(&self) -> Arc<AgentSpec> {
+        Arc::clone(&lock(&self.state).default)
+    }
+
+    pub(crate) fn switch(&self, to: &Arc<AgentSpec>) {
+        let mut state = lock(&self.state);
+        (state.switched_to, state.default) = (Some(to.agent.name.clone()), Arc::clone(to));
+    }
+
+    /// The agent, in the folder that this sender has chosen.
+    pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
+        match lock(&self.state).folders.get(sender).cloned() {
+            Some(workspace) => Arc::new(AgentSpec { workspace, ..AgentSpec::clone(agent) }),
+            None => Arc::clone(agent),
+        }
+    }
+
+    pub(crate) fn move_to(&self, sender: &Sender, folder: PathBuf) {
+        lock(&self.state).folders.insert(sender.clone(), folder);
+    }
+
+    /// Call it just before the config is read. A switch after this outlasts [`Self::replace`].
+    pub(crate) fn begin_reload(&self) {
+        lock(&self.state).switched_to = None;
+    }
+
+    pub(crate) fn replace(
+        &self,
+        roster: Arc<Roster>,
+        mut keeps_folder: impl FnMut(&Sender, &PathBuf) -> bool,
+    ) {
+        let state = &mut *lock(&self.state);
+        let switched = state.switched_to.as_ref().and_then(|name| roster.find(name)?.ok());
+        state.default = Arc::clone(switched.unwrap_or(&roster.default));
+        state.folders.retain(|sender, folder| keeps_folder(sender, folder));
+        state.roster = roster;
+    }
+
+    /// Judges by the config as it is now, and audits a denial.
+    pub(crate) fn use_tool(&self, tool: &str, of: &ConversationId) -> Result<(), ToolBarred> {
+        let (roster, ConversationId { sender, agent, session }) = (self.roster(), of);
+        let agent = roster.find(agent).and_then(Result::ok).ok_or(ToolBarred::AgentGone)?;
+        let permits = agent.permits(sender.role, session);
+        // Tool policy alone: the job of a creator who has become a guest still runs, as a guest.
+        let decision = agent.agent.policy.tool(tool, permits.is_sandboxed());
+        if decision.allowed {
+            return Ok(());
+        }
+        let denial = Denial::Policy(decision);
+        if let Some(kind) = permits.tool_event(&denial) {
+            let subject = Subject {
+                session: None,
+                role: Some(sender.role),
+                sender_id: Some(sender.id.clone()),
+                conversation: Some(session.to_string()),
+            };
+            self.audit.relay(&Event { subject, kind });
+        }
+        Err(ToolBarred::Denied(denial.into()))
+    }
+}

@@ -1,0 +1,94 @@
+//! `/reload` keeps the old config when the new one would do harm, and loses nothing saved meanwhile.
+
+use serde_json::json;
+
+use super::Office;
+use crate::ringcentral::*;
+
+const REFUSED: &str = "The old config stays in force";
+const RELOADED: &str = "Config reloaded.";
+const SEARCH: &str = "directory/entries/search";
+
+impl Office {
+    /// Has the operator reload, and gives the bot's answer.
+    #[track_caller]
+    fn reload(&self) -> String {
+        self.answer_to(OPERATOR, DIRECT, "/reload")
+    }
+
+    #[track_caller]
+    fn answer_to(&self, sender: &str, chat: &str, text: &str) -> String {
+        let before = self.said(chat).len();
+        self.mention(sender, chat, text);
+        self.until("the bot answers", || self.said(chat).len() > before);
+        self.said(chat).pop().unwrap()
+    }
+
+    #[track_caller]
+    fn is_guest(&self, sender: &str) {
+        assert!(self.answer_to(sender, TEAM, "/status").contains("Role: guest"));
+    }
+
+    fn with_guest_by_email(self) -> Self {
+        self.with("chat_user_allow", json!({TEAM: ["guest@example.test"]}))
+    }
+}
+
+#[test]
+fn a_config_that_would_lock_the_operator_out_is_refused() {
+    let office = Office::new().without_app().with("source_user_ids", json!([OPERATOR])).started();
+    let good = office.host.read("config.json");
+    for empty in ["", " \r\n", "\u{feff}// Nothing yet.\n", "{}"] {
+        office.host.configure(empty);
+        assert!(office.reload().contains("config.json is empty"), "{empty:?}");
+        office.host.run(&["chat", "/reload"]).failed_with("config.json is empty");
+    }
+    for (key, value) in
+        [("ringcentral", json!(null)), ("ringcentral.source_user_ids", json!([OWNER]))]
+    {
+        office.host.configure(&good);
+        office.host.set(key, value);
+        assert!(office.reload().starts_with(REFUSED), "{key}");
+    }
+    office.is_guest(GUEST);
+
+    // The host may still take an operator's access away.
+    assert_eq!(office.host.say("operator", "/reload"), RELOADED);
+    office.server.world().say(OPERATOR, DIRECT, "self write reached");
+    office.catch_up();
+    assert_eq!(office.host.json("status")["sessions"], json!([]));
+}
+
+#[test]
+fn a_directory_that_refuses_leaves_the_guests_as_they_were() {
+    let office = Office::new().with_guest_by_email().started();
+    office.server.world().faults.inject(SEARCH, Fault::Forbidden);
+    let answer = office.reload();
+    assert!(answer.starts_with(REFUSED) && answer.contains("cannot be looked up"), "{answer}");
+    office.is_guest(GUEST);
+    assert_eq!(office.reload(), RELOADED);
+    office.is_guest(GUEST);
+}
+
+#[test]
+fn what_is_saved_during_a_reload_outlasts_it_but_not_the_next() {
+    let office = Office::authorizing().with_guest_by_email();
+    office.host.set("agents.second", json!({"command": "sh"}));
+    office.host.set("default_agent", json!("probe"));
+    let office = office.started();
+    let (id, config) = (office.knock(TEAM), office.host.read("config.json"));
+    // The reload has read the config, and waits before it asks the directory again.
+    office.server.world().faults.inject(SEARCH, Fault::Unavailable);
+    office.mention(OPERATOR, DIRECT, "/reload");
+    office.until("the reload waits", || office.server.world().faults.are_spent());
+    office.host.ok(&["approval", &id]);
+    office.host.say("operator", "/second");
+    office.hear(DIRECT, RELOADED);
+    office.is_guest(STRANGER);
+    assert_eq!(office.host.json("status")["agent"], "second");
+
+    office.host.configure(config);
+    assert_eq!(office.host.say("operator", "/reload"), RELOADED);
+    office.knock(TEAM);
+    assert_eq!(office.host.json("status")["agent"], "probe");
+}
