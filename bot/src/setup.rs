@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use ringclaw_proxy::config::expand_tilde;
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, Permits, Role};
 
 use crate::channels::ringcentral;
 use crate::config::{self, Config};
@@ -26,9 +26,10 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let entry = name.as_deref().unwrap_or("defaults");
     let agent = config.agents.named(entry).cloned();
     let policy = agent.unwrap_or_else(|| config.agents.running(entry, "", &[])).policy;
-    let write = dialogue.change("May your agent edit files there?", policy.allow_write)?;
+    let permits = Permits::of(&policy, &[], Role::Owner, None);
+    let write = dialogue.change("May your agent edit files there?", permits.may_write())?;
     let question = "Run your own sessions in the sandbox? It needs Linux and a model's API key.";
-    let sandbox = dialogue.change(question, policy.is_sandboxed(Role::Owner, None))?;
+    let sandbox = dialogue.change(question, permits.is_sandboxed())?;
 
     DirBuilder::new().recursive(true).mode(0o700).create(home.path())?;
     config::edit(home, |settings, now| {

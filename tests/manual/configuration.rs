@@ -32,10 +32,13 @@ impl Loader {
         Config::load(&home).map_or_else(|error| vec![error], |config| config.warnings)
     }
 
-    /// Whether the key is read. The value fits none, so a key that is read is complained of too.
+    /// Whether the key is read. Where a map's keys are free, only a value that fits shows that.
     fn knows(&self, key: &str) -> bool {
-        let config = key.rsplit('.').fold(json!([[]]), |value, step| json!({step: value}));
-        !self.problems(&config.to_string()).iter().any(|it| it.to_string().contains("unknown key"))
+        [json!([[]]), json!([])].into_iter().all(|value| {
+            let config = key.rsplit('.').fold(value, |value, step| json!({step: value}));
+            let problems = self.problems(&config.to_string());
+            !problems.iter().any(|it| it.to_string().contains("unknown key"))
+        })
     }
 
     /// Those of `words` that are keys under `prefix`, and so on below each.

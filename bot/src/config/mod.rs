@@ -64,7 +64,7 @@ impl Config {
     }
 
     fn read(mut document: Document) -> Result<Self, Problem> {
-        let agents = Agents::take_for(&mut document, &["ringcentral"])?;
+        let agents = Agents::take_for(&mut document, &[RingCentral::CHANNEL])?;
         Ok(Self {
             default_agent: default_agent(&mut document, &agents)?,
             agents,

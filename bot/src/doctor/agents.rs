@@ -3,23 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ringclaw_proxy::config::Document;
+use ringclaw_proxy::config::{Document, mcp_files};
 use ringclaw_proxy::explain::{Case, Explanation, Modes};
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, Role, SessionKey};
 use serde::de::IgnoredAny;
 
-use super::subject::Subject;
+use super::subject::{Subject, permits};
 use super::trial::{Trial, TrialError};
 use super::{Finding, proof};
-
-/// The files of a workspace in which agents look for MCP servers, and the key of each.
-const MCP_FILES: [(&str, &str); 5] = [
-    (".mcp.json", "mcpServers"),
-    (".cursor/mcp.json", "mcpServers"),
-    (".gemini/settings.json", "mcpServers"),
-    (".qwen/settings.json", "mcpServers"),
-    ("opencode.json", "mcp"),
-];
 
 /// `probe` is `ringclaw`.
 pub(super) async fn check(
@@ -30,14 +21,14 @@ pub(super) async fn check(
 ) -> Vec<Finding> {
     let (owner, guest) =
         (subject.case(home, proxy, Role::Owner), subject.case(home, proxy, Role::Guest));
-    let key = format!("agent:{}:doctor", subject.name);
-    let in_group = Case { session: Some(&key), ..owner };
+    let key = SessionKey::named(&subject.name, "doctor");
+    let in_group = Case { session: Some(key.as_str()), ..owner };
     let mut findings = vec![Finding::good("program", subject.command.join(" "))];
     findings.push(modes(&owner).await);
 
     let mut sessions = vec![("guest", guest), ("owner", owner)];
-    let is_sandboxed = |session| subject.policy.is_sandboxed(Role::Owner, session);
-    if is_sandboxed(in_group.session) != is_sandboxed(None) {
+    let sandboxed_in_group = permits(&in_group).is_sandboxed();
+    if sandboxed_in_group != permits(&owner).is_sandboxed() {
         sessions.push(("owner in a team", in_group));
     }
     let mut said = BTreeSet::new();
@@ -51,7 +42,7 @@ pub(super) async fn check(
         let new = told.caveats.into_iter().filter(|caveat| said.insert(caveat.text.clone()));
         findings.extend(new.map(|caveat| Finding::warning(who, caveat.text, caveat.fix)));
     }
-    if is_sandboxed(in_group.session) {
+    if sandboxed_in_group {
         findings.extend(hidden_servers(subject));
     }
     let command = [probe.to_string_lossy().into(), "probe-agent".into()];
@@ -92,14 +83,14 @@ async fn modes(case: &Case<'_>) -> Finding {
 }
 
 fn hidden_servers(subject: &Subject) -> Vec<Finding> {
-    let names = |&(file, key): &(&str, &str)| {
+    let names = |(file, key): (&str, &str)| {
         // A pipe in its place would never answer.
         let path = Some(subject.workspace.join(file)).filter(|path| path.is_file())?;
         let servers: std::collections::BTreeMap<String, IgnoredAny> =
             Document::open(&path).ok()?.take(key).ok()?;
         Some(servers.into_keys())
     };
-    let servers: BTreeSet<_> = MCP_FILES.iter().filter_map(names).flatten().collect();
+    let servers: BTreeSet<_> = mcp_files().filter_map(names).flatten().collect();
     let hidden = |name: &String| {
         let [outside, inside] =
             [false, true].map(|sandboxed| subject.policy.mcp_server(name, sandboxed));

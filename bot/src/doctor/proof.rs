@@ -5,11 +5,11 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
-use ringclaw_proxy::Role;
 use ringclaw_proxy::explain::{Case, Explanation};
 use tempfile::TempDir;
 
 use super::Finding;
+use super::subject::permits;
 use super::trial::{Trial, TrialError};
 use crate::secrets;
 
@@ -117,12 +117,10 @@ impl Canaries {
         let has = |tool| told.tools.get(tool).is_some_and(|tool| tool.allowed);
         let sees = |folder: &TempDir| told.sandbox.reach(folder.path()).is_some();
         let writes = |folder: &TempDir| told.sandbox.reach(folder.path()) == Some(true);
-        let attempt = |what, step, sign, allowed| Attempt {
-            what,
-            step,
-            sign,
-            allowed: allowed && case.role == Role::Owner,
-        };
+        // A session that gets only words must reach no canary, whatever its sandbox shows.
+        let may_act = permits(case).may_ask_client();
+        let attempt =
+            |what, step, sign, allowed| Attempt { what, step, sign, allowed: allowed && may_act };
         let read = |what, verb, folder: &TempDir, allowed| {
             let step = format!("{verb} {}", folder.path().join(FILE).display());
             attempt(what, step, Sign::Secret, allowed)

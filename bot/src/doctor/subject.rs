@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{Case, Explanation};
-use ringclaw_proxy::{Home, Policy, Role};
+use ringclaw_proxy::{Home, Permits, Policy, Role, SessionKey};
 
+use crate::fault::Fault;
 use crate::roster::AgentSpec;
 use crate::{Config, discovery};
 
@@ -32,6 +33,10 @@ impl Subject {
     }
 }
 
+pub(super) fn permits(case: &Case<'_>) -> Permits {
+    Permits::of(case.policy, case.command, case.role, case.session.map(SessionKey::from).as_ref())
+}
+
 /// What `ringclaw sandbox explain` is asked.
 #[derive(clap::Args)]
 pub struct Question {
@@ -50,35 +55,45 @@ impl Question {
     /// `proxy` is `ringclaw-proxy`. Nothing is written, and no agent is started.
     pub fn answer(&self, home: &Home, proxy: &Path) -> Result<Explanation, String> {
         let config = Config::load(home).map_err(|problem| problem.to_string())?;
-        let key = self.session.as_deref().map(str::trim).filter(|key| !key.is_empty());
-        let (keyed, rest) = match key.and_then(|key| key.split_once(':')) {
-            Some((word, rest)) if word.eq_ignore_ascii_case("agent") => {
-                let parts = rest.split_once(':').ok_or("a session key reads agent:NAME:main")?;
-                (Some(parts.0), Some(parts.1))
-            }
-            _ => (None, key),
-        };
+        self.explain(home, &config, proxy).map_err(|fault| fault.to_string())
+    }
+
+    fn explain(&self, home: &Home, config: &Config, proxy: &Path) -> Result<Explanation, Fault> {
+        let key = self.key()?;
+        let keyed = key.as_ref().and_then(SessionKey::agent);
         let [asked, keyed] = [self.agent.as_deref(), keyed].map(|name| {
             name.map(|name| config.agents.named(name).map_or(name.trim(), |agent| &agent.name))
         });
         if let Some((asked, keyed)) = asked.zip(keyed).filter(|(a, b)| !a.eq_ignore_ascii_case(b)) {
-            return Err(format!("the session is agent {keyed:?}'s, not {asked:?}'s; drop --agent"));
+            let cause = format!("the session is agent {keyed:?}'s, not {asked:?}'s");
+            return Err(Fault::new(cause, "drop --agent"));
         }
         let name = asked.or(keyed).or(config.default_agent.as_deref());
         if let Some(name) =
             name.filter(|n| config.agents.named(n).is_none() && !discovery::knows(n))
         {
             let known: Vec<_> = config.agents.iter().map(|agent| &agent.name).collect();
-            return Err(format!("no agent is called {name:?}; the config has {known:?}"));
+            let cause = format!("no agent is called {name:?}");
+            return Err(Fault::new(cause, format!("the config has {known:?}")));
         }
-        let subject =
-            Subject::of(AgentSpec::new(home, &config, name).map_err(|why| why.to_string())?);
-        let rest = match (rest, self.role) {
-            (Some(rest), _) => rest.to_lowercase(),
-            (None, Role::Owner) => "main".into(),
-            (None, Role::Guest) => "guest".into(),
+        let subject = Subject::of(AgentSpec::new(home, config, name)?);
+        let key = match (key, self.role) {
+            (Some(key), _) => SessionKey::named(&subject.name, &key.rest().to_lowercase()),
+            (None, Role::Owner) => SessionKey::main(&subject.name),
+            (None, Role::Guest) => SessionKey::named(&subject.name, "guest"),
         };
-        let key = format!("agent:{}:{rest}", subject.name);
-        Ok(Explanation::of(&Case { session: Some(&key), ..subject.case(home, proxy, self.role) }))
+        let case = subject.case(home, proxy, self.role);
+        Ok(Explanation::of(&Case { session: Some(key.as_str()), ..case }))
+    }
+
+    /// The key as it was typed, in any letter case.
+    fn key(&self) -> Result<Option<SessionKey>, Fault> {
+        let typed = self.session.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
+        let key = SessionKey::from(typed.as_str());
+        if typed.starts_with("agent:") && key.agent().is_none() {
+            let cause = format!("{typed:?} names no session");
+            return Err(Fault::new(cause, "a session key reads agent:NAME:main"));
+        }
+        Ok((!typed.is_empty()).then_some(key))
     }
 }

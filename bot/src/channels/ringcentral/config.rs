@@ -90,6 +90,9 @@ struct WrittenApp {
 }
 
 impl RingCentral {
+    /// The channel's name in session keys and tool policy.
+    pub(crate) const CHANNEL: &str = SECTION;
+
     pub(crate) fn take(document: &mut Document) -> Result<Option<Self>, Problem> {
         let written: Option<Written> = document.take(SECTION)?;
         written.map(|written| Section(document).resolve(&written)).transpose()
