@@ -22,7 +22,7 @@ use crate::api::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, 
 use crate::authority::Event;
 use crate::channels::Channel;
 use crate::channels::local::Local;
-use crate::channels::ringcentral::Connection;
+use crate::channels::ringcentral::{Connection, RingCentral};
 use crate::desk::Unresolved;
 use crate::lock;
 
@@ -112,7 +112,8 @@ async fn resolve(
 }
 
 async fn status(api: Shared) -> Json<Status> {
-    let remote = (*api.connection.borrow() != Connection::NotConfigured).then_some("ringcentral");
+    let remote =
+        (*api.connection.borrow() != Connection::NotConfigured).then_some(RingCentral::CHANNEL);
     let channels = [api.local.name()].into_iter().chain(remote).map(String::from);
     Json(Status {
         sessions: api.app.sessions().await,

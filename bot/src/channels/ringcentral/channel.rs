@@ -104,7 +104,7 @@ impl Account {
 
 impl Channel for Account {
     fn name(&self) -> &'static str {
-        "ringcentral"
+        super::RingCentral::CHANNEL
     }
 
     fn trust(&self) -> &Mutex<Trust> {
