@@ -9,6 +9,7 @@ use ringclaw::logging;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::Logging;
+use ringclaw_proxy::config::{Agents, Document};
 use ringclaw_proxy::{Error, Home, Policy, Proxy, TURNED_AWAY};
 
 const NAME: &str = "ringclaw-proxy";
@@ -48,18 +49,40 @@ fn resolved(file: &Path) -> Outcome<Policy> {
 }
 
 fn configured(home: &Home, arguments: &Arguments) -> Outcome<Policy> {
-    let config = Config::load(home)?;
-    logging::init(config.logging);
-    for warning in &config.warnings {
-        tracing::warn!("{warning}");
-    }
+    let agents = agents(home)?;
     let Some(name) = &arguments.agent else {
         let (program, args) = arguments.command.split_first().ok_or("give the agent's command")?;
-        return Ok(config.agents.running(program, program, args).policy);
+        return Ok(agents.running(program, program, args).policy);
     };
-    let agent = config.agents.named(name).ok_or_else(|| {
-        let known: Vec<_> = config.agents.iter().map(|agent| &agent.name).collect();
+    let agent = agents.find(name).ok_or_else(|| {
+        let known: Vec<_> = agents.iter().map(|agent| &agent.name).collect();
         format!("{} has no agent {name:?}; it has {known:?}", home.config().display())
     })?;
-    Ok(agent.policy.clone())
+    Ok(agent.policy)
+}
+
+/// Reads the config's policy, and starts the log. An error in a key that only the bot reads is a warning.
+fn agents(home: &Home) -> Outcome<Agents> {
+    match Config::load(home) {
+        Ok(config) => {
+            logging::init(config.logging);
+            config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            Ok(config.agents)
+        }
+        Err(problem) => {
+            let mut document = Document::open(&home.config())?;
+            let agents = Agents::take(&mut document)?;
+            logging::init(Logging {
+                level: document.take("log_level").unwrap_or_default(),
+                format: document.take("log_format").unwrap_or_default(),
+            });
+            tracing::warn!("{problem} (this stops the bot, and not the proxy)");
+            let ours = document
+                .finish()
+                .into_iter()
+                .filter(|warning| warning.key().starts_with("agents."));
+            ours.for_each(|warning| tracing::warn!("{warning}"));
+            Ok(agents)
+        }
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::doctor::{Finding, Question};
-use ringclaw_proxy::explain::{Explanation, Mount, Sandbox, Tool};
+use ringclaw_proxy::explain::{Caveat, Explanation, Mount, Sandbox, Tool};
 use ringclaw_proxy::tools::Failure;
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, NoElevation};
 
 use super::print_json;
 use super::sheet::section;
@@ -64,8 +64,9 @@ fn session(told: &Explanation) -> Vec<Finding> {
     }
     rows.push(Finding::note("folder", told.sandbox.runtime_workdir.display()));
     rows.push(Finding::note("modes", &told.modes));
-    let refusal = told.sandbox.refusal.iter();
-    rows.extend(refusal.map(|why| Finding::problem("start", "the agent would not start", why)));
+    rows.extend(told.sandbox.obstacle.iter().map(|Caveat { text, fix, .. }| {
+        Finding::problem("start", format!("the agent would not start: {text}"), fix)
+    }));
     rows
 }
 
@@ -89,7 +90,7 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
 /// The tools that share a fate share a row.
 fn tools(told: &Explanation) -> Vec<Finding> {
     let mut fates: BTreeMap<_, Vec<String>> = BTreeMap::new();
-    for (name, tool) in &told.tools {
+    for (name, tool) in told.tools.iter().filter(|(_, tool)| tool.exists) {
         let held = !tool.allowed && !tool.enforced_by.is_empty();
         let by = if held { format!(" ({})", tool.enforced_by.join("+")) } else { String::new() };
         fates.entry((!tool.allowed).then(|| denial(tool))).or_default().push(format!("{name}{by}"));
@@ -121,13 +122,12 @@ fn denial(Tool { key, rule, add_to, .. }: &Tool) -> (String, Option<String>) {
 }
 
 fn elevation(told: &Explanation) -> Vec<Finding> {
-    if told.role == Role::Guest || !told.sandbox.session_is_sandboxed {
-        return vec![Finding::note("no", "it is for a sandboxed owner only")];
-    } else if told.tools.get("host_exec").is_some_and(|tool| !tool.allowed) {
-        return vec![Finding::note(
-            "no",
-            "host_exec is denied, and elevation never overrides that",
-        )];
+    if let Some(barred) = &told.no_elevation {
+        let why = match barred {
+            NoElevation::Tool(_) => "host_exec is denied, and elevation never overrides that",
+            _ => "it is for a sandboxed owner only",
+        };
+        return vec![Finding::note("no", why)];
     } else if told.elevated.failures.is_empty() {
         let text = format!(
             "on {}, `/elevated ask` sends approved commands to the host",

@@ -18,6 +18,8 @@ mod pool;
 mod remote;
 mod restore;
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod shield;
 
 use std::fs::{self, File};
 use std::io::Read;

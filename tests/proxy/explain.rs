@@ -5,10 +5,10 @@ use std::process::{Command, Output};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::Place;
+use super::{PROBE, Place};
 use crate::support::{RINGCLAW, has_backend};
 
-const CONFIGS: u64 = 40;
+const CONFIGS: u64 = 60;
 const ENTRIES: &[&str] = &[
     "read",
     "write",
@@ -34,10 +34,11 @@ impl Place {
     fn explain(&self, flags: &[&str]) -> Output {
         let mut command = Command::new(RINGCLAW);
         command.args(["sandbox", "explain"]).args(flags);
+        command.env("PATH", self.search_path());
         command.env("RINGCLAW_HOME", self.path("ringclaw")).output().unwrap()
     }
 
-    fn explained(&self, flags: &[&str]) -> Value {
+    pub(super) fn explained(&self, flags: &[&str]) -> Value {
         let ran = self.explain(&[flags, &["--json"]].concat());
         serde_json::from_slice(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"))
     }
@@ -53,9 +54,43 @@ fn block(rng: &mut Rng) -> Value {
     let mut block = lists(rng);
     block["profile"] =
         json!(rng.choice([None, None, None, Some("coding"), Some("full"), Some("minimal")]));
-    block["byProvider"]["acme"] = lists(rng);
+    for provider in ["acme", "anthropic", "openai"] {
+        block["byProvider"][provider] = lists(rng);
+    }
     block["sandbox"]["tools"] = lists(rng);
     block
+}
+
+/// A config, and the name and command of its agent: one with a command, with an entry that has
+/// none, or found on `PATH` with no entry.
+fn generate(rng: &mut Rng) -> (Place, &'static str, &'static [&'static str]) {
+    let mode = rng.choice(["off", "non-main", "all"]);
+    let mut agent = json!({
+        "tools": block(rng), "allow_write": rng.u8(..4) > 0,
+        "sandbox": {"mode": mode, "workspaceAccess": "rw", "readPaths": [RINGCLAW]},
+        "model": rng.choice([Some("acme/large"), Some("other/large"), Some("large"), None]),
+        "env": {"ANTHROPIC_API_KEY": "unused", "OPENAI_API_KEY": "unused"},
+    });
+    let choices =
+        [("probe", PROBE), ("claude", &["claude-agent-acp"]), ("qwen", &["qwen", "--acp"])];
+    let (name, command) = rng.choice(choices).unwrap();
+    let place = Place::new(json!({}));
+    let agents = if command == PROBE {
+        (agent["command"], agent["args"]) = (json!(RINGCLAW), json!(["probe-agent"]));
+        json!({name: agent})
+    } else {
+        place.install(command[0]);
+        rng.choice([
+            json!({name: agent}),
+            json!({"entries": {name: agent}}),
+            json!({"defaults": agent}),
+        ])
+        .unwrap()
+    };
+    let config =
+        json!({"agent_workspace": place.path("work"), "tools": block(rng), "agents": agents});
+    place.write("ringclaw/config.json", config);
+    (place, name, command)
 }
 
 #[test]
@@ -66,20 +101,15 @@ fn explain_equals_the_real_proxy_over_generated_configs() {
     let mut outcomes = std::collections::BTreeSet::new();
     for seed in 0..CONFIGS {
         let rng = &mut Rng::with_seed(seed);
-        let sandbox =
-            json!({"mode": rng.choice(["off", "non-main", "all"]), "workspaceAccess": "rw"});
-        let agent = json!({
-            "tools": block(rng), "sandbox": sandbox, "allow_write": rng.u8(..4) > 0,
-            "model": rng.choice(["acme/large", "other/large"]),
-        });
-        let place = Place::with_probe(block(rng), agent);
+        let (place, name, command) = generate(rng);
         place.write("work/notes", "in the workspace");
         place.write("outside", "on the host");
-        let key = rng.choice(["agent:probe:main", "agent:probe:ringcentral:group:1:2"]).unwrap();
+        let rest = rng.choice(["main", "ringcentral:group:1:2"]).unwrap();
+        let key = &format!("agent:{name}:{rest}");
         let role = if rng.u8(..8) == 0 { "guest" } else { "owner" };
-        let flags = ["--agent", "probe", "--session", key, "--role", role];
+        let flags = ["--agent", name, "--session", key, "--role", role];
 
-        let (told, mut client) = (place.explained(&flags), place.probe(&flags));
+        let (told, mut client) = (place.explained(&flags), place.start(&flags, command).opened());
         let context = format!("seed {seed}: {}", place.read("ringclaw/config.json"));
         let outside = client.attempt(&format!("self read {}", place.name("outside")));
         assert_eq!(
@@ -159,6 +189,27 @@ fn the_text_says_what_is_not_enforced_and_a_doubtful_question_is_refused() {
         assert!(
             !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains(cause),
             "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn the_text_lists_the_tools_that_the_agent_has_and_the_json_every_name() {
+    let place = Place::new(json!({}));
+    place.install("claude-agent-acp");
+    let text = String::from_utf8(place.explain(&[]).stdout).unwrap();
+    let tools = place.explained(&[])["tools"].take();
+    for (tool, has) in [
+        ("exec", true),
+        ("web_search", true),
+        ("music_generate", false),
+        ("canvas", false),
+        ("tts", false),
+    ] {
+        assert_eq!(
+            (text.contains(tool), &tools[tool]["allowed"]),
+            (has, &json!(true)),
+            "{tool}: {text}"
         );
     }
 }

@@ -5,6 +5,8 @@ mod control;
 mod explain;
 #[cfg(target_os = "linux")]
 mod faults;
+#[cfg(target_os = "linux")]
+mod found;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod sandbox;
@@ -20,7 +22,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{PROXY, RINGCLAW};
+use crate::support::{PROXY, RINGCLAW, stdout};
 
 const PROBE: &[&str] = &[RINGCLAW, "probe-agent"];
 
@@ -51,10 +53,28 @@ impl Place {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// Puts the probe agent on `PATH` under a real agent's name. A sandbox needs it in `readPaths`.
+    fn install(&self, program: &str) {
+        fs::create_dir_all(self.path("bin")).unwrap();
+        // Written by another process, or a test that forks meanwhile would make it busy.
+        let write = r#"printf '#!/bin/sh\nexec "%s" probe-agent\n' "$1" > "$0" && chmod +x "$0""#;
+        stdout(Command::new("sh").args([
+            "-c",
+            write,
+            &self.name(&format!("bin/{program}")),
+            RINGCLAW,
+        ]));
+    }
+
+    fn search_path(&self) -> String {
+        format!("{}:{}", self.name("bin"), std::env::var("PATH").unwrap())
+    }
+
     fn command(&self, flags: &[&str], agent: &[&str]) -> Command {
         let mut command = Command::new(PROXY);
         command.args(flags).arg("--").args(agent).current_dir(self.path("work"));
         command.env("RINGCLAW_HOME", self.path("ringclaw")).env_remove("RINGCLAW_LOG_LEVEL");
+        command.env("PATH", self.search_path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command.stderr(File::create(self.path("log")).unwrap());
         command

@@ -49,6 +49,13 @@ pub struct Document {
     warnings: RefCell<Vec<Flaw>>,
 }
 
+/// What a search does at one value.
+pub(super) enum Search {
+    Found,
+    Within,
+    Past,
+}
+
 impl Document {
     /// Reads `file`. One that does not exist is an empty config.
     pub fn open(file: &Path) -> Result<Self, Problem> {
@@ -129,8 +136,37 @@ impl Document {
         }
     }
 
+    /// The path of the first value that `judge` finds. It is told whether each is an object with
+    /// anything in it.
+    pub(super) fn search(
+        &self,
+        judge: &mut dyn FnMut(&[&str], bool) -> Search,
+    ) -> Option<Vec<String>> {
+        search(&self.root, &[], judge)
+    }
+
     fn find(&self, path: &[&str]) -> Option<&Node> {
         let (node, exact) = self.root.descend(path);
         (exact && !matches!(node.value, Value::Null)).then_some(node)
+    }
+}
+
+fn search(
+    node: &Node,
+    path: &[&str],
+    judge: &mut dyn FnMut(&[&str], bool) -> Search,
+) -> Option<Vec<String>> {
+    let is_object = matches!(&node.value, Value::Object(entries) if !entries.is_empty());
+    let verdict = judge(path, is_object);
+    let mut within = |step: &str, node| search(node, &[path, &[step]].concat(), judge);
+    match (verdict, &node.value) {
+        (Search::Found, _) => Some(path.iter().map(|&step| step.into()).collect()),
+        (Search::Within, Value::Object(entries)) => {
+            entries.iter().find_map(|(key, node)| within(key, node))
+        }
+        (Search::Within, Value::List(items)) => {
+            items.iter().enumerate().find_map(|(index, node)| within(&index.to_string(), node))
+        }
+        _ => None,
     }
 }

@@ -2,11 +2,15 @@
 
 mod agents;
 mod document;
+mod entries;
 mod node;
+#[cfg(test)]
+mod tests;
 mod tools;
 
-pub use agents::{Agent, Agents};
+pub use agents::Agents;
 pub use document::{Document, Problem};
+pub use entries::Agent;
 
 pub use crate::policy::expand_tilde;
 pub use crate::profile::{KnownAgent, known_agents, mcp_files};

@@ -168,3 +168,24 @@ fn a_grant_is_answered_even_if_the_clients_own_change_never_is() {
     bench.wait(Duration::from_secs(30));
     assert_eq!(granted.try_recv().unwrap().unwrap(), Granted::default());
 }
+
+#[test]
+fn an_agents_notice_before_its_role_is_no_denial_and_a_guests_is() {
+    for (role, is_denial) in [(Owner, false), (Guest, true)] {
+        for params in [json!({}), json!({"sessionId": "s"})] {
+            let mut bench = Bench::controlled(role, json!({}));
+            bench.call(Client, "load", "session/load", json!({"sessionId": "s", "cwd": "/work"}));
+            bench.send(Agent, json!({"method": "_auth/status_update", "params": params}));
+            bench.none(Client);
+            assert_eq!(bench.events().len(), usize::from(is_denial), "{role} {params}");
+        }
+    }
+    let mut bench = Bench::controlled(Owner, json!({}));
+    bench.call(Client, "load", "session/load", json!({"sessionId": "s", "cwd": "/work"}));
+    bench.clear();
+    bench.call(Agent, 0, "fs/read_text_file", json!({"sessionId": "s", "path": "/work/a"}));
+    bench.refused(Agent, -32001);
+    assert!(
+        matches!(&bench.events()[..], [Kind::PolicyDenied { reason, .. }] if reason.contains("no role yet"))
+    );
+}
