@@ -46,7 +46,7 @@ pub(crate) struct Turn {
 /// Answers a request for permission. Dropping it is a no, so no way out leaves the agent waiting.
 pub(crate) struct Responder {
     id: Value,
-    /// The option that allows this call alone. `allow_always` would hide later calls from the proxy.
+    /// The option that allows just this call. `allow_always` would hide others from the proxy.
     once: Option<String>,
     room: Option<OwnedPermit<Value>>,
 }

@@ -162,7 +162,7 @@ impl Performer {
         }
     }
 
-    /// Makes a guest's action wait for the host. Its names are resolved, so nothing can redirect it.
+    /// Makes a guest's action wait for the host. Its names are resolved, so it cannot stray.
     async fn hold(&self, target: Named, action: Action) -> Result<(), NotAsked> {
         let (sender, operator) = (&self.conversation.sender, operator_chat(&*self.channel)?);
         let (kind, text) = (action.kind(), action.text());

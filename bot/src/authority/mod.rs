@@ -38,7 +38,7 @@ pub(crate) enum Event<'a> {
     /// Someone wants the host's approval.
     Asked {
         challenge: Challenge,
-        ask: Ask,
+        ask: Box<Ask>,
     },
     /// The host has answered. No other event starts a grant or a full elevation.
     Resolved {
@@ -188,7 +188,7 @@ struct Step<'a> {
 impl Step<'_> {
     fn take(&mut self, event: Event<'_>) -> Result<(), Declined> {
         match event {
-            Event::Asked { challenge, ask } => self.issue(challenge, ask)?,
+            Event::Asked { challenge, ask } => self.issue(challenge, *ask)?,
             Event::Resolved { id, verdict } => {
                 let (challenge, ask) = self.authority.challenges.resolve(id, verdict, self.now)?;
                 self.conclude(challenge, ask);

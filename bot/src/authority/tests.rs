@@ -29,7 +29,7 @@ fn grant() -> Ask {
 
 fn asked(id: impl ToString, ask: Ask) -> Event<'static> {
     let challenge = Challenge::new(id.to_string(), String::new(), ask.requester_id(), None);
-    Event::Asked { challenge, ask }
+    Event::Asked { challenge, ask: ask.into() }
 }
 
 impl Authority {
@@ -72,7 +72,8 @@ fn only_so_many_wait_until_they_expire() {
 
 #[test]
 fn a_grant_can_be_asked_for_when_every_other_quota_is_full() {
-    let kinds: [(fn(usize) -> Ask, usize); 4] = [
+    type NthAsk = fn(usize) -> Ask;
+    let kinds: [(NthAsk, usize); 4] = [
         (|n| knock("a", n), 16),
         (|n| Ask::Action(sender(n)), 8),
         (|n| Ask::HostCommand(conversation(n)), 8),

@@ -36,9 +36,9 @@ pub(crate) async fn set_level(
     let (ours, available) = (&from.conversation, available(from));
     match (wanted, &available) {
         (None, _) => {}
-        (Some(Level::Off), _) => drop(desk.apply(Event::ElevatedOff(ours)).await),
+        (Some(Level::Off), _) => _ = desk.apply(Event::ElevatedOff(ours)).await,
         (Some(_), Err(why)) => return refuse(why, from, audit),
-        (Some(Level::Ask), Ok(())) => drop(desk.apply(Event::ElevatedOn(ours)).await),
+        (Some(Level::Ask), Ok(())) => _ = desk.apply(Event::ElevatedOn(ours)).await,
         (Some(Level::Full), Ok(())) => {
             return match ask_for_full(from, desk).await {
                 Ok(()) => Post::plain("Full elevation waits for approval on the host."),

@@ -87,7 +87,7 @@ impl Worker {
         };
         let (reply, end) = session.prompt(&prompt.text, &prompt.stop).await;
         if self.prompts.is_closed() {
-            // Its sender may have lost their trust, so nothing of the reply is posted or acted on.
+            // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");
         }
         match end {

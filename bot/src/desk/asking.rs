@@ -52,7 +52,8 @@ impl Desk {
         let id = secrets::random::<6>().map_err(NotAsked::NoId)?;
         let challenge = Challenge::new(id.clone(), intent, ask.requester_id(), details);
         let mut authority = lock(&self.authority);
-        let effects = authority.handle(Event::Asked { challenge, ask }, clock::now())?;
+        let effects =
+            authority.handle(Event::Asked { challenge, ask: ask.into() }, clock::now())?;
         lock(&self.sequels).insert(id.clone(), Box::new(sequel));
         drop(self.carry_out(authority, effects));
         Ok(Issued { desk: Arc::clone(self), id, ending: String::new(), shown: false })

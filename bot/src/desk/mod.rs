@@ -259,19 +259,19 @@ impl Aftermath {
         for (challenge, sequel) in std::mem::take(&mut self.sequels) {
             sequel(&challenge);
         }
-        let Self { confirmations, mut notices, granted, grant_ended, elevations_ended, .. } = self;
+        let Self { confirmations, notices, granted, grant_ended, elevations_ended, .. } = self;
         let (done, confirmed) = oneshot::channel();
         if !(confirmations.is_empty() && notices.is_empty()) {
             tokio::spawn(async move {
                 let answers = join_all(confirmations).await.concat();
-                if answers.contains(&Confirmed::NoFullAccessMode) {
+                let unraised = granted.filter(|_| answers.contains(&Confirmed::NoFullAccessMode));
+                let _ = done.send(answers);
+                let say = |to: &Sender, text| channels.say(to.channel, &to.chat, Post::plain(text));
+                join_all(notices.into_iter().map(|(to, text)| say(&to, text))).await;
+                if let Some(requester) = unraised {
                     let text =
                         "The agent offers no full-access mode, so it stays in its default one.";
-                    notices.extend(granted.map(|requester| (requester, text.into())));
-                }
-                let _ = done.send(answers);
-                for (to, text) in notices {
-                    channels.say(to.channel, &to.chat, Post::plain(text)).await;
+                    say(&requester, text.into()).await;
                 }
             });
         }

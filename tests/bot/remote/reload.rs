@@ -1,4 +1,4 @@
-//! `/reload` keeps the old config when the new one would do harm, and loses nothing saved meanwhile.
+//! `/reload` refuses a config that would do harm, and loses nothing that is saved meanwhile.
 
 use serde_json::json;
 

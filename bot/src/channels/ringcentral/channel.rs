@@ -89,7 +89,7 @@ impl Account {
             stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
         tokio::select! {
             error = socket::listen(&self.author.rest, events, state) => Err(error),
-            // Each is begun in order, which queues a prompt. One that waits to post holds up no other.
+            // Each is begun in order, and one that waits to post holds up no other.
             () = messages.for_each_concurrent(IN_HAND, deliver) => Ok(()),
         }
     }
