@@ -309,7 +309,12 @@ impl Step<'_> {
 
     /// Ends these conversations' elevations, and each challenge that could take them to the host.
     fn lower(&mut self, ends: impl Fn(&ConversationId) -> bool, cause: &Cause) {
-        self.withdraw(|ask| matches!(ask, Ask::Elevation(of) | Ask::HostCommand(of) if ends(of)));
+        self.withdraw(|ask| match ask {
+            // A request to renew an elevation outlives the old one's expiry.
+            Ask::Elevation(of) => ends(of) && *cause != Cause::Expiry,
+            Ask::HostCommand(of) => ends(of),
+            _ => false,
+        });
         for conversation in self.authority.elevations.end_if(ends) {
             self.lease_elevation(&conversation);
             self.effects.push(Effect::ElevationEnded { conversation, cause: cause.clone() });

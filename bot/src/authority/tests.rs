@@ -107,6 +107,17 @@ fn a_grant_that_expires_or_is_replaced_touches_no_elevation() {
     assert!(authority.elevation(&ours, HOUR).is_some());
 }
 
+#[test]
+fn a_request_for_elevation_outlives_the_expiry_of_the_last_one() {
+    let (mut authority, ours) = (Authority::default(), conversation(1));
+    authority.handle(Event::ElevatedOn(&ours), START).unwrap();
+    let end = authority.deadline().unwrap();
+    authority.ask(1, Ask::Elevation(ours.clone()), end).unwrap();
+    authority.handle(Event::TimePassed, end).unwrap();
+    authority.handle(Event::Resolved { id: "1", verdict: Verdict::Approve }, end).unwrap();
+    assert_eq!(authority.elevation(&ours, end).map(|elevation| elevation.level), Some(Level::Full));
+}
+
 /// What the host has allowed and nothing has ended since. It is kept apart from the authority.
 #[derive(Default)]
 struct Allowed {
