@@ -55,7 +55,7 @@ pub(crate) fn edit<T>(
 
 /// A new file has mode 0600.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut new = NamedTempFile::with_prefix_in(".config.json.", path.parent().unwrap_or(path))?;
+    let mut new = draft_of(path)?;
     if let Ok(old) = fs::metadata(path) {
         if old.permissions().readonly() {
             return Err(io::Error::other("it is read-only"));
@@ -65,6 +65,12 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     new.write_all(text.as_bytes())?;
     new.as_file().sync_all()?;
     Ok(new.persist(path).map(drop)?)
+}
+
+/// The draft has the file's name in its own, since that is how a sandbox knows to hide it too.
+fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
+    let prefix = format!(".{}.", path.file_name().unwrap_or_default().display());
+    NamedTempFile::with_prefix_in(prefix, path.parent().unwrap_or(path))
 }
 
 impl Settings {
@@ -138,6 +144,14 @@ mod tests {
         assert_eq!(fs::read_to_string(&real).unwrap(), text("1, \"a@example.com\""));
         assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
         assert!(home.config().is_symlink());
+    }
+
+    #[test]
+    fn a_draft_is_named_for_the_file_that_it_replaces() {
+        let folder = tempfile::tempdir().unwrap();
+        let draft = draft_of(&folder.path().join("mine.jsonc")).unwrap();
+        let name = draft.path().strip_prefix(&folder).unwrap();
+        assert!(name.to_string_lossy().starts_with(".mine.jsonc."), "{name:?}");
     }
 
     #[test]

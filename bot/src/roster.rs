@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::{Home, Permits, Role, SessionKey};
 
+use crate::fault::Fault;
 use crate::secrets::is_secret;
 use crate::{Config, discovery};
 
@@ -19,9 +20,6 @@ pub(crate) struct AgentSpec {
     /// Set once the agent has turned out to have no restricted mode.
     pub(crate) refuses_guests: OnceLock<()>,
 }
-
-/// Why an agent cannot be started.
-pub(crate) type Fault = crate::fault::Fault;
 
 pub(crate) struct Roster {
     pub(crate) config: Config,
@@ -48,6 +46,18 @@ impl Roster {
         let name = self.config.agents.named(name).map_or(name, |agent| &agent.name);
         let found = self.agents.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|(_, spec)| spec.as_ref())
+    }
+
+    /// A warning for each entry that no agent of the bot runs under, such as OpenClaw's `main`. It is
+    /// no error, because `ringclaw-proxy --agent` may use the entry.
+    pub(crate) fn idle_entries(&self) -> impl Iterator<Item = String> {
+        let is_idle = |agent: &&Agent| agent.command.is_none() && !discovery::knows(&agent.name);
+        self.config.agents.iter().filter(is_idle).map(|Agent { name, .. }| {
+            format!(
+                "agent {name:?} has no command, so its tools and sandbox settings hold for no \
+                 agent in chat; give it a command, or move them to agents.defaults"
+            )
+        })
     }
 
     /// The config's credentials, and the keys that its agents get.

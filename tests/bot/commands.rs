@@ -171,6 +171,32 @@ fn a_reload_applies_all_of_a_good_config_and_none_of_a_bad_one() {
 }
 
 #[test]
+fn a_reload_does_not_make_an_agent_that_cannot_start_the_default() {
+    let mut host = Host::new(json!({}));
+    let bind = format!("{}:/data:ro", host.path("../ringclaw-no-such-folder").display());
+    let sandbox = json!({"mode": "all", "docker": {"binds": [bind]}});
+    let other = json!({"command": RINGCLAW, "args": ["probe-agent"], "sandbox": sandbox});
+    host.set("agents.other", other);
+    host.set("default_agent", json!("probe"));
+    host.start();
+    assert!(host.say("operator", "/reload").starts_with("Config reloaded."));
+    let pid = host.ask("operator", "pid");
+    host.set("default_agent", json!("other"));
+    host.run(&["chat", "/reload"]).failed_with("the sandbox of agent other cannot start");
+    assert_eq!(host.ask("operator", "pid"), pid);
+}
+
+#[test]
+fn a_reload_warns_of_an_entry_that_holds_for_no_agent() {
+    let host = Host::running(json!({}));
+    for (name, warns) in [("probe", false), ("codex", false), ("main", true)] {
+        host.set("agents.entries", json!({name: {"tools": {"deny": ["exec"]}}}));
+        let reply = host.say("operator", "/reload");
+        assert_eq!(reply.contains("hold for no agent"), warns, "{reply}");
+    }
+}
+
+#[test]
 fn a_reload_to_a_sandbox_that_cannot_start_is_refused() {
     let host = Host::running(json!({}));
     let pid = host.ask("operator", "pid");

@@ -107,6 +107,7 @@ impl Running {
         let started = Record::BotStarted { pid: std::process::id() };
         app.fleet.audit.try_record(started).map_err(unwritable)?;
 
+        roster.idle_entries().for_each(|warning| warn!("{warning}"));
         if spec.agent.policy.allow_unsandboxed_guests {
             warn!(
                 "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \

@@ -117,11 +117,14 @@ impl Reloader {
         self.secrets.learn(roster.secrets());
 
         let (old, new) = (self.lineup.roster(), Arc::clone(&roster));
+        let default = self.lineup.default_agent();
         let (home, proxy) = (self.home.clone(), self.proxy.clone());
         // A trial of a sandbox runs a program and waits for it.
-        let tried = tokio::task::spawn_blocking(move || try_sandboxes(&old, &new, &home, &proxy));
+        let tried =
+            tokio::task::spawn_blocking(move || try_sandboxes(&old, &default, &new, &home, &proxy));
         let mut warnings = tried.await.map_err(io::Error::other)??;
         warnings.extend(roster.config.warnings.iter().map(Problem::to_string));
+        warnings.extend(roster.idle_entries());
 
         let trusts = attached.iter().map(|channel| channel.trust_under(&roster.config));
         let trusts: Vec<_> = attached.iter().cloned().zip(try_join_all(trusts).await?).collect();
@@ -187,10 +190,12 @@ fn check_written(home: &Home) -> Result<(), Unfit> {
     if root.is_ok_and(bare) { Err(Unfit::Empty) } else { Ok(()) }
 }
 
-/// Refuses a config that breaks an owner's sandbox, and gives warnings about the rest. What was
-/// already broken, or turns only guests away, must not stop a reload that takes access away.
+/// Refuses a config that breaks an owner's sandbox, or makes an agent with a broken one the default.
+/// The rest are warnings: what was already broken, or turns only guests away, must not stop a reload
+/// that takes access away.
 fn try_sandboxes(
     old: &Roster,
+    old_default: &AgentSpec,
     new: &Roster,
     home: &Home,
     proxy: &std::path::Path,
@@ -206,8 +211,9 @@ fn try_sandboxes(
     let mut warnings = Vec::new();
     for (name, spec) in new.usable() {
         let before = old.find(name).and_then(Result::ok);
-        let is_default = spec.agent.name == new.default.agent.name;
-        if before == Some(spec) {
+        let becomes_default =
+            spec.agent.name == new.default.agent.name && spec.agent.name != old_default.agent.name;
+        if before == Some(spec) && !becomes_default {
             continue;
         }
         let in_group = SessionKey::in_chat(name, "local", ChatKind::Group, "reload", "reload");
@@ -217,7 +223,7 @@ fn try_sandboxes(
         {
             let Some(why) = refusal(spec, role, key) else { continue };
             match (role, before.map(|before| refusal(before, role, key).is_none())) {
-                (Role::Owner, worked) if worked.unwrap_or(is_default) => {
+                (Role::Owner, worked) if becomes_default || worked == Some(true) => {
                     return Err(Unfit::Sandbox { agent: name.into(), why });
                 }
                 (Role::Owner, _) => warnings.push(format!("agent {name} cannot start: {why}")),

@@ -136,11 +136,10 @@ impl Document {
         }
     }
 
-    /// The path of the first value that `judge` finds. It is told whether each is an object with
-    /// anything in it.
+    /// The path of the first value that `judge` finds.
     pub(super) fn search(
         &self,
-        judge: &mut dyn FnMut(&[&str], bool) -> Search,
+        judge: &mut dyn FnMut(&[&str], &Value) -> Search,
     ) -> Option<Vec<String>> {
         search(&self.root, &[], judge)
     }
@@ -154,10 +153,9 @@ impl Document {
 fn search(
     node: &Node,
     path: &[&str],
-    judge: &mut dyn FnMut(&[&str], bool) -> Search,
+    judge: &mut dyn FnMut(&[&str], &Value) -> Search,
 ) -> Option<Vec<String>> {
-    let is_object = matches!(&node.value, Value::Object(entries) if !entries.is_empty());
-    let verdict = judge(path, is_object);
+    let verdict = judge(path, &node.value);
     let mut within = |step: &str, node| search(node, &[path, &[step]].concat(), judge);
     match (verdict, &node.value) {
         (Search::Found, _) => Some(path.iter().map(|&step| step.into()).collect()),

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::document::Search;
+use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
 use crate::policy::{Policy, expand_tilde, tools};
@@ -208,14 +209,25 @@ impl Reader<'_> {
     fn refuse_other_blocks(&self) -> Result<(), Problem> {
         let is_block =
             |key: &str| BLOCKS.iter().any(|block| block.eq_ignore_ascii_case(key.trim()));
-        let stray = self.document.search(&mut |path, is_object| {
+        let stray = self.document.search(&mut |path, value| {
             let path: Vec<_> = path.iter().map(|step| step.trim().to_lowercase()).collect();
             let Some((key, parent)) = path.split_last() else { return Search::Within };
             let in_entry = self.obeyed.iter().any(|entry| entry == parent);
+            // Further down, a list or a word under such a name is likely about something else.
+            let is_near_top =
+                parent.is_empty() || parent == ["agents"] || parent == ["agents", "entries"];
+            let narrows = match value {
+                node::Value::Object(entries) => !entries.is_empty(),
+                node::Value::List(items) => is_near_top && !items.is_empty(),
+                node::Value::Scalar(word) => {
+                    is_near_top && !["", "off", "false"].contains(&&*word.trim().to_lowercase())
+                }
+                node::Value::Null => false,
+            };
             match key.as_str() {
                 "tools" if parent.is_empty() => Search::Past,
                 "tools" | "sandbox" | "env" if in_entry => Search::Past,
-                _ if is_object && is_block(key) && !self.obeyed.contains(&path) => Search::Found,
+                _ if narrows && is_block(key) && !self.obeyed.contains(&path) => Search::Found,
                 // Messages write keys with dots, and people copy them.
                 dotted if dotted.contains('.') && dotted.split('.').any(is_block) => Search::Found,
                 _ => Search::Within,

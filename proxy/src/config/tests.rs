@@ -68,6 +68,9 @@ fn a_block_that_would_not_be_obeyed_is_an_error() {
     for (config, key) in [
         ("sandbox: {mode: 'all'}", "sandbox"),
         ("agents: {sandbox: {mode: 'all'}}", "agents.sandbox"),
+        ("sandbox: 'all'", "sandbox"),
+        ("agents: {sandbox: true}", "agents.sandbox"),
+        ("agents: {entries: {tools: ['read']}}", "agents.entries.tools"),
         ("agents: {Tools: {deny: ['exec']}}", "agents.Tools"),
         ("agent: {a: {tools: {deny: ['exec']}}}", "agent.a.tools"),
         ("agents: {a: {subagents: {tools: {deny: ['exec']}}}}", "agents.a.subagents.tools"),
@@ -85,6 +88,7 @@ fn a_block_that_would_not_be_obeyed_is_an_error() {
     for config in [
         "agents: {sandbox: {command: 'a', tools: {deny: ['exec']}}, entries: {command: 'b'}}",
         "agents: {a: {env: {'java.tools': 1}}}, sandbox: {}",
+        "sandbox: 'Off', chat: {sandbox: true}",
     ] {
         assert!(read(&format!("{{{config}}}")).is_ok(), "{config}");
     }
