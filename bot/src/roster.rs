@@ -49,7 +49,7 @@ impl Roster {
     }
 
     /// A warning for each entry that no agent of the bot runs under, such as OpenClaw's `main`. It is
-    /// no error, because `ringclaw-proxy --agent` may use the entry.
+    /// no error outside `agents.entries`, because existing configs keep such entries for `--agent`.
     pub(crate) fn idle_entries(&self) -> impl Iterator<Item = String> {
         let is_idle = |agent: &&Agent| agent.command.is_none() && !discovery::knows(&agent.name);
         self.config.agents.iter().filter(is_idle).map(|Agent { name, .. }| {

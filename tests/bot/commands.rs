@@ -187,13 +187,19 @@ fn a_reload_does_not_make_an_agent_that_cannot_start_the_default() {
 }
 
 #[test]
-fn a_reload_warns_of_an_entry_that_holds_for_no_agent() {
+fn an_entry_that_holds_for_no_agent_is_an_error_or_in_the_older_spelling_a_warning() {
     let host = Host::running(json!({}));
+    let denial = json!({"deny": ["exec"]});
     for (name, warns) in [("probe", false), ("codex", false), ("main", true)] {
-        host.set("agents.entries", json!({name: {"tools": {"deny": ["exec"]}}}));
+        host.set("agents.list", json!([{"id": name, "tools": denial}]));
         let reply = host.say("operator", "/reload");
         assert_eq!(reply.contains("hold for no agent"), warns, "{reply}");
     }
+    host.set("agents.list", json!([]));
+    host.set("agents.entries", json!({"probe": {"tools": denial}, "codex": {"tools": denial}}));
+    assert!(host.say("operator", "/reload").starts_with("Config reloaded."));
+    host.set("agents.entries", json!({"main": {"tools": denial}}));
+    host.run(&["chat", "/reload"]).failed_with("holds for no agent");
 }
 
 #[test]

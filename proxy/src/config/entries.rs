@@ -10,6 +10,7 @@ use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
 use crate::policy::{Policy, expand_tilde, tools};
+use crate::profile::known_agents;
 
 /// The blocks that narrow an agent. One that we overlooked would leave something open.
 const BLOCKS: [&str; 3] = ["tools", "sandbox", "toolsBySender"];
@@ -114,6 +115,9 @@ impl Entries {
         reader.read_list()?;
         let defaults = reader.read(&["agents", "defaults"], "agents.defaults")?;
         reader.refuse_other_blocks()?;
+        if !services.is_empty() && reader.holds_entries() {
+            reader.refuse_idle_blocks()?;
+        }
 
         let resolve = |(name, entry): (_, Entry)| entry.resolve(Some(name), &defaults, &shared);
         Ok(Self {
@@ -204,6 +208,25 @@ impl Reader<'_> {
             Some((_, earlier)) => *earlier = earlier.clone().over(entry),
             None => self.entries.push((name.into(), entry)),
         }
+    }
+
+    /// A bot has no `--agent`, so it would lose the denials of an entry that it cannot start.
+    fn refuse_idle_blocks(&self) -> Result<(), Problem> {
+        for key in self.document.keys(&["agents", "entries"])? {
+            let is = |name: &str| name.eq_ignore_ascii_case(key.trim());
+            let is_idle = |(name, entry): &(String, Entry)| is(name) && entry.command.is_none();
+            if !self.entries.iter().any(is_idle) || known_agents().any(|known| is(known.name)) {
+                continue;
+            }
+            for path in BLOCKS.map(|block| ["agents", "entries", &key, block]) {
+                if !self.document.keys(&path)?.is_empty() {
+                    let message = "holds for no agent in chat, since the entry has no command; \
+                                   give it one, or move this block to agents.defaults";
+                    return Err(self.document.problem(&path, message));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn refuse_other_blocks(&self) -> Result<(), Problem> {

@@ -115,4 +115,5 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, bind: &str
     for veil in view.mounts.iter().filter(|mount| mount.access == Access::Veiled) {
         bwrap.arg("--remount-ro").arg(&veil.target);
     }
+    view.veil_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
 }
