@@ -39,6 +39,8 @@ pub struct Proxy {
     pub policy: Option<PathBuf>,
     #[arg(long, hide = true, exclusive = true)]
     pub keeper: Option<i32>,
+    #[arg(long, hide = true, exclusive = true)]
+    pub clone_step: Option<String>,
     #[arg(long, hide = true)]
     pub warden: Option<String>,
     /// The agent's program and its arguments

@@ -7,5 +7,6 @@ mod install;
 mod manual;
 mod proxy;
 mod released;
+mod repository;
 mod ringcentral;
 mod support;

@@ -21,7 +21,10 @@ mod policy;
 mod process;
 mod profile;
 mod relay;
+#[doc(hidden)]
+pub mod repository;
 mod sandbox;
+mod steward;
 mod wire;
 
 pub use home::{Home, NoHome};

@@ -1,5 +1,6 @@
 //! Ending everything that an agent started.
 
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::{io, time::Duration};
 
 use nix::errno::Errno;
@@ -56,10 +57,27 @@ impl Exit {
     }
 }
 
+/// Held by a thread that waits for children of its own, whose status [`reap`] would take away.
+static OWN_CHILDREN: RwLock<()> = RwLock::new(());
+
+pub(crate) fn waiting_for_own_children() -> RwLockReadGuard<'static, ()> {
+    OWN_CHILDREN.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Collects `child` if it has ended, and any other unless a thread waits for its own.
+pub(crate) fn reap_beside_threads(child: Pid, ended: impl FnMut(Pid, Exit)) {
+    let alone = OWN_CHILDREN.try_write();
+    collect(alone.is_err().then_some(child), ended);
+}
+
 /// Collects every child that has ended, and says whether any is left.
-pub(crate) fn reap(mut ended: impl FnMut(Pid, Exit)) -> bool {
+pub(crate) fn reap(ended: impl FnMut(Pid, Exit)) -> bool {
+    collect(None, ended)
+}
+
+fn collect(only: Option<Pid>, mut ended: impl FnMut(Pid, Exit)) -> bool {
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+        match waitpid(only, Some(WaitPidFlag::WNOHANG)) {
             Ok(WaitStatus::Exited(pid, code)) => ended(pid, Exit::Code(code)),
             Ok(WaitStatus::Signaled(pid, signal, _)) => ended(pid, Exit::Signal(signal)),
             Ok(WaitStatus::StillAlive) => return true,

@@ -1,6 +1,8 @@
 //! The real proxy, with the test as its client.
 #![cfg(test)]
 
+#[cfg(target_os = "linux")]
+mod branch;
 mod control;
 mod explain;
 #[cfg(target_os = "linux")]

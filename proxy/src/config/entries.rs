@@ -337,6 +337,8 @@ impl Entry {
                 env: all.env,
                 under_bot: false,
                 may_elevate: false,
+                sender: None,
+                is_trial: false,
                 found: None,
                 sandbox,
                 tools,

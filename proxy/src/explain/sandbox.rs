@@ -10,6 +10,7 @@ use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
+use crate::repository::Layout;
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
 
@@ -98,7 +99,19 @@ impl Sandbox {
             tools: policy.sandbox_tools(),
         };
         let profile = Profile::of(command);
-        let tenant = Tenant { permits, profile, home, workspace, proxy, run: Path::new(RUN) };
+        let clone = match Layout::foreseen(permits, home, workspace) {
+            Ok(clone) => clone,
+            Err(fault) => return (told.refused(fault), None),
+        };
+        let tenant = Tenant {
+            permits,
+            profile,
+            home,
+            workspace,
+            clone: clone.as_ref(),
+            proxy,
+            run: Path::new(RUN),
+        };
         let launch =
             Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
         // The steps of a real start, with a trial in the place of the spawn.
@@ -120,6 +133,13 @@ impl Sandbox {
                     Fault::new(format!("the agent can read {}", file.display()), fix)
                 }));
                 told.fill(permits, backend, prepared);
+                if let Some(clone) = &clone {
+                    told.workspace_source = "branch";
+                    told.effective_host_workspace_root = clone.in_clone(workspace);
+                    let is_moved = backend.abilities().mounts;
+                    told.runtime_workdir =
+                        if is_moved { workspace.into() } else { clone.in_clone(workspace) };
+                }
                 return (told, Some(backend.adapt(profile)));
             }
             Ok(Choice::Host) => told.leave_on_host(case, permits, gaps),
@@ -131,9 +151,7 @@ impl Sandbox {
                 ));
                 told.leave_on_host(case, permits, gaps);
             }
-            Err(fault) => {
-                (told.refusal, told.obstacle) = (Some(fault.to_string()), Some(fault.into()))
-            }
+            Err(fault) => told = told.refused(fault),
         }
         (told, None)
     }
@@ -147,6 +165,10 @@ impl Sandbox {
             self.workspace_mounts.iter().filter(|mount| path.starts_with(&mount.host_root));
         let innermost = around.max_by_key(|mount| mount.host_root.components().count())?;
         (!innermost.hidden).then_some(innermost.writable)
+    }
+
+    fn refused(self, fault: Fault) -> Self {
+        Self { refusal: Some(fault.to_string()), obstacle: Some(fault.into()), ..self }
     }
 
     fn leave_on_host(&mut self, case: &Case<'_>, permits: &Permits, gaps: &mut Vec<Fault>) {

@@ -12,6 +12,8 @@ use super::{FromAgent, Gate, Peer};
 use crate::audit::Kind;
 use crate::control::Level;
 use crate::keeper::RUN;
+use crate::policy::fold;
+use crate::repository::Layout;
 use crate::wire::{Frame, Id, Outbox, Refusal};
 
 /// The longest that `full` lasts.
@@ -30,6 +32,8 @@ pub(crate) struct Host {
     /// Where a command runs if its folder is the sandbox's own.
     pub(crate) workspace: PathBuf,
     pub(crate) scratch: Option<PathBuf>,
+    /// On a branch, a command runs in the clone and not in the user's checkout.
+    pub(crate) clone: Option<Layout>,
     /// Where a folder's links lead now.
     pub(crate) follow: fn(&Path) -> Option<PathBuf>,
 }
@@ -140,7 +144,7 @@ impl Gate {
         let id = self.ids(|other| other.number == session).pop().unwrap_or_default();
         let request = self.own_id();
         match self.prepare(&id, request, RUN, command) {
-            Ok(command) => self.submit(command, FromAgent::HostExec(reply)),
+            Ok(command) => self.submit(command, FromAgent::Run(reply)),
             Err(refusal) => {
                 self.audit(
                     &id,
@@ -178,7 +182,9 @@ impl Gate {
         let own = self.sessions.get(id).and_then(|session| session.cwd.as_deref());
         let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
         let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
-        let cwd = (host.follow)(if in_scratch { &host.workspace } else { &cwd });
+        let cwd = if in_scratch { host.workspace.clone() } else { fold(&cwd) };
+        let cwd =
+            (host.follow)(&host.clone.as_ref().map_or(cwd.clone(), |clone| clone.in_clone(&cwd)));
         let cwd = cwd.ok_or_else(|| Refusal::params("cannot tell where that folder is"))?;
         let cwd = cwd.to_string_lossy().into_owned();
         if command.trim().is_empty() || command.len() + cwd.len() > MAX_COMMAND {

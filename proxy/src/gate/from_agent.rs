@@ -292,7 +292,7 @@ impl Gate {
         };
         match asked {
             FromAgent::Ours => {}
-            FromAgent::HostExec(reply) => drop(reply.send(frame.outcome())),
+            FromAgent::Run(reply) => drop(reply.send(frame.outcome())),
             FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
             FromAgent::Read if self.stands_for_a_new_file(frame) => {
                 self.out.agent.answer(&request, &json!({"content": ""}));

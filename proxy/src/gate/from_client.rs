@@ -26,14 +26,18 @@ impl Gate {
         admit(&self.to_agent, frame.id.as_ref())?;
         let id = frame.session.as_deref().unwrap_or_default();
         if let Some(session) =
-            self.sessions.get_mut(id).filter(|session| session.mode.is_changing())
+            self.sessions.get_mut(id).filter(|session| session.makes_client_wait())
         {
             if method != ClientMethod::Cancel {
                 return session.held.push(frame.id.clone(), frame.line);
             }
-            for prompt in session.held.remove(is_prompt) {
+            for prompt in session.held.remove_prompts() {
                 self.out.client.answer(&prompt, &json!({"stopReason": "cancelled"}));
             }
+        }
+
+        if method == ClientMethod::Prompt && self.holds_prompt(id, frame)? {
+            return Ok(());
         }
 
         let as_is = |asked| Ok((frame.line.into(), asked));
@@ -125,6 +129,9 @@ impl Gate {
             ToAgent::Initialize => return self.initialized(&request, frame),
             ToAgent::SetUp(set_up) => return self.opened(request, set_up, frame),
             ToAgent::Steer(id) => return self.steered(&id, frame),
+            ToAgent::Prompt(ref id) if self.rules.has_steward => {
+                self.hold_answer(id.clone(), request, frame.line)
+            }
             _ => self.out.client.forward(frame.line),
         }
         match asked {
@@ -156,9 +163,4 @@ impl Gate {
             _ => self.skip(from, &Refusal::invalid("it answers no request that is waiting")),
         }
     }
-}
-
-fn is_prompt(line: &str) -> bool {
-    Frame::read(line.as_bytes())
-        .is_ok_and(|frame| frame.method.as_deref() == Some("session/prompt"))
 }

@@ -5,6 +5,7 @@
 
 mod calls;
 mod elevation;
+mod errands;
 mod from_agent;
 mod from_client;
 mod guest;
@@ -19,7 +20,7 @@ mod steer;
 mod tests;
 mod tools;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
@@ -28,6 +29,8 @@ use tokio::sync::oneshot;
 
 use self::elevation::Undecided;
 pub(crate) use self::elevation::{Host, HostExec};
+pub(crate) use self::errands::Edge;
+use self::errands::Errand;
 use self::lease::Waiter;
 use self::permission::PermissionRequest;
 use self::session::Session;
@@ -60,6 +63,8 @@ pub(crate) struct Rules {
     pub(crate) folder_for: Option<Box<FolderFor>>,
     /// `None` if no session may be elevated.
     pub(crate) host: Option<Host>,
+    /// Whether each prompt and its answer wait for an errand.
+    pub(crate) has_steward: bool,
     /// Starts the ids of our own requests, so that no peer can guess one.
     pub(crate) nonce: u64,
 }
@@ -94,6 +99,8 @@ pub(crate) struct Output {
     /// The host's keeper must be ended before it is sent anything more.
     pub(crate) hang_up_host: bool,
     pub(crate) events: Vec<Event>,
+    /// For the steward, each to be followed by [`Gate::errand_done`].
+    pub(crate) errands: Vec<Edge>,
     /// Why the agent must be ended.
     pub(crate) stop: Option<String>,
 }
@@ -142,7 +149,8 @@ enum FromAgent {
         epoch: u64,
     },
     Other,
-    HostExec(oneshot::Sender<Result<Value, Refusal>>),
+    /// A command of ours or of `host_exec`, whose output goes here.
+    Run(oneshot::Sender<Result<Value, Refusal>>),
     /// Our own request, whose answer goes no further.
     Ours,
 }
@@ -161,6 +169,7 @@ pub(crate) struct Gate {
     to_agent: HashMap<Id, ToAgent>,
     from_agent: HashMap<Id, (Peer, FromAgent)>,
     waiters: Vec<Waiter>,
+    errands: VecDeque<Errand>,
     /// Host commands that wait for the controller's decision.
     undecided: HashMap<u64, Undecided>,
     served: Served,
@@ -188,6 +197,7 @@ impl Gate {
             to_agent: HashMap::new(),
             from_agent: HashMap::new(),
             waiters: Vec::new(),
+            errands: VecDeque::new(),
             undecided: HashMap::new(),
             served: Served::ALL,
             last_modes: None,
@@ -293,6 +303,7 @@ impl Gate {
                 self.out.client.refuse(&id, &refusal);
             }
         }
+        self.refuse_held_answers(&refusal);
         for mut session in std::mem::take(&mut self.sessions).into_values() {
             session.refuse_held(&mut self.out.client, &refusal);
         }
@@ -307,6 +318,11 @@ impl Gate {
     /// Whether a request of the agent's waits for an answer.
     pub(crate) fn owes_the_agent(&self) -> bool {
         !self.from_agent.is_empty()
+    }
+
+    /// Whether a prompt or an answer waits for the steward.
+    pub(crate) fn has_errands(&self) -> bool {
+        !self.errands.is_empty()
     }
 
     /// Whether we still have, or may yet have, a request of our own for the agent.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::Calls;
+use super::errands::Readiness;
 use super::mode_machine::ModeMachine;
 use crate::audit::Subject;
 use crate::control::Level;
 use crate::policy::Ceiling;
-use crate::wire::{Id, Outbox, Refusal};
+use crate::wire::{Frame, Id, Outbox, Refusal};
 use crate::{MAX_FRAME, Permits, Role};
 
 /// Frames that may wait for one session's mode, in each direction.
@@ -32,8 +33,9 @@ pub(super) struct Session {
     pub(super) reply: Option<(Id, String)>,
     /// The agent's notifications that came after that reply.
     pub(super) updates: Held,
-    /// The client's frames that wait for the change.
+    /// The client's frames that wait for a change of mode, or for the steward.
     pub(super) held: Held,
+    pub(super) readiness: Readiness,
 
     /// Names it in the address of `host_exec`, which is given before its id is known.
     pub(super) number: u64,
@@ -81,6 +83,10 @@ impl Session {
         self.permits.as_deref().filter(|_| self.dropped.is_none())
     }
 
+    pub(super) fn makes_client_wait(&self) -> bool {
+        self.mode.is_changing() || self.readiness == Readiness::Preparing
+    }
+
     /// Whether a grant is meant for it.
     pub(super) fn takes_grants(&self) -> bool {
         self.permits().is_some_and(|permits| permits.modes.granted_ceiling == Ceiling::FullAccess)
@@ -126,18 +132,32 @@ impl Held {
         Ok(())
     }
 
+    /// Puts a frame that was just taken out, or that found none waiting, ahead of any others.
+    pub(super) fn put_first(&mut self, id: Option<Id>, line: &str) -> Result<(), Refusal> {
+        self.push(id, line).map(|()| self.frames.rotate_right(1))
+    }
+
     pub(super) fn pop(&mut self) -> Option<String> {
         let (_, line) = self.frames.pop_front()?;
         self.bytes -= line.len();
         Some(line)
     }
 
-    /// Takes out the frames that `pick` names, and gives their ids.
-    pub(super) fn remove(&mut self, pick: impl Fn(&str) -> bool) -> Vec<Id> {
+    pub(super) fn has_prompt(&self) -> bool {
+        self.frames.iter().any(|(_, line)| is_prompt(line))
+    }
+
+    /// Gives their ids.
+    pub(super) fn remove_prompts(&mut self) -> Vec<Id> {
         let (picked, kept): (VecDeque<_>, _) =
-            self.frames.drain(..).partition(|(_, line)| pick(line));
+            self.frames.drain(..).partition(|(_, line)| is_prompt(line));
         self.frames = kept;
         self.bytes = self.frames.iter().map(|(_, line)| line.len()).sum();
         picked.into_iter().filter_map(|(id, _)| id).collect()
     }
+}
+
+fn is_prompt(line: &str) -> bool {
+    Frame::read(line.as_bytes())
+        .is_ok_and(|frame| frame.method.as_deref() == Some("session/prompt"))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::errands::Readiness;
 use super::mode_machine::{Change, Need, Settled};
 use super::session::Dropped;
 use super::{Gate, Peer, ToAgent};
@@ -233,7 +234,7 @@ impl Gate {
         while let Some(update) = session.updates.pop() {
             self.out.client.forward(&update);
         }
-        while let Some(session) = self.sessions.get_mut(id).filter(|s| !s.mode.is_changing())
+        while let Some(session) = self.sessions.get_mut(id).filter(|s| !s.makes_client_wait())
             && let Some(line) = session.held.pop()
             && let Ok(frame) = Frame::read(line.as_bytes())
         {
@@ -283,6 +284,7 @@ impl Gate {
         if session.mode.abandon() {
             self.out.audit(session, Kind::Dropped { error: refusal.message.clone() });
         }
+        session.readiness = Readiness::Unprepared;
         session.dropped = Some(Dropped { why: refusal.message.clone(), deadline });
         session.refuse_held(&mut self.out.client, refusal);
         if session.turns > 0 {

@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
-pub(crate) use self::permits::{Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace};
+pub(crate) use self::permits::{
+    BranchRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
+};
 pub use self::permits::{Denial, NoElevation, Permits};
 pub use self::session_key::{ChatKind, SessionKey};
 
@@ -68,6 +70,10 @@ pub struct Policy {
     pub under_bot: bool,
     /// Set by the bot for a sender whom `tools.elevated` admits.
     pub may_elevate: bool,
+    /// Set by the bot. Senders who share a session key each get a branch of their own.
+    pub sender: Option<String>,
+    /// Set by doctor. Nothing that the agent does on a branch is kept.
+    pub is_trial: bool,
     /// Set for an agent that has no entry.
     pub(crate) found: Option<Found>,
     pub(crate) sandbox: sandbox::Settings,

@@ -105,6 +105,8 @@ pub(crate) enum Workspace {
 #[derive(Clone)]
 pub(crate) struct Files {
     pub(crate) workspace: Workspace,
+    /// With this, the workspace is a private clone.
+    pub(crate) branch: Option<BranchRules>,
     /// Whether a session may name any folder, since it runs in the scratch folder whatever it names.
     pub(crate) ignores_cwd: bool,
     /// Whether some session of this agent can write the workspace, and so plant a link in it.
@@ -112,6 +114,15 @@ pub(crate) struct Files {
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) binds: Vec<Bind>,
     pub(crate) home_files: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub(crate) struct BranchRules {
+    /// Whose branch it is. With no session key, it lasts for one run.
+    pub(crate) session: Option<SessionKey>,
+    pub(crate) sender: Option<String>,
+    pub(crate) carry: Vec<PathBuf>,
+    pub(crate) is_trial: bool,
 }
 
 /// What the gateway carries out of a sandbox.
@@ -165,7 +176,7 @@ impl Permits {
             role,
             modes: ModeRules::resolve(policy, role),
             client: if is_owner { ClientTrust::AsSent } else { ClientTrust::WordsOnly },
-            files: Files::resolve(policy, role),
+            files: Files::resolve(policy, role, key),
             network: match role {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
@@ -193,6 +204,11 @@ impl Permits {
     /// Whether the agent may edit files, as far as the role and `allow_write` go.
     pub fn may_write(&self) -> bool {
         self.may_ask && self.modes.may_edit
+    }
+
+    /// Whether the session works in a private clone.
+    pub fn is_on_branch(&self) -> bool {
+        self.files.branch.is_some()
     }
 
     /// Whether the session has full access without a grant.
@@ -318,15 +334,33 @@ impl HomeName {
 }
 
 impl Files {
-    fn resolve(policy: &Policy, role: Role) -> Self {
+    /// Whether the agent writes the user's own checkout.
+    pub(crate) fn writes_in_place(&self) -> bool {
+        self.workspace == Workspace::Writable && self.branch.is_none()
+    }
+
+    fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Self {
         let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
+        let is_sandboxed = policy.is_sandboxed(role, key.map(SessionKey::as_str));
+        let on_branch =
+            is_owner && is_sandboxed && settings.workspace_access == WorkspaceAccess::Branch;
         Self {
+            branch: on_branch.then(|| BranchRules {
+                session: key.filter(|_| !policy.is_trial).cloned(),
+                sender: policy.sender.clone(),
+                carry: if policy.is_trial { Vec::new() } else { settings.carry.clone() },
+                is_trial: policy.is_trial,
+            }),
             workspace: match settings.workspace_access {
                 _ if !is_owner => Workspace::Absent,
                 WorkspaceAccess::None => Workspace::Absent,
                 // Without `allow_write`, the kernel stops a shell command's writes too.
-                WorkspaceAccess::Rw if policy.allow_write => Workspace::Writable,
-                WorkspaceAccess::Ro | WorkspaceAccess::Rw => Workspace::ReadOnly,
+                WorkspaceAccess::Rw | WorkspaceAccess::Branch if policy.allow_write => {
+                    Workspace::Writable
+                }
+                WorkspaceAccess::Ro | WorkspaceAccess::Rw | WorkspaceAccess::Branch => {
+                    Workspace::ReadOnly
+                }
             },
             ignores_cwd: !is_owner,
             workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,

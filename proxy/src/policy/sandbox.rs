@@ -1,6 +1,7 @@
 //! The `sandbox` keys of the config.
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,7 @@ pub(crate) enum WorkspaceAccess {
     None,
     Ro,
     Rw,
+    Branch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,6 +105,7 @@ pub(crate) struct Settings {
     pub(crate) binds: Vec<Bind>,
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) home_files: Vec<PathBuf>,
+    pub(crate) carry: Vec<PathBuf>,
     pub(crate) network_allow: Vec<HostRule>,
     pub(crate) no_shield: bool,
 }
@@ -119,6 +122,7 @@ pub(crate) struct Written {
     docker: Docker,
     read_paths: Option<Vec<Absolute>>,
     home_files: Option<Vec<String>>,
+    carry: Option<Vec<Relative>>,
     network: Network,
     shield: Option<bool>,
 }
@@ -166,6 +170,26 @@ impl TryFrom<String> for Absolute {
     }
 }
 
+/// A folder within the workspace.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct Relative(PathBuf);
+
+impl TryFrom<String> for Relative {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let parts = Path::new(text.trim()).components().filter(|part| *part != Component::CurDir);
+        let path: PathBuf = parts.collect();
+        let is_within = path
+            .components()
+            .all(|part| matches!(part, Component::Normal(name) if name != "~" && name != ".git"));
+        (is_within && path.file_name().is_some())
+            .then_some(Self(path))
+            .ok_or("expected a folder within the workspace, such as node_modules")
+    }
+}
+
 impl Written {
     /// This entry, with `base` for what it leaves unset. Binds add up.
     pub(crate) fn over(self, base: Self) -> Self {
@@ -179,6 +203,7 @@ impl Written {
             docker: Docker::default(),
             read_paths: self.read_paths.or(base.read_paths),
             home_files: self.home_files.or(base.home_files),
+            carry: self.carry.or(base.carry),
             network: Network { allow: self.network.allow.or(base.network.allow) },
             shield: self.shield.or(base.shield),
         }
@@ -200,6 +225,7 @@ impl Written {
             binds: all.binds,
             read_paths: all.read_paths.into_iter().flatten().map(|path| path.0).collect(),
             home_files: all.home_files.into_iter().flatten().map(in_home).collect(),
+            carry: all.carry.into_iter().flatten().map(|path| path.0).collect(),
             network_allow: all.network.allow.unwrap_or_default(),
             no_shield: all.shield == Some(false),
         }

@@ -1,6 +1,6 @@
 //! A second keeper, outside the sandbox, which runs an elevated session's commands.
 
-use std::{io, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use futures_util::future::OptionFuture;
 use tokio::net::UnixStream;
@@ -17,6 +17,8 @@ use crate::{Home, Permits, sandbox};
 pub(super) struct HostKeeper {
     permits: Arc<Permits>,
     home: Home,
+    /// The folder of the session's branch, in which its commands run.
+    branch: Option<PathBuf>,
     calls: mpsc::Receiver<HostExec>,
     events: mpsc::Sender<Kind>,
     /// Started by the first command.
@@ -35,10 +37,11 @@ impl HostKeeper {
     pub(super) fn new(
         permits: Arc<Permits>,
         home: Home,
+        branch: Option<PathBuf>,
         calls: mpsc::Receiver<HostExec>,
         events: mpsc::Sender<Kind>,
     ) -> Self {
-        Self { permits, home, calls, events, answers: None, requests: None }
+        Self { permits, home, branch, calls, events, answers: None, requests: None }
     }
 
     /// Cancel safe.
@@ -78,7 +81,12 @@ impl HostKeeper {
     }
 
     fn start(&mut self) -> io::Result<()> {
-        let (keeper, events) = sandbox::on_host(&self.permits, &self.home, &Launch::default())?;
+        let (keeper, events) = sandbox::on_host(
+            &self.permits,
+            &self.home,
+            self.branch.as_deref(),
+            &Launch::default(),
+        )?;
         // How the agent itself is confined has not changed.
         let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
         warnings.for_each(|event| _ = self.events.try_send(event));

@@ -4,10 +4,11 @@ mod host;
 mod pump;
 mod signals;
 mod stdio;
+mod steward;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
@@ -16,20 +17,27 @@ use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
+use self::steward::StewardLink;
 use crate::audit::Kind;
 use crate::control::Link;
+use crate::fault::Fault;
 use crate::gate::{FolderFor, Gate, Host, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
+use crate::repository::{BranchSession, SandboxPaths};
 use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::steward::Steward;
 use crate::wire::{Outbox, Refusal};
 use crate::{Home, Permits, Policy, Role, SessionKey};
 
 /// The gateway's audit events that may wait to be reported.
 const MAX_EVENTS: usize = 256;
+
+/// How long the steward has to clear up. What it leaves is pruned later.
+const STEWARD_ENDS_WITHIN: Duration = Duration::from_secs(5);
 
 /// A proxy that has yet to start.
 #[non_exhaustive]
@@ -75,7 +83,8 @@ impl Proxy {
     /// Stands between our standard streams and the agent, and gives the agent's exit status.
     ///
     /// This starts the current program again with `--keeper FD`, which must call [`crate::keep`],
-    /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. It collects every child of this process.
+    /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. On a branch it also runs
+    /// `--clone-step ORDER`, which must call [`crate::repository::step`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
         let Self { command, policy, home, role, session, control } = self;
         let key = session.as_deref().map(SessionKey::from);
@@ -98,19 +107,25 @@ impl Proxy {
             .permissions(Permissions::from_mode(0o700))
             .tempdir()?;
         let workspace = std::env::current_dir()?;
+        let refused = |fault: Fault| match role {
+            Role::Guest => Error::TurnedAway(fault.to_string()),
+            Role::Owner => Error::NoSandbox(fault.to_string()),
+        };
+        let branch = BranchSession::open(&permits, &home, &workspace).map_err(refused)?;
+        let clone = branch.as_ref().map(BranchSession::layout);
         let tenant = Tenant {
             permits: &permits,
             profile,
             home: &home,
             workspace: &workspace,
+            clone: clone.as_ref(),
             proxy: &std::env::current_exe()?,
             run: &run.path().canonicalize()?,
         };
         let Started { mut keeper, sandbox, events } =
-            sandbox::start(tenant, launch)?.map_err(|fault| match role {
-                Role::Guest => Error::TurnedAway(fault.to_string()),
-                Role::Owner => Error::NoSandbox(fault.to_string()),
-            })?;
+            sandbox::start(tenant, launch)?.map_err(refused)?;
+        let steward = sandbox.as_ref().and_then(|sandbox| steward(tenant, sandbox, branch));
+        let (steward, stewards_thread) = steward.map(StewardLink::start).unzip();
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));
@@ -122,10 +137,11 @@ impl Proxy {
             guards: Box::new(move |path| guarded.guards(path)),
             folder_for: None,
             host: None,
+            has_steward: steward.is_some(),
             nonce: random()?,
         };
         let host_keeper = match sandbox {
-            Some(sandbox) => open_sandbox(sandbox, &mut rules, &workspace, home, report)?,
+            Some(sandbox) => open_sandbox(sandbox, &mut rules, tenant, report)?,
             None => {
                 // With no gateway there are no more events, so the pump can stop asking.
                 drop(report);
@@ -135,7 +151,10 @@ impl Proxy {
         let gate = Gate::new(rules);
 
         let errors = keeper.errors.take();
-        let ending = Pump::new(gate, link, reported, keeper, host_keeper)?.run(stop).await?;
+        let ending =
+            Pump::new(gate, link, reported, keeper, host_keeper, steward)?.run(stop).await?;
+        _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))
+            .await;
         // The agent's last words often say why it ended.
         _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
             .await;
@@ -150,28 +169,53 @@ fn random() -> io::Result<u64> {
     getrandom::u64().map_err(|error| io::Error::other(error.to_string()))
 }
 
+/// Who looks after a sandbox's workspace around each turn.
+fn steward(
+    tenant: Tenant<'_>,
+    sandbox: &Sandbox,
+    branch: Option<BranchSession>,
+) -> Option<Box<dyn Steward>> {
+    Some(branch?.into_steward(SandboxPaths {
+        program: tenant.proxy.into(),
+        checkout: sandbox.folder.clone(),
+        temporary: sandbox.temporary.clone(),
+        temporary_on_host: tenant.run.join("tmp"),
+    }))
+}
+
 /// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of
 /// host commands, if the session may be elevated.
 fn open_sandbox(
-    Sandbox { backend, gateway: listener, routes, scratch }: Sandbox,
+    Sandbox { backend, gateway: listener, routes, scratch, folder, .. }: Sandbox,
     rules: &mut Rules,
-    workspace: &Path,
-    home: Home,
+    tenant: Tenant<'_>,
     events: mpsc::Sender<Kind>,
 ) -> io::Result<Option<HostKeeper>> {
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile);
     // Inside, the kernel decides.
     rules.guards = Box::new(|_| false);
-    rules.folder_for =
-        Some(folder_for(permits.files.ignores_cwd, workspace.into(), scratch.clone()));
+    rules.folder_for = Some(folder_for(tenant, folder, scratch.clone()));
     let (mut host_tool, mut host_keeper) = (None, None);
     if permits.elevatable {
         let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
         let port = listener.local_addr()?.port();
         let tool_url = format!("http://localhost:{port}{HOST_TOOL_PATH}{secret}");
-        rules.host = Some(Host { tool_url, workspace: workspace.into(), scratch, follow });
-        host_keeper = Some(HostKeeper::new(Arc::clone(&permits), home, calls, events.clone()));
+        rules.host = Some(Host {
+            tool_url,
+            workspace: tenant.workspace.into(),
+            scratch,
+            clone: tenant.clone.cloned(),
+            follow,
+        });
+        let branch = tenant.clone.and_then(|clone| Some(clone.checkout.parent()?.into()));
+        host_keeper = Some(HostKeeper::new(
+            Arc::clone(&permits),
+            tenant.home.clone(),
+            branch,
+            calls,
+            events.clone(),
+        ));
         host_tool = Some(HostTool { secret, gate });
     }
     listener.set_nonblocking(true)?;
@@ -180,12 +224,17 @@ fn open_sandbox(
     Ok(host_keeper)
 }
 
-fn folder_for(ignores_cwd: bool, workspace: PathBuf, scratch: Option<PathBuf>) -> Box<FolderFor> {
+/// `top` is the sandbox's top folder.
+fn folder_for(tenant: Tenant<'_>, top: PathBuf, scratch: Option<PathBuf>) -> Box<FolderFor> {
+    let (ignores_cwd, workspace) = (tenant.permits.files.ignores_cwd, tenant.workspace.to_owned());
+    // A backend with no mounts leaves the clone where it is.
+    let clone = tenant.clone.filter(|clone| clone.checkout == top).cloned();
     Box::new(move |asked| {
         let within = follow(asked).filter(|real| real.starts_with(&workspace));
-        let folder = match ignores_cwd {
-            true => scratch.clone(),
-            false => within.map(|real| scratch.clone().unwrap_or(real)),
+        let folder = match (&scratch, &clone) {
+            (Some(scratch), _) => (ignores_cwd || within.is_some()).then(|| scratch.clone()),
+            (None, Some(clone)) => within.map(|real| clone.in_clone(&real)),
+            (None, None) => within,
         };
         folder.ok_or_else(|| {
             Refusal::policy(format!("a sandboxed session must be within {}: start the proxy in the folder that it needs", workspace.display()))

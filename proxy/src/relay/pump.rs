@@ -13,6 +13,7 @@ use tokio::time::{Interval, timeout};
 
 use super::host::HostKeeper;
 use super::signals::{self, Signal};
+use super::steward::StewardLink;
 use super::{stdio, write};
 use crate::audit::{Event, Kind};
 use crate::clock::{self, Alarm};
@@ -42,6 +43,7 @@ pub(super) struct Pump {
     events: mpsc::Receiver<Kind>,
     keeper: Pid,
     host: Option<HostKeeper>,
+    steward: Option<StewardLink>,
     from_client: Inbox<stdio::Input>,
     from_agent: Inbox<pipe::Receiver>,
     from_keeper: Inbox<OwnedReadHalf>,
@@ -70,6 +72,7 @@ impl Pump {
         events: mpsc::Receiver<Kind>,
         keeper: Keeper,
         host: Option<HostKeeper>,
+        steward: Option<StewardLink>,
     ) -> io::Result<Self> {
         let (input, output, restore) = stdio::open()?;
         keeper.socket.set_nonblocking(true)?;
@@ -80,6 +83,7 @@ impl Pump {
             events,
             keeper: keeper.pid,
             host,
+            steward,
             from_client: Inbox::new(input),
             from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
             from_keeper: Inbox::new(from_keeper),
@@ -146,6 +150,10 @@ impl Pump {
                     host.hear(news, &mut self.gate);
                 }
             }
+            Some(report) = async { self.steward.as_mut()?.next().await }, if self.steward.is_some() => {
+                self.gate.advance(clock::now());
+                report.tell(&mut self.gate);
+            }
             Some(signal) = signals.recv() => match signal {
                 Signal::Stop => self.end_in(Duration::ZERO),
                 Signal::ChildEnded => self.reap(),
@@ -162,6 +170,9 @@ impl Pump {
     fn follow_up(&mut self) {
         if let Some(host) = &mut self.host {
             host.follow(&mut self.gate);
+        }
+        if let Some(steward) = &self.steward {
+            steward.follow(&mut self.gate);
         }
         self.report();
         write_now(&mut self.to_agent, &mut self.gate.out.agent);
@@ -185,6 +196,7 @@ impl Pump {
         if !self.from_client.open
             && self.gate.out.agent.unwritten().is_empty()
             && !self.gate.is_steering()
+            && !self.gate.has_errands()
         {
             self.to_agent = None;
         }
@@ -225,7 +237,7 @@ impl Pump {
     }
 
     fn reap(&mut self) {
-        process::reap(Exit::of(self.keeper, &mut self.exit));
+        process::reap_beside_threads(self.keeper, Exit::of(self.keeper, &mut self.exit));
     }
 
     /// Passes on the agent's last frames, and answers the requests that it left.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
 use super::{binds, install, workspace};
 use crate::fault::Fault;
-use crate::home::trace;
+use crate::home::{follow, trace};
 use crate::launch::Launch;
 use crate::policy::Workspace;
 use crate::profile::Profile;
+use crate::repository::Layout;
 use crate::{Home, Permits};
 
 /// Whom a sandbox is for.
@@ -19,6 +20,8 @@ pub(crate) struct Tenant<'a> {
     pub(crate) home: &'a Home,
     /// With no link in it.
     pub(crate) workspace: &'a Path,
+    /// The private clone that stands in for the workspace.
+    pub(crate) clone: Option<&'a Layout>,
     /// `ringclaw-proxy`, which is the keeper.
     pub(crate) proxy: &'a Path,
     /// A folder for this run alone.
@@ -48,7 +51,7 @@ impl Tenant<'_> {
     /// Without `can_move`, the sandbox's own folders stay at their paths on the host.
     pub(super) fn plan(&self, launch: &Launch, can_move: bool) -> Result<Plan, Fault> {
         let mut view = View::of_system();
-        let has_workspace = self.add_workspace(&mut view)?;
+        let workspace = self.add_workspace(&mut view, can_move)?;
         let command = install::add(&mut view, launch, &|script| self.check_source(script))?;
         view.show(self.proxy, Access::Read, Purpose::Keeper);
         for path in &self.permits.files.read_paths {
@@ -62,6 +65,7 @@ impl Tenant<'_> {
         let mut install = view.mounts.iter().filter(|mount| mount.purpose == Purpose::Agent);
         install.try_for_each(|mount| self.check_source(&mount.source))?;
         view.hide(&self.home.private())?;
+        self.check_clone(&view)?;
 
         let kept_in =
             self.permits.confinement.home.as_ref().and_then(|name| name.folder(self.home));
@@ -77,18 +81,16 @@ impl Tenant<'_> {
         };
         let home = private(kept_in.join("home"), "home", Purpose::PrivateHome);
         let temporary = private(self.run.join("tmp"), "/tmp", Purpose::Temporary);
-        let folder = match has_workspace {
-            true => self.workspace.into(),
-            false => private(kept_in.join("scratch"), "scratch", Purpose::Scratch),
-        };
+        let folder = workspace
+            .unwrap_or_else(|| private(kept_in.join("scratch"), "scratch", Purpose::Scratch));
         let reads_proc = self.profile.reads_proc;
         Ok(Plan { view, command, kept_in, home, temporary, folder, reads_proc })
     }
 
-    /// Says whether there is one.
-    fn add_workspace(&self, view: &mut View) -> Result<bool, Fault> {
+    /// Gives its top folder as the agent sees it, if there is one.
+    fn add_workspace(&self, view: &mut View, can_move: bool) -> Result<Option<PathBuf>, Fault> {
         let access = match self.permits.files.workspace {
-            Workspace::Absent => return Ok(false),
+            Workspace::Absent => return Ok(None),
             Workspace::ReadOnly => Access::Read,
             Workspace::Writable => Access::Write,
         };
@@ -96,8 +98,47 @@ impl Tenant<'_> {
             let cause = format!("{} cannot be a workspace", self.workspace.display());
             return Err(Fault::new(cause, "start in a project's folder"));
         }
-        workspace::add(view, self.workspace, access);
-        Ok(true)
+        let Some(Layout { root, checkout, objects, borrowed, further_objects }) = self.clone else {
+            workspace::add(view, self.workspace, access);
+            return Ok(Some(self.workspace.into()));
+        };
+        let (top, borrowed) = if can_move { (root, borrowed) } else { (checkout, objects) };
+        view.mounts.extend([
+            Mount {
+                source: checkout.clone(),
+                target: top.clone(),
+                access,
+                purpose: Purpose::Clone,
+            },
+            Mount {
+                source: objects.clone(),
+                target: borrowed.clone(),
+                access: Access::Read,
+                purpose: Purpose::Objects,
+            },
+        ]);
+        for objects in further_objects {
+            self.check_source(objects)?;
+            view.show(objects, Access::Read, Purpose::Objects);
+        }
+        Ok(Some(top.clone()))
+    }
+
+    /// Refuses a mount within the clone whose place the agent has made a link, which would lead
+    /// the backend to make that place elsewhere.
+    fn check_clone(&self, view: &View) -> Result<(), Fault> {
+        let Some(clone) = self.clone else { return Ok(()) };
+        let places = view.mounts.iter().filter(|mount| mount.target.starts_with(&clone.root));
+        match places
+            .map(|mount| clone.in_clone(&mount.target))
+            .find(|place| follow(place).as_ref() != Some(place))
+        {
+            Some(place) => Err(Fault::new(
+                format!("there is a link on the way to {}", place.display()),
+                "remove it, or send /new",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Refuses a path that leads into RingClaw's home, or that an agent could have redirected.

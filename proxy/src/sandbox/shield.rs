@@ -15,10 +15,12 @@ use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::{Home, Permits};
 
-/// Starts a keeper on the host: behind the shield, if that is due and works.
+/// Starts a keeper on the host: behind the shield, if that is due and works. It may use the
+/// folder `open` of the home.
 pub(crate) fn on_host(
     permits: &Permits,
     home: &Home,
+    open: Option<&Path>,
     launch: &Launch,
 ) -> io::Result<(Keeper, Vec<Kind>)> {
     let confined = |by: &str| Kind::Confined { by: by.into() };
@@ -27,7 +29,7 @@ pub(crate) fn on_host(
         // For any other user, bubblewrap makes a user namespace by itself.
         let launch =
             Launch { own_user_namespace: nix::unistd::geteuid().is_root(), ..launch.clone() };
-        match wrapper(home).and_then(|shield| Keeper::start(Some(shield), &launch)) {
+        match wrapper(home, open).and_then(|shield| Keeper::start(Some(shield), &launch)) {
             Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
             Err(cause) => {
                 let reason = format!("the agent can read RingClaw's home ({cause}): {}", fix());
@@ -46,7 +48,7 @@ pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, F
     if !permits.confinement.shielded {
         return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
     }
-    let costs = view(home)?.veil_costs();
+    let costs = view(home, None)?.veil_costs();
     // Root would pass without a user namespace, which its keeper goes on to need.
     let mut trial = bwrap().map_err(|_| open(fix().into()))?;
     trial.args(["--unshare-user", "--dev-bind", "/", "/"]);
@@ -57,11 +59,11 @@ fn fix() -> &'static str {
     <dyn Backend>::named(BackendName::Bubblewrap).fix()
 }
 
-fn view(home: &Home) -> Result<View, Fault> {
+fn view(home: &Home, open: Option<&Path>) -> Result<View, Fault> {
     let mut view = View::default();
     view.show(Path::new("/"), Access::Write, Purpose::System);
     view.hide(&home.private())?;
-    let open = [Some(home.workspace()), std::env::current_exe().ok()];
+    let open = [Some(home.workspace()), std::env::current_exe().ok(), open.map(Into::into)];
     for open in open.iter().flatten().filter_map(|path| follow(path)) {
         if follow(home.path()).is_some_and(|home| open.starts_with(home)) {
             view.show(&open, Access::Write, Purpose::Workspace);
@@ -71,9 +73,9 @@ fn view(home: &Home) -> Result<View, Fault> {
 }
 
 /// A command that runs its further arguments behind the shield.
-fn wrapper(home: &Home) -> io::Result<Command> {
+fn wrapper(home: &Home, open: Option<&Path>) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
-    mount_all(&mut bwrap, &view(home).map_err(io::Error::other)?, "--dev-bind");
+    mount_all(&mut bwrap, &view(home, open).map_err(io::Error::other)?, "--dev-bind");
     bwrap.arg("--");
     Ok(bwrap)
 }

@@ -15,7 +15,6 @@ use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
-use crate::policy::Workspace;
 use crate::profile::Site;
 use crate::{Permits, kernel};
 
@@ -33,6 +32,9 @@ pub(crate) struct Sandbox {
     pub(crate) routes: Vec<Route>,
     /// Where sessions run, if not in the workspace.
     pub(crate) scratch: Option<PathBuf>,
+    /// Its top folder and its temporary folder, as the agent sees them.
+    pub(crate) folder: PathBuf,
+    pub(crate) temporary: PathBuf,
 }
 
 /// The step of a sandbox's set-up that failed. They come in this order.
@@ -108,7 +110,7 @@ pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result
         }),
     };
     (tenant.profile.at_launch)(tenant.permits, &mut launch, tenant.run)?;
-    let (keeper, mut events) = shield::on_host(tenant.permits, tenant.home, &launch)?;
+    let (keeper, mut events) = shield::on_host(tenant.permits, tenant.home, None, &launch)?;
     events.extend(warning);
     Ok(Ok(Started { keeper, sandbox: None, events }))
 }
@@ -124,7 +126,7 @@ impl Tenant<'_> {
 
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
         let Self { permits, profile, .. } = *self;
-        if backend.abilities().mounts && permits.files.workspace == Workspace::Writable {
+        if backend.abilities().mounts && permits.files.writes_in_place() {
             workspace::reserve(self.workspace);
         }
         let Prepared { keys, plan, home_files } = self.prepare(backend, &launch)?;
@@ -152,7 +154,14 @@ impl Tenant<'_> {
         let scratch = plan.scratch().map(|mount| mount.target.clone());
         Ok(Started {
             keeper,
-            sandbox: Some(Sandbox { backend, gateway, routes, scratch }),
+            sandbox: Some(Sandbox {
+                backend,
+                gateway,
+                routes,
+                scratch,
+                folder: plan.folder,
+                temporary: plan.temporary,
+            }),
             events: vec![Kind::Confined { by: backend.name().to_string() }],
         })
     }

@@ -63,6 +63,8 @@ pub(crate) enum Purpose {
     Agent,
     Keeper,
     Workspace,
+    Clone,
+    Objects,
     Git,
     Settings,
     ReadPaths,
@@ -81,6 +83,8 @@ impl Purpose {
             Self::Agent => "agent",
             Self::Keeper => "keeper",
             Self::Workspace => "workspace",
+            Self::Clone => "private clone",
+            Self::Objects => "the repository's objects",
             Self::Git => "git",
             Self::Settings => "settings",
             Self::ReadPaths => "readPaths",
@@ -262,6 +266,12 @@ impl View {
 
     /// The links that no mount brings along.
     pub(super) fn loose_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
-        self.links.iter().filter(|(link, _)| !self.shows(link)).chain(&self.veiled_links)
+        let clones = self.mounts.iter().filter(|mount| mount.purpose == Purpose::Clone);
+        let in_clone =
+            move |link: &Path| clones.clone().any(|clone| link.starts_with(&clone.target));
+        self.links
+            .iter()
+            .filter(move |(link, _)| !self.shows(link) && !in_clone(link))
+            .chain(&self.veiled_links)
     }
 }

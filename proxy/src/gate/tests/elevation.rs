@@ -12,6 +12,7 @@ fn admitted(policy: Value) -> Bench {
         tool_url,
         workspace: "/work".into(),
         scratch: None,
+        clone: None,
         follow: |path| Some(crate::policy::fold(path)),
     });
     bench.open("s", CLAUDE_MODES);

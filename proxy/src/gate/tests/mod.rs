@@ -49,6 +49,7 @@ impl Bench {
             guards: Box::new(|path| path.starts_with("/ringclaw")),
             folder_for: None,
             host: None,
+            has_steward: false,
             nonce: 7,
         };
         Self { gate: Gate::new(rules), now: Duration::ZERO }

@@ -20,7 +20,6 @@ use crate::fault::Fault;
 use crate::home::follow;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
-use crate::policy::Workspace;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
@@ -79,7 +78,7 @@ impl Backend for Landlock {
     fn gaps(&self, permits: &Permits) -> Vec<Fault> {
         let fix = format!("use bubblewrap ({})", permits.key("sandbox.backend"));
         let mut gaps = vec![Fault::new("Landlock limits TCP by port, not by host", &fix)];
-        if permits.files.workspace == Workspace::Writable {
+        if permits.files.writes_in_place() {
             let cause = "Landlock cannot keep .git/hooks and the agents' settings read-only";
             gaps.push(Fault::new(cause, fix));
         }

@@ -1,0 +1,97 @@
+//! A turn's two edges, at which its prompt and its answer wait for the workspace's steward.
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{FromAgent, Gate, Peer};
+use crate::keeper::RUN;
+use crate::wire::{Frame, Id, Refusal};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Edge {
+    BeforeTurn,
+    AfterTurn,
+}
+
+/// What waits for the steward, which does its errands in order.
+pub(super) struct Errand {
+    session: String,
+    /// The agent's answer to a prompt. With none, the session's next prompt waits.
+    answer: Option<(Id, String)>,
+}
+
+/// Whether the steward has prepared for a session's next prompt.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Readiness {
+    #[default]
+    Unprepared,
+    Preparing,
+    Prepared,
+}
+
+impl Gate {
+    /// Says whether a prompt has to wait. It is judged only afterwards, under the ceiling of that time.
+    pub(super) fn holds_prompt(&mut self, id: &str, frame: &Frame<'_>) -> Result<bool, Refusal> {
+        let session = self.sessions.get_mut(id).filter(|session| session.permits().is_some());
+        let Some(session) = session.filter(|_| self.rules.has_steward) else { return Ok(false) };
+        if std::mem::take(&mut session.readiness) == Readiness::Prepared {
+            return Ok(false);
+        }
+        session.held.put_first(frame.id.clone(), frame.line)?;
+        session.readiness = Readiness::Preparing;
+        self.errands.push_back(Errand { session: id.into(), answer: None });
+        self.out.errands.push(Edge::BeforeTurn);
+        Ok(true)
+    }
+
+    pub(super) fn hold_answer(&mut self, session: String, request: Id, line: &str) {
+        self.errands.push_back(Errand { session, answer: Some((request, line.into())) });
+        self.out.errands.push(Edge::AfterTurn);
+    }
+
+    /// The steward has done the oldest errand, and has these notices for the sender.
+    pub(crate) fn errand_done(&mut self, outcome: Result<Vec<String>, Refusal>) {
+        let Some(Errand { session: id, answer }) = self.errands.pop_front() else { return };
+        for notice in outcome.iter().flatten() {
+            let text = match answer {
+                Some(_) => format!("\n\nRingClaw: {notice}"),
+                None => format!("RingClaw: {notice}\n\n"),
+            };
+            let update = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}});
+            self.out.client.notify("session/update", &json!({"sessionId": id, "update": update}));
+        }
+        if let Some((_, line)) = answer {
+            return self.out.client.forward(&line);
+        }
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        if let Err(refusal) = outcome {
+            session
+                .held
+                .remove_prompts()
+                .iter()
+                .for_each(|id| self.out.client.refuse(id, &refusal));
+        }
+        // A prompt that was cancelled meanwhile leaves nothing prepared for the next one.
+        let has_prompt = session.held.has_prompt();
+        session.readiness = if has_prompt { Readiness::Prepared } else { Readiness::Unprepared };
+        self.steer(&id);
+    }
+
+    /// Has the keeper run a command for the steward.
+    pub(crate) fn run_inside(
+        &mut self,
+        params: &Value,
+        reply: oneshot::Sender<Result<Value, Refusal>>,
+    ) {
+        let request = self.own_id();
+        self.out.keeper.request(&request, RUN, params);
+        self.from_agent.insert(request, (Peer::Keeper, FromAgent::Run(reply)));
+    }
+
+    /// An answer whose errand was not done must not pass for one that was.
+    pub(super) fn refuse_held_answers(&mut self, refusal: &Refusal) {
+        for (request, _) in self.errands.drain(..).filter_map(|errand| errand.answer) {
+            self.out.client.refuse(&request, refusal);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! One session's branch, as RingClaw's home keeps it in `branches/ID/`.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::git::{Git, GitError};
+use crate::home::follow;
+use crate::{Home, SessionKey};
+
+const VERSION: u32 = 1;
+const RECORD: &str = "branch.json";
+/// The most new names for one branch.
+const MAX_NAMES: u32 = 1000;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Branch {
+    version: u32,
+    pub id: String,
+    /// `ringclaw/ID`, with a number added once the user has taken that name over.
+    pub name: String,
+    /// The top of the user's checkout, and the session's folder within it.
+    pub repository: PathBuf,
+    pub workspace: PathBuf,
+    /// The session key. With none, the branch ends with its proxy.
+    pub conversation: Option<String>,
+    pub sender: Option<String>,
+    /// In seconds since 1970.
+    pub created: u64,
+    /// The commit that it began at. `None` in an empty repository.
+    pub base: Option<String>,
+    /// The last commit that reached the host, or else the base.
+    pub tip: Option<String>,
+    #[serde(skip)]
+    folder: PathBuf,
+}
+
+/// An empty file in the branch's folder. The bot and the proxy each set some, so they are not in the record.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    /// The clone is whole.
+    Ready,
+    /// The clone may hold work that the host's repository does not.
+    Unsaved,
+    /// The clone has yet to go back to the tip.
+    Rewound,
+    Ended,
+}
+
+impl Branch {
+    pub(super) fn folder_of_all(home: &Home) -> PathBuf {
+        follow(home.path()).unwrap_or_else(|| home.path().into()).join("branches")
+    }
+
+    /// Oldest first.
+    pub fn all(home: &Home) -> Vec<Self> {
+        let entries = fs::read_dir(Self::folder_of_all(home)).into_iter().flatten().flatten();
+        let mut all: Vec<_> = entries.filter_map(|entry| Self::read(entry.path()).ok()).collect();
+        all.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        all
+    }
+
+    /// The branch on which this sender's session goes on in this workspace.
+    pub fn of(
+        home: &Home,
+        workspace: &Path,
+        key: &SessionKey,
+        sender: Option<&str>,
+    ) -> Option<Self> {
+        let workspace = workspace.canonicalize().ok()?;
+        Self::all(home).into_iter().rfind(|branch| {
+            (branch.conversation.as_deref(), branch.sender.as_deref())
+                == (Some(key.as_str()), sender)
+                && branch.workspace == workspace
+                && branch.has(Mark::Ready)
+                && !branch.has(Mark::Ended)
+        })
+    }
+
+    /// Makes the folder and the record of a new branch, and gives its lock.
+    pub(super) fn begin(home: &Home, fill: impl FnOnce(&mut Self)) -> io::Result<(Self, File)> {
+        let all = Self::folder_of_all(home);
+        DirBuilder::new().recursive(true).mode(0o700).create(&all)?;
+        let id = format!(
+            "{:08x}",
+            getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
+        );
+        let mut branch = Self {
+            version: VERSION,
+            name: format!("ringclaw/{id}"),
+            folder: all.join(&id),
+            id,
+            repository: PathBuf::new(),
+            workspace: PathBuf::new(),
+            conversation: None,
+            sender: None,
+            created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            base: None,
+            tip: None,
+        };
+        fill(&mut branch);
+        fs::create_dir(&branch.folder)?;
+        let lock = branch.lock().and_then(|lock| branch.save().map(|()| lock));
+        Ok((branch.clone(), lock.inspect_err(|_| _ = fs::remove_dir_all(&branch.folder))?))
+    }
+
+    fn read(folder: PathBuf) -> io::Result<Self> {
+        match serde_json::from_slice(&fs::read(folder.join(RECORD))?)? {
+            branch @ Self { version: VERSION, .. } => Ok(Self { folder, ..branch }),
+            Self { version, .. } => Err(io::Error::other(format!("unknown version {version}"))),
+        }
+    }
+
+    /// As its record is now.
+    pub(super) fn reread(&self) -> io::Result<Self> {
+        Self::read(self.folder.clone())
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
+        new.write_all(&serde_json::to_vec_pretty(self)?)?;
+        new.as_file().sync_data()?;
+        Ok(new.persist(self.folder.join(RECORD)).map(drop)?)
+    }
+
+    /// Holds the record and the clone. No sandbox can reach it, so the bot may keep files there too.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The top of the clone. An agent can put anything there: follow no link, and run no git.
+    pub fn checkout(&self) -> PathBuf {
+        self.folder.join("work")
+    }
+
+    /// A proxy holds this for as long as it runs. The error is `WouldBlock` if another does.
+    pub(super) fn lock(&self) -> io::Result<File> {
+        let lock = File::options().append(true).create(true).open(self.folder.join("lock"))?;
+        Ok(lock.try_lock().map(|()| lock)?)
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.lock().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// Whether no session will go on with it.
+    pub fn has_ended(&self) -> bool {
+        let is_for_one_run = self.conversation.is_none() || !self.has(Mark::Ready);
+        self.has(Mark::Ended) || (is_for_one_run && !self.is_in_use())
+    }
+
+    /// Whether all of its work is in the host's repository.
+    pub fn is_saved(&self) -> bool {
+        !self.has(Mark::Unsaved)
+    }
+
+    /// The session's next start makes a new branch.
+    pub fn end(&self) -> io::Result<()> {
+        self.mark(Mark::Ended, true)
+    }
+
+    /// Removes the clone and the pins, unless a proxy has them. The user's `ringclaw/ID` stays.
+    pub fn remove(&self) -> Result<(), GitError> {
+        self.remove_locked(&self.lock()?)
+    }
+
+    pub(super) fn remove_locked(&self, _lock: &File) -> Result<(), GitError> {
+        // On a full disk this fails, and the removal is what makes room.
+        _ = self.end();
+        remove_tree(&self.checkout())?;
+        let pins =
+            ["base", "tip", "undone"].map(|pin| format!("delete {}\n", self.pin(pin))).concat();
+        // The repository may have gone, and its pins with it.
+        _ = Git::at(&self.repository).feed(&["update-ref", "--stdin"], pins.as_bytes());
+        Ok(remove_tree(&self.folder)?)
+    }
+
+    /// Moves the branch to an earlier tip, or back to the one that the last rewind left. The clone
+    /// follows before its next turn, with its files as they are then. Call it between turns. Gives
+    /// a notice if the name had to change.
+    pub fn rewind(&mut self, to: Option<&str>) -> Result<Option<String>, GitError> {
+        *self = self.reread()?;
+        if let Some(tip) = &self.tip {
+            Git::at(&self.repository).run(&["update-ref", &self.pin("undone"), tip])?;
+        }
+        self.mark(Mark::Rewound, true)?;
+        if self.tip.as_deref() == to { Ok(None) } else { self.advance(to) }
+    }
+
+    /// Moves `ringclaw/ID` by compare-and-swap, or starts a new name if the user has taken it over.
+    pub(super) fn advance(&mut self, to: Option<&str>) -> Result<Option<String>, GitError> {
+        let (git, pin) = (Git::at(&self.repository), self.pin("tip"));
+        let format = "--format=%(refname) %(objectname) %(if)%(worktreepath)%(then)out%(end)";
+        let listing = git.line(&[
+            "for-each-ref",
+            format,
+            &pin,
+            &format!("refs/heads/ringclaw/{}*", self.id),
+        ])?;
+        let find = |name: &str| {
+            listing
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_once(' '))
+        };
+        let head = |name: &str| format!("refs/heads/{name}");
+        // The pin moves with the branch, so after any crash it still tells what we last put there.
+        let ours = find(&pin).map(|(commit, _)| commit);
+        let (mut old, mut notice) = (find(&head(&self.name)), None);
+        if let Some((_, state)) =
+            old.filter(|&(commit, state)| Some(commit) != ours || !state.is_empty())
+        {
+            let mut names = (2..MAX_NAMES).map(|number| format!("ringclaw/{}-{number}", self.id));
+            let name = names.find(|name| find(&head(name)).is_none());
+            let name = name.ok_or_else(|| io::Error::other("the branch has had too many names"))?;
+            let why = if state.is_empty() { "moved" } else { "checked out" };
+            notice = Some(format!("You have {why} {}, so the work goes on in {name}.", self.name));
+            (self.name, old) = (name, None);
+            self.save()?;
+        }
+        let orders = match (to, old, head(&self.name)) {
+            (Some(new), Some((old, _)), head) => {
+                format!("update {head} {new} {old}\nupdate {pin} {new}\n")
+            }
+            (Some(new), None, head) => format!("create {head} {new}\nupdate {pin} {new}\n"),
+            (None, Some((old, _)), head) => format!("delete {head} {old}\ndelete {pin}\n"),
+            (None, None, _) => format!("delete {pin}\n"),
+        };
+        git.feed(&["update-ref", "--no-deref", "-m", "ringclaw", "--stdin"], orders.as_bytes())?;
+        self.tip = to.map(Into::into);
+        self.save()?;
+        Ok(notice)
+    }
+
+    /// A ref that keeps the host's `git gc` from taking objects which the clone borrows.
+    pub(super) fn pin(&self, what: &str) -> String {
+        format!("refs/ringclaw/{what}/{}", self.id)
+    }
+
+    pub(super) fn has(&self, mark: Mark) -> bool {
+        self.folder.join(mark.file()).exists()
+    }
+
+    pub(super) fn mark(&self, mark: Mark, is_set: bool) -> io::Result<()> {
+        match (is_set, self.folder.join(mark.file())) {
+            _ if is_set == self.has(mark) => Ok(()),
+            (true, file) => File::create(file).map(drop),
+            (false, file) => fs::remove_file(file),
+        }
+    }
+}
+
+impl Mark {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Unsaved => "unsaved",
+            Self::Rewound => "rewound",
+            Self::Ended => "ended",
+        }
+    }
+}
+
+/// Removes a folder that an agent has had, read-only folders within it too. It follows no link.
+pub(crate) fn remove_tree(folder: &Path) -> io::Result<()> {
+    if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+        return Ok(());
+    }
+    let mut shut = vec![folder.to_owned()];
+    while let Some(folder) = shut.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        let entries = fs::read_dir(folder)?.flatten();
+        shut.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+    fs::remove_dir_all(folder)
+}

@@ -1,0 +1,77 @@
+//! `sandbox.carry`: ignored folders, such as `node_modules`, that are copied into a new clone.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use super::branch::remove_tree;
+use super::git::GitError;
+use super::host::HostRepository;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{folder:?}, which sandbox.carry names, was left behind: {why}.")]
+pub(super) struct LeftBehind {
+    folder: PathBuf,
+    why: Obstacle,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("it is not a folder, or there is a link on the way to it")]
+    NoFolder,
+    #[error("your repository does not ignore it")]
+    NotIgnored,
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// `folder` is a path from the root. One that the host does not have is no fault.
+pub(super) fn bring(
+    host: &HostRepository,
+    checkout: &Path,
+    folder: &Path,
+) -> Result<(), LeftBehind> {
+    copy(host, checkout, folder).map_err(|why| LeftBehind { folder: folder.into(), why })
+}
+
+fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<(), Obstacle> {
+    let (source, target) = (host.root.join(folder), checkout.join(folder));
+    if !source.exists() || target.is_dir() {
+        return Ok(());
+    } else if !source.is_dir() || source.canonicalize()? != source {
+        return Err(Obstacle::NoFolder);
+    } else if !is_ignored(host, folder)? || target.is_symlink() {
+        return Err(Obstacle::NotIgnored);
+    }
+    make_folder(checkout, folder.parent().unwrap_or(Path::new("")))?;
+    // Links are copied as links, and no file shares its inode with the host's.
+    let options = ["-R", "--no-dereference", "--preserve=mode,timestamps", "--reflink=auto", "--"];
+    let copied = Command::new("cp").args(options).args([&source, &target]).output()?;
+    if !copied.status.success() {
+        remove_tree(&target)?;
+        let complaint = String::from_utf8_lossy(&copied.stderr);
+        return Err(io::Error::other(super::quoted(
+            complaint.lines().next().unwrap_or_default().as_bytes(),
+        ))
+        .into());
+    }
+    Ok(())
+}
+
+/// A Python environment ignores all that it holds, by a `.gitignore` of its own.
+fn is_ignored(host: &HostRepository, folder: &Path) -> Result<bool, GitError> {
+    let paths = [folder.to_owned(), folder.join(".gitignore")];
+    Ok(!host.ignored(&paths.each_ref().map(|path| path.as_os_str().as_bytes()))?.is_empty())
+}
+
+/// Makes a folder within a new clone, through none of the links that were committed.
+pub(super) fn make_folder(checkout: &Path, folder: &Path) -> io::Result<()> {
+    let mut steps = folder.ancestors().map(|step| checkout.join(step));
+    if steps.any(|step| step.is_symlink()) {
+        return Err(io::Error::other(format!("{folder:?} is a link in the last commit")));
+    }
+    fs::create_dir_all(checkout.join(folder))
+}
