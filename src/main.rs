@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
-use self::operator::{approval, chat, completions, demo, doctor, explain, logs, setup, status};
+use self::operator::{
+    approval, branches, chat, completions, demo, doctor, explain, logs, setup, status,
+};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -36,6 +38,8 @@ enum Command {
         #[arg(long)]
         stop: bool,
     },
+    /// List the branches on which sessions work
+    Branches(branches::Arguments),
     /// Look into the sandbox and tool policy
     #[command(subcommand)]
     Sandbox(explain::Command),
@@ -68,6 +72,7 @@ impl Command {
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
             Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
+            Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => explain::run(command)?,
             Self::Doctor => return doctor::run().await,
             Self::Logs(arguments) => logs::run(arguments).await?,

@@ -1,6 +1,7 @@
 //! The commands that set the bot up, and talk to it while it runs.
 
 pub(crate) mod approval;
+pub(crate) mod branches;
 pub(crate) mod chat;
 pub(crate) mod completions;
 pub(crate) mod demo;

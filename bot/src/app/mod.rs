@@ -100,9 +100,9 @@ impl App {
             Command::Help => {
                 commands::help(&lineup.roster(), from.standing, from.sender().chat.direct)
             }
-            Command::Status => status::show(from, desk, conversations).await,
+            Command::Status => status::show(from, desk, conversations, home).await,
             Command::Stop => session::stop(from, desk, conversations),
-            Command::New => session::restart(from, desk, conversations).await,
+            Command::New => session::restart(from, desk, conversations, home).await,
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
             Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,

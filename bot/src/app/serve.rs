@@ -22,6 +22,7 @@ use crate::audit::{Audit, Record};
 use crate::channels::local::Local;
 use crate::channels::ringcentral::Connection;
 use crate::channels::{self, Channel, Channels};
+use crate::commands::branches;
 use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
 use crate::config::Config;
@@ -107,6 +108,7 @@ impl Running {
         let started = Record::BotStarted { pid: std::process::id() };
         app.fleet.audit.try_record(started).map_err(unwritable)?;
 
+        branches::prune(home);
         roster.idle_entries().for_each(|warning| warn!("{warning}"));
         if spec.agent.policy.allow_unsandboxed_guests {
             warn!(

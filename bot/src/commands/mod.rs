@@ -2,6 +2,7 @@
 //! a file of its own, whose handlers take only the parts of the bot that they need.
 
 pub(crate) mod agents;
+pub(crate) mod branches;
 pub(crate) mod cron;
 pub(crate) mod elevated;
 pub(crate) mod full_access;

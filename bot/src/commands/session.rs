@@ -2,6 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use ringclaw_proxy::Home;
+
+use super::branches;
 use super::invocation::Invocation;
 use crate::actions::Performer;
 use crate::authority::Event;
@@ -44,9 +47,20 @@ pub(crate) async fn restart(
     from: &Invocation,
     desk: &Desk,
     conversations: &Mutex<Conversations>,
+    home: &Home,
 ) -> Post {
+    let (spec, mut text) =
+        (from.session_spec(), "Your next message starts a fresh session.".into());
     let lowered = desk.apply(Event::Restarted(&from.conversation));
-    lock(conversations).forget(&from.session_spec());
+    if let Some(branch) = spec.branch(home) {
+        text = match branch.end() {
+            Ok(()) if branch.tip == branch.base => text,
+            Ok(()) => format!("{text} The work so far stays on {}.", branch.name),
+            Err(error) => format!("{text} It goes on with {}: {error}.", branch.name),
+        };
+    }
+    lock(conversations).forget(&spec);
+    branches::prune(home);
     lowered.await;
-    Post::plain("Your next message starts a fresh session.")
+    Post::plain(text)
 }

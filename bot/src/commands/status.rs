@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use ringclaw_proxy::Home;
+
 use super::invocation::Invocation;
 use super::{elevated, full_access};
 use crate::channels::{Post, Standing};
@@ -14,6 +16,7 @@ pub(crate) async fn show(
     from: &Invocation,
     desk: &Desk,
     conversations: &Mutex<Conversations>,
+    home: &Home,
 ) -> Post {
     let AgentSpec { agent, workspace, .. } = &*from.agent;
     let sandboxed = from.permits().is_sandboxed();
@@ -39,6 +42,10 @@ pub(crate) async fn show(
         let warning = confinement.and_then(|confinement| confinement.warning);
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
         lines.push(format!("Workspace: {}", workspace.display()));
+        if from.permits().is_on_branch() {
+            let name = from.session_spec().branch(home).map(|branch| branch.name);
+            lines.push(format!("Branch: {}", name.as_deref().unwrap_or("none yet")));
+        }
         lines.push(format!("allow_write: {}", agent.policy.allow_write));
         lines.push(format!("Full-access: {}", full_access::describe(from, desk)));
         if sandboxed {

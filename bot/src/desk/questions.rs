@@ -24,15 +24,21 @@ impl Desk {
     }
 
     async fn ask_about(self: &Arc<Self>, question: Question) -> Result<(), NotAsked> {
-        let Question { conversation, topic: Topic::HostCommand { command, cwd }, responder } =
-            question;
+        let Question { conversation, topic, responder } = question;
+        let Topic::HostCommand { command, cwd, in_clone } = topic;
         let ConversationId { sender, session, .. } = &conversation;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;
         // Quoted, so that no line break, escape or invisible character can disguise what runs.
         let [command, cwd] =
             [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
-        let intent = format!("run on the host, in {cwd}: {command}");
+        let (clone, caution) = match in_clone {
+            true => {
+                ("the agent's clone ", ", in the agent's clone, whose git settings it controls")
+            }
+            false => ("", ""),
+        };
+        let intent = format!("run on the host, in {clone}{cwd}: {command}");
         let ask = Ask::HostCommand(conversation.clone());
         let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
         // The agent hears of a denial, and says so in its reply.
@@ -52,8 +58,8 @@ impl Desk {
             "Action: Run a command on the host\n\
              Requester: {}, in {session}\n\
              ```\nDirectory: {cwd}\nCommand: {command}\n```\n\
-             Effect: it runs once, outside the sandbox. `ringclaw approval show {}` prints it \
-             with no formatting.",
+             Effect: it runs once, outside the sandbox{caution}. `ringclaw approval show {}` \
+             prints it with no formatting.",
             sender.id,
             issued.id(),
         );

@@ -57,7 +57,9 @@ impl Trial {
     pub(super) fn start(case: &Case<'_>, variables: &[(&str, &str)]) -> io::Result<Self> {
         // It holds the agent's keys, so it goes where no agent can look.
         let mut policy = NamedTempFile::new_in(case.home.path())?;
-        policy.write_all(&serde_json::to_vec(case.policy)?)?;
+        let mut settings = case.policy.clone();
+        settings.is_trial = true;
+        policy.write_all(&serde_json::to_vec(&settings)?)?;
         let errors = NamedTempFile::new_in(case.home.path())?;
         let mut command = Command::new(case.proxy);
         command.env("RINGCLAW_HOME", case.home.path()).env("RINGCLAW_LOG_LEVEL", "error");

@@ -75,6 +75,7 @@ impl Fleet {
         let mut policy = NamedTempFile::new_in(&self.run)?;
         let mut settings = agent.policy.clone();
         settings.may_elevate = spec.may_elevate();
+        settings.sender = Some(spec.conversation.sender.id.clone());
         policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);
@@ -122,6 +123,7 @@ impl Fleet {
         let confinement = Arc::new(Mutex::new(None));
         let (audit, reported) = (Arc::clone(&self.audit), Arc::clone(&confinement));
         let (questions, conversation) = (self.questions.clone(), spec.conversation.clone());
+        let in_clone = spec.permits().is_on_branch();
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
@@ -133,7 +135,7 @@ impl Fleet {
                         // With nobody to read it, the question is dropped, which denies it.
                         let _ = questions.send(Question {
                             conversation: conversation.clone(),
-                            topic: Topic::HostCommand { command, cwd },
+                            topic: Topic::HostCommand { command, cwd, in_clone },
                             responder: Responder::new(controller.clone(), request),
                         });
                     }

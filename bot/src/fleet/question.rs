@@ -13,7 +13,7 @@ pub(crate) struct Question {
 }
 
 pub(crate) enum Topic {
-    HostCommand { command: String, cwd: String },
+    HostCommand { command: String, cwd: String, in_clone: bool },
 }
 
 /// Answers a proxy's question. Dropping it is a no, so no way out leaves the agent waiting.

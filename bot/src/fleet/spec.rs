@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ringclaw_proxy::{Permits, Role};
+use ringclaw_proxy::repository::Branch;
+use ringclaw_proxy::{Home, Permits, Role};
 
 use crate::identity::ConversationId;
 use crate::roster::AgentSpec;
@@ -24,6 +25,13 @@ impl SessionSpec {
 
     pub(crate) fn permits(&self) -> Permits {
         self.agent.permits(self.role(), &self.conversation.session)
+    }
+
+    /// The session's branch, once its proxy has made one.
+    pub(crate) fn branch(&self, home: &Home) -> Option<Branch> {
+        let ConversationId { sender, session, .. } = &self.conversation;
+        let find = || Branch::of(home, &self.agent.workspace, session, Some(&sender.id));
+        self.permits().is_on_branch().then(find)?
     }
 
     pub(super) fn may_elevate(&self) -> bool {

@@ -14,6 +14,7 @@ use crate::{Home, SessionKey};
 
 const VERSION: u32 = 1;
 const RECORD: &str = "branch.json";
+const LOCK: &str = "lock";
 /// The most new names for one branch.
 const MAX_NAMES: u32 = 1000;
 
@@ -140,7 +141,7 @@ impl Branch {
 
     /// A proxy holds this for as long as it runs. The error is `WouldBlock` if another does.
     pub(super) fn lock(&self) -> io::Result<File> {
-        let lock = File::options().append(true).create(true).open(self.folder.join("lock"))?;
+        let lock = File::options().append(true).create(true).open(self.folder.join(LOCK))?;
         Ok(lock.try_lock().map(|()| lock)?)
     }
 
@@ -164,20 +165,40 @@ impl Branch {
         self.mark(Mark::Ended, true)
     }
 
-    /// Removes the clone and the pins, unless a proxy has them. The user's `ringclaw/ID` stays.
-    pub fn remove(&self) -> Result<(), GitError> {
-        self.remove_locked(&self.lock()?)
+    /// Removes the clone and its pins, and says whether there was one that no proxy has. The user's
+    /// `ringclaw/ID` stays, and the record does for as long as that waits to be merged.
+    pub fn remove_clone(&self) -> Result<bool, GitError> {
+        match self.lock() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            lock => self.remove_locked(&lock?),
+        }
     }
 
-    pub(super) fn remove_locked(&self, _lock: &File) -> Result<(), GitError> {
+    pub(super) fn remove_locked(&self, _lock: &File) -> Result<bool, GitError> {
         // On a full disk this fails, and the removal is what makes room.
         _ = self.end();
-        remove_tree(&self.checkout())?;
-        let pins =
-            ["base", "tip", "undone"].map(|pin| format!("delete {}\n", self.pin(pin))).concat();
-        // The repository may have gone, and its pins with it.
-        _ = Git::at(&self.repository).feed(&["update-ref", "--stdin"], pins.as_bytes());
-        Ok(remove_tree(&self.folder)?)
+        let (git, had_clone) = (Git::at(&self.repository), self.checkout().exists());
+        if had_clone || !self.has(Mark::Ready) {
+            // The repository may have gone, and its pins with it.
+            let pins = ["base", "tip", "undone"].map(|pin| format!("delete {}\n", self.pin(pin)));
+            _ = git.feed(&["update-ref", "--stdin"], pins.concat().as_bytes());
+        }
+        let head = format!("refs/heads/{}", self.name);
+        let is_listed = |args: &[&str]| git.line(args).is_ok_and(|listed| !listed.is_empty());
+        if !is_listed(&["for-each-ref", &head])
+            || is_listed(&["for-each-ref", "--merged=HEAD", &head])
+        {
+            return Ok(remove_tree(&self.folder).map(|()| had_clone)?);
+        }
+        let kept = [RECORD, LOCK, Mark::Ready.file(), Mark::Ended.file()];
+        for entry in fs::read_dir(&self.folder)? {
+            match entry? {
+                entry if kept.iter().any(|name| entry.file_name() == *name) => {}
+                entry if entry.file_type()?.is_dir() => remove_tree(&entry.path())?,
+                entry => fs::remove_file(entry.path())?,
+            }
+        }
+        Ok(had_clone)
     }
 
     /// Moves the branch to an earlier tip, or back to the one that the last rewind left. The clone

@@ -12,11 +12,13 @@ mod import;
 mod inside;
 mod review;
 mod session;
+mod size;
 
 pub use self::branch::Branch;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
 pub(crate) use self::session::{BranchSession, Layout, SandboxPaths};
+pub use self::size::ChangeSize;
 
 /// A path or a name from an agent, as one short line that cannot pass for ours.
 fn quoted(bytes: &[u8]) -> String {

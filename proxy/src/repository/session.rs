@@ -323,7 +323,8 @@ impl Steward for BranchSession {
 
 impl Drop for BranchSession {
     fn drop(&mut self) {
-        if self.branch.conversation.is_none() && self.branch.is_saved() {
+        let has_ended = self.branch.conversation.is_none() || self.branch.has(Mark::Ended);
+        if has_ended && self.branch.is_saved() {
             _ = self.branch.remove_locked(&self.lock);
         }
     }

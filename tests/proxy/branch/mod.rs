@@ -36,7 +36,8 @@ impl Client {
 impl Place {
     fn clones(&self) -> Vec<PathBuf> {
         let folders = fs::read_dir(self.path("ringclaw/branches")).into_iter().flatten();
-        folders.map(|folder| folder.unwrap().path().join("work")).collect()
+        let clones = folders.map(|folder| folder.unwrap().path().join("work"));
+        clones.filter(|clone| clone.exists()).collect()
     }
 }
 
@@ -50,7 +51,10 @@ fn a_turns_commits_and_what_it_left_are_on_the_branch_before_its_answer() {
         client.works("echo two > src/a && git commit -qam mine && git tag v9 && echo left > b");
         assert_eq!(repository.on_branch("src/a").unwrap(), "two");
         assert_eq!(repository.on_branch("b").unwrap(), "left");
-        client.attempt(&format!("write {}", place.name("work/served")));
+        // Only a backend that can mount shows the clone at the workspace's path.
+        let seen = client.works("pwd");
+        let folder = seen.split(['"', ' ', '\\', '\n']).find(|word| word.starts_with('/')).unwrap();
+        client.attempt(&format!("write {folder}/served"));
         assert!(repository.on_branch("served").is_some());
         assert_eq!(repository.fingerprint(), before);
 
