@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import branches
 import elevated
 import guests
 import owners
@@ -13,7 +14,11 @@ import tools
 
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + tools.EVERY_AGENT
-ONE_AGENT = {"claude": elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE, "opencode": tools.OPENCODE}
+ONE_AGENT = {
+    "claude": branches.CLAUDE_AND_CODEX + elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
+    "codex": branches.CLAUDE_AND_CODEX,
+    "opencode": tools.OPENCODE,
+}
 
 
 def passes(agent: str, check: Check) -> bool:

@@ -1,0 +1,15 @@
+"""A real agent's work in a repository, from the task to the merge."""
+
+import os
+
+from harness import BACKENDS, RIG, Run
+
+
+def a_task_is_committed_merged_and_undone(agent: str) -> None:
+    for backend in BACKENDS:
+        for access in ["branch", "rw"]:
+            run = Run(agent).rig("--exec", "bash", str(RIG / "branch_story.sh"), os.environ["RIG_PROGRAMS"], backend, access)
+            run.expect("STORY-TOLD" in run.output, f"every step holds with {access} under {backend}")
+
+
+CLAUDE_AND_CODEX = [a_task_is_committed_merged_and_undone]
