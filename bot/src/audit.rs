@@ -38,6 +38,7 @@ pub(crate) enum Record<'a> {
     ElevationEnded { conversation: &'a str, sender_id: &'a str, by: &'a str },
     ConfigReloaded { by: &'a str, ended: usize },
     Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
+    BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
 
@@ -155,6 +156,9 @@ impl Record<'_> {
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::Action { action, sender_id, origin, target, done } => {
                 info!(action, sender_id, origin, target, done, "action");
+            }
+            Self::BranchPushed { sender_id, branch, commit, remote } => {
+                info!(sender_id, branch, commit, remote, "branch pushed");
             }
             Self::CommandRefused { sender_id, chat_id, reason } => {
                 info!(sender_id, chatID = chat_id, reason, "command refused");

@@ -28,6 +28,7 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/reload", "/reload", OPERATOR),
         ("/cron", "/cron list", OPERATOR),
         ("/summarize", "/summarize", OPERATOR),
+        ("/push", "/push", OWNERS),
         ("/elevated", "/elev off", OWNERS),
         ("/exec", "/exec", OWNERS),
         ("/full-access", "/full-access status", OPERATOR_DIRECT),

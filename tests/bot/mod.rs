@@ -3,6 +3,7 @@
 
 mod actions;
 mod api;
+mod branches;
 mod chat;
 mod commands;
 mod doctor;
@@ -15,6 +16,7 @@ mod lifecycle;
 mod limits;
 mod logs;
 mod pool;
+mod push;
 mod remote;
 mod restore;
 mod sandbox;

@@ -18,7 +18,7 @@ use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post};
 use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
 use crate::commands::{
-    self, Command, Invocation, agents, elevated, full_access, session, status, summarize,
+    self, Command, Invocation, agents, branches, elevated, full_access, session, status, summarize,
 };
 use crate::conversation::Conversations;
 use crate::desk::Desk;
@@ -81,6 +81,7 @@ impl App {
             Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
                 Some(Post::failure("A job cannot run /elevated or /exec."))
             }
+            Ok(Some(Command::Push)) if by_job => Some(Post::failure("A job cannot run /push.")),
             Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
             Ok(Some(command)) => self.run(command, &from).await,
             Ok(None) if attached && text.is_empty() => None,
@@ -106,6 +107,7 @@ impl App {
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
             Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
+            Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, lineup),
             Command::Summarize(scope) => {
                 summarize::summarize(scope, from, lineup, conversations).await?

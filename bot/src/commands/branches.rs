@@ -1,9 +1,38 @@
-//! What the bot does with a session's branch: clearing its clone away.
+//! What the bot does with a session's branch: pushing it, and clearing its clone away.
 
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::Branch;
+use ringclaw_proxy::repository::{Branch, Pushed};
 use tokio::task::spawn_blocking;
 use tracing::warn;
+
+use super::invocation::Invocation;
+use crate::audit::{Audit, Record};
+use crate::channels::Post;
+
+pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
+    if let Err(why) = from.permits().push() {
+        return Post::failure(format!("Not pushed: {why}."));
+    }
+    let Some(branch) = from.session_spec().branch(home) else {
+        return Post::failure("This session has no branch yet. Give the agent a task first.");
+    };
+    let name = branch.name.clone();
+    let pushed = spawn_blocking(move || branch.push()).await;
+    match pushed.unwrap_or_else(|error| Err(std::io::Error::from(error).into())) {
+        Ok(Pushed { remote, commit, link, .. }) => {
+            let sender_id = &from.sender().id;
+            audit.record(Record::BranchPushed {
+                sender_id,
+                branch: &name,
+                commit: &commit,
+                remote: &remote,
+            });
+            let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
+            Post::plain(format!("Pushed {name} to {remote}.{link}"))
+        }
+        Err(why) => Post::failure(format!("{name} was not pushed: {why}.")),
+    }
+}
 
 /// Removes the clones of ended sessions whose work is in the host's repository, in the background.
 /// A proxy that still runs removes its own.

@@ -24,6 +24,7 @@ pub(crate) enum Command {
     Switch(String),
     Cwd(String),
     Reload,
+    Push,
     Cron(Order),
     Summarize(Scope),
     /// With no level, it shows the current one.
@@ -169,6 +170,18 @@ const TABLE: &[Entry] = &[
         who: Who::Operator,
         parse: |entry, rest| {
             Scope::read(rest).map(Command::Summarize).ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "push",
+        alias: None,
+        usage: "/push",
+        does: "push your branch to the repository's remote",
+        who: Who::Owner,
+        // Words after it would name another remote or branch, and neither can be chosen.
+        parse: |entry, rest| match tidy(rest).as_str() {
+            "" => Ok(Command::Push),
+            _ => Err(CommandError::Usage(entry.usage)),
         },
     },
     Entry {

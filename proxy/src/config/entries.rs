@@ -52,6 +52,7 @@ struct Entry {
     model: Option<Model>,
     system_prompt: Option<String>,
     allow_write: Option<bool>,
+    push: Option<bool>,
     full_access: Option<bool>,
     restricted_mode_id: Option<String>,
     default_mode_id: Option<String>,
@@ -300,6 +301,7 @@ impl Entry {
             model: self.model.or(base.model),
             system_prompt: self.system_prompt.or(base.system_prompt),
             allow_write: self.allow_write.or(base.allow_write),
+            push: self.push.or(base.push),
             full_access: self.full_access.or(base.full_access),
             restricted_mode_id: self.restricted_mode_id.or(base.restricted_mode_id),
             default_mode_id: self.default_mode_id.or(base.default_mode_id),
@@ -332,6 +334,7 @@ impl Entry {
             policy: Policy {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
+                push: all.push.unwrap_or(false),
                 full_access: all.full_access.unwrap_or(false) && shared.full_access_ack,
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,
                 env: all.env,

@@ -19,7 +19,7 @@ pub(crate) use self::paths::fold;
 pub(crate) use self::permits::{
     BranchRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
 };
-pub use self::permits::{Denial, NoElevation, Permits};
+pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::session_key::{ChatKind, SessionKey};
 
 /// Who a session belongs to. A guest is less than an owner.
@@ -61,6 +61,7 @@ pub struct Policy {
     /// The agent's name in the config, if it has an entry there.
     pub agent: Option<String>,
     pub allow_write: bool,
+    pub(crate) push: bool,
     /// Static full access: `full_access`, and only with `full_access_ack`.
     pub full_access: bool,
     pub allow_unsandboxed_guests: bool,

@@ -160,6 +160,16 @@ pub enum NoElevation {
     Tool(Denial),
 }
 
+/// Why a session's work cannot be pushed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum NoPush {
+    #[error("this session works on no branch; that needs a sandbox, and {key} set to \"branch\"")]
+    NoBranch { key: String },
+    #[error("pushing is off; the operator can set {key} to true")]
+    Off { key: String },
+}
+
 impl Permits {
     /// `provider` is the only one that the agent's real command speaks to, if that is known.
     pub(crate) fn resolve(
@@ -209,6 +219,15 @@ impl Permits {
     /// Whether the session works in a private clone.
     pub fn is_on_branch(&self) -> bool {
         self.files.branch.is_some()
+    }
+
+    /// Whether the session's branch may be pushed with the host's credentials.
+    pub fn push(&self) -> Result<(), NoPush> {
+        match (self.is_on_branch(), self.policy.push) {
+            (false, _) => Err(NoPush::NoBranch { key: self.key("sandbox.workspaceAccess") }),
+            (true, false) => Err(NoPush::Off { key: self.key("push") }),
+            (true, true) => Ok(()),
+        }
     }
 
     /// Whether the session has full access without a grant.

@@ -15,8 +15,9 @@ use crate::process::pid_of;
 /// A few objects can stand for billions of paths, so both of these are limited.
 const MAX_OUTPUT: u64 = 256 << 20;
 const RUN_WITHIN: Duration = Duration::from_secs(4 * 60);
-/// The most that is kept of what git says about an error, in bytes.
-const MAX_COMPLAINT: u64 = 600;
+/// The most that is kept of git's stderr, in bytes, and the most of it that an error quotes.
+const MAX_REMARKS: u64 = 16 << 10;
+const MAX_COMPLAINT: usize = 600;
 
 const QUIET: [&str; 4] =
     ["core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false", "submodule.recurse=false"];
@@ -92,7 +93,16 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(args)?).trim_end_matches('\n').into())
     }
 
-    pub fn feed(&self, args: &[&str], mut input: impl Read + Send) -> Result<Vec<u8>, GitError> {
+    pub fn feed(&self, args: &[&str], input: impl Read + Send) -> Result<Vec<u8>, GitError> {
+        self.converse(args, input).map(|(output, _)| output)
+    }
+
+    /// Gives both stdout and stderr.
+    pub(super) fn converse(
+        &self,
+        args: &[&str],
+        mut input: impl Read + Send,
+    ) -> Result<(Vec<u8>, String), GitError> {
         let mut git = self.command(args);
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = git.spawn().map_err(GitError::Start)?;
@@ -102,11 +112,11 @@ impl Git {
             return Err(GitError::Start(io::ErrorKind::BrokenPipe.into()));
         };
         let (pid, (done, waited)) = (pid_of(&child), mpsc::channel::<()>());
-        let (mut output, mut complaint) = (Vec::new(), Vec::new());
+        let (mut output, mut remarks) = (Vec::new(), Vec::new());
         thread::scope(|scope| {
             scope.spawn(move || io::copy(&mut input, &mut stdin));
             scope.spawn(|| {
-                (&mut stderr).take(MAX_COMPLAINT).read_to_end(&mut complaint)?;
+                (&mut stderr).take(MAX_REMARKS).read_to_end(&mut remarks)?;
                 io::copy(&mut stderr, &mut io::sink())
             });
             scope.spawn(move || {
@@ -119,11 +129,12 @@ impl Git {
             stdout.take(MAX_OUTPUT).read_to_end(&mut output)
         })?;
         let (status, command) = (child.wait()?, args.first().copied().unwrap_or_default().into());
+        let remarks = String::from_utf8_lossy(&remarks);
         match status.code() {
             _ if output.len() as u64 == MAX_OUTPUT => Err(GitError::TooMuch { command }),
-            Some(0) => Ok(output),
+            Some(0) => Ok((output, remarks.into())),
             code => {
-                let complaint = String::from_utf8_lossy(&complaint).trim().to_owned();
+                let complaint = remarks.trim().chars().take(MAX_COMPLAINT).collect();
                 Err(GitError::Failed { command, code, complaint })
             }
         }

@@ -10,6 +10,7 @@ mod git;
 mod host;
 mod import;
 mod inside;
+mod push;
 mod review;
 mod session;
 mod size;
@@ -17,6 +18,7 @@ mod size;
 pub use self::branch::Branch;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
+pub use self::push::{NotPushed, Pushed};
 pub(crate) use self::session::{BranchSession, Layout, SandboxPaths};
 pub use self::size::ChangeSize;
 

@@ -1,0 +1,99 @@
+//! `/push`, to a bare repository on this disk.
+
+use serde_json::json;
+
+use super::branches::Project;
+use crate::repository::Repository;
+
+/// With a remote that has `main`, and one turn's work on the operator's branch.
+fn project(may_push: bool) -> Option<(Project, Repository, String)> {
+    let project = Project::new(json!({"push": may_push}))?;
+    project
+        .repository
+        .sh("git clone -q --bare . ../remote && git remote add origin ../remote && git fetch -q");
+    project.work("operator", "echo work > done");
+    let (remote, branch) =
+        (project.folder.path().join("remote"), project.repository.branches().remove(0));
+    Some((project, Repository(remote), branch))
+}
+
+#[test]
+fn only_the_key_lets_a_branch_be_pushed() {
+    for may_push in [false, true] {
+        let Some((project, remote, _)) = project(may_push) else { return };
+        project.host.run(&["chat", "--as", "guest", "/push"]).failed_with("Only an owner");
+        let ran = project.host.run(&["chat", "/Push."]);
+        assert_eq!(remote.on_branch("done").is_some(), may_push, "{ran:?}");
+        assert_eq!(ran.err.contains("agents.probe.push"), !may_push);
+        assert_eq!(project.host.audited("branch_pushed").len(), usize::from(may_push));
+    }
+}
+
+#[test]
+fn a_push_sends_one_branch_runs_nothing_and_relays_the_link() {
+    let Some((project, remote, branch)) = project(true) else { return };
+    let hook = |path: &str, script: &str| {
+        format!("printf '#!/bin/sh\\n{script}\\n' > {path} && chmod +x {path}")
+    };
+    remote.sh(&hook("hooks/post-receive", "echo Open https://example.com/pull/new to review"));
+    project.repository.sh(&hook(".git/hooks/pre-push", "touch ../ran"));
+    project
+        .repository
+        .sh("git tag -am v1 v1 && git config push.followTags true && git branch private");
+    project.work("operator", "git tag agents && git config core.sshCommand 'touch ../ran' && git remote add origin ../other");
+
+    let said = project.host.say("operator", "/push");
+    assert_eq!(said, format!("Pushed {branch} to origin.\nhttps://example.com/pull/new"));
+    assert_eq!(
+        remote.sh("git for-each-ref --format='%(refname:short)'"),
+        format!("main\n{branch}")
+    );
+    assert!(!project.folder.path().join("ran").exists());
+    project.repository.sh("git push -q origin private && test -f ../ran");
+}
+
+#[test]
+fn the_users_own_commits_are_not_published() {
+    let Some((project, remote, _)) = project(true) else { return };
+    project.repository.sh("echo private > src/a && git commit -qam private");
+    project.host.say("operator", "/new");
+    project.work("operator", "echo more > more");
+    project.host.run(&["chat", "/push"]).failed_with("commits of your own");
+    assert_eq!(remote.branches(), [""; 0]);
+
+    // The remote has the base now, beneath a commit that the host has never seen.
+    project
+        .repository
+        .sh("git push -q origin main && git clone -q ../remote ../other && cd ../other \
+         && git -c user.name=B -c user.email=b@c commit -q --allow-empty -m later && git push -q");
+    project.host.say("operator", "/push");
+    assert_eq!(remote.on_branch("more").as_deref(), Some("more"));
+}
+
+#[test]
+fn a_push_replaces_its_own_commits_and_nobody_elses() {
+    let Some((project, remote, branch)) = project(true) else { return };
+    project.host.say("operator", "/push");
+    project.work("operator", "echo better > done && git commit -qa --amend -m better");
+    project.host.say("operator", "/push");
+    assert_eq!(remote.on_branch("done").as_deref(), Some("better"));
+
+    remote.sh(&format!(
+        "git branch -f {branch} $(git -c user.name=B -c user.email=b@c commit-tree -p {branch} -m theirs {branch}^{{tree}})"
+    ));
+    project.work("operator", "echo best > done");
+    project.host.run(&["chat", "/push"]).failed_with("someone else has changed it");
+    assert_eq!(remote.sh(&format!("git log -1 --format=%s {branch}")), "theirs");
+}
+
+#[test]
+fn a_push_that_cannot_be_made_names_the_cause() {
+    let Some((project, ..)) = project(true) else { return };
+    project.host.run(&["chat", "--as", "owner", "/push"]).failed_with("no branch yet");
+    project.host.say("owner", "hello");
+    project.host.run(&["chat", "--as", "owner", "/push"]).failed_with("no work");
+    project.repository.sh("git remote set-url origin ../gone");
+    project.host.run(&["chat", "/push"]).failed_with("../gone");
+    project.repository.sh("git remote remove origin");
+    project.host.run(&["chat", "/push"]).failed_with("no remote");
+}
