@@ -63,6 +63,27 @@ pub(crate) enum CommandError {
 /// Kept from agents, and no command either.
 const APPROVAL: &str = "approval";
 
+/// The commands that win over an agent of the same name. Never add to it: a newer command gives way,
+/// so that a config which already has such an agent keeps its meaning.
+const RESERVED: &[&str] = &[
+    "help",
+    "status",
+    "info",
+    "stop",
+    "new",
+    "clear",
+    "cwd",
+    "reload",
+    "cron",
+    "summarize",
+    "summarise",
+    "elevated",
+    "elev",
+    "exec",
+    "full-access",
+    APPROVAL,
+];
+
 struct Entry {
     name: &'static str,
     alias: Option<&'static str>,
@@ -264,11 +285,11 @@ fn entry(name: &str) -> Option<&'static Entry> {
     TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name))
 }
 
-/// What may be an agent's name, and the text for it. No agent can take a command's name.
+/// What may be an agent's name, and the text for it.
 fn addressee(text: &str) -> Option<(String, &str)> {
     let (name, rest) = split(text)?;
     let name = name.trim_end_matches([',', ':']);
-    (entry(name).is_none() && name != APPROVAL).then(|| (name.into(), rest))
+    (!RESERVED.contains(&name)).then(|| (name.into(), rest))
 }
 
 /// Reads a message. A leading `/NAME` is taken off the text, and gives the agent that it is for.
@@ -312,7 +333,9 @@ fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>,
 }
 
 pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool) -> Post {
+    let is_taken = |name| !RESERVED.contains(&name) && roster.find(name).is_some();
     let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
+    let usable = usable.filter(|entry| entry.name == SWITCH.name || !is_taken(entry.name));
     let lines: String = usable.map(|entry| format!("{}: {}\n", entry.usage, entry.does)).collect();
     let agents = roster.usable().map(|(name, spec)| match &spec.agent.aliases[..] {
         [] => name.into(),
@@ -343,7 +366,7 @@ mod tests {
             let letters = entry.name.chars().enumerate();
             let name: String = letters.map(|(at, c)| if capitals >> at & 1 == 1 { c.to_ascii_uppercase() } else { c }).collect();
             let typed = format!("{gap}/{name}{gap}{rest}{gap}");
-            assert_eq!(addressee(&typed), None);
+            assert_eq!(addressee(&typed).is_none(), RESERVED.contains(&entry.name));
             assert_eq!(split(&typed), Some((entry.name.into(), rest.trim())));
             for standing in [Guest, Owner, Operator] {
                 match entry.check(standing, direct) {
