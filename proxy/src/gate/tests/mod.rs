@@ -2,6 +2,7 @@
 
 mod control;
 mod elevation;
+mod errands;
 mod interleavings;
 mod modes;
 mod table;
