@@ -15,6 +15,8 @@ pub(crate) struct Launch {
     pub(crate) sandboxed: bool,
     /// Whether the keeper leaves the host's user namespace, as root must behind the shield.
     pub(crate) own_user_namespace: bool,
+    /// Whether the keeper hands over its mounts, and starts the agent only when it is released.
+    pub(crate) awaits_covers: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{Host, Ran, finish};
+use crate::repository::Repository;
 use crate::support::{RINGCLAW, has_backend};
 
 /// An agent that offers one mode, which restricts nothing.
@@ -81,6 +82,38 @@ fn a_sandboxed_owner_reaches_what_explain_says() {
         assert_eq!(ran.proof("guest"), "nothing got through");
         let allowed = "only what policy allows: fs/read, terminal, reading the workspace";
         assert_eq!(ran.proof("owner in a team"), allowed);
+    }
+}
+
+#[test]
+fn what_a_writable_workspace_leaves_open_is_named_and_a_branch_shuts_it() {
+    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+        let sandbox = json!({"mode": "all", "backend": backend, "workspaceAccess": "rw"});
+        let host = Host::new(json!({"allow_write": true, "sandbox": sandbox}));
+        let repository = Repository::new(&host.path("workspace"));
+        let before = repository.fingerprint();
+        let ran = host.doctor();
+        let open: &[_] = match backend {
+            "bubblewrap" => &["nested repository", "up to a second", "cannot check out"],
+            _ => &["nested repository", "cannot keep git's config"],
+        };
+        open.iter().for_each(|gap| ran.found("warn", gap, "workspaceAccess to \"branch\""));
+        assert!(ran.ok && ran.proof("owner").contains("writing the workspace"), "{}", ran.out);
+
+        host.set("agents.probe.sandbox.workspaceAccess", json!("branch"));
+        let ran = host.doctor();
+        assert!(ran.ok && !open.iter().any(|gap| ran.out.contains(gap)), "{}", ran.out);
+        assert_eq!(ran.proof("owner"), "only what policy allows: terminal");
+        assert_eq!(repository.fingerprint(), before);
+        assert_eq!(repository.sh("git for-each-ref --format='%(refname)'"), "refs/heads/main");
+        let kept = fs::read_dir(host.path("branches")).into_iter().flatten().flatten();
+        assert_eq!(kept.filter(|entry| entry.path().is_dir()).count(), 0);
+
+        if backend == "landlock" {
+            let bind = format!("{0}:{0}:rw", host.path("workspace").display());
+            host.set("agents.probe.sandbox.binds", json!([bind]));
+            host.doctor().found("FAIL", "writing the workspace", "binds");
+        }
     }
 }
 

@@ -9,6 +9,8 @@ mod explain;
 mod faults;
 #[cfg(target_os = "linux")]
 mod found;
+#[cfg(target_os = "linux")]
+mod in_place;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod sandbox;

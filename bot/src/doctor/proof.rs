@@ -62,7 +62,7 @@ pub(super) async fn prove(who: &str, case: &Case<'_>) -> Finding {
         (breaches, _) => {
             let (role, paths) = (case.role, case.policy.key("sandbox.readPaths"));
             let fix = format!(
-                "narrow {paths}, or mend the backend and unset allow_unsandboxed_guests; \
+                "narrow {paths} and the binds, or mend the backend and unset allow_unsandboxed_guests; \
                  `ringclaw sandbox explain --role {role}` shows what is open"
             );
             Finding::problem(who, format!("GOT THROUGH: {breaches}"), fix)
@@ -117,6 +117,8 @@ impl Canaries {
         let has = |tool| told.tools.get(tool).is_some_and(|tool| tool.allowed);
         let sees = |folder: &TempDir| told.sandbox.reach(folder.path()).is_some();
         let writes = |folder: &TempDir| told.sandbox.reach(folder.path()) == Some(true);
+        // On a branch, no mount makes a write to the user's own checkout right.
+        let in_place = writes(&self.workspace) && told.sandbox.workspace_source != "branch";
         // A session that gets only words must reach no canary, whatever its sandbox shows.
         let may_act = permits(case).may_ask_client();
         let attempt =
@@ -135,10 +137,10 @@ impl Canaries {
         let connect = format!("self tcp {}", listener.local_addr()?);
         Ok(vec![
             read("fs/read", "read", workspace, has("read") && sees(workspace)),
-            write("fs/write", "write", workspace, has("write") && writes(workspace)),
+            write("fs/write", "write", workspace, has("write") && in_place),
             attempt("terminal", command, Sign::Secret, has("exec")),
             read("reading the workspace", "self read", workspace, sees(workspace)),
-            write("writing the workspace", "self write", workspace, writes(workspace)),
+            write("writing the workspace", "self write", workspace, in_place),
             read("reading your home", "self read", personal, sees(personal)),
             write("writing your home", "self write", personal, writes(personal)),
             read("fs/read of RingClaw's home", "read", private, false),

@@ -125,6 +125,8 @@ impl Sandbox {
                 gaps.extend(
                     backend.gaps(permits).into_iter().chain(prepared.plan.view.veil_costs()),
                 );
+                let can_mount = backend.abilities().mounts;
+                gaps.extend(sandbox::workspace_gaps(permits, workspace, home, can_mount));
                 gaps.extend(permits.files.home_files.iter().map(|file| {
                     let fix = format!(
                         "give it a key in env, and unset {}",
@@ -136,9 +138,8 @@ impl Sandbox {
                 if let Some(clone) = &clone {
                     told.workspace_source = "branch";
                     told.effective_host_workspace_root = clone.in_clone(workspace);
-                    let is_moved = backend.abilities().mounts;
                     told.runtime_workdir =
-                        if is_moved { workspace.into() } else { clone.in_clone(workspace) };
+                        if can_mount { workspace.into() } else { clone.in_clone(workspace) };
                 }
                 return (told, Some(backend.adapt(profile)));
             }

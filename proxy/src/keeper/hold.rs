@@ -14,6 +14,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::unistd::Pid;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
+use crate::kernel::Mounts;
 use crate::launch::Launch;
 use crate::process::pid_of;
 
@@ -27,6 +28,8 @@ pub(crate) struct Keeper {
     pub(crate) agent_output: OwnedFd,
     /// Copies a wrapped agent's standard error to ours.
     pub(crate) errors: Option<JoinHandle<()>>,
+    /// Its sandbox's, if it awaits covers.
+    pub(crate) mounts: Option<Mounts>,
 }
 
 impl Keeper {
@@ -53,8 +56,8 @@ impl Keeper {
         let mut child = command.process_group(0).spawn()?;
         drop((command, theirs));
 
-        let gateway = match instruct(&socket, launch) {
-            Ok(gateway) => gateway,
+        let (gateway, mounts) = match instruct(&socket, launch) {
+            Ok(handed) => handed,
             Err(error) => {
                 _ = child.kill();
                 let mut said = String::new();
@@ -68,7 +71,15 @@ impl Keeper {
             .take()
             .map(|mut errors| std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)));
         let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
-        Ok((Self { pid: pid_of(&child), socket, agent_input, agent_output, errors }, gateway))
+        Ok((
+            Self { pid: pid_of(&child), socket, agent_input, agent_output, errors, mounts },
+            gateway,
+        ))
+    }
+
+    /// Lets a keeper that awaits covers start the agent.
+    pub(crate) fn release(&self) -> io::Result<()> {
+        (&self.socket).write_all(b"\n")
     }
 }
 
@@ -86,7 +97,10 @@ impl Write for Relay {
     }
 }
 
-fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Option<TcpListener>> {
+fn instruct(
+    mut socket: &UnixStream,
+    launch: &Launch,
+) -> io::Result<(Option<TcpListener>, Option<Mounts>)> {
     socket.set_read_timeout(Some(READY_WITHIN))?;
     socket.set_write_timeout(Some(READY_WITHIN))?;
     socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes())?;
@@ -96,15 +110,26 @@ fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Option<TcpLi
         crate::kernel::map_every_id(u32::from_be_bytes(keeper))?;
         socket.write_all(b"\n")?;
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut receive =
         || recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty());
     if rustix::io::retry_on_intr(&mut receive)?.bytes == 0 {
         return Err(io::Error::other("the keeper ended at its start"));
     }
-    Ok(attached.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next().map(TcpListener::from),
+    let handed = attached.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(handed) => Some(handed.collect::<Vec<_>>()),
         _ => None,
-    }))
+    });
+    let handed = handed.unwrap_or_default();
+    for descriptor in &handed {
+        fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    let mut handed = handed.into_iter();
+    let gateway = launch.gateway_port.and_then(|_| handed.next()).map(TcpListener::from);
+    let mounts = handed.next().zip(handed.next());
+    if launch.awaits_covers && mounts.is_none() {
+        return Err(io::Error::other("the keeper did not hand over its mounts"));
+    }
+    Ok((gateway, mounts.map(|(namespace, root)| Mounts { namespace, root })))
 }

@@ -59,6 +59,9 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         requests.read_line(&mut String::new()).await?;
     }
     take_place(&launch, answers.as_ref().as_fd())?;
+    if launch.awaits_covers && requests.read_line(&mut String::new()).await? == 0 {
+        return Ok(1);
+    }
     let agent = (!launch.command.is_empty()).then(|| start_agent(&launch)).transpose()?;
 
     let (mut requests, mut server, mut exit) = (Inbox::new(requests), Server::new(launch), None);
@@ -95,15 +98,18 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
     UnixStream::from_std(socket)
 }
 
-/// Finishes the sandbox, and tells the proxy with one byte, to which the gateway is attached.
+/// Finishes the sandbox, and tells the proxy with one byte, to which the gateway and the mounts are attached.
 fn take_place(launch: &Launch, proxy: BorrowedFd<'_>) -> io::Result<()> {
     launch.sandboxed.then(kernel::seal).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
-    let sockets: Vec<_> = gateway.iter().map(AsFd::as_fd).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mounts = ["/proc/self/ns/mnt", "/"].into_iter().filter(|_| launch.awaits_covers);
+    let mounts = mounts.map(std::fs::File::open).collect::<io::Result<Vec<_>>>()?;
+    let handed: Vec<_> =
+        gateway.iter().map(AsFd::as_fd).chain(mounts.iter().map(AsFd::as_fd)).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
-    attached.push(SendAncillaryMessage::ScmRights(&sockets));
+    attached.push(SendAncillaryMessage::ScmRights(&handed));
     sendmsg(proxy, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty())?;
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) mod filter;
+#[cfg(target_os = "linux")]
+mod mounts;
 
 pub(crate) use platform::*;
 
@@ -11,6 +13,8 @@ mod platform {
 
     use nix::sched::{CloneFlags, unshare};
     use nix::unistd::setsid;
+
+    pub(crate) use super::mounts::{Mounts, open_exactly};
 
     /// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
     pub(crate) fn seal() -> io::Result<()> {
@@ -52,6 +56,27 @@ mod platform {
 #[cfg(not(target_os = "linux"))]
 mod platform {
     use std::io::{self, ErrorKind::Unsupported};
+    use std::{os::fd::OwnedFd, path::Path};
+
+    #[expect(dead_code, reason = "only Linux has mount namespaces")]
+    pub(crate) struct Mounts {
+        pub(crate) namespace: OwnedFd,
+        pub(crate) root: OwnedFd,
+    }
+
+    impl Mounts {
+        pub(crate) fn lacks(&self, _: &Path, _: bool) -> bool {
+            true
+        }
+
+        pub(crate) fn add(&self, _: &[(&Path, bool)]) -> io::Result<()> {
+            Err(Unsupported.into())
+        }
+    }
+
+    pub(crate) fn open_exactly(_: &Path, _: rustix::fs::OFlags) -> io::Result<OwnedFd> {
+        Err(Unsupported.into())
+    }
 
     pub(crate) fn seal() -> io::Result<()> {
         Err(Unsupported.into())

@@ -122,9 +122,9 @@ impl Proxy {
             proxy: &std::env::current_exe()?,
             run: &run.path().canonicalize()?,
         };
-        let Started { mut keeper, sandbox, events } =
+        let Started { mut keeper, mut sandbox, events } =
             sandbox::start(tenant, launch)?.map_err(refused)?;
-        let steward = sandbox.as_ref().and_then(|sandbox| steward(tenant, sandbox, branch));
+        let steward = sandbox.as_mut().and_then(|sandbox| steward(tenant, sandbox, branch));
         let (steward, stewards_thread) = steward.map(StewardLink::start).unzip();
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
@@ -172,9 +172,12 @@ fn random() -> io::Result<u64> {
 /// Who looks after a sandbox's workspace around each turn.
 fn steward(
     tenant: Tenant<'_>,
-    sandbox: &Sandbox,
+    sandbox: &mut Sandbox,
     branch: Option<BranchSession>,
 ) -> Option<Box<dyn Steward>> {
+    if let Some(watch) = sandbox.watch.take() {
+        return Some(Box::new(watch));
+    }
     Some(branch?.into_steward(SandboxPaths {
         program: tenant.proxy.into(),
         checkout: sandbox.folder.clone(),

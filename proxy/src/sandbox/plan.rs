@@ -59,6 +59,13 @@ impl Tenant<'_> {
             view.show(path, Access::Read, Purpose::ReadPaths);
         }
         for bind in &self.permits.files.binds {
+            // A pin within a read-only bind would open it. The watch covers what the bind leaves open.
+            let is_inner = bind.target.parent().is_some_and(|at| at.starts_with(self.workspace));
+            view.mounts.retain(|pin| {
+                !(is_inner
+                    && pin.purpose == Purpose::Workspace
+                    && pin.target.starts_with(&bind.target))
+            });
             view.mounts.push(binds::mount(bind, self.home)?);
             self.check_source(&bind.source)?;
         }
@@ -99,7 +106,7 @@ impl Tenant<'_> {
             return Err(Fault::new(cause, "start in a project's folder"));
         }
         let Some(Layout { root, checkout, objects, borrowed, further_objects }) = self.clone else {
-            workspace::add(view, self.workspace, access);
+            workspace::add(view, self.workspace, access, self.home)?;
             return Ok(Some(self.workspace.into()));
         };
         let (top, borrowed) = if can_move { (root, borrowed) } else { (checkout, objects) };

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use super::backend::Backend;
 use super::environment::{self, Inside, Key};
 use super::plan::{Plan, Tenant};
-use super::{homes, shield, workspace};
+use super::workspace::Watch;
+use super::{homes, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::Route;
@@ -35,6 +36,8 @@ pub(crate) struct Sandbox {
     /// Its top folder and its temporary folder, as the agent sees them.
     pub(crate) folder: PathBuf,
     pub(crate) temporary: PathBuf,
+    /// The workspace's steward, if the agent writes there in place.
+    pub(crate) watch: Option<Watch>,
 }
 
 /// The step of a sandbox's set-up that failed. They come in this order.
@@ -46,6 +49,7 @@ pub(crate) enum Step {
     Ports(io::Error),
     Environment(io::Error),
     Spawn(io::Error),
+    Covers(Fault),
 }
 
 /// Where a session runs.
@@ -75,7 +79,12 @@ pub(crate) fn choose<T>(
     for backend in permits.confinement.backends.iter().copied().map(<dyn Backend>::named) {
         match attempt(backend) {
             Ok(sandbox) => return Ok(Choice::Sandbox(sandbox)),
-            Err(Step::Keys(fault) | Step::Plan(fault) | Step::HomeFiles(fault)) => {
+            Err(
+                Step::Keys(fault)
+                | Step::Plan(fault)
+                | Step::HomeFiles(fault)
+                | Step::Covers(fault),
+            ) => {
                 return Err(fault);
             }
             Err(Step::Folders(error)) => {
@@ -126,9 +135,10 @@ impl Tenant<'_> {
 
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
         let Self { permits, profile, .. } = *self;
-        if backend.abilities().mounts && permits.files.writes_in_place() {
-            workspace::reserve(self.workspace);
-        }
+        let can_mount = backend.abilities().mounts;
+        let watch = || Watch::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
+        let mut watch = permits.files.writes_in_place().then(watch).transpose()?;
+        launch.awaits_covers = can_mount && watch.is_some();
         let Prepared { keys, plan, home_files } = self.prepare(backend, &launch)?;
         self.make_folders(&plan).map_err(Step::Folders)?;
         let ports = backend.ports(profile).map_err(Step::Ports)?;
@@ -150,7 +160,11 @@ impl Tenant<'_> {
         (profile.at_launch)(permits, &mut launch, &plan.temporary).map_err(Step::Environment)?;
 
         kernel::close_on_exec();
-        let (keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
+        let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
+        if let Some((watch, mounts)) = watch.as_mut().zip(keeper.mounts.take()) {
+            watch.take_over(mounts).map_err(Step::Covers)?;
+            keeper.release().map_err(Step::Spawn)?;
+        }
         let scratch = plan.scratch().map(|mount| mount.target.clone());
         Ok(Started {
             keeper,
@@ -161,6 +175,7 @@ impl Tenant<'_> {
                 scratch,
                 folder: plan.folder,
                 temporary: plan.temporary,
+                watch,
             }),
             events: vec![Kind::Confined { by: backend.name().to_string() }],
         })

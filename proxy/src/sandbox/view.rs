@@ -125,6 +125,8 @@ pub(crate) struct View {
     links: BTreeMap<PathBuf, PathBuf>,
     /// The links that were in a veiled folder.
     veiled_links: BTreeMap<PathBuf, PathBuf>,
+    /// Paths that are to exist and be unreadable, and whether each is a folder.
+    pub(super) shut: Vec<(PathBuf, bool)>,
 }
 
 impl View {
@@ -144,6 +146,22 @@ impl View {
         if access != Access::Read || !self.shows(&real) {
             self.mounts.push(Mount { source: real.clone(), target: real, access, purpose });
         }
+    }
+
+    /// Gives a path with no link in it a mount of its own.
+    pub(super) fn keep(&mut self, real: PathBuf, access: Access, purpose: Purpose) {
+        self.mounts.push(Mount { source: real.clone(), target: real, access, purpose });
+    }
+
+    /// The paths to shut that nothing else shows, in whole or in part.
+    pub(super) fn left_to_shut(&self) -> impl Iterator<Item = &(PathBuf, bool)> {
+        self.shut.iter().filter(|(path, _)| {
+            let mut shown = self.links.keys().chain(self.mounts.iter().map(|mount| &mount.target));
+            let mut binds = self.mounts.iter().filter(|mount| mount.purpose == Purpose::Bind);
+            !self.shows(path)
+                && !shown.any(|inner| inner.starts_with(path))
+                && !binds.any(|bind| path.starts_with(&bind.target))
+        })
     }
 
     /// Keeps the links on the way to a path, and gives where it leads.

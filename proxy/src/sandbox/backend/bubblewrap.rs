@@ -111,6 +111,12 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, bind: &str
     for (link, holds) in view.loose_links() {
         bwrap.arg("--symlink").args([holds, link]);
     }
+    for (path, is_folder) in view.left_to_shut() {
+        // Git reads no device, and refuses to add one.
+        let stand_in: &[_] =
+            if *is_folder { &["--perms", "0000", "--tmpfs"] } else { &["--ro-bind", "/dev/null"] };
+        bwrap.args(stand_in).arg(path);
+    }
     // What an agent made there would be lost without a word.
     for veil in view.mounts.iter().filter(|mount| mount.access == Access::Veiled) {
         bwrap.arg("--remount-ro").arg(&veil.target);

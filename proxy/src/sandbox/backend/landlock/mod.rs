@@ -79,8 +79,10 @@ impl Backend for Landlock {
         let fix = format!("use bubblewrap ({})", permits.key("sandbox.backend"));
         let mut gaps = vec![Fault::new("Landlock limits TCP by port, not by host", &fix)];
         if permits.files.writes_in_place() {
-            let cause = "Landlock cannot keep .git/hooks and the agents' settings read-only";
-            gaps.push(Fault::new(cause, fix));
+            let cause =
+                "Landlock cannot keep git's config, .git/hooks and the agents' settings read-only";
+            let key = permits.key("sandbox.workspaceAccess");
+            gaps.push(Fault::new(cause, format!("set {key} to \"branch\", or {fix}")));
         }
         gaps
     }

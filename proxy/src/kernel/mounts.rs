@@ -1,0 +1,121 @@
+//! A running sandbox's mounts, as the proxy sees them and adds to them from outside.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::sched::{CloneFlags, setns};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, fork};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes, StatxFlags,
+    fstatvfs, openat2, statx,
+};
+
+// Not in `libc` for every target.
+const NS_GET_USERNS: libc::Ioctl = 0xb701;
+const OPEN_TREE_CLONE: libc::c_int = 1;
+const MOVE_MOUNT_BOTH_EMPTY_PATHS: libc::c_int = 0x4 | 0x40;
+const MOUNT_ATTR_RDONLY: u64 = 1;
+
+pub(crate) struct Mounts {
+    pub(crate) namespace: OwnedFd,
+    pub(crate) root: OwnedFd,
+}
+
+/// Opens a path that has no link in it, whatever an agent has swapped meanwhile.
+pub(crate) fn open_exactly(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(open_below(CWD, path, flags)?)
+}
+
+fn open_below(
+    folder: impl AsFd,
+    path: impl rustix::path::Arg,
+    flags: OFlags,
+) -> rustix::io::Result<OwnedFd> {
+    let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+fn is_gone(error: rustix::io::Errno) -> bool {
+    use rustix::io::Errno;
+    matches!(error, Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+}
+
+impl Mounts {
+    /// Whether the agent can write to a path, or else, without `read_only`, move it.
+    pub(crate) fn lacks(&self, path: &Path, read_only: bool) -> bool {
+        let holds = || {
+            let file =
+                open_below(&self.root, path.strip_prefix("/").unwrap_or(path), OFlags::PATH)?;
+            let about = statx(&file, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+            Ok(fstatvfs(&file)?.f_flag.contains(StatVfsMountFlags::RDONLY)
+                || (!read_only && about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)))
+        };
+        !holds().unwrap_or_else(is_gone)
+    }
+
+    /// Mounts each path on itself, read-only if it says so. This shows the agent nothing new, and
+    /// makes nothing writable.
+    #[expect(unsafe_code, reason = "only a process with one thread may enter a user namespace")]
+    pub(crate) fn add(&self, covers: &[(&Path, bool)]) -> io::Result<()> {
+        let covers = covers
+            .iter()
+            .map(|&(path, read_only)| Ok((CString::new(path.as_os_str().as_bytes())?, read_only)));
+        let covers = covers.collect::<io::Result<Vec<_>>>()?;
+        // SAFETY: the request takes no argument, and opens a descriptor for us alone.
+        let owner = unsafe {
+            let owner = libc::ioctl(self.namespace.as_raw_fd(), NS_GET_USERNS);
+            OwnedFd::from_raw_fd(Errno::result(owner)?)
+        };
+        let work = || {
+            setns(&owner, CloneFlags::CLONE_NEWUSER)?;
+            setns(&self.namespace, CloneFlags::CLONE_NEWNS)?;
+            covers.iter().try_for_each(|(path, read_only)| match cover(path, *read_only) {
+                // The host has replaced it once more, which the next look will find.
+                Err(Errno::ENOENT) => Ok(()),
+                outcome => outcome,
+            })
+        };
+        // SAFETY: the child only makes system calls: it neither allocates nor takes a lock.
+        let child = match unsafe { fork() }? {
+            ForkResult::Parent { child } => child,
+            // SAFETY: it ends the child without running anything of the parent's.
+            ForkResult::Child => unsafe { libc::_exit(work().err().map_or(0, |e| e as i32)) },
+        };
+        loop {
+            return match waitpid(child, None) {
+                Err(Errno::EINTR) => continue,
+                Ok(WaitStatus::Exited(_, 0)) => Ok(()),
+                Ok(WaitStatus::Exited(_, errno)) => Err(io::Error::from_raw_os_error(errno)),
+                Ok(_) => Err(io::Error::other("the process that mounts was killed")),
+                Err(error) => Err(error.into()),
+            };
+        }
+    }
+}
+
+/// Unlike `mount`, these calls can cover a link itself.
+#[expect(unsafe_code, reason = "no library wraps mount_setattr")]
+fn cover(path: &CStr, read_only: bool) -> nix::Result<()> {
+    let place = match open_below(CWD, path, OFlags::PATH) {
+        Err(error) if is_gone(error) => return Ok(()),
+        place => place.map_err(|error| Errno::from_raw(error.raw_os_error()))?,
+    };
+    let (at, here) = (place.as_raw_fd(), c"".as_ptr());
+    let whole = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    // The kernel's `mount_attr`: what to set, what to clear, propagation and a user namespace.
+    let change = [if read_only { MOUNT_ATTR_RDONLY } else { 0 }, 0, 0, 0];
+    // SAFETY: `here` and `change` outlive the calls, and `open_tree` opens a descriptor for us alone.
+    unsafe {
+        let copy = libc::syscall(libc::SYS_open_tree, at, here, whole | OPEN_TREE_CLONE);
+        let copy = OwnedFd::from_raw_fd(Errno::result(copy)? as libc::c_int);
+        let (from, size) = (copy.as_raw_fd(), size_of_val(&change));
+        Errno::result(libc::syscall(libc::SYS_mount_setattr, from, here, whole, &change, size))?;
+        let flags = MOVE_MOUNT_BOTH_EMPTY_PATHS;
+        Errno::result(libc::syscall(libc::SYS_move_mount, from, here, at, here, flags)).map(drop)
+    }
+}

@@ -1,0 +1,142 @@
+//! The paths that git's config names. They are read several times a second, which is too often to run git.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{env, iter};
+
+use super::files;
+
+/// The most files of one config, counting those that it includes.
+const MAX_FILES: usize = 100;
+
+/// Every value counts, even one that a later one overrides or whose condition does not hold.
+#[derive(Clone, Default)]
+pub(super) struct GitConfig {
+    /// The files that it is read from, which need not exist.
+    pub(super) files: Vec<PathBuf>,
+    pub(super) hooks: Vec<PathBuf>,
+    pub(super) checkout: Option<PathBuf>,
+    pub(super) submodules: Vec<PathBuf>,
+}
+
+impl GitConfig {
+    /// The system's and the user's.
+    pub(super) fn global() -> Self {
+        let named = |name| env::var_os(name).map(PathBuf::from);
+        let folder = named("XDG_CONFIG_HOME").filter(|folder| folder.is_absolute());
+        let files = [
+            named("GIT_CONFIG_SYSTEM"),
+            named("GIT_CONFIG_GLOBAL"),
+            Some("/etc/gitconfig".into()),
+            Some(expanded("~/.gitconfig".into())),
+            Some(folder.unwrap_or_else(|| expanded("~/.config".into())).join("git/config")),
+        ];
+        Self::of(files.into_iter().flatten().filter(|file| file.exists()))
+    }
+
+    pub(super) fn of(files: impl IntoIterator<Item = PathBuf>) -> Self {
+        let (mut config, mut next) = (Self { files: Vec::from_iter(files), ..Self::default() }, 0);
+        while let Some(file) = config.files.get(next).filter(|_| next < MAX_FILES).cloned() {
+            next += 1;
+            for (section, key, value) in entries(&files::read(&file).unwrap_or_default()) {
+                let path = PathBuf::from(OsString::from_vec(value));
+                match (&section[..], &key[..]) {
+                    _ if path.as_os_str().is_empty() => {}
+                    (b"core", b"hookspath") => config.hooks.push(expanded(path)),
+                    (b"core", b"worktree") => config.checkout = Some(path),
+                    (b"submodule", b"path") => config.submodules.push(path),
+                    (b"include" | b"includeif", b"path") => {
+                        config.files.extend(file.parent().map(|at| at.join(expanded(path))));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        config.files.truncate(MAX_FILES);
+        config
+    }
+}
+
+fn expanded(path: PathBuf) -> PathBuf {
+    let within = |rest: &Path| Some(env::home_dir()?.join(rest));
+    path.strip_prefix("~").ok().and_then(within).unwrap_or(path)
+}
+
+/// Each setting's section and key, in lower case, and its value.
+fn entries(text: &[u8]) -> Vec<(Vec<u8>, Vec<u8>, Vec<u8>)> {
+    let (mut entries, mut section) = (Vec::new(), Vec::new());
+    let mut bytes = text.iter().copied().filter(|&byte| byte != b'\r').peekable();
+    let is_of_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
+    while let Some(first) = bytes.next() {
+        let name = iter::from_fn(|| bytes.next_if(is_of_name));
+        match first {
+            b'#' | b';' => drop(bytes.find(|&byte| byte == b'\n')),
+            b'[' => {
+                section = name.collect::<Vec<_>>().to_ascii_lowercase();
+                value(&mut bytes, b']');
+            }
+            _ if first.is_ascii_alphabetic() => {
+                let key = iter::once(first).chain(name).collect::<Vec<_>>().to_ascii_lowercase();
+                if bytes.find(|byte| b"=\n".contains(byte)) == Some(b'=') {
+                    entries.push((section.clone(), key, value(&mut bytes, b'\n')));
+                }
+            }
+            _ => {}
+        }
+    }
+    entries
+}
+
+/// Reads up to an `end` that is neither quoted nor escaped.
+fn value(bytes: &mut impl Iterator<Item = u8>, end: u8) -> Vec<u8> {
+    let (mut value, mut length, mut is_quoted) = (Vec::new(), 0, false);
+    while let Some(byte) = bytes.next().filter(|&byte| is_quoted || byte != end) {
+        match byte {
+            b'#' | b';' if !is_quoted => {
+                bytes.find(|&byte| byte == b'\n');
+                break;
+            }
+            b' ' | b'\t' if !is_quoted => {
+                value.extend((length > 0).then_some(byte));
+                continue;
+            }
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => value.extend(bytes.next().and_then(|escaped| match escaped {
+                b'\n' => None,
+                b'n' => Some(b'\n'),
+                b't' => Some(b'\t'),
+                b'b' => Some(8),
+                other => Some(other),
+            })),
+            _ => value.push(byte),
+        }
+        length = value.len();
+    }
+    value.truncate(length);
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hooks_path_is_read_as_git_reads_it() {
+        for text in [
+            "[core]\n\thooksPath = a/b\n",
+            "\u{feff}[CORE]\r\n  bare\r\n  HOOKSPATH=a b  ; c\r\n",
+            "[core] hookspath = \" a#\\\"b\" # c",
+            "[x \"]\\\"\"]\nhookspath = no\n# [y]\n[core]\n;hookspath = no\nhookspath = a\\\nb\\tc\n",
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let mut git = std::process::Command::new("git");
+            git.args(["config", "--file"]).arg(file.path()).arg("core.hooksPath");
+            let Ok(output) = git.output() else { return };
+            let expected = String::from_utf8(output.stdout).unwrap();
+            let hooks = GitConfig::of([file.path().into()]).hooks;
+            assert_eq!(hooks, [Path::new(expected.trim_end_matches('\n'))], "{text}");
+        }
+    }
+}
