@@ -14,6 +14,7 @@ mod app;
 mod audit;
 mod authority;
 mod channels;
+mod checkpoint;
 mod commands;
 pub mod config;
 mod config_file;

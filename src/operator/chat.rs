@@ -70,6 +70,7 @@ async fn show(mut replies: Replies) -> Outcome<bool> {
     while let Some(post) = replies.next().await? {
         done &= !post.failure;
         if post.failure { aside(&post.text) } else { print(post.text) }?;
+        replies.change().map(aside).transpose()?;
     }
     Ok(done)
 }

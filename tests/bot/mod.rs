@@ -4,6 +4,7 @@
 mod actions;
 mod api;
 mod branches;
+mod changes;
 mod chat;
 mod commands;
 mod doctor;

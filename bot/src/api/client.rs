@@ -9,6 +9,7 @@ use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
 use super::{Challenge, Endpoint, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
+use crate::channels::local::Reply;
 
 /// How long the bot may take over anything but a turn.
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -39,6 +40,7 @@ pub struct Client {
 pub struct Replies {
     response: Response,
     unread: Vec<u8>,
+    change: Option<String>,
 }
 
 impl Client {
@@ -77,7 +79,7 @@ impl Client {
     /// Sends a message on the local channel.
     pub async fn say(&self, seat: Seat, text: String) -> Result<Replies, Error> {
         let request = self.request(Method::POST, &format!("chat?{}", seat.query())).body(text);
-        Ok(Replies { response: send(request).await?, unread: Vec::new() })
+        Ok(Replies { response: send(request).await?, unread: Vec::new(), change: None })
     }
 
     /// Takes the posts that answered no message. With `wait`, waits a while for one.
@@ -104,11 +106,19 @@ impl Replies {
     pub async fn next(&mut self) -> Result<Option<Post>, Error> {
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                return Ok(serde_json::from_slice(self.unread.drain(..=end).as_slice())?);
+                let Reply { post, change } =
+                    serde_json::from_slice(self.unread.drain(..=end).as_slice())?;
+                self.change = change;
+                return Ok(Some(post));
             }
             let Some(chunk) = self.response.chunk().await? else { return Ok(None) };
             self.unread.extend_from_slice(&chunk);
         }
+    }
+
+    /// The line on changed files that came with the last reply.
+    pub fn change(&self) -> Option<&str> {
+        self.change.as_deref()
     }
 }
 

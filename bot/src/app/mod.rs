@@ -18,7 +18,8 @@ use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post};
 use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
 use crate::commands::{
-    self, Command, Invocation, agents, branches, elevated, full_access, session, status, summarize,
+    self, Command, Invocation, agents, branches, changes, elevated, full_access, session, status,
+    summarize,
 };
 use crate::conversation::Conversations;
 use crate::desk::Desk;
@@ -83,6 +84,9 @@ impl App {
             }
             Ok(Some(Command::Push)) if by_job => Some(Post::failure("A job cannot run /push.")),
             Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
+            Ok(Some(Command::Changes(_))) if by_job => {
+                Some(Post::failure("A job cannot run /diff, /undo or /redo."))
+            }
             Ok(Some(command)) => self.run(command, &from).await,
             Ok(None) if attached && text.is_empty() => None,
             Ok(None) => session::prompt(text, &from, self.performer(&from), &self.conversations),
@@ -106,6 +110,7 @@ impl App {
             Command::New => session::restart(from, desk, conversations, home).await,
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
+            Command::Changes(request) => changes::answer(request, from, conversations).await,
             Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, lineup),

@@ -150,8 +150,8 @@ async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, 
     })?;
     let local: Arc<dyn Channel> = api.local.clone();
     to_the_end(async move { api.app.handle(&local, admitted, Source::Person).await }).await?;
-    let line = |post: Post| serde_json::to_string(&post).map(|json| json + "\n");
-    let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|post| post.map(line)));
+    let line = |reply| serde_json::to_string(&reply).map(|json| json + "\n");
+    let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|reply| reply.map(line)));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{Action, Channel, Chat, Item, Kind, Message, Named, Outlet, Post, Query, Trust};
+use crate::lock;
 
 const GROUP: &str = "group";
 /// Posts kept for a chat that nobody reads. Past that, the oldest goes.
@@ -38,6 +39,15 @@ pub struct Seat {
     pub group: bool,
 }
 
+/// A post that answers a message. Its text stays the agent's own, for scripts to read.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reply {
+    #[serde(flatten)]
+    pub(crate) post: Post,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) change: Option<String>,
+}
+
 type Unread = watch::Sender<HashMap<String, VecDeque<Post>>>;
 
 pub(crate) struct Local {
@@ -62,10 +72,10 @@ impl Seat {
     }
 
     /// A message from this seat, and its replies, which end when it has been dealt with.
-    pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Post>) {
+    pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Reply>) {
         let (reply, replies) = mpsc::channel(MAX_REPLIES);
         let (chat, sender) = (self.chat(), self.speaker.id());
-        let reply = Box::new(reply);
+        let reply = Box::new(Caller { reply, change: Mutex::default() });
         (Message { chat, sender, mentions_bot: true, text, attached: false, reply }, replies)
     }
 }
@@ -142,9 +152,23 @@ impl Channel for Local {
     }
 }
 
-impl Outlet for mpsc::Sender<Post> {
+struct Caller {
+    reply: mpsc::Sender<Reply>,
+    /// For the next reply.
+    change: Mutex<Option<String>>,
+}
+
+impl Outlet for Caller {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(async { self.try_send(post).map_err(|_| io::Error::other("the sender has left")) })
+        Box::pin(async {
+            let reply = Reply { post, change: lock(&self.change).take() };
+            self.reply.try_send(reply).map_err(|_| io::Error::other("the sender has left"))
+        })
+    }
+
+    fn add_change(&self, post: Post, line: String) -> Post {
+        *lock(&self.change) = Some(line);
+        post
     }
 }
 

@@ -99,6 +99,11 @@ pub(crate) trait Outlet: Send + Sync {
         self.post(post)
     }
 
+    /// Gives the answer that is posted next, ending with a line on the files that its turn changed.
+    fn add_change(&self, post: Post, line: String) -> Post {
+        Post { text: format!("{}\n\n{line}", post.text), ..post }
+    }
+
     /// Removes the placeholder, if there is one.
     fn retract(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})
@@ -153,6 +158,10 @@ impl Voice {
 
     pub(crate) async fn settle(&self, post: Post) -> bool {
         delivered(self.outlet.settle(self.clean(post)).await)
+    }
+
+    pub(crate) fn add_change(&self, post: Post, line: &str) -> Post {
+        self.outlet.add_change(post, self.secrets.remove(line))
     }
 
     pub(crate) async fn retract(&self) {

@@ -159,7 +159,7 @@ mod tests {
             mentions_bot: mention,
             text: String::new(),
             attached: false,
-            reply: Box::new(tokio::sync::mpsc::channel(1).0),
+            reply: crate::channels::local::Seat::default().says(String::new()).0.reply,
         };
         trust.admit(message).map(|admitted| admitted.standing)
     }

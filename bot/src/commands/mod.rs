@@ -3,6 +3,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod branches;
+pub(crate) mod changes;
 pub(crate) mod cron;
 pub(crate) mod elevated;
 pub(crate) mod full_access;

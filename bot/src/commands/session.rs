@@ -60,7 +60,9 @@ pub(crate) async fn restart(
         };
     }
     lock(conversations).forget(&spec);
+    let trail = lock(conversations).trail(&spec);
     branches::prune(home);
     lowered.await;
+    trail.forget().await;
     Post::plain(text)
 }

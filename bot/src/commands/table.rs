@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use ringclaw_proxy::control::Level;
 
+use super::changes;
 use super::cron::Order;
 use super::elevated::read_level;
 use super::summarize::Scope;
 use crate::authority::elevations::Exec;
 use crate::authority::grant;
 use crate::channels::{Post, Standing};
+use crate::checkpoint::Request;
 use crate::duration;
 use crate::fault::Fault;
 use crate::roster::{AgentSpec, Roster};
@@ -23,6 +25,7 @@ pub(crate) enum Command {
     New,
     Switch(String),
     Cwd(String),
+    Changes(Request),
     Reload,
     Push,
     Cron(Order),
@@ -164,6 +167,37 @@ const TABLE: &[Entry] = &[
         does: "show or change your folder in this chat",
         who: Who::Operator,
         parse: |_, path| Ok(Command::Cwd(path.into())),
+    },
+    Entry {
+        name: "diff",
+        alias: None,
+        usage: "/diff [all | path]",
+        does: "show what the last turn changed, or the session",
+        who: Who::Owner,
+        parse: |_, rest| Ok(Command::Changes(changes::read_diff(&tidy(rest), rest))),
+    },
+    Entry {
+        name: "undo",
+        alias: None,
+        usage: "/undo [yes]",
+        does: "take back the last turn's changes",
+        who: Who::Owner,
+        parse: |entry, rest| match tidy(rest).as_str() {
+            "" => Ok(Command::Changes(Request::Undo { is_confirmed: false })),
+            "yes" => Ok(Command::Changes(Request::Undo { is_confirmed: true })),
+            _ => Err(CommandError::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "redo",
+        alias: None,
+        usage: "/redo",
+        does: "restore what /undo took back",
+        who: Who::Owner,
+        parse: |entry, rest| match tidy(rest).as_str() {
+            "" | "yes" => Ok(Command::Changes(Request::Redo)),
+            _ => Err(CommandError::Usage(entry.usage)),
+        },
     },
     Entry {
         name: "reload",
@@ -391,6 +425,10 @@ mod tests {
                 "/elevated on and build it",
                 Err(CommandError::Usage("/elevated [off | on | ask | full]")),
             ),
+            ("/Undo  Yes.", Ok(Some(Command::Changes(Request::Undo { is_confirmed: true })))),
+            ("/undo the rename", Err(CommandError::Usage("/undo [yes]"))),
+            ("/diff All.", Ok(Some(Command::Changes(Request::DiffAll)))),
+            ("/diff “My Notes”", Ok(Some(Command::Changes(Request::DiffPath("My Notes".into()))))),
             ("/ clear", Ok(Some(Command::New))),
             ("/new idea for the parser", Err(CommandError::Usage("/new"))),
             ("please /stop", Ok(None)),

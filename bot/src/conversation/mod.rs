@@ -21,6 +21,7 @@ use self::pool::Pool;
 use self::worker::{Prompt, Shared, Worker};
 use crate::actions::Performer;
 use crate::channels::Voice;
+use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
 use crate::identity::{ConversationId, Sender};
@@ -74,8 +75,9 @@ struct Conversation {
 impl Conversations {
     pub(crate) fn new(fleet: Arc<Fleet>, bookmarks: Bookmarks, limits: Limits) -> Self {
         let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
+        let checkpoints = Checkpoints::new(fleet.home.clone());
         Self {
-            shared: Arc::new(Shared { fleet, pool, bookmarks }),
+            shared: Arc::new(Shared { fleet, pool, bookmarks, checkpoints }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
             open: HashMap::new(),
         }
@@ -138,6 +140,10 @@ impl Conversations {
 
     pub(crate) fn end_all(&mut self) {
         self.open.clear();
+    }
+
+    pub(crate) fn trail(&self, spec: &SessionSpec) -> Trail {
+        self.shared.checkpoints.of(spec)
     }
 
     pub(crate) fn get(&self, id: &ConversationId) -> Option<Snapshot> {

@@ -11,6 +11,7 @@ use super::pool::{Pool, Slot};
 use crate::acp::StopReason;
 use crate::actions::Performer;
 use crate::channels::{Post, Voice};
+use crate::checkpoint::{Checkpoints, Trail};
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
 
 /// What every worker uses.
@@ -18,6 +19,7 @@ pub(super) struct Shared {
     pub(super) fleet: Arc<Fleet>,
     pub(super) pool: Arc<Pool>,
     pub(super) bookmarks: Bookmarks,
+    pub(super) checkpoints: Checkpoints,
 }
 
 pub(super) struct Prompt {
@@ -31,6 +33,7 @@ pub(super) struct Prompt {
 pub(super) struct Worker {
     shared: Arc<Shared>,
     spec: SessionSpec,
+    trail: Trail,
     prompts: mpsc::Receiver<Prompt>,
     monitor: watch::Sender<Option<Monitor>>,
 }
@@ -48,7 +51,8 @@ impl Worker {
         prompts: mpsc::Receiver<Prompt>,
     ) -> (Self, watch::Receiver<Option<Monitor>>) {
         let (monitor, watcher) = watch::channel(None);
-        (Self { shared, spec, prompts, monitor }, watcher)
+        let trail = shared.checkpoints.of(&spec);
+        (Self { shared, spec, trail, prompts, monitor }, watcher)
     }
 
     pub(super) async fn run(mut self) {
@@ -85,7 +89,9 @@ impl Worker {
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
             None => return Post::failure("Stopped before it reached the agent."),
         };
-        let (reply, end) = session.prompt(&prompt.text, &prompt.stop).await;
+        let mut checkpoint = self.trail.begin_turn().await;
+        let (reply, end) = session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop).await;
+        let change = checkpoint.end(end.is_ok()).await;
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");
@@ -100,6 +106,19 @@ impl Worker {
                 self.bookmark(None);
             }
         }
+        let post = self.answer(prompt, reply, end).await;
+        match change {
+            Some(line) => prompt.voice.add_change(post, &line),
+            None => post,
+        }
+    }
+
+    async fn answer(
+        &self,
+        prompt: &Prompt,
+        reply: String,
+        end: Result<StopReason, AgentError>,
+    ) -> Post {
         let shortfall = match end {
             Ok(StopReason::Cancelled) => "Stopped.".into(),
             Ok(StopReason::Finished) if reply.is_empty() => {
@@ -137,7 +156,7 @@ impl Worker {
     }
 
     async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {
-        let Shared { fleet, pool, bookmarks } = &*self.shared;
+        let Shared { fleet, pool, bookmarks, .. } = &*self.shared;
         let slot = pool.join(self.spec.role());
         if slot.waits() {
             voice.say(Post::plain("Every agent is in use. Your message waits its turn.")).await;

@@ -168,6 +168,13 @@ pub fn mcp_files() -> impl Iterator<Item = (&'static str, &'static str)> {
     WorkspaceSettings::all().filter_map(|settings| settings.mcp)
 }
 
+/// The files and folders of a workspace from which agents take settings, and so commands to run.
+pub fn settings_names() -> impl Iterator<Item = &'static str> {
+    let names =
+        |settings: &'static WorkspaceSettings| settings.folder.iter().chain(settings.others);
+    WorkspaceSettings::all().flat_map(names).copied()
+}
+
 /// Programs that run the program or package named after them.
 const LAUNCHERS: &[&str] = &[
     "env", "node", "bun", "deno", "npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "exec", "dlx", "x",

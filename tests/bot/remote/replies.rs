@@ -1,5 +1,7 @@
 //! What a reply looks like, and what it costs.
 
+use std::fs;
+
 use serde_json::json;
 
 use super::Office;
@@ -85,4 +87,14 @@ fn a_reply_that_meets_a_fault_is_posted_once() {
     office.hear(TEAM, "last");
     assert_eq!(office.times_said(TEAM, "same"), faults.len());
     assert_eq!(office.server.world().limits.breaches, 0);
+}
+
+#[test]
+fn a_reply_that_changed_files_ends_with_a_line_that_says_so() {
+    let office = Office::new().started();
+    fs::create_dir_all(office.host.path("workspace/.git")).unwrap();
+    office.mention(OWNER, TEAM, "self run echo x > .envrc");
+    let line = "Changed 1 file (+1 -0): `.envrc`. May run without your asking: `.envrc`.";
+    let reply = office.hear(TEAM, line);
+    assert!(reply.starts_with("self run") && reply.ends_with(&format!("\n\n{line}")), "{reply}");
 }

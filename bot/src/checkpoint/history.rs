@@ -1,0 +1,252 @@
+//! What a turn and each command do with one session's checkpoints. All of it blocks.
+
+use std::io;
+use std::path::PathBuf;
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::repository::{Branch, GitError};
+
+use super::change::FileChange;
+use super::disk::{is_within, join};
+use super::render;
+use super::restore::restore;
+use super::scan::{MAX_KEPT, ScanError};
+use super::site::Site;
+use super::store::{self, Store};
+use crate::fleet::SessionSpec;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    DiffLast,
+    DiffAll,
+    DiffPath(String),
+    Undo { is_confirmed: bool },
+    Redo,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error(transparent)]
+    Scan(#[from] ScanError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Git(#[from] GitError),
+}
+
+pub(super) struct History {
+    home: Home,
+    folder: PathBuf,
+    /// Read from the folder when it is first needed, and again after a failure.
+    store: Option<Store>,
+    /// Finding that out again would copy a gigabyte in every turn.
+    is_too_much: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Begun {
+    /// What the agent has yet to hear.
+    pub(super) note: Option<String>,
+    pub(super) has_started_over: bool,
+}
+
+impl History {
+    pub(super) fn new(home: Home, folder: PathBuf) -> Self {
+        Self { home, folder, store: None, is_too_much: false }
+    }
+
+    /// `None` outside a git repository.
+    pub(super) fn begin_turn(&mut self, spec: &SessionSpec) -> Result<Option<Begun>, Failure> {
+        let branch = spec.branch(&self.home);
+        let site = match &branch {
+            Some(branch) => Some(Site::of_branch(branch)),
+            None if spec.permits().is_on_branch() => None,
+            None => Site::in_place(&spec.agent.workspace, &self.home),
+        };
+        let Some(site) = site else { return Ok(None) };
+        if self.is_too_much {
+            return Err(ScanError::TooMuch.into());
+        }
+        let (tip, mut begun) = (branch.and_then(|branch| branch.tip), Begun::default());
+        let begin = |store: &mut Store| Ok(store.begin_turn(tip.as_deref())?);
+        if self.load()?.is_some_and(|store| store.state.site == site) {
+            let resumed = self.attempt(|store| {
+                begun.note = store.state.untold.as_deref().map(note);
+                store.end_turn(tip.clone())?;
+                if store.pack.end() > MAX_KEPT {
+                    Err(ScanError::TooMuch.into())
+                } else {
+                    begin(store)
+                }
+            });
+            match resumed {
+                Err(Failure::Scan(ScanError::TooMuch)) => begun.has_started_over = true,
+                resumed => return resumed.map(|_| Some(begun)),
+            }
+        }
+        self.store = None;
+        self.store = Some(Store::create(&self.folder, site)?);
+        let first = self.attempt(begin);
+        self.is_too_much = matches!(first, Err(Failure::Scan(ScanError::TooMuch)));
+        first.map(|_| Some(begun))
+    }
+
+    /// Gives the line for the reply, if the turn changed files.
+    pub(super) fn end_turn(
+        &mut self,
+        spec: &SessionSpec,
+        has_told: bool,
+    ) -> Result<Option<String>, Failure> {
+        let branch = spec.branch(&self.home);
+        let line = self.attempt(|store| {
+            let has_changed = store.end_turn(branch.as_ref().and_then(|it| it.tip.clone()))?;
+            if store.state.untold.take_if(|_| has_told).is_some() {
+                store.save()?;
+            }
+            let turn = store.state.done.last().filter(|it| has_changed && !it.changes.is_empty());
+            let name = branch.as_ref().map(|branch| branch.name.as_str());
+            let summary = turn.map(|turn| render::summary(&turn.changes, name, &store.pack));
+            Ok(summary.transpose()?.map(|summary| format!("Changed {summary}")))
+        })?;
+        line.ok_or_else(|| io::Error::other("another session needed the room").into())
+    }
+
+    /// The inner error is a refusal, in words for the sender.
+    pub(super) fn answer(
+        &mut self,
+        spec: &SessionSpec,
+        request: &Request,
+    ) -> Result<Result<String, &'static str>, Failure> {
+        let branch = spec.branch(&self.home);
+        let is_current = |store: &Store| match &branch {
+            Some(branch) => store.state.site == Site::of_branch(branch),
+            None => !store.state.site.is_clone,
+        };
+        let none = "This session has no checkpoint. Each turn in a git repository makes one.";
+        if !self.load()?.is_some_and(is_current) {
+            return Ok(Err(none));
+        }
+        let answer = self.attempt(|store| {
+            store.end_turn(branch.as_ref().and_then(|branch| branch.tip.clone()))?;
+            match request {
+                Request::Undo { is_confirmed } => step(store, branch, Way::Back, *is_confirmed),
+                Request::Redo => step(store, branch, Way::Forth, true),
+                _ => Ok(Ok(show(store, branch, request)?)),
+            }
+        })?;
+        Ok(answer.unwrap_or(Err(none)))
+    }
+
+    pub(super) fn forget(&mut self) -> io::Result<()> {
+        (self.store, self.is_too_much) = (None, false);
+        store::remove(&self.folder)
+    }
+
+    fn load(&mut self) -> io::Result<Option<&Store>> {
+        if !self.store.as_ref().is_some_and(Store::exists) {
+            self.store = Store::open(&self.folder)?;
+        }
+        Ok(self.store.as_ref())
+    }
+
+    /// After a failure, only what is on the disk is believed.
+    fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Store) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        self.load()?;
+        let outcome = self.store.as_mut().map(work).transpose();
+        if let Some(store) = self.store.take_if(|_| outcome.is_err()) {
+            store.abandon();
+        }
+        outcome
+    }
+}
+
+fn note(paths: &[Vec<u8>]) -> String {
+    let files = if paths.is_empty() { "none".into() } else { render::paths(paths) };
+    format!(
+        "[RingClaw: since your last turn, the user has used /undo or /redo on your work. Files \
+         and commits may not be as you left them, so look before you rely on them. Files: {files}.]"
+    )
+}
+
+fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<String> {
+    let last = store.state.done.last().map(|turn| turn.changes.clone()).unwrap_or_default();
+    let (who, changes) = match request {
+        Request::DiffPath(typed) => {
+            let typed = typed.trim_start_matches("./").trim_end_matches('/').as_bytes();
+            let paths = [typed, &join(&store.state.site.workspace, typed)];
+            let only = |mut changes: Vec<FileChange>| {
+                changes.retain(|FileChange { path, .. }| {
+                    paths.iter().any(|meant| is_within(path, meant))
+                        || render::escaped(path).as_bytes() == typed
+                });
+                changes
+            };
+            match (only(last), only(store.whole_change())) {
+                (last, _) if !last.is_empty() => ("There the last turn", last),
+                (_, whole) => ("There this session", whole),
+            }
+        }
+        Request::DiffAll => ("This session", store.whole_change()),
+        _ if store.state.done.is_empty() => ("This session", store.whole_change()),
+        _ => ("The last turn", last),
+    };
+    if changes.is_empty() {
+        return Ok(format!("{who} has changed no file."));
+    }
+    let summary = render::summary(&changes, branch.as_ref().map(|it| &*it.name), &store.pack)?;
+    Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack)?))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Back,
+    Forth,
+}
+
+fn step(
+    store: &mut Store,
+    branch: Option<Branch>,
+    way: Way,
+    is_confirmed: bool,
+) -> Result<Result<String, &'static str>, Failure> {
+    let Store { state, pack, is_quiet, .. } = store;
+    let (from, to) = match way {
+        Way::Back => (&mut state.done, &mut state.undone),
+        Way::Forth => (&mut state.undone, &mut state.done),
+    };
+    let (changes, tip, verb) = match (from.last(), way) {
+        (None, Way::Back) => return Ok(Err("There is no turn to undo.")),
+        (None, Way::Forth) => return Ok(Err("There is no turn to redo.")),
+        (Some(turn), Way::Back) => {
+            (turn.changes.iter().map(FileChange::reversed).collect(), &turn.tip_before, "Undone")
+        }
+        (Some(turn), Way::Forth) => (turn.changes.clone(), &turn.tip_after, "Redone"),
+    };
+    if branch.is_none() && !is_confirmed {
+        return Ok(Ok(format!(
+            "This would {}.\nEdits that you made during that turn look like the agent's, and would \
+             go too. Ignored files and commits are not covered. To go ahead, send /undo yes.",
+            render::plan(&changes)
+        )));
+    }
+    *is_quiet = false;
+    let restored = restore(&changes, &state.site, pack)?;
+    let mut text = format!("{verb}. {}", render::outcome(&restored));
+    if let Some(mut branch) = branch {
+        text.extend(branch.rewind(tip.as_deref())?.map(|notice| format!("\n{notice}")));
+        text += &match tip {
+            Some(tip) => format!("\n{} is at {tip:.8}.", branch.name),
+            None => format!("\n{} has no commit now.", branch.name),
+        };
+    }
+    to.extend(from.pop());
+    let untold = state.untold.get_or_insert_default();
+    untold.extend(restored.done);
+    untold.sort();
+    untold.dedup();
+    store.save()?;
+    Ok(Ok(text))
+}

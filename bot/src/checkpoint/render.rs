@@ -1,0 +1,189 @@
+//! The one place where a change becomes text.
+
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use similar::{ChangeTag, TextDiff};
+
+use super::change::{FileChange, Version};
+use super::pack::Pack;
+use super::restore::Restored;
+use super::unasked::runs_unasked;
+
+/// A larger file is not compared line by line.
+const MAX_TEXT: u64 = 4 << 20;
+/// What `/diff` shows, in bytes.
+const MAX_DIFF: usize = 24 << 10;
+/// How many files a list names, and how many the line under a reply does.
+const MAX_LISTED: usize = 40;
+const MAX_IN_LINE: usize = 5;
+/// After this, a diff is still right, but may be longer than it need be.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A file's text before and after, or why there is none to compare.
+type Texts = Result<[String; 2], String>;
+
+/// Such as "2 files (+3 -1) on ringclaw/1f3a9c20: `a`, `b`."
+pub(super) fn summary(
+    changes: &[FileChange],
+    branch: Option<&str>,
+    pack: &Pack,
+) -> io::Result<String> {
+    let deadline = Instant::now() + PATIENCE;
+    let count = |change| {
+        let Ok([before, after]) = texts(change, pack)? else { return Ok((0, 0)) };
+        let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
+        let lines = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
+        io::Result::Ok((lines(ChangeTag::Insert), lines(ChangeTag::Delete)))
+    };
+    let counts = changes.par_iter().map(count);
+    let (added, removed) = counts.try_reduce(|| (0, 0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
+    let on = branch.map(|name| format!(" on {name}")).unwrap_or_default();
+    let named = some(changes.iter().map(|change| name(&change.path)), MAX_IN_LINE);
+    let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(changes.len()));
+    let unasked: Vec<_> = changes.iter().filter(|change| runs_unasked(&change.path)).collect();
+    if !unasked.is_empty() {
+        let named = some(unasked.iter().map(|change| name(&change.path)), MAX_LISTED);
+        line += &format!(" May run without your asking: {named}.");
+    }
+    Ok(line)
+}
+
+/// A block of code that no line within it can end.
+pub(super) fn diff(changes: &[FileChange], pack: &Pack) -> io::Result<String> {
+    let (deadline, mut shown, mut cut) = (Instant::now() + PATIENCE, String::new(), Vec::new());
+    for change in changes {
+        if cut.len() > MAX_LISTED {
+            cut.push(name(&change.path));
+            continue;
+        }
+        let patch = patch(change, pack, deadline)?;
+        // Only whole lines, so that no secret is cut in two before it can be taken out.
+        let mut room = (MAX_DIFF / changes.len().min(3)).min(MAX_DIFF - shown.len());
+        let lines = patch.split_inclusive('\n');
+        let fitting =
+            lines.take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some());
+        let fitting: String = fitting.collect();
+        cut.extend((fitting.len() < patch.len()).then(|| name(&change.path)));
+        shown += &fitting;
+    }
+    let longest = shown.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    let mut text = format!("{fence}diff\n{shown}{fence}");
+    if !cut.is_empty() {
+        text += &format!("\nToo long to show whole: {}.", some(cut.into_iter(), MAX_LISTED));
+        text += if changes.len() > 1 { " /diff PATH shows more of one file." } else { "" };
+    }
+    Ok(text)
+}
+
+fn patch(change: &FileChange, pack: &Pack, deadline: Instant) -> io::Result<String> {
+    let path = escaped(&change.path);
+    let side = |mark, version: Option<_>| {
+        version.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"))
+    };
+    let mut patch = format!("--- {}\n+++ {}\n", side("a", change.before), side("b", change.after));
+    let kind = |version| match version {
+        Some(Version::File { mode, .. }) => Some(format!("mode {mode:o}")),
+        Some(Version::Link { .. }) => Some("a link".into()),
+        _ => None,
+    };
+    match (kind(change.before), kind(change.after)) {
+        (Some(before), Some(after)) if before != after => {
+            patch += &format!("(was {before}, now {after})\n");
+        }
+        _ if matches!(change.after.or(change.before), Some(Version::Link { .. })) => {
+            patch += "(a link)\n";
+        }
+        _ => {}
+    }
+    Ok(patch
+        + &match texts(change, pack)? {
+            Ok([before, after]) => {
+                let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
+                diff.unified_diff().to_string()
+            }
+            Err(why) => format!("({why})\n"),
+        })
+}
+
+fn texts(change: &FileChange, pack: &Pack) -> io::Result<Texts> {
+    let mut texts = [String::new(), String::new()];
+    for (text, version) in texts.iter_mut().zip([change.before, change.after]) {
+        let mut bytes = Vec::new();
+        match version.map(Version::blob) {
+            None => continue,
+            Some(Err(why)) => return Ok(Err(why)),
+            Some(Ok(blob)) if blob.size > MAX_TEXT => {
+                return Ok(Err(format!("over {} MiB, so not compared", MAX_TEXT >> 20)));
+            }
+            Some(Ok(blob)) => pack.read(blob).read_to_end(&mut bytes)?,
+        };
+        if bytes.contains(&0) {
+            return Ok(Err("binary".into()));
+        }
+        *text = decoded(&bytes);
+    }
+    Ok(Ok(texts))
+}
+
+/// What `/undo yes` would do.
+pub(super) fn plan(changes: &[FileChange]) -> String {
+    let steps = changes.iter().map(|change| match (change.before, change.after) {
+        (_, None) => format!("remove {}", name(&change.path)),
+        (None, _) => format!("bring back {}", name(&change.path)),
+        _ => format!("revert {}", name(&change.path)),
+    });
+    some(steps, MAX_LISTED)
+}
+
+pub(super) fn outcome(Restored { done, left_alone }: &Restored) -> String {
+    let mut text = match done.len() {
+        0 => "No file was changed.".into(),
+        count => format!("Put back {}: {}.", files(count), paths(done)),
+    };
+    if !left_alone.is_empty() {
+        let named = left_alone.iter().map(|(path, why)| format!("{} ({why})", name(path)));
+        text += &format!("\nLeft alone: {}.", some(named, MAX_LISTED));
+    }
+    text
+}
+
+pub(super) fn paths(paths: &[Vec<u8>]) -> String {
+    some(paths.iter().map(|path| name(path)), MAX_LISTED)
+}
+
+fn files(count: usize) -> String {
+    format!("{count} file{}", if count == 1 { "" } else { "s" })
+}
+
+fn some(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let named = items.take(most).collect::<Vec<_>>().join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
+}
+
+fn name(path: &[u8]) -> String {
+    format!("`{}`", escaped(path))
+}
+
+/// A path on one short line, with nothing in it that could pass for markup or for our own words.
+pub(super) fn escaped(path: &[u8]) -> String {
+    let escape = |c: char| match c {
+        '`' => "\\x60".into(),
+        '\\' | '\'' | '"' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    let text: String = decoded(path).chars().map(escape).collect();
+    match text.get(text.ceil_char_boundary(text.len().saturating_sub(200))..) {
+        Some(end) if end.len() < text.len() => format!("…{end}"),
+        _ => text,
+    }
+}
+
+/// Bytes that are not UTF-8 are spelled out, so that two of them still differ.
+fn decoded(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}

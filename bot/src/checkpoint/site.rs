@@ -1,0 +1,59 @@
+//! Where a session's files are.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ringclaw_proxy::Home;
+use ringclaw_proxy::repository::Branch;
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, is_within};
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Site {
+    /// The top of the checkout. Every other path starts from there.
+    top: Vec<u8>,
+    pub(super) workspace: Vec<u8>,
+    /// RingClaw's home, if the workspace holds it.
+    home: Option<Vec<u8>>,
+    pub(super) is_clone: bool,
+}
+
+impl Site {
+    pub(super) fn of_branch(branch: &Branch) -> Self {
+        let workspace = branch.workspace.strip_prefix(&branch.repository).map(bytes);
+        let top = bytes(&branch.checkout());
+        Self { top, workspace: workspace.unwrap_or_default(), home: None, is_clone: true }
+    }
+
+    /// `None` outside a git repository.
+    pub(super) fn in_place(workspace: &Path, home: &Home) -> Option<Self> {
+        let workspace = workspace.canonicalize().ok()?;
+        let top = workspace.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok())?;
+        let home = home.path().canonicalize().ok().filter(|home| home.starts_with(&workspace));
+        Some(Self {
+            top: bytes(top),
+            workspace: bytes(workspace.strip_prefix(top).ok()?),
+            home: home.and_then(|home| home.strip_prefix(top).map(bytes).ok()),
+            is_clone: false,
+        })
+    }
+
+    pub(super) fn open(&self) -> io::Result<OwnedFd> {
+        disk::top(Path::new(OsStr::from_bytes(&self.top)))
+    }
+
+    /// A clone is covered whole. Of the user's checkout, only the workspace and the way to it are.
+    pub(super) fn covers(&self, path: &[u8]) -> bool {
+        let is_ours = self.home.as_ref().is_some_and(|home| is_within(path, home));
+        let is_near = is_within(path, &self.workspace) || is_within(&self.workspace, path);
+        !is_ours && (self.is_clone || is_near || is_within(path, b".git"))
+    }
+}
+
+fn bytes(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().into()
+}

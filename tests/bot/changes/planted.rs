@@ -1,0 +1,56 @@
+//! What an agent leaves in its workspace for the bot to trip over.
+
+use super::*;
+
+#[test]
+fn diff_and_undo_run_nothing_that_the_agent_plants() {
+    for project in [Project::in_place(), Project::new(json!({}))].into_iter().flatten() {
+        // Only outside the sandbox is there a folder to leave this mark in.
+        let mark = project.host.path("ran");
+        let plant = format!(
+            "printf '#!/bin/sh\\ntouch {} 2>/dev/null; cat' > run && chmod +x run \
+             && git init -q nested && for r in . nested; do mkdir -p $r/.git/hooks \
+             && for h in post-checkout post-index-change reference-transaction; \
+             do cp run $r/.git/hooks/$h; done && echo '* filter=x diff=x' > $r/.gitattributes \
+             && for k in filter.x.clean filter.x.smudge diff.x.textconv; \
+             do git -C $r config $k ./run; done; done; echo two > src/a; mkfifo pipe",
+            mark.display()
+        );
+        assert!(project.turn(&plant).contains("`nested/.git/hooks/post-checkout`"));
+        for command in ["/diff", "/diff all", "/undo yes", "/redo"] {
+            assert!(project.send(command).contains("src/a"), "{command}");
+        }
+        assert!(!mark.exists());
+
+        let clone = project.host.json("branches")[0]["clone"].as_str().map(PathBuf::from);
+        Repository(clone.unwrap_or(project.repository.0.clone())).tries("git add src/a");
+        assert!(mark.exists());
+    }
+}
+
+#[test]
+fn diff_and_undo_follow_no_link_out() {
+    for project in [Project::in_place(), Project::new(json!({}))].into_iter().flatten() {
+        let outside = project.folder.path().join("outside");
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("b"), "PRIVATE").unwrap();
+        let is_untouched = || {
+            fs::read_dir(&outside).unwrap().count() == 1
+                && fs::read_to_string(outside.join("b")).unwrap() == "PRIVATE"
+        };
+        let swap = format!("rm -rf src && ln -s {0} src && ln -s {0}/b file", outside.display());
+        project.turn(&swap);
+        let diff = project.send("/diff");
+        assert!(diff.contains("(a link)") && !diff.contains("PRIVATE"), "{diff}");
+        assert!(project.send("/undo yes").contains("Put back 3 files") && is_untouched());
+
+        // A process that outlives the turn can put the link there afterwards.
+        project.turn("rm src/a && printf PRIVATE > src/b");
+        let clone = project.host.json("branches")[0]["clone"].as_str().map(PathBuf::from);
+        let checkout = Repository(clone.unwrap_or(project.repository.0.clone()));
+        checkout.sh(&swap);
+        assert!(project.send("/undo yes").contains("`src/a` (changed since)") && is_untouched());
+        checkout.sh("rm src/b");
+        assert!(!outside.join("b").exists());
+    }
+}
