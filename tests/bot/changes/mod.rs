@@ -8,7 +8,7 @@ mod planted;
 use super::branches::Project;
 use super::*;
 use crate::repository::Repository;
-use crate::support::has_program;
+use crate::support::{has_backend, has_program};
 
 impl Project {
     /// An unsandboxed agent in the user's own checkout. The bot is not started yet.
@@ -172,4 +172,19 @@ fn a_job_cannot_undo() {
     assert_eq!(project.repository.sh("cat src/a"), "two");
     project.send("/undo yes");
     assert_eq!(project.repository.sh("cat src/a"), "one");
+}
+
+#[test]
+fn under_rw_only_the_agents_changes_are_listed_and_undone() {
+    for backend in ["bubblewrap", "landlock"].into_iter().filter(|backend| has_backend(backend)) {
+        let Some(mut project) = Project::unstarted() else { return };
+        let sandbox = json!({"mode": "all", "workspaceAccess": "rw", "backend": backend});
+        project.host.set("agents.probe.sandbox", sandbox);
+        project.host.start();
+        assert_eq!(project.turn("true"), "");
+        let before = project.files();
+        assert_eq!(project.turn("rm -rf src"), "Changed 1 file (+0 -1): `src/a`.");
+        project.send("/undo yes");
+        assert_eq!(project.files(), before);
+    }
 }
