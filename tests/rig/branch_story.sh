@@ -26,7 +26,14 @@ JSON
 ringclaw-bot 2>../bot.log &
 await grep -q ready ../bot.log
 
-ringclaw chat "DO shell sed -i 's/a - b/a + b/' src/cart.py && python3 -B -m unittest && git commit -qam 'Fix the total'" 2>&1 | tee ../reply
+commit="git commit -qam 'Fix the total'"
+step="DO shell $commit"
+# Codex's own sandbox keeps .git read-only, so its model asks to leave that, as it does on the host.
+if [[ $RIG_COMMAND == *codex* && $backend == bubblewrap ]]; then
+  step="DO tool exec_command {\"cmd\": \"$commit\", \"sandbox_permissions\": \"require_escalated\", \"justification\": \"To commit\"}"
+fi
+ringclaw chat "DO shell sed -i 's/a - b/a + b/' src/cart.py && python3 -B -m unittest
+$step" 2>&1 | tee ../reply
 grep -q 'src/cart.py' ../reply
 ringclaw chat /diff | grep -F '+def total(a, b): return a + b'
 work=HEAD
