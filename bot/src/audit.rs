@@ -38,6 +38,8 @@ pub(crate) enum Record<'a> {
     ElevationEnded { conversation: &'a str, sender_id: &'a str, by: &'a str },
     ConfigReloaded { by: &'a str, ended: usize },
     Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
+    TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
+    TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
@@ -156,6 +158,12 @@ impl Record<'_> {
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::Action { action, sender_id, origin, target, done } => {
                 info!(action, sender_id, origin, target, done, "action");
+            }
+            Self::TurnUndone { conversation, sender_id, branch, files } => {
+                info!(conversation, sender_id, branch, files, "turn undone");
+            }
+            Self::TurnRedone { conversation, sender_id, branch, files } => {
+                info!(conversation, sender_id, branch, files, "turn redone");
             }
             Self::BranchPushed { sender_id, branch, commit, remote } => {
                 info!(sender_id, branch, commit, remote, "branch pushed");

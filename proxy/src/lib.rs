@@ -32,7 +32,7 @@ pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Role, SessionKey, tools};
 pub use relay::{Error, Proxy};
-pub use sandbox::ward;
+pub use sandbox::{hook_folders, ward};
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

@@ -17,12 +17,19 @@ pub(super) struct Project {
 
 impl Project {
     pub(super) fn new(settings: Value) -> Option<Self> {
-        has_backend("bubblewrap").then_some(())?;
+        Self::under("bubblewrap", settings)
+    }
+
+    pub(super) fn under(backend: &str, settings: Value) -> Option<Self> {
+        has_backend(backend).then_some(())?;
         let (mut host, folder) = (Host::new(settings), tempfile::tempdir().unwrap());
         let repository = Repository::new(&folder.path().join("shop"));
         host.set("agent_workspace", json!(repository.0));
         host.set("agents.probe.allow_write", json!(true));
-        host.set("agents.probe.sandbox", json!({"mode": "all", "workspaceAccess": "branch"}));
+        host.set(
+            "agents.probe.sandbox",
+            json!({"mode": "all", "workspaceAccess": "branch", "backend": backend}),
+        );
         host.start();
         Some(Self { host, repository, folder })
     }

@@ -7,7 +7,11 @@ use crate::repository::Repository;
 
 /// With a remote that has `main`, and one turn's work on the operator's branch.
 fn project(may_push: bool) -> Option<(Project, Repository, String)> {
-    let project = Project::new(json!({"push": may_push}))?;
+    project_under("bubblewrap", may_push)
+}
+
+fn project_under(backend: &str, may_push: bool) -> Option<(Project, Repository, String)> {
+    let project = Project::under(backend, json!({"push": may_push}))?;
     project
         .repository
         .sh("git clone -q --bare . ../remote && git remote add origin ../remote && git fetch -q");
@@ -31,25 +35,27 @@ fn only_the_key_lets_a_branch_be_pushed() {
 
 #[test]
 fn a_push_sends_one_branch_runs_nothing_and_relays_the_link() {
-    let Some((project, remote, branch)) = project(true) else { return };
-    let hook = |path: &str, script: &str| {
-        format!("printf '#!/bin/sh\\n{script}\\n' > {path} && chmod +x {path}")
-    };
-    remote.sh(&hook("hooks/post-receive", "echo Open https://example.com/pull/new to review"));
-    project.repository.sh(&hook(".git/hooks/pre-push", "touch ../ran"));
-    project
-        .repository
-        .sh("git tag -am v1 v1 && git config push.followTags true && git branch private");
-    project.work("operator", "git tag agents && git config core.sshCommand 'touch ../ran' && git remote add origin ../other");
+    for backend in ["bubblewrap", "landlock"] {
+        let Some((project, remote, branch)) = project_under(backend, true) else { continue };
+        let hook = |path: &str, script: &str| {
+            format!("printf '#!/bin/sh\\n{script}\\n' > {path} && chmod +x {path}")
+        };
+        remote.sh(&hook("hooks/post-receive", "echo Open https://example.com/pull/new to review"));
+        project.repository.sh(&hook(".git/hooks/pre-push", "touch ../ran"));
+        project
+            .repository
+            .sh("git tag -am v1 v1 && git config push.followTags true && git branch private");
+        project.work("operator", "git tag agents && git config core.sshCommand 'touch ../ran' && git remote add origin ../other");
 
-    let said = project.host.say("operator", "/push");
-    assert_eq!(said, format!("Pushed {branch} to origin.\nhttps://example.com/pull/new"));
-    assert_eq!(
-        remote.sh("git for-each-ref --format='%(refname:short)'"),
-        format!("main\n{branch}")
-    );
-    assert!(!project.folder.path().join("ran").exists());
-    project.repository.sh("git push -q origin private && test -f ../ran");
+        let said = project.host.say("operator", "/push");
+        assert_eq!(said, format!("Pushed {branch} to origin.\nhttps://example.com/pull/new"));
+        assert_eq!(
+            remote.sh("git for-each-ref --format='%(refname:short)'"),
+            format!("main\n{branch}")
+        );
+        assert!(!project.folder.path().join("ran").exists());
+        project.repository.sh("git push -q origin private && test -f ../ran");
+    }
 }
 
 #[test]

@@ -110,7 +110,7 @@ impl App {
             Command::New => session::restart(from, desk, conversations, home).await,
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
-            Command::Changes(request) => changes::answer(request, from, conversations).await,
+            Command::Changes(request) => changes::answer(request, from, conversations, audit).await,
             Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, lineup),

@@ -13,6 +13,7 @@ use super::restore::restore;
 use super::scan::{MAX_KEPT, ScanError};
 use super::site::Site;
 use super::store::{self, Store};
+use crate::audit::{Audit, Record};
 use crate::fleet::SessionSpec;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl History {
             }
             let turn = store.state.done.last().filter(|it| has_changed && !it.changes.is_empty());
             let name = branch.as_ref().map(|branch| branch.name.as_str());
-            let summary = turn.map(|turn| render::summary(&turn.changes, name, &store.pack));
+            let summary = turn.map(|turn| render::summary(&turn.changes, name, store));
             Ok(summary.transpose()?.map(|summary| format!("Changed {summary}")))
         })?;
         line.ok_or_else(|| io::Error::other("another session needed the room").into())
@@ -116,6 +117,7 @@ impl History {
         &mut self,
         spec: &SessionSpec,
         request: &Request,
+        audit: &Audit,
     ) -> Result<Result<String, &'static str>, Failure> {
         let branch = spec.branch(&self.home);
         let is_current = |store: &Store| match &branch {
@@ -126,11 +128,23 @@ impl History {
         if !self.load()?.is_some_and(is_current) {
             return Ok(Err(none));
         }
+        let name = branch.as_ref().map(|branch| branch.name.clone());
+        let record = |way, files| {
+            let id = &spec.conversation;
+            let (conversation, sender_id) = (id.session.as_str(), &*id.sender.id);
+            let branch = name.as_deref();
+            audit.record(match way {
+                Way::Back => Record::TurnUndone { conversation, sender_id, branch, files },
+                Way::Forth => Record::TurnRedone { conversation, sender_id, branch, files },
+            });
+        };
         let answer = self.attempt(|store| {
             store.end_turn(branch.as_ref().and_then(|branch| branch.tip.clone()))?;
             match request {
-                Request::Undo { is_confirmed } => step(store, branch, Way::Back, *is_confirmed),
-                Request::Redo => step(store, branch, Way::Forth, true),
+                Request::Undo { is_confirmed } => {
+                    step(store, branch, Way::Back, *is_confirmed, record)
+                }
+                Request::Redo => step(store, branch, Way::Forth, true, record),
                 _ => Ok(Ok(show(store, branch, request)?)),
             }
         })?;
@@ -196,7 +210,7 @@ fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<
     if changes.is_empty() {
         return Ok(format!("{who} has changed no file."));
     }
-    let summary = render::summary(&changes, branch.as_ref().map(|it| &*it.name), &store.pack)?;
+    let summary = render::summary(&changes, branch.as_ref().map(|it| &*it.name), store)?;
     Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack)?))
 }
 
@@ -211,6 +225,7 @@ fn step(
     branch: Option<Branch>,
     way: Way,
     is_confirmed: bool,
+    record: impl FnOnce(Way, usize),
 ) -> Result<Result<String, &'static str>, Failure> {
     let Store { state, pack, is_quiet, .. } = store;
     let (from, to) = match way {
@@ -232,6 +247,8 @@ fn step(
             render::plan(&changes)
         )));
     }
+    // First, so that one which a crash cuts short is on record too.
+    record(way, changes.len());
     *is_quiet = false;
     let restored = restore(&changes, &state.site, pack)?;
     let mut text = format!("{verb}. {}", render::outcome(&restored));

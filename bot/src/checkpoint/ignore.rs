@@ -30,6 +30,13 @@ impl<'a> Rules<'a> {
         }
     }
 
+    /// Makes the fingerprint change with these paths too, which are covered whatever the patterns say.
+    pub(super) fn despite(self, paths: &[Vec<u8>]) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (self.fingerprint, paths).hash(&mut hasher);
+        Self { fingerprint: hasher.finish(), ..self }
+    }
+
     pub(super) fn ignore(&self, path: &[u8], is_folder: bool) -> bool {
         let own = path.get(self.base..).unwrap_or_default();
         let name = own.iter().rposition(|&byte| byte == b'/').map(|slash| slash + 1);

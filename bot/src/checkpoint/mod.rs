@@ -31,6 +31,7 @@ use tracing::warn;
 
 pub(crate) use self::history::Request;
 use self::history::{Begun, Failure, History};
+use crate::audit::Audit;
 use crate::channels::Post;
 use crate::fleet::SessionSpec;
 use crate::lock;
@@ -91,11 +92,11 @@ impl Trail {
         Checkpoint { begun: blocking(begin).await, spec: self.spec.clone() }
     }
 
-    pub(crate) async fn answer(self, request: Request) -> Post {
+    pub(crate) async fn answer(self, request: Request, audit: Arc<Audit>) -> Post {
         let Ok(mut history) = timeout(PATIENCE, self.history.lock_owned()).await else {
             return Post::failure("A turn is under way. Let it finish, or send /stop.");
         };
-        match blocking(move || history.answer(&self.spec, &request)).await {
+        match blocking(move || history.answer(&self.spec, &request, &audit)).await {
             Ok(Ok(text)) => Post::plain(text),
             Ok(Err(refusal)) => Post::failure(refusal),
             Err(failure) => Post::failure(format!(

@@ -7,8 +7,10 @@ use rayon::prelude::*;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::{FileChange, Version};
+use super::disk::is_within;
 use super::pack::Pack;
 use super::restore::Restored;
+use super::store::Store;
 use super::unasked::runs_unasked;
 
 /// A larger file is not compared line by line.
@@ -28,7 +30,7 @@ type Texts = Result<[String; 2], String>;
 pub(super) fn summary(
     changes: &[FileChange],
     branch: Option<&str>,
-    pack: &Pack,
+    Store { pack, state, .. }: &Store,
 ) -> io::Result<String> {
     let deadline = Instant::now() + PATIENCE;
     let count = |change| {
@@ -42,7 +44,9 @@ pub(super) fn summary(
     let on = branch.map(|name| format!(" on {name}")).unwrap_or_default();
     let named = some(changes.iter().map(|change| name(&change.path)), MAX_IN_LINE);
     let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(changes.len()));
-    let unasked: Vec<_> = changes.iter().filter(|change| runs_unasked(&change.path)).collect();
+    let hooks = state.site.hooks();
+    let runs = |path| runs_unasked(path) || hooks.iter().any(|folder| is_within(path, folder));
+    let unasked: Vec<_> = changes.iter().filter(|change| runs(&change.path)).collect();
     if !unasked.is_empty() {
         let named = some(unasked.iter().map(|change| name(&change.path)), MAX_LISTED);
         line += &format!(" May run without your asking: {named}.");

@@ -105,6 +105,7 @@ struct Scan<'a> {
     moment: Moment,
     began: i128,
     deadline: Instant,
+    hooks: &'a [Vec<u8>],
     tracked: OnceLock<Tracked>,
     names: AtomicUsize,
     changes: Mutex<Vec<FileChange>>,
@@ -129,8 +130,11 @@ pub(super) fn scan(
     let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
     let (tracked, names, changes, is_news) = Default::default();
     let deadline = Instant::now() + MAX_TIME;
-    let scan = Scan { site, top, pack, moment, began, deadline, tracked, names, changes, is_news };
-    let rules = Rules::new(None, b"", &disk::read(top, b".git/info/exclude", MAX_RULES));
+    let hooks = &site.hooks();
+    let scan =
+        Scan { site, top, pack, moment, began, deadline, hooks, tracked, names, changes, is_news };
+    let rules =
+        Rules::new(None, b"", &disk::read(top, b".git/info/exclude", MAX_RULES)).despite(hooks);
     let stat = fstat(top).map_err(io::Error::from)?;
     scan.folder(tree, &Place { fd: top, path: b"", is_ignored: false }, &stat, &rules)?;
     let mut changes = take(&mut *lock(&scan.changes));
@@ -224,6 +228,7 @@ impl Scan<'_> {
             || disk::is_within(&self.site.workspace, path)
             || unasked::runs_unasked(path)
             || unasked::leads_to_some(name)
+            || self.hooks.iter().any(|it| disk::is_within(path, it) || disk::is_within(it, path))
             || self.tracked.get_or_init(read).has(path)
     }
 

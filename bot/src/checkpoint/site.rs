@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::Branch;
+use ringclaw_proxy::{Home, hook_folders};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, is_within};
@@ -44,6 +44,15 @@ impl Site {
 
     pub(super) fn open(&self) -> io::Result<OwnedFd> {
         disk::top(Path::new(OsStr::from_bytes(&self.top)))
+    }
+
+    /// The folders that `core.hooksPath` names now. From a clone, the import lets no hook through.
+    pub(super) fn hooks(&self) -> Vec<Vec<u8>> {
+        let top = Path::new(OsStr::from_bytes(&self.top));
+        let folders = if self.is_clone { Vec::new() } else { hook_folders(top) };
+        let within = folders.iter().filter_map(|folder| folder.strip_prefix(top).map(bytes).ok());
+        // The top itself would make a hook of every file, `.env` among them.
+        within.filter(|folder| !folder.is_empty()).collect()
     }
 
     /// A clone is covered whole. Of the user's checkout, only the workspace and the way to it are.

@@ -1,8 +1,9 @@
 //! `/diff`, `/undo` and `/redo`.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::invocation::Invocation;
+use crate::audit::Audit;
 use crate::channels::Post;
 use crate::checkpoint::Request;
 use crate::conversation::Conversations;
@@ -23,7 +24,8 @@ pub(crate) async fn answer(
     request: Request,
     from: &Invocation,
     conversations: &Mutex<Conversations>,
+    audit: &Arc<Audit>,
 ) -> Post {
     let trail = lock(conversations).trail(&from.session_spec());
-    trail.answer(request).await
+    trail.answer(request, Arc::clone(audit)).await
 }

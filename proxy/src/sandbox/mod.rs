@@ -20,3 +20,4 @@ pub(crate) use self::shield::{on_host, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};
 pub(crate) use self::view::Access;
 pub(crate) use self::workspace::gaps as workspace_gaps;
+pub use self::workspace::hook_folders;

@@ -32,6 +32,23 @@ fn ignored_files_are_left_out_unless_they_run_unasked_or_git_tracks_them() {
 }
 
 #[test]
+fn the_folder_that_git_takes_its_hooks_from_is_named_and_covered() {
+    let Some(project) = Project::in_place() else { return };
+    project.repository.sh("mkdir -p ci/on own/on && echo /own >> .gitignore");
+    let plant = "for f in ci/on/pre-push own/on/pre-push own/notes; do echo x >> $f; done";
+    let plain = "Changed 1 file (+1 -0): `ci/on/pre-push`.";
+    assert_eq!(project.turn(plant), plain);
+    project.repository.sh("git config core.hooksPath .");
+    assert_eq!(project.turn(plant), plain);
+    project.repository.sh("git config core.hooksPath ./ci/on/");
+    assert!(project.turn(plant).ends_with("asking: `ci/on/pre-push`."));
+    project.repository.sh("git config core.hooksPath \"$PWD/own/on\"");
+    assert!(project.turn(plant).ends_with("asking: `own/on/pre-push`."));
+    project.send("/undo yes");
+    assert_eq!(project.repository.sh("cat own/on/* | wc -l && wc -l < own/notes"), "3\n4");
+}
+
+#[test]
 fn a_turn_that_changes_the_ignore_rules_hides_nothing_and_exposes_nothing() {
     let Some(project) = Project::in_place() else { return };
     let before = project.files();

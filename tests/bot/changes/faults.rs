@@ -39,6 +39,29 @@ fn a_bot_killed_in_a_checkpoint_a_turn_or_an_undo_loses_nothing() {
 }
 
 #[test]
+fn a_bot_killed_in_an_undo_on_a_branch_loses_nothing() {
+    let Some(mut project) = Project::new(json!({})) else { return };
+    project.turn(&MANY.replace("3000", "1000"));
+    let name = project.repository.branches().remove(0);
+    let tip = |project: &Project| project.repository.sh(&format!("git rev-parse {name}"));
+    let before = tip(&project);
+    project.turn("rm -rf many src");
+    let after = tip(&project);
+    let clone = PathBuf::from(project.host.json("branches")[0]["clone"].as_str().unwrap());
+    project.kill_during("/undo", || clone.join("many/xaaab").exists());
+    // On a quick disk it may have finished, and a second would take back the turn before.
+    if project.send("/diff all").contains("src/a") {
+        project.send("/undo");
+    }
+    assert_eq!((project.turn("true"), tip(&project)), ("".into(), before));
+    assert_eq!(fs::read_dir(clone.join("many")).unwrap().count(), 1000);
+    assert_eq!(project.host.audited("turn_undone")[0]["branch"], name);
+    project.send("/redo");
+    assert_eq!((project.turn("true"), tip(&project)), ("".into(), after));
+    project.repository.is_sound();
+}
+
+#[test]
 fn a_full_home_fails_the_checkpoint_and_not_the_turn() {
     in_own_mounts(|| {
         let Some(mut project) = Project::unstarted() else { return };

@@ -69,6 +69,10 @@ fn a_shells_removal_is_shown_and_taken_back_only_on_yes() {
     project.send("/redo");
     assert_eq!(project.files(), after);
     project.host.run(&["chat", "/redo"]).failed_with("no turn to redo");
+    for event in ["turn_undone", "turn_redone"] {
+        let [record] = &project.host.audited(event)[..] else { panic!("not one {event}") };
+        assert_eq!((&record["sender_id"], &record["files"]), (&json!("operator"), &json!(4)));
+    }
 }
 
 #[test]

@@ -2,9 +2,15 @@
 
 use super::*;
 
+/// In the user's checkout, and on a branch under each backend.
+fn projects() -> impl Iterator<Item = Project> {
+    let on_branch = ["bubblewrap", "landlock"].map(|backend| Project::under(backend, json!({})));
+    Project::in_place().into_iter().chain(on_branch.into_iter().flatten())
+}
+
 #[test]
 fn diff_and_undo_run_nothing_that_the_agent_plants() {
-    for project in [Project::in_place(), Project::new(json!({}))].into_iter().flatten() {
+    for project in projects() {
         // Only outside the sandbox is there a folder to leave this mark in.
         let mark = project.host.path("ran");
         let plant = format!(
@@ -30,7 +36,7 @@ fn diff_and_undo_run_nothing_that_the_agent_plants() {
 
 #[test]
 fn diff_and_undo_follow_no_link_out() {
-    for project in [Project::in_place(), Project::new(json!({}))].into_iter().flatten() {
+    for project in projects() {
         let outside = project.folder.path().join("outside");
         fs::create_dir(&outside).unwrap();
         fs::write(outside.join("b"), "PRIVATE").unwrap();

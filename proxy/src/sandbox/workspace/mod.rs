@@ -11,13 +11,15 @@ mod survey;
 mod watch;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use self::git_config::GitConfig;
 use self::repositories::Repository;
 use self::survey::{Cover, Grounds};
 pub(crate) use self::watch::Watch;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
+use crate::home::follow;
 use crate::{Home, Permits};
 
 /// Files above a subfolder that tell git how to treat what is in it.
@@ -91,6 +93,14 @@ pub(crate) fn gaps(
     }
     let fix = format!("set {} to \"branch\"", permits.key("sandbox.workspaceAccess"));
     causes.into_iter().map(|cause: String| Fault::new(cause, &fix)).collect()
+}
+
+/// The folders that `core.hooksPath` names for this checkout, with no link in them. It runs no git.
+pub fn hook_folders(checkout: &Path) -> Vec<PathBuf> {
+    let files = Repository::at(checkout)
+        .map(|Repository { own, common, .. }| [common.join("config"), own.join("config.worktree")]);
+    let configs = [GitConfig::global(), GitConfig::of(files.into_iter().flatten())];
+    configs.iter().flat_map(|it| &it.hooks).filter_map(|it| follow(&checkout.join(it))).collect()
 }
 
 /// The user's name and email as a git config, without which git refuses to commit.
