@@ -199,8 +199,8 @@ fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<
                 changes
             };
             match (only(last), only(store.whole_change())) {
-                (last, _) if !last.is_empty() => ("There the last turn", last),
-                (_, whole) => ("There this session", whole),
+                (last, _) if !last.is_empty() => ("At that path, the last turn", last),
+                (_, whole) => ("At that path, this session", whole),
             }
         }
         Request::DiffAll => ("This session", store.whole_change()),
@@ -261,7 +261,7 @@ fn step(
     }
     to.extend(from.pop());
     let untold = state.untold.get_or_insert_default();
-    untold.extend(restored.done);
+    untold.extend(restored.written.into_iter().chain(restored.removed));
     untold.sort();
     untold.dedup();
     store.save()?;

@@ -142,11 +142,12 @@ pub(super) fn plan(changes: &[FileChange]) -> String {
     some(steps, MAX_LISTED)
 }
 
-pub(super) fn outcome(Restored { done, left_alone }: &Restored) -> String {
-    let mut text = match done.len() {
-        0 => "No file was changed.".into(),
-        count => format!("Put back {}: {}.", files(count), paths(done)),
-    };
+pub(super) fn outcome(Restored { written, removed, left_alone }: &Restored) -> String {
+    let done = [("Put back", written), ("Removed", removed)].into_iter();
+    let done = done.filter(|(_, all)| !all.is_empty());
+    let done: Vec<_> =
+        done.map(|(verb, all)| format!("{verb} {}: {}.", files(all.len()), paths(all))).collect();
+    let mut text = if done.is_empty() { "No file was changed.".into() } else { done.join(" ") };
     if !left_alone.is_empty() {
         let named = left_alone.iter().map(|(path, why)| format!("{} ({why})", name(path)));
         text += &format!("\nLeft alone: {}.", some(named, MAX_LISTED));

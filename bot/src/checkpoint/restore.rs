@@ -22,7 +22,8 @@ const CHANGED: &str = "changed since";
 
 #[derive(Default)]
 pub(super) struct Restored {
-    pub(super) done: Vec<Vec<u8>>,
+    pub(super) written: Vec<Vec<u8>>,
+    pub(super) removed: Vec<Vec<u8>>,
     /// Each with the reason.
     pub(super) left_alone: Vec<(Vec<u8>, String)>,
 }
@@ -45,11 +46,11 @@ pub(super) fn restore(changes: &[FileChange], site: &Site, pack: &Pack) -> io::R
             },
         };
         match why {
-            None => restored.done.push(change.path.clone()),
+            None if change.after.is_none() => restored.removed.push(change.path.clone()),
+            None => restored.written.push(change.path.clone()),
             Some(why) => restored.left_alone.push((change.path.clone(), why)),
         }
     }
-    restored.done.sort();
     Ok(restored)
 }
 

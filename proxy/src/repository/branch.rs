@@ -206,8 +206,12 @@ impl Branch {
     /// a notice if the name had to change.
     pub fn rewind(&mut self, to: Option<&str>) -> Result<Option<String>, GitError> {
         *self = self.reread()?;
-        if let Some(tip) = &self.tip {
-            Git::at(&self.repository).run(&["update-ref", &self.pin("undone"), tip])?;
+        let (git, pin) = (Git::at(&self.repository), self.pin("undone"));
+        // A second rewind must not let go of the later commits that the first one left.
+        if let Some(tip) = &self.tip
+            && git.run(&["merge-base", "--is-ancestor", tip, &pin]).is_err()
+        {
+            git.run(&["update-ref", &pin, tip])?;
         }
         self.mark(Mark::Rewound, true)?;
         if self.tip.as_deref() == to { Ok(None) } else { self.advance(to) }

@@ -154,6 +154,16 @@ fn on_a_branch_undo_takes_back_files_and_commits_at_once() {
 }
 
 #[test]
+fn undone_turns_can_be_redone_after_the_host_has_collected_its_garbage() {
+    let Some(project) = Project::new(json!({})) else { return };
+    (2..5).for_each(|number| _ = project.turn(&format!("echo {number} > src/a")));
+    (2..5).for_each(|_| _ = project.send("/undo"));
+    project.repository.sh("git reflog expire --expire=now --all && git gc -q --prune=now");
+    (2..5).for_each(|_| _ = project.send("/redo"));
+    assert_eq!(project.repository.on_branch("src/a").unwrap(), "4");
+}
+
+#[test]
 fn outside_a_repository_nothing_is_kept() {
     let host = Host::running(json!({"allow_write": true}));
     assert_eq!(host.run(&["chat", "self write a"]).err, "");

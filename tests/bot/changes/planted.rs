@@ -48,7 +48,8 @@ fn diff_and_undo_follow_no_link_out() {
         project.turn(&swap);
         let diff = project.send("/diff");
         assert!(diff.contains("(a link)") && !diff.contains("PRIVATE"), "{diff}");
-        assert!(project.send("/undo yes").contains("Put back 3 files") && is_untouched());
+        let undone = "Put back 1 file: `src/a`. Removed 2 files: `file`, `src`.";
+        assert!(project.send("/undo yes").contains(undone) && is_untouched());
 
         // A process that outlives the turn can put the link there afterwards.
         project.turn("rm src/a && printf PRIVATE > src/b");
