@@ -51,9 +51,9 @@ fn an_entry_with_no_command_lends_an_editor_its_denials_and_nothing_else() {
 fn a_denial_holds_in_every_spelling_of_an_entry() {
     for agents in [
         "a: {BLOCK}",
-        "entries: {A: {BLOCK}}",
+        "entries: {A: {command: 'a', BLOCK}}",
         "list: [{id: 'a', BLOCK}]",
-        "a: {}, Entries: {a: {BLOCK}}, list: [{id: 'a'}]",
+        "a: {command: 'a'}, Entries: {a: {BLOCK}}, list: [{id: 'a'}]",
         "a: {}, entries: {a: {}}, list: [{id: 'a', BLOCK}]",
     ] {
         let config = |block| format!("{{agents: {{{}}}}}", agents.replace("BLOCK", block));
