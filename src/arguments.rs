@@ -28,6 +28,9 @@ pub struct Proxy {
     /// Let an owner's agent edit files
     #[arg(long)]
     pub allow_write: bool,
+    /// Run an owner's agent in the sandbox, with this folder, your toolchains and your settings
+    #[arg(long)]
+    pub sandbox: bool,
     /// The session key [default: the main one]
     #[arg(long, value_name = "KEY")]
     pub session: Option<String>,

@@ -32,6 +32,9 @@ async fn run(arguments: Arguments) -> Outcome {
         None => configured(&home, &arguments)?,
     };
     policy.allow_write |= arguments.allow_write;
+    if arguments.sandbox {
+        policy.use_dev_sandbox();
+    }
     let mut proxy = Proxy::new(arguments.command, policy, home);
     (proxy.role, proxy.session, proxy.control) =
         (arguments.role, arguments.session, arguments.control);

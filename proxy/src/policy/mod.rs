@@ -101,6 +101,14 @@ impl Policy {
         permits::Confinement::resolve(self, role, session.map(Into::into).as_ref()).sandboxed
     }
 
+    /// As `ringclaw-proxy --sandbox` has it: always sandboxed, with the preset, in a writable workspace.
+    pub fn use_dev_sandbox(&mut self) {
+        let settings = &mut self.sandbox;
+        settings.mode = sandbox::SandboxMode::All;
+        settings.workspace_access = sandbox::WorkspaceAccess::Rw;
+        settings.preset = sandbox::Preset::Dev;
+    }
+
     pub(crate) fn main_session(&self) -> SessionKey {
         SessionKey::main(self.name())
     }

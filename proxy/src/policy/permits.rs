@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::sandbox::{BackendName, Bind, SandboxMode, Scope, WorkspaceAccess};
+use super::sandbox::{BackendName, Bind, Carry, Preset, SandboxMode, Scope, WorkspaceAccess};
 use super::tools::{Decision, Tools, canonical};
 use super::{HostRule, Policy, Role, SessionKey};
 
@@ -114,6 +114,8 @@ pub(crate) struct Files {
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) binds: Vec<Bind>,
     pub(crate) home_files: Vec<PathBuf>,
+    /// Whether the user's toolchains and way of working come along.
+    pub(crate) has_preset: bool,
 }
 
 #[derive(Clone)]
@@ -121,7 +123,7 @@ pub(crate) struct BranchRules {
     /// Whose branch it is. With no session key, it lasts for one run.
     pub(crate) session: Option<SessionKey>,
     pub(crate) sender: Option<String>,
-    pub(crate) carry: Vec<PathBuf>,
+    pub(crate) carry: Carry,
     pub(crate) is_trial: bool,
 }
 
@@ -367,7 +369,7 @@ impl Files {
             branch: on_branch.then(|| BranchRules {
                 session: key.filter(|_| !policy.is_trial).cloned(),
                 sender: policy.sender.clone(),
-                carry: if policy.is_trial { Vec::new() } else { settings.carry.clone() },
+                carry: if policy.is_trial { Carry::default() } else { settings.carry.clone() },
                 is_trial: policy.is_trial,
             }),
             workspace: match settings.workspace_access {
@@ -381,6 +383,7 @@ impl Files {
                     Workspace::ReadOnly
                 }
             },
+            has_preset: is_owner && is_sandboxed && settings.preset == Preset::Dev,
             ignores_cwd: !is_owner,
             workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
             read_paths: settings.read_paths.clone(),

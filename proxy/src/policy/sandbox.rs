@@ -37,6 +37,30 @@ pub(crate) enum WorkspaceAccess {
     Branch,
 }
 
+/// What an owner's sandbox brings without being told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Preset {
+    #[default]
+    None,
+    Dev,
+}
+
+/// The ignored folders that are copied into a new clone.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Carry {
+    Named(Vec<PathBuf>),
+    /// Those that package managers fill, wherever they are.
+    Usual,
+}
+
+impl Default for Carry {
+    fn default() -> Self {
+        Self::Named(Vec::new())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum BackendName {
@@ -98,6 +122,7 @@ impl From<Bind> for String {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     pub(crate) mode: SandboxMode,
+    pub(crate) preset: Preset,
     pub(crate) scope: Scope,
     pub(crate) workspace_access: WorkspaceAccess,
     /// `None` is `auto`.
@@ -105,7 +130,7 @@ pub(crate) struct Settings {
     pub(crate) binds: Vec<Bind>,
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) home_files: Vec<PathBuf>,
-    pub(crate) carry: Vec<PathBuf>,
+    pub(crate) carry: Carry,
     pub(crate) network_allow: Vec<HostRule>,
     pub(crate) no_shield: bool,
 }
@@ -115,6 +140,7 @@ pub(crate) struct Settings {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Written {
     mode: Option<SandboxMode>,
+    preset: Option<Preset>,
     scope: Option<Scope>,
     workspace_access: Option<WorkspaceAccess>,
     backend: Option<Chosen>,
@@ -196,6 +222,7 @@ impl Written {
         let binds = [base.docker.binds, base.binds, self.docker.binds, self.binds].concat();
         Self {
             mode: self.mode.or(base.mode),
+            preset: self.preset.or(base.preset),
             scope: self.scope.or(base.scope),
             workspace_access: self.workspace_access.or(base.workspace_access),
             backend: self.backend.or(base.backend),
@@ -217,15 +244,20 @@ impl Written {
         }
         let all = self.over(defaults);
         let in_home = |file: String| expand_tilde(file.trim().into()).into();
+        let preset = all.preset.unwrap_or_default();
         Settings {
             mode: all.mode.unwrap_or_default(),
+            preset,
             scope: all.scope.unwrap_or_default(),
             workspace_access: all.workspace_access.unwrap_or_default(),
             backend: all.backend.and_then(|chosen| chosen.0),
             binds: all.binds,
             read_paths: all.read_paths.into_iter().flatten().map(|path| path.0).collect(),
             home_files: all.home_files.into_iter().flatten().map(in_home).collect(),
-            carry: all.carry.into_iter().flatten().map(|path| path.0).collect(),
+            carry: match all.carry {
+                None if preset == Preset::Dev => Carry::Usual,
+                named => Carry::Named(named.into_iter().flatten().map(|path| path.0).collect()),
+            },
             network_allow: all.network.allow.unwrap_or_default(),
             no_shield: all.shield == Some(false),
         }

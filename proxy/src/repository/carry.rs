@@ -1,16 +1,20 @@
 //! `sandbox.carry`: ignored folders, such as `node_modules`, that are copied into a new clone.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
 use super::branch::remove_tree;
-use super::git::GitError;
+use super::git::{GitError, fields};
 use super::host::HostRepository;
 
+/// The folders that package managers fill.
+const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
+
 #[derive(Debug, thiserror::Error)]
-#[error("{folder:?}, which sandbox.carry names, was left behind: {why}.")]
+#[error("{folder:?} was not carried into the agent's clone: {why}.")]
 pub(super) struct LeftBehind {
     folder: PathBuf,
     why: Obstacle,
@@ -26,6 +30,15 @@ enum Obstacle {
     Git(#[from] GitError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// The ignored folders with a usual name, at any depth, as paths from the root.
+pub(super) fn usual(host: &HostRepository) -> Result<Vec<PathBuf>, GitError> {
+    let ask = ["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard"];
+    let ignored = host.git().run(&ask)?;
+    let folders = fields(&ignored).filter_map(|path| path.strip_suffix(b"/"));
+    let folders = folders.map(|path| PathBuf::from(OsStr::from_bytes(path)));
+    Ok(folders.filter(|folder| USUAL.iter().any(|name| folder.ends_with(name))).collect())
 }
 
 /// `folder` is a path from the root. One that the host does not have is no fault.

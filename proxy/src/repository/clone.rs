@@ -2,13 +2,14 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, thread};
 
 use super::branch::Branch;
 use super::carry;
 use super::git::{Git, GitError, fields, or_nothing};
 use super::host::HostRepository;
+use crate::policy::sandbox::Carry;
 
 /// In the branch's folder: a link to the host's objects, and in a sandbox the place of their mount.
 pub(super) const BORROWED: &str = "objects";
@@ -17,7 +18,7 @@ pub(super) const BORROWED: &str = "objects";
 pub(super) fn make(
     branch: &Branch,
     host: &HostRepository,
-    carry: &[PathBuf],
+    carry: &Carry,
 ) -> Result<Vec<String>, GitError> {
     if let Some(base) = &branch.base {
         host.git().run(&["update-ref", &branch.pin("base"), base])?;
@@ -54,12 +55,12 @@ pub(super) fn make(
     }
     let within = branch.workspace.strip_prefix(&host.root).unwrap_or(Path::new(""));
     carry::make_folder(&checkout, within)?;
-    notices.extend(
-        carry
-            .iter()
-            .filter_map(|folder| carry::bring(host, &checkout, &within.join(folder)).err())
-            .map(|why| why.to_string()),
-    );
+    let folders = match carry {
+        Carry::Named(folders) => folders.iter().map(|folder| within.join(folder)).collect(),
+        Carry::Usual => carry::usual(host)?,
+    };
+    let left = folders.iter().filter_map(|folder| carry::bring(host, &checkout, folder).err());
+    notices.extend(left.map(|why| why.to_string()));
     Ok(notices)
 }
 

@@ -145,7 +145,7 @@ fn only_an_ignored_folder_is_carried_and_only_as_a_copy() {
             !["OUTSIDE", "SECRET", "UNTRACKED"].iter().any(|word| seen.contains(word)),
             "{seen}"
         );
-        assert_eq!(seen.matches("left behind").count(), 2, "{seen}");
+        assert_eq!(seen.matches("not carried").count(), 2, "{seen}");
         assert_eq!((repository.fingerprint(), repository.branches()), (before, vec![]));
     }
 }
