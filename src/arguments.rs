@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueHint};
 use ringclaw_proxy::Role;
+use serde::{Deserialize, Serialize};
 
 /// Lets people talk to your coding agent from chat. Runs in the foreground.
 ///
@@ -44,9 +45,19 @@ pub struct Proxy {
     pub keeper: Option<i32>,
     #[arg(long, hide = true, exclusive = true)]
     pub clone_step: Option<String>,
+    #[arg(long, hide = true, exclusive = true)]
+    pub visit: Option<String>,
     #[arg(long, hide = true)]
     pub warden: Option<String>,
     /// The agent's program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<String>,
+}
+
+/// What `ringclaw sandbox run` hands to `ringclaw-proxy --visit`.
+#[derive(Serialize, Deserialize)]
+pub struct Visit {
+    pub agent: Option<String>,
+    /// With none, a shell.
     pub command: Vec<String>,
 }

@@ -8,7 +8,7 @@ use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
 use self::operator::{
-    approval, branches, chat, completions, demo, doctor, explain, logs, setup, status,
+    approval, branches, chat, completions, demo, doctor, logs, sandbox, setup, status,
 };
 
 #[derive(Parser)]
@@ -40,9 +40,9 @@ enum Command {
     },
     /// List the branches on which sessions work
     Branches(branches::Arguments),
-    /// Look into the sandbox and tool policy
+    /// Look into the sandbox and tool policy, or enter the sandbox
     #[command(subcommand)]
-    Sandbox(explain::Command),
+    Sandbox(sandbox::Command),
     /// Check the set-up, and prove its policy against canaries
     Doctor,
     /// Show the audit log
@@ -73,7 +73,7 @@ impl Command {
             Self::Status { json } => status::run(json).await?,
             Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
             Self::Branches(arguments) => branches::run(arguments)?,
-            Self::Sandbox(command) => explain::run(command)?,
+            Self::Sandbox(command) => sandbox::run(command)?,
             Self::Doctor => return doctor::run().await,
             Self::Logs(arguments) => logs::run(arguments).await?,
             Self::Demo => return demo::run(),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -21,13 +22,18 @@ pub fn run(name: &str, work: impl Future<Output = Outcome>) -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    finish(name, outcome)
+}
+
+/// Reports a failure under this name.
+pub fn finish(name: &str, outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|error| {
-        complain(name, &*error);
+        complain(name, &error);
         ExitCode::FAILURE
     })
 }
 
-pub fn complain(name: &str, error: &dyn Error) {
+pub fn complain(name: &str, error: &dyn Display) {
     let line = format!("{name}: {}\n", printable(&error.to_string()));
     let _ = crate::stderr::Stderr.write_all(line.as_bytes());
 }

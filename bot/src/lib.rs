@@ -32,6 +32,7 @@ mod lineup;
 mod roster;
 mod secrets;
 pub mod setup;
+pub mod visit;
 mod workspace;
 
 use std::io::{self, Write};

@@ -19,9 +19,23 @@ pub(crate) struct Launch {
     pub(crate) awaits_covers: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
+    pub(crate) occupant: Occupant,
+}
+
+/// Whom the keeper starts.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Occupant {
+    #[default]
+    Agent,
+    /// A command of the user's, once the proxy asks for it.
+    Visitor { terminal: bool },
 }
 
 impl Launch {
+    pub(crate) fn has_terminal(&self) -> bool {
+        self.occupant == Occupant::Visitor { terminal: true }
+    }
+
     /// The value in `env`, else in our own environment.
     pub(crate) fn var(&self, name: &str) -> Option<String> {
         self.env.get(name).cloned().or_else(|| std::env::var(name).ok().filter(|_| !self.sandboxed))

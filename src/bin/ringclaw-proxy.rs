@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use ringclaw::arguments::Proxy as Arguments;
+use ringclaw::arguments::{Proxy as Arguments, Visit};
 use ringclaw::logging;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
-use ringclaw_bot::config::Logging;
+use ringclaw_bot::config::{LogLevel, Logging};
 use ringclaw_proxy::config::{Agents, Document};
 use ringclaw_proxy::{Error, Home, Policy, Proxy, TURNED_AWAY};
 
@@ -25,6 +25,8 @@ async fn run(arguments: Arguments) -> Outcome {
         return Ok(ringclaw_proxy::repository::step(order).map(|()| ExitCode::SUCCESS)?);
     } else if let Some(bounds) = &arguments.warden {
         return Ok(ringclaw_proxy::ward(bounds, &arguments.command).await?.into());
+    } else if let Some(order) = &arguments.visit {
+        return Ok(program::finish("ringclaw", visit(serde_json::from_str(order)?).await));
     }
     let home = Home::locate()?;
     let mut policy = match &arguments.policy {
@@ -45,6 +47,17 @@ async fn run(arguments: Arguments) -> Outcome {
         }
         status => Ok(status?.into()),
     }
+}
+
+async fn visit(Visit { agent, command }: Visit) -> Outcome {
+    let home = Home::locate()?;
+    let (proxy, workspace) =
+        ringclaw_bot::visit::proxy(&home, &Config::load(&home)?, agent.as_deref())?;
+    logging::init(Logging { level: LogLevel::Error, ..Logging::default() });
+    std::env::set_current_dir(workspace)?;
+    let visited = proxy.visit(command).await?;
+    visited.notices.iter().for_each(|notice| program::complain("ringclaw", notice));
+    Ok(visited.status.into())
 }
 
 fn resolved(file: &Path) -> Outcome<Policy> {

@@ -13,19 +13,7 @@ use super::sheet::section;
 
 const NAMES_A_LINE: usize = 4;
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Show what a session may do, why, and which keys change it
-    Explain {
-        #[command(flatten)]
-        question: Question,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-}
-
-pub(crate) fn run(Command::Explain { question, json }: Command) -> Outcome<()> {
+pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
     let told = question.answer(&Home::locate()?, &program::proxy()?)?;
     if json {
         return Ok(print_json(&told)?);

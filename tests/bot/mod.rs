@@ -23,6 +23,8 @@ mod restore;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod shield;
+#[cfg(target_os = "linux")]
+mod visit;
 
 use std::fs::{self, File};
 use std::io::Read;

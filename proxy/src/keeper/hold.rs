@@ -30,6 +30,15 @@ pub(crate) struct Keeper {
     pub(crate) errors: Option<JoinHandle<()>>,
     /// Its sandbox's, if it awaits covers.
     pub(crate) mounts: Option<Mounts>,
+    /// Our end of a visitor's terminal.
+    pub(crate) terminal: Option<OwnedFd>,
+}
+
+/// What a keeper hands over once it is in place.
+struct Handed {
+    gateway: Option<TcpListener>,
+    terminal: Option<OwnedFd>,
+    mounts: Option<Mounts>,
 }
 
 impl Keeper {
@@ -56,7 +65,7 @@ impl Keeper {
         let mut child = command.process_group(0).spawn()?;
         drop((command, theirs));
 
-        let (gateway, mounts) = match instruct(&socket, launch) {
+        let Handed { gateway, terminal, mounts } = match instruct(&socket, launch) {
             Ok(handed) => handed,
             Err(error) => {
                 _ = child.kill();
@@ -72,7 +81,15 @@ impl Keeper {
             .map(|mut errors| std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)));
         let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
         Ok((
-            Self { pid: pid_of(&child), socket, agent_input, agent_output, errors, mounts },
+            Self {
+                pid: pid_of(&child),
+                socket,
+                agent_input,
+                agent_output,
+                errors,
+                mounts,
+                terminal,
+            },
             gateway,
         ))
     }
@@ -97,10 +114,7 @@ impl Write for Relay {
     }
 }
 
-fn instruct(
-    mut socket: &UnixStream,
-    launch: &Launch,
-) -> io::Result<(Option<TcpListener>, Option<Mounts>)> {
+fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Handed> {
     socket.set_read_timeout(Some(READY_WITHIN))?;
     socket.set_write_timeout(Some(READY_WITHIN))?;
     socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes())?;
@@ -110,7 +124,7 @@ fn instruct(
         crate::kernel::map_every_id(u32::from_be_bytes(keeper))?;
         socket.write_all(b"\n")?;
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut receive =
         || recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty());
@@ -127,9 +141,11 @@ fn instruct(
     }
     let mut handed = handed.into_iter();
     let gateway = launch.gateway_port.and_then(|_| handed.next()).map(TcpListener::from);
+    let terminal = launch.has_terminal().then(|| handed.next()).flatten();
     let mounts = handed.next().zip(handed.next());
     if launch.awaits_covers && mounts.is_none() {
         return Err(io::Error::other("the keeper did not hand over its mounts"));
     }
-    Ok((gateway, mounts.map(|(namespace, root)| Mounts { namespace, root })))
+    let mounts = mounts.map(|(namespace, root)| Mounts { namespace, root });
+    Ok(Handed { gateway, terminal, mounts })
 }

@@ -7,11 +7,12 @@
 mod files;
 mod hold;
 mod terminals;
+mod visit;
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream as StdStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -29,8 +30,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::hold::Keeper;
 use self::terminals::Terminals;
+pub(crate) use self::visit::{VISIT, Visit};
 use crate::kernel;
-use crate::launch::Launch;
+use crate::launch::{Launch, Occupant};
 use crate::process::{self, Exit, Stop};
 use crate::wire::{Frame, Id, Inbox, Outbox, Refusal};
 
@@ -58,18 +60,22 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         // The proxy says when it has mapped the ids.
         requests.read_line(&mut String::new()).await?;
     }
-    take_place(&launch, answers.as_ref().as_fd())?;
+    let (outer, terminal) = launch.has_terminal().then(visit::open_terminal).transpose()?.unzip();
+    take_place(&launch, answers.as_ref().as_fd(), outer)?;
     if launch.awaits_covers && requests.read_line(&mut String::new()).await? == 0 {
         return Ok(1);
     }
-    let agent = (!launch.command.is_empty()).then(|| start_agent(&launch)).transpose()?;
+    write_files(&launch)?;
+    let has_agent = launch.occupant == Occupant::Agent && !launch.command.is_empty();
+    let agent = has_agent.then(|| start_agent(&launch)).transpose()?;
 
-    let (mut requests, mut server, mut exit) = (Inbox::new(requests), Server::new(launch), None);
+    let (mut requests, mut server, mut exit) =
+        (Inbox::new(requests), Server::new(launch, terminal), None);
     while exit.is_none() && requests.open {
         tokio::select! {
             () = stop.asked() => break,
             _ = child_ended.recv() => {
-                process::reap(|pid, how| if Some(pid) == agent { exit = Some(how) } else { server.terminals.ended(pid, how) });
+                process::reap(|pid, how| if Some(pid) == agent { exit = Some(how) } else { server.ended(pid, how) });
             }
             () = requests.fill() => drop(requests.lines(|line| server.serve(line))),
             Some((id, result)) = server.waiting.next() => server.answer(&id, result),
@@ -81,7 +87,8 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         requests.trim();
         server.out.trim();
     }
-    let groups: Vec<Pid> = server.terminals.groups().chain(agent).collect();
+    let visitor = server.visitor.map(|(pid, _)| pid);
+    let groups: Vec<Pid> = server.terminals.groups().chain(agent).chain(visitor).collect();
     process::end_all(&groups, Exit::of(agent.unwrap_or_else(Pid::this), &mut exit)).await;
     Ok(exit.map_or(1, Exit::status))
 }
@@ -98,28 +105,33 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
     UnixStream::from_std(socket)
 }
 
-/// Finishes the sandbox, and tells the proxy with one byte, to which the gateway and the mounts are attached.
-fn take_place(launch: &Launch, proxy: BorrowedFd<'_>) -> io::Result<()> {
+/// Finishes the sandbox, and tells the proxy with one byte, to which the gateway, the
+/// terminal and the mounts are attached.
+fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>) -> io::Result<()> {
     launch.sandboxed.then(kernel::seal).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
     let mounts = ["/proc/self/ns/mnt", "/"].into_iter().filter(|_| launch.awaits_covers);
     let mounts = mounts.map(std::fs::File::open).collect::<io::Result<Vec<_>>>()?;
-    let handed: Vec<_> =
-        gateway.iter().map(AsFd::as_fd).chain(mounts.iter().map(AsFd::as_fd)).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let handed = gateway.iter().map(AsFd::as_fd).chain(terminal.iter().map(AsFd::as_fd));
+    let handed: Vec<_> = handed.chain(mounts.iter().map(AsFd::as_fd)).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(&handed));
     sendmsg(proxy, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty())?;
     Ok(())
 }
 
-fn start_agent(launch: &Launch) -> io::Result<Pid> {
+fn write_files(launch: &Launch) -> io::Result<()> {
     for (path, bytes) in &launch.files {
         files::replace(path, bytes).map_err(|error| {
             io::Error::other(format!("cannot write {}: {error}", path.display()))
         })?;
     }
+    Ok(())
+}
+
+fn start_agent(launch: &Launch) -> io::Result<Pid> {
     let (program, args) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let started = Command::new(program).args(args).envs(&launch.env).process_group(0).spawn();
     let agent =
@@ -132,18 +144,40 @@ struct Server {
     terminals: Terminals,
     waiting: FuturesUnordered<LocalBoxFuture<'static, (Id, Result<Value, Refusal>)>>,
     out: Outbox,
+    launch: Launch,
+    /// The terminal that awaits a visitor.
+    terminal: Option<OwnedFd>,
+    /// A visitor's process, and the request that its end answers.
+    visitor: Option<(Pid, Id)>,
 }
 
 impl Server {
-    fn new(launch: Launch) -> Self {
+    fn new(launch: Launch, terminal: Option<OwnedFd>) -> Self {
         Self {
             terminals: Terminals::new(
                 if launch.command.is_empty() { HOST_TERMINAL } else { "terminal-" },
-                launch.env,
+                launch.env.clone(),
             ),
             waiting: FuturesUnordered::new(),
             out: Outbox::default(),
+            launch,
+            terminal,
+            visitor: None,
         }
+    }
+
+    fn ended(&mut self, pid: Pid, how: Exit) {
+        match self.visitor.clone().filter(|(visitor, _)| *visitor == pid) {
+            Some((_, id)) => self.answer(&id, Ok(how.status().into())),
+            None => self.terminals.ended(pid, how),
+        }
+    }
+
+    fn admit(&mut self, visit: &Visit) -> Result<Pid, Refusal> {
+        visit.start(&self.launch, self.terminal.take()).map_err(|error| {
+            let program = visit.command.first().map_or("", String::as_str);
+            Refusal::failed(format!("cannot start {program:?} in the sandbox ({error})"))
+        })
     }
 
     /// Serves a frame that the gate has passed.
@@ -182,6 +216,12 @@ impl Server {
                 }
                 Err(refusal) => Err(refusal),
             },
+            VISIT if self.launch.occupant != Occupant::Agent => {
+                match frame.params().and_then(|visit| self.admit(&visit)) {
+                    Ok(pid) => return self.visitor = Some((pid, id)),
+                    Err(refusal) => Err(refusal),
+                }
+            }
             other => Err(Refusal::unknown_method(format!("Method not found: {other}"))),
         };
         self.answer(&id, result);

@@ -11,6 +11,8 @@ pub(crate) use platform::*;
 mod platform {
     use std::{fs, io};
 
+    use libc::{F_SETFD, FD_CLOEXEC};
+    use nix::errno::Errno;
     use nix::sched::{CloneFlags, unshare};
     use nix::unistd::setsid;
 
@@ -23,11 +25,21 @@ mod platform {
         super::filter::seal()
     }
 
-    /// Keeps descriptors that we were started with from reaching a sandbox.
-    #[expect(unsafe_code, reason = "no library wraps close_range")]
-    pub(crate) fn close_on_exec() {
-        // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    /// Keeps descriptors that we were started with from reaching a sandbox. Old kernels and some
+    /// containers refuse `close_range`, so this goes through them one by one.
+    #[expect(unsafe_code, reason = "the kernel names an inherited descriptor by a bare number")]
+    pub(crate) fn close_on_exec() -> io::Result<()> {
+        for entry in fs::read_dir("/proc/self/fd")? {
+            if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse() {
+                // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
+                match Errno::result(unsafe { libc::fcntl(descriptor, F_SETFD, FD_CLOEXEC) }) {
+                    // Another thread may have closed it since.
+                    Ok(_) | Err(Errno::EBADF) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Enters a user namespace of our own. From there, not even root can undo a mount of ours, or
@@ -82,7 +94,9 @@ mod platform {
         Err(Unsupported.into())
     }
 
-    pub(crate) fn close_on_exec() {}
+    pub(crate) fn close_on_exec() -> io::Result<()> {
+        Ok(())
+    }
 
     pub(crate) fn leave_user_namespace() -> io::Result<()> {
         Err(Unsupported.into())

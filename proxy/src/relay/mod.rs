@@ -1,13 +1,14 @@
 //! One run of the proxy: its peers, and the gate between them.
 
+mod console;
 mod host;
 mod pump;
+mod run_folder;
 mod signals;
 mod stdio;
 mod steward;
+mod visit;
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
@@ -17,7 +18,9 @@ use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
+use self::run_folder::RunFolder;
 use self::steward::StewardLink;
+pub use self::visit::Visited;
 use crate::audit::Kind;
 use crate::control::Link;
 use crate::fault::Fault;
@@ -66,6 +69,8 @@ pub enum Error {
     TurnedAway(String),
     #[error("the agent must be sandboxed, and cannot be: {0}")]
     NoSandbox(String),
+    #[error("{0}")]
+    NoVisit(String),
     #[error("stopped before a controller connected")]
     NoController,
     #[error("ended the agent, because {0}")]
@@ -102,10 +107,7 @@ impl Proxy {
         };
         let link = link.map(|link| link.rationed(&permits));
         process::adopt_orphans()?;
-        let run = tempfile::Builder::new()
-            .prefix("ringclaw-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()?;
+        let run = RunFolder::new()?;
         let workspace = std::env::current_dir()?;
         let refused = |fault: Fault| match role {
             Role::Guest => Error::TurnedAway(fault.to_string()),
@@ -120,7 +122,7 @@ impl Proxy {
             workspace: &workspace,
             clone: clone.as_ref(),
             proxy: &std::env::current_exe()?,
-            run: &run.path().canonicalize()?,
+            run: run.path(),
         };
         let Started { mut keeper, mut sandbox, events } =
             sandbox::start(tenant, launch)?.map_err(refused)?;

@@ -16,6 +16,7 @@ mod session;
 mod size;
 
 pub use self::branch::Branch;
+pub(crate) use self::branch::remove_tree;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
 pub use self::push::{NotPushed, Pushed};

@@ -15,7 +15,7 @@ use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::keeper::Keeper;
-use crate::launch::Launch;
+use crate::launch::{Launch, Occupant};
 use crate::profile::Site;
 use crate::{Permits, kernel};
 
@@ -139,6 +139,9 @@ impl Tenant<'_> {
         let watch = || Watch::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
         let mut watch = permits.files.writes_in_place().then(watch).transpose()?;
         launch.awaits_covers = can_mount && watch.is_some();
+        if let Occupant::Visitor { terminal } = &mut launch.occupant {
+            *terminal &= backend.abilities().terminals;
+        }
         let Prepared { keys, plan, home_files } = self.prepare(backend, &launch)?;
         self.make_folders(&plan).map_err(Step::Folders)?;
         let ports = backend.ports(profile).map_err(Step::Ports)?;
@@ -159,7 +162,7 @@ impl Tenant<'_> {
         (profile.settle_in)(&mut launch, &site);
         (profile.at_launch)(permits, &mut launch, &plan.temporary).map_err(Step::Environment)?;
 
-        kernel::close_on_exec();
+        kernel::close_on_exec().map_err(Step::Spawn)?;
         let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
         if let Some((watch, mounts)) = watch.as_mut().zip(keeper.mounts.take()) {
             watch.take_over(mounts).map_err(Step::Covers)?;

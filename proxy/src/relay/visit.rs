@@ -1,0 +1,170 @@
+//! `ringclaw sandbox run`: a command of the user's, in the sandbox that their agent gets.
+
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking};
+
+use super::console::Console;
+use super::run_folder::RunFolder;
+use super::{Error, MAX_EVENTS, Proxy, folder_for, steward};
+use crate::fault::Fault;
+use crate::gateway::Gateway;
+use crate::keeper::{Keeper, RUN, VISIT, Visit};
+use crate::launch::{Launch, Occupant};
+use crate::process::{self, Stop};
+use crate::profile::Profile;
+use crate::repository::BranchSession;
+use crate::sandbox::{self, Started, Tenant};
+use crate::steward::{Inside, Steward};
+use crate::{Permits, SessionKey};
+
+/// As a shell reports a command that was interrupted.
+const INTERRUPTED: u8 = 130;
+
+/// How a visit ended.
+#[non_exhaustive]
+pub struct Visited {
+    pub status: u8,
+    /// What became of its work. They may quote the sandbox.
+    pub notices: Vec<String>,
+}
+
+impl Proxy {
+    /// Runs `visitor`, or with none a shell, in place of the agent and on our standard streams.
+    ///
+    /// It starts the current program again, as [`Self::run`] does.
+    pub async fn visit(self, visitor: Vec<String>) -> Result<Visited, Error> {
+        let Self { command, policy, home, role, session, .. } = self;
+        let key = session.as_deref().map(SessionKey::from);
+        let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
+        let refused = |fault: Fault| Error::NoVisit(fault.to_string());
+        let no_sandbox = || {
+            let fix = format!("set {} to \"all\"", permits.key("sandbox.mode"));
+            refused(Fault::new("this agent has no sandbox", fix))
+        };
+        if !permits.is_sandboxed() {
+            return Err(no_sandbox());
+        }
+        let is_typed = io::stdin().is_terminal();
+        let terminal = is_typed && io::stdout().is_terminal() && io::stderr().is_terminal();
+        let (profile, occupant) = (Profile::of(&command), Occupant::Visitor { terminal });
+        let mut launch = Launch { command, env: policy.env, occupant, ..Launch::default() };
+        if let Some(kind) = launch.var("TERM").filter(|_| terminal) {
+            launch.suggest("TERM", &kind);
+        }
+
+        let (mut stop, mut resized) = (Stop::listen()?, signal(SignalKind::window_change())?);
+        process::adopt_orphans()?;
+        let (run, workspace) = (RunFolder::new()?, std::env::current_dir()?);
+        let branch = BranchSession::open(&permits, &home, &workspace).map_err(refused)?;
+        let clone = branch.as_ref().map(BranchSession::layout);
+        let tenant = Tenant {
+            permits: &permits,
+            profile,
+            home: &home,
+            workspace: &workspace,
+            clone: clone.as_ref(),
+            proxy: &std::env::current_exe()?,
+            run: run.path(),
+        };
+        let Started { keeper, sandbox, .. } = sandbox::start(tenant, launch)?.map_err(refused)?;
+        let mut sandbox = sandbox.ok_or_else(no_sandbox)?;
+        let steward = steward(tenant, &mut sandbox, branch);
+        let folder = folder_for(tenant, sandbox.folder, sandbox.scratch)(&workspace)
+            .map_err(|refusal| Error::NoVisit(refusal.message.to_string()))?;
+
+        let (events, mut reported) = mpsc::channel(MAX_EVENTS);
+        let (routes, network) = (sandbox.routes, permits.network.clone());
+        sandbox.gateway.set_nonblocking(true)?;
+        let gateway = Gateway { routes, network, events, host_tool: None };
+        tokio::spawn(gateway.serve(TcpListener::from_std(sandbox.gateway)?));
+
+        let Keeper { socket, agent_input, agent_output, errors, terminal, .. } = keeper;
+        let mut console = match terminal {
+            Some(terminal) => Console::on_terminal(terminal)?,
+            None => Console::on_pipes(agent_input, agent_output)?,
+        };
+        let shell = || ["bash"].into_iter().chain(is_typed.then_some("-i")).map(Into::into);
+        let command = if visitor.is_empty() { shell().collect() } else { visitor };
+        let line = Line(socket.try_clone()?);
+        let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, steward));
+        let mut is_stopped = false;
+        let visited = loop {
+            tokio::select! {
+                visited = &mut turn => break visited.map_err(io::Error::other)?,
+                () = stop.asked() => is_stopped |= socket.shutdown(Shutdown::Both).is_ok(),
+                _ = resized.recv() => console.resize(),
+                Some(_) = reported.recv() => {}
+            }
+        };
+        // The keeper now ends all that is left, which closes the output.
+        drop(socket);
+        let copies = [console.output.take(), errors].into_iter().flatten();
+        tokio::select! {
+            _ = spawn_blocking(|| copies.map(JoinHandle::join).count()) => {}
+            () = stop.asked() => {}
+        }
+        match visited {
+            Err(_) if is_stopped => Ok(Visited { status: INTERRUPTED, notices: Vec::new() }),
+            visited => visited.map_err(refused),
+        }
+    }
+}
+
+/// The way to the keeper, for one request at a time.
+struct Line(UnixStream);
+
+impl Line {
+    /// To the steward, a visit is one turn.
+    fn turn(&self, visit: &Visit, mut steward: Option<Box<dyn Steward>>) -> Result<Visited, Fault> {
+        let before = steward.as_mut().map(|steward| steward.before_turn(self));
+        let mut notices = before.transpose()?.unwrap_or_default();
+        let status = self.ask(VISIT, &json!(visit), steward.as_mut());
+        notices.extend(steward.iter_mut().flat_map(|steward| steward.after_turn(self)));
+        let status = status?.as_u64().and_then(|status| status.try_into().ok());
+        Ok(Visited { status: status.unwrap_or(1), notices })
+    }
+
+    /// `steward` patrols until the answer comes.
+    fn ask(
+        &self,
+        method: &str,
+        params: &Value,
+        mut steward: Option<&mut Box<dyn Steward>>,
+    ) -> Result<Value, Fault> {
+        let lost = |error: &dyn std::error::Error| {
+            Fault::new(format!("the sandbox has ended ({error})"), "run the command again")
+        };
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let period = steward.as_ref().and_then(|steward| steward.period());
+        self.0.set_read_timeout(period).map_err(|error| lost(&error))?;
+        (&self.0).write_all(format!("{request}\n").as_bytes()).map_err(|error| lost(&error))?;
+        let (mut answers, mut line) = (BufReader::new(&self.0), Vec::new());
+        while let Err(error) = answers.read_until(b'\n', &mut line) {
+            match &mut steward {
+                Some(steward) if error.kind() == io::ErrorKind::WouldBlock => {
+                    steward.patrol().inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))?;
+                }
+                _ => return Err(lost(&error)),
+            }
+        }
+        let answer: Value = serde_json::from_slice(&line).map_err(|error| lost(&error))?;
+        answer.get("result").cloned().ok_or_else(|| {
+            let cause = answer.pointer("/error/message").and_then(Value::as_str);
+            Fault::new(cause.unwrap_or_default(), "`ringclaw sandbox explain` lists what is there")
+        })
+    }
+}
+
+impl Inside for Line {
+    fn run(&self, program: &str, args: &[&str]) -> Result<String, Fault> {
+        let ran = self.ask(RUN, &json!({"command": program, "args": args}), None)?;
+        Ok(ran.get("output").and_then(Value::as_str).unwrap_or_default().into())
+    }
+}
