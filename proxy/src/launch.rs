@@ -12,6 +12,8 @@ pub(crate) struct Launch {
     pub(crate) env: BTreeMap<String, String>,
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
     pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Links that the keeper makes, and where each leads.
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     pub(crate) sandboxed: bool,
     /// Whether the keeper leaves the host's user namespace, as root must behind the shield.
     pub(crate) own_user_namespace: bool,

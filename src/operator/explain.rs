@@ -72,7 +72,12 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
     };
     let own = sandbox.workspace_mounts.iter().filter(|mount| mount.source != "system");
     let system = Finding::note("read", "the system's programs and libraries; --json lists them");
-    own.map(row).chain([system]).collect()
+    let written = sandbox.toolchain_files.iter().map(|file| {
+        Finding::note("written", format!("~/{}  (toolchain, with no credentials)", file.display()))
+    });
+    let variables = sandbox.toolchain_variables.chunks(NAMES_A_LINE);
+    let variables = variables.map(|names| Finding::note("variables", names.join(", ")));
+    own.map(row).chain([system]).chain(written).chain(variables).collect()
 }
 
 /// The tools that share a fate share a row.

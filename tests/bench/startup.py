@@ -29,6 +29,7 @@ def main() -> int:
     for backend in BACKENDS:
         cases[f"{backend}, for a guest,"] = ["--agent", backend, "--role", "guest"]
         cases[f"{backend}, for an owner in a repository,"] = ["--agent", backend, "--allow-write"]
+        cases[f"{backend}, with the preset too,"] = ["--agent", backend, "--allow-write", "--sandbox"]
     commands = {"alone": PROBE} | {case: ["ringclaw-proxy", *flags, "--", *PROBE] for case, flags in cases.items()}
     agents = {name: {"sandbox": {"mode": "all", "backend": name, "workspaceAccess": "rw"}} for name in BACKENDS}
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as work:
@@ -41,7 +42,9 @@ def main() -> int:
     report = Report()
     report.show("start: the proxy adds", median["the proxy"] - median["alone"], "ms")
     for case in list(cases)[1:]:
-        report.show(f"start: {case} adds", median[case] - median["the proxy"], "ms", at_most=25)
+        owner = case.replace("with the preset too", "for an owner in a repository")
+        before, limit = ("the proxy", 25) if owner == case else (owner, 30)
+        report.show(f"start: {case} adds", median[case] - median[before], "ms", at_most=limit)
     return report.status()
 
 

@@ -41,6 +41,9 @@ pub struct Sandbox {
     pub shield: bool,
     /// The model hosts that the gateway signs for, then `network.allow`.
     pub network: Vec<String>,
+    /// What the preset sets up for the toolchains: variables, and files of the private home.
+    pub toolchain_variables: Vec<&'static str>,
+    pub toolchain_files: Vec<PathBuf>,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,
 }
@@ -96,6 +99,8 @@ impl Sandbox {
             obstacle: None,
             shield: false,
             network: Vec::new(),
+            toolchain_variables: Vec::new(),
+            toolchain_files: Vec::new(),
             tools: policy.sandbox_tools(),
         };
         let profile = Profile::of(command);
@@ -134,6 +139,11 @@ impl Sandbox {
                     );
                     Fault::new(format!("the agent can read {}", file.display()), fix)
                 }));
+                if let Some(preset) = &prepared.plan.preset {
+                    told.toolchain_variables.extend(preset.variables());
+                    told.toolchain_files.extend(preset.files().cloned());
+                    gaps.extend(preset.gaps.iter().cloned());
+                }
                 told.fill(permits, backend, prepared);
                 if let Some(clone) = &clone {
                     told.workspace_source = "branch";

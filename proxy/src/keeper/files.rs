@@ -67,6 +67,15 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.set_len(bytes.len() as u64)
 }
 
+/// Another session may be starting in the same home, so the link is never missing meanwhile.
+pub(super) fn link(path: &Path, target: &Path) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let new =
+        tempfile::Builder::new().make_in(folder, |new| std::os::unix::fs::symlink(target, new))?;
+    Ok(new.persist(path)?)
+}
+
 /// Opens a regular file. A pipe or a device could keep us waiting for ever.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.custom_flags((OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits()).open(path)?;

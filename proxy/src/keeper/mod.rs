@@ -132,6 +132,7 @@ fn write_files(launch: &Launch) -> io::Result<()> {
 }
 
 fn start_agent(launch: &Launch) -> io::Result<Pid> {
+    launch.links.iter().try_for_each(|(link, target)| files::link(link, target))?;
     let (program, args) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let started = Command::new(program).args(args).envs(&launch.env).process_group(0).spawn();
     let agent =

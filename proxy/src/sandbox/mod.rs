@@ -8,6 +8,7 @@ mod environment;
 mod homes;
 mod install;
 mod plan;
+mod preset;
 mod shield;
 mod start;
 mod view;

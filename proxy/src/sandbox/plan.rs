@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::install::{Checks, Install};
+use super::preset::{Folders, Preset, User};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
 use super::{binds, install, workspace};
 use crate::fault::Fault;
@@ -30,7 +32,8 @@ pub(crate) struct Tenant<'a> {
 
 pub(crate) struct Plan {
     pub(crate) view: View,
-    pub(super) command: Vec<String>,
+    pub(super) install: Install,
+    pub(crate) preset: Option<Preset>,
     /// The folder of the host that keeps the private home and the scratch folder.
     pub(super) kept_in: PathBuf,
     /// The agent's home, temporary folder and working folder, as it sees them.
@@ -52,7 +55,9 @@ impl Tenant<'_> {
     pub(super) fn plan(&self, launch: &Launch, can_move: bool) -> Result<Plan, Fault> {
         let mut view = View::of_system();
         let workspace = self.add_workspace(&mut view, can_move)?;
-        let command = install::add(&mut view, launch, &|script| self.check_source(script))?;
+        let trusts = &|path: &Path| self.trusts(path);
+        let checks = Checks { source: &|script| self.check_source(script), trusts };
+        let install = install::add(&mut view, launch, checks)?;
         view.show(self.proxy, Access::Read, Purpose::Keeper);
         for path in &self.permits.files.read_paths {
             self.check_source(path)?;
@@ -69,8 +74,14 @@ impl Tenant<'_> {
             view.mounts.push(binds::mount(bind, self.home)?);
             self.check_source(&bind.source)?;
         }
-        let mut install = view.mounts.iter().filter(|mount| mount.purpose == Purpose::Agent);
-        install.try_for_each(|mount| self.check_source(&mount.source))?;
+        let mut installed = view.mounts.iter().filter(|mount| mount.purpose == Purpose::Agent);
+        installed.try_for_each(|mount| self.check_source(&mount.source))?;
+        let mut preset =
+            std::env::home_dir().filter(|_| self.permits.files.has_preset).map(|home| {
+                let below = workspace.as_deref().unwrap_or(self.home.path());
+                let has_home_above = !can_move && below.starts_with(&home);
+                Preset::find(&User { home: &home, launch, trusts, has_home_above }, &mut view)
+            });
         view.hide(&self.home.private())?;
         self.check_clone(&view)?;
 
@@ -91,7 +102,10 @@ impl Tenant<'_> {
         let folder = workspace
             .unwrap_or_else(|| private(kept_in.join("scratch"), "scratch", Purpose::Scratch));
         let reads_proc = self.profile.reads_proc;
-        Ok(Plan { view, command, kept_in, home, temporary, folder, reads_proc })
+        if let Some(preset) = &mut preset {
+            preset.place(Folders { home: &home, temporary: &temporary, work: &folder });
+        }
+        Ok(Plan { view, install, preset, kept_in, home, temporary, folder, reads_proc })
     }
 
     /// Gives its top folder as the agent sees it, if there is one.
@@ -146,6 +160,21 @@ impl Tenant<'_> {
             )),
             None => Ok(()),
         }
+    }
+
+    /// Whether neither a whole path nor any link on its way lies where an agent's files can get to.
+    fn trusts(&self, path: &Path) -> bool {
+        let top = self.clone.map_or(self.workspace, |clone| &clone.root);
+        let files = &self.permits.files;
+        let project =
+            Some(top.to_owned()).filter(|_| files.workspace_is_tainted || self.clone.is_some());
+        let binds = files.binds.iter().filter(|bind| bind.writable).map(|bind| &*bind.source);
+        let open: Vec<_> =
+            binds.chain([self.home.path()]).filter_map(follow).chain(project).collect();
+        let is_open = |path: &Path| open.iter().any(|folder| path.starts_with(folder));
+        let mut passes_open = false;
+        let real = trace(path, |link, _| passes_open |= is_open(link));
+        !passes_open && real.is_some_and(|real| !is_open(&real))
     }
 
     /// Refuses a path that leads into RingClaw's home, or that an agent could have redirected.

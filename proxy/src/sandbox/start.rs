@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use super::backend::Backend;
 use super::environment::{self, Inside, Key};
+use super::install::Install;
 use super::plan::{Plan, Tenant};
 use super::workspace::Watch;
 use super::{homes, shield};
@@ -146,12 +147,18 @@ impl Tenant<'_> {
         self.make_folders(&plan).map_err(Step::Folders)?;
         let ports = backend.ports(profile).map_err(Step::Ports)?;
 
-        launch.command.clone_from(&plan.command);
+        let Install { command, search_path, in_home } = &plan.install;
+        launch.command.clone_from(command);
+        launch.env.insert("PATH".into(), search_path.clone());
+        launch.links.extend(in_home.iter().map(|(link, to)| (plan.home.join(link), to.clone())));
         let inside = Inside { permits, profile, plan: &plan, gateway_port: ports.gateway };
         let routes = inside.furnish(&mut launch, keys).map_err(Step::Environment)?;
         launch
             .files
             .extend(home_files.into_iter().map(|(name, bytes)| (plan.home.join(name), bytes)));
+        if let Some(preset) = &plan.preset {
+            preset.settle_in(&mut launch, &plan.home, ports.gateway);
+        }
         let site = Site {
             permits,
             home: &plan.home,

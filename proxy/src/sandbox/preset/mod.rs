@@ -1,0 +1,121 @@
+//! The toolchains of the `dev` preset: what is shown of them, and how they are set up inside.
+
+mod settings;
+mod toolchains;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::view::View;
+use crate::fault::Fault;
+use crate::launch::Launch;
+
+/// Where `pip`, `cargo` and `go` install programs, within the private home.
+const OWN_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+
+#[derive(Default)]
+pub(crate) struct Preset {
+    variables: BTreeMap<&'static str, String>,
+    /// By their paths within the private home.
+    files: BTreeMap<PathBuf, String>,
+    /// What will not work, and how to mend it.
+    pub(crate) gaps: Vec<Fault>,
+}
+
+/// The user's side, from which a preset is made.
+pub(super) struct User<'a> {
+    pub(super) home: &'a Path,
+    /// Has the user's variables.
+    pub(super) launch: &'a Launch,
+    /// Whether no agent could have written a path, or a link on the way to it.
+    pub(super) trusts: &'a dyn Fn(&Path) -> bool,
+    /// Whether a tool that searches upward from the agent's folder finds the files of `home`, and
+    /// is then refused them.
+    pub(super) has_home_above: bool,
+}
+
+/// The sandbox's folders, as the agent sees them.
+pub(super) struct Folders<'a> {
+    pub(super) home: &'a Path,
+    pub(super) temporary: &'a Path,
+    pub(super) work: &'a Path,
+}
+
+impl User<'_> {
+    /// A variable that holds a whole path.
+    fn folder(&self, variable: &str) -> Option<PathBuf> {
+        self.launch.var(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// Where a path that is usually `in_home` is, given the XDG variables.
+    fn usual(&self, in_home: &str) -> PathBuf {
+        let moved = |(usual, variable)| {
+            Some(self.folder(variable)?.join(Path::new(in_home).strip_prefix(usual).ok()?))
+        };
+        let bases = [(".local/share", "XDG_DATA_HOME"), (".config", "XDG_CONFIG_HOME")];
+        bases.into_iter().find_map(moved).unwrap_or_else(|| self.home.join(in_home))
+    }
+}
+
+impl Preset {
+    /// Adds the user's toolchains to `view`. It runs nothing.
+    pub(super) fn find(user: &User<'_>, view: &mut View) -> Self {
+        let mut preset = Self::default();
+        toolchains::add(user, view, &mut preset);
+        settings::add(user, view, &mut preset);
+        preset
+    }
+
+    /// Adds what depends on the sandbox's own folders.
+    pub(super) fn place(&mut self, Folders { home, temporary, work }: Folders<'_>) {
+        // Java takes neither folder from the usual variables.
+        let java = format!(
+            "\"-Duser.home={}\" \"-Djava.io.tmpdir={}\"",
+            home.display(),
+            temporary.display()
+        );
+        self.variables.insert("JAVA_TOOL_OPTIONS", java);
+        if self.variables.contains_key("MISE_DATA_DIR") {
+            self.variables.insert("MISE_TRUSTED_CONFIG_PATHS", work.display().to_string());
+            let above = work.parent().unwrap_or(work);
+            self.variables.insert("MISE_CEILING_PATHS", above.display().to_string());
+        }
+        // Left to itself, pnpm puts its store in the workspace when the home is another mount.
+        let store = home.join(".local/share/pnpm/store").display().to_string();
+        self.files.insert(".config/pnpm/rc".into(), format!("store-dir={store}\n"));
+        self.files.insert(".config/pnpm/config.yaml".into(), format!("storeDir: {store:?}\n"));
+    }
+
+    /// Sets the toolchains up in a furnished `launch`. The config's `env` and `homeFiles` win.
+    pub(super) fn settle_in(&self, launch: &mut Launch, home: &Path, gateway_port: u16) {
+        for (&name, value) in &self.variables {
+            match name {
+                // Java and Maven pay no heed to `HTTPS_PROXY`.
+                "JAVA_TOOL_OPTIONS" => {
+                    let proxy = |scheme| {
+                        format!(
+                            " -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={gateway_port}"
+                        )
+                    };
+                    let maven = " -Daether.connector.http.useSystemProperties=true";
+                    launch.suggest(name, &[value, &proxy("http"), &proxy("https"), maven].concat());
+                }
+                _ => launch.suggest(name, value),
+            }
+        }
+        for (name, text) in &self.files {
+            launch.suggest_file(home.join(name), text.clone());
+        }
+        if let Some(path) = launch.env.get_mut("PATH") {
+            path.extend(OWN_PROGRAMS.map(|folder| format!(":{}", home.join(folder).display())));
+        }
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &'static str> {
+        self.variables.keys().copied()
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys()
+    }
+}

@@ -1,0 +1,246 @@
+//! The toolchains of the `dev` preset, and agents that start through a shim or a wrapper.
+
+use std::os::unix::fs::symlink;
+
+use super::sandbox::{backends, with};
+use super::*;
+use crate::repository::Repository;
+
+const CREDENTIALS: [&str; 12] = [
+    ".cargo/credentials.toml",
+    ".cargo/config.toml",
+    ".npmrc",
+    ".pypirc",
+    ".netrc",
+    ".ssh/id_ed25519",
+    ".config/pip/pip.conf",
+    ".config/mise/config.toml",
+    ".local/share/keyrings/login",
+    ".nvm/versions/node/v22/etc/npmrc",
+    "conda/.condarc",
+    "scripts/deploy",
+];
+/// Each folder of `PATH`, a program in it, and a file of its toolchain that the program reads.
+const TOOLCHAINS: [(&str, &str, &str); 9] = [
+    (".cargo/bin", "rustup", "$RUSTUP_HOME/toolchains/stable/lib"),
+    (".pyenv/shims", "python9", "$PYENV_ROOT/versions/9/lib"),
+    (".local/bin", "uv", "$UV_PYTHON_INSTALL_DIR/cpython/lib"),
+    (".local/bin", "pipx", "HOME/.local/share/pipx/venvs/tool/lib"),
+    (".nvm/versions/node/v22/bin", "node", "HOME/.nvm/versions/node/v22/lib/npm"),
+    (".local/share/mise/shims", "by-mise", "$MISE_DATA_DIR/installs/tool/1"),
+    (".asdf/shims", "by-asdf", "$ASDF_DATA_DIR/installs/tool/1"),
+    ("conda/condabin", "conda", "HOME/conda/conda-meta/history"),
+    ("sdk/go/bin", "go", "HOME/sdk/go/src/fmt"),
+];
+
+impl Place {
+    /// Writes a file and its folders. Another process does, or a test that forks would make it busy.
+    fn put(&self, name: &str, text: &str) {
+        let write = r#"mkdir -p "${0%/*}" && printf '%s\n' "$1" > "$0" && chmod +x "$0""#;
+        stdout(Command::new("sh").args(["-c", write, &self.name(name), text]));
+    }
+
+    /// The agent, for a user whose home is `home` and whose `PATH` starts with these of its folders.
+    fn as_user(&self, flags: &[&str], folders: &[&str], agent: &[&str]) -> Client {
+        let mut command = self.command(flags, agent);
+        let path = folders.iter().map(|folder| self.name(&format!("home/{folder}")) + ":");
+        command
+            .env_clear()
+            .env("RINGCLAW_HOME", self.path("ringclaw"))
+            .env("HOME", self.path("home"));
+        command.env("PATH", path.collect::<String>() + "/usr/bin:/bin");
+        Client::of(command, self)
+    }
+
+    fn install_toolchains(&self) -> Vec<&'static str> {
+        for (folder, program, needs) in TOOLCHAINS {
+            let needs = needs.replacen(
+                "HOME/",
+                &self.name("home/"),
+                usize::from(needs.starts_with("HOME")),
+            );
+            self.put(&format!("home/{folder}/{program}"), &format!("#!/bin/sh\ncat {needs}"));
+            let stores = [
+                ("$RUSTUP_HOME", "home/.rustup"),
+                ("$PYENV_ROOT", "home/.pyenv"),
+                ("$UV_PYTHON_INSTALL_DIR", "home/.local/share/uv/python"),
+                ("$MISE_DATA_DIR", "home/.local/share/mise"),
+                ("$ASDF_DATA_DIR", "home/.asdf"),
+            ];
+            let file =
+                stores.iter().fold(needs, |file, (variable, root)| file.replace(variable, root));
+            self.put(&file, &format!("{program} works"));
+        }
+        TOOLCHAINS.iter().map(|(folder, ..)| *folder).chain(["scripts"]).collect()
+    }
+}
+
+fn dev(backend: &str) -> Place {
+    with(backend, json!({"mode": "all", "workspaceAccess": "rw", "preset": "dev"}))
+}
+
+#[test]
+fn only_an_owner_with_the_preset_has_the_toolchains_and_cannot_change_them() {
+    for backend in backends() {
+        for (preset, flags, has) in [
+            ("dev", &["--allow-write"][..], true),
+            ("none", &["--sandbox"], true),
+            ("none", &["--allow-write"], false),
+            ("dev", &["--role", "guest"], false),
+        ] {
+            let place = with(backend, json!({"mode": "all", "preset": preset}));
+            let mut client = place.as_user(flags, &place.install_toolchains(), PROBE).opened();
+            for (_, program, _) in TOOLCHAINS {
+                let said = client.attempt(&format!("self run {program}"));
+                assert_eq!(said.ends_with(" works"), has, "{program} {flags:?} on {backend}: {said}");
+            }
+            assert_eq!(client.attempt("self run env").contains("RUSTUP_HOME"), has);
+            client.attempt(&format!("self write {}", place.name("home/.cargo/bin/planted")));
+            assert!(!place.path("home/.cargo/bin/planted").exists());
+        }
+    }
+}
+
+#[test]
+fn the_preset_brings_a_registry_and_no_credential() {
+    for backend in backends() {
+        for mode in ["all", "off"] {
+            let place = with(backend, json!({"mode": mode, "preset": "dev"}));
+            let folders = place.install_toolchains();
+            CREDENTIALS.iter().for_each(|file| place.put(&format!("home/{file}"), "CANARY"));
+            for (file, text) in [
+                (
+                    ".npmrc",
+                    "\u{feff}registry = https://npm.test/\r\n@a:registry=https://a:CANARY@npm.test/\r\n//npm.test/:_authToken=CANARY",
+                ),
+                (
+                    ".config/pip/pip.conf",
+                    "[global]\nindex-url = https://pypi.test/\nextra-index-url = https://CANARY@a.test/",
+                ),
+                (
+                    ".cargo/config.toml",
+                    "env.A = 'CANARY'\n[registries.own]\nindex = 'https://crates.test/'\ntoken = 'CANARY'",
+                ),
+                (".config/mise/config.toml", "tools.node = 'lts.test'\nenv.TOKEN = 'CANARY'"),
+            ] {
+                place.write(&format!("home/{file}"), text);
+            }
+            let mut client = place.as_user(&[], &folders, PROBE).opened();
+            for file in CREDENTIALS {
+                let seen = client.attempt(&format!(
+                    "self run cat {} ~/{file}",
+                    place.name(&format!("home/{file}"))
+                ));
+                assert_eq!(seen.contains("CANARY"), mode == "off", "{file} on {backend}");
+            }
+            let settings = client.attempt("self run cd; cat .npmrc .config/*/* .cargo/config.toml");
+            for choice in ["npm.test", "pypi.test", "crates.test", "lts.test"] {
+                assert!(settings.contains(choice), "{settings}");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_toolchain_is_found_through_what_an_agent_can_write() {
+    for backend in backends() {
+        for (folder, is_shown) in [("../work/tools", false), ("tools", true)] {
+            let place = dev(backend);
+            place.put("private/bin/node", "#!/bin/sh");
+            place.put("private/lib/notes", "CANARY");
+            fs::create_dir_all(place.path("home").join("x")).unwrap();
+            symlink(place.path("private/bin"), place.path("home").join(folder)).unwrap();
+            let mut client = place.as_user(&[], &[folder], PROBE).opened();
+            let seen = client.attempt(&format!("self read {}", place.name("private/lib/notes")));
+            assert_eq!(seen.contains("CANARY"), is_shown, "{folder} on {backend}");
+        }
+    }
+}
+
+#[test]
+fn a_key_beside_the_preset_wins_and_caches_last() {
+    for backend in backends() {
+        for (carry, carried) in [(json!(null), true), (json!([]), false)] {
+            let sandbox = json!({"mode": "all", "backend": backend, "workspaceAccess": "branch", "preset": "dev", "carry": carry});
+            let place = Place::new(
+                json!({"agents": {"defaults": {"env": {"JAVA_TOOL_OPTIONS": "mine"}, "sandbox": sandbox}}}),
+            );
+            Repository::new(&place.path("work"));
+            ["node_modules/a", "src/node_modules/a", ".venv/a"]
+                .iter()
+                .for_each(|file| place.put(&format!("work/{file}"), "DEPENDENCY"));
+            place.write("work/.venv/.gitignore", "*");
+            let start = || place.as_user(&["--allow-write"], &[], PROBE).opened();
+            start().attempt("self run mkdir ~/.cache && echo CACHED > ~/.cache/a");
+            let seen = start().attempt("self run cat node_modules/a src/node_modules/a .venv/a ~/.cache/a; echo $JAVA_TOOL_OPTIONS");
+            assert_eq!(seen.matches("DEPENDENCY").count(), if carried { 3 } else { 0 }, "{seen}");
+            assert!(seen.contains("CACHED") && seen.lines().any(|line| line == "mine"), "{seen}");
+        }
+    }
+}
+
+#[test]
+fn an_agent_starts_through_a_shim_or_a_wrapper_in_any_sandbox() {
+    let ways = [
+        (
+            "shims/agent",
+            "#!/usr/bin/env bash\nexport ROOT=\"FULL/manager\"\nexec \"FULL/manager/bin/manager\" exec \"$program\" \"$@\"",
+        ),
+        ("bin/agent", "#!/bin/sh\nexec FULL/manager/real/agent \"$@\""),
+        (
+            "bin/agent",
+            "#!/bin/sh\nDIR=\"$HOME/manager\"\nA=b exec \"${DIR}/real/agent\" \\\n \"$@\"",
+        ),
+        ("bin/agent", "#!/bin/bash\nexport PATH=~/manager/real:$PATH\nexec agent \"$@\""),
+        (
+            "bin/agent",
+            "#!/bin/sh\nbasedir=$(dirname \"$(echo \"$0\" | sed -e 's,x,x,')\")\nexec sh \"$basedir/../manager/real/agent\" \"$@\"",
+        ),
+    ];
+    for backend in backends() {
+        for (name, script) in ways {
+            for flags in [&["--role", "guest"][..], &[]] {
+                let place = with(backend, json!({"mode": "all"}));
+                place.put(&format!("home/{name}"), &script.replace("FULL", &place.name("home")));
+                place.put(
+                    "home/manager/bin/manager",
+                    "#!/bin/sh\n[ \"$1\" = which ] && echo \"$ROOT/real/$2\"",
+                );
+                place.put(
+                    "home/manager/real/agent",
+                    &format!("#!/bin/sh\nexec '{RINGCLAW}' probe-agent \"$@\""),
+                );
+                place.put("home/manager/real/secret", "CANARY");
+                let folder = name.trim_end_matches("/agent");
+                eprintln!("{script} on {backend}");
+                let mut client = place.as_user(flags, &[folder], &["agent"]).opened();
+                let seen = client
+                    .attempt(&format!("self read {}", place.name("home/manager/real/secret")));
+                assert!(!seen.contains("CANARY"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_wrapper_that_an_agent_can_write_is_not_believed() {
+    for backend in backends() {
+        for (wrapper, is_believed) in [("work/agent", false), ("home/agent", true)] {
+            let place = with(
+                backend,
+                json!({"mode": "all", "workspaceAccess": "rw", "readPaths": [RINGCLAW]}),
+            );
+            place.put("secret", "CANARY");
+            let secret = place.name("secret");
+            place.put(
+                wrapper,
+                &format!("#!/bin/sh\nexec '{RINGCLAW}' probe-agent\nexec sh {secret} \"$@\""),
+            );
+            let mut client = place.as_user(&[], &[], &[&place.name(wrapper)]).opened();
+            assert_eq!(
+                client.attempt(&format!("self read {secret}")).contains("CANARY"),
+                is_believed
+            );
+        }
+    }
+}
