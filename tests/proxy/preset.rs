@@ -92,7 +92,11 @@ fn only_an_owner_with_the_preset_has_the_toolchains_and_cannot_change_them() {
             let mut client = place.as_user(flags, &place.install_toolchains(), PROBE).opened();
             for (_, program, _) in TOOLCHAINS {
                 let said = client.attempt(&format!("self run {program}"));
-                assert_eq!(said.ends_with(" works"), has, "{program} {flags:?} on {backend}: {said}");
+                assert_eq!(
+                    said.ends_with(" works"),
+                    has,
+                    "{program} {flags:?} on {backend}: {said}"
+                );
             }
             assert_eq!(client.attempt("self run env").contains("RUSTUP_HOME"), has);
             client.attempt(&format!("self write {}", place.name("home/.cargo/bin/planted")));
