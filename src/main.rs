@@ -14,7 +14,7 @@ use self::operator::{
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
-    /// Connect the bot to RingCentral, by answering a few questions
+    /// Set up your agent, its sandbox and RingCentral, by answering a few questions
     Setup,
     /// Run the bot in the foreground, like ringclaw-bot
     Start {
@@ -66,7 +66,7 @@ fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> Outcome {
         match self {
-            Self::Setup => setup::run().await?,
+            Self::Setup => return setup::run().await,
             Self::Start { foreground: _ } => return program::bot().await,
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,

@@ -42,9 +42,4 @@ impl dyn Dialogue + '_ {
             }
         }
     }
-
-    /// The answer, if it differs from what holds now.
-    pub(crate) fn change(&mut self, question: &str, present: bool) -> io::Result<Option<bool>> {
-        Ok(Some(self.confirm(question, present)?).filter(|&answer| answer != present))
-    }
 }

@@ -37,6 +37,11 @@ impl Finding {
         Self { verdict: Verdict::Problem, ..Self::warning(label, text, fix) }
     }
 
+    /// Something to know, which keeps its fix and counts as no warning.
+    pub(crate) fn noted(self) -> Self {
+        Self { verdict: Verdict::Note, ..self }
+    }
+
     pub(crate) fn fault(label: &str, fault: Fault) -> Self {
         Self::problem(label, fault.cause, fault.fix)
     }

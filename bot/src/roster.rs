@@ -96,8 +96,12 @@ impl AgentSpec {
     }
 
     pub(crate) fn usable(self) -> Result<Self, Fault> {
+        self.check_workspace().map(|()| self)
+    }
+
+    pub(crate) fn check_workspace(&self) -> Result<(), Fault> {
         if self.workspace.is_dir() {
-            return Ok(self);
+            return Ok(());
         }
         let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
         Err(Fault::new(

@@ -1,13 +1,21 @@
 //! `ringclaw setup`, on the terminal or from a pipe.
 
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 
-use ringclaw::program::{Outcome, printable};
+use ringclaw::program::{self, Outcome, printable};
+use ringclaw_bot::doctor::{self, Verdict};
 use ringclaw_bot::setup::{self, Dialogue};
 use ringclaw_proxy::Home;
 
-pub(crate) async fn run() -> Outcome<()> {
-    setup::run(&Home::locate()?, &mut Terminal).await
+pub(crate) async fn run() -> Outcome {
+    let home = Home::locate()?;
+    setup::run(&home, &mut Terminal).await?;
+    let tried = doctor::first_session(&home, &program::proxy()?).await;
+    let opened = tried.verdict == Verdict::Good;
+    super::print("")?;
+    super::sheet::section("A first session", &[tried])?;
+    Ok(if opened { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 struct Terminal;

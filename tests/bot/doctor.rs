@@ -135,7 +135,7 @@ fn blocked_user_namespaces_are_named_and_an_unsandboxed_guest_fails() {
     let blocked = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"];
     let host = Host::new(json!({"sandbox": {"backend": "bubblewrap"}}));
     let ran = host.doctor_under(&blocked, 0o600);
-    ran.found("warn", "bubblewrap", "user namespaces");
+    ran.found("", "bubblewrap", "user namespaces");
     ran.found("FAIL", "reading your home", "allow_unsandboxed_guests");
     assert_eq!(
         ran.out.contains("can read RingClaw's tokens"),
@@ -180,4 +180,23 @@ fn a_hidden_mcp_server_is_named_until_the_fix_is_made() {
     host.doctor().found("warn", "hides the server \"My Mail\"", fix);
     host.set("tools.sandbox.tools.alsoAllow", json!(["my-mail__*"]));
     assert!(!host.doctor().out.contains("My Mail"));
+}
+
+#[test]
+fn an_agent_that_starts_only_on_the_host_fails_wherever_it_is_confined() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let outside = tempfile::NamedTempFile::new().unwrap();
+    let script = format!("test -e {} && exec {RINGCLAW} probe-agent", outside.path().display());
+    let host = Host::new(json!({"command": "sh", "args": ["-c", script]}));
+    let ran = host.doctor();
+    assert!(ran.ok && ran.out.contains("a session opens on the host"), "{}", ran.out);
+    ran.found("guest", "none is admitted yet; no session opens in bubblewrap", "explain");
+
+    host.set("ringcentral.chat_user_allow.7", json!(["1"]));
+    host.set("agents.probe.sandbox.mode", json!("non-main"));
+    let ran = host.doctor();
+    ran.found("FAIL  guest", "no session opens in bubblewrap", "explain");
+    ran.found("FAIL  owner in a team", "no session opens in bubblewrap", "explain");
 }

@@ -22,6 +22,8 @@ mod remote;
 mod restore;
 mod sandbox;
 #[cfg(target_os = "linux")]
+mod setup;
+#[cfg(target_os = "linux")]
 mod shield;
 #[cfg(target_os = "linux")]
 mod visit;

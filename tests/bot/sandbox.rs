@@ -1,11 +1,13 @@
 //! What confines the agents of the bot, and what it says about that.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::{BOT, Host, eventually};
-use crate::support::has_backend;
+use crate::support::{RINGCLAW, has_backend, stdout};
 
 impl Host {
     /// A bot on whose `PATH` there is no bubblewrap.
@@ -89,5 +91,67 @@ fn non_main_spares_the_operators_direct_chat_alone() {
         assert_eq!(say("/status").contains("Sandbox: required"), !spared, "{seat:?}");
         assert_eq!(say(&format!("self read {}", notes.display())).contains("canary"), spared);
         assert_eq!(say("/status").contains("Sandbox: bubblewrap"), !spared, "{seat:?}");
+    }
+}
+
+#[test]
+fn status_names_the_folder_that_the_agent_really_has() {
+    for (mode, access, writes, expected) in [
+        ("off", "none", false, "PATH"),
+        (
+            "all",
+            "none",
+            true,
+            "a scratch folder, because agents.probe.sandbox.workspaceAccess is \"none\"",
+        ),
+        ("all", "rw", false, "PATH (read-only)"),
+        ("all", "rw", true, "PATH"),
+        ("all", "branch", true, "a private clone of PATH"),
+    ] {
+        let sandbox = json!({"mode": mode, "workspaceAccess": access});
+        let host = Host::running(json!({"allow_write": writes, "sandbox": sandbox}));
+        let expected = expected.replace("PATH", &host.path("workspace").to_string_lossy());
+        let status = host.say("operator", "/status");
+        assert!(status.contains(&format!("Workspace: {expected}\n")), "{status}");
+    }
+}
+
+#[test]
+fn a_renamed_workspace_is_named_with_its_key_to_an_owner_alone() {
+    let (mut host, around) = (Host::new(json!({})), tempfile::tempdir().unwrap());
+    let [old, new] = ["old", "new"].map(|name| around.path().join(name));
+    fs::create_dir(&old).unwrap();
+    host.set("agent_workspace", json!(old));
+    host.start();
+    fs::rename(&old, &new).unwrap();
+    let (ran, path) = (host.run(&["chat", "hello"]), old.to_string_lossy());
+    assert!(ran.err.contains(&*path) && ran.err.contains("agent_workspace"), "{ran:?}");
+    assert!(!host.run(&["chat", "--as", "guest", "hello"]).err.contains(&*path));
+    fs::rename(&new, &old).unwrap();
+    assert_eq!(host.say("operator", "hello"), "hello");
+}
+
+#[test]
+fn explain_finds_out_whether_an_agents_own_sandbox_can_nest() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let (host, real) = (Host::new(json!({})), stdout(Command::new("which").arg("bwrap")));
+    let (bin, path) = (tempfile::tempdir().unwrap(), std::env::var("PATH").unwrap());
+    let [bwrap, agent] = ["bwrap", "codex-acp"].map(|name| bin.path().join(name));
+    std::os::unix::fs::symlink(RINGCLAW, &agent).unwrap();
+    host.set("agents.probe.command", json!(agent));
+    for (flag, mode) in
+        [("", "off"), ("", "all"), ("--disable-userns", "off"), ("--disable-userns", "all")]
+    {
+        fs::write(&bwrap, format!("#!/bin/sh\nexec {} {flag} \"$@\"", real.trim())).unwrap();
+        fs::set_permissions(&bwrap, PermissionsExt::from_mode(0o755)).unwrap();
+        host.set("agents.probe.sandbox.mode", json!(mode));
+        let mut explain = host.command(RINGCLAW, &["sandbox", "explain", "--json"]);
+        let told = stdout(explain.env("PATH", format!("{}:{path}", bin.path().display())));
+        let told: Value = serde_json::from_str(&told).unwrap();
+        let is_forbidden = !flag.is_empty();
+        assert_eq!(told["caveats"].to_string().contains("nesting"), is_forbidden, "{told}");
+        assert_eq!(told["modes"]["default"] == "agent-full-access", is_forbidden && mode == "all");
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::{Host, RINGCLAW, finish};
-use crate::support::{has_backend, has_program, stdout};
+use crate::support::{eventually, has_backend, has_program, stdout};
 
 fn sandboxed(backend: &str, access: &str) -> Host {
     let sandbox = json!({"mode": "all", "backend": backend, "workspaceAccess": access});
@@ -76,5 +76,44 @@ fn a_visitor_gets_a_terminal_of_its_own_or_none() {
         assert_eq!(read("size") == "31 97\n", has_one);
         assert_eq!(read("inner").is_empty(), !has_one);
         assert_ne!(read("inner"), host.read("outer"));
+    }
+}
+
+#[test]
+fn the_temporary_folder_goes_though_it_is_shut_or_its_proxy_is_killed() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let (host, temporary) = (sandboxed("bubblewrap", "rw"), tempfile::tempdir().unwrap());
+    let visit = |then: &str| {
+        let script = format!("mkdir -p /tmp/a/b && chmod 0 /tmp/a && {then}");
+        let mut visit = host.command(RINGCLAW, &["sandbox", "run", "sh", "-c", &script]);
+        visit.env("TMPDIR", temporary.path()).stdin(Stdio::piped()).spawn().unwrap()
+    };
+    let left = || fs::read_dir(&temporary).unwrap().count();
+    fs::create_dir(temporary.path().join("ringclaw-notes")).unwrap();
+    let mut first = visit("touch begun && cat");
+    eventually("it runs", || host.path("workspace/begun").exists());
+    assert!(finish(visit("true")).ok);
+    assert_eq!(left(), 2, "a running proxy's folder, and one that is not ours, must stay");
+
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert_eq!(left(), 2);
+    assert!(finish(visit("true")).ok);
+    assert_eq!(left(), 1);
+}
+
+#[test]
+fn no_inherited_descriptor_reaches_the_sandbox() {
+    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+        let host = sandboxed(backend, "rw");
+        for (through, leaks) in [(format!("{RINGCLAW} sandbox run"), false), (String::new(), true)]
+        {
+            let line = format!("{through} sh -c 'echo ran; cat <&7' 7<config.json");
+            let ran =
+                finish(host.command("sh", &["-c", &line]).current_dir(&host.home).spawn().unwrap());
+            assert!(ran.out.starts_with("ran") && ran.out.contains("agents") == leaks, "{ran:?}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use ringclaw_proxy::Home;
+use ringclaw_proxy::{Home, Permits};
 
 use super::invocation::Invocation;
 use super::{elevated, full_access};
@@ -18,7 +18,7 @@ pub(crate) async fn show(
     conversations: &Mutex<Conversations>,
     home: &Home,
 ) -> Post {
-    let AgentSpec { agent, workspace, .. } = &*from.agent;
+    let AgentSpec { agent, .. } = &*from.agent;
     let sandboxed = from.permits().is_sandboxed();
     let snapshot = lock(conversations).get(&from.conversation);
     let (mode, confinement) = match snapshot {
@@ -41,7 +41,7 @@ pub(crate) async fn show(
     if from.standing >= Standing::Owner {
         let warning = confinement.and_then(|confinement| confinement.warning);
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
-        lines.push(format!("Workspace: {}", workspace.display()));
+        lines.push(format!("Workspace: {}", folder(&from.agent, &from.permits())));
         if from.permits().is_on_branch() {
             let name = from.session_spec().branch(home).map(|branch| branch.name);
             lines.push(format!("Branch: {}", name.as_deref().unwrap_or("none yet")));
@@ -53,4 +53,18 @@ pub(crate) async fn show(
         }
     }
     Post::plain(lines.join("\n"))
+}
+
+/// The folder that the agent really has.
+fn folder(spec: &AgentSpec, permits: &Permits) -> String {
+    let path = spec.workspace.display();
+    if !permits.is_sandboxed() {
+        return path.to_string();
+    } else if !permits.has_workspace() {
+        let key = spec.agent.policy.key("sandbox.workspaceAccess");
+        return format!("a scratch folder, because {key} is \"none\"");
+    }
+    let clone = if permits.is_on_branch() { "a private clone of " } else { "" };
+    let limit = if permits.has_writable_workspace() { "" } else { " (read-only)" };
+    format!("{clone}{path}{limit}")
 }

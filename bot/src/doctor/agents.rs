@@ -7,40 +7,50 @@ use ringclaw_proxy::config::{Document, mcp_files};
 use ringclaw_proxy::explain::{Case, Explanation, Modes};
 use ringclaw_proxy::{Home, Role, SessionKey};
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::subject::{Subject, permits};
 use super::trial::{Trial, TrialError};
-use super::{Finding, proof};
+use super::{Finding, Verdict, proof};
 
-/// `probe` is `ringclaw`.
+/// `probe` is `ringclaw`. `has_guests` says whether the config admits any.
 pub(super) async fn check(
     subject: &Subject,
     home: &Home,
     proxy: &Path,
     probe: &Path,
+    has_guests: bool,
 ) -> Vec<Finding> {
     let (owner, guest) =
         (subject.case(home, proxy, Role::Owner), subject.case(home, proxy, Role::Guest));
     let key = SessionKey::named(&subject.name, "doctor");
     let in_group = Case { session: Some(key.as_str()), ..owner };
     let mut findings = vec![Finding::good("program", subject.command.join(" "))];
-    findings.push(modes(&owner).await);
 
-    let mut sessions = vec![("guest", guest), ("owner", owner)];
+    let mut sessions = vec![("owner", owner)];
     let sandboxed_in_group = permits(&in_group).is_sandboxed();
     if sandboxed_in_group != permits(&owner).is_sandboxed() {
         sessions.push(("owner in a team", in_group));
     }
-    let mut said = BTreeSet::new();
+    sessions.push(("guest", guest));
+    let (mut said, mut is_restricted) = (BTreeSet::new(), None);
     for (who, case) in &sessions {
         let told = Explanation::of(case);
-        let refusal = told.sandbox.refusal;
-        findings.extend(refusal.map(|why| match case.role {
-            Role::Guest => Finding::warning(who, "is turned away", why),
-            Role::Owner => Finding::problem(who, "cannot start", why),
-        }));
-        let new = told.caveats.into_iter().filter(|caveat| said.insert(caveat.text.clone()));
-        findings.extend(new.map(|caveat| Finding::warning(who, caveat.text, caveat.fix)));
+        let is_guest = case.role == Role::Guest;
+        // The line on modes has said that guests are turned away.
+        if !(is_guest && is_restricted == Some(false)) {
+            let (found, opened) = start(who, case, &told).await;
+            findings.push(if is_guest && !has_guests { unused(found) } else { found });
+            if let Some(opened) = opened.filter(|_| is_restricted.is_none()) {
+                let modes = modes(case, &opened);
+                is_restricted = Some(modes.verdict == Verdict::Good);
+                findings.push(modes);
+            }
+        }
+        for caveat in told.caveats.into_iter().filter(|caveat| said.insert(caveat.text.clone())) {
+            let found = Finding::warning(who, caveat.text, caveat.fix);
+            findings.push(if caveat.is_inherent { found.noted() } else { found });
+        }
     }
     if sandboxed_in_group {
         findings.extend(hidden_servers(subject));
@@ -53,32 +63,66 @@ pub(super) async fn check(
     findings
 }
 
-/// Opens a session, and sends it no prompt.
-async fn modes(case: &Case<'_>) -> Finding {
+/// A guest's trouble troubles nobody until there are guests.
+fn unused(found: Finding) -> Finding {
+    match found.verdict {
+        Verdict::Good => found,
+        _ => Finding { text: format!("none is admitted yet; {}", found.text), ..found }.noted(),
+    }
+}
+
+/// Starts the real agent as `case` confines it, and opens a session. It sends no prompt.
+///
+/// Also gives the agent's answer to `session/new`.
+pub(super) async fn start(
+    who: &str,
+    case: &Case<'_>,
+    told: &Explanation,
+) -> (Finding, Option<Value>) {
+    if let Some(obstacle) = &told.sandbox.obstacle {
+        return (
+            Finding::problem(who, format!("cannot start: {}", obstacle.text), &obstacle.fix),
+            None,
+        );
+    }
     let mut policy = case.policy.clone();
     policy.full_access = false;
     let opened = async {
         let mut trial = Trial::start(&Case { policy: &policy, ..*case }, &[])?;
         let opened = trial.open(case.workspace).await;
         trial.end().await;
-        Ok::<_, TrialError>(Modes::offered(case, &opened?))
+        opened
     };
-    match opened.await {
-        Ok(modes) if modes.restricted.is_some() => Finding::good("modes", modes),
-        Ok(Modes { offered, .. }) => Finding::warning(
-            "modes",
-            format!("no restricted mode among {offered:?}, so guests are turned away"),
-            format!("name its read-only mode in {}", policy.key("restricted_mode_id")),
-        ),
+    let (opened, sandbox): (Result<_, TrialError>, _) = (opened.await, &told.sandbox);
+    let backend = sandbox.backend.as_deref().filter(|_| sandbox.session_is_sandboxed);
+    let place = backend.map_or("on the host".into(), |backend| format!("in {backend}"));
+    match opened {
+        Ok(opened) => (Finding::good(who, format!("a session opens {place}")), Some(opened)),
         Err(why) => {
             // An agent's last words may quote its key.
             let keys = policy.env.iter().filter(|(name, _)| crate::secrets::is_secret(name));
             let secrets = crate::secrets::Secrets::new(keys.map(|(_, key)| key.clone()));
-            let text = format!("no session opens: {}", secrets.remove(&why.to_string()));
-            let fix =
-                format!("run the agent by hand and log in, or correct {}", policy.key("command"));
-            Finding::problem("modes", text, fix)
+            let text = format!("no session opens {place}: {}", secrets.remove(&why.to_string()));
+            let command = policy.key("command");
+            let first = match backend {
+                Some(_) => "see what the sandbox lacks with `ringclaw sandbox explain`",
+                None => "run the agent by hand and log in",
+            };
+            (Finding::problem(who, text, format!("{first}, or correct {command}")), None)
         }
+    }
+}
+
+fn modes(case: &Case<'_>, opened: &Value) -> Finding {
+    let mut policy = case.policy.clone();
+    policy.full_access = false;
+    match Modes::offered(&Case { policy: &policy, ..*case }, opened) {
+        modes if modes.restricted.is_some() => Finding::good("modes", modes),
+        Modes { offered, .. } => Finding::warning(
+            "modes",
+            format!("no restricted mode among {offered:?}, so guests are turned away"),
+            format!("name its read-only mode in {}", policy.key("restricted_mode_id")),
+        ),
     }
 }
 

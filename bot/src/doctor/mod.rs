@@ -11,7 +11,8 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use ringclaw_proxy::{Home, explain};
+use ringclaw_proxy::explain::{self, Explanation};
+use ringclaw_proxy::{Home, Role};
 
 pub use self::subject::Question;
 use self::subject::Subject;
@@ -35,7 +36,7 @@ pub async fn examine(
         Err(why) => return show("Files", &[Finding::problem("config", why, "correct that line")]),
     };
     let mut files = files::check(home, &config, ringcentral::checks::judge_warning);
-    if let Err(error) = DirBuilder::new().recursive(true).mode(0o700).create(home.workspace()) {
+    if let Err(error) = make_workspace(home) {
         let text = format!("cannot write in {}: {error}", home.path().display());
         files.push(Finding::problem("home", text, "fix that, or set RINGCLAW_HOME"));
     }
@@ -45,14 +46,19 @@ pub async fn examine(
         return show("Files", &files);
     }
     show("Files", &files)?;
-    let backends = explain::backends(proxy).map(|(name, tried)| match tried {
+    let backends = explain::backends(proxy);
+    let one_works = backends.iter().any(|(_, tried)| tried.is_ok());
+    let backends = backends.map(|(name, tried)| match tried {
         Ok(()) => Finding::good(&name, "works"),
+        // An agent that needs this one says so below.
+        Err(broken) if one_works => Finding::warning(&name, broken.cause, broken.fix).noted(),
         Err(broken) => Finding::warning(&name, broken.cause, broken.fix),
     });
     show("Sandbox backends", &backends)?;
     show("RingCentral", &ringcentral::checks::check(config.ringcentral.as_ref()).await)?;
 
     let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
+    let has_guests = ringcentral::checks::admits_guests(config.ringcentral.as_ref());
     let mut seen = Vec::new();
     for name in [config.default_agent.as_deref()].into_iter().chain(others) {
         let spec = AgentSpec::new(home, &config, name).and_then(AgentSpec::usable);
@@ -65,7 +71,7 @@ pub async fn examine(
         seen.push(identity);
         match subject {
             Ok(subject) => {
-                let findings = agents::check(&subject, home, proxy, probe).await;
+                let findings = agents::check(&subject, home, proxy, probe, has_guests).await;
                 show(&format!("Agent {}", subject.name), &findings)?;
             }
             Err(why) => {
@@ -75,4 +81,26 @@ pub async fn examine(
         }
     }
     Ok(())
+}
+
+/// Opens one real session as the operator's, and says how that went.
+pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
+    let config = match Config::load(home) {
+        Ok(config) => config,
+        Err(why) => return Finding::problem("config", why, "correct that line"),
+    };
+    // A failure shows below, if this is the workspace.
+    _ = make_workspace(home);
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    match spec.and_then(AgentSpec::usable).map(Subject::of) {
+        Ok(subject) => {
+            let case = subject.case(home, proxy, Role::Owner);
+            agents::start(&subject.name, &case, &Explanation::of(&case)).await.0
+        }
+        Err(why) => Finding::fault("program", why),
+    }
+}
+
+fn make_workspace(home: &Home) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(home.workspace())
 }

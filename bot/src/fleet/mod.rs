@@ -70,6 +70,7 @@ impl Fleet {
         reservation: Reservation,
     ) -> Result<Session, AgentError> {
         let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
+        spec.agent.check_workspace().map_err(|fault| io::Error::other(fault.to_string()))?;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;

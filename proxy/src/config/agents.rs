@@ -119,6 +119,14 @@ impl KnownAgent {
 }
 
 impl Agent {
+    /// The variables that can hold its key, the usual one first. None, if its provider is not known.
+    pub fn key_variables(&self) -> &'static [&'static str] {
+        match Profile::of(&self.command_line()).providers {
+            [only] => only.key_variables(),
+            _ => &[],
+        }
+    }
+
     /// With the command that its name stands for, if it has none of its own.
     fn completed(mut self) -> Self {
         if let Some(known) = known(&self.name).filter(|_| self.command.is_none()) {

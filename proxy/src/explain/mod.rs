@@ -62,11 +62,14 @@ pub struct Explanation {
 pub struct Caveat {
     pub text: String,
     pub fix: String,
+    /// Whether it comes with the backend or the folder, and not from a choice in the config.
+    #[serde(skip)]
+    pub is_inherent: bool,
 }
 
 impl From<Fault> for Caveat {
     fn from(Fault { cause, fix }: Fault) -> Self {
-        Self { text: cause, fix }
+        Self { text: cause, fix, is_inherent: false }
     }
 }
 
@@ -80,7 +83,7 @@ impl Explanation {
     /// It runs `true` in a backend to see that it works, and changes nothing on the host.
     pub fn of(case: &Case<'_>) -> Self {
         let (policy, permits, mut gaps) = (case.policy, case.permits(), Vec::new());
-        let (sandbox, adapted) = Sandbox::of(case, &permits, &mut gaps);
+        let (mut sandbox, adapted) = Sandbox::of(case, &permits, &mut gaps);
         let (profile, sandboxed) = (Profile::of(case.command), sandbox.session_is_sandboxed);
         let tools = tools::decide(&permits, profile, sandboxed);
         gaps.extend(tools::gaps(&permits, &tools, sandboxed));
@@ -94,6 +97,8 @@ impl Explanation {
         }
         let no_elevation =
             permits.could_be_elevated().and(permits.tool("host_exec").map_err(NoElevation::Tool));
+        let inherent = |limit| Caveat { is_inherent: true, ..Caveat::from(limit) };
+        let limits = std::mem::take(&mut sandbox.limits).into_iter().map(inherent);
         Self {
             version: VERSION,
             agent_id: policy.agent.clone(),
@@ -105,7 +110,7 @@ impl Explanation {
             tools,
             elevated,
             no_elevation: no_elevation.err(),
-            caveats: gaps.into_iter().map(Caveat::from).collect(),
+            caveats: gaps.into_iter().map(Caveat::from).chain(limits).collect(),
             fix_it,
         }
     }

@@ -10,7 +10,7 @@ use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
-use crate::repository::Layout;
+use crate::repository::{Layout, can_branch};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
 
@@ -46,6 +46,9 @@ pub struct Sandbox {
     pub toolchain_files: Vec<PathBuf>,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,
+    /// The gaps that come with the backend or the folder, and with no choice in the config.
+    #[serde(skip)]
+    pub(super) limits: Vec<Fault>,
 }
 
 #[derive(Serialize)]
@@ -102,6 +105,7 @@ impl Sandbox {
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),
             tools: policy.sandbox_tools(),
+            limits: Vec::new(),
         };
         let profile = Profile::of(command);
         let clone = match Layout::foreseen(permits, home, workspace) {
@@ -127,11 +131,13 @@ impl Sandbox {
         });
         match choice {
             Ok(Choice::Sandbox((prepared, backend))) => {
-                gaps.extend(
-                    backend.gaps(permits).into_iter().chain(prepared.plan.view.veil_costs()),
-                );
+                gaps.extend(prepared.plan.view.veil_costs());
                 let can_mount = backend.abilities().mounts;
-                gaps.extend(sandbox::workspace_gaps(permits, workspace, home, can_mount));
+                let has_choice = permits.files.writes_in_place() && can_branch(home, workspace);
+                let list = if has_choice { &mut *gaps } else { &mut told.limits };
+                list.extend(backend.gaps(permits));
+                list.extend(sandbox::workspace_gaps(permits, workspace, home, can_mount));
+                told.limits.extend(nesting(backend, permits, profile));
                 gaps.extend(permits.files.home_files.iter().map(|file| {
                     let fix = format!(
                         "give it a key in env, and unset {}",
@@ -188,6 +194,9 @@ impl Sandbox {
             Ok(costs) if permits.confinement.under_bot => {
                 self.shield = true;
                 gaps.extend(costs);
+                let needs_it = Profile::of(case.command).without_nesting.is_some();
+                let list = if needs_it { gaps } else { &mut self.limits };
+                list.extend(sandbox::try_nesting(permits).err());
             }
             Ok(_) => {}
             Err(gap) => gaps.push(gap),
@@ -218,6 +227,18 @@ impl Sandbox {
             container_root: mount.target,
         }));
     }
+}
+
+/// What becomes of a sandbox of the agent's own.
+fn nesting(backend: &dyn Backend, permits: &Permits, profile: &Profile) -> Option<Fault> {
+    let effect = match profile.without_nesting {
+        Some(_) => "is turned off, and RingClaw's alone holds it",
+        None => "must be off in its settings",
+    };
+    let (name, fix) =
+        (backend.name(), "use bubblewrap; under AppArmor, load scripts/bwrap.apparmor");
+    let cause = format!("{name} allows no nesting here, so a sandbox of the agent's own {effect}");
+    (permits.may_ask_client() && !backend.can_nest()).then(|| Fault::new(cause, fix))
 }
 
 /// A choice as the config spells it.

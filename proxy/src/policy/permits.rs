@@ -218,6 +218,21 @@ impl Permits {
         self.may_ask && self.modes.may_edit
     }
 
+    /// Whether a sandbox shows the workspace or its clone, and not a scratch folder.
+    pub fn has_workspace(&self) -> bool {
+        self.files.workspace != Workspace::Absent
+    }
+
+    /// Whether a sandbox lets the agent write that.
+    pub fn has_writable_workspace(&self) -> bool {
+        self.files.workspace == Workspace::Writable
+    }
+
+    /// The hosts that the config lets a sandbox reach.
+    pub fn hosts(&self) -> Vec<String> {
+        self.network.hosts().iter().map(ToString::to_string).collect()
+    }
+
     /// Whether the session works in a private clone.
     pub fn is_on_branch(&self) -> bool {
         self.files.branch.is_some()

@@ -69,6 +69,8 @@ pub enum Error {
     TurnedAway(String),
     #[error("the agent must be sandboxed, and cannot be: {0}")]
     NoSandbox(String),
+    #[error("the current folder is gone ({0}): start the proxy in the project's folder")]
+    NoFolder(io::Error),
     #[error("{0}")]
     NoVisit(String),
     #[error("stopped before a controller connected")]
@@ -108,7 +110,7 @@ impl Proxy {
         let link = link.map(|link| link.rationed(&permits));
         process::adopt_orphans()?;
         let run = RunFolder::new()?;
-        let workspace = std::env::current_dir()?;
+        let workspace = std::env::current_dir().map_err(Error::NoFolder)?;
         let refused = |fault: Fault| match role {
             Role::Guest => Error::TurnedAway(fault.to_string()),
             Role::Owner => Error::NoSandbox(fault.to_string()),

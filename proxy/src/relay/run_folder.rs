@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 use std::{env, io, thread};
 
 use nix::fcntl::OFlag;
@@ -16,6 +17,8 @@ const MARK: &str = ".ringclaw-run";
 pub(super) struct RunFolder {
     path: PathBuf,
     _lock: File,
+    /// Clears away the folders of other runs.
+    sweep: Option<JoinHandle<()>>,
 }
 
 impl RunFolder {
@@ -29,12 +32,12 @@ impl RunFolder {
             File::create(path.join(MARK))?;
         }
         _ = made.keep();
-        thread::spawn(|| {
+        let sweep = thread::spawn(|| {
             let entries = fs::read_dir(env::temp_dir()).into_iter().flatten().flatten();
             let ours = entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX));
             ours.for_each(|entry| drop(Self::left_at(entry.path())));
         });
-        Ok(Self { path, _lock: lock })
+        Ok(Self { path, _lock: lock, sweep: Some(sweep) })
     }
 
     fn left_at(path: PathBuf) -> Option<Self> {
@@ -42,7 +45,7 @@ impl RunFolder {
         let folder = File::options().read(true).custom_flags(flags.bits()).open(&path).ok()?;
         let is_ours = folder.metadata().ok()?.uid() == nix::unistd::geteuid().as_raw();
         let was_left = is_ours && path.join(MARK).exists() && folder.try_lock().is_ok();
-        was_left.then(|| Self { path, _lock: folder })
+        was_left.then(|| Self { path, _lock: folder, sweep: None })
     }
 
     /// With no link in it.
@@ -59,5 +62,6 @@ impl Drop for RunFolder {
         if folders.filter(|entry| remove_tree(&entry.path()).is_err()).count() == 0 {
             _ = fs::remove_dir_all(&self.path);
         }
+        _ = self.sweep.take().map(JoinHandle::join);
     }
 }

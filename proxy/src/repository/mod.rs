@@ -20,6 +20,7 @@ pub(crate) use self::branch::remove_tree;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
 pub use self::push::{NotPushed, Pushed};
+pub use self::session::can_branch;
 pub(crate) use self::session::{BranchSession, Layout, SandboxPaths};
 pub use self::size::ChangeSize;
 

@@ -101,6 +101,15 @@ fn earlier(rules: &BranchRules, home: &Home, workspace: &Path) -> Option<Branch>
     Branch::of(home, workspace, rules.session.as_ref()?, rules.sender.as_deref())
 }
 
+/// Whether a session in `workspace` could work on a branch.
+pub fn can_branch(home: &Home, workspace: &Path) -> bool {
+    HostRepository::around(workspace).is_ok_and(|host| !holds_home(&host, home))
+}
+
+fn holds_home(host: &HostRepository, home: &Home) -> bool {
+    follow(home.path()).is_none_or(|home| home.starts_with(&host.root))
+}
+
 fn locate(permits: &Permits, home: &Home, workspace: &Path) -> Result<HostRepository, Fault> {
     let (key, shown) = (permits.key("sandbox.workspaceAccess"), workspace.display());
     let host = HostRepository::around(workspace).map_err(|error| match error {
@@ -112,7 +121,7 @@ fn locate(permits: &Permits, home: &Home, workspace: &Path) -> Result<HostReposi
             format!("run `git init` there, or set {key} to \"rw\""),
         ),
     })?;
-    if follow(home.path()).is_none_or(|home| home.starts_with(&host.root)) {
+    if holds_home(&host, home) {
         let cause = format!("the repository around {shown} also holds RingClaw's home");
         return Err(Fault::new(
             cause,

@@ -17,7 +17,7 @@ mod workspace;
 pub(crate) use self::backend::Backend;
 pub use self::backend::ward;
 pub(crate) use self::plan::Tenant;
-pub(crate) use self::shield::{on_host, try_shield};
+pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};
 pub(crate) use self::view::Access;
 pub(crate) use self::workspace::gaps as workspace_gaps;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use super::backend::{Backend, bwrap, mount_all, run_true};
+use super::backend::{Backend, bwrap, mount_all, nests_in, run_true};
 use super::view::{Access, Purpose, View};
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -49,10 +49,25 @@ pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, F
         return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
     }
     let costs = view(home, None)?.veil_costs();
+    trial().and_then(run_true).map(|()| costs).map_err(|_| open(fix().into()))
+}
+
+/// What stands in the way of a sandbox of the agent's own, behind a shield that works.
+pub(crate) fn try_nesting(permits: &Permits) -> Result<(), Fault> {
+    let [mode, shield] = ["sandbox.mode", "sandbox.shield"].map(|key| permits.key(key));
+    trial().is_ok_and(nests_in).then_some(()).ok_or_else(|| {
+        Fault::new(
+            "this system forbids nesting, so a sandbox of the agent's own fails behind the shield",
+            format!("load scripts/bwrap.apparmor, or set {mode} to \"all\", or {shield} to false"),
+        )
+    })
+}
+
+fn trial() -> io::Result<Command> {
+    let mut trial = bwrap()?;
     // Root would pass without a user namespace, which its keeper goes on to need.
-    let mut trial = bwrap().map_err(|_| open(fix().into()))?;
     trial.args(["--unshare-user", "--dev-bind", "/", "/"]);
-    run_true(trial).map(|()| costs).map_err(|_| open(fix().into()))
+    Ok(trial)
 }
 
 fn fix() -> &'static str {

@@ -14,6 +14,15 @@ pub(crate) fn judge_warning(warning: &Problem) -> Option<Finding> {
     is_a_chat.then(|| Finding::problem("config", warning, fix))
 }
 
+/// Whether anything would start a guest's agent. A summary does.
+pub(crate) fn admits_guests(section: Option<&RingCentral>) -> bool {
+    section.is_some_and(|section| {
+        section.allow_group_mention_authorize
+            || section.group_summary_group_id.is_some()
+            || section.chat_user_allow.values().any(|guests| !guests.is_empty())
+    })
+}
+
 pub(crate) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     let Some((section, bot)) = section.and_then(|section| Some((section, section.bot.as_ref()?)))
     else {

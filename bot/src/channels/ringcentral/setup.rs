@@ -13,29 +13,47 @@ use crate::dialogue::Dialogue;
 pub(crate) struct Answers {
     bot: BotCredentials,
     app: Option<PrivateApp>,
+    /// Whether those two are as the config has them.
+    are_known: bool,
     /// The id to add to `source_user_ids`, if the bot would otherwise have no owner.
     owner: Option<String>,
     /// The teams to add to `chat_ids`.
     chats: Vec<String>,
 }
 
-/// `known` is the section as it stands, which gives the defaults.
+/// `known` is the section as it stands, which gives the defaults. `None` leaves RingCentral for later.
 pub(crate) async fn ask(
     dialogue: &mut dyn Dialogue,
     known: Option<&RingCentral>,
-) -> io::Result<Answers> {
+) -> io::Result<Option<Answers>> {
+    let question = "Connect to RingCentral now? It needs a bot's token; `ringclaw chat` does not.";
+    if known.is_none_or(|known| known.bot.is_none()) && !dialogue.confirm(question, false)? {
+        return Ok(None);
+    }
     let mut questions = Questions(dialogue);
     let (bot, rest) = questions.bot(known.and_then(|known| known.bot.as_ref())).await?;
     let app = questions.app(&bot, known.and_then(|known| known.private_app.as_ref())).await?;
     let owned = app.is_some() || known.is_some_and(|known| !known.source_user_ids.is_empty());
     let owner = if owned { None } else { Some(questions.owner(&rest).await?) };
-    Ok(Answers { bot, app, owner, chats: questions.chats(&rest, known).await? })
+    let are_known = known.is_some_and(|known| {
+        spelled(known.bot.as_ref(), known.private_app.as_ref()) == spelled(Some(&bot), app.as_ref())
+    });
+    Ok(Some(Answers { bot, app, are_known, owner, chats: questions.chats(&rest, known).await? }))
+}
+
+fn spelled<'a>(bot: Option<&'a BotCredentials>, app: Option<&'a PrivateApp>) -> Vec<&'a str> {
+    let bot = bot.map(|bot| [bot.server_url.as_str(), bot.token.expose_secret()]);
+    let app = app
+        .map(|app| [&*app.client_id, app.client_secret.expose_secret(), app.jwt.expose_secret()]);
+    bot.into_iter().flatten().chain(app.into_iter().flatten()).collect()
 }
 
 impl Answers {
     pub(crate) fn save(&self, settings: &Settings) {
         let section = settings.section(SECTION);
-        save_credentials(&section, &self.bot, self.app.as_ref());
+        if !self.are_known {
+            save_credentials(&section, &self.bot, self.app.as_ref());
+        }
         self.owner.iter().for_each(|id| section.push("source_user_ids", id));
         self.chats.iter().for_each(|id| section.push("chat_ids", id));
     }

@@ -11,7 +11,7 @@ use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
-use crate::sandbox::view::{Access, View};
+use crate::sandbox::view::{Access, Purpose, View};
 
 /// In a network namespace of its own, any port is free.
 const GATEWAY_PORT: u16 = 18012;
@@ -43,11 +43,17 @@ impl Backend for Bubblewrap {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { mounts: true, terminals: true, nesting: true }
+        Abilities { mounts: true, terminals: true }
     }
 
     fn trial(&self, _: &Path) -> io::Result<()> {
         run_true(wrapper(&View::of_system(), Path::new("/"))?)
+    }
+
+    fn can_nest(&self) -> bool {
+        let (mut view, Ok(program)) = (View::of_system(), bwrap()) else { return false };
+        view.show(Path::new(program.get_program()), Access::Read, Purpose::System);
+        wrapper(&view, Path::new("/")).is_ok_and(nests_in)
     }
 
     fn fix(&self) -> &'static str {
@@ -80,6 +86,13 @@ impl Backend for Bubblewrap {
 
 pub(in crate::sandbox) fn bwrap() -> io::Result<Command> {
     which::which("bwrap").map(Command::new).map_err(|_| io::Error::other("bwrap is not on PATH"))
+}
+
+/// Whether a second bubblewrap starts under `wrapper`. Some AppArmor profiles allow only the first.
+pub(in crate::sandbox) fn nests_in(mut wrapper: Command) -> bool {
+    let Ok(inner) = bwrap() else { return false };
+    wrapper.arg(inner.get_program()).args(["--unshare-user", "--ro-bind", "/", "/"]);
+    run_true(wrapper).is_ok()
 }
 
 /// A command that runs its further arguments in `view`, and in namespaces of their own.

@@ -8,7 +8,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-pub(super) use self::bubblewrap::{bwrap, mount_all};
+pub(super) use self::bubblewrap::{bwrap, mount_all, nests_in};
 pub use self::landlock::ward;
 use super::plan::Plan;
 use crate::Permits;
@@ -25,6 +25,11 @@ pub(crate) trait Backend {
 
     /// Runs `true` in it. `proxy` is `ringclaw-proxy`.
     fn trial(&self, proxy: &Path) -> io::Result<()>;
+
+    /// Whether a sandbox of the agent's own can start inside it, on this machine.
+    fn can_nest(&self) -> bool {
+        false
+    }
 
     /// What would make it work on this machine.
     fn fix(&self) -> &'static str;
@@ -53,8 +58,6 @@ pub(crate) struct Abilities {
     pub(crate) mounts: bool,
     /// The agent can open terminals.
     pub(crate) terminals: bool,
-    /// A sandbox of the agent's own can start inside it.
-    pub(crate) nesting: bool,
 }
 
 pub(crate) struct Ports {
@@ -75,7 +78,7 @@ impl dyn Backend {
 
     /// How an agent behaves in it.
     pub(crate) fn adapt(&self, profile: &'static Profile) -> &'static Profile {
-        profile.without_nesting.filter(|_| !self.abilities().nesting).unwrap_or(profile)
+        profile.without_nesting.filter(|_| !self.can_nest()).unwrap_or(profile)
     }
 }
 

@@ -45,7 +45,7 @@ impl Backend for Landlock {
 
     fn abilities(&self) -> Abilities {
         // Its terminals would be the host's.
-        Abilities { mounts: false, terminals: false, nesting: false }
+        Abilities { mounts: false, terminals: false }
     }
 
     fn trial(&self, proxy: &Path) -> io::Result<()> {

@@ -1,0 +1,113 @@
+//! `ringclaw setup`, as a new user meets it.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Host, RINGCLAW, Ran, finish};
+use crate::repository::Repository;
+use crate::support::has_backend;
+
+/// Someone with no config, a project, and an agent under Claude's name that opens sessions.
+struct Newcomer {
+    host: Host,
+    personal: TempDir,
+    key: &'static str,
+}
+
+const AGENT: &str = r#"#!/bin/sh
+while read -r line; do
+    id=$(printf %s "$line" | sed -E 's/.*"id":([^,}]*).*/\1/')
+    printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":1,"sessionId":"s",' "$id"
+    echo '"modes":{"currentModeId":"default","availableModes":[{"id":"default"},{"id":"plan"}]}}}'
+done"#;
+
+impl Newcomer {
+    fn new() -> Self {
+        let (host, personal) = (Host::new(json!({})), tempfile::tempdir().unwrap());
+        let user = Self { host, personal, key: "a-dummy-key" };
+        fs::remove_file(user.host.path("config.json")).unwrap();
+        ["bin", "project"].map(|name| fs::create_dir(user.path(name)).unwrap());
+        fs::write(user.path("bin/claude-agent-acp"), AGENT).unwrap();
+        fs::set_permissions(user.path("bin/claude-agent-acp"), PermissionsExt::from_mode(0o755))
+            .unwrap();
+        user
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.personal.path().join(name)
+    }
+
+    /// After the `answers`, Enter is pressed at every question.
+    fn run(&self, folder: &str, line: &[&str], answers: &str) -> Ran {
+        let mut command = self.host.command(line[0], &line[1..]);
+        command.env_clear().env("RINGCLAW_HOME", self.host.home.path());
+        command.env("HOME", self.personal.path()).env("ANTHROPIC_API_KEY", self.key);
+        command.env("PATH", format!("{}:.:/usr/bin:/bin", self.path("bin").display()));
+        let mut child =
+            command.current_dir(self.path(folder)).stdin(Stdio::piped()).spawn().unwrap();
+        _ = write!(child.stdin.take().unwrap(), "{answers}{}", "\n".repeat(20));
+        finish(child)
+    }
+
+    fn config(&self) -> Value {
+        serde_json::from_str(&self.host.read("config.json")).unwrap()
+    }
+}
+
+#[test]
+fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    for access in ["rw", "branch"] {
+        let user = Newcomer::new();
+        let _repository = (access == "branch").then(|| Repository::new(&user.path("project")));
+        fs::write(user.path("project/yarn.lock"), "  resolved \"https://npm.example/a.tgz\"")
+            .unwrap();
+        let ran = user.run("project", &[RINGCLAW, "setup"], "");
+        assert!(ran.ok && ran.out.contains("a session opens in bubblewrap"), "{ran:?}");
+        let path = format!("{}:/usr/bin:/bin", user.path("bin").display());
+        let network = json!({"allow": ["npm.example"]});
+        let sandbox =
+            json!({"mode": "all", "preset": "dev", "workspaceAccess": access, "network": network});
+        let agents = json!({"claude": {"allow_write": true, "env": {"PATH": path}}, "defaults": {"sandbox": sandbox}});
+        let expected = json!({"agent_workspace": user.path("project"), "default_agent": "claude", "agents": agents});
+        assert_eq!(user.config(), expected);
+
+        let ran = user.run("", &[RINGCLAW, "doctor"], "");
+        assert!(ran.out.ends_with("0 problems, 0 warnings."), "{}", ran.out);
+        let saved = user.host.read("config.json");
+        assert!(user.run("bin", &[RINGCLAW, "setup"], "").ok);
+        assert_eq!(user.host.read("config.json"), saved);
+    }
+}
+
+#[test]
+fn enter_changes_nothing_in_a_config_that_was_there() {
+    let user = Newcomer::new();
+    fs::write(user.path("project/yarn.lock"), "resolved \"https://npm.example/a.tgz\"").unwrap();
+    for config in ["{}", "{agents: {claude: {env: {PATH: '/bin'}, sandbox: {mode: 'all'}}}}"] {
+        user.host.configure(config);
+        let ran = user.run("project", &[RINGCLAW, "setup"], "");
+        assert!(ran.out.contains("Saved"), "{ran:?}");
+        assert_eq!(user.host.read("config.json"), config);
+    }
+}
+
+#[test]
+fn the_users_whole_home_is_never_suggested_and_only_a_typed_key_is_saved() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let user = Newcomer::new();
+    let ran = user.run("", &[RINGCLAW, "setup"], "\n\n\n\n\nexport KEY=x\n'typed-key'\n");
+    assert!(ran.ok, "{ran:?}");
+    assert_eq!(user.config()["agent_workspace"], Value::Null);
+    assert_eq!(user.config()["agents"]["claude"]["env"]["ANTHROPIC_API_KEY"], "typed-key");
+}
