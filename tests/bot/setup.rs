@@ -32,7 +32,7 @@ impl Newcomer {
         let (host, personal) = (Host::new(json!({})), tempfile::tempdir().unwrap());
         let user = Self { host, personal, key: "a-dummy-key" };
         fs::remove_file(user.host.path("config.json")).unwrap();
-        ["bin", "project"].map(|name| fs::create_dir(user.path(name)).unwrap());
+        ["bin", "project"].iter().for_each(|name| fs::create_dir(user.path(name)).unwrap());
         fs::write(user.path("bin/claude-agent-acp"), AGENT).unwrap();
         fs::set_permissions(user.path("bin/claude-agent-acp"), PermissionsExt::from_mode(0o755))
             .unwrap();
