@@ -144,8 +144,10 @@ fn explain_finds_out_whether_an_agents_own_sandbox_can_nest() {
     for (flag, mode) in
         [("", "off"), ("", "all"), ("--disable-userns", "off"), ("--disable-userns", "all")]
     {
-        fs::write(&bwrap, format!("#!/bin/sh\nexec {} {flag} \"$@\"", real.trim())).unwrap();
-        fs::set_permissions(&bwrap, PermissionsExt::from_mode(0o755)).unwrap();
+        if !flag.is_empty() {
+            fs::write(&bwrap, format!("#!/bin/sh\nexec {} {flag} \"$@\"", real.trim())).unwrap();
+            fs::set_permissions(&bwrap, PermissionsExt::from_mode(0o755)).unwrap();
+        }
         host.set("agents.probe.sandbox.mode", json!(mode));
         let mut explain = host.command(RINGCLAW, &["sandbox", "explain", "--json"]);
         let told = stdout(explain.env("PATH", format!("{}:{path}", bin.path().display())));

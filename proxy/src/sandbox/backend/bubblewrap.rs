@@ -53,6 +53,8 @@ impl Backend for Bubblewrap {
     fn can_nest(&self) -> bool {
         let (mut view, Ok(program)) = (View::of_system(), bwrap()) else { return false };
         view.show(Path::new(program.get_program()), Access::Read, Purpose::System);
+        // Bubblewrap builds its root there, and each real sandbox has one.
+        view.keep("/tmp".into(), Access::Hidden, Purpose::Temporary);
         wrapper(&view, Path::new("/")).is_ok_and(nests_in)
     }
 
