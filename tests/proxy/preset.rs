@@ -91,7 +91,7 @@ fn only_an_owner_with_the_preset_has_the_toolchains_and_cannot_change_them() {
             let place = with(backend, json!({"mode": "all", "preset": preset}));
             let mut client = place.as_user(flags, &place.install_toolchains(), PROBE).opened();
             for (_, program, _) in TOOLCHAINS {
-                let said = client.attempt(&format!("self run {program}"));
+                let said = client.attempt(&format!("self run bash -lc {program}"));
                 assert_eq!(
                     said.ends_with(" works"),
                     has,
@@ -246,5 +246,17 @@ fn a_wrapper_that_an_agent_can_write_is_not_believed() {
                 is_believed
             );
         }
+    }
+}
+
+#[test]
+fn a_runtime_that_the_agent_itself_runs_on_comes_whole() {
+    for backend in backends() {
+        let place = dev(backend);
+        place
+            .put("home/node/bin/node", &format!("#!/bin/sh\nexec '{RINGCLAW}' probe-agent \"$@\""));
+        place.put("home/node/bin/npm", "#!/bin/sh\necho works");
+        let mut client = place.as_user(&[], &["node/bin"], &["node"]).opened();
+        assert_eq!(client.attempt("self run npm"), "done: works");
     }
 }

@@ -7,7 +7,7 @@ home=$agents/toolchains
 pins=(uv==0.12.21 pnpm@12.31.0 "@jdxcode/mise-linux-$(node -p process.arch)@2026.9.15" pytest==8.4.2 is-number@7.0.0)
 [ "$(cat "$home/.pins" 2>/dev/null)" != "${pins[*]}" ] || exit 0
 rm -rf "$home"
-mkdir -p "$home"/{.cargo/bin,.rustup/toolchains,.local/bin,.local/share/uv/python,.nvm/versions/node,project,downloads}
+mkdir -p "$home"/{.cargo/bin,.rustup/{toolchains,update-hashes},.local/bin,.local/share/uv/python,.nvm/versions/node,downloads}
 cd "$home"
 
 sysroot=$(rustc --print sysroot)
@@ -30,8 +30,7 @@ HOME=$home .local/bin/uv tool install --quiet --no-index --find-links downloads/
 npm install --global --prefix "$node" --loglevel=error "${pins[1]}"
 npm install --prefix downloads --ignore-scripts --loglevel=error "${pins[2]}"
 cp downloads/node_modules/@jdxcode/*/bin/mise .local/bin
-(cd project && echo '{"scripts": {"test": "node test.js"}}' >package.json &&
-  pnpm add --silent --store-dir "$home/.local/share/pnpm/store" --package-import-method copy "${pins[4]}")
+npm pack --silent "${pins[4]}" >/dev/null
 rm -r downloads
 chmod -R a+rX "$home"
 echo "${pins[*]}" >.pins

@@ -13,6 +13,8 @@ use crate::launch::Launch;
 /// Where `pip`, `cargo` and `go` install programs, within the private home.
 const OWN_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
+const KEPT_PATH: &str = "RINGCLAW_PATH";
+
 #[derive(Default)]
 pub(crate) struct Preset {
     variables: BTreeMap<&'static str, String>,
@@ -80,6 +82,8 @@ impl Preset {
             let above = work.parent().unwrap_or(work);
             self.variables.insert("MISE_CEILING_PATHS", above.display().to_string());
         }
+        // Agents run commands in a login shell, and Debian's /etc/profile starts `PATH` afresh.
+        self.files.insert(".profile".into(), format!("export PATH=\"${KEPT_PATH}\"\n"));
         // Left to itself, pnpm puts its store in the workspace when the home is another mount.
         let store = home.join(".local/share/pnpm/store").display().to_string();
         self.files.insert(".config/pnpm/rc".into(), format!("store-dir={store}\n"));
@@ -106,9 +110,9 @@ impl Preset {
         for (name, text) in &self.files {
             launch.suggest_file(home.join(name), text.clone());
         }
-        if let Some(path) = launch.env.get_mut("PATH") {
-            path.extend(OWN_PROGRAMS.map(|folder| format!(":{}", home.join(folder).display())));
-        }
+        let mut path = launch.var("PATH").unwrap_or_default();
+        path.extend(OWN_PROGRAMS.map(|folder| format!(":{}", home.join(folder).display())));
+        launch.env.extend(["PATH", KEPT_PATH].map(|name| (name.into(), path.clone())));
     }
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &'static str> {

@@ -38,7 +38,7 @@ const fn told(store: Store) -> Store {
 }
 
 const STORES: &[Store] = &[
-    told(store("rustup", "RUSTUP_HOME", ".rustup", "toolchains settings.toml")),
+    told(store("rustup", "RUSTUP_HOME", ".rustup", "toolchains settings.toml update-hashes")),
     store("cargo", "CARGO_HOME", ".cargo", "bin"),
     told(store(
         "pyenv",
@@ -150,7 +150,15 @@ impl Search<'_> {
         }
         for (name, parts) in RUNTIMES {
             let Some(real) = self.reach_program(&folder.join(name)) else { continue };
-            match real.parent().filter(|bin| bin.ends_with("bin")).and_then(Path::parent) {
+            // A shim is a link to its manager, which lies in another prefix.
+            let is_itself = real
+                .file_name()
+                .is_some_and(|own| own.as_encoded_bytes().starts_with(name.as_bytes()));
+            match real
+                .parent()
+                .filter(|bin| is_itself && bin.ends_with("bin"))
+                .and_then(Path::parent)
+            {
                 Some(prefix) if self.holds_one_toolchain(prefix) => {
                     self.show_parts(prefix, &format!("{PREFIX} {parts}"));
                     self.add_environment(prefix);
@@ -182,12 +190,12 @@ impl Search<'_> {
         }
     }
 
-    /// Where a program really is, if it is one and is not shown yet.
+    /// Where a program really is, if it is one and its folder is not shown yet.
     fn reach_program(&mut self, path: &Path) -> Option<PathBuf> {
         let is_program =
             |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
         (fs::metadata(path).is_ok_and(is_program) && (self.user.trusts)(path)).then_some(())?;
-        self.view.reach(path).filter(|real| !self.view.shows(real))
+        self.view.reach(path).filter(|real| !real.parent().is_some_and(|bin| self.view.shows(bin)))
     }
 
     /// The `lib` and `share` of a home folder, or of its `.local`, hold much else.
