@@ -6,6 +6,7 @@ mod faults;
 mod install;
 mod manual;
 mod proxy;
+mod registry;
 mod released;
 mod repository;
 mod ringcentral;

@@ -36,6 +36,7 @@ pub(crate) enum Record<'a> {
     GrantExpired,
     ElevationStarted { conversation: &'a str, sender_id: &'a str, level: Level },
     ElevationEnded { conversation: &'a str, sender_id: &'a str, by: &'a str },
+    HostSaved { challenge_id: &'a str, host: &'a str, key: &'a str },
     ConfigReloaded { by: &'a str, ended: usize },
     Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
     TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
@@ -155,6 +156,7 @@ impl Record<'_> {
             Self::ElevationEnded { conversation, sender_id, by } => {
                 info!(conversation, sender_id, by, "elevation ended");
             }
+            Self::HostSaved { host, key, .. } => warn!(host, key, "host saved in the config"),
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::Action { action, sender_id, origin, target, done } => {
                 info!(action, sender_id, origin, target, done, "action");

@@ -78,6 +78,24 @@ impl Settings {
         Self(self.entry(key).object_value_or_set())
     }
 
+    /// A section that is there already.
+    pub(crate) fn get(&self, key: &str) -> Option<Self> {
+        self.find(key)?.value()?.as_object().map(Self)
+    }
+
+    /// The section with this `id` in a list of them.
+    pub(crate) fn item(&self, key: &str, id: &str) -> Option<Self> {
+        let items = self.find(key)?.value()?.as_array()?.elements();
+        let id_of = |item: &Self| item.find("id")?.value()?.as_string_lit()?.decoded_value().ok();
+        let mut items = items.into_iter().filter_map(|item| item.as_object().map(Self));
+        items.find(|item| id_of(item).is_some_and(|its| its.trim().eq_ignore_ascii_case(id)))
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        let value = self.find(key).and_then(|entry| entry.value());
+        value.is_some_and(|value| value.as_null_keyword().is_none())
+    }
+
     pub(crate) fn set(&self, key: &str, value: impl Into<CstInputValue>) {
         self.entry(key).set_value(value.into());
     }

@@ -27,6 +27,7 @@ pub mod duration;
 mod fault;
 mod finding;
 mod fleet;
+mod host_list;
 mod identity;
 mod lineup;
 mod roster;

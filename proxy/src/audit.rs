@@ -97,6 +97,16 @@ pub enum Kind {
         reason: String,
         key: Option<String>,
     },
+    /// A connection waits for approval: the controller's `decide`, or else the client's answer.
+    /// `host` is written as `sandbox.network.allow` would list it.
+    NetworkAsked {
+        request: u64,
+        host: String,
+    },
+    /// A host that is not listed was approved.
+    NetworkAllowed {
+        host: String,
+    },
     /// A command waits for the controller's `decide`. It is exactly what would run.
     HostCommandAsked {
         request: u64,
@@ -149,6 +159,10 @@ impl Event {
                 line!(info, "host command waits for approval", request, command, cwd)
             }
             Kind::HostCommand { command, cwd } => line!(warn, "host command", command, cwd),
+            Kind::NetworkAsked { request, host } => {
+                line!(info, "host waits for approval", request, host)
+            }
+            Kind::NetworkAllowed { host } => line!(info, "host approved", host),
             Kind::Confined { by } => line!(info, "acp agent confined", by),
             Kind::RestrictedModeApplied { mode_id, mode_source } => {
                 let event = "restricted_mode_applied";

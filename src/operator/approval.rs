@@ -16,6 +16,9 @@ pub(crate) struct Arguments {
     id: Option<String>,
     #[command(subcommand)]
     action: Option<Action>,
+    /// When approving a new host, also add it to the config
+    #[arg(long, global = true)]
+    always: bool,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -33,7 +36,7 @@ enum Action {
     Deny { id: String },
 }
 
-pub(crate) async fn run(Arguments { id, action, json }: Arguments) -> Outcome<()> {
+pub(crate) async fn run(Arguments { id, action, always, json }: Arguments) -> Outcome<()> {
     let action = match (id, action) {
         (Some(id), None) => Action::Approve { id },
         (None, action) => action.unwrap_or(Action::List),
@@ -41,11 +44,15 @@ pub(crate) async fn run(Arguments { id, action, json }: Arguments) -> Outcome<()
             return Err("put the id last, as in `ringclaw approval deny ID`".into());
         }
     };
+    if always && !matches!(action, Action::Approve { .. }) {
+        return Err("--always goes with an approval, as in `ringclaw approval ID --always`".into());
+    }
     let bot = bot()?;
     let challenge = match action {
         Action::List if json => return Ok(print_json(&bot.challenges().await?)?),
         Action::List => return Ok(list(bot.challenges().await?)?),
         Action::Show { id } => bot.challenge(&id).await?,
+        Action::Approve { id } if always => bot.approve_always(&id).await?,
         Action::Approve { id } => bot.resolve(&id, Verdict::Approve).await?,
         Action::Deny { id } => bot.resolve(&id, Verdict::Deny).await?,
     };

@@ -37,6 +37,7 @@ fn session(told: &Explanation) -> Vec<Finding> {
     let mut rows = vec![Finding::note("key", &told.session_key), Finding::note("role", told.role)];
     if told.sandbox.session_is_sandboxed {
         let hosts = if network.is_empty() { "none".into() } else { network.join(", ") };
+        let hosts = hosts + if told.sandbox.network_ask { "; a new host is asked for" } else { "" };
         rows.extend([
             Finding::note("sandboxed", format!("yes: {reason}")),
             Finding::note("backend", backend.as_deref().unwrap_or("none")),

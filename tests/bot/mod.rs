@@ -12,6 +12,7 @@ mod elevated;
 #[cfg(target_os = "linux")]
 mod faults;
 mod full_access;
+mod hosts;
 mod in_process;
 mod lifecycle;
 mod limits;

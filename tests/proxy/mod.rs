@@ -13,6 +13,8 @@ mod found;
 mod in_place;
 mod lifecycle;
 #[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
 mod preset;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -67,6 +67,11 @@ impl Client {
         self.call(Method::POST, &(challenge_route(id)? + suffix)).await
     }
 
+    /// Approves a challenge for a new host, and saves that host in the config.
+    pub async fn approve_always(&self, id: &str) -> Result<Challenge, Error> {
+        self.call(Method::POST, &(challenge_route(id)? + "/always")).await
+    }
+
     pub async fn status(&self) -> Result<Status, Error> {
         self.call(Method::GET, "status").await
     }

@@ -56,6 +56,7 @@ pub(super) fn router(
             get(challenge).post(|api, id| resolve(api, id, Verdict::Approve)),
         )
         .route("/api/approvals/{id}/deny", post(|api, id| resolve(api, id, Verdict::Deny)))
+        .route("/api/approvals/{id}/always", post(approve_always))
         .route("/api/status", get(status))
         .route("/api/revoke", post(revoke))
         .route("/api/chat", post(chat))
@@ -109,6 +110,11 @@ async fn resolve(
     verdict: Verdict,
 ) -> Result<Json<Challenge>, HttpError> {
     Ok(Json(api.app.desk.resolve(&id, verdict).await?))
+}
+
+async fn approve_always(api: Shared, Path(id): Path<String>) -> Result<Json<Challenge>, HttpError> {
+    let saved = async move { api.app.desk.approve_always(&id, &api.app.fleet.home).await };
+    Ok(Json(to_the_end(saved).await??))
 }
 
 async fn status(api: Shared) -> Json<Status> {
@@ -173,7 +179,8 @@ async fn to_the_end<T: Send + 'static>(
 impl From<Unresolved> for HttpError {
     fn from(why: Unresolved) -> Self {
         let status = match why {
-            Unresolved::Unrecorded(_) => StatusCode::INSUFFICIENT_STORAGE,
+            Unresolved::Unrecorded(_) | Unresolved::Unsaved(_) => StatusCode::INSUFFICIENT_STORAGE,
+            Unresolved::NotAHost => StatusCode::BAD_REQUEST,
             _ => StatusCode::NOT_FOUND,
         };
         Self(status, why.to_string())

@@ -13,6 +13,8 @@ pub(crate) enum Ask {
     Elevation(ConversationId),
     /// One command on the host.
     HostCommand(ConversationId),
+    /// That a conversation's sandbox may reach this host.
+    Network(ConversationId, String),
     /// A guest's post to another chat.
     Action(Sender),
     /// That a stranger become a guest.
@@ -50,6 +52,7 @@ impl Ask {
             Self::Grant { .. } => ("requests for full access", 32, 32),
             Self::Elevation(_) => ("requests for elevation", 32, 8),
             Self::HostCommand(_) => ("host commands", 8, 8),
+            Self::Network(..) => ("new hosts", 32, 8),
             Self::Action(_) => ("actions", 8, 2),
             Self::Admission(_) => ("strangers", 16, 16),
         };
@@ -81,7 +84,7 @@ impl Ask {
     pub(super) fn sender(&self) -> Option<&Sender> {
         match self {
             Self::Grant { requester: sender, .. } | Self::Action(sender) => Some(sender),
-            Self::Elevation(of) | Self::HostCommand(of) => Some(&of.sender),
+            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => Some(&of.sender),
             Self::Admission(_) => None,
         }
     }
@@ -92,7 +95,9 @@ impl Ask {
             Self::Grant { requester: Sender { channel, id, .. }, .. }
             | Self::Action(Sender { channel, id, .. })
             | Self::Admission(Knock { channel, user: id, .. }) => (channel, id),
-            Self::Elevation(of) | Self::HostCommand(of) => (of.sender.channel, &of.sender.id),
+            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => {
+                (of.sender.channel, &of.sender.id)
+            }
         }
     }
 }

@@ -133,6 +133,10 @@ impl<T> Challenges<T> {
         self.pending.iter().map(|pending| &pending.ask)
     }
 
+    pub(crate) fn ask(&self, id: &str) -> Option<&T> {
+        self.pending.iter().find(|pending| pending.challenge.id == id).map(|pending| &pending.ask)
+    }
+
     pub(crate) fn deadline(&self) -> Option<Duration> {
         self.pending.iter().map(|pending| pending.deadline).min()
     }

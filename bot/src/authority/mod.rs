@@ -1,4 +1,4 @@
-//! Decides what access there is beyond the config: challenges, the grant and elevations.
+//! Decides what access there is beyond the config: challenges, the grant, elevations and hosts.
 //!
 //! [`Authority`] is a state machine with no I/O and no clock. It takes an [`Event`] and the time,
 //! and gives the [`Effect`]s that its caller must carry out, in order. It lives in memory only, so
@@ -12,6 +12,7 @@ pub(crate) mod grant;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -32,6 +33,10 @@ pub(crate) struct Authority {
     grant: Grant<Sender>,
     elevations: Elevations,
     cooldowns: Cooldowns,
+    /// Approved for a conversation. They outlast its proxy, which the pool may replace.
+    hosts: HashSet<(ConversationId, String)>,
+    /// Saved in an agent's list since the config was read.
+    saved_hosts: HashSet<(String, String)>,
 }
 
 pub(crate) enum Event<'a> {
@@ -53,11 +58,17 @@ pub(crate) enum Event<'a> {
     ElevatedOn(&'a ConversationId),
     ElevatedOff(&'a ConversationId),
     ExecChanged(&'a ConversationId, Exec),
+    /// The config now lists an approved host for these agents.
+    HostSaved {
+        host: &'a str,
+        agents: Vec<String>,
+    },
     /// `/new`.
     Restarted(&'a ConversationId),
     /// `/stop`.
     Stopped(&'a Sender),
-    /// Ends the grant and every elevation, for a sender or, with `None`, for the host.
+    /// Ends the grant, every elevation and every approval of a new host, for a sender or, with
+    /// `None`, for the host.
     Revoked {
         by: Option<&'a str>,
     },
@@ -173,6 +184,19 @@ impl Authority {
         self.elevations.all(now)
     }
 
+    pub(crate) fn allows_host(&self, of: &ConversationId, host: &str) -> bool {
+        self.hosts.contains(&(of.clone(), host.into()))
+            || self.saved_hosts.contains(&(of.agent.to_string(), host.into()))
+    }
+
+    /// The agent and the host, if this challenge waits and is for a new host.
+    pub(crate) fn asked_host(&self, id: &str) -> Option<(String, String)> {
+        match self.challenges.ask(id)? {
+            Ask::Network(of, host) => Some((of.agent.to_string(), host.clone())),
+            _ => None,
+        }
+    }
+
     pub(crate) fn exec(&self, of: &ConversationId) -> Exec {
         self.elevations.exec(of)
     }
@@ -212,16 +236,21 @@ impl Step<'_> {
                 }
                 self.lease_elevation(ours);
             }
+            Event::HostSaved { host, agents } => {
+                self.authority.saved_hosts.extend(agents.into_iter().map(|it| (it, host.into())));
+            }
             Event::Restarted(ours) => {
+                self.end_hosts(|other| other == ours);
                 self.lower(|other| other == ours, &Cause::Restart);
                 self.authority.elevations.reset_exec(ours);
             }
             Event::Stopped(sender) => {
-                self.withdraw(|ask| matches!(ask, Ask::HostCommand(of) if of.sender == *sender));
+                self.withdraw(|ask| matches!(ask, Ask::HostCommand(of) | Ask::Network(of, _) if of.sender == *sender));
             }
             Event::Revoked { by } => {
                 let cause = Cause::Revoke { by: by.map(Into::into) };
                 self.lower(|_| true, &cause);
+                self.end_hosts(|_| true);
                 self.end_grant(cause);
                 // Sent even with no grant, so that every proxy confirms that it holds nothing.
                 self.effects.push(Effect::Lease(Lease::EndAll));
@@ -229,6 +258,8 @@ impl Step<'_> {
             Event::Reloaded { demotes, bars_elevation } => {
                 self.lower(|of| demotes(&of.sender) || bars_elevation(of), &Cause::Reload);
                 self.withdraw(|ask| ask.sender().is_some_and(demotes));
+                self.authority.hosts.clear();
+                self.authority.saved_hosts.clear();
             }
             Event::TimePassed => self.expire(),
         }
@@ -273,6 +304,7 @@ impl Step<'_> {
                 self.effects.push(Effect::Lease(Lease::Grant { deadline }));
             }
             Ask::Elevation(conversation) if approved => self.raise(&conversation, Level::Full),
+            Ask::Network(of, host) if approved => _ = self.authority.hosts.insert((of, host)),
             Ask::Admission(knock) if !approved => self.authority.cooldowns.start(knock, self.now),
             _ => {}
         }
@@ -294,6 +326,11 @@ impl Step<'_> {
             // Each proxy ends its lease by its own clock. This confirms that it did.
             self.effects.push(Effect::Lease(Lease::EndGrant));
         }
+    }
+
+    fn end_hosts(&mut self, ends: impl Fn(&ConversationId) -> bool) {
+        self.withdraw(|ask| matches!(ask, Ask::Network(of, _) if ends(of)));
+        self.authority.hosts.retain(|(of, _)| !ends(of));
     }
 
     fn end_grant(&mut self, cause: Cause) {

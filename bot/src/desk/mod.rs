@@ -5,6 +5,7 @@
 
 mod admission;
 mod asking;
+mod hosts;
 mod questions;
 
 use std::collections::HashMap;
@@ -26,6 +27,7 @@ use crate::authority::{
     Authority, Cause, Challenge, Declined, Effect, Event, NotPending, Outcome, Verdict,
 };
 use crate::channels::{Channels, Post};
+use crate::config_file::Unwritten;
 use crate::fleet::{Confirmed, Leases};
 use crate::identity::{ConversationId, Sender};
 use crate::{duration, lock};
@@ -50,6 +52,10 @@ pub(crate) enum Unresolved {
     Declined(#[from] Declined),
     #[error("nothing was approved: audit.jsonl cannot be written ({0}); fix that, and try again")]
     Unrecorded(#[from] io::Error),
+    #[error("nothing was approved: --always is only for a new host; leave it out")]
+    NotAHost,
+    #[error("the host is approved for this session, but was not saved: {0}")]
+    Unsaved(Unwritten),
 }
 
 /// What is left to do for an event once the authority is unlocked.

@@ -8,24 +8,40 @@ use super::Desk;
 use super::asking::{NotAsked, Petition, approver};
 use crate::authority::{Ask, Challenge, Outcome};
 use crate::channels::Post;
-use crate::fleet::{Question, Topic};
+use crate::fleet::{HostCommand, Question, Responder, Topic};
 use crate::identity::ConversationId;
 
 impl Desk {
     pub(crate) async fn hear(self: &Arc<Self>, mut questions: mpsc::UnboundedReceiver<Question>) {
-        while let Some(question) = questions.recv().await {
-            let (desk, sender) = (Arc::clone(self), question.conversation.sender.clone());
+        while let Some(Question { conversation, topic }) = questions.recv().await {
+            let (desk, sender) = (Arc::clone(self), conversation.sender.clone());
             tokio::spawn(async move {
-                if let Err(why) = desk.ask_about(question).await {
-                    desk.tell(&sender, Post::failure(format!("Host command not run: {why}.")));
-                }
+                let failure = match topic {
+                    Topic::HostCommand(command, responder) => {
+                        let asked = desk.ask_about(conversation, command, responder).await;
+                        asked.err().map(|why| format!("Host command not run: {why}."))
+                    }
+                    Topic::NewHost(host, responder) => {
+                        let asked = desk.ask_about_host(conversation, &host, responder).await;
+                        asked.err().map(|why| format!("Nobody was asked about `{host}`: {why}."))
+                    }
+                    Topic::Refused(reason) => {
+                        // The agent chose the name, so it must not become a link.
+                        let text = format!("A connection was refused: `{reason}`");
+                        return desk.tell(&sender, Post::plain(text));
+                    }
+                };
+                failure.into_iter().for_each(|text| desk.tell(&sender, Post::failure(text)));
             });
         }
     }
 
-    async fn ask_about(self: &Arc<Self>, question: Question) -> Result<(), NotAsked> {
-        let Question { conversation, topic, responder } = question;
-        let Topic::HostCommand { command, cwd, in_clone } = topic;
+    async fn ask_about(
+        self: &Arc<Self>,
+        conversation: ConversationId,
+        HostCommand { command, cwd, in_clone }: HostCommand,
+        responder: Responder,
+    ) -> Result<(), NotAsked> {
         let ConversationId { sender, session, .. } = &conversation;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;

@@ -29,8 +29,7 @@ pub(crate) use self::error::AgentError;
 pub(crate) use self::leases::{Confirmed, Leases};
 use self::process::Process;
 pub(crate) use self::process::Reservation;
-use self::question::Responder;
-pub(crate) use self::question::{Question, Topic};
+pub(crate) use self::question::{HostCommand, Question, Responder, Topic};
 pub(crate) use self::session::{Monitor, Session};
 pub(crate) use self::spec::SessionSpec;
 use crate::acp::Client;
@@ -40,6 +39,8 @@ use crate::roster::AgentSpec;
 use crate::secrets::{self, Secrets};
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
+/// Refused connections of which a sender hears in one turn.
+const MAX_TOLD_REFUSALS: u32 = 8;
 
 pub(crate) struct Fleet {
     pub(crate) home: Home,
@@ -125,23 +126,39 @@ impl Fleet {
         let (audit, reported) = (Arc::clone(&self.audit), Arc::clone(&confinement));
         let (questions, conversation) = (self.questions.clone(), spec.conversation.clone());
         let in_clone = spec.permits().is_on_branch();
+        let (asks_about_hosts, mut refusals) = (spec.permits().asks_about_hosts(), 0);
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
                 Confinement::note(&mut lock(&reported), &event.kind);
-                match event.kind {
+                let responder = |request| Responder::new(controller.clone(), request);
+                let topic = match event.kind {
                     // Its only session is lost, and the agent may still be in its full-access mode.
-                    Kind::Dropped { .. } => end.token().cancel(),
-                    Kind::HostCommandAsked { request, command, cwd } => {
-                        // With nobody to read it, the question is dropped, which denies it.
-                        let _ = questions.send(Question {
-                            conversation: conversation.clone(),
-                            topic: Topic::HostCommand { command, cwd, in_clone },
-                            responder: Responder::new(controller.clone(), request),
-                        });
+                    Kind::Dropped { .. } => {
+                        end.token().cancel();
+                        continue;
                     }
-                    _ => {}
-                }
+                    Kind::Turn { .. } => {
+                        refusals = 0;
+                        continue;
+                    }
+                    Kind::HostCommandAsked { request, command, cwd } => Topic::HostCommand(
+                        HostCommand { command, cwd, in_clone },
+                        responder(request),
+                    ),
+                    Kind::NetworkAsked { request, host } => {
+                        Topic::NewHost(host, responder(request))
+                    }
+                    Kind::NetworkDenied { reason, key: Some(_), .. }
+                        if asks_about_hosts && refusals < MAX_TOLD_REFUSALS =>
+                    {
+                        refusals += 1;
+                        Topic::Refused(reason)
+                    }
+                    _ => continue,
+                };
+                // With nobody to read it, the question is dropped, which denies it.
+                let _ = questions.send(Question { conversation: conversation.clone(), topic });
             }
         });
         confinement

@@ -9,11 +9,19 @@ use crate::identity::ConversationId;
 pub(crate) struct Question {
     pub(crate) conversation: ConversationId,
     pub(crate) topic: Topic,
-    pub(crate) responder: Responder,
 }
 
 pub(crate) enum Topic {
-    HostCommand { command: String, cwd: String, in_clone: bool },
+    HostCommand(HostCommand, Responder),
+    NewHost(String, Responder),
+    /// A connection was refused for this reason, which the sender is to hear.
+    Refused(String),
+}
+
+pub(crate) struct HostCommand {
+    pub(crate) command: String,
+    pub(crate) cwd: String,
+    pub(crate) in_clone: bool,
 }
 
 /// Answers a proxy's question. Dropping it is a no, so no way out leaves the agent waiting.

@@ -39,7 +39,8 @@ pub trait Control {
     #[method(name = "grant", param_kind = map)]
     async fn grant(&self, #[argument(rename = "ttlMs")] ttl_ms: u64) -> RpcResult<Granted>;
 
-    /// Ends the grant and every elevation, and answers once each session under it is demoted or dropped.
+    /// Ends the grant, every elevation and every host's approval, and answers once each session
+    /// under the grant is demoted or dropped.
     #[method(name = "revoke")]
     async fn revoke(&self) -> RpcResult<Revoked>;
 
@@ -62,7 +63,8 @@ pub trait Control {
         #[argument(rename = "ttlMs")] ttl_ms: Option<u64>,
     ) -> RpcResult<()>;
 
-    /// Answers a [`HostCommandAsked`](crate::audit::Kind::HostCommandAsked).
+    /// Answers a [`HostCommandAsked`](crate::audit::Kind::HostCommandAsked) or a
+    /// [`NetworkAsked`](crate::audit::Kind::NetworkAsked).
     #[method(name = "decide", param_kind = map)]
     async fn decide(&self, request: u64, allow: bool) -> RpcResult<()>;
 }

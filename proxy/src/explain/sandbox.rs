@@ -44,6 +44,8 @@ pub struct Sandbox {
     /// What the preset sets up for the toolchains: variables, and files of the private home.
     pub toolchain_variables: Vec<&'static str>,
     pub toolchain_files: Vec<PathBuf>,
+    /// Whether any other host is a question.
+    pub network_ask: bool,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,
     /// The gaps that come with the backend or the folder, and with no choice in the config.
@@ -102,6 +104,7 @@ impl Sandbox {
             obstacle: None,
             shield: false,
             network: Vec::new(),
+            network_ask: permits.asks_about_hosts(),
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),
             tools: policy.sandbox_tools(),

@@ -19,7 +19,7 @@ use crate::wire::{Frame, Id, Outbox, Refusal};
 /// The longest that `full` lasts.
 const MAX_FULL: Duration = Duration::from_secs(24 * 60 * 60);
 /// A little longer than a challenge lives.
-const DECIDE_WITHIN: Duration = Duration::from_secs(330);
+pub(super) const DECIDE_WITHIN: Duration = Duration::from_secs(330);
 /// The longest command and folder together, in bytes: whoever approves must see all of it.
 const MAX_COMMAND: usize = 4000;
 /// Commands that may wait for a decision.
@@ -108,7 +108,7 @@ impl Gate {
         self.end_host_commands("elevation has ended");
     }
 
-    pub(crate) fn end_elevations(&mut self) {
+    pub(super) fn end_elevations(&mut self) {
         self.ids(|session| session.level != Level::Off)
             .iter()
             .for_each(|id| self.end_elevation(id));
@@ -219,7 +219,7 @@ impl Gate {
 
     pub(super) fn decide(&mut self, request: u64, allow: bool) -> Result<(), Refusal> {
         let asked = self.undecided.remove(&request);
-        match asked.ok_or_else(|| Refusal::not_found("that command is no longer waiting"))? {
+        match asked.ok_or_else(|| Refusal::not_found("that request is no longer waiting"))? {
             asked if allow && self.stays(&asked.cwd) => self.run(asked),
             asked if allow => self.refuse_for(
                 Peer::Host,

@@ -292,6 +292,7 @@ impl Gate {
         };
         match asked {
             FromAgent::Ours => {}
+            FromAgent::NewHost(request) => self.client_decided(request, frame),
             FromAgent::Run(reply) => drop(reply.send(frame.outcome())),
             FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
             FromAgent::Read if self.stands_for_a_new_file(frame) => {

@@ -82,6 +82,7 @@ impl Gate {
             ClientTrust::AsSent => frame.line.into(),
         };
         let grant = self.grant_source(id);
+        self.hosts.begin_turn();
         if let Some(session) = self.sessions.get_mut(id) {
             session.turns += 1;
             session.mode.begin_turn();

@@ -35,6 +35,10 @@ impl Gate {
             Command::Elevate { session, level, ttl, reply } => {
                 return drop(reply.send(self.elevate(&session, level, ttl)));
             }
+            Command::Decide { request, allow, reply } if self.hosts.awaits(request) => {
+                self.decide_host(request, allow);
+                return drop(reply.send(Ok(())));
+            }
             Command::Decide { request, allow, reply } => {
                 return drop(reply.send(self.decide(request, allow)));
             }
@@ -57,6 +61,7 @@ impl Gate {
             }
             Command::Revoke(reply) => {
                 self.end_elevations();
+                self.end_hosts();
                 (self.demote_all(), Answer::Revoked(reply))
             }
             Command::Demote(reply) => (self.demote_all(), Answer::Revoked(reply)),
@@ -120,8 +125,12 @@ impl Gate {
         session.permits = Some(permits);
         session.sender = sender.or(session.sender.take());
         session.conversation = conversation.or(session.conversation.take());
+        let was_steered = session.mode.was_steered();
+        if role == Role::Guest {
+            self.end_hosts();
+        }
         match before {
-            Some(before) if before > role && session.mode.was_steered() => {
+            Some(before) if before > role && was_steered => {
                 self.end_elevation(id);
                 self.lower(id);
             }

@@ -9,6 +9,7 @@ mod errands;
 mod from_agent;
 mod from_client;
 mod guest;
+mod hosts;
 mod lease;
 mod method;
 mod mode_machine;
@@ -31,6 +32,8 @@ use self::elevation::Undecided;
 pub(crate) use self::elevation::{Host, HostExec};
 pub(crate) use self::errands::Edge;
 use self::errands::Errand;
+use self::hosts::Hosts;
+pub(crate) use self::hosts::NewHost;
 use self::lease::Waiter;
 use self::permission::PermissionRequest;
 use self::session::Session;
@@ -151,6 +154,8 @@ enum FromAgent {
     Other,
     /// A command of ours or of `host_exec`, whose output goes here.
     Run(oneshot::Sender<Result<Value, Refusal>>),
+    /// Our question about a host, by its number.
+    NewHost(u64),
     /// Our own request, whose answer goes no further.
     Ours,
 }
@@ -172,6 +177,7 @@ pub(crate) struct Gate {
     errands: VecDeque<Errand>,
     /// Host commands that wait for the controller's decision.
     undecided: HashMap<u64, Undecided>,
+    hosts: Hosts,
     served: Served,
     /// The modes that the agent last listed.
     last_modes: Option<Modes>,
@@ -199,6 +205,7 @@ impl Gate {
             waiters: Vec::new(),
             errands: VecDeque::new(),
             undecided: HashMap::new(),
+            hosts: Hosts::default(),
             served: Served::ALL,
             last_modes: None,
             no_guests: None,
@@ -286,6 +293,7 @@ impl Gate {
         let late: Vec<String> = self.sessions.values().filter(due).map(|s| s.id.clone()).collect();
         late.iter().for_each(|id| self.time_out(id));
         let leases = self.expire_elevations().into_iter().chain(self.grant);
+        let leases = leases.chain(self.expire_hosts());
         self.alarm = self.sessions.values().filter_map(Session::deadline).chain(leases).min();
         self.answer_waiters();
     }

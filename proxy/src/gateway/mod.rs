@@ -1,10 +1,11 @@
 //! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and
-//! a forward proxy to the hosts that are listed.
+//! a forward proxy to the hosts that are listed or approved.
 
 mod forward;
 mod host_exec;
 mod hosted;
 mod model;
+mod outer;
 mod redact;
 mod rejection;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderMap};
 use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use secrecy::SecretString;
 use tokio::net::{TcpListener, TcpStream};
@@ -29,6 +31,8 @@ use tracing::{debug, warn};
 pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 
 use crate::audit;
+use crate::gate::NewHost;
+use crate::keeper::Loopback;
 use crate::policy::Network;
 use crate::profile::Provider;
 use forward::Forwarder;
@@ -62,15 +66,20 @@ pub(crate) struct Gateway {
     pub(crate) network: Network,
     pub(crate) events: mpsc::Sender<audit::Kind>,
     pub(crate) host_tool: Option<HostTool>,
+    /// Where to ask about a host that is not listed. With none, it is refused.
+    pub(crate) new_hosts: Option<mpsc::Sender<NewHost>>,
+    /// The sandbox's own, if it has one.
+    pub(crate) loopback: Option<Loopback>,
 }
 
 impl Gateway {
     /// Serves for ever.
     pub(crate) async fn serve(self, listener: TcpListener) {
-        let Self { routes, network, events, host_tool } = self;
+        let Self { routes, network, events, host_tool, new_hosts, loopback } = self;
+        let (own, outer) = (listener.local_addr().ok(), Matcher::from_env());
         let server = Arc::new(Server {
             models: Models::new(routes, matches!(network, Network::WordsOnly)),
-            forwarder: Forwarder { network, own: listener.local_addr().ok() },
+            forwarder: Forwarder { network, own, new_hosts, loopback, outer },
             reporter: Reporter::new(events),
             host_tool,
         });

@@ -21,15 +21,21 @@ pub(super) struct Rejection {
     status: StatusCode,
     reason: String,
     key: Option<String>,
+    is_reported: bool,
 }
 
 impl Rejection {
     pub(super) fn new(status: StatusCode, reason: impl AsRef<str>) -> Self {
-        Self { status, reason: clip(reason.as_ref()), key: None }
+        Self { status, reason: clip(reason.as_ref()), key: None, is_reported: false }
     }
 
     pub(super) fn forbidden(reason: impl AsRef<str>) -> Self {
         Self::new(StatusCode::FORBIDDEN, reason)
+    }
+
+    /// A refusal that the gate has audited.
+    pub(super) fn reported(reason: String) -> Self {
+        Self { is_reported: true, ..Self::forbidden(reason) }
     }
 
     /// A refusal that adding `rule` to the list at `key` would lift.
@@ -71,7 +77,8 @@ impl Reporter {
     pub(super) fn report(&self, target: &str, rejection: &Rejection) {
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
         let denial = (clip(target), rejection.reason.clone());
-        if rejection.status.is_server_error() || reported.contains(&denial) {
+        if rejection.is_reported || rejection.status.is_server_error() || reported.contains(&denial)
+        {
             return;
         }
         let ((target, reason), key) = match reported.len() {

@@ -30,6 +30,8 @@ pub(crate) struct Keeper {
     pub(crate) errors: Option<JoinHandle<()>>,
     /// Its sandbox's, if it awaits covers.
     pub(crate) mounts: Option<Mounts>,
+    /// The way to its sandbox's own loopback, if that has one.
+    pub(crate) loopback: Option<OwnedFd>,
     /// Our end of a visitor's terminal.
     pub(crate) terminal: Option<OwnedFd>,
 }
@@ -37,6 +39,7 @@ pub(crate) struct Keeper {
 /// What a keeper hands over once it is in place.
 struct Handed {
     gateway: Option<TcpListener>,
+    loopback: Option<OwnedFd>,
     terminal: Option<OwnedFd>,
     mounts: Option<Mounts>,
 }
@@ -65,7 +68,7 @@ impl Keeper {
         let mut child = command.process_group(0).spawn()?;
         drop((command, theirs));
 
-        let Handed { gateway, terminal, mounts } = match instruct(&socket, launch) {
+        let Handed { gateway, loopback, terminal, mounts } = match instruct(&socket, launch) {
             Ok(handed) => handed,
             Err(error) => {
                 _ = child.kill();
@@ -88,6 +91,7 @@ impl Keeper {
                 agent_output,
                 errors,
                 mounts,
+                loopback,
                 terminal,
             },
             gateway,
@@ -124,7 +128,7 @@ fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Handed> {
         crate::kernel::map_every_id(u32::from_be_bytes(keeper))?;
         socket.write_all(b"\n")?;
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut receive =
         || recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty());
@@ -141,11 +145,12 @@ fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Handed> {
     }
     let mut handed = handed.into_iter();
     let gateway = launch.gateway_port.and_then(|_| handed.next()).map(TcpListener::from);
+    let loopback = launch.gateway_port.and_then(|_| handed.next());
     let terminal = launch.has_terminal().then(|| handed.next()).flatten();
     let mounts = handed.next().zip(handed.next());
     if launch.awaits_covers && mounts.is_none() {
         return Err(io::Error::other("the keeper did not hand over its mounts"));
     }
     let mounts = mounts.map(|(namespace, root)| Mounts { namespace, root });
-    Ok(Handed { gateway, terminal, mounts })
+    Ok(Handed { gateway, loopback, terminal, mounts })
 }

@@ -6,6 +6,7 @@
 
 mod files;
 mod hold;
+mod loopback;
 mod terminals;
 mod visit;
 
@@ -29,6 +30,7 @@ use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::hold::Keeper;
+pub(crate) use self::loopback::Loopback;
 use self::terminals::Terminals;
 pub(crate) use self::visit::{VISIT, Visit};
 use crate::kernel;
@@ -106,16 +108,18 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
 }
 
 /// Finishes the sandbox, and tells the proxy with one byte, to which the gateway, the
-/// terminal and the mounts are attached.
+/// loopback, the terminal and the mounts are attached.
 fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>) -> io::Result<()> {
     launch.sandboxed.then(kernel::seal).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
+    let loopback = gateway.as_ref().map(|_| loopback::open()).transpose()?;
     let mounts = ["/proc/self/ns/mnt", "/"].into_iter().filter(|_| launch.awaits_covers);
     let mounts = mounts.map(std::fs::File::open).collect::<io::Result<Vec<_>>>()?;
-    let handed = gateway.iter().map(AsFd::as_fd).chain(terminal.iter().map(AsFd::as_fd));
+    let handed =
+        gateway.iter().map(AsFd::as_fd).chain(loopback.iter().chain(&terminal).map(AsFd::as_fd));
     let handed: Vec<_> = handed.chain(mounts.iter().map(AsFd::as_fd)).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(&handed));
     sendmsg(proxy, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty())?;

@@ -33,6 +33,11 @@ impl HostRule {
         Self { host, below: false, port: Some(port).filter(|port| !WEB_PORTS.contains(port)) }
     }
 
+    /// Whether it is for this very host, at any port.
+    pub(crate) fn names(&self, host: &Host) -> bool {
+        !self.below && self.host == *host
+    }
+
     pub(crate) fn allows(&self, host: &Host, port: u16) -> bool {
         let named = match (&self.host, host) {
             (Host::Domain(domain), Host::Domain(name)) if self.below => {

@@ -109,6 +109,11 @@ impl Policy {
         settings.preset = sandbox::Preset::Dev;
     }
 
+    /// Whether `sandbox.network.allow` has this very rule.
+    pub fn lists_host(&self, rule: &str) -> bool {
+        rule.parse().is_ok_and(|rule| self.sandbox.network_allow.contains(&rule))
+    }
+
     pub(crate) fn main_session(&self) -> SessionKey {
         SessionKey::main(self.name())
     }

@@ -132,8 +132,9 @@ pub(crate) struct BranchRules {
 pub(crate) enum Network {
     /// Model calls that ask for words, with none of the provider's hosted tools.
     WordsOnly,
-    /// Any model call, and traffic to the hosts that the setting `key` lists.
-    Listed { hosts: Vec<HostRule>, key: String },
+    /// Any model call, and traffic to the hosts that the setting `key` lists. With `asks`,
+    /// any other host is a question.
+    Listed { hosts: Vec<HostRule>, key: String, asks: bool },
 }
 
 /// Why a session may not use a tool.
@@ -194,6 +195,8 @@ impl Permits {
                 Role::Owner => Network::Listed {
                     hosts: settings.network_allow.clone(),
                     key: policy.key("sandbox.network.allow"),
+                    asks: !policy.is_trial
+                        && settings.network_ask.unwrap_or(settings.preset == Preset::Dev),
                 },
             },
             tools: Tools::of(&policy.tools.speaking_to(provider), confinement.sandboxed),
@@ -231,6 +234,11 @@ impl Permits {
     /// The hosts that the config lets a sandbox reach.
     pub fn hosts(&self) -> Vec<String> {
         self.network.hosts().iter().map(ToString::to_string).collect()
+    }
+
+    /// Whether a host that is not listed is a question, and not a refusal.
+    pub fn asks_about_hosts(&self) -> bool {
+        self.is_sandboxed() && matches!(self.network, Network::Listed { asks: true, .. })
     }
 
     /// Whether the session works in a private clone.

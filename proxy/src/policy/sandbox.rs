@@ -132,6 +132,8 @@ pub(crate) struct Settings {
     pub(crate) home_files: Vec<PathBuf>,
     pub(crate) carry: Carry,
     pub(crate) network_allow: Vec<HostRule>,
+    /// `None` leaves it to the preset.
+    pub(crate) network_ask: Option<bool>,
     pub(crate) no_shield: bool,
 }
 
@@ -163,6 +165,7 @@ struct Docker {
 #[serde(default, deny_unknown_fields)]
 struct Network {
     allow: Option<Vec<HostRule>>,
+    ask: Option<bool>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -231,7 +234,10 @@ impl Written {
             read_paths: self.read_paths.or(base.read_paths),
             home_files: self.home_files.or(base.home_files),
             carry: self.carry.or(base.carry),
-            network: Network { allow: self.network.allow.or(base.network.allow) },
+            network: Network {
+                allow: self.network.allow.or(base.network.allow),
+                ask: self.network.ask.or(base.network.ask),
+            },
             shield: self.shield.or(base.shield),
         }
     }
@@ -259,6 +265,7 @@ impl Written {
                 named => Carry::Named(named.into_iter().flatten().map(|path| path.0).collect()),
             },
             network_allow: all.network.allow.unwrap_or_default(),
+            network_ask: all.network.ask,
             no_shield: all.shield == Some(false),
         }
     }

@@ -230,7 +230,7 @@ impl Profile {
     ) -> Vec<&'static str> {
         let kernel = match tool {
             edit if EDITS.contains(&edit) => permits.files.workspace != Workspace::Writable,
-            "web_fetch" => permits.network.hosts().is_empty(),
+            "web_fetch" => permits.network.hosts().is_empty() && !permits.asks_about_hosts(),
             _ => false,
         };
         let wire = ["message", "cron", "host_exec"].contains(&tool)

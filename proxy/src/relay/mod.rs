@@ -24,7 +24,7 @@ pub use self::visit::Visited;
 use crate::audit::Kind;
 use crate::control::Link;
 use crate::fault::Fault;
-use crate::gate::{FolderFor, Gate, Host, Rules};
+use crate::gate::{FolderFor, Gate, Host, NewHost, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
@@ -144,8 +144,9 @@ impl Proxy {
             has_steward: steward.is_some(),
             nonce: random()?,
         };
+        let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();
         let host_keeper = match sandbox {
-            Some(sandbox) => open_sandbox(sandbox, &mut rules, tenant, report)?,
+            Some(sandbox) => open_sandbox(sandbox, &mut rules, tenant, report, ask)?,
             None => {
                 // With no gateway there are no more events, so the pump can stop asking.
                 drop(report);
@@ -155,8 +156,9 @@ impl Proxy {
         let gate = Gate::new(rules);
 
         let errors = keeper.errors.take();
-        let ending =
-            Pump::new(gate, link, reported, keeper, host_keeper, steward)?.run(stop).await?;
+        let ending = Pump::new(gate, link, reported, new_hosts, keeper, host_keeper, steward)?
+            .run(stop)
+            .await?;
         _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))
             .await;
         // The agent's last words often say why it ended.
@@ -193,10 +195,11 @@ fn steward(
 /// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of
 /// host commands, if the session may be elevated.
 fn open_sandbox(
-    Sandbox { backend, gateway: listener, routes, scratch, folder, .. }: Sandbox,
+    Sandbox { backend, gateway: listener, loopback, routes, scratch, folder, .. }: Sandbox,
     rules: &mut Rules,
     tenant: Tenant<'_>,
     events: mpsc::Sender<Kind>,
+    new_hosts: Option<mpsc::Sender<NewHost>>,
 ) -> io::Result<Option<HostKeeper>> {
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile);
@@ -226,7 +229,14 @@ fn open_sandbox(
         host_tool = Some(HostTool { secret, gate });
     }
     listener.set_nonblocking(true)?;
-    let gateway = Gateway { routes, network: permits.network.clone(), events, host_tool };
+    let gateway = Gateway {
+        routes,
+        network: permits.network.clone(),
+        events,
+        host_tool,
+        new_hosts,
+        loopback,
+    };
     tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
     Ok(host_keeper)
 }

@@ -18,7 +18,7 @@ use super::{stdio, write};
 use crate::audit::{Event, Kind};
 use crate::clock::{self, Alarm};
 use crate::control::Link;
-use crate::gate::{Gate, Output, Peer};
+use crate::gate::{Gate, NewHost, Output, Peer};
 use crate::keeper::Keeper;
 use crate::process::{self, Exit, Stop};
 use crate::wire::{Inbox, Outbox};
@@ -41,6 +41,7 @@ pub(super) struct Pump {
     link: Option<Link>,
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
+    new_hosts: Option<mpsc::Receiver<NewHost>>,
     keeper: Pid,
     host: Option<HostKeeper>,
     steward: Option<StewardLink>,
@@ -70,6 +71,7 @@ impl Pump {
         gate: Gate,
         link: Option<Link>,
         events: mpsc::Receiver<Kind>,
+        new_hosts: Option<mpsc::Receiver<NewHost>>,
         keeper: Keeper,
         host: Option<HostKeeper>,
         steward: Option<StewardLink>,
@@ -81,6 +83,7 @@ impl Pump {
             gate,
             link,
             events,
+            new_hosts,
             keeper: keeper.pid,
             host,
             steward,
@@ -135,8 +138,7 @@ impl Pump {
                     Some(command) => self.gate.command(command),
                     None => {
                         self.link = None;
-                        self.gate.end_elevations();
-                        self.gate.end_grant();
+                        self.gate.lose_controller();
                     }
                 }
             }
@@ -161,6 +163,10 @@ impl Pump {
             () = self.from_client.fill(), if self.from_client.open && agent_has_room => hear(&mut self.from_client, Peer::Client, &mut self.gate),
             () = self.from_keeper.fill(), if hear_keeper => hear(&mut self.from_keeper, Peer::Keeper, &mut self.gate),
             () = self.from_agent.fill(), if hear_agent => hear(&mut self.from_agent, Peer::Agent, &mut self.gate),
+            Some(host) = async { self.new_hosts.as_mut()?.recv().await }, if self.new_hosts.is_some() => {
+                self.gate.advance(clock::now());
+                self.gate.new_host(host);
+            }
             () = stdio::hung_up(watch), if !agent_has_room && self.end_at.is_none() => self.end_in(FINISH_WITHIN),
             () = self.alarm.approach(deadline) => self.gate.advance(clock::now()),
         }

@@ -82,7 +82,14 @@ impl Proxy {
         let (events, mut reported) = mpsc::channel(MAX_EVENTS);
         let (routes, network) = (sandbox.routes, permits.network.clone());
         sandbox.gateway.set_nonblocking(true)?;
-        let gateway = Gateway { routes, network, events, host_tool: None };
+        let gateway = Gateway {
+            routes,
+            loopback: sandbox.loopback,
+            network,
+            events,
+            host_tool: None,
+            new_hosts: None,
+        };
         tokio::spawn(gateway.serve(TcpListener::from_std(sandbox.gateway)?));
 
         let Keeper { socket, agent_input, agent_output, errors, terminal, .. } = keeper;

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::plan::Plan;
+use super::proxying;
 use crate::Permits;
 use crate::fault::Fault;
 use crate::gateway::Route;
@@ -75,15 +76,15 @@ impl Inside<'_> {
             path.split(':').filter(|folder| self.plan.view.has_programs_in(Path::new(folder)));
         let path =
             folders.chain(["/usr/local/bin", "/usr/bin", "/bin"]).collect::<Vec<_>>().join(":");
+        let has_network = matches!(self.permits.network, Network::Listed { .. });
+        let roots = has_network.then(|| proxying::roots(launch, &self.plan.temporary));
         let gateway = format!("http://localhost:{}", self.gateway_port);
         if self.permits.confinement.has_credentials {
             env.append(&mut launch.env);
         }
-        if matches!(self.permits.network, Network::Listed { .. }) {
-            for name in ["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"] {
-                env.insert(name.into(), format!("http://127.0.0.1:{}", self.gateway_port));
-            }
-            env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost".into())));
+        if let Some(roots) = roots {
+            env.append(&mut proxying::variables(&self.permits.network, self.gateway_port));
+            env.extend(roots);
         }
         let (home, temporary) =
             (self.plan.home.to_string_lossy(), self.plan.temporary.to_string_lossy());

@@ -9,6 +9,7 @@ mod homes;
 mod install;
 mod plan;
 mod preset;
+mod proxying;
 mod shield;
 mod start;
 mod view;

@@ -15,7 +15,7 @@ use super::{homes, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::Route;
-use crate::keeper::Keeper;
+use crate::keeper::{Keeper, Loopback};
 use crate::launch::{Launch, Occupant};
 use crate::profile::Site;
 use crate::{Permits, kernel};
@@ -31,6 +31,7 @@ pub(crate) struct Started {
 pub(crate) struct Sandbox {
     pub(crate) backend: &'static dyn Backend,
     pub(crate) gateway: TcpListener,
+    pub(crate) loopback: Option<Loopback>,
     pub(crate) routes: Vec<Route>,
     /// Where sessions run, if not in the workspace.
     pub(crate) scratch: Option<PathBuf>,
@@ -175,12 +176,15 @@ impl Tenant<'_> {
             watch.take_over(mounts).map_err(Step::Covers)?;
             keeper.release().map_err(Step::Spawn)?;
         }
+        let loopback =
+            keeper.loopback.take().map(Loopback::new).transpose().map_err(Step::Spawn)?;
         let scratch = plan.scratch().map(|mount| mount.target.clone());
         Ok(Started {
             keeper,
             sandbox: Some(Sandbox {
                 backend,
                 gateway,
+                loopback,
                 routes,
                 scratch,
                 folder: plan.folder,

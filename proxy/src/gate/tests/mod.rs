@@ -3,6 +3,7 @@
 mod control;
 mod elevation;
 mod errands;
+mod hosts;
 mod interleavings;
 mod modes;
 mod table;

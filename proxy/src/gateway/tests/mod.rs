@@ -99,12 +99,15 @@ impl Running {
         let (sender, events) = mpsc::channel(1024);
         let gateway = Gateway {
             host_tool: None,
+            new_hosts: None,
+            loopback: None,
             routes: routes.into(),
             network: match role {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
                     hosts: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
                     key: "sandbox.network.allow".into(),
+                    asks: false,
                 },
             },
             events: sender,

@@ -78,6 +78,10 @@ impl Backend for Landlock {
     fn gaps(&self, permits: &Permits) -> Vec<Fault> {
         let fix = format!("use bubblewrap ({})", permits.key("sandbox.backend"));
         let mut gaps = vec![Fault::new("Landlock limits TCP by port, not by host", &fix)];
+        if permits.may_ask_client() {
+            let cause = "under Landlock, a test cannot start a server of its own and call it";
+            gaps.push(Fault::new(cause, &fix));
+        }
         if permits.files.writes_in_place() {
             let cause =
                 "Landlock cannot keep git's config, .git/hooks and the agents' settings read-only";
