@@ -198,7 +198,7 @@ fn an_agent_starts_through_a_shim_or_a_wrapper_in_any_sandbox() {
         ("bin/agent", "#!/bin/bash\nexport PATH=~/manager/real:$PATH\nexec agent \"$@\""),
         (
             "bin/agent",
-            "#!/bin/sh\nbasedir=$(dirname \"$(echo \"$0\" | sed -e 's,x,x,')\")\nexec sh \"$basedir/../manager/real/agent\" \"$@\"",
+            "#!/bin/sh\nbasedir_abs=$(cd \"${0%/*}\" && pwd)\nexec sh \"$basedir_abs\"/'../manager/real/agent' \"$@\"",
         ),
     ];
     for backend in backends() {

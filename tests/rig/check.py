@@ -9,14 +9,16 @@ import branches
 import elevated
 import guests
 import owners
+import preset
 import sandboxed
 import tools
 
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + tools.EVERY_AGENT
+BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 ONE_AGENT = {
-    "claude": branches.CLAUDE_AND_CODEX + elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
-    "codex": branches.CLAUDE_AND_CODEX,
+    "claude": BOTH + elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
+    "codex": BOTH,
     "opencode": tools.OPENCODE,
 }
 

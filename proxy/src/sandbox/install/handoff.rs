@@ -70,6 +70,8 @@ impl Script {
                 Some(braced) => braced.split_once('}').unwrap_or_default(),
                 None => piece.split_at(piece.find(|c| !is_name(c)).unwrap_or(piece.len())),
             };
+            // npm's and pnpm's shims find their own folder in ways that only a shell could follow.
+            let name = if name.starts_with("basedir") { HERE } else { name };
             match self.variables.get(name).filter(|_| (text.len() as u64) < MAX_SCRIPT) {
                 Some(value) => text.extend([value, rest]),
                 None => text.extend(["$", piece]),

@@ -18,7 +18,7 @@ use crate::policy::expand_tilde;
 /// Interpreters and wrappers within each other that we follow.
 const MAX_DEPTH: usize = 4;
 /// The most commands of one wrapper that we follow.
-const MAX_HANDOFFS: usize = 8;
+const MAX_HANDOFFS: usize = 16;
 const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// How to start an agent whose install is shown.
