@@ -89,6 +89,18 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
 }
 
 #[test]
+fn a_denial_that_cannot_be_enforced_is_a_warning_only_if_the_user_asked_for_it() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let sandbox = json!({"mode": "all", "network": {"allow": ["npm.example"]}});
+    let host = Host::new(json!({"sandbox": sandbox}));
+    host.doctor().found("owner", "chooses to ask: web_fetch, web_search", "switch");
+    host.set("tools.deny", json!(["web_search"]));
+    host.doctor().found("warn", "chooses to ask: web_fetch, web_search", "switch");
+}
+
+#[test]
 fn enter_changes_nothing_in_a_config_that_was_there() {
     let user = Newcomer::new();
     fs::write(user.path("project/yarn.lock"), "resolved \"https://npm.example/a.tgz\"").unwrap();

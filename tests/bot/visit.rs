@@ -1,7 +1,8 @@
 //! `ringclaw sandbox run`.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
@@ -114,6 +115,52 @@ fn no_inherited_descriptor_reaches_the_sandbox() {
             let ran =
                 finish(host.command("sh", &["-c", &line]).current_dir(&host.home).spawn().unwrap());
             assert!(ran.out.starts_with("ran") && ran.out.contains("agents") == leaks, "{ran:?}");
+        }
+    }
+}
+
+#[test]
+fn a_new_host_is_asked_about_on_the_terminal_and_the_command_never_hears_the_answer() {
+    const FETCH: &str = r#"
+        for try in 1 2; do
+            exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}
+            printf 'CONNECT localhost:%s HTTP/1.1\r\n\r\n' $1 >&3
+            read -r _ status _ <&3 && echo $status >>statuses
+        done
+        read -rt 0.1 heard; echo $heard >heard"#;
+    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+        for answer in [Some("Y\n"), Some("\n"), Some("\x1b[?1;2$y\n"), None] {
+            if !has_program("script") {
+                return;
+            }
+            let (host, server) =
+                (sandboxed(backend, "rw"), TcpListener::bind("127.0.0.1:0").unwrap());
+            let address = server.local_addr().unwrap();
+            host.set("agents.probe.sandbox.network", json!({"ask": true, "allow": [address]}));
+            fs::create_dir(host.path("workspace")).unwrap();
+            fs::write(host.path("workspace/fetch"), FETCH).unwrap();
+            let line = format!("{RINGCLAW} sandbox run bash fetch {}", address.port());
+            if let Some(answer) = answer {
+                let mut script = host.command("script", &["-qec", &line, "/dev/null"]);
+                let mut script = script.stdin(Stdio::piped()).spawn().unwrap();
+                let (mut keys, mut shown) = (script.stdin.take().unwrap(), Vec::new());
+                while !shown.ends_with(b"[y/N] ") {
+                    let mut byte = [0];
+                    script.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
+                    shown.extend(byte);
+                }
+                keys.write_all(answer.as_bytes()).unwrap();
+                assert!(finish(script).ok);
+            } else {
+                let ran = finish(host.command("sh", &["-c", &line]).spawn().unwrap());
+                assert!(ran.err.contains("refused localhost:"), "{ran:?}");
+            }
+            let is_approved = answer == Some("Y\n");
+            server.set_nonblocking(true).unwrap();
+            assert_eq!(server.accept().is_ok(), is_approved, "{backend} {answer:?}");
+            let statuses = if is_approved { "200\n200\n" } else { "403\n403\n" };
+            assert_eq!(host.read("workspace/statuses"), statuses);
+            assert_eq!(host.read("workspace/heard"), "\n");
         }
     }
 }

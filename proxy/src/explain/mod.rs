@@ -86,7 +86,7 @@ impl Explanation {
         let (mut sandbox, adapted) = Sandbox::of(case, &permits, &mut gaps);
         let (profile, sandboxed) = (Profile::of(case.command), sandbox.session_is_sandboxed);
         let tools = tools::decide(&permits, profile, sandboxed);
-        gaps.extend(tools::gaps(&permits, &tools, sandboxed));
+        gaps.extend(tools::gaps(&permits, &tools, &mut sandbox));
 
         let key = case.session.map_or_else(|| policy.main_session(), SessionKey::from);
         let elevated = policy.elevation_in(&key);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Sandbox;
 use crate::fault::Fault;
 use crate::policy::EDITS;
 use crate::profile::Profile;
@@ -72,7 +73,12 @@ pub(super) fn decide(
 }
 
 /// What an agent that has tools can do in spite of how the config reads.
-pub(super) fn gaps(permits: &Permits, tools: &BTreeMap<&str, Tool>, sandboxed: bool) -> Vec<Fault> {
+pub(super) fn gaps(
+    permits: &Permits,
+    tools: &BTreeMap<&str, Tool>,
+    sandbox: &mut Sandbox,
+) -> Vec<Fault> {
+    let sandboxed = sandbox.session_is_sandboxed;
     if !permits.may_ask_client() {
         return Vec::new();
     }
@@ -93,7 +99,13 @@ pub(super) fn gaps(permits: &Permits, tools: &BTreeMap<&str, Tool>, sandboxed: b
             format!("denied, but stopped only if this agent chooses to ask: {}", loose.join(", "));
         let switch =
             format!("use an agent that has a switch for it, such as {}", Profile::strictest().name);
-        gaps.push(Fault::new(text, if sandboxed { switch } else { confine }));
+        // The sandbox's own list leaves the web tools out, without anyone having asked for that.
+        let list = &sandbox.tools.sources.allow;
+        let is_unasked =
+            |name| tools.get(name).is_some_and(|tool| tool.key.as_ref() == Some(&list.key));
+        let is_inherent = list.source == "default" && loose.iter().all(is_unasked);
+        let found = if is_inherent { &mut sandbox.limits } else { &mut gaps };
+        found.push(Fault::new(text, if sandboxed { switch } else { confine }));
     }
     let writes_anyway = is("write", |tool| !tool.allowed && !tool.enforced_by.contains(&"kernel"));
     if has_shell && sandboxed && writes_anyway {

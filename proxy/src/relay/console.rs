@@ -2,44 +2,63 @@
 //! descriptors, with which it could type into the user's shell.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
 
 pub(super) struct Console {
-    /// Our end of the sandbox's terminal, and how the user's was set.
-    terminal: Option<(OwnedFd, Termios)>,
+    /// Our end of the sandbox's terminal.
+    terminal: Option<OwnedFd>,
+    pub(super) floor: Arc<Floor>,
     /// Ends once nothing in the sandbox can write any more.
     pub(super) output: Option<JoinHandle<()>>,
+}
+
+/// Who has the user's terminal: the command, or a question of ours.
+#[derive(Default)]
+pub(super) struct Floor {
+    turn: Mutex<()>,
+    is_closed: AtomicBool,
+    /// How the user had set it, and how it is set for a command that has a terminal.
+    modes: Option<(Termios, Termios)>,
 }
 
 impl Console {
     /// Passes on every key as it is typed, Ctrl-C too.
     pub(super) fn on_terminal(terminal: OwnedFd) -> io::Result<Self> {
-        let (input, output) = (terminal.try_clone()?, terminal.try_clone()?);
         let usual = tcgetattr(io::stdin())?;
         tcsetattr(&terminal, OptionalActions::Now, &usual)?;
         let mut raw = usual.clone();
         raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Drain, &raw)?;
-        let mut console = Self::on_pipes(input, output)?;
-        console.terminal = Some((terminal, usual));
+        let floor = Floor { modes: Some((usual, raw.clone())), ..Floor::default() };
+        let mut console = Self::join(terminal.try_clone()?, terminal.try_clone()?, floor)?;
+        console.terminal = Some(terminal);
         console.resize();
-        Ok(console)
+        set_mode(&raw).map(|()| console)
     }
 
     pub(super) fn on_pipes(input: OwnedFd, output: OwnedFd) -> io::Result<Self> {
+        Self::join(input, output, Floor::default())
+    }
+
+    fn join(input: OwnedFd, output: OwnedFd, floor: Floor) -> io::Result<Self> {
         let keys = io::stdin().as_fd().try_clone_to_owned()?;
         let screen = io::stdout().as_fd().try_clone_to_owned()?;
-        thread::spawn(move || pour(keys.into(), input.into()));
-        let output = thread::spawn(move || pour(output.into(), screen.into()));
-        Ok(Self { terminal: None, output: Some(output) })
+        let floor = Arc::new(floor);
+        let (ours, theirs) = (Arc::clone(&floor), Arc::clone(&floor));
+        thread::spawn(move || pass_input(keys.into(), input.into(), &ours));
+        let output = thread::spawn(move || pass_output(output.into(), screen.into(), &theirs));
+        Ok(Self { terminal: None, floor, output: Some(output) })
     }
 
     pub(super) fn resize(&self) {
-        if let Some((terminal, _)) = &self.terminal {
+        if let Some(terminal) = &self.terminal {
             _ = tcgetwinsize(io::stdin()).and_then(|size| tcsetwinsize(terminal, size));
         }
     }
@@ -47,19 +66,83 @@ impl Console {
 
 impl Drop for Console {
     fn drop(&mut self) {
-        if let Some((_, usual)) = &self.terminal {
-            _ = tcsetattr(io::stdin(), OptionalActions::Drain, usual);
+        self.floor.close();
+        if let Some((usual, _)) = &self.floor.modes {
+            let _turn = self.floor.wait();
+            _ = set_mode(usual);
         }
     }
 }
 
-/// Until either side closes. `io::copy` would splice, which holds a pipe's lock while it waits.
-fn pour(mut from: File, mut to: File) {
+impl Floor {
+    /// While `ask` runs, the command hears no key and cannot write over the question.
+    pub(super) fn take(&self, ask: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
+        let (_turn, _errors) = (self.wait(), io::stderr().lock());
+        if self.is_closed() {
+            return Ok(false);
+        }
+        self.modes.iter().try_for_each(|(usual, _)| set_mode(usual))?;
+        let answer = ask();
+        self.modes.iter().try_for_each(|(_, raw)| set_mode(raw)).and(answer)
+    }
+
+    /// Ends any question, and every later one.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
+    fn wait(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn set_mode(mode: &Termios) -> io::Result<()> {
+    Ok(tcsetattr(io::stdin(), OptionalActions::Drain, mode)?)
+}
+
+/// With no `patience`, it waits until that is so or a signal comes.
+pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
+    let patience = patience.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
+    poll(&mut [PollFd::new(source, PollFlags::POLLIN)], patience) == Ok(1)
+}
+
+fn pass_input(mut keys: File, mut to: File, floor: &Floor) {
+    let is_typed = keys.is_terminal();
+    let read = |buffer: &mut [u8]| {
+        is_readable(keys.as_fd(), None);
+        let _turn = is_typed.then(|| floor.wait());
+        // A question may have taken it meanwhile.
+        match is_readable(keys.as_fd(), Some(Duration::ZERO)) {
+            true => keys.read(buffer),
+            false => Err(io::ErrorKind::Interrupted.into()),
+        }
+    };
+    pour(read, |bytes| to.write_all(bytes));
+}
+
+fn pass_output(mut from: File, mut screen: File, floor: &Floor) {
+    let is_shown = screen.is_terminal();
+    let write = |bytes: &[u8]| {
+        let _turn = is_shown.then(|| floor.wait());
+        screen.write_all(bytes)
+    };
+    pour(|buffer| from.read(buffer), write);
+}
+
+/// Until either side closes.
+fn pour(
+    mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    mut write: impl FnMut(&[u8]) -> io::Result<()>,
+) {
     let mut buffer = [0; 16 << 10];
     loop {
-        match from.read(&mut buffer).map(|count| buffer.get(..count).unwrap_or_default()) {
+        match read(&mut buffer).map(|count| buffer.get(..count).unwrap_or_default()) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Ok(bytes) if !bytes.is_empty() && to.write_all(bytes).is_ok() => {}
+            Ok(bytes) if !bytes.is_empty() && write(bytes).is_ok() => {}
             _ => return,
         }
     }

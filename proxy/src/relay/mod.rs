@@ -2,6 +2,7 @@
 
 mod console;
 mod host;
+mod prompt;
 mod pump;
 mod run_folder;
 mod signals;

@@ -1,5 +1,6 @@
 //! `ringclaw sandbox run`: a command of the user's, in the sandbox that their agent gets.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -11,8 +12,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking};
 
 use super::console::Console;
+use super::prompt;
 use super::run_folder::RunFolder;
 use super::{Error, MAX_EVENTS, Proxy, folder_for, steward};
+use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::Gateway;
 use crate::keeper::{Keeper, RUN, VISIT, Visit};
@@ -26,12 +29,14 @@ use crate::{Permits, SessionKey};
 
 /// As a shell reports a command that was interrupted.
 const INTERRUPTED: u8 = 130;
+/// The gateway's refusals that are told at the end.
+const MAX_REFUSALS: usize = 8;
 
 /// How a visit ended.
 #[non_exhaustive]
 pub struct Visited {
     pub status: u8,
-    /// What became of its work. They may quote the sandbox.
+    /// The hosts that were refused, and what became of its work. They may quote the sandbox.
     pub notices: Vec<String>,
 }
 
@@ -79,6 +84,14 @@ impl Proxy {
         let folder = folder_for(tenant, sandbox.folder, sandbox.scratch)(&workspace)
             .map_err(|refusal| Error::NoVisit(refusal.message.to_string()))?;
 
+        let Keeper { socket, agent_input, agent_output, errors, terminal, .. } = keeper;
+        let mut console = match terminal {
+            Some(terminal) => Console::on_terminal(terminal)?,
+            None => Console::on_pipes(agent_input, agent_output)?,
+        };
+        let ask =
+            || prompt::start(Arc::clone(&console.floor), permits.key("sandbox.network.allow"));
+        let new_hosts = permits.asks_about_hosts().then(ask).flatten();
         let (events, mut reported) = mpsc::channel(MAX_EVENTS);
         let (routes, network) = (sandbox.routes, permits.network.clone());
         sandbox.gateway.set_nonblocking(true)?;
@@ -88,28 +101,26 @@ impl Proxy {
             network,
             events,
             host_tool: None,
-            new_hosts: None,
+            new_hosts,
         };
         tokio::spawn(gateway.serve(TcpListener::from_std(sandbox.gateway)?));
 
-        let Keeper { socket, agent_input, agent_output, errors, terminal, .. } = keeper;
-        let mut console = match terminal {
-            Some(terminal) => Console::on_terminal(terminal)?,
-            None => Console::on_pipes(agent_input, agent_output)?,
-        };
         let shell = || ["bash"].into_iter().chain(is_typed.then_some("-i")).map(Into::into);
         let command = if visitor.is_empty() { shell().collect() } else { visitor };
         let line = Line(socket.try_clone()?);
         let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, steward));
-        let mut is_stopped = false;
+        let (mut is_stopped, mut refusals) = (false, BTreeSet::new());
         let visited = loop {
             tokio::select! {
                 visited = &mut turn => break visited.map_err(io::Error::other)?,
                 () = stop.asked() => is_stopped |= socket.shutdown(Shutdown::Both).is_ok(),
                 _ = resized.recv() => console.resize(),
-                Some(_) = reported.recv() => {}
+                Some(event) = reported.recv() => note(event, &mut refusals),
             }
         };
+        console.floor.close();
+        std::iter::from_fn(|| reported.try_recv().ok())
+            .for_each(|event| note(event, &mut refusals));
         // The keeper now ends all that is left, which closes the output.
         drop(socket);
         let copies = [console.output.take(), errors].into_iter().flatten();
@@ -119,8 +130,20 @@ impl Proxy {
         }
         match visited {
             Err(_) if is_stopped => Ok(Visited { status: INTERRUPTED, notices: Vec::new() }),
-            visited => visited.map_err(refused),
+            Err(fault) => Err(refused(fault)),
+            Ok(Visited { status, notices }) => {
+                Ok(Visited { status, notices: refusals.into_iter().chain(notices).collect() })
+            }
         }
+    }
+}
+
+/// Few programs show why a proxy refused them.
+fn note(event: Kind, refusals: &mut BTreeSet<String>) {
+    if let Kind::NetworkDenied { target, reason, .. } = event
+        && refusals.len() < MAX_REFUSALS
+    {
+        refusals.insert(format!("refused {target}: {reason}"));
     }
 }
 
