@@ -63,7 +63,7 @@ fn a_package_install_waits_for_its_new_host_and_completes_only_if_approved() {
     let (turn, id) = scene.asks("operator", &install);
     scene.host.ok(&["approval", "deny", &id]);
     let said = finish(turn).out;
-    assert!(said.contains(&format!("403 Forbidden - GET http://{}", scene.name)), "{said}");
+    assert!(said.contains(&format!("403 RingClaw: {} was not approved", scene.name)), "{said}");
     scene.hears("operator", &format!("refused: `{} was not approved", scene.name));
 
     let (turn, id) = scene.asks("operator", &install);

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use http_body_util::{BodyExt, Full};
 use hyper::StatusCode;
+use hyper::ext::ReasonPhrase;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -58,6 +59,12 @@ impl Rejection {
         let body = Full::from(body.to_string()).map_err(Into::into);
         let mut response = Response::new(body.boxed_unsync());
         *response.status_mut() = self.status;
+        // Of a refused tunnel, a program shows the status line alone.
+        if (self.is_reported || self.key.is_some())
+            && let Ok(phrase) = ReasonPhrase::try_from(message)
+        {
+            response.extensions_mut().insert(phrase);
+        }
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         response
     }

@@ -62,3 +62,32 @@ async fn a_model_call_sent_by_way_of_the_proxy_is_checked_and_signed() {
         assert_eq!(origin.heard().concat().matches(KEY).count(), signed);
     }
 }
+
+#[tokio::test]
+async fn an_approval_opens_no_private_address_and_its_end_closes_the_tunnel() {
+    let (listener, port) = listen().await;
+    let address = format!("127.0.0.1:{port}");
+    let mut gateway = Running::start(Role::Owner, "http://127.0.0.1:1", &[ASKS]).await;
+    for target in [&address, &format!("localhost:{port}")] {
+        let reply = tunnel(&gateway, target, "").await;
+        assert!(reply.starts_with("HTTP/1.1 403 RingClaw: the sandbox may not reach"), "{reply}");
+        assert!(gateway.questions.is_empty());
+    }
+
+    // Under this list the name is worth a question, but it leads to an address that is not listed.
+    let other = format!("[::1]:{port}");
+    for (listed, reaches) in [(&other, false), (&address, true)] {
+        gateway = Running::start(Role::Owner, "http://127.0.0.1:1", &[ASKS, listed]).await;
+        let mut agent = gateway.open(&format!("CONNECT localhost:{port} HTTP/1.1\r\n\r\n")).await;
+        let lease = tokio_util::sync::CancellationToken::new();
+        gateway.questions.recv().await.unwrap().reply.send(Ok(lease.clone())).unwrap();
+        assert_eq!(status(&receive(&mut agent).await) == "200", reaches);
+        if reaches {
+            let (mut server, _) = listener.accept().await.unwrap();
+            agent.write_u8(7).await.unwrap();
+            assert_eq!(server.read_u8().await.unwrap(), 7);
+            lease.cancel();
+            assert_eq!((rest(agent).await, rest(server).await), (String::new(), String::new()));
+        }
+    }
+}

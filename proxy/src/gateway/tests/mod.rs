@@ -18,6 +18,8 @@ const KEY: &str = "sk-the-real-key-0123456789";
 const STAND_IN: &str = "stand-in";
 const SIGNED: &str = "x-api-key: stand-in\r\n";
 const MESSAGES: &str = "POST /anthropic/v1/messages";
+/// In a list of hosts, this one has the test answer for any other.
+const ASKS: &str = "asks.test";
 const OK: &str = "200 OK\r\n\r\nhello";
 
 async fn listen() -> (TcpListener, u16) {
@@ -81,6 +83,7 @@ impl Origin {
 struct Running {
     port: u16,
     events: mpsc::Receiver<audit::Kind>,
+    questions: mpsc::Receiver<NewHost>,
 }
 
 impl Running {
@@ -97,9 +100,14 @@ impl Running {
                 stand_in: STAND_IN.into(),
             });
         let (sender, events) = mpsc::channel(1024);
+        let (ask, mut questions) = mpsc::channel(1);
+        // With nobody to ask, a host that is not listed is refused.
+        if !allow.contains(&ASKS) {
+            questions.close();
+        }
         let gateway = Gateway {
             host_tool: None,
-            new_hosts: None,
+            new_hosts: Some(ask),
             loopback: None,
             routes: routes.into(),
             network: match role {
@@ -114,7 +122,7 @@ impl Running {
         };
         let (listener, port) = listen().await;
         tokio::spawn(gateway.serve(listener));
-        Self { port, events }
+        Self { port, events, questions }
     }
 
     async fn open(&self, sent: &str) -> TcpStream {
