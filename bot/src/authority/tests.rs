@@ -249,7 +249,7 @@ proptest! {
                         allowed.elevations.insert(of, (Level::Full, now + elevations::TTL));
                     }
                     Ask::HostCommand(of) => prop_assert!(allowed.level(&of, now).is_some()),
-                    Ask::Action(_) | Ask::Admission(_) => {}
+                    Ask::Network(..) | Ask::Action(_) | Ask::Admission(_) => {}
                 }
             }
             leased.apply(handled.unwrap_or_default());
