@@ -44,7 +44,7 @@ fn entry_with_list<'a>(agents: &Settings, name: &'a str) -> (&'a str, Settings) 
         network.is_some_and(|network| network.has("allow"))
     };
     let in_entries = agents.get("entries").and_then(|entries| entries.get(name));
-    let own = [agents.item("list", name), in_entries, agents.get(name)];
+    let own = [agents.get(name), in_entries, agents.item("list", name)];
     let own = own.into_iter().flatten().map(|entry| (name, entry));
     let defaults = agents.get("defaults").map(|entry| ("defaults", entry));
     // Of equals, this gives the first.
