@@ -60,4 +60,6 @@ pub struct Visit {
     pub agent: Option<String>,
     /// With none, a shell.
     pub command: Vec<String>,
+    /// Whether the agent's own login takes the command's place.
+    pub logs_in: bool,
 }

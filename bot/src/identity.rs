@@ -11,6 +11,8 @@ pub(crate) struct Sender {
     pub(crate) chat: Chat,
     pub(crate) id: String,
     pub(crate) role: Role,
+    /// Whether the host's login and secrets are theirs, as the channel's only operator.
+    pub(crate) is_sole_operator: bool,
 }
 
 /// One sender's conversation with one agent. The session key alone would not name it, because

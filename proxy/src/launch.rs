@@ -11,7 +11,9 @@ pub(crate) struct Launch {
     /// Added to what the agent inherits, which in a sandbox is nothing.
     pub(crate) env: BTreeMap<String, String>,
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
-    pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
+    pub(crate) files: BTreeMap<PathBuf, FirstFile>,
+    /// The file of the private home that lists those, so that the next start can remove them.
+    pub(crate) list_of_files: Option<PathBuf>,
     /// Links that the keeper makes, and where each leads.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     pub(crate) sandboxed: bool,
@@ -33,6 +35,41 @@ pub(crate) enum Occupant {
     Visitor { terminal: bool },
 }
 
+/// A file that the agent finds at its start.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FirstFile {
+    content: Content,
+    pub(crate) is_executable: bool,
+}
+
+/// Text travels as text, since JSON is slow with bytes.
+#[derive(Clone, Serialize, Deserialize)]
+enum Content {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl FirstFile {
+    pub(crate) fn new(bytes: Vec<u8>, is_executable: bool) -> Self {
+        let content = String::from_utf8(bytes)
+            .map_or_else(|error| Content::Bytes(error.into_bytes()), Content::Text);
+        Self { content, is_executable }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match &self.content {
+            Content::Text(text) => text.as_bytes(),
+            Content::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+impl From<String> for FirstFile {
+    fn from(text: String) -> Self {
+        Self { content: Content::Text(text), is_executable: false }
+    }
+}
+
 impl Launch {
     pub(crate) fn has_terminal(&self) -> bool {
         self.occupant == Occupant::Visitor { terminal: true }
@@ -51,7 +88,7 @@ impl Launch {
     /// Adds a file, and gives its path.
     pub(crate) fn add_file(&mut self, path: PathBuf, text: &str) -> String {
         let name = path.to_string_lossy().into_owned();
-        self.files.insert(path, text.into());
+        self.files.insert(path, text.to_owned().into());
         name
     }
 

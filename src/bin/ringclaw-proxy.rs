@@ -49,12 +49,20 @@ async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-async fn visit(Visit { agent, command }: Visit) -> Outcome {
+async fn visit(Visit { agent, command, logs_in }: Visit) -> Outcome {
     let home = Home::locate()?;
     let (proxy, workspace) =
         ringclaw_bot::visit::proxy(&home, &Config::load(&home)?, agent.as_deref())?;
     logging::init(Logging { level: LogLevel::Error, ..Logging::default() });
     std::env::set_current_dir(workspace)?;
+    if logs_in {
+        proxy.log_in().await?;
+        program::complain(
+            "ringclaw",
+            &"logged in, for your own sandboxed sessions from their next start",
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
     let visited = proxy.visit(command).await?;
     visited.notices.iter().for_each(|notice| program::complain("ringclaw", notice));
     Ok(visited.status.into())

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::doctor::{Finding, Question};
-use ringclaw_proxy::explain::{Caveat, Explanation, Mount, Sandbox, Tool};
+use ringclaw_proxy::explain::{
+    Caveat, Credential, Explanation, Habits, McpServer, Mount, Sandbox, Tool,
+};
 use ringclaw_proxy::tools::Failure;
 use ringclaw_proxy::{Home, NoElevation};
 
@@ -21,6 +23,10 @@ pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
     section("Session", &session(&told))?;
     if !told.sandbox.workspace_mounts.is_empty() {
         section("Files", &files(&told.sandbox))?;
+    }
+    let habits = habits(&told.sandbox.habits);
+    if !habits.is_empty() {
+        section("Your way of working", &habits)?;
     }
     section("Tools", &tools(&told))?;
     section("Elevated mode", &elevation(&told))?;
@@ -52,6 +58,10 @@ fn session(told: &Explanation) -> Vec<Finding> {
         ]);
     }
     rows.push(Finding::note("folder", told.sandbox.runtime_workdir.display()));
+    rows.push(match &told.credential {
+        Credential::Missing(lack) => Finding::warning("model", &lack.text, &lack.fix),
+        credential => Finding::note("model", credential),
+    });
     rows.push(Finding::note("modes", &told.modes));
     rows.extend(told.sandbox.obstacle.iter().map(|Caveat { text, fix, .. }| {
         Finding::problem("start", format!("the agent would not start: {text}"), fix)
@@ -79,6 +89,22 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
     let variables = sandbox.toolchain_variables.chunks(NAMES_A_LINE);
     let variables = variables.map(|names| Finding::note("variables", names.join(", ")));
     own.map(row).chain([system]).chain(written).chain(variables).collect()
+}
+
+fn habits(Habits { copied, keys, mcp_servers, .. }: &Habits) -> Vec<Finding> {
+    let server = |McpServer { name, secrets, withheld, .. }: &McpServer| {
+        let text = match withheld {
+            Some(why) => format!("{name} is left out: {why}"),
+            None if secrets.is_empty() => name.clone(),
+            None => {
+                format!("{name}, for the operator only: the agent can read {}", secrets.join(", "))
+            }
+        };
+        Finding::note("MCP server", text)
+    };
+    let copied = copied.iter().map(|path| Finding::note("copied", path.display()));
+    let keys = (!keys.is_empty()).then(|| Finding::note("settings", keys.join(", ")));
+    copied.chain(keys).chain(mcp_servers.iter().map(server)).collect()
 }
 
 /// The tools that share a fate share a row.

@@ -28,12 +28,19 @@ pub(crate) enum Command {
         #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<String>,
     },
+    /// Let the agent log in to your subscription, in a private home that is yours alone
+    Login {
+        /// The agent [default: the default one]
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+    },
 }
 
 pub(crate) fn run(command: Command) -> Outcome<()> {
     match command {
         Command::Explain { question, json } => explain::run(&question, json),
-        Command::Run { agent, command } => enter(&Visit { agent, command }),
+        Command::Run { agent, command } => enter(&Visit { agent, command, logs_in: false }),
+        Command::Login { agent } => enter(&Visit { agent, command: Vec::new(), logs_in: true }),
     }
 }
 

@@ -10,6 +10,8 @@ mod faults;
 #[cfg(target_os = "linux")]
 mod found;
 #[cfg(target_os = "linux")]
+mod habits;
+#[cfg(target_os = "linux")]
 mod in_place;
 mod lifecycle;
 #[cfg(target_os = "linux")]

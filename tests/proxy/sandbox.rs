@@ -259,7 +259,8 @@ fn a_known_agent_with_no_key_turns_guests_away() {
             command.env("CLAUDE_CODE_OAUTH_TOKEN", key).status().unwrap().code(),
             Some(status)
         );
-        assert_eq!(place.read("log").contains("claude setup-token"), status == 77);
+        assert_eq!(place.read("log").contains("needs a key"), status == 77);
+        assert_eq!(place.read("log").contains("for its subscriber alone"), status == 0);
     }
 }
 

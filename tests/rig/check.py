@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import branches
 import elevated
 import guests
+import habits
 import owners
 import preset
 import sandboxed
@@ -17,9 +18,11 @@ Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + tools.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 ONE_AGENT = {
-    "claude": BOTH + elevated.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
-    "codex": BOTH,
-    "opencode": tools.OPENCODE,
+    "claude": BOTH + elevated.CLAUDE + habits.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
+    "codex": BOTH + habits.CODEX,
+    "gemini": habits.OTHERS,
+    "qwen": habits.OTHERS,
+    "opencode": tools.OPENCODE + habits.OTHERS,
 }
 
 

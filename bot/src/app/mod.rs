@@ -69,7 +69,9 @@ impl App {
             admitted.into_parts();
         let (named, read) =
             commands::read_for(&self.lineup.roster(), &mut text, standing, chat.direct);
-        let sender = Sender { channel: channel.name(), chat, id, role: standing.role() };
+        let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
+        let sender =
+            Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
         let agent = named.unwrap_or_else(|| self.lineup.default_agent());
         let (agent, voice) =
             (self.lineup.in_folder_of(&sender, &agent), self.channels.voice(reply));

@@ -12,7 +12,7 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 
 fn sender(n: usize) -> Sender {
     let chat = Chat { id: "chat".into(), direct: true };
-    Sender { channel: "test", chat, id: n.to_string(), role: Role::Owner }
+    Sender { channel: "test", chat, id: n.to_string(), role: Role::Owner, is_sole_operator: false }
 }
 
 fn conversation(n: usize) -> ConversationId {

@@ -86,6 +86,11 @@ impl Trust {
         self.standing(sender, "") == Some(Standing::Operator)
     }
 
+    /// Where several owners are all operators, nothing says whose a login is.
+    pub(crate) fn is_sole_operator(&self, sender: &str) -> bool {
+        self.is_operator(sender) && (self.operator.is_some() || self.owners.len() == 1)
+    }
+
     pub(crate) fn add_guest(&mut self, chat: &str, id: &str) {
         self.guests.entry(chat.into()).or_default().insert(id.into());
         self.newcomers.push((chat.into(), id.into()));

@@ -147,10 +147,12 @@ impl Reloader {
             (channel, old)
         };
         let renewed: Vec<_> = trusts.into_iter().map(renew).collect();
-        let demotes = |Sender { channel: name, chat, id, role }: &Sender| {
+        let demotes = |Sender { channel: name, chat, id, role, is_sole_operator }: &Sender| {
             renewed.iter().filter(|(channel, _)| channel.name() == *name).any(|(channel, old)| {
                 let now = lock(channel.trust()).hears(id, chat);
-                now.map(Standing::role) != Some(*role) || now < old.hears(id, chat)
+                now.map(Standing::role) != Some(*role)
+                    || now < old.hears(id, chat)
+                    || (*is_sole_operator && !lock(channel.trust()).is_sole_operator(id))
             })
         };
         let bars_elevation = |ConversationId { sender, agent, session }: &ConversationId| {

@@ -116,7 +116,8 @@ mod tests {
         let config = read("{agent_workspace: '/', agents: {a: {command: 'sh'}}}").unwrap();
         let agent = Roster::new(&Home::at(Path::new("/")), config).unwrap().default;
         let chat = Chat { id: "1".into(), direct: true };
-        let sender = Sender { channel: "local", chat, id: id.into(), role };
+        let sender =
+            Sender { channel: "local", chat, id: id.into(), role, is_sole_operator: false };
         let session = "agent:a:local:direct:1:ann".into();
         let conversation = ConversationId { sender, agent: "a".into(), session };
         SessionSpec { conversation, agent, throw_away: false, briefing: None }

@@ -192,6 +192,6 @@ impl Worker {
             error,
             "turn failed"
         );
-        failure.explain(self.spec.role())
+        failure.explain(&self.spec.permits())
     }
 }

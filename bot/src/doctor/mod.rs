@@ -12,7 +12,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use ringclaw_proxy::explain::{self, Explanation};
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, Role, SessionKey};
 
 pub use self::subject::Question;
 use self::subject::Subject;
@@ -71,7 +71,10 @@ pub async fn examine(
         seen.push(identity);
         match subject {
             Ok(subject) => {
-                let findings = agents::check(&subject, home, proxy, probe, has_guests).await;
+                let mut findings = agents::check(&subject, home, proxy, probe, has_guests).await;
+                if has_several_owners(&config) {
+                    findings.extend(lent_to_owners(&subject, home, proxy));
+                }
                 show(&format!("Agent {}", subject.name), &findings)?;
             }
             Err(why) => {
@@ -103,4 +106,18 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
 
 fn make_workspace(home: &Home) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(home.workspace())
+}
+
+fn has_several_owners(config: &Config) -> bool {
+    let mut sections = config.ringcentral.iter();
+    sections.any(|it| it.source_user_ids.len() + usize::from(it.private_app.is_some()) > 1)
+}
+
+/// Warns if the operator's subscription would serve the other owners.
+fn lent_to_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
+    let (mut policy, key) = (subject.policy.clone(), SessionKey::named(&subject.name, "doctor"));
+    policy.sender = Some("another".into());
+    let case = subject.case(home, proxy, Role::Owner);
+    let case = explain::Case { policy: &policy, session: Some(key.as_str()), ..case };
+    case.lent_subscription().map(|lent| Finding::warning("other owners", lent.text, lent.fix))
 }

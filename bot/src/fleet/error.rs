@@ -1,6 +1,6 @@
 //! Why an agent gave no answer, and what its sender is told.
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Permits, Role};
 
 use super::process::Exit;
 
@@ -16,7 +16,7 @@ pub(crate) enum AgentError {
     Ended(Exit),
     #[error("The agent stopped answering and was ended. Your next message starts a fresh session.")]
     Silent,
-    #[error("The agent is not logged in. Log in to it on the host, then send your message again.")]
+    #[error("The agent is not logged in.")]
     LoggedOut,
     #[error(
         "This agent cannot be held to a guest's limits, so your message did not reach it. The \
@@ -33,17 +33,26 @@ pub(crate) enum AgentError {
 
 impl AgentError {
     /// What the sender is told. A guest gets nothing that could hold a path of the host.
-    pub(crate) fn explain(&self, role: Role) -> String {
-        match (self, role) {
-            (Self::Start(_) | Self::Ended(_) | Self::Refused { .. }, Role::Guest) => {
-                "The agent could not answer. Try again; the bot's log tells the operator why."
-                    .into()
-            }
+    pub(crate) fn explain(&self, permits: &Permits) -> String {
+        match (self, permits.role()) {
+            (
+                Self::Start(_) | Self::Ended(_) | Self::Refused { .. } | Self::LoggedOut,
+                Role::Guest,
+            ) => "The agent could not answer. Try again; the bot's log tells the operator why."
+                .into(),
             (Self::TurnedAway(_), _) => {
                 "Guests cannot be served here, so your message did not reach the agent: it needs a \
                  working sandbox, and a key for the model. The bot's log tells the operator what \
                  is missing and how to fix it."
                     .into()
+            }
+            (Self::LoggedOut, _) if permits.is_sandboxed() => format!(
+                "{self} Its sandbox cannot use the host's login. The operator can put the model's \
+                 API key in the agent's `env` and /reload or, for their own use, run \
+                 `ringclaw sandbox login` on the host. Then send your message again."
+            ),
+            (Self::LoggedOut, _) => {
+                format!("{self} Log in to it on the host, then send your message again.")
             }
             _ => self.to_string(),
         }

@@ -78,6 +78,7 @@ impl Fleet {
         let mut settings = agent.policy.clone();
         settings.may_elevate = spec.may_elevate();
         settings.sender = Some(spec.conversation.sender.id.clone());
+        settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
         policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);

@@ -341,6 +341,8 @@ impl Entry {
                 under_bot: false,
                 may_elevate: false,
                 sender: None,
+                sender_is_operator: false,
+                logs_in: false,
                 is_trial: false,
                 found: None,
                 sandbox,

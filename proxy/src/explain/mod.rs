@@ -1,5 +1,7 @@
 //! What a session may do and why, from the same values that the proxy enforces.
 
+mod credential;
+mod habits;
 mod modes;
 mod sandbox;
 mod tools;
@@ -9,6 +11,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub use self::credential::Credential;
+pub use self::habits::{Habits, McpServer};
 pub use self::modes::Modes;
 pub use self::sandbox::{Broken, Mount, Sandbox, backends};
 pub use self::tools::Tool;
@@ -45,6 +49,7 @@ pub struct Explanation {
     pub main_session_key: String,
     pub role: Role,
     pub sandbox: Sandbox,
+    pub credential: Credential,
     pub modes: Modes,
     pub tools: BTreeMap<&'static str, Tool>,
     pub elevated: Elevation,
@@ -106,11 +111,17 @@ impl Explanation {
             main_session_key: policy.main_session().to_string(),
             role: case.role,
             sandbox,
+            credential: case.credential(),
             modes: Modes::named(&permits, adapted.unwrap_or(profile)),
             tools,
             elevated,
             no_elevation: no_elevation.err(),
-            caveats: gaps.into_iter().map(Caveat::from).chain(limits).collect(),
+            caveats: gaps
+                .into_iter()
+                .map(Caveat::from)
+                .chain(case.lent_subscription())
+                .chain(limits)
+                .collect(),
             fix_it,
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Case, Caveat};
+use super::{Case, Caveat, Habits};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
@@ -46,6 +46,8 @@ pub struct Sandbox {
     pub toolchain_files: Vec<PathBuf>,
     /// Whether any other host is a question.
     pub network_ask: bool,
+    /// What the preset brings of the user's way of working.
+    pub habits: Habits,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,
     /// The gaps that come with the backend or the folder, and with no choice in the config.
@@ -107,8 +109,9 @@ impl Sandbox {
             network_ask: permits.asks_about_hosts(),
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),
-            tools: policy.sandbox_tools(),
             limits: Vec::new(),
+            habits: Habits::default(),
+            tools: policy.sandbox_tools(permits.files.has_preset),
         };
         let profile = Profile::of(command);
         let clone = match Layout::foreseen(permits, home, workspace) {
@@ -153,6 +156,7 @@ impl Sandbox {
                     told.toolchain_files.extend(preset.files().cloned());
                     gaps.extend(preset.gaps.iter().cloned());
                 }
+                gaps.extend(prepared.habits.missing.iter().cloned());
                 told.fill(permits, backend, prepared);
                 if let Some(clone) = &clone {
                     told.workspace_source = "branch";
@@ -160,7 +164,7 @@ impl Sandbox {
                     told.runtime_workdir =
                         if can_mount { workspace.into() } else { clone.in_clone(workspace) };
                 }
-                return (told, Some(backend.adapt(profile)));
+                return (told, Some(backend.adapt(profile.for_preset(permits))));
             }
             Ok(Choice::Host) => told.leave_on_host(case, permits, gaps),
             Ok(Choice::HostInstead(_)) => {
@@ -210,10 +214,11 @@ impl Sandbox {
         &mut self,
         permits: &Permits,
         backend: &dyn Backend,
-        Prepared { keys, plan, .. }: Prepared,
+        Prepared { keys, plan, network, habits, .. }: Prepared,
     ) {
         self.network.extend(keys.iter().map(|key| key.base.origin().ascii_serialization()));
-        self.network.extend(permits.network.hosts().iter().map(ToString::to_string));
+        self.habits = Habits::of(&habits, permits);
+        self.network.extend(network.hosts().iter().map(ToString::to_string));
         self.workspace_source = "agent";
         self.runtime_workdir.clone_from(&plan.folder);
         if let Some(scratch) = plan.scratch() {

@@ -66,6 +66,8 @@ pub(crate) struct Rules {
     pub(crate) folder_for: Option<Box<FolderFor>>,
     /// `None` if no session may be elevated.
     pub(crate) host: Option<Host>,
+    /// The user's own MCP servers, which join those that a client names.
+    pub(crate) servers: Vec<serde_json::Value>,
     /// Whether each prompt and its answer wait for an errand.
     pub(crate) has_steward: bool,
     /// Starts the ids of our own requests, so that no peer can guess one.

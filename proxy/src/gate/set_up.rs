@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::method::ClientMethod;
 use super::mode_machine::Change;
@@ -142,13 +142,17 @@ impl Gate {
         let number = self.serial;
         let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
         let has_switches = (profile.touches_set_up)(&permits);
-        let is_untouched =
-            as_sent && moved.is_none() && !permits.tools.restricts() && self.rules.host.is_none();
+        let is_untouched = as_sent
+            && self.rules.servers.is_empty()
+            && moved.is_none()
+            && !permits.tools.restricts()
+            && self.rules.host.is_none();
         let line = if is_untouched && !has_switches {
             frame.line.into()
         } else {
             let edited = frame.edit(|params| {
                 if as_sent {
+                    self.add_users_servers(params);
                     self.filter_servers(params)?;
                     self.offer_host_exec(number, params);
                 } else {
@@ -170,6 +174,21 @@ impl Gate {
             loads = Some(id);
         }
         Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.or(cwd), number })))
+    }
+
+    /// They come before tool policy, which judges them like the client's. The client's win a name.
+    fn add_users_servers(&self, params: &mut Map<String, Value>) {
+        for server in &self.rules.servers {
+            let listed = params.entry("mcpServers").or_insert(Value::Null);
+            if listed.is_null() {
+                *listed = json!([]);
+            }
+            if let Value::Array(listed) = listed
+                && listed.iter().all(|other| other.get("name") != server.get("name"))
+            {
+                listed.push(server.clone());
+            }
+        }
     }
 
     /// The agent's reply to a set-up.

@@ -76,6 +76,13 @@ pub(super) fn link(path: &Path, target: &Path) -> io::Result<()> {
     Ok(new.persist(path)?)
 }
 
+/// The first bytes of a file, up to `most`.
+pub(super) fn bytes(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path, File::options().read(true))?.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// Opens a regular file. A pipe or a device could keep us waiting for ever.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.custom_flags((OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits()).open(path)?;

@@ -5,6 +5,7 @@
 //! through it.
 
 mod files;
+mod first_files;
 mod hold;
 mod loopback;
 mod terminals;
@@ -67,7 +68,7 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
     if launch.awaits_covers && requests.read_line(&mut String::new()).await? == 0 {
         return Ok(1);
     }
-    write_files(&launch)?;
+    first_files::write(&launch)?;
     let has_agent = launch.occupant == Occupant::Agent && !launch.command.is_empty();
     let agent = has_agent.then(|| start_agent(&launch)).transpose()?;
 
@@ -126,17 +127,7 @@ fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>)
     Ok(())
 }
 
-fn write_files(launch: &Launch) -> io::Result<()> {
-    for (path, bytes) in &launch.files {
-        files::replace(path, bytes).map_err(|error| {
-            io::Error::other(format!("cannot write {}: {error}", path.display()))
-        })?;
-    }
-    Ok(())
-}
-
 fn start_agent(launch: &Launch) -> io::Result<Pid> {
-    launch.links.iter().try_for_each(|(link, target)| files::link(link, target))?;
     let (program, args) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let started = Command::new(program).args(args).envs(&launch.env).process_group(0).spawn();
     let agent =

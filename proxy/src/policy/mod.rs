@@ -73,6 +73,11 @@ pub struct Policy {
     pub may_elevate: bool,
     /// Set by the bot. Senders who share a session key each get a branch of their own.
     pub sender: Option<String>,
+    /// Set by the bot, if `sender` is the one operator. With no sender, it is the host's own user.
+    pub sender_is_operator: bool,
+    /// Set while `ringclaw sandbox login` runs.
+    #[serde(skip)]
+    pub(crate) logs_in: bool,
     /// Set by doctor. Nothing that the agent does on a branch is kept.
     pub is_trial: bool,
     /// Set for an agent that has no entry.
@@ -112,6 +117,15 @@ impl Policy {
     /// Whether `sandbox.network.allow` has this very rule.
     pub fn lists_host(&self, rule: &str) -> bool {
         rule.parse().is_ok_and(|rule| self.sandbox.network_allow.contains(&rule))
+    }
+
+    /// Whether a session is the operator's own, and so may have their login and their secrets.
+    fn is_operators(&self, role: Role) -> bool {
+        role == Role::Owner && (self.sender.is_none() || self.sender_is_operator)
+    }
+
+    fn has_preset(&self) -> bool {
+        self.sandbox.preset == sandbox::Preset::Dev
     }
 
     pub(crate) fn main_session(&self) -> SessionKey {

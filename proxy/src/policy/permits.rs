@@ -74,6 +74,10 @@ pub(crate) struct Confinement {
     pub(crate) shielded: bool,
     /// Whether the agent's `env`, `homeFiles` and a login of its own may enter the sandbox.
     pub(crate) has_credentials: bool,
+    /// Whether the operator's login and the secrets of their MCP servers may, too.
+    pub(crate) is_operators: bool,
+    /// Whether the agent is about to make that login.
+    pub(crate) logs_in: bool,
     /// With none, the private home lasts for one run.
     pub(crate) home: Option<HomeName>,
 }
@@ -82,6 +86,8 @@ pub(crate) struct Confinement {
 #[derive(Clone)]
 pub(crate) struct HomeName {
     pub(crate) own: String,
+    /// The home that takes its place once the operator has logged in there.
+    pub(crate) for_login: Option<String>,
     /// The home that all agents without an entry once shared, if this agent is one of them.
     pub(crate) shared: Option<SharedHome>,
 }
@@ -199,7 +205,11 @@ impl Permits {
                         && settings.network_ask.unwrap_or(settings.preset == Preset::Dev),
                 },
             },
-            tools: Tools::of(&policy.tools.speaking_to(provider), confinement.sandboxed),
+            tools: Tools::of(
+                &policy.tools.speaking_to(provider),
+                confinement.sandboxed,
+                is_owner && policy.has_preset(),
+            ),
             may_ask: is_owner,
             elevatable: is_owner && confinement.sandboxed && policy.may_elevate,
             for_a_guest: (is_owner && policy.allow_unsandboxed_guests).then(as_guest),
@@ -306,6 +316,11 @@ impl Permits {
         }
     }
 
+    /// The agent's name, as `--agent` takes it.
+    pub(crate) fn agent(&self) -> &str {
+        self.policy.name()
+    }
+
     /// The config key of one of this agent's settings, for messages.
     pub(crate) fn key(&self, setting: &str) -> String {
         self.policy.key(setting)
@@ -354,6 +369,8 @@ impl Confinement {
             under_bot: policy.under_bot,
             shielded: !settings.no_shield,
             has_credentials: role == Role::Owner,
+            is_operators: policy.is_operators(role),
+            logs_in: policy.logs_in,
             home: HomeName::resolve(policy, role, key),
         }
     }
@@ -369,11 +386,17 @@ impl HomeName {
             (_, Scope::Shared, _) => Some("shared".into()),
         };
         let own = named_for(policy.name())?;
+        let for_login =
+            policy.is_operators(role).then(|| format!("operator.agent.{}", policy.name()));
+        // The agent may write down the secrets of an MCP server, so no other owner shares this home.
+        if for_login.is_some() && policy.has_preset() {
+            return Some(Self { own: format!("operator.{own}"), for_login, shared: None });
+        }
         let shared = policy.found.as_ref().and_then(|found| {
             let name = named_for(Policy::NAMELESS).filter(|name| *name != own)?;
             Some(SharedHome { name, is_heir: found.is_heir })
         });
-        Some(Self { own, shared })
+        Some(Self { own, for_login, shared })
     }
 }
 

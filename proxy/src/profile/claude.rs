@@ -4,13 +4,17 @@ use serde_json::{Map, Value, json};
 
 use super::conventions::STEERING;
 use super::switches::{Restraint, allowed, denied, extend, object};
-use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use super::user_settings::{UserSettings, lists, table};
+use super::{
+    KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+};
 use crate::Permits;
 use crate::launch::Launch;
 use crate::tools::UNNAMED;
 use crate::wire::Refusal;
 
 const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
+const SETTINGS: &str = ".claude/settings.json";
 
 pub(super) const CURRENT: Profile = Profile {
     name: "claude",
@@ -47,8 +51,39 @@ pub(super) const CURRENT: Profile = Profile {
         mcp: Some((".mcp.json", "mcpServers")),
         ..WorkspaceSettings::NONE
     },
+    user: UserSettings {
+        moved_by: Some(("CLAUDE_CONFIG_DIR", ".claude")),
+        copied: &[
+            ".claude/CLAUDE.md",
+            ".claude/rules",
+            ".claude/commands",
+            ".claude/agents",
+            ".claude/output-styles",
+            ".claude/skills",
+        ],
+        files: &[SETTINGS],
+        keys: &[
+            "model",
+            "effortLevel",
+            "alwaysThinkingEnabled",
+            "outputStyle",
+            "language",
+            "attribution",
+            "includeCoAuthoredBy",
+            "permissions.allow",
+            "permissions.ask",
+            "permissions.deny",
+        ],
+        server_file: Some(".claude.json"),
+        servers,
+    },
+    login: Some(Login {
+        args: &["--cli", "auth", "login", "--claudeai"],
+        file: ".claude/.credentials.json",
+        hosts: &["api.anthropic.com", "platform.claude.com"],
+    }),
     providers: &[Provider::Anthropic],
-    key_hint: Some("ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`,"),
+    key_hint: Some("ANTHROPIC_API_KEY"),
     variables: &[
         "ANTHROPIC_MODEL",
         "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -67,6 +102,7 @@ pub(super) const OLD: Profile = Profile {
     touches_set_up: |permits| Restraint::of(permits) != Restraint::Nothing || withholds(permits),
     at_set_up: set_up_old,
     settings: WorkspaceSettings::NONE,
+    login: None,
     ..CURRENT
 };
 
@@ -153,7 +189,19 @@ fn withholds(permits: &Permits) -> bool {
     Restraint::of(permits) != Restraint::Everything && permits.tools.restricts()
 }
 
-fn settle_in(launch: &mut Launch, _: &Site<'_>) {
+/// Those of every project, and then those that the user added in this one.
+fn servers(all: &Value, workspace: &str) -> Map<String, Value> {
+    let project = all.get("projects").and_then(|all| all.get(workspace)).unwrap_or(&Value::Null);
+    let mut servers = table(all, "mcpServers");
+    servers.extend(table(project, "mcpServers"));
+    servers.retain(|name, _| lists(project.get("disabledMcpServers"), name) != Some(true));
+    servers
+}
+
+fn settle_in(launch: &mut Launch, site: &Site<'_>) {
+    if !site.settings.is_empty() {
+        launch.suggest_file(site.home.join(SETTINGS), json!(site.settings).to_string());
+    }
     launch.suggest("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     launch.suggest("CLAUDE_CODE_TMPDIR", &launch.var("TMPDIR").unwrap_or_default());
 }

@@ -1,10 +1,17 @@
 //! Codex. It has no switch that makes it ask, and runs its commands in a bubblewrap of its own.
 
-use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, WorkspaceSettings};
+use super::user_settings::{UserSettings, table};
+use super::{KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, WorkspaceSettings};
 use crate::launch::Launch;
 use crate::policy::Network;
 
 const PACKAGE: &str = "@agentclientprotocol/codex-acp";
+const CONFIG: &str = ".codex/config.toml";
+pub(super) const LOGIN: Login = Login {
+    args: &["cli", "login", "--device-auth"],
+    file: ".codex/auth.json",
+    hosts: &["auth.openai.com", "chatgpt.com"],
+};
 
 pub(super) const PROFILE: Profile = Profile {
     name: "codex",
@@ -22,6 +29,30 @@ pub(super) const PROFILE: Profile = Profile {
         full_access: Some("agent-full-access"),
     },
     settings: WorkspaceSettings { folder: Some(".codex"), ..WorkspaceSettings::NONE },
+    user: UserSettings {
+        moved_by: Some(("CODEX_HOME", ".codex")),
+        copied: &[
+            ".codex/AGENTS.md",
+            ".codex/AGENTS.override.md",
+            ".codex/rules",
+            ".codex/prompts",
+            ".codex/agents",
+            ".codex/skills",
+            ".agents/skills",
+        ],
+        files: &[CONFIG],
+        keys: &[
+            "model",
+            "model_reasoning_effort",
+            "model_reasoning_summary",
+            "model_verbosity",
+            "personality",
+            "developer_instructions",
+        ],
+        server_file: None,
+        servers: |all, _| table(all, "mcp_servers"),
+    },
+    login: Some(LOGIN),
     providers: &[Provider::OpenAi],
     key_hint: Some("OPENAI_API_KEY"),
     settle_in,
@@ -39,7 +70,11 @@ pub(super) const PROFILE: Profile = Profile {
 };
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
-    let mut config = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\nfeatures.apps = false\n".to_owned();
+    // A table here would take in the lines that follow.
+    let mut plain = site.settings.clone();
+    plain.retain(|_, value| value.is_string());
+    let mut config = toml::to_string(&plain).unwrap_or_default();
+    config += "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\nfeatures.apps = false\n";
     if matches!(site.permits.network, Network::WordsOnly) {
         config += "web_search = \"disabled\"\n";
     }
@@ -49,5 +84,5 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
             "base_url = \"{base}\"\nenv_key = \"OPENAI_API_KEY\"\nwire_api = \"responses\"\n"
         );
     }
-    launch.suggest_file(site.home.join(".codex/config.toml"), config);
+    launch.suggest_file(site.home.join(CONFIG), config);
 }

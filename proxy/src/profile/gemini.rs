@@ -2,10 +2,13 @@
 
 use std::{io, path::Path};
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::switches::{Restraint, denied};
-use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use super::user_settings::{UserSettings, lists, table};
+use super::{
+    KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+};
 use crate::Permits;
 use crate::launch::Launch;
 use crate::policy::ClientTrust;
@@ -39,6 +42,33 @@ pub(super) const PROFILE: Profile = Profile {
         mcp: Some((".gemini/settings.json", "mcpServers")),
         ..WorkspaceSettings::NONE
     },
+    user: UserSettings {
+        copied: &[
+            ".gemini/GEMINI.md",
+            ".gemini/policies",
+            ".gemini/commands",
+            ".gemini/agents",
+            ".gemini/skills",
+            ".agents/skills",
+        ],
+        files: &[".gemini/settings.json"],
+        keys: &[
+            "model.name",
+            "context.fileName",
+            "skills.disabled",
+            "tools.allowed",
+            "tools.confirmationRequired",
+            "tools.core",
+            "tools.exclude",
+        ],
+        servers,
+        ..UserSettings::NONE
+    },
+    login: Some(Login {
+        args: &[],
+        file: ".gemini/oauth_creds.json",
+        hosts: &["oauth2.googleapis.com", "cloudcode-pa.googleapis.com"],
+    }),
     providers: &[Provider::Google],
     key_hint: Some("GEMINI_API_KEY"),
     variables: &["GEMINI_MODEL"],
@@ -56,6 +86,7 @@ const TOOLS: ToolNames = &[
     ("web_search", "google_web_search"),
     ("sessions_spawn", "invoke_agent"),
     ("update_plan", "write_todos update_topic"),
+    ("skill", "activate_skill"),
 ];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
@@ -74,14 +105,32 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     if site.permits.client == ClientTrust::AsSent {
         launch.suggest("GEMINI_CLI_TRUST_WORKSPACE", "true");
     }
-    launch.suggest_file(site.home.join(".gemini/settings.json"), settings("gemini-api-key", site));
+    if site.has_login {
+        launch.suggest("NO_BROWSER", "true");
+    }
+    let login = if site.has_login { "oauth-personal" } else { "gemini-api-key" };
+    launch.suggest_file(site.home.join(".gemini/settings.json"), settings(login, site));
+}
+
+pub(super) fn servers(all: &Value, _: &str) -> Map<String, Value> {
+    let mut servers = table(all, "mcpServers");
+    servers.retain(|name, _| {
+        lists(all.pointer("/mcp/allowed"), name) != Some(false)
+            && lists(all.pointer("/mcp/excluded"), name) != Some(true)
+    });
+    servers
 }
 
 /// The text of `settings.json` in a sandbox.
 pub(super) fn settings(login: &str, site: &Site<'_>) -> String {
-    let tools = json!({"shell": {"enableInteractiveShell": site.has_terminals}});
+    let mut all = site.settings.clone();
+    let mut tools = all.get("tools").and_then(Value::as_object).cloned().unwrap_or_default();
+    tools.insert("shell".into(), json!({"enableInteractiveShell": site.has_terminals}));
     let quiet = json!({"usageStatisticsEnabled": false});
     let general = json!({"enableAutoUpdate": false, "enableAutoUpdateNotification": false});
-    json!({"security": {"auth": {"selectedType": login}}, "privacy": quiet, "general": general, "tools": tools})
-        .to_string()
+    let security = json!({"auth": {"selectedType": login}});
+    let ours =
+        [("security", security), ("privacy", quiet), ("general", general), ("tools", tools.into())];
+    all.extend(ours.map(|(key, value)| (key.into(), value)));
+    Value::from(all).to_string()
 }

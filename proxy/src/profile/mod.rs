@@ -6,17 +6,23 @@ mod claude;
 mod codex;
 pub(crate) mod conventions;
 mod gemini;
+mod login;
 mod opencode;
 mod provider;
 mod qwen;
+mod server;
 mod switches;
 mod unmeasured;
+mod user_settings;
 
 use std::{io, path::Path};
 
 use serde_json::{Map, Value};
 
+pub(crate) use self::login::Login;
 pub(crate) use self::provider::Provider;
+pub(crate) use self::server::Server;
+use self::user_settings::UserSettings;
 use crate::launch::Launch;
 use crate::policy::{EDITS, Workspace};
 use crate::tools::canonical;
@@ -52,6 +58,8 @@ const OTHER: Profile = Profile {
     touches_set_up: |_| false,
     at_set_up: |_, _| Ok(()),
     settings: WorkspaceSettings::NONE,
+    user: UserSettings::NONE,
+    login: None,
     providers: &Provider::ALL,
     key_hint: None,
     variables: &[],
@@ -88,6 +96,9 @@ pub(crate) struct Profile {
     /// Sets the switches that travel in the params of a session's set-up. Ours win a clash.
     pub(crate) at_set_up: fn(&Permits, &mut Map<String, Value>) -> Result<(), Refusal>,
     settings: WorkspaceSettings,
+    /// What the preset brings of the user's.
+    pub(crate) user: UserSettings,
+    pub(crate) login: Option<Login>,
     /// Whose keys the gateway adds for it.
     pub(crate) providers: &'static [Provider],
     /// How to give it a key. With one here, it cannot serve a guest without.
@@ -154,6 +165,10 @@ pub(crate) struct Site<'a> {
     pub(crate) has_terminals: bool,
     /// What stands in for each key that the gateway adds.
     pub(crate) stand_ins: Vec<(Provider, &'a str)>,
+    /// Whether the agent has a login of its own there.
+    pub(crate) has_login: bool,
+    /// What the preset keeps of the user's settings.
+    pub(crate) settings: &'a Map<String, Value>,
     /// The one port that it may listen on, if it cannot choose.
     pub(crate) own_port: Option<u16>,
 }
@@ -201,6 +216,20 @@ impl Profile {
             Some(known) => known.name,
             None => agent_in(command).map(program).unwrap_or_default(),
         }
+    }
+
+    /// The command that logs in the agent which `command` starts.
+    pub(crate) fn login_command(command: &[String]) -> Option<Vec<String>> {
+        let (args, agent) = (Self::of(command).login.as_ref()?.args, agent_in(command)?);
+        let launcher = command.iter().map(String::as_str).take_while(|word| *word != agent);
+        Some(launcher.chain([agent]).chain(args.iter().copied()).map(Into::into).collect())
+    }
+
+    /// Its profile in a sandbox of ours. Under the preset, a sandbox of its own would keep a build
+    /// from the package caches and the gateway, so it is left on only to ask about MCP tools.
+    pub(crate) fn for_preset(&'static self, permits: &Permits) -> &'static Self {
+        let builds = permits.files.has_preset && permits.may_write();
+        self.without_nesting.filter(|_| builds && !permits.tools.restricts_mcp()).unwrap_or(self)
     }
 
     /// The name of its provider, if it speaks to only one.

@@ -5,11 +5,15 @@ use std::{io, path::Path};
 use serde_json::{Map, Value, json};
 
 use super::switches::{Restraint, denied};
-use super::{KnownAgent, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings};
+use super::user_settings::{UserSettings, table};
+use super::{
+    KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, codex,
+};
 use crate::Permits;
 use crate::launch::Launch;
 
 const PACKAGE: &str = "opencode-ai";
+const CONFIG: &str = ".config/opencode/opencode.json";
 const PERMISSIONS: &str = "OPENCODE_PERMISSION";
 
 pub(super) const PROFILE: Profile = Profile {
@@ -34,6 +38,43 @@ pub(super) const PROFILE: Profile = Profile {
         others: &["opencode.json", "opencode.jsonc"],
         mcp: Some(("opencode.json", "mcp")),
     },
+    user: UserSettings {
+        moved_by: Some(("XDG_CONFIG_HOME", ".config")),
+        copied: &[
+            ".config/opencode/AGENTS.md",
+            ".config/opencode/command",
+            ".config/opencode/commands",
+            ".config/opencode/agent",
+            ".config/opencode/agents",
+            ".config/opencode/skill",
+            ".config/opencode/skills",
+            ".claude/CLAUDE.md",
+            ".claude/skills",
+            ".agents/skills",
+        ],
+        files: &[CONFIG, ".config/opencode/opencode.jsonc"],
+        keys: &[
+            "model",
+            "small_model",
+            "permission",
+            "command",
+            "agent.*.description",
+            "agent.*.disable",
+            "agent.*.mode",
+            "agent.*.model",
+            "agent.*.permission",
+            "agent.*.prompt",
+            "agent.*.tools",
+        ],
+        server_file: None,
+        servers: |all, _| table(all, "mcp"),
+    },
+    login: Some(Login {
+        args: &["auth", "login"],
+        file: ".local/share/opencode/auth.json",
+        // The hosts of its other providers must be listed.
+        hosts: codex::LOGIN.hosts,
+    }),
     key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
     listens: true,
     reads_proc: true,
@@ -78,6 +119,9 @@ fn at_launch(permits: &Permits, launch: &mut Launch, _: &Path) -> io::Result<()>
 }
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
+    if !site.settings.is_empty() {
+        launch.suggest_file(site.home.join(CONFIG), json!(site.settings).to_string());
+    }
     let entry = |&(provider, stand_in): &(Provider, &str)| {
         let version = match provider {
             Provider::Anthropic => "/v1",

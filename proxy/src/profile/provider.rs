@@ -11,6 +11,8 @@ pub(crate) enum Provider {
 
 impl Provider {
     pub(crate) const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Google];
+    /// The one variable that holds a subscription's token, and no API key.
+    pub(crate) const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
     /// How the names begin of the headers that agents and their libraries add to a call.
     pub(crate) const HEADER_FAMILIES: &str =
         "anthropic- openai- x-claude-code- x-codex- x-openai- x-stainless-";
@@ -35,7 +37,7 @@ impl Provider {
     pub(crate) fn key_variables(self) -> &'static [&'static str] {
         match self {
             Self::Anthropic => {
-                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", Self::SUBSCRIPTION_TOKEN]
             }
             Self::OpenAi => &["OPENAI_API_KEY", "CODEX_API_KEY"],
             Self::Google => &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],

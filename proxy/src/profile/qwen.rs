@@ -5,6 +5,7 @@ use std::{io, path::Path};
 use serde_json::json;
 
 use super::switches::{Restraint, denied};
+use super::user_settings::UserSettings;
 use super::{KnownAgent, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, gemini};
 use crate::Permits;
 use crate::launch::Launch;
@@ -31,6 +32,29 @@ pub(super) const PROFILE: Profile = Profile {
         folder: Some(".qwen"),
         mcp: Some((".qwen/settings.json", "mcpServers")),
         ..WorkspaceSettings::NONE
+    },
+    user: UserSettings {
+        copied: &[
+            ".qwen/QWEN.md",
+            ".qwen/output-language.md",
+            ".qwen/commands",
+            ".qwen/agents",
+            ".qwen/skills",
+            ".agents/skills",
+        ],
+        files: &[".qwen/settings.json"],
+        keys: &[
+            "model.name",
+            "context.fileName",
+            "permissions.allow",
+            "permissions.ask",
+            "permissions.deny",
+            "tools.allowed",
+            "tools.core",
+            "tools.exclude",
+        ],
+        servers: gemini::servers,
+        ..UserSettings::NONE
     },
     providers: &[Provider::OpenAi],
     key_hint: Some("OPENAI_API_KEY, with OPENAI_BASE_URL and OPENAI_MODEL,"),

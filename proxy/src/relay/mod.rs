@@ -2,6 +2,7 @@
 
 mod console;
 mod host;
+mod login;
 mod prompt;
 mod pump;
 mod run_folder;
@@ -74,6 +75,8 @@ pub enum Error {
     NoFolder(io::Error),
     #[error("{0}")]
     NoVisit(String),
+    #[error("{0}")]
+    NoLogin(String),
     #[error("stopped before a controller connected")]
     NoController,
     #[error("ended the agent, because {0}")]
@@ -142,6 +145,7 @@ impl Proxy {
             guards: Box::new(move |path| guarded.guards(path)),
             folder_for: None,
             host: None,
+            servers: Vec::new(),
             has_steward: steward.is_some(),
             nonce: random()?,
         };
@@ -196,14 +200,17 @@ fn steward(
 /// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of
 /// host commands, if the session may be elevated.
 fn open_sandbox(
-    Sandbox { backend, gateway: listener, loopback, routes, scratch, folder, .. }: Sandbox,
+    Sandbox {
+        backend, gateway: listener, loopback, routes, network, servers, scratch, folder, ..
+    }: Sandbox,
     rules: &mut Rules,
     tenant: Tenant<'_>,
     events: mpsc::Sender<Kind>,
     new_hosts: Option<mpsc::Sender<NewHost>>,
 ) -> io::Result<Option<HostKeeper>> {
     let permits = Arc::clone(&rules.permits);
-    rules.profile = backend.adapt(rules.profile);
+    rules.profile = backend.adapt(rules.profile.for_preset(&permits));
+    rules.servers = servers;
     // Inside, the kernel decides.
     rules.guards = Box::new(|_| false);
     rules.folder_for = Some(folder_for(tenant, folder, scratch.clone()));
@@ -230,14 +237,7 @@ fn open_sandbox(
         host_tool = Some(HostTool { secret, gate });
     }
     listener.set_nonblocking(true)?;
-    let gateway = Gateway {
-        routes,
-        network: permits.network.clone(),
-        events,
-        host_tool,
-        new_hosts,
-        loopback,
-    };
+    let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback };
     tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
     Ok(host_keeper)
 }

@@ -93,7 +93,7 @@ impl Proxy {
             || prompt::start(Arc::clone(&console.floor), permits.key("sandbox.network.allow"));
         let new_hosts = permits.asks_about_hosts().then(ask).flatten();
         let (events, mut reported) = mpsc::channel(MAX_EVENTS);
-        let (routes, network) = (sandbox.routes, permits.network.clone());
+        let (routes, network) = (sandbox.routes, sandbox.network);
         sandbox.gateway.set_nonblocking(true)?;
         let gateway = Gateway {
             routes,

@@ -25,11 +25,7 @@ pub(crate) struct Key {
 }
 
 /// The keys for this agent's providers: from its `env`, else from our own environment.
-pub(super) fn keys(
-    permits: &Permits,
-    profile: &Profile,
-    launch: &Launch,
-) -> Result<Vec<Key>, Fault> {
+pub(crate) fn find_keys(profile: &Profile, launch: &Launch) -> Result<Vec<Key>, Fault> {
     let set = |value: Option<String>| {
         value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
     };
@@ -48,6 +44,16 @@ pub(super) fn keys(
         })?;
         keys.push(Key { provider, variable, base, value });
     }
+    Ok(keys)
+}
+
+/// The same, but a guest must have one.
+pub(super) fn keys(
+    permits: &Permits,
+    profile: &Profile,
+    launch: &Launch,
+) -> Result<Vec<Key>, Fault> {
+    let keys = find_keys(profile, launch)?;
     match profile.key_hint.filter(|_| keys.is_empty() && !permits.confinement.has_credentials) {
         None => Ok(keys),
         Some(how) => Err(Fault::new(

@@ -1,17 +1,18 @@
 //! The private homes of sandboxes: where each is kept, and the files that it starts with.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::copies::{Copies, Skip};
 use super::workspace;
 use crate::fault::Fault;
 use crate::home::follow;
+use crate::launch::FirstFile;
 use crate::policy::{HomeName, Workspace, fold};
 use crate::{Home, Permits};
 
-/// The largest of `homeFiles`, in bytes.
-const MAX_HOME_FILE: u64 = 4 << 20;
 /// In a home that several agents once shared, this file names the one that has it now.
 const OWNER: &str = "owner";
 
@@ -28,9 +29,15 @@ impl HomeName {
         Some(inherited.unwrap_or(own))
     }
 
+    /// The same for the home in which the operator logs in. Nobody else has one.
+    pub(super) fn login_folder(&self, home: &Home) -> Option<PathBuf> {
+        Some(follow(home.path())?.join("sandboxes").join(escaped(self.for_login.as_ref()?)))
+    }
+
     /// Marks an inherited `folder` as this agent's, so that a new default agent does not take it over.
     pub(super) fn claim(&self, folder: &Path) -> io::Result<()> {
-        if folder.ends_with(escaped(&self.own)) || folder.join(OWNER).exists() {
+        let mut own = self.for_login.iter().chain([&self.own]);
+        if own.any(|name| folder.ends_with(escaped(name))) || folder.join(OWNER).exists() {
             return Ok(());
         }
         let mut mark = tempfile::NamedTempFile::new_in(folder)?;
@@ -51,35 +58,41 @@ fn escaped(name: &str) -> String {
     name.bytes().map(escape).collect()
 }
 
-/// The files that a private home starts with, by their paths within it.
+/// The file in an owner's private home that lists what the last start brought. Agents that share a
+/// home each have their own.
+pub(super) fn list_of_files(permits: &Permits, private_home: &Path) -> Option<PathBuf> {
+    let name = format!(".ringclaw-brought.{}", escaped(permits.agent()));
+    permits.confinement.has_credentials.then(|| private_home.join(name))
+}
+
+/// The files that a private home starts with, by their paths within it. `writable` are the folders
+/// in which an agent could have planted a link.
 pub(super) fn first_files(
     permits: &Permits,
     home: &Home,
-) -> Result<Vec<(PathBuf, Vec<u8>)>, Fault> {
-    let mut files = Vec::new();
-    let Some(real_home) = std::env::home_dir() else { return Ok(files) };
+    writable: Vec<&Path>,
+) -> Result<BTreeMap<PathBuf, FirstFile>, Fault> {
+    let mut copies = Copies::new(home, writable, false);
+    let Some(real_home) = std::env::home_dir() else { return Ok(copies.files) };
     if permits.files.workspace == Workspace::Writable {
-        files.extend(workspace::git_identity().map(|text| (".config/git/config".into(), text)));
+        let identity = workspace::git_identity().map(|text| FirstFile::new(text, false));
+        copies.files.extend(identity.map(|file| (".config/git/config".into(), file)));
     }
     let key = permits.key("sandbox.homeFiles");
     let refused = |cause| Fault::new(cause, format!("take it out of {key}"));
     for named in &permits.files.home_files {
         let path = fold(&real_home.join(named));
         let name = path.strip_prefix(&real_home).ok().filter(|_| !home.guards(&path));
-        let name = name.ok_or_else(|| {
+        let name = name.filter(|name| !name.as_os_str().is_empty()).ok_or_else(|| {
             refused(format!("{} must be in your home, and not in RingClaw's", named.display()))
         })?;
-        let mut bytes = Vec::new();
-        match File::open(&path)
-            .and_then(|file| file.take(MAX_HOME_FILE + 1).read_to_end(&mut bytes))
-        {
-            Ok(size) if size as u64 <= MAX_HOME_FILE => files.push((name.into(), bytes)),
-            Ok(_) => {
-                let limit = MAX_HOME_FILE >> 20;
-                return Err(refused(format!("{} is larger than {limit} MiB", path.display())));
-            }
-            Err(error) => tracing::warn!(key, ?path, %error, "skipped a file of the home"),
-        }
+        copies.add(&path, name);
     }
-    Ok(files)
+    for (path, why) in copies.skipped {
+        if matches!(why, Skip::Large | Skip::Full | Skip::Deep) {
+            return Err(refused(format!("{} {why}", path.display())));
+        }
+        tracing::warn!(key, ?path, error = %why, "skipped a file of the home");
+    }
+    Ok(copies.files)
 }

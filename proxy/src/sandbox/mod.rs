@@ -4,9 +4,12 @@
 
 mod backend;
 mod binds;
+mod copies;
 mod environment;
+mod habits;
 mod homes;
 mod install;
+pub(crate) mod logins;
 mod plan;
 mod preset;
 mod proxying;
@@ -17,6 +20,8 @@ mod workspace;
 
 pub(crate) use self::backend::Backend;
 pub use self::backend::ward;
+pub(crate) use self::environment::find_keys;
+pub(crate) use self::habits::Habits;
 pub(crate) use self::plan::Tenant;
 pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::install::{Checks, Install};
 use super::preset::{Folders, Preset, User};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
-use super::{binds, install, workspace};
+use super::{binds, install, logins, workspace};
 use crate::fault::Fault;
 use crate::home::{follow, trace};
 use crate::launch::Launch;
@@ -87,7 +87,8 @@ impl Tenant<'_> {
 
         let kept_in =
             self.permits.confinement.home.as_ref().and_then(|name| name.folder(self.home));
-        let kept_in = kept_in.unwrap_or_else(|| self.run.into());
+        let with_login = logins::find(self.permits, self.profile, self.home).map(|found| found.1);
+        let kept_in = with_login.or(kept_in).unwrap_or_else(|| self.run.into());
         let mut private = |source: PathBuf, target: &str, purpose| {
             let target = if can_move { Path::new(PRIVATE).join(target) } else { source.clone() };
             // First, so that what the host has under the same path is mounted over it.
@@ -106,6 +107,13 @@ impl Tenant<'_> {
             preset.place(Folders { home: &home, temporary: &temporary, work: &folder });
         }
         Ok(Plan { view, install, preset, kept_in, home, temporary, folder, reads_proc })
+    }
+
+    /// The folders of the host in which an agent could have planted a link.
+    pub(super) fn writable(&self) -> Vec<&Path> {
+        let files = &self.permits.files;
+        let binds = files.binds.iter().filter(|bind| bind.writable).map(|bind| &*bind.source);
+        binds.chain(files.workspace_is_tainted.then_some(self.workspace)).collect()
     }
 
     /// Gives its top folder as the agent sees it, if there is one.

@@ -1,23 +1,28 @@
 //! Starts the agent's keeper in the confinement that its permits call for.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::net::TcpListener;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::backend::Backend;
 use super::environment::{self, Inside, Key};
+use super::habits::Habits;
 use super::install::Install;
 use super::plan::{Plan, Tenant};
 use super::workspace::Watch;
-use super::{homes, shield};
+use super::{homes, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::keeper::{Keeper, Loopback};
-use crate::launch::{Launch, Occupant};
-use crate::profile::Site;
+use crate::launch::{FirstFile, Launch, Occupant};
+use crate::policy::{HostRule, Network};
+use crate::profile::{Login, Site};
 use crate::{Permits, kernel};
 
 pub(crate) struct Started {
@@ -33,6 +38,10 @@ pub(crate) struct Sandbox {
     pub(crate) gateway: TcpListener,
     pub(crate) loopback: Option<Loopback>,
     pub(crate) routes: Vec<Route>,
+    /// What the permits allow, and the hosts of the agent's login.
+    pub(crate) network: Network,
+    /// The user's MCP servers, as `mcpServers` lists them.
+    pub(crate) servers: Vec<Value>,
     /// Where sessions run, if not in the workspace.
     pub(crate) scratch: Option<PathBuf>,
     /// Its top folder and its temporary folder, as the agent sees them.
@@ -66,7 +75,10 @@ pub(crate) enum Choice<T> {
 pub(crate) struct Prepared {
     pub(crate) keys: Vec<Key>,
     pub(crate) plan: Plan,
-    home_files: Vec<(PathBuf, Vec<u8>)>,
+    pub(crate) network: Network,
+    pub(crate) habits: Habits,
+    login: Option<&'static Login>,
+    home_files: BTreeMap<PathBuf, FirstFile>,
 }
 
 /// Makes an `attempt` with each backend in turn, until one works or none could.
@@ -111,6 +123,11 @@ pub(crate) fn choose<T>(
 
 /// The inner error says why the session cannot have the sandbox that it must.
 pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result<Started, Fault>> {
+    let Tenant { permits, profile, .. } = tenant;
+    if let Some(lent) = logins::lent_subscription(permits, profile, &launch, permits.is_sandboxed())
+    {
+        tracing::warn!("{lent}");
+    }
     let warning = match choose(tenant.permits, |backend| tenant.set_up(backend, launch.clone())) {
         Err(fault) => return Ok(Err(fault)),
         Ok(Choice::Sandbox(started)) => return Ok(Ok(started)),
@@ -128,11 +145,22 @@ pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result
 
 impl Tenant<'_> {
     pub(crate) fn prepare(&self, backend: &dyn Backend, launch: &Launch) -> Result<Prepared, Step> {
-        let keys = environment::keys(self.permits, self.profile, launch).map_err(Step::Keys)?;
-        let plan = self.plan(launch, backend.abilities().mounts).map_err(Step::Plan)?;
+        let login = logins::find(self.permits, self.profile, self.home).map(|(login, _)| login);
+        let keys = match login {
+            Some(_) => Vec::new(),
+            None => environment::keys(self.permits, self.profile, launch).map_err(Step::Keys)?,
+        };
+        let mut network = self.permits.network.clone();
+        if let (Network::Listed { hosts, .. }, Some(login)) = (&mut network, login) {
+            hosts.extend(login.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()));
+        }
+        let mut plan = self.plan(launch, backend.abilities().mounts).map_err(Step::Plan)?;
+        let habits = self.habits(launch);
+        self.show_servers(&habits.servers, &mut plan.view);
         backend.accepts(&plan).map_err(Step::Plan)?;
-        let home_files = homes::first_files(self.permits, self.home).map_err(Step::HomeFiles)?;
-        Ok(Prepared { keys, plan, home_files })
+        let home_files = homes::first_files(self.permits, self.home, self.writable())
+            .map_err(Step::HomeFiles)?;
+        Ok(Prepared { keys, plan, network, habits, login, home_files })
     }
 
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
@@ -144,7 +172,18 @@ impl Tenant<'_> {
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
             *terminal &= backend.abilities().terminals;
         }
-        let Prepared { keys, plan, home_files } = self.prepare(backend, &launch)?;
+        let Prepared { keys, plan, network, habits, login, home_files } =
+            self.prepare(backend, &launch)?;
+        habits.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
+        if login.is_some() {
+            // That address goes with the key, and must not be sent the login.
+            profile.providers.iter().for_each(|it| _ = launch.env.remove(it.base_variable()));
+        } else if keys.is_empty()
+            && profile.key_hint.is_some()
+            && permits.files.home_files.is_empty()
+        {
+            tracing::warn!("{}", logins::lack(permits, profile));
+        }
         self.make_folders(&plan).map_err(Step::Folders)?;
         let ports = backend.ports(profile).map_err(Step::Ports)?;
 
@@ -154,17 +193,23 @@ impl Tenant<'_> {
         launch.links.extend(in_home.iter().map(|(link, to)| (plan.home.join(link), to.clone())));
         let inside = Inside { permits, profile, plan: &plan, gateway_port: ports.gateway };
         let routes = inside.furnish(&mut launch, keys).map_err(Step::Environment)?;
-        launch
-            .files
-            .extend(home_files.into_iter().map(|(name, bytes)| (plan.home.join(name), bytes)));
+        let files = habits.files.into_iter().chain(home_files);
+        launch.files.extend(files.map(|(name, file)| (plan.home.join(name), file)));
         if let Some(preset) = &plan.preset {
             preset.settle_in(&mut launch, &plan.home, ports.gateway);
         }
+        launch.list_of_files = homes::list_of_files(permits, &plan.home);
+        // Some agents hand a server none of their variables, and it must find the gateway.
+        let mut way_out = launch.env.clone();
+        way_out.retain(|name, _| name.to_uppercase().ends_with("_PROXY"));
+        let servers = habits.servers.iter().map(|server| server.to_acp(&way_out)).collect();
         let site = Site {
             permits,
             home: &plan.home,
             has_terminals: backend.abilities().terminals,
             stand_ins: routes.iter().map(|route| (route.provider, &*route.stand_in)).collect(),
+            has_login: login.is_some(),
+            settings: &habits.settings,
             own_port: ports.own,
         };
         (profile.settle_in)(&mut launch, &site);
@@ -186,6 +231,8 @@ impl Tenant<'_> {
                 gateway,
                 loopback,
                 routes,
+                network,
+                servers,
                 scratch,
                 folder: plan.folder,
                 temporary: plan.temporary,

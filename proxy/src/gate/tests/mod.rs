@@ -51,6 +51,7 @@ impl Bench {
             guards: Box::new(|path| path.starts_with("/ringclaw")),
             folder_for: None,
             host: None,
+            servers: Vec::new(),
             has_steward: false,
             nonce: 7,
         };

@@ -8,6 +8,8 @@ use super::settings::{Lists, Settings, Written};
 const SANDBOX_ALLOW: &str = "exec process read write edit apply_patch image group:sessions";
 /// These never run in the sandbox, or are an agent's own bookkeeping.
 const LEFT_ALONE: &str = "message cron host_exec update_plan";
+/// The preset brings the user's skills and MCP servers.
+const PRESET_ALLOW: &str = "skill group:plugins";
 const SANDBOX_DENY: &str = "browser canvas nodes gateway";
 
 #[derive(Clone)]
@@ -50,7 +52,7 @@ impl Layer {
 
 impl Settings {
     /// Those that restrict anything.
-    pub(super) fn layers(&self, sandboxed: bool) -> Vec<Layer> {
+    pub(super) fn layers(&self, sandboxed: bool, has_preset: bool) -> Vec<Layer> {
         let plain: Vec<_> = self.blocks().map(|(key, block)| (key.to_owned(), block)).collect();
         let by_provider: Vec<_> =
             self.blocks().filter_map(|(key, block)| self.for_provider(key, block)).collect();
@@ -63,14 +65,14 @@ impl Settings {
             }
         }
         if sandboxed {
-            layers.extend(self.sandbox_layers().0);
+            layers.extend(self.sandbox_layers(has_preset).0);
         }
         layers.retain(|layer| !layer.entries.is_empty());
         layers
     }
 
     /// The deny list and the allow list. Each is the agent's, else the global one, else ours.
-    fn sandbox_layers(&self) -> ([Layer; 2], Sources) {
+    fn sandbox_layers(&self, has_preset: bool) -> ([Layer; 2], Sources) {
         let choose = |name: &str, list: fn(&Lists) -> Option<&Vec<Entry>>| {
             let set =
                 |(key, block): (_, &Written)| Some((key, list(&block.sandbox.tools)?.clone()));
@@ -91,7 +93,9 @@ impl Settings {
             deny.retain(|tool| !named().any(|entry| entry.covers(&tool.written)));
             deny
         });
-        let allow = allow.unwrap_or_else(|| [SANDBOX_ALLOW, LEFT_ALONE].map(Entry::list).concat());
+        let brought = if has_preset { PRESET_ALLOW } else { "" };
+        let allow =
+            allow.unwrap_or_else(|| [SANDBOX_ALLOW, LEFT_ALONE, brought].map(Entry::list).concat());
         let mut allow = Layer::new(false, allow_source.key.clone(), Some(&allow));
         if !allow.entries.is_empty() {
             allow.entries.extend(also.into_iter().flatten());
@@ -105,8 +109,8 @@ impl Settings {
         ([deny, allow], Sources { allow: allow_source, deny: deny_source })
     }
 
-    pub(super) fn sandbox_lists(&self) -> SandboxLists {
-        let (layers, sources) = self.sandbox_layers();
+    pub(super) fn sandbox_lists(&self, has_preset: bool) -> SandboxLists {
+        let (layers, sources) = self.sandbox_layers(has_preset);
         let [deny, allow] =
             layers.map(|layer| layer.entries.into_iter().flat_map(|entry| entry.globs).collect());
         SandboxLists { allow, deny, sources }

@@ -69,8 +69,8 @@ impl fmt::Display for Decision {
 pub(crate) struct Tools(Vec<Layer>);
 
 impl Tools {
-    pub(crate) fn of(settings: &Settings, sandboxed: bool) -> Self {
-        Self(settings.layers(sandboxed))
+    pub(crate) fn of(settings: &Settings, sandboxed: bool, has_preset: bool) -> Self {
+        Self(settings.layers(sandboxed, has_preset))
     }
 
     pub(crate) fn restricts(&self) -> bool {
@@ -111,16 +111,16 @@ impl Layer {
 impl Policy {
     /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
     pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(&self.tools, sandboxed).decide(name)
+        Tools::of(&self.tools, sandboxed, self.has_preset()).decide(name)
     }
 
     /// Whether any tool of the MCP server with this name may be used.
     pub fn mcp_server(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(&self.tools, sandboxed).server(&server_prefix(name))
+        Tools::of(&self.tools, sandboxed, self.has_preset()).server(&server_prefix(name))
     }
 
     /// The lists that apply on top of the others in a sandbox.
-    pub(crate) fn sandbox_tools(&self) -> SandboxLists {
-        self.tools.sandbox_lists()
+    pub(crate) fn sandbox_tools(&self, has_preset: bool) -> SandboxLists {
+        self.tools.sandbox_lists(has_preset)
     }
 }

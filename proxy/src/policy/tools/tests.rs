@@ -126,7 +126,7 @@ fn the_sandboxs_lists_replace_one_another() {
     assert_eq!(allowed(&plain, true).join(" "), defaults);
     assert_eq!(allowed(&plain, false).len(), core_tools().count());
     assert_eq!(
-        plain.sandbox_tools().deny,
+        plain.sandbox_tools(false).deny,
         ["browser", "canvas", "nodes", "gateway", "ringcentral"]
     );
 

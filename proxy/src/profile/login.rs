@@ -1,0 +1,10 @@
+//! How an agent logs in by itself, with a code and no browser of its own.
+
+pub(crate) struct Login {
+    /// What follows the agent's program, in the place of its usual arguments.
+    pub(crate) args: &'static [&'static str],
+    /// Where it keeps the login, within its home.
+    pub(crate) file: &'static str,
+    /// Whom it then talks to, for the model and to renew the login.
+    pub(crate) hosts: &'static [&'static str],
+}

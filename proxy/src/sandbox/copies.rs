@@ -1,0 +1,164 @@
+//! Reads files and folders of the user's, for a private home to start with.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+
+use crate::Home;
+use crate::home::trace;
+use crate::launch::FirstFile;
+
+/// The largest file, and the most of all files together, in bytes.
+const MAX_FILE: u64 = 4 << 20;
+const MAX_TOTAL: u64 = 32 << 20;
+/// The most files and folders that are looked at, and how deep.
+const MAX_ENTRIES: usize = 4000;
+const MAX_DEPTH: usize = 16;
+
+/// Why something was not copied.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Skip {
+    #[error("is larger than {} MiB", MAX_FILE >> 20)]
+    Large,
+    #[error("is past the limit of {MAX_ENTRIES} files and {} MiB in all", MAX_TOTAL >> 20)]
+    Full,
+    #[error("is more than {MAX_DEPTH} folders deep")]
+    Deep,
+    #[error("leads into RingClaw's home")]
+    Guarded,
+    #[error("is a link that leads out of its folder, or one that an agent can change")]
+    Link,
+    #[error("cannot be read ({0})")]
+    Unreadable(#[from] io::Error),
+}
+
+pub(super) struct Copies<'a> {
+    home: &'a Home,
+    /// Where an agent could have planted a link.
+    writable: Vec<&'a Path>,
+    /// Whether these are an agent's settings, and not files that the config names. Hidden files
+    /// then stay out, and a link to a page of instructions or to a skill is followed.
+    are_settings: bool,
+    bytes: u64,
+    entries: usize,
+    /// By their paths within the private home.
+    pub(super) files: BTreeMap<PathBuf, FirstFile>,
+    pub(super) skipped: Vec<(PathBuf, Skip)>,
+}
+
+impl<'a> Copies<'a> {
+    pub(super) fn new(home: &'a Home, writable: Vec<&'a Path>, are_settings: bool) -> Self {
+        let (files, skipped) = Default::default();
+        Self { home, writable, are_settings, bytes: 0, entries: 0, files, skipped }
+    }
+
+    /// Copies the file or folder at `path`, as `name`.
+    pub(super) fn add(&mut self, path: &Path, name: &Path) {
+        let copied = self.resolve(path).and_then(|real| self.copy(&real, name, &real, 0));
+        self.skipped.extend(copied.err().map(|why| (path.into(), why)));
+    }
+
+    /// The text of one file, which may be of any size up to the limit for all.
+    pub(super) fn text(&self, path: &Path) -> Result<String, Skip> {
+        let mut text = String::new();
+        open(&self.resolve(path)?)?.take(MAX_TOTAL).read_to_string(&mut text)?;
+        Ok(text)
+    }
+
+    /// Where a path leads, unless an agent could have chosen that.
+    pub(super) fn resolve(&self, path: &Path) -> Result<PathBuf, Skip> {
+        let mut planted = Vec::new();
+        let real = trace(path, |link, _| {
+            planted.extend(self.writable.iter().filter(|folder| link.starts_with(folder)));
+        });
+        let real = real.filter(|real| planted.iter().all(|it: &&Path| real.starts_with(it)));
+        let real = real.ok_or(Skip::Link)?;
+        if self.home.guards(&real) { Err(Skip::Guarded) } else { Ok(real) }
+    }
+
+    /// `real` has no link in it, and a link below it must stay within `root`.
+    fn copy(&mut self, real: &Path, name: &Path, root: &Path, depth: usize) -> Result<(), Skip> {
+        if !real.is_dir() {
+            return self.copy_file(real, name);
+        } else if depth >= MAX_DEPTH {
+            return Err(Skip::Deep);
+        }
+        let entries = fs::read_dir(real)?.take(MAX_ENTRIES + 1);
+        let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in entries {
+            self.entries += 1;
+            if self.entries > MAX_ENTRIES {
+                return Err(Skip::Full);
+            }
+            match self.copy_entry(&entry, name, root, depth + 1) {
+                Err(Skip::Full) => return Err(Skip::Full),
+                copied => self.skipped.extend(copied.err().map(|why| (entry.path(), why))),
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_entry(
+        &mut self,
+        entry: &fs::DirEntry,
+        folder: &Path,
+        root: &Path,
+        depth: usize,
+    ) -> Result<(), Skip> {
+        let (path, own) = (entry.path(), entry.file_name());
+        let own = own.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8"))?;
+        let is_clutter = own.starts_with('.') || ["node_modules", "__pycache__"].contains(&own);
+        if self.are_settings && is_clutter {
+            return Ok(());
+        }
+        let (name, is_link) = (folder.join(own), entry.file_type()?.is_symlink());
+        if !is_link && !path.starts_with(self.home.path()) && self.are_settings {
+            return self.copy(&path, &name, root, depth);
+        }
+        let real = self.resolve(&path)?;
+        let is_page = real.is_file() && real.extension().is_some_and(|it| it == "md");
+        if is_link && path.starts_with(&real) {
+            Err(Skip::Link)
+        } else if real.starts_with(root) {
+            self.copy(&real, &name, root, depth)
+        } else if self.are_settings && (is_page || real.join("SKILL.md").is_file()) {
+            self.copy(&real, &name, &real, depth)
+        } else {
+            Err(Skip::Link)
+        }
+    }
+
+    fn copy_file(&mut self, real: &Path, name: &Path) -> Result<(), Skip> {
+        let (file, mut bytes) = (open(real)?, Vec::new());
+        let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
+        let size = file.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64;
+        if size > MAX_FILE {
+            return Err(Skip::Large);
+        }
+        self.bytes += size;
+        if self.bytes > MAX_TOTAL {
+            return Err(Skip::Full);
+        }
+        self.files.insert(name.into(), FirstFile::new(bytes, is_executable));
+        Ok(())
+    }
+}
+
+/// Opens a regular file by a path that had no link in it, and makes sure that it still had none.
+fn open(real: &Path) -> Result<File, Skip> {
+    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags.bits()).open(real)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is no regular file").into());
+    }
+    let opened = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    // The host may have saved a new version since.
+    let replaced = format!("{} (deleted)", real.display());
+    if opened == real || opened == Path::new(&replaced) { Ok(file) } else { Err(Skip::Link) }
+}
