@@ -1,7 +1,7 @@
 //! `ringclaw setup`, on the terminal or from a pipe.
 
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use ringclaw::program::{self, Outcome, printable};
 use ringclaw_bot::doctor::{self, Verdict};
@@ -11,7 +11,15 @@ use ringclaw_proxy::Home;
 pub(crate) async fn run() -> Outcome {
     let home = Home::locate()?;
     setup::run(&home, &mut Terminal).await?;
-    let tried = doctor::first_session(&home, &program::proxy()?).await;
+    let proxy = program::proxy()?;
+    if io::stdin().is_terminal() && doctor::needs_login(&home, &proxy) {
+        let answer = Terminal.ask("The agent has no key. Let it log in now? [Y/n]");
+        if answer.is_ok_and(|answer| ["", "y", "yes"].contains(&&*answer.to_lowercase())) {
+            // It says itself why it failed, and the first session then names the fix.
+            Command::new(std::env::current_exe()?).args(["sandbox", "login"]).status()?;
+        }
+    }
+    let tried = doctor::first_session(&home, &proxy).await;
     let opened = tried.verdict == Verdict::Good;
     super::print("")?;
     super::sheet::section("A first session", &[tried])?;

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{Host, RINGCLAW, Ran, finish};
 use crate::repository::Repository;
-use crate::support::has_backend;
+use crate::support::{has_backend, has_program};
 
 /// Someone with no config, a project, and an agent under Claude's name that opens sessions.
 struct Newcomer {
@@ -21,6 +21,7 @@ struct Newcomer {
 }
 
 const AGENT: &str = r#"#!/bin/sh
+[ "$1" != --cli ] || { mkdir -p ~/.claude; exec touch ~/.claude/.credentials.json; }
 while read -r line; do
     id=$(printf %s "$line" | sed -E 's/.*"id":([^,}]*).*/\1/')
     printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":1,"sessionId":"s",' "$id"
@@ -98,6 +99,31 @@ fn a_denial_that_cannot_be_enforced_is_a_warning_only_if_the_user_asked_for_it()
     host.doctor().found("owner", "chooses to ask: web_fetch, web_search", "switch");
     host.set("tools.deny", json!(["web_search"]));
     host.doctor().found("warn", "chooses to ask: web_fetch, web_search", "switch");
+}
+
+#[test]
+fn with_no_key_doctor_fails_until_the_agent_has_logged_in() {
+    if !has_backend("bubblewrap") || !has_program("script") {
+        return;
+    }
+    let user = Newcomer { key: "", ..Newcomer::new() };
+    let fix = "ringclaw sandbox login --agent claude";
+    user.run("project", &[RINGCLAW, "setup"], "").found("FAIL", "has no key", fix);
+    user.run("", &[RINGCLAW, "doctor"], "").found("FAIL", "has no key", fix);
+    // On a terminal, Enter logs it in.
+    let ran = user.run("", &["script", "-qec", &format!("'{RINGCLAW}' setup"), "/dev/null"], "");
+    assert!(ran.ok && ran.out.contains("logged in"), "{ran:?}");
+    assert!(user.run("", &[RINGCLAW, "doctor"], "").ok);
+}
+
+#[test]
+fn doctor_warns_when_the_hosts_login_would_serve_another_owner() {
+    for (owners, key, warns) in [("7", "", false), ("7, 8", "", true), ("7, 8", "a-key", false)] {
+        let user = Newcomer { key, ..Newcomer::new() };
+        user.host.configure(format!("{{ringcentral: {{source_user_ids: [{owners}]}}}}"));
+        let ran = user.run("", &[RINGCLAW, "doctor"], "");
+        assert_eq!(ran.out.contains("would serve another owner"), warns, "{ran:?}");
+    }
 }
 
 #[test]

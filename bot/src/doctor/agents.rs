@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ringclaw_proxy::config::{Document, mcp_files};
-use ringclaw_proxy::explain::{Case, Explanation, Modes};
+use ringclaw_proxy::explain::{Case, Credential, Explanation, Modes};
 use ringclaw_proxy::{Home, Role, SessionKey};
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -84,6 +84,10 @@ pub(super) async fn start(
             Finding::problem(who, format!("cannot start: {}", obstacle.text), &obstacle.fix),
             None,
         );
+    }
+    // Some agents open a session all the same, and fail at its first prompt.
+    if let Credential::Missing(lack) = &told.credential {
+        return (Finding::problem(who, &lack.text, &lack.fix), None);
     }
     let mut policy = case.policy.clone();
     policy.full_access = false;

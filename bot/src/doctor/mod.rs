@@ -11,7 +11,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use ringclaw_proxy::explain::{self, Explanation};
+use ringclaw_proxy::explain::{self, Credential, Explanation};
 use ringclaw_proxy::{Home, Role, SessionKey};
 
 pub use self::subject::Question;
@@ -102,6 +102,16 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
         }
         Err(why) => Finding::fault("program", why),
     }
+}
+
+/// Whether the default agent has neither a key nor a login, and `ringclaw sandbox login` can mend that.
+pub fn needs_login(home: &Home, proxy: &Path) -> bool {
+    let Ok(config) = Config::load(home) else { return false };
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    spec.map(Subject::of).is_ok_and(|subject| {
+        let case = subject.case(home, proxy, Role::Owner);
+        case.can_log_in() && matches!(case.credential(), Credential::Missing(_))
+    })
 }
 
 fn make_workspace(home: &Home) -> io::Result<()> {

@@ -22,7 +22,7 @@ pub enum Credential {
     Login {
         file: PathBuf,
     },
-    /// The agent is on the host, is unknown to us, or has `homeFiles`, so only it can tell.
+    /// The agent is on the host, is unknown to us, or may be given a key in another way, so only it can tell.
     Unknown,
     Missing(Caveat),
 }
@@ -48,9 +48,8 @@ impl Case<'_> {
         if let Some((login, folder)) = login {
             return Credential::Login { file: logins::file(login, &folder) };
         }
-        let can_tell = permits.is_sandboxed()
-            && profile.key_hint.is_some()
-            && permits.files.home_files.is_empty();
+        let can_tell =
+            permits.is_sandboxed() && logins::needs_ours(&permits, profile, &self.policy.env);
         match find_keys(profile, &self.launch()).as_deref() {
             Ok([key, ..]) => Credential::Key { variable: key.variable },
             Ok([]) if can_tell => Credential::Missing(logins::lack(&permits, profile).into()),

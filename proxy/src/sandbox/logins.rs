@@ -1,5 +1,6 @@
 //! The operator's login, which the agent makes and keeps in a private home. We never open it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -42,6 +43,20 @@ fn place(
 /// On the host.
 pub(crate) fn file(login: &Login, folder: &Path) -> PathBuf {
     folder.join("home").join(login.file)
+}
+
+/// Whether a sandboxed agent can do nothing without the gateway's key or a login. A file of
+/// `homeFiles`, or a secret in `env`, may serve a provider that we do not know.
+pub(crate) fn needs_ours(
+    permits: &Permits,
+    profile: &Profile,
+    env: &BTreeMap<String, String>,
+) -> bool {
+    let is_secret = |(name, value): (&String, &String)| {
+        !value.trim().is_empty()
+            && ["KEY", "TOKEN", "CREDENTIALS"].iter().any(|it| name.contains(it))
+    };
+    profile.key_hint.is_some() && permits.files.home_files.is_empty() && !env.iter().any(is_secret)
 }
 
 /// How a sandboxed owner's agent comes by a key or a login.

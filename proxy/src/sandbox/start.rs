@@ -178,10 +178,7 @@ impl Tenant<'_> {
         if login.is_some() {
             // That address goes with the key, and must not be sent the login.
             profile.providers.iter().for_each(|it| _ = launch.env.remove(it.base_variable()));
-        } else if keys.is_empty()
-            && profile.key_hint.is_some()
-            && permits.files.home_files.is_empty()
-        {
+        } else if keys.is_empty() && logins::needs_ours(permits, profile, &launch.env) {
             tracing::warn!("{}", logins::lack(permits, profile));
         }
         self.make_folders(&plan).map_err(Step::Folders)?;
