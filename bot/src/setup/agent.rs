@@ -1,8 +1,11 @@
 //! The questions about the agent: which one, its key, and where it finds its programs.
 
+use std::path::Path;
 use std::{env, io};
 
 use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::explain::{Case, Credential};
+use ringclaw_proxy::{Home, Role};
 
 use crate::config_file::setting;
 use crate::dialogue::Dialogue;
@@ -71,16 +74,32 @@ fn inherited(agent: &Agent) -> Option<&'static str> {
 pub(super) fn key(
     dialogue: &mut dyn Dialogue,
     agent: &Agent,
+    home: &Home,
     is_sandboxed: bool,
 ) -> io::Result<Option<Variable>> {
     let variables = agent.key_variables();
     let saved = variables.iter().copied().find(|&name| agent.policy.env.contains_key(name));
     let Some(variable) = saved.or(variables.first().copied()) else { return Ok(None) };
-    let login = if is_sandboxed { "with `ringclaw sandbox login`" } else { "as its manual says" };
+    let command = [Vec::from_iter(agent.command.clone()), agent.args.clone()].concat();
+    // Neither folder bears on a login.
+    let (policy, command, nowhere) = (&agent.policy, &*command, Path::new("/"));
+    let case = Case {
+        policy,
+        command,
+        role: Role::Owner,
+        session: None,
+        home,
+        workspace: nowhere,
+        proxy: nowhere,
+    };
+    let has_login = is_sandboxed && matches!(case.credential(), Credential::Login { .. });
     let hint = match (saved, inherited(agent)) {
         (Some(_), _) => "as before".into(),
+        _ if has_login => "none: keep your login".into(),
         (None, Some(name)) => format!("use {name} from the environment, which a service lacks"),
-        (None, None) => format!("none: log the agent in {login}"),
+        _ if !is_sandboxed => "none: log the agent in as its manual says".into(),
+        _ if case.can_log_in() => "none: log in instead".into(),
+        _ => "none yet".into(),
     };
     loop {
         let key = dialogue.ask_secret(&format!("The model's API key [{hint}]"))?;

@@ -40,7 +40,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let suggested = permits.may_write() || (is_new && sandbox.is_on);
     let write = dialogue.confirm("May your agent edit files?", suggested)?;
     let write = (write != permits.may_write()).then_some(write);
-    let mut variables = Vec::from_iter(agent::key(dialogue, agent, sandbox.is_on)?);
+    let mut variables = Vec::from_iter(agent::key(dialogue, agent, home, sandbox.is_on)?);
     variables.extend(agent::path(dialogue, agent, is_new || sandbox.furnishes())?);
 
     let is_about_agent = write.is_some() || !variables.is_empty() || sandbox.changes();
