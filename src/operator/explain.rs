@@ -88,7 +88,10 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
     });
     let variables = sandbox.toolchain_variables.chunks(NAMES_A_LINE);
     let variables = variables.map(|names| Finding::note("variables", names.join(", ")));
-    own.map(row).chain([system]).chain(written).chain(variables).collect()
+    let carried = sandbox.carry.iter().map(|folder| {
+        Finding::note("carried", format!("{}  (a copy, if git ignores it)", folder.display()))
+    });
+    own.map(row).chain([system]).chain(carried).chain(written).chain(variables).collect()
 }
 
 fn habits(Habits { copied, keys, mcp_servers, .. }: &Habits) -> Vec<Finding> {

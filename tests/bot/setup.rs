@@ -83,6 +83,8 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
 
         let ran = user.run("", &[RINGCLAW, "doctor"], "");
         assert!(ran.out.ends_with("0 problems, 0 warnings."), "{}", ran.out);
+        let told = user.run("", &[RINGCLAW, "sandbox", "explain"], "").out;
+        assert_eq!(told.contains("**/node_modules"), access == "branch", "{told}");
         let saved = user.host.read("config.json");
         assert!(user.run("bin", &[RINGCLAW, "setup"], "").ok);
         assert_eq!(user.host.read("config.json"), saved);
@@ -114,6 +116,40 @@ fn with_no_key_doctor_fails_until_the_agent_has_logged_in() {
     let ran = user.run("", &["script", "-qec", &format!("'{RINGCLAW}' setup"), "/dev/null"], "");
     assert!(ran.ok && ran.out.contains("logged in"), "{ran:?}");
     assert!(user.run("", &[RINGCLAW, "doctor"], "").ok);
+}
+
+#[test]
+fn doctor_and_explain_know_that_a_login_serves_no_other_owner() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let user = Newcomer { key: "", ..Newcomer::new() };
+    let configure = |section: &str| {
+        let agents = "{claude: {sandbox: {mode: 'all', preset: 'dev'}}}";
+        user.host.configure(format!("{{agents: {agents}, ringcentral: {{{section}}}}}"));
+    };
+    let (one, two) = ("source_user_ids: [7]", "source_user_ids: [7, 8]");
+    let app = &format!("{one}, client_id: 'a', client_secret: 'b', jwt_token: 'c'");
+    configure(one);
+    assert!(user.run("", &[RINGCLAW, "sandbox", "login"], "").ok);
+    assert!(!user.run("", &[RINGCLAW, "doctor"], "").out.contains("other owners"));
+    configure(two);
+    user.run("", &[RINGCLAW, "doctor"], "").found("warn", "has no key", "ANTHROPIC_API_KEY");
+
+    for (section, session, is_operators) in [
+        (one, "local:group:group:operator", true),
+        (one, "local:direct:owner:owner", false),
+        (one, "ringcentral:group:1:7", true),
+        (two, "ringcentral:group:1:7", false),
+        (app, "ringcentral:group:1:7", false),
+        (app, "ringcentral:group:1:9", true),
+        (app, "ringcentral:direct:1:9", false),
+    ] {
+        configure(section);
+        let told = user.run("", &[RINGCLAW, "sandbox", "explain", "--session", session], "").out;
+        let seen = ["your login", "sandboxes/operator.", "has no key"].map(|it| told.contains(it));
+        assert_eq!(seen, [is_operators, is_operators, !is_operators], "{section} {session} {told}");
+    }
 }
 
 #[test]

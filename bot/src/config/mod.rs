@@ -5,11 +5,12 @@ mod limits;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
+use ringclaw_proxy::{Home, SessionKey};
 use serde::Deserialize;
 
 pub(crate) use self::limits::Limits;
+use crate::channels::ringcentral::checks;
 pub use crate::channels::ringcentral::config::{BotCredentials, Person, PrivateApp, RingCentral};
 use crate::config_file::{self, Settings, Unwritten, setting};
 use crate::discovery;
@@ -58,6 +59,17 @@ pub enum LogFormat {
 }
 
 impl Config {
+    /// The sender of a session, if the operator's login and secrets are plainly not theirs.
+    pub(crate) fn other_owner<'a>(&self, key: &'a SessionKey) -> Option<&'a str> {
+        let ((channel, sender), is_direct) = (key.sender()?, key.rest().contains(":direct:"));
+        let is_other = match &self.ringcentral {
+            _ if channel == "local" => sender != "operator",
+            Some(section) => checks::is_other_owner(section, sender, is_direct),
+            None => false,
+        };
+        is_other.then_some(sender)
+    }
+
     /// Reads the home's config. With no file, every key has its default.
     pub fn load(home: &Home) -> Result<Self, Problem> {
         Self::read(Document::open(&home.config())?)

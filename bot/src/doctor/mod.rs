@@ -73,7 +73,7 @@ pub async fn examine(
             Ok(subject) => {
                 let mut findings = agents::check(&subject, home, proxy, probe, has_guests).await;
                 if has_several_owners(&config) {
-                    findings.extend(lent_to_owners(&subject, home, proxy));
+                    findings.extend(other_owners(&subject, home, proxy));
                 }
                 show(&format!("Agent {}", subject.name), &findings)?;
             }
@@ -123,11 +123,15 @@ fn has_several_owners(config: &Config) -> bool {
     sections.any(|it| it.source_user_ids.len() + usize::from(it.private_app.is_some()) > 1)
 }
 
-/// Warns if the operator's subscription would serve the other owners.
-fn lent_to_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
+/// Warns if the operator's subscription would serve the other owners, or if nothing would.
+fn other_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
     let (mut policy, key) = (subject.policy.clone(), SessionKey::named(&subject.name, "doctor"));
     policy.sender = Some("another".into());
     let case = subject.case(home, proxy, Role::Owner);
     let case = explain::Case { policy: &policy, session: Some(key.as_str()), ..case };
-    case.lent_subscription().map(|lent| Finding::warning("other owners", lent.text, lent.fix))
+    let gap = match case.credential() {
+        Credential::Missing(lack) => Some(lack),
+        _ => case.lent_subscription(),
+    };
+    gap.map(|gap| Finding::warning("other owners", gap.text, gap.fix))
 }

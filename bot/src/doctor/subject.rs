@@ -76,12 +76,13 @@ impl Question {
             let cause = format!("no agent is called {name:?}");
             return Err(Fault::new(cause, format!("the config has {known:?}")));
         }
-        let subject = Subject::of(AgentSpec::new(home, config, name)?);
+        let mut subject = Subject::of(AgentSpec::new(home, config, name)?);
         let key = match (key, self.role) {
             (Some(key), _) => SessionKey::named(&subject.name, &key.rest().to_lowercase()),
             (None, Role::Owner) => SessionKey::main(&subject.name),
             (None, Role::Guest) => SessionKey::named(&subject.name, "guest"),
         };
+        subject.policy.sender = config.other_owner(&key).map(String::from);
         let case = subject.case(home, proxy, self.role);
         Ok(Explanation::of(&Case { session: Some(key.as_str()), ..case }))
     }

@@ -8,9 +8,9 @@ use super::{Case, Caveat, Habits};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
-use crate::policy::sandbox::BackendName;
+use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
-use crate::repository::{Layout, can_branch};
+use crate::repository::{Layout, USUALLY_CARRIED, can_branch};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
 
@@ -44,6 +44,8 @@ pub struct Sandbox {
     /// What the preset sets up for the toolchains: variables, and files of the private home.
     pub toolchain_variables: Vec<&'static str>,
     pub toolchain_files: Vec<PathBuf>,
+    /// The ignored folders that a new clone gets. `**/` stands for any depth.
+    pub carry: Vec<PathBuf>,
     /// Whether any other host is a question.
     pub network_ask: bool,
     /// What the preset brings of the user's way of working.
@@ -106,6 +108,11 @@ impl Sandbox {
             obstacle: None,
             shield: false,
             network: Vec::new(),
+            carry: match permits.files.branch.as_ref().map(|branch| &branch.carry) {
+                Some(Carry::Named(folders)) => folders.clone(),
+                Some(Carry::Usual) => USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
+                None => Vec::new(),
+            },
             network_ask: permits.asks_about_hosts(),
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),

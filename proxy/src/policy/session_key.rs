@@ -60,7 +60,7 @@ impl SessionKey {
     }
 
     /// The channel and the sender of a key that [`Self::in_chat`] made.
-    pub(crate) fn sender(&self) -> Option<(&str, &str)> {
+    pub fn sender(&self) -> Option<(&str, &str)> {
         match self.split()?.1.split(':').collect::<Vec<_>>()[..] {
             [channel, _, _, sender] => Some((channel, sender)),
             _ => None,

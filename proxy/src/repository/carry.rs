@@ -11,7 +11,7 @@ use super::git::{GitError, fields};
 use super::host::HostRepository;
 
 /// The folders that package managers fill.
-const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
+pub(crate) const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{folder:?} was not carried into the agent's clone: {why}.")]

@@ -17,6 +17,7 @@ mod size;
 
 pub use self::branch::Branch;
 pub(crate) use self::branch::remove_tree;
+pub(crate) use self::carry::USUAL as USUALLY_CARRIED;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
 pub use self::push::{NotPushed, Pushed};

@@ -23,6 +23,15 @@ pub(crate) fn admits_guests(section: Option<&RingCentral>) -> bool {
     })
 }
 
+/// Whether the section shows that a sender is not the one operator.
+pub(crate) fn is_other_owner(section: &RingCentral, sender: &str, is_direct: bool) -> bool {
+    match section.private_app {
+        // Only RingCentral knows whom the app acts as, but their direct chat is the main session.
+        Some(_) => is_direct || section.source_user_ids.contains(&super::Person::Id(sender.into())),
+        None => section.source_user_ids.len() > 1,
+    }
+}
+
 pub(crate) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     let Some((section, bot)) = section.and_then(|section| Some((section, section.bot.as_ref()?)))
     else {
