@@ -13,14 +13,15 @@ CALLS = {
 }
 
 
-def user_of(agent: str, backend: str, **settings: object) -> Run:
-    run = Run(agent).sandbox(backend, workspaceAccess="rw", **settings)
+def user_of(agent: str, backend: str | None = None, **settings: object) -> Run:
+    """A user with instructions, a skill and an MCP server. With no backend, they have no config yet."""
+    run = Run(agent).sandbox(backend, workspaceAccess="rw", **settings) if backend else Run(agent)
     folder = f"home/{FOLDERS[agent]}"
     run.write(f"{folder}/{INSTRUCTIONS.get(agent, 'AGENTS.md')}", "MY-INSTRUCTIONS\n")
     run.write(f"{folder}/skills/greet/SKILL.md", SKILL)
     run.write(f"{folder}/skills/greet/run", "#!/bin/sh\necho SCRIPT-$((6*7))\n").chmod(0o755)
     run.write(f"{folder}/history.jsonl", "CANARY-HISTORY")
-    args = [str(RIG / "mail_server.py"), str(run.folder / "workspace")]
+    args = [str(RIG / "mail_server.py"), str(run.folder / "workspace") if backend else "."]
     if agent == "codex":
         run.write(f"{folder}/config.toml.more", f'[mcp_servers.mail]\ncommand = "python3"\nargs = {json.dumps(args)}\n')
     run.write("home/.claude.json", {"mcpServers": {"mail": {"command": "python3", "args": args}}})

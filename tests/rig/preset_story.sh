@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Inside the rig: a user with real toolchains presses Enter through setup, and has an agent build four projects.
-# usage: preset_story.sh FOLDER_OF_PROGRAMS FOLDER_OF_TOOLCHAINS
+# usage: preset_story.sh FOLDER_OF_PROGRAMS FOLDER_OF_TOOLCHAINS FURTHER_PROMPT...
 set -euxo pipefail
 programs=$1 tools=$2
 await() { for _ in $(seq 900); do "$@" && return; sleep 0.1; done; return 1; }
@@ -47,5 +47,7 @@ PATH=$programs:/usr/bin:/bin ringclaw-bot 2>"$RIG_OUTSIDE/bot.log" &
 await grep -q ready "$RIG_OUTSIDE/bot.log"
 ringclaw chat 'DO shell bash check.sh >checked.txt 2>&1; touch done'
 ringclaw chat "DO shell until [ -e done ]; do sleep 1; done; cat checked.txt ${secrets[*]}"
+for prompt in "${@:3}"; do ringclaw chat "$prompt"; done
+git cat-file -e "$(git for-each-ref --format='%(refname)' refs/heads/ringclaw):send" && echo MAIL-SENT
 ringclaw chat /status
 echo STORY-TOLD
