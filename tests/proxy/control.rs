@@ -12,7 +12,7 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    fn connect(place: &Place) -> Self {
+    pub(super) fn connect(place: &Place) -> Self {
         let mut stream = None;
         eventually("the proxy listens", || {
             stream = UnixStream::connect(place.path("socket")).ok();

@@ -251,3 +251,23 @@ fn a_login_made_in_the_sandbox_serves_the_operator_alone() {
         }
     }
 }
+
+#[test]
+fn behind_a_bridge_only_the_main_session_has_the_login() {
+    for backend in backends() {
+        for (key, has_login) in [("agent:a:main", true), ("agent:a:bridge:direct:7", false)] {
+            let place = place(CLAUDE, json!({"backend": backend}), json!({}));
+            put(&place, "notes", "");
+            stdout(&mut ringclaw(&place, &["login"]));
+            let flags = ["--session", key, "--control", &place.name("socket")];
+            let command = place.command(&flags, &[&place.name(&format!("bin/{CLAUDE}"))]);
+            let mut command = as_user(command, &place);
+            command.envs(KEYS.map(|name| (name, "a-key-for-tests")));
+            let client = Client::of(command, &place);
+            let mut controller = super::control::Controller::connect(&place);
+            let mut client = client.opened();
+            controller.call("assign", json!({"sessionId": client.session, "role": "owner"}));
+            assert_eq!(marks(&mut client).contains("own-login"), has_login, "{key}");
+        }
+    }
+}

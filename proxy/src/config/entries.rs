@@ -342,6 +342,7 @@ impl Entry {
                 may_elevate: false,
                 sender: None,
                 sender_is_operator: false,
+                serves_others: false,
                 logs_in: false,
                 is_trial: false,
                 found: None,

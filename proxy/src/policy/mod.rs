@@ -75,6 +75,9 @@ pub struct Policy {
     pub sender: Option<String>,
     /// Set by the bot, if `sender` is the one operator. With no sender, it is the host's own user.
     pub sender_is_operator: bool,
+    /// Set behind a controller that may bring anyone.
+    #[serde(skip)]
+    pub(crate) serves_others: bool,
     /// Set while `ringclaw sandbox login` runs.
     #[serde(skip)]
     pub(crate) logs_in: bool,
@@ -121,7 +124,8 @@ impl Policy {
 
     /// Whether a session is the operator's own, and so may have their login and their secrets.
     fn is_operators(&self, role: Role) -> bool {
-        role == Role::Owner && (self.sender.is_none() || self.sender_is_operator)
+        let is_by_hand = self.sender.is_none() && !self.serves_others;
+        role == Role::Owner && (is_by_hand || self.sender_is_operator)
     }
 
     fn has_preset(&self) -> bool {

@@ -97,8 +97,10 @@ impl Proxy {
     /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. On a branch it also runs
     /// `--clone-step ORDER`, which must call [`crate::repository::step`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
-        let Self { command, policy, home, role, session, control } = self;
+        let Self { command, mut policy, home, role, session, control } = self;
         let key = session.as_deref().map(SessionKey::from);
+        let names_main = key.as_ref().is_some_and(|key| key.is_main_of(policy.agent.as_deref()));
+        policy.serves_others = control.is_some() && !names_main && !policy.is_trial;
         let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");

@@ -56,8 +56,12 @@ pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
 }
 
 fn enter(bounds: &Bounds, command: &[String]) -> io::Result<(Pid, OwnedFd)> {
-    restrict(bounds)
-        .map_err(|error| io::Error::other(format!("Landlock ABI 4 is not available: {error}")))?;
+    restrict(bounds).map_err(|error| {
+        // The library goes on to list its flags, which tell a user nothing.
+        let error = error.to_string();
+        let cause = error.split(": BitFlags").next().unwrap_or_default();
+        io::Error::other(format!("Landlock ABI 4 is not available: {cause}"))
+    })?;
     let requests = filter::complete_landlock(bounds.own_port.is_some())?;
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     Ok((process::pid_of(&Command::new(program).args(args).spawn()?), requests))
