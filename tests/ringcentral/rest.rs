@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::limits::{Fault, Group, WINDOW};
-use super::{APP_ID, Shared, World};
+use super::world::on_the_wire;
+use super::{APP_ID, Shared, World, text_of};
 
 pub(super) type Outcome = Result<(u16, Value), Refusal>;
 
@@ -41,6 +42,7 @@ pub(super) async fn serve(
     let group = Group::of(method.as_str(), &path);
     let mut extra = Vec::new();
     let mut world = world.lock();
+    world.user_agents.insert(header("user-agent").into());
 
     let outcome = world.tokens.caller(header("authorization")).and_then(|caller| {
         let fault = world.faults.take(&request);
@@ -72,11 +74,17 @@ pub(super) async fn serve(
 
     let (status, body) = match outcome {
         Ok((204, _)) => (204, ().into_response()),
-        Ok((status, body)) => (status, Json(body).into_response()),
+        Ok((status, body)) => {
+            (status, ([("content-type", "application/json")], on_the_wire(&body)).into_response())
+        }
         Err(Refusal(504, _)) => (504, "<html>Gateway Timeout</html>".into_response()),
         Err(Refusal(status, code)) => {
             let error = json!({"errorCode": code, "message": "refused"});
             let mut body = json!({"errorCode": code, "message": "refused", "errors": [error]});
+            if code == "CMN-401" {
+                let scope = if messaging.is_some() { "TeamMessaging" } else { "ReadAccounts" };
+                body["errors"][0]["permissionName"] = json!(scope);
+            }
             if path.first() == Some(&"oauth") && status == 400 {
                 body["error"] = json!(code);
             }
@@ -139,15 +147,25 @@ impl Call {
         }
     }
 
-    /// A token is the id of the page's first record, so that new records do not shift a page.
+    /// A token holds the id of the page's first record, so that new records do not shift a page.
+    /// A list goes on through `prevPageToken`, and `nextPageToken` leads back.
     pub(super) fn page(&self, records: impl Iterator<Item = Value>) -> Outcome {
         let size = self.param("recordCount").unwrap_or("30").parse().ok();
         let size: usize = size.filter(|size| (1..=250).contains(size)).ok_or(BAD_PARAMETER)?;
-        let first = self.param("pageToken");
-        let mut records = records.skip_while(|record| first.is_some_and(|id| record["id"] != id));
-        let page: Vec<_> = records.by_ref().take(size).collect();
-        let navigation =
-            records.next().map_or(json!({}), |next| json!({"nextPageToken": next["id"]}));
+        let records: Vec<_> = records.collect();
+        let token = |record: &Value| format!("+/{}=", text_of(&record["id"]));
+        let start = match self.param("pageToken") {
+            Some(given) => records.iter().position(|it| token(it) == given).ok_or(BAD_PARAMETER)?,
+            None => 0,
+        };
+        let mut navigation = json!({});
+        if let Some(further) = records.get(start + size) {
+            navigation["prevPageToken"] = json!(token(further));
+        }
+        if start > 0 {
+            navigation["nextPageToken"] = json!(token(&records[start.saturating_sub(size)]));
+        }
+        let page: Vec<_> = records.into_iter().skip(start).take(size).collect();
         Ok((200, json!({"records": page, "navigation": navigation})))
     }
 }

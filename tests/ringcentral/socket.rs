@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::handshake::server::Request;
 use tokio_tungstenite::tungstenite::{Message, Result};
 use url::form_urlencoded;
 
-use super::world::now;
+use super::world::{now, on_the_wire};
 use super::{BOT_ID, SECRET_MARK, Shared, text_of};
 
 const POSTS: &str = "/team-messaging/v1/posts";
@@ -144,7 +144,7 @@ impl Sockets {
     }
 
     fn say(&self, frame: &Value) {
-        self.send(Message::text(frame.to_string()));
+        self.send(Message::text(on_the_wire(frame)));
     }
 
     fn send(&self, message: Message) {

@@ -1,6 +1,6 @@
 //! The account: its people, its chats, and what has been said in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -19,6 +19,8 @@ pub(crate) const TEAM: &str = "5500001";
 pub(crate) const OTHER_TEAM: &str = "5500002";
 /// The operator's direct chat with the bot.
 pub(crate) const DIRECT: &str = "5500100";
+/// In a text, this is sent as the first half of a surrogate pair, which no Rust string can hold.
+pub(crate) const HALF_A_PAIR: char = '\u{E000}';
 
 #[derive(Default)]
 pub(crate) struct World {
@@ -32,6 +34,7 @@ pub(crate) struct World {
     pub(crate) events: Vec<Value>,
     /// Each request so far, as `STATUS METHOD PATH`.
     pub(crate) calls: Vec<String>,
+    pub(crate) user_agents: BTreeSet<String>,
     pub(crate) tokens: Tokens,
     pub(crate) limits: Limits,
     pub(crate) faults: Faults,
@@ -145,6 +148,10 @@ pub(super) fn mentions(text: &str) -> Value {
         Some(json!({"type": kind, "id": rest.split_once(')')?.0, "name": "Someone"}))
     });
     found.collect()
+}
+
+pub(super) fn on_the_wire(value: &Value) -> String {
+    value.to_string().replace(HALF_A_PAIR, r"\ud83d")
 }
 
 pub(super) fn now() -> Value {

@@ -7,6 +7,7 @@ mod commands;
 mod connection;
 mod doctor;
 mod faults;
+mod reading;
 mod reload;
 mod replies;
 mod schedules;

@@ -132,9 +132,17 @@ fn back_off(earlier: u32) -> Duration {
     Duration::from_secs((2 << earlier.min(5)).min(60))
 }
 
-/// The code in an error's body. Its message is left out, since it may quote what we sent.
+/// The code in an error's body, and the permission that is missing, if it names one. Its message is
+/// left out, since it may quote what we sent.
 pub(super) fn reason(body: &Value) -> String {
-    let places = ["/errors/0/errorCode", "/errorCode", "/error"];
-    let code = places.into_iter().find_map(|place| body.pointer(place)?.as_str());
-    code.unwrap_or("no error code").escape_debug().take(40).collect()
+    let first = |places: &[&str]| -> Option<String> {
+        let text = places.iter().find_map(|place| body.pointer(place)?.as_str())?;
+        Some(text.escape_debug().take(40).collect())
+    };
+    let code = first(&["/errors/0/errorCode", "/errorCode", "/error"]);
+    let code = code.unwrap_or_else(|| "no error code".into());
+    match first(&["/errors/0/permissionName", "/permissionName"]) {
+        Some(permission) => format!("{code}: it needs the permission {permission}"),
+        None => code,
+    }
 }

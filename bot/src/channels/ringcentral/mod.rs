@@ -14,6 +14,7 @@ mod error;
 mod history;
 mod inbox;
 mod items;
+mod lenient;
 mod names;
 mod outlet;
 mod people;

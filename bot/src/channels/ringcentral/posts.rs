@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::rate::Group;
 use super::rest::RETRIES;
 use super::seen::Seen;
-use super::{Error, Rest};
+use super::{Error, Rest, lenient};
 use crate::lock;
 
 pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
@@ -22,17 +22,27 @@ const SKEW: Duration = Duration::from_secs(3600);
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Posted {
+    #[serde(deserialize_with = "lenient::id")]
     pub(super) id: String,
+    #[serde(deserialize_with = "lenient::id")]
     pub(super) group_id: String,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default, deserialize_with = "lenient::optional")]
     pub(super) kind: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional_id")]
     pub(super) creator_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) creation_time: Option<Timestamp>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) text: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     mentions: Option<Vec<Value>>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) attachments: Option<Vec<Value>>,
+    #[serde(default, deserialize_with = "lenient::optional_id")]
     parent_post_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional_id")]
     thread_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     is_parent: Option<bool>,
 }
 
@@ -57,7 +67,8 @@ struct Created {
 impl Posted {
     /// Typing the markup, or mentioning the whole team, does not count.
     pub(super) fn mentions(&self, person: &str) -> bool {
-        self.mentions.iter().flatten().any(|who| who["type"] == "Person" && who["id"] == person)
+        let mut people = self.mentions.iter().flatten().filter(|who| who["type"] == "Person");
+        people.any(|who| lenient::as_id(&who["id"]).is_some_and(|id| id == person))
     }
 
     /// Where the answer goes, if this was said in a thread.

@@ -13,6 +13,7 @@ use tower::{Layer, ServiceExt};
 
 use super::config::{BotCredentials, PrivateApp};
 use super::error::{Error, reason};
+use super::lenient;
 use super::rate::{Group, Rates, retry_after};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,6 +22,7 @@ pub(super) const RETRIES: u32 = 4;
 pub(super) const MAX_PAGES: usize = 40;
 const MAX_BODY: usize = 16 << 20;
 const RENEW_EARLY: Duration = Duration::from_secs(60);
+const USER_AGENT: &str = concat!("RingClaw/", env!("CARGO_PKG_VERSION"));
 const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
 /// RingCentral's REST API, as the bot or as the Private App's owner.
@@ -49,8 +51,10 @@ pub(super) struct Call {
 }
 
 #[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
 struct Page<T> {
-    records: Option<Vec<T>>,
+    #[serde(default = "Vec::new", deserialize_with = "lenient::each")]
+    records: Vec<T>,
     #[serde(default)]
     navigation: Value,
 }
@@ -67,7 +71,7 @@ impl Rest {
 
     fn new(server: &Url, credential: Credential) -> Result<Self, Error> {
         // Only HTTP/1 can become a WebSocket.
-        let http = ringclaw_proxy::http_client().http1_only().build()?;
+        let http = ringclaw_proxy::http_client().http1_only().user_agent(USER_AGENT).build()?;
         Ok(Self { http, rates: Rates::new(), server: server.clone(), credential })
     }
 
@@ -117,9 +121,10 @@ impl Rest {
         let (first, mut all) = (call.url.clone(), Vec::new());
         for _ in 0..MAX_PAGES {
             let Page { records, navigation } = self.retrying(&call).await?;
-            let done = records.iter().flatten().any(&far_enough);
-            all.extend(records.into_iter().flatten());
-            let next = navigation.get("nextPageToken").and_then(Value::as_str);
+            let done = records.iter().any(&far_enough);
+            all.extend(records);
+            // Whatever a list's order, `nextPageToken` leads back to its start.
+            let next = navigation.get("prevPageToken").and_then(Value::as_str);
             let Some(next) = next.filter(|next| !done && !next.is_empty()) else { return Ok(all) };
             call = Call { url: first.clone(), ..call }.query("pageToken", next);
         }
@@ -213,5 +218,5 @@ async fn read(mut response: Response) -> Result<Value, Error> {
     if body.is_empty() {
         return Ok(Value::Null);
     }
-    serde_json::from_slice(&body).map_err(|_| Error::Malformed("it is not JSON"))
+    lenient::parse(&body).map_err(|_| Error::Malformed("it is not JSON"))
 }

@@ -77,7 +77,7 @@ impl Session {
 
     /// An error ends the connection.
     pub(super) fn receive(&mut self, text: &str) -> Result<Vec<Step>, Error> {
-        let Ok(parts) = serde_json::from_str::<Vec<Value>>(text) else {
+        let Ok(Value::Array(parts)) = super::lenient::parse(text.as_bytes()) else {
             tracing::debug!("ignoring a WebSocket message that is not a JSON array");
             return Ok(Vec::new());
         };
