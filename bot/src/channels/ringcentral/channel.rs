@@ -14,6 +14,7 @@ use super::error::persist;
 use super::inbox::Inbox;
 use super::outlet::Place;
 use super::posts::Author;
+use super::priority::Priority;
 use super::{Connection, Error, Rest, allow_guest, socket};
 use crate::channels::{
     Action, Channel, Chat, Excerpt, History, Message, Named, Outlet, Profile, Query, SummariesOff,
@@ -94,6 +95,15 @@ impl Account {
         }
     }
 
+    /// For a post that answers no message. Only owners have a direct chat with the bot.
+    fn priority_in(&self, chat: &Chat) -> Priority {
+        match &self.operator_chat {
+            _ if !chat.direct => Priority::guest(&chat.id),
+            Some(operators) if *operators != chat.id => Priority::Owner,
+            _ => Priority::Operator,
+        }
+    }
+
     async fn resolve(&self, section: &RingCentral, refused: OnRefusal) -> Result<Trust, Error> {
         let (bot, app) = (&self.author.rest, self.app.as_ref());
         let mut trust = allowlist::resolve(section, bot, app, refused).await?;
@@ -121,7 +131,7 @@ impl Channel for Account {
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {
-        Box::new(Place::new(&self.author, &chat.id, None))
+        Box::new(Place::new(&self.author, &chat.id, None, self.priority_in(chat)))
     }
 
     fn operator_chat(&self) -> Option<Chat> {

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use super::error::persist;
 use super::outlet::Place;
 use super::posts::{Author, Posted};
+use super::priority::Priority;
 use super::seen::Seen;
 use super::session::Event;
 use crate::channels::{Channel, Chat, Message};
@@ -76,13 +77,15 @@ impl Inbox {
             return None;
         }
         let text = post.text.as_deref().unwrap_or_default();
+        let chat = self.chat(&post.group_id, &sender).await?;
+        let priority = Priority::of_sender(&lock(self.channel.trust()), &sender, &chat);
         Some(Message {
-            chat: self.chat(&post.group_id, &sender).await?,
+            chat,
             sender,
             mentions_bot: post.mentions(&bot),
             text: without_mention(text, &bot),
             attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
-            reply: Box::new(Place::new(&self.author, &post.group_id, post.thread())),
+            reply: Box::new(Place::new(&self.author, &post.group_id, post.thread(), priority)),
         })
     }
 
@@ -120,7 +123,7 @@ impl Inbox {
 
         let mut posts = Vec::new();
         for chat in chats {
-            match persist(|| rest.posts(chat, since)).await {
+            match Priority::Background.over(persist(|| rest.posts(chat, since))).await {
                 Ok(found) => posts.extend(found),
                 Err(error) => warn!(%error, chatID = chat, "cannot catch up on a chat"),
             }

@@ -19,6 +19,7 @@ mod names;
 mod outlet;
 mod people;
 mod posts;
+mod priority;
 mod rate;
 mod rest;
 mod seen;

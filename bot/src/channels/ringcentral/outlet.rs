@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 use tracing::debug;
 
 use super::posts::{Author, Thread};
+use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
 use crate::channels::{Outlet, Post};
@@ -16,13 +17,25 @@ pub(super) struct Place {
     author: Arc<Author>,
     chat: String,
     thread: Option<Thread>,
+    priority: Priority,
     /// The id of the placeholder. Whoever holds the lock posts, so that parts stay together.
     placeholder: Mutex<Option<String>>,
 }
 
 impl Place {
-    pub(super) fn new(author: &Arc<Author>, chat: &str, thread: Option<Thread>) -> Self {
-        Self { author: Arc::clone(author), chat: chat.into(), thread, placeholder: None.into() }
+    pub(super) fn new(
+        author: &Arc<Author>,
+        chat: &str,
+        thread: Option<Thread>,
+        priority: Priority,
+    ) -> Self {
+        Self {
+            author: Arc::clone(author),
+            chat: chat.into(),
+            thread,
+            priority,
+            placeholder: None.into(),
+        }
     }
 
     async fn write(&self, mut over: Option<String>, text: &str) -> io::Result<()> {
@@ -48,15 +61,15 @@ impl Place {
 
 impl Outlet for Place {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(async move {
+        Box::pin(self.priority.over(async move {
             let _turn = self.placeholder.lock().await;
             self.write(None, &post.text).await
-        })
+        }))
     }
 
     fn progress(&self, text: String) -> BoxFuture<'_, ()> {
-        Box::pin(async move {
-            let Self { author, chat, thread, placeholder } = self;
+        Box::pin(self.priority.over(async move {
+            let Self { author, chat, thread, placeholder, .. } = self;
             let room = author.rest.rates.has_room(Group::Medium);
             let (Ok(mut placeholder), true) = (placeholder.try_lock(), room) else { return };
             let Some(text) = render(&text).into_iter().next() else { return };
@@ -68,21 +81,21 @@ impl Outlet for Place {
                 }
             };
             shown.unwrap_or_else(|error| debug!(%error, "progress not shown"));
-        })
+        }))
     }
 
     fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(async move {
+        Box::pin(self.priority.over(async move {
             let mut placeholder = self.placeholder.lock().await;
             self.write(placeholder.take(), &post.text).await
-        })
+        }))
     }
 
     fn retract(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
+        Box::pin(self.priority.over(async {
             if let Some(id) = self.placeholder.lock().await.take() {
                 self.remove(&id).await;
             }
-        })
+        }))
     }
 }

@@ -11,6 +11,7 @@ use reqwest::{Request, Response, StatusCode};
 use tokio::time::{Instant, sleep_until};
 use tower::{Layer, Service, ServiceExt};
 
+use super::priority::Priority;
 use crate::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -117,7 +118,7 @@ where
                     Some(copy) if refused && penalties.next().is_some() => request = copy,
                     _ => return Ok(response),
                 }
-                tracing::warn!(?group, "rate limited by RingCentral; the group waits");
+                tracing::warn!(?group, priority = ?Priority::current(), "rate limited by RingCentral; the group waits");
             }
         })
     }
