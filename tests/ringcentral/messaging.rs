@@ -54,10 +54,24 @@ impl World {
             }
             // Whether a bot may search is not documented, so this one may not.
             (_, ["directory", ..]) if call.caller == BOT_ID => Err(Refusal(403, "CMN-401")),
+            ("GET", ["directory", "entries"]) => self.directory(call),
             ("GET", ["directory", "entries", id]) => Ok((200, self.person(id)?.clone())),
             ("POST", ["directory", "entries", "search"]) => self.search(call),
             _ => Err(Refusal(404, "CMN-120")),
         }
+    }
+
+    fn directory(&self, call: &Call) -> Outcome {
+        let number = |name, default| call.param(name).map_or(Some(default), |it| it.parse().ok());
+        let page: usize = number("page", 1).filter(|page| *page > 0).ok_or(BAD_PARAMETER)?;
+        let size = number("perPage", 1000).filter(|size| (1..=2000).contains(size));
+        let size = size.ok_or(BAD_PARAMETER)?;
+        let records = self.people.chunks(size).nth(page - 1).unwrap_or_default();
+        let paging = json!({
+            "page": page, "perPage": size,
+            "totalPages": self.people.len().div_ceil(size), "totalElements": self.people.len(),
+        });
+        Ok((200, json!({"records": records, "paging": paging})))
     }
 
     /// Matching is not documented. This is loose, with tiny pages, to make a client do the work.

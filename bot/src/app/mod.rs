@@ -1,6 +1,7 @@
 //! The wiring: the one place that holds every part of the bot, and hands each message to the part
 //! that deals with it.
 
+mod lobby;
 mod ringcentral;
 mod routes;
 mod serve;

@@ -3,13 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tracing::warn;
 
 use super::App;
+use super::lobby::Lobby;
 use crate::channels::ringcentral::{Account, Connection, Error};
-use crate::channels::{Channel, Trust};
+use crate::channels::{Channel, Message, Trust};
 use crate::commands::reload::Reloadable;
 use crate::config::Config;
 
@@ -25,18 +25,48 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     // The host may have reloaded while RingCentral was out of reach.
     while !app.reloader.attach(account.clone(), &roster).await {
         roster = app.lineup.roster();
-        account.start_over(roster.config.ringcentral.as_ref()).await?;
+        account.start_over(roster.config.ringcentral.as_ref());
     }
     let channel: Arc<dyn Channel> = account.clone();
     app.channels.add(Arc::clone(&channel));
+    let (channel, lobby) = (&channel, &Lobby::new(channel.trust()));
+    let receive = |message: Message| async move {
+        lobby.pass(&message.sender, &message.chat).await;
+        app.receive(channel, message).await;
+    };
+    // A job runs only if its author is heard.
+    let jobs = async {
+        lobby.settled().await;
+        app.run_jobs(channel).await;
+    };
     tokio::select! {
-        ended = account.listen(state, |message| app.receive(&channel, message)) => ended,
-        () = app.run_jobs(&channel) => Ok(()),
+        ended = account.listen(state, receive) => ended,
+        () = jobs => Ok(()),
+        () = follow_directory(app, &account, lobby) => Ok(()),
+    }
+}
+
+/// Keeps the trust in step with whom each listed email and phone number names. It never returns.
+async fn follow_directory(app: &App, account: &Account, lobby: &Lobby<'_>) {
+    let App { lineup, reloader, desk, conversations, fleet, .. } = app;
+    loop {
+        // A reload may have dropped the last person who was still to be looked up.
+        lobby.trust_changed();
+        let rechecked = account.recheck(lineup.roster().config.ringcentral.as_ref()).await;
+        if let Some(former) = &rechecked.news {
+            reloader.renew_trust(account, former, desk, conversations, &fleet.audit).await;
+            lobby.trust_changed();
+        }
+        account.until_next(&rechecked).await;
     }
 }
 
 impl Reloadable for Account {
-    fn trust_under<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, io::Result<Trust>> {
-        Box::pin(self.renewed_trust(config.ringcentral.as_ref()))
+    fn trust_under(&self, config: &Config) -> io::Result<Trust> {
+        self.renewed_trust(config.ringcentral.as_ref())
+    }
+
+    fn reloaded(&self) {
+        self.recheck_soon();
     }
 }

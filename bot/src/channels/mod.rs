@@ -39,7 +39,7 @@ pub(crate) trait Channel: Send + Sync {
     }
 
     /// Lists a guest in the config, by their id or their [`Profile`]'s email.
-    fn save_guest(&self, _chat: &str, _identifier: &str) -> io::Result<()> {
+    fn save_guest(&self, _chat: &str, _id: &str, _identifier: &str) -> io::Result<()> {
         Err(io::Error::other("this channel keeps no guests in the config"))
     }
 

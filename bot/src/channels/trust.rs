@@ -23,6 +23,10 @@ pub(crate) struct Trust {
     pub(crate) summarized: HashMap<String, usize>,
     /// The chat and id of each guest whom the host has approved since the config was last read.
     pub(super) newcomers: Vec<(String, String)>,
+    /// How many of those a reload that is under way finds in the config.
+    pub(super) newcomers_read: usize,
+    /// The highest standing of anyone whom the config lists, but whose id is not known yet.
+    pub(crate) unresolved: Option<Standing>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +83,8 @@ impl Trust {
 
     /// Whether a message could be admitted, or be a knock, in a chat whose kind is not yet known.
     pub(crate) fn could_hear(&self, sender: &str, chat: &str) -> bool {
-        self.chats.contains(chat) || self.standing(sender, chat) >= Some(Standing::Owner)
+        self.chats.contains(chat)
+            || self.standing(sender, chat).max(self.unresolved) >= Some(Standing::Owner)
     }
 
     pub(crate) fn is_operator(&self, sender: &str) -> bool {
@@ -88,7 +93,8 @@ impl Trust {
 
     /// Where several owners are all operators, nothing says whose a login is.
     pub(crate) fn is_sole_operator(&self, sender: &str) -> bool {
-        self.is_operator(sender) && (self.operator.is_some() || self.owners.len() == 1)
+        let is_alone = self.owners.len() == 1 && self.unresolved < Some(Standing::Owner);
+        self.is_operator(sender) && (self.operator.is_some() || is_alone)
     }
 
     pub(crate) fn add_guest(&mut self, chat: &str, id: &str) {
@@ -98,13 +104,32 @@ impl Trust {
 
     /// Call it just before the config is read. A guest added after this outlasts the replacement.
     pub(crate) fn begin_reload(&mut self) {
-        self.newcomers.clear();
+        self.newcomers_read = self.newcomers.len();
+    }
+
+    /// Call it before a replacement that has read no config. Every other newcomer outlasts that.
+    pub(crate) fn forget_newcomers(&mut self, ids: &HashSet<String>) {
+        self.newcomers.retain(|(_, id)| !ids.contains(id));
+        self.newcomers_read = 0;
+    }
+
+    /// Whether an owner or a guest of `old` is less here.
+    pub(crate) fn takes_from(&self, old: &Self) -> bool {
+        let lowers = |id: &str, chat: &str| {
+            self.standing(id, chat) < old.standing(id, chat)
+                || (old.is_sole_operator(id) && !self.is_sole_operator(id))
+        };
+        old.owners.iter().any(|id| lowers(id, ""))
+            || old.guests.iter().any(|(chat, ids)| ids.iter().any(|id| lowers(id, chat)))
     }
 
     /// Gives the trust as it was.
     pub(crate) fn replace_with(&mut self, new: Self) -> Self {
         let old = std::mem::replace(self, new);
-        old.newcomers.iter().for_each(|(chat, id)| self.add_guest(chat, id));
+        old.newcomers
+            .iter()
+            .skip(old.newcomers_read)
+            .for_each(|(chat, id)| self.add_guest(chat, id));
         old
     }
 
@@ -215,6 +240,27 @@ mod tests {
         let trust = Trust { operator: None, ..trust() };
         assert_eq!(hear(&trust, "owner", "a", true), Ok(Standing::Operator));
         assert_eq!(hear(&trust, "guest", "a", true), Ok(Standing::Guest));
+    }
+
+    #[test]
+    fn a_guest_who_is_approved_during_a_reload_outlasts_it_but_not_the_next() {
+        let mut now = trust();
+        now.add_guest("a", "early");
+        now.begin_reload();
+        now.add_guest("a", "late");
+        now.replace_with(trust());
+        assert!(hear(&now, "early", "a", true).is_err() && hear(&now, "late", "a", true).is_ok());
+        now.begin_reload();
+        now.replace_with(trust());
+        assert!(hear(&now, "late", "a", true).is_err());
+    }
+
+    #[test]
+    fn an_owner_is_not_the_sole_operator_while_another_is_being_looked_up() {
+        for (unresolved, is_sole) in [(Standing::Guest, true), (Standing::Owner, false)] {
+            let trust = Trust { operator: None, unresolved: Some(unresolved), ..trust() };
+            assert_eq!(trust.is_sole_operator("owner"), is_sole);
+        }
     }
 
     #[test]

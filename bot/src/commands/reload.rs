@@ -1,10 +1,11 @@
 //! `/reload`: all of the new config, or none of it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use futures_util::future::{BoxFuture, join_all, try_join_all};
+use futures_util::future::join_all;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::CstRootNode;
 use ringclaw_proxy::config::Problem;
@@ -26,8 +27,11 @@ use crate::{lock, workspace};
 
 /// A channel whose trust comes from the config.
 pub(crate) trait Reloadable: Channel {
-    /// It fails rather than leave out someone whom the config names.
-    fn trust_under<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, io::Result<Trust>>;
+    /// By what the channel knows now. It asks nobody, so that a removal never waits.
+    fn trust_under(&self, config: &Config) -> io::Result<Trust>;
+
+    /// The new config is in force, and may list people who have yet to be looked up.
+    fn reloaded(&self);
 }
 
 pub(crate) struct Reloader {
@@ -104,6 +108,33 @@ impl Reloader {
         Post::plain(lines.join("\n"))
     }
 
+    /// Puts in force what a channel has learned of who is who. `former` have lost an address.
+    pub(crate) async fn renew_trust(
+        &self,
+        channel: &dyn Reloadable,
+        former: &HashSet<String>,
+        desk: &Desk,
+        conversations: &Mutex<Conversations>,
+        audit: &Audit,
+    ) {
+        let _no_reload = self.attached.lock().await;
+        // A config for which this fails is never in force.
+        let Ok(new) = channel.trust_under(&self.lineup.roster().config) else { return };
+        lock(channel.trust()).forget_newcomers(former);
+        let old = lock(channel.trust()).replace_with(new);
+        if !lock(channel.trust()).takes_from(&old) {
+            return;
+        }
+        let demotes = |sender: &Sender| is_demoted(sender, channel, &old);
+        let bars_elevation = |_: &ConversationId| false;
+        let lowered =
+            desk.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
+        let ending = lock(conversations).end_if(|spec| demotes(&spec.conversation.sender));
+        lowered.await;
+        let ended = join_all(ending).await.len();
+        audit.record(Record::ConfigReloaded { by: "directory", ended });
+    }
+
     async fn prepare(
         &self,
         by: &Sender,
@@ -126,8 +157,9 @@ impl Reloader {
         warnings.extend(roster.config.warnings.iter().map(Problem::to_string));
         warnings.extend(roster.idle_entries());
 
-        let trusts = attached.iter().map(|channel| channel.trust_under(&roster.config));
-        let trusts: Vec<_> = attached.iter().cloned().zip(try_join_all(trusts).await?).collect();
+        let trusts =
+            attached.iter().map(|it| Ok((Arc::clone(it), it.trust_under(&roster.config)?)));
+        let trusts: Vec<_> = trusts.collect::<io::Result<_>>()?;
         let theirs = trusts.iter().find(|(channel, _)| channel.name() == by.channel);
         if theirs.is_some_and(|(_, trust)| !trust.is_operator(&by.id)) {
             return Err(Unfit::Lockout);
@@ -147,13 +179,8 @@ impl Reloader {
             (channel, old)
         };
         let renewed: Vec<_> = trusts.into_iter().map(renew).collect();
-        let demotes = |Sender { channel: name, chat, id, role, is_sole_operator }: &Sender| {
-            renewed.iter().filter(|(channel, _)| channel.name() == *name).any(|(channel, old)| {
-                let now = lock(channel.trust()).hears(id, chat);
-                now.map(Standing::role) != Some(*role)
-                    || now < old.hears(id, chat)
-                    || (*is_sole_operator && !lock(channel.trust()).is_sole_operator(id))
-            })
+        let demotes = |sender: &Sender| {
+            renewed.iter().any(|(channel, old)| is_demoted(sender, &**channel, old))
         };
         let bars_elevation = |ConversationId { sender, agent, session }: &ConversationId| {
             roster.find(agent).and_then(Result::ok).is_none_or(|new| {
@@ -173,9 +200,20 @@ impl Reloader {
             };
             demotes(sender) || !roster.usable().any(same)
         });
+        renewed.iter().for_each(|(channel, _)| channel.reloaded());
         lowered.await;
         join_all(ending).await.len()
     }
+}
+
+/// Whether the sender is now something else in this channel than they were under `old`.
+fn is_demoted(sender: &Sender, channel: &dyn Reloadable, old: &Trust) -> bool {
+    let (Sender { chat, id, role, is_sole_operator, .. }, trust) = (sender, lock(channel.trust()));
+    let now = trust.hears(id, chat);
+    channel.name() == sender.channel
+        && (now.map(Standing::role) != Some(*role)
+            || now < old.hears(id, chat)
+            || (*is_sole_operator && !trust.is_sole_operator(id)))
 }
 
 /// With no file or no setting, every key would have its default. Nobody means that: an editor or a

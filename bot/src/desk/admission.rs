@@ -92,7 +92,7 @@ impl Admission {
             warn!(userID = user, "authorize-mention: no email available, persisting numeric ID");
             user
         });
-        let caveat = match self.channel.save_guest(chat, identifier) {
+        let caveat = match self.channel.save_guest(chat, user, identifier) {
             Ok(()) => "",
             Err(error) => {
                 error!(challengeID = id, %error, "authorize-mention: persist failed");

@@ -150,7 +150,7 @@ fn a_fatal_error_stops_the_bot_with_its_fix_and_no_loop() {
 #[test]
 fn a_start_outlasts_an_outage() {
     let office = Office::new().with("source_user_ids", json!(["owner@example.test"]));
-    for request in ["oauth/token", "extension", "search", "wstoken"] {
+    for request in ["oauth/token", "extension", "directory", "wstoken"] {
         office.server.world().faults.inject(request, Fault::Unavailable);
     }
     let office = office.started();

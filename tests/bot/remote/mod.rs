@@ -7,6 +7,7 @@ mod commands;
 mod connection;
 mod doctor;
 mod faults;
+mod people;
 mod reading;
 mod reload;
 mod replies;

@@ -7,12 +7,11 @@ use crate::ringcentral::*;
 
 const REFUSED: &str = "The old config stays in force";
 const RELOADED: &str = "Config reloaded.";
-const SEARCH: &str = "directory/entries/search";
 
 impl Office {
     /// Has the operator reload, and gives the bot's answer.
     #[track_caller]
-    fn reload(&self) -> String {
+    pub(super) fn reload(&self) -> String {
         self.answer_to(OPERATOR, DIRECT, "/reload")
     }
 
@@ -25,11 +24,11 @@ impl Office {
     }
 
     #[track_caller]
-    fn is_guest(&self, sender: &str) {
+    pub(super) fn is_guest(&self, sender: &str) {
         assert!(self.answer_to(sender, TEAM, "/status").contains("Role: guest"));
     }
 
-    fn with_guest_by_email(self) -> Self {
+    pub(super) fn with_guest_by_email(self) -> Self {
         self.with("chat_user_allow", json!({TEAM: ["guest@example.test"]}))
     }
 }
@@ -60,30 +59,16 @@ fn a_config_that_would_lock_the_operator_out_is_refused() {
 }
 
 #[test]
-fn a_directory_that_refuses_leaves_the_guests_as_they_were() {
-    let office = Office::new().with_guest_by_email().started();
-    office.server.world().faults.inject(SEARCH, Fault::Forbidden);
-    let answer = office.reload();
-    assert!(answer.starts_with(REFUSED) && answer.contains("cannot be looked up"), "{answer}");
-    office.is_guest(GUEST);
-    assert_eq!(office.reload(), RELOADED);
-    office.is_guest(GUEST);
-}
-
-#[test]
-fn what_is_saved_during_a_reload_outlasts_it_but_not_the_next() {
+fn what_the_bot_has_saved_outlasts_a_reload_but_not_a_config_without_it() {
     let office = Office::authorizing().with_guest_by_email();
     office.host.set("agents.second", json!({"command": "sh"}));
     office.host.set("default_agent", json!("probe"));
     let office = office.started();
     let (id, config) = (office.knock(TEAM), office.host.read("config.json"));
-    // The reload has read the config, and waits before it asks the directory again.
-    office.server.world().faults.inject(SEARCH, Fault::Unavailable);
-    office.mention(OPERATOR, DIRECT, "/reload");
-    office.until("the reload waits", || office.server.world().faults.are_spent());
     office.host.ok(&["approval", &id]);
     office.host.say("operator", "/second");
-    office.hear(DIRECT, RELOADED);
+    office.hear(DIRECT, "is now a guest");
+    assert_eq!(office.reload(), RELOADED);
     office.is_guest(STRANGER);
     assert_eq!(office.host.json("status")["agent"], "second");
 

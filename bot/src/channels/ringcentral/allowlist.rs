@@ -1,57 +1,191 @@
-//! Turns the people that the config names into ids.
+//! Turns the people that the config names into ids, from memory. The directory is asked apart from
+//! that, so that neither a start nor a reload waits for it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Mutex;
+use std::time::Duration;
 
+use ringclaw_proxy::Home;
+use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
 use super::config::{Person, RingCentral};
+use super::contacts::{Contacts, Holders};
 use super::{Error, Rest};
-use crate::channels::Trust;
+use crate::channels::{Standing, Trust};
+use crate::lock;
 
-/// What to do about a person whom the directory refuses to look up.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnRefusal {
-    /// At the start, the bot serves everyone else.
-    LeaveOut,
-    /// At a reload, the trust that is in force stays.
-    Fail,
+const RECHECK: Duration = Duration::from_secs(3600);
+const RECHECK_AFTER_FAULT: Duration = Duration::from_secs(60);
+
+pub(super) struct Allowlist {
+    /// Whom the Private App acts as.
+    operator: Option<String>,
+    /// Whether there is a direct chat with them, in which to show a stranger's knock.
+    operator_chat: Option<String>,
+    contacts: Mutex<Contacts>,
+    /// Brings the next recheck forward.
+    pub(super) reloaded: Notify,
 }
 
-/// A fault that may pass is always an error, so that nobody is left out for a whole run by it.
-pub(super) async fn resolve(
-    config: &RingCentral,
-    bot: &Rest,
-    app: Option<&Rest>,
-    refused: OnRefusal,
-) -> Result<Trust, Error> {
-    let limit = config.group_summary_message_limit as usize;
-    let mut trust = Trust {
-        chats: config.chat_ids.iter().cloned().collect(),
-        group_mention_only: config.group_mention_only,
-        summarized: config.group_summary_group_id.iter().map(|id| (id.clone(), limit)).collect(),
-        ..Trust::default()
-    };
-    if let Some(app) = app {
-        // Going on without an operator would make every owner one.
-        trust.operator = Some(app.me().await?.id.to_string());
-    }
-    let mut directory = Directory { rest: app.unwrap_or(bot), refused, known: Vec::new() };
-    trust.owners = directory.ids(&config.source_user_ids).await?;
-    info!(ids = ?trust.owners, operator = trust.operator, "source_user_ids resolved");
+/// The outcome of a recheck.
+pub(crate) struct Rechecked {
+    /// Who has lost an address, if anything has changed at all.
+    pub(crate) news: Option<HashSet<String>>,
+    pub(super) next_in: Duration,
+}
 
-    for (chat, people) in config.chat_user_allow.iter().filter(|(_, people)| !people.is_empty()) {
-        let numeric = chat.bytes().all(|byte| byte.is_ascii_digit());
-        let ids = if numeric { directory.ids(people).await? } else { HashSet::new() };
-        if ids.is_empty() {
-            warn!(
-                chatID = chat,
-                rawIdentifiers = ?people.iter().map(written).collect::<Vec<_>>(),
-                "chat_user_allow entry resolved to zero numeric IDs"
-            );
-        } else {
-            trust.guests.insert(chat.clone(), ids);
-        }
+impl Allowlist {
+    /// `account` tells this bot from any other that has used the home.
+    pub(super) fn open(
+        home: &Home,
+        account: String,
+        config: &RingCentral,
+        operator: Option<String>,
+        operator_chat: Option<String>,
+    ) -> Self {
+        let contacts = Contacts::open(home, account, &addresses(config)).into();
+        Self { operator, operator_chat, contacts, reloaded: Notify::new() }
     }
+
+    pub(super) fn trust(&self, config: &RingCentral) -> Trust {
+        let limit = config.group_summary_message_limit as usize;
+        let mut trust = Trust {
+            operator: self.operator.clone(),
+            chats: config.chat_ids.iter().cloned().collect(),
+            group_mention_only: config.group_mention_only,
+            authorize_mentions: self.hears_knocks(config),
+            summarized: config
+                .group_summary_group_id
+                .iter()
+                .map(|id| (id.clone(), limit))
+                .collect(),
+            ..Trust::default()
+        };
+        let contacts = lock(&self.contacts);
+        let resolve = |people| resolve(people, contacts.holders());
+        for (chat, people) in &config.chat_user_allow {
+            let numeric = chat.bytes().all(|byte| byte.is_ascii_digit());
+            let (ids, is_whole) = if numeric { resolve(people) } else { (HashSet::new(), true) };
+            trust.unresolved = trust.unresolved.max((!is_whole).then_some(Standing::Guest));
+            if !ids.is_empty() {
+                trust.guests.insert(chat.clone(), ids);
+            } else if is_whole && !people.is_empty() {
+                warn!(
+                    chatID = chat,
+                    rawIdentifiers = ?people.iter().map(written).collect::<Vec<_>>(),
+                    "chat_user_allow entry resolved to zero numeric IDs"
+                );
+            }
+        }
+        let (owners, is_whole) = resolve(&config.source_user_ids);
+        trust.owners = owners;
+        trust.unresolved = trust.unresolved.max((!is_whole).then_some(Standing::Owner));
+        if trust.unresolved.is_none() {
+            report(&trust);
+        }
+        trust
+    }
+
+    /// For a guest whom the host has approved, and the config now lists by this address.
+    pub(super) fn remember(&self, listed: &Person, id: &str) {
+        let found = address(listed).map(|address| (address.to_owned(), Some(id.to_owned())));
+        lock(&self.contacts).learn(found.into_iter().collect());
+    }
+
+    /// Asks the directory about every address. If it fails, everyone stays who they were.
+    pub(super) async fn recheck(&self, config: Option<&RingCentral>, rest: &Rest) -> Rechecked {
+        let known = lock(&self.contacts).holders().clone();
+        let mut wanted = config.map(addresses).unwrap_or_default();
+        wanted.extend(known.keys().cloned());
+        let (found, next_in) = match confirmed_holders(rest, &wanted, &known).await {
+            Ok(found) => (found, RECHECK),
+            Err(error) if error.is_transient() => {
+                warn!(%error, "cannot read the directory; trying again in a minute");
+                (Holders::new(), RECHECK_AFTER_FAULT)
+            }
+            Err(error) => {
+                warn!(%error, "cannot open the directory");
+                let new = wanted.into_iter().filter(|address| !known.contains_key(address));
+                (new.map(|address| (address, None)).collect(), RECHECK)
+            }
+        };
+        for (entry, _) in found.iter().filter(|(_, holder)| holder.is_none()) {
+            warn!(
+                entry,
+                "the entry does not name exactly one person, so it admits nobody; write a numeric \
+                 id, or check it and that the Private App has ReadAccounts"
+            );
+        }
+        Rechecked { news: lock(&self.contacts).learn(found), next_in }
+    }
+
+    /// Authorize-mention is on if the config asks for it and there is an operator to show it to.
+    fn hears_knocks(&self, config: &RingCentral) -> bool {
+        match (config.allow_group_mention_authorize, &self.operator_chat) {
+            (true, Some(chat)) => {
+                info!(
+                    "authorize-mention OOB enabled — approved users run under the non-owner ceiling"
+                );
+                info!(ownerDMChatID = chat, "authorize-mention OOB flow active");
+                return true;
+            }
+            (true, None) => error!(
+                "allow_group_mention_authorize requires Private App + resolved owner DM; \
+                 feature disabled"
+            ),
+            (false, _) => {}
+        }
+        false
+    }
+}
+
+/// Every email and phone number that the config lists.
+pub(super) fn addresses(config: &RingCentral) -> BTreeSet<String> {
+    let people = config.source_user_ids.iter().chain(config.chat_user_allow.values().flatten());
+    people.filter_map(address).map(Into::into).collect()
+}
+
+/// The id of the operator's direct chat. The bot can do without it, if it is refused for good.
+pub(super) async fn operator_chat(
+    operator: Option<&str>,
+    bot: &Rest,
+) -> Result<Option<String>, Error> {
+    let Some(operator) = operator else { return Ok(None) };
+    match bot.direct_chat(operator).await {
+        Err(error) if !error.is_transient() => {
+            warn!(%error, "cannot open the operator's direct chat");
+            Ok(None)
+        }
+        outcome => outcome.map(|chat| Some(chat.id)),
+    }
+}
+
+/// Pages shift when the directory changes under a reader, so whoever seems gone gets a second look.
+async fn confirmed_holders(
+    rest: &Rest,
+    wanted: &BTreeSet<String>,
+    known: &Holders,
+) -> Result<Holders, Error> {
+    let mut found = rest.holders(wanted).await?;
+    let gone =
+        known.iter().filter(|(address, was)| was.is_some() && found.get(*address) == Some(&None));
+    let gone = gone.map(|(address, _)| address.clone()).collect();
+    found.extend(rest.holders(&gone).await?);
+    Ok(found)
+}
+
+/// The ids that are known, and whether every one of these people has been looked up.
+fn resolve(people: &[Person], holders: &Holders) -> (HashSet<String>, bool) {
+    let ids = people.iter().filter_map(|person| match person {
+        Person::Id(id) => Some(id.clone()),
+        Person::Email(address) | Person::Phone(address) => holders.get(address)?.clone(),
+    });
+    (ids.collect(), people.iter().filter_map(address).all(|address| holders.contains_key(address)))
+}
+
+fn report(trust: &Trust) {
+    info!(ids = ?trust.owners, operator = trust.operator, "source_user_ids resolved");
     let (chats, users) = (trust.guests.len(), trust.guests.values().flatten().count());
     if users > 0 {
         info!(
@@ -61,77 +195,10 @@ pub(super) async fn resolve(
     } else if trust.owners.is_empty() && trust.operator.is_none() {
         error!("sender allowlist is empty: every message is dropped; set source_user_ids");
     }
-    Ok(trust)
 }
 
-/// The id of the operator's direct chat.
-pub(super) async fn operator_chat(trust: &Trust, bot: &Rest) -> Result<Option<String>, Error> {
-    let Some(operator) = &trust.operator else { return Ok(None) };
-    Ok(lasting(bot.direct_chat(operator).await, "the operator's direct chat")?.map(|chat| chat.id))
-}
-
-/// Turns authorize-mention on, if the config asks for it and there is an operator to show it to.
-pub(super) fn hear_knocks(trust: &mut Trust, config: &RingCentral, operator_chat: Option<&str>) {
-    match (config.allow_group_mention_authorize, operator_chat) {
-        (true, Some(chat)) => {
-            trust.authorize_mentions = true;
-            info!("authorize-mention OOB enabled — approved users run under the non-owner ceiling");
-            info!(ownerDMChatID = chat, "authorize-mention OOB flow active");
-        }
-        (true, None) => error!(
-            "allow_group_mention_authorize requires Private App + resolved owner DM; \
-             feature disabled"
-        ),
-        (false, _) => {}
-    }
-}
-
-/// Asks once about each person, since a search is a heavy call.
-struct Directory<'a> {
-    rest: &'a Rest,
-    refused: OnRefusal,
-    known: Vec<(&'a Person, Option<String>)>,
-}
-
-impl<'a> Directory<'a> {
-    async fn ids(&mut self, people: &'a [Person]) -> Result<HashSet<String>, Error> {
-        for person in people {
-            if !self.known.iter().any(|(known, _)| *known == person) {
-                self.known.push((person, self.look_up(person).await?));
-            }
-        }
-        let named = self.known.iter().filter(|(known, _)| people.contains(known));
-        Ok(named.filter_map(|(_, id)| id.clone()).collect())
-    }
-
-    async fn look_up(&self, person: &Person) -> Result<Option<String>, Error> {
-        let found = self.rest.find(person).await;
-        let ids = match self.refused {
-            OnRefusal::LeaveOut => lasting(found, "the directory")?.unwrap_or_default(),
-            OnRefusal::Fail => found?,
-        };
-        if let [id] = ids.as_slice() {
-            return Ok(Some(id.clone()));
-        }
-        warn!(
-            entry = written(person),
-            matches = ids.len(),
-            "the entry does not name exactly one person, so it admits nobody; write a numeric id, \
-             or check it and that the Private App has ReadAccounts"
-        );
-        Ok(None)
-    }
-}
-
-/// The bot can do without what it is refused for good.
-fn lasting<T>(outcome: Result<T, Error>, what: &str) -> Result<Option<T>, Error> {
-    match outcome {
-        Err(error) if !error.is_transient() => {
-            warn!(%error, "cannot open {what}");
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
+fn address(person: &Person) -> Option<&str> {
+    (!matches!(person, Person::Id(_))).then(|| written(person))
 }
 
 fn written(person: &Person) -> &str {

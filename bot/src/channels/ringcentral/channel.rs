@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use ringclaw_proxy::{Home, Role};
 use tokio::sync::{mpsc, watch};
 
-use super::allowlist::{self, OnRefusal};
+use super::allowlist::{self, Allowlist, Rechecked};
 use super::config::{BotCredentials, Person, RingCentral};
 use super::error::persist;
 use super::inbox::Inbox;
@@ -32,6 +32,7 @@ pub(crate) struct Account {
     home: Home,
     author: Arc<Author>,
     app: Option<Rest>,
+    allowlist: Allowlist,
     trust: Mutex<Trust>,
     operator_chat: Option<String>,
 }
@@ -51,31 +52,46 @@ impl Account {
             state.send_replace(Connection::Retrying { reason: error.to_string() });
         };
         let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
-        let resolve = || allowlist::resolve(section, &rest, app.as_ref(), OnRefusal::LeaveOut);
-        let mut trust = persist(resolve).await?;
-        let operator_chat = persist(|| allowlist::operator_chat(&trust, &rest)).await?;
-        allowlist::hear_knocks(&mut trust, section, operator_chat.as_deref());
+        // Going on without an operator would make every owner one.
+        let operator = match &app {
+            Some(app) => Some(persist(|| async { app.me().await.inspect_err(retrying) }).await?),
+            None => None,
+        };
+        let operator = operator.map(|operator| operator.id.to_string());
+        let operator_chat =
+            persist(|| allowlist::operator_chat(operator.as_deref(), &rest)).await?;
+        let account = format!("{} at {}", me.id, rest.server.origin().ascii_serialization());
+        let allowlist = Allowlist::open(home, account, section, operator, operator_chat.clone());
+        let trust = allowlist.trust(section).into();
         let author = Arc::new(Author::new(rest, me.id.to_string()));
-        Ok(Self { home: home.clone(), author, app, trust: trust.into(), operator_chat })
+        Ok(Self { home: home.clone(), author, app, allowlist, trust, operator_chat })
     }
 
     /// Takes its trust from a config that was read while it connected.
-    pub(crate) async fn start_over(&self, section: Option<&RingCentral>) -> Result<(), Error> {
-        *lock(&self.trust) = match section {
-            Some(section) => persist(|| self.resolve(section, OnRefusal::LeaveOut)).await?,
-            None => Trust::default(),
-        };
-        Ok(())
+    pub(crate) fn start_over(&self, section: Option<&RingCentral>) {
+        *lock(&self.trust) = self.renewed_trust(section).unwrap_or_default();
     }
 
-    /// Whom a reloaded config trusts. It fails rather than leave out someone whom that names.
-    pub(crate) async fn renewed_trust(&self, section: Option<&RingCentral>) -> io::Result<Trust> {
+    /// Whom a config trusts, of those whose ids are known.
+    pub(crate) fn renewed_trust(&self, section: Option<&RingCentral>) -> io::Result<Trust> {
         let gone = "the ringcentral section is gone, which would shut everyone out there. Put it \
                     back, or restart the bot to leave RingCentral.";
-        let section = section.ok_or_else(|| io::Error::other(gone))?;
-        self.resolve(section, OnRefusal::Fail).await.map_err(|error| {
-            io::Error::other(format!("the people that it names cannot be looked up: {error}"))
-        })
+        Ok(self.allowlist.trust(section.ok_or_else(|| io::Error::other(gone))?))
+    }
+
+    /// Asks the directory who is who. The trust stays as it is until it is renewed.
+    pub(crate) async fn recheck(&self, section: Option<&RingCentral>) -> Rechecked {
+        let rest = self.app.as_ref().unwrap_or(&self.author.rest);
+        Priority::Background.over(self.allowlist.recheck(section, rest)).await
+    }
+
+    /// Waits until the recheck after this one is due.
+    pub(crate) async fn until_next(&self, last: &Rechecked) {
+        _ = tokio::time::timeout(last.next_in, self.allowlist.reloaded.notified()).await;
+    }
+
+    pub(crate) fn recheck_soon(&self) {
+        self.allowlist.reloaded.notify_one();
     }
 
     /// Gives each message to `deliver`. It returns only for a fault that no retry can mend.
@@ -103,13 +119,6 @@ impl Account {
             _ => Priority::Operator,
         }
     }
-
-    async fn resolve(&self, section: &RingCentral, refused: OnRefusal) -> Result<Trust, Error> {
-        let (bot, app) = (&self.author.rest, self.app.as_ref());
-        let mut trust = allowlist::resolve(section, bot, app, refused).await?;
-        allowlist::hear_knocks(&mut trust, section, self.operator_chat.as_deref());
-        Ok(trust)
-    }
 }
 
 impl Channel for Account {
@@ -121,8 +130,10 @@ impl Channel for Account {
         &self.trust
     }
 
-    fn save_guest(&self, chat: &str, identifier: &str) -> io::Result<()> {
-        allow_guest(&self.home, chat, identifier).map_err(io::Error::other)
+    fn save_guest(&self, chat: &str, id: &str, identifier: &str) -> io::Result<()> {
+        allow_guest(&self.home, chat, identifier).map_err(io::Error::other)?;
+        Person::parse(identifier).iter().for_each(|listed| self.allowlist.remember(listed, id));
+        Ok(())
     }
 
     fn summary_limit(&self, group: &str) -> Result<usize, SummariesOff> {

@@ -10,6 +10,7 @@ mod channel;
 mod chats;
 pub(crate) mod checks;
 pub(crate) mod config;
+mod contacts;
 mod error;
 mod history;
 mod inbox;

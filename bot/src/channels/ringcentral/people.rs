@@ -1,16 +1,21 @@
 //! Who is who: our own extension, and the directory.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::config::Person;
+use super::contacts::Holders;
 use super::rate::Group;
 use super::rest::MAX_PAGES;
-use super::{Error, Rest};
+use super::{Error, Rest, lenient};
 use crate::channels::{Kind, Named, Profile, Query};
 
 const PER_PAGE: usize = 100;
+const DIRECTORY_PER_PAGE: usize = 1000;
+const MAX_DIRECTORY_PAGES: usize = 500;
 
 /// The user or bot that a credential belongs to.
 #[derive(Debug, Deserialize)]
@@ -18,12 +23,14 @@ const PER_PAGE: usize = 100;
 pub struct Extension {
     /// Written as text, this is the person id in posts.
     pub id: u64,
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub name: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Found {
-    records: Option<Vec<Entry>>,
+    #[serde(default)]
+    records: Value,
     #[serde(default)]
     paging: Value,
 }
@@ -31,20 +38,28 @@ struct Found {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
+    #[serde(deserialize_with = "lenient::id")]
     id: String,
-    status: Option<String>,
+    /// An odd value must not pass for an absent one, here or in `usage_type`.
+    status: Option<Value>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     first_name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     last_name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     email: Option<String>,
-    phone_numbers: Option<Vec<Number>>,
+    #[serde(default, deserialize_with = "lenient::optional")]
+    phone_numbers: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Number {
+    #[serde(default, deserialize_with = "lenient::optional")]
     phone_number: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     e164: Option<String>,
-    usage_type: Option<String>,
+    usage_type: Option<Value>,
 }
 
 impl Rest {
@@ -77,6 +92,37 @@ impl Rest {
         Ok(ids)
     }
 
+    /// Reads the whole directory, at one call for a thousand people, to learn whose these are.
+    pub(super) async fn holders(&self, wanted: &BTreeSet<String>) -> Result<Holders, Error> {
+        if wanted.is_empty() {
+            return Ok(Holders::new());
+        }
+        let mut ids: BTreeMap<_, _> =
+            wanted.iter().map(|it| (it.clone(), BTreeSet::new())).collect();
+        for page in 1..=MAX_DIRECTORY_PAGES {
+            let path = "restapi/v1.0/account/~/directory/entries";
+            let call = (self.call(Method::GET, Group::Medium, path, &[]))
+                .query("showFederated", "false")
+                .query("page", &page.to_string())
+                .query("perPage", &DIRECTORY_PER_PAGE.to_string());
+            let found: Found = self.retrying(&call).await?;
+            let (entries, is_last) = found.read(page, DIRECTORY_PER_PAGE)?;
+            if page == 1 && entries.is_empty() {
+                return Err(Error::Malformed("the directory is empty"));
+            }
+            for entry in entries.iter().filter(|entry| entry.is_enabled()) {
+                for address in entry.addresses() {
+                    ids.entry(address).and_modify(|ids| _ = ids.insert(entry.id.clone()));
+                }
+            }
+            if is_last {
+                let only = |mut ids: BTreeSet<_>| ids.pop_first().filter(|_| ids.is_empty());
+                return Ok(ids.into_iter().map(|(address, ids)| (address, only(ids))).collect());
+            }
+        }
+        Err(Error::TooLong(MAX_DIRECTORY_PAGES))
+    }
+
     /// Everyone whose first name, last name, whole name or email this is.
     pub(super) async fn people_called(&self, query: Query<'_>) -> Result<Vec<Named>, Error> {
         // No one field holds a whole name.
@@ -101,16 +147,26 @@ impl Rest {
                 "searchString": text, "searchFields": fields, "extensionStatuses": ["Enabled"],
                 "showFederated": false, "page": page, "perPage": PER_PAGE,
             }));
-            let Found { records, paging } = self.retrying(&call).await?;
-            let records = records.unwrap_or_default();
-            let count = |name| usize::deserialize(paging.get(name)?).ok();
-            let short = records.len() < count("perPage").unwrap_or(PER_PAGE);
-            all.extend(records);
-            if count("totalPages").map_or(short, |total| page >= total) {
+            let (entries, is_last) = self.retrying::<Found>(&call).await?.read(page, PER_PAGE)?;
+            all.extend(entries);
+            if is_last {
                 return Ok(all);
             }
         }
         Err(Error::TooLong(MAX_PAGES))
+    }
+}
+
+impl Found {
+    /// The entries, and whether this is the last page. The totals may be absent.
+    fn read(self, page: usize, asked_for: usize) -> Result<(Vec<Entry>, bool), Error> {
+        let count = |name| usize::deserialize(self.paging.get(name)?).ok();
+        let short =
+            self.records.as_array().map_or(0, Vec::len) < count("perPage").unwrap_or(asked_for);
+        let is_last = count("totalPages").map_or(short, |total| page >= total);
+        let entries =
+            lenient::each(self.records).map_err(|_| Error::Malformed("a field is amiss"))?;
+        Ok((entries, is_last))
     }
 }
 
@@ -119,23 +175,33 @@ impl Entry {
     fn is(&self, person: &Person) -> bool {
         let named = match person {
             Person::Id(id) => self.id == *id,
-            Person::Email(email) => self.email.iter().any(|own| own.eq_ignore_ascii_case(email)),
-            Person::Phone(phone) => self.phone_numbers.iter().flatten().any(|own| own.is(phone)),
+            Person::Email(address) | Person::Phone(address) => {
+                self.addresses().any(|own| own.eq_ignore_ascii_case(address))
+            }
         };
         named && self.is_enabled()
     }
 
+    /// Their email and their own numbers, as the config spells them.
+    fn addresses(&self) -> impl Iterator<Item = String> {
+        let numbers = self.phone_numbers.iter().flatten();
+        let numbers = numbers.filter_map(|number| Number::deserialize(number).ok()?.own());
+        // What is in one field must not pass for the other.
+        let email = self.email.iter().filter(|email| email.contains('@'));
+        email.map(|it| it.to_ascii_lowercase()).chain(numbers.filter(|it| !it.contains('@')))
+    }
+
     fn is_enabled(&self) -> bool {
-        self.status.as_deref().is_none_or(|status| status == "Enabled")
+        self.status.as_ref().is_none_or(|status| status == "Enabled")
     }
 }
 
 impl Number {
     /// A number that the company shares names nobody.
-    fn is(&self, phone: &str) -> bool {
+    fn own(self) -> Option<String> {
         let own = ["DirectNumber", "MobileNumber", "ContactNumber"];
-        self.usage_type.as_deref().is_none_or(|usage| own.contains(&usage))
-            && self.e164.as_deref().or(self.phone_number.as_deref()) == Some(phone)
+        let is_own = self.usage_type.is_none_or(|usage| own.iter().any(|kind| usage == *kind));
+        self.e164.or(self.phone_number).filter(|_| is_own)
     }
 }
 
