@@ -8,7 +8,7 @@ use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
 use self::operator::{
-    approval, branches, chat, completions, demo, doctor, logs, sandbox, setup, status,
+    approval, branches, chat, completions, demo, doctor, logs, running, sandbox, setup, status,
 };
 
 #[derive(Parser)]
@@ -22,6 +22,12 @@ enum Command {
         #[arg(short, long)]
         foreground: bool,
     },
+    /// Stop the running bot
+    Stop,
+    /// Have the running bot start again where it is, with the present config and programs
+    Restart,
+    /// Post in a chat, by default to the operator
+    Send(running::Sending),
     /// Talk to the running bot on the local channel
     Chat(chat::Arguments),
     /// List, show, approve or deny the requests that wait for the host
@@ -68,6 +74,9 @@ impl Command {
         match self {
             Self::Setup => return setup::run().await,
             Self::Start { foreground: _ } => return program::bot().await,
+            Self::Stop => running::stop().await?,
+            Self::Restart => running::restart().await?,
+            Self::Send(sending) => running::send(sending).await?,
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
-use ringclaw_bot::Config;
+use nix::sys::signal::{SigHandler, Signal};
+use ringclaw_bot::{Config, Ending};
 use ringclaw_proxy::Home;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,10 +40,13 @@ pub fn complain(name: &str, error: &dyn Display) {
     let _ = crate::stderr::Stderr.write_all(line.as_bytes());
 }
 
-/// Runs the bot until SIGTERM or Ctrl-C.
+/// Runs the bot until SIGTERM, SIGHUP, Ctrl-C or `ringclaw stop`.
 pub async fn bot() -> Outcome {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = (!ignores_hangup()?).then(|| signal(SignalKind::hangup())).transpose()?;
+    // Now, since after an upgrade this process no longer has a path.
+    let program = std::env::current_exe()?;
     let home = Home::locate()?;
     let config = Config::load(&home)?;
     crate::logging::init(config.logging);
@@ -52,10 +57,23 @@ pub async fn bot() -> Outcome {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     };
-    ringclaw_bot::serve(&home, config, proxy()?, stop).await?;
+    if ringclaw_bot::serve_until_ended(&home, config, proxy()?, stop).await? == Ending::Restart {
+        // In this process, so that its terminal or service manager keeps it.
+        let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
+        return Err(format!("cannot run {} again: {error}", program.display()).into());
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether we were started under `nohup`. Until it gets a handler, SIGHUP is ignored after this.
+#[expect(unsafe_code, reason = "only sigaction tells how a signal is handled")]
+fn ignores_hangup() -> io::Result<bool> {
+    // SAFETY: it installs no function, and none of ours has been installed for this signal.
+    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) }?;
+    Ok(matches!(before, SigHandler::SigIgn))
 }
 
 /// Where `ringclaw-proxy` should be: beside this program.

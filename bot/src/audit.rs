@@ -2,7 +2,7 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,6 +42,7 @@ pub(crate) enum Record<'a> {
     TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
+    HostPosted { chat_id: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
 
@@ -98,8 +99,14 @@ impl Audit {
         if fs::metadata(&self.path).is_ok_and(|file| file.len() >= MAX_SIZE) {
             self.rotate()?;
         }
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
-        let whole = file.metadata()?.len();
+        let mut file =
+            OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
+        let (whole, mut last) = (file.metadata()?.len(), [b'\n']);
+        file.read_at(&mut last, whole.saturating_sub(1))?;
+        if last != [b'\n'] {
+            // A crash has left half a line, which must not take this one with it.
+            line.insert(0, b'\n');
+        }
         // Half a line, as a full disk leaves, would spoil the next one too.
         file.write_all(&line).inspect_err(|_| _ = file.set_len(whole))
     }
@@ -170,6 +177,7 @@ impl Record<'_> {
             Self::BranchPushed { sender_id, branch, commit, remote } => {
                 info!(sender_id, branch, commit, remote, "branch pushed");
             }
+            Self::HostPosted { chat_id } => info!(chatID = chat_id, "posted for the host"),
             Self::CommandRefused { sender_id, chat_id, reason } => {
                 info!(sender_id, chatID = chat_id, reason, "command refused");
             }

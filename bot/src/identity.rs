@@ -1,5 +1,7 @@
 //! The names by which the bot tells people and conversations apart.
 
+use std::path::PathBuf;
+
 use ringclaw_proxy::{Role, SessionKey};
 
 use crate::channels::Chat;
@@ -22,4 +24,13 @@ pub(crate) struct ConversationId {
     pub(crate) sender: Sender,
     pub(crate) agent: String,
     pub(crate) session: SessionKey,
+    /// Set for the jobs of a folder other than the one that the sender is in now.
+    pub(crate) aside: Option<PathBuf>,
+}
+
+/// Where a message comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Person,
+    Job,
 }

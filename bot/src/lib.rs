@@ -40,7 +40,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use app::{StartError, serve};
+pub use app::{Ending, StartError, serve, serve_until_ended};
 pub use audit::audit_files;
 pub use channels::ringcentral;
 pub use config::Config;

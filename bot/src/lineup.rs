@@ -58,7 +58,7 @@ impl Lineup {
     /// The agent, in the folder that this sender has chosen.
     pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
         match lock(&self.state).folders.get(sender).cloned() {
-            Some(workspace) => Arc::new(AgentSpec { workspace, ..AgentSpec::clone(agent) }),
+            Some(workspace) => agent.in_folder(workspace),
             None => Arc::clone(agent),
         }
     }
@@ -86,7 +86,7 @@ impl Lineup {
 
     /// Judges by the config as it is now, and audits a denial.
     pub(crate) fn use_tool(&self, tool: &str, of: &ConversationId) -> Result<(), ToolBarred> {
-        let (roster, ConversationId { sender, agent, session }) = (self.roster(), of);
+        let (roster, ConversationId { sender, agent, session, .. }) = (self.roster(), of);
         let agent = roster.find(agent).and_then(Result::ok).ok_or(ToolBarred::AgentGone)?;
         let permits = agent.permits(sender.role, session);
         // Tool policy alone: the job of a creator who has become a guest still runs, as a guest.

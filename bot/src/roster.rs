@@ -1,7 +1,7 @@
 //! The agents that one reading of the config offers.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ringclaw_proxy::config::Agent;
@@ -29,6 +29,12 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
+    /// Whether a job may run there: it is an agent's own folder, or one that `/cwd` could choose.
+    pub(crate) fn allows_folder(&self, folder: &Path, home: &Home) -> bool {
+        self.usable().any(|(_, agent)| agent.workspace == folder)
+            || crate::workspace::check(folder, &self.config, home).is_ok_and(|real| real == folder)
+    }
+
     /// Only the default agent has to be usable. Any other says why not when it is asked for.
     pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Fault> {
         let prepare = |name| AgentSpec::new(home, &config, name)?.usable().map(Arc::new);
@@ -77,6 +83,10 @@ impl Roster {
 }
 
 impl AgentSpec {
+    pub(crate) fn in_folder(&self, workspace: PathBuf) -> Arc<Self> {
+        Arc::new(Self { workspace, ..self.clone() })
+    }
+
     /// With no name, the agent that the config or PATH offers first.
     pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
         let (mut agent, program) = discovery::choose(&config.agents, name)?;

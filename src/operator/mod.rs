@@ -8,6 +8,7 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 mod explain;
 pub(crate) mod logs;
+pub(crate) mod running;
 pub(crate) mod sandbox;
 pub(crate) mod setup;
 mod sheet;

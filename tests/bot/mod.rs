@@ -14,6 +14,7 @@ mod faults;
 mod full_access;
 mod hosts;
 mod in_process;
+mod jobs;
 mod lifecycle;
 mod limits;
 mod logs;
@@ -21,6 +22,7 @@ mod pool;
 mod push;
 mod remote;
 mod restore;
+mod running;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod setup;

@@ -8,7 +8,9 @@ use reqwest::{Method, RequestBuilder, Response};
 use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
-use super::{Challenge, Endpoint, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
+use super::{
+    Challenge, Endpoint, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
+};
 use crate::channels::local::Reply;
 
 /// How long the bot may take over anything but a turn.
@@ -79,6 +81,28 @@ impl Client {
     /// Ends the grant, and with `stop` every running turn.
     pub async fn revoke(&self, stop: bool) -> Result<Revoked, Error> {
         self.call(Method::POST, &format!("revoke?stop={stop}")).await
+    }
+
+    /// Asks the bot to end, and returns before it has.
+    pub async fn stop(&self) -> Result<(), Error> {
+        self.call(Method::POST, "stop").await
+    }
+
+    /// Asks the bot to start again, and returns before it has. This client is of no use after that.
+    pub async fn restart(&self) -> Result<(), Error> {
+        self.call(Method::POST, "restart").await
+    }
+
+    /// Posts in a chat, or to the operator.
+    pub async fn send(&self, to: Option<&str>, text: &str) -> Result<Sent, Error> {
+        let request = self.request(Method::POST, "send").timeout(ANSWER_LIMIT);
+        let response = send(request.json(&serde_json::json!({"to": to, "text": text}))).await?;
+        Ok(serde_json::from_slice(&response.bytes().await?)?)
+    }
+
+    /// Whether both reach one run of the bot.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.endpoint.token == other.endpoint.token
     }
 
     /// Sends a message on the local channel.

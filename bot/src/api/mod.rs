@@ -118,3 +118,11 @@ impl fmt::Display for Revoked {
         counts.try_for_each(|(what, count)| write!(f, " {what}: {count}."))
     }
 }
+
+/// The answer to `POST /api/send`.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sent {
+    /// If not, the bot goes on trying.
+    pub delivered: bool,
+}

@@ -4,19 +4,20 @@
 mod lobby;
 mod ringcentral;
 mod routes;
+mod send;
 mod serve;
 
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 
-pub use self::serve::{StartError, serve};
+pub use self::serve::{StartError, serve, serve_until_ended};
 use crate::actions::Performer;
 use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::authority::Knock;
 use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post};
-use crate::commands::cron::Scheduler;
+use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
     self, Command, Invocation, agents, branches, changes, elevated, full_access, session, status,
@@ -25,11 +26,21 @@ use crate::commands::{
 use crate::conversation::Conversations;
 use crate::desk::Desk;
 use crate::fleet::Fleet;
-use crate::identity::Sender;
+use crate::identity::{Sender, Source};
 use crate::lineup::Lineup;
 use crate::lock;
 
+/// How the host asked the bot to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    Stop,
+    /// The caller is to run the bot again.
+    Restart,
+}
+
 struct App {
+    ending: tokio::sync::SetOnce<Ending>,
     channels: Arc<Channels>,
     lineup: Arc<Lineup>,
     desk: Arc<Desk>,
@@ -39,19 +50,12 @@ struct App {
     reloader: Reloader,
 }
 
-/// Where a message comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Source {
-    Person,
-    Job,
-}
-
 impl App {
     /// Takes a channel's message all its way. Begin each message before the next.
     async fn receive(&self, channel: &Arc<dyn Channel>, message: Message) {
         let (chat, user) = (message.chat.id.clone(), message.sender.clone());
         match channel.admit(message) {
-            Ok(admitted) => self.handle(channel, admitted, Source::Person).await,
+            Ok(admitted) => self.handle(channel, admitted, None).await,
             Err(Dropped::Knock) => {
                 self.desk.knock(channel, Knock { channel: channel.name(), chat, user });
             }
@@ -61,11 +65,11 @@ impl App {
 
     /// Runs the jobs that were added on this channel. Never returns.
     async fn run_jobs(&self, channel: &Arc<dyn Channel>) {
-        self.scheduler.keep(&**channel, |job| self.handle(channel, job, Source::Job)).await;
+        self.scheduler.keep(&**channel, |job, run| self.handle(channel, job, Some(run))).await;
     }
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
-    async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, source: Source) {
+    async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
         let (Message { chat, sender: id, mut text, reply, attached, .. }, standing) =
             admitted.into_parts();
         let (named, read) =
@@ -77,11 +81,20 @@ impl App {
         let (agent, voice) =
             (self.lineup.in_folder_of(&sender, &agent), self.channels.voice(reply));
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
-        let by_job = source == Source::Job;
+        let from = match job {
+            Some(Run { folder }) => from.by_job(folder),
+            None => from,
+        };
+        let by_job = from.source == Source::Job;
+        let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
         let post = match read {
             _ if by_job && let Err(why) = self.lineup.use_tool("cron", &from.conversation) => {
                 Some(Post::failure(format!("Not run: {why}.")))
             }
+            _ if from.conversation.aside.as_deref().is_some_and(is_barred) => Some(Post::failure(
+                "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
+                 agent_allow_workspace_list, or delete the job and add it again.",
+            )),
             Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
                 Some(Post::failure("A job cannot run /elevated or /exec."))
             }

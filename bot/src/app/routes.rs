@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -14,15 +14,17 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::stream;
 use serde::Deserialize;
+use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
-use super::{App, Source};
-use crate::api::{Challenge, Post, Problem, Revoked, Seat, Status, TOKEN_HEADER, Verdict};
+use super::send::Unsent;
+use super::{App, Ending};
+use crate::api::{Challenge, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict};
 use crate::authority::Event;
-use crate::channels::Channel;
 use crate::channels::local::Local;
 use crate::channels::ringcentral::{Connection, RingCentral};
+use crate::channels::{Channel, NoMatch};
 use crate::desk::Unresolved;
 use crate::lock;
 
@@ -59,6 +61,9 @@ pub(super) fn router(
         .route("/api/approvals/{id}/always", post(approve_always))
         .route("/api/status", get(status))
         .route("/api/revoke", post(revoke))
+        .route("/api/stop", post(|api| end(api, Ending::Stop)))
+        .route("/api/restart", post(|api| end(api, Ending::Restart)))
+        .route("/api/send", post(send))
         .route("/api/chat", post(chat))
         .route("/api/chat/unread", post(|api, seat| unread(api, seat, Duration::ZERO)))
         .route("/api/chat/next", post(|api, seat| unread(api, seat, POLL_LIMIT)))
@@ -147,6 +152,40 @@ async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
     Json(Revoked { stopped, ..revoked })
 }
 
+async fn end(api: Shared, how: Ending) -> (StatusCode, Json<()>) {
+    // If another request came first, that one holds.
+    _ = api.app.ending.set(how);
+    (StatusCode::ACCEPTED, Json(()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sending {
+    /// A script may well write a chat's id as a number.
+    #[serde(default)]
+    to: Value,
+    text: String,
+}
+
+async fn send(api: Shared, body: Bytes) -> Result<(StatusCode, Json<Sent>), HttpError> {
+    let malformed =
+        |why| HttpError(StatusCode::BAD_REQUEST, format!("send {{to, text}} as JSON: {why}"));
+    let Sending { to, text } =
+        serde_json::from_slice(&body).map_err(|error| malformed(error.to_string()))?;
+    let to = match to {
+        Value::Null => None,
+        Value::String(name) => Some(name),
+        Value::Number(id) => Some(id.to_string()),
+        _ => return Err(malformed("`to` must be a chat's id or name".into())),
+    };
+    let is_local = *api.connection.borrow() == Connection::NotConfigured;
+    let channel =
+        api.app.channels.named(if is_local { api.local.name() } else { RingCentral::CHANNEL });
+    let delivered =
+        api.app.send(&*channel.ok_or(Unsent::Unreachable)?, to.as_deref(), text).await?;
+    Ok((if delivered { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(Sent { delivered })))
+}
+
 /// Streams the replies, one JSON object a line, until the message has been dealt with.
 async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, HttpError> {
     let (message, mut replies) = seat.says(text);
@@ -155,7 +194,7 @@ async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, 
         HttpError(StatusCode::FORBIDDEN, message)
     })?;
     let local: Arc<dyn Channel> = api.local.clone();
-    to_the_end(async move { api.app.handle(&local, admitted, Source::Person).await }).await?;
+    to_the_end(async move { api.app.handle(&local, admitted, None).await }).await?;
     let line = |reply| serde_json::to_string(&reply).map(|json| json + "\n");
     let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|reply| reply.map(line)));
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
@@ -182,6 +221,18 @@ impl From<Unresolved> for HttpError {
             Unresolved::Unrecorded(_) | Unresolved::Unsaved(_) => StatusCode::INSUFFICIENT_STORAGE,
             Unresolved::NotAHost => StatusCode::BAD_REQUEST,
             _ => StatusCode::NOT_FOUND,
+        };
+        Self(status, why.to_string())
+    }
+}
+
+impl From<Unsent> for HttpError {
+    fn from(why: Unsent) -> Self {
+        let status = match why {
+            Unsent::Unreachable | Unsent::Refused(_) | Unsent::NoMatch(NoMatch::Failed { .. }) => {
+                StatusCode::BAD_GATEWAY
+            }
+            _ => StatusCode::BAD_REQUEST,
         };
         Self(status, why.to_string())
     }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{info, warn};
 
-use super::{App, ringcentral, routes};
+use super::{App, Ending, ringcentral, routes};
 use crate::api::{self, Endpoint};
 use crate::audit::{Audit, Record};
 use crate::channels::local::Local;
@@ -67,14 +67,29 @@ pub async fn serve(
     proxy: PathBuf,
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
+    serve_until_ended(home, config, proxy, stop).await.map(drop)
+}
+
+/// Like [`serve`], and says whether the host asked for a restart.
+pub async fn serve_until_ended(
+    home: &Home,
+    config: Config,
+    proxy: PathBuf,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending, StartError> {
     let running = Running::start(home, config, proxy).await?;
+    let mut ending = Ending::Stop;
     let outcome = tokio::select! {
+        &asked = running.app.ending.wait() => {
+            ending = asked;
+            Ok(())
+        }
         () = running.app.desk.keep_time() => Ok(()),
         () = stop => Ok(()),
         outcome = ringcentral::serve(&running.app, &running.connection) => outcome,
     };
     running.stop().await;
-    Ok(outcome.map_err(Obstacle::from)?)
+    Ok(outcome.map(|()| ending).map_err(Obstacle::from)?)
 }
 
 struct Running {
@@ -202,6 +217,7 @@ fn assemble(
     });
     let conversations = Conversations::new(Arc::clone(&fleet), bookmarks, roster.config.limits);
     Ok(App {
+        ending: tokio::sync::SetOnce::new(),
         conversations: Mutex::new(conversations),
         scheduler: Scheduler::open(home, Arc::clone(&channels)),
         channels,

@@ -16,7 +16,12 @@ fn sender(n: usize) -> Sender {
 }
 
 fn conversation(n: usize) -> ConversationId {
-    ConversationId { sender: sender(n), agent: "a".into(), session: SessionKey::main("a") }
+    ConversationId {
+        sender: sender(n),
+        agent: "a".into(),
+        session: SessionKey::main("a"),
+        aside: None,
+    }
 }
 
 fn knock(chat: &str, user: usize) -> Ask {

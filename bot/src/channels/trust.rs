@@ -97,6 +97,11 @@ impl Trust {
         self.is_operator(sender) && (self.operator.is_some() || is_alone)
     }
 
+    pub(crate) fn sole_operator(&self) -> Option<&str> {
+        let mut everyone = self.operator.iter().chain(&self.owners);
+        everyone.find(|id| self.is_sole_operator(id)).map(String::as_str)
+    }
+
     pub(crate) fn add_guest(&mut self, chat: &str, id: &str) {
         self.guests.entry(chat.into()).or_default().insert(id.into());
         self.newcomers.push((chat.into(), id.into()));

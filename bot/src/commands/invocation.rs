@@ -1,5 +1,6 @@
 //! What every handler knows of the message that it answers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ringclaw_proxy::{ChatKind, Permits, SessionKey};
@@ -8,7 +9,7 @@ use crate::actions::BRIEFING;
 use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Post, Standing, Voice};
 use crate::fleet::SessionSpec;
-use crate::identity::{ConversationId, Sender};
+use crate::identity::{ConversationId, Sender, Source};
 use crate::roster::AgentSpec;
 
 pub(crate) struct Invocation {
@@ -19,6 +20,7 @@ pub(crate) struct Invocation {
     pub(crate) voice: Arc<Voice>,
     /// The agent that the message is for, in the sender's folder.
     pub(crate) agent: Arc<AgentSpec>,
+    pub(crate) source: Source,
 }
 
 impl Invocation {
@@ -37,8 +39,25 @@ impl Invocation {
             (true, _) => in_chat(ChatKind::Direct),
             (false, _) => in_chat(ChatKind::Group),
         };
-        let conversation = ConversationId { sender, agent: name.clone(), session };
-        Self { channel, conversation, standing, voice: Arc::new(voice), agent }
+        let conversation = ConversationId { sender, agent: name.clone(), session, aside: None };
+        Self {
+            channel,
+            conversation,
+            standing,
+            voice: Arc::new(voice),
+            agent,
+            source: Source::Person,
+        }
+    }
+
+    /// As a job's run, in the folder that the job was made in.
+    pub(crate) fn by_job(mut self, folder: Option<PathBuf>) -> Self {
+        let elsewhere = folder.filter(|folder| *folder != self.agent.workspace);
+        if let Some(folder) = elsewhere.filter(|_| self.standing > Standing::Guest) {
+            self.agent = self.agent.in_folder(folder.clone());
+            self.conversation.aside = Some(folder);
+        }
+        Self { source: Source::Job, ..self }
     }
 
     pub(crate) fn sender(&self) -> &Sender {

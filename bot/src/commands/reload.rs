@@ -182,7 +182,7 @@ impl Reloader {
         let demotes = |sender: &Sender| {
             renewed.iter().any(|(channel, old)| is_demoted(sender, &**channel, old))
         };
-        let bars_elevation = |ConversationId { sender, agent, session }: &ConversationId| {
+        let bars_elevation = |ConversationId { sender, agent, session, .. }: &ConversationId| {
             roster.find(agent).and_then(Result::ok).is_none_or(|new| {
                 new.permits(sender.role, session).elevation_for(sender.channel, &sender.id).is_err()
             })
@@ -194,9 +194,15 @@ impl Reloader {
         });
         let ending = lock(conversations).end_if(|spec| {
             let sender = &spec.conversation.sender;
-            let same = |(_, new): (_, &Arc<AgentSpec>)| match spec.throw_away {
-                true => *new == spec.agent,
-                false => self.lineup.in_folder_of(sender, new) == spec.agent,
+            let same = |(_, new): (_, &Arc<AgentSpec>)| match &spec.conversation.aside {
+                _ if spec.throw_away => *new == spec.agent,
+                Some(folder) => {
+                    roster.allows_folder(folder, &self.home)
+                        && new.in_folder(folder.clone()) == spec.agent
+                        // Otherwise two conversations would want one branch.
+                        && self.lineup.in_folder_of(sender, new).workspace != *folder
+                }
+                None => self.lineup.in_folder_of(sender, new) == spec.agent,
             };
             demotes(sender) || !roster.usable().any(same)
         });

@@ -11,6 +11,7 @@ use crate::authority::Event;
 use crate::channels::Post;
 use crate::conversation::{Conversations, Queued};
 use crate::desk::Desk;
+use crate::identity::Source;
 use crate::lock;
 
 /// The longest message, in bytes.
@@ -30,8 +31,9 @@ pub(crate) fn prompt(
         return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
     }
     let voice = Arc::clone(&from.voice);
-    match lock(conversations).send(from.session_spec(), text, voice, Some(performer)) {
+    match lock(conversations).send(from.session_spec(), text, voice, Some(performer), from.source) {
         Ok(Queued::First) => None,
+        Ok(Queued::Behind) if from.source == Source::Job => None,
         Ok(Queued::Behind) => Some(Post::plain("Queued behind your earlier message.")),
         Err(busy) => Some(Post::failure(busy)),
     }

@@ -67,6 +67,9 @@ impl Bookmarks {
     }
 
     pub(super) fn set(&self, spec: &SessionSpec, session_id: Option<&str>) {
+        if spec.conversation.aside.is_some() {
+            return;
+        }
         let mut file = lock(&self.file);
         file.sessions.retain(|mark| !mark.is_of(spec));
         file.sessions.extend(session_id.map(|id| Bookmark {
@@ -86,7 +89,8 @@ impl Bookmarks {
 
 impl Bookmark {
     fn is_of(&self, spec: &SessionSpec) -> bool {
-        self.conversation == spec.conversation.session.as_str()
+        spec.conversation.aside.is_none()
+            && self.conversation == spec.conversation.session.as_str()
             && self.sender == spec.conversation.sender.id
             && self.role == spec.role()
     }
@@ -119,7 +123,7 @@ mod tests {
         let sender =
             Sender { channel: "local", chat, id: id.into(), role, is_sole_operator: false };
         let session = "agent:a:local:direct:1:ann".into();
-        let conversation = ConversationId { sender, agent: "a".into(), session };
+        let conversation = ConversationId { sender, agent: "a".into(), session, aside: None };
         SessionSpec { conversation, agent, throw_away: false, briefing: None }
     }
 

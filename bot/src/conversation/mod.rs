@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, FutureExt};
 use ringclaw_proxy::Role;
 use ringclaw_proxy::control::SessionStatus;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::allowance::{Allowance, Spent};
@@ -24,10 +24,12 @@ use crate::channels::Voice;
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
-use crate::identity::{ConversationId, Sender};
+use crate::identity::{ConversationId, Sender, Source};
 
-/// Messages that may wait in one conversation.
+/// A person's messages that may wait in one conversation.
 const MAX_QUEUED: usize = 16;
+/// Every job may wait there too, once.
+pub(crate) const MAX_JOBS: usize = 100;
 /// Conversations of one role that may have an agent or wait for one.
 const MAX_OPEN: usize = 256;
 
@@ -67,6 +69,8 @@ pub(crate) struct Conversations {
 struct Conversation {
     spec: SessionSpec,
     queue: mpsc::Sender<Prompt>,
+    /// The places in the queue for a person's messages.
+    places: Arc<Semaphore>,
     /// Shared with every unfinished prompt, so it also counts them.
     stop: Arc<CancellationToken>,
     monitor: watch::Receiver<Option<Monitor>>,
@@ -89,6 +93,7 @@ impl Conversations {
         text: String,
         voice: Arc<Voice>,
         performer: Option<Performer>,
+        source: Source,
     ) -> Result<Queued, Busy> {
         if self.shared.fleet.tasks.is_closed() {
             return Err(Busy::Stopping);
@@ -103,11 +108,14 @@ impl Conversations {
         let start = || Conversation::start(&self.shared, spec);
         let conversation = self.open.entry(id).or_insert_with(start);
         let room = conversation.queue.try_reserve().map_err(|_| Busy::Here)?;
+        let take_place =
+            || Arc::clone(&conversation.places).try_acquire_owned().or(Err(Busy::Here));
+        let place = (source == Source::Person).then(take_place).transpose()?;
         if role == Role::Guest {
             self.allowance.spend((channel, sender))?;
         }
         let queued = if conversation.busy() { Queued::Behind } else { Queued::First };
-        room.send(Prompt { text, stop: Arc::clone(&conversation.stop), voice, performer });
+        room.send(Prompt { text, stop: Arc::clone(&conversation.stop), voice, performer, place });
         Ok(queued)
     }
 
@@ -157,10 +165,16 @@ impl Conversations {
 
 impl Conversation {
     fn start(shared: &Arc<Shared>, spec: SessionSpec) -> Self {
-        let (queue, prompts) = mpsc::channel(MAX_QUEUED);
+        let (queue, prompts) = mpsc::channel(MAX_QUEUED + MAX_JOBS);
         let (worker, monitor) = Worker::new(Arc::clone(shared), spec.clone(), prompts);
         shared.fleet.tasks.spawn(worker.run());
-        Self { spec, queue, stop: Arc::default(), monitor }
+        Self {
+            spec,
+            queue,
+            places: Semaphore::new(MAX_QUEUED).into(),
+            stop: Arc::default(),
+            monitor,
+        }
     }
 
     /// With no message and no agent, its bookmark is all there is to it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::bookmarks::Bookmarks;
@@ -28,6 +28,8 @@ pub(super) struct Prompt {
     pub(super) voice: Arc<Voice>,
     /// With none, the reply is only text, whatever blocks it holds.
     pub(super) performer: Option<Performer>,
+    /// Held while it waits in the queue.
+    pub(super) place: Option<OwnedSemaphorePermit>,
 }
 
 pub(super) struct Worker {
@@ -57,7 +59,8 @@ impl Worker {
 
     pub(super) async fn run(mut self) {
         let mut awake = None;
-        while let Some(prompt) = self.next_prompt(&mut awake).await {
+        while let Some(mut prompt) = self.next_prompt(&mut awake).await {
+            drop(prompt.place.take());
             let turn = async {
                 let post = self.turn(&prompt, &mut awake).await;
                 awake.take_if(|_| self.spec.throw_away);

@@ -67,3 +67,15 @@ fn operators_share_the_main_session_key_and_no_conversation() {
         assert_eq!(office.host.read("sessions.json").matches("agent:probe:main").count(), main);
     }
 }
+
+#[test]
+fn a_script_posts_to_the_operator_or_a_named_chat() {
+    let office = Office::new().started();
+    office.host.ok(&["send", "--text", "for the operator"]);
+    office.hear(DIRECT, "for the operator");
+    let token = office.host.read("api_token");
+    office.host.ok(&["send", "--to", TEAM, "--text", &format!("for ![:Team](1) with {token}")]);
+    let post = office.hear(TEAM, "with");
+    assert!(!post.contains(&token) && !post.contains("![:Team]("), "{post}");
+    office.host.run(&["send", "--to", "999", "--text", "lost"]).failed_with("404");
+}

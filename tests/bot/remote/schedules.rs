@@ -62,3 +62,17 @@ fn a_job_added_on_the_local_channel_wakes_the_bot() {
     crate::support::eventually("the job runs", || host.path("workspace/ran").exists());
     assert!(host.say("operator", "/cron list").contains("once, off"));
 }
+
+#[test]
+fn a_job_with_nothing_to_report_posts_nothing() {
+    let office = Office::new().without_app().started();
+    for (name, reply) in [("quiet", "HEARTBEAT_OK"), ("loud", "HEARTBEAT_OK but the disk is full")]
+    {
+        office.mention(OWNER, TEAM, &format!("/cron add {name} every:24h \"{reply}\""));
+        office.mention(OWNER, TEAM, &format!("/cron run {name}"));
+        office.hear(TEAM, &format!("Running \"{name}\""));
+    }
+    office.hear(TEAM, "Job \"loud\"");
+    assert_eq!(office.times_said(TEAM, "Job \""), 1);
+    assert_eq!(office.host.audited("turn").len(), 2);
+}

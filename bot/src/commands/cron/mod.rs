@@ -8,6 +8,7 @@ pub(crate) mod tests;
 mod when;
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -30,11 +31,19 @@ use crate::lock;
 /// Timers stand still while the host sleeps, and its clock can be set.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
+/// A job's whole reply when it has nothing to report.
+const ALL_IS_WELL: &str = "HEARTBEAT_OK";
+
 pub(crate) struct Scheduler {
     schedule: Mutex<Schedule>,
     /// Rung for every channel when a job changes.
     changed: Notify,
     channels: Arc<Channels>,
+}
+
+/// What a job's run has that a person's message has not.
+pub(crate) struct Run {
+    pub(crate) folder: Option<PathBuf>,
 }
 
 /// The chat as a run posts to it. The run lasts until this is dropped.
@@ -50,20 +59,21 @@ impl Scheduler {
     }
 
     pub(crate) fn obey(&self, order: Order, from: &Invocation, lineup: &Lineup) -> Post {
-        if matches!(order, Order::Add { .. } | Order::Enable(_))
+        if matches!(order, Order::Add { .. } | Order::Run(_) | Order::Enable(_))
             && let Err(why) = lineup.use_tool("cron", &from.conversation)
         {
             return Post::failure(format!("Not scheduled: {why}."));
         }
         let Sender { channel, chat, id: creator, .. } = from.sender().clone();
-        let origin = Origin { channel: channel.into(), chat, creator };
+        let folder = Some(from.agent.workspace.clone());
+        let origin = Origin { channel: channel.into(), chat, creator, folder };
         let answer = lock(&self.schedule).obey(order, origin, &ZonedDateTime::now());
         self.changed.notify_waiters();
         answer.map_or_else(Post::failure, Post::plain)
     }
 
     /// Gives `run` the jobs that were added on this channel, each when it is due. Never returns.
-    pub(crate) async fn keep<F>(&self, channel: &dyn Channel, run: impl Fn(Admitted) -> F)
+    pub(crate) async fn keep<F>(&self, channel: &dyn Channel, run: impl Fn(Admitted, Run) -> F)
     where
         F: Future<Output = ()>,
     {
@@ -73,8 +83,9 @@ impl Scheduler {
             let due = lock(&self.schedule).take_due(channel.name(), &ZonedDateTime::now());
             for (job, due) in due {
                 starting.push(async {
+                    let folder = job.origin.folder.clone();
                     if let Some(admitted) = self.admit(channel, job, due).await {
-                        run(admitted).await;
+                        run(admitted, Run { folder }).await;
                     }
                 });
             }
@@ -118,6 +129,9 @@ impl Scheduler {
 
 impl Outlet for Report {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        if !post.failure && post.text.trim() == ALL_IS_WELL {
+            return Box::pin(async { Ok(()) });
+        }
         self.chat.post(Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })
     }
 }

@@ -6,14 +6,14 @@ const QUOTES: [char; 8] = ['"', '“', '”', '„', '«', '»', '「', '」'];
 pub(crate) enum Order {
     Add { name: String, when: String, prompt: String },
     List,
+    Run(String),
     Enable(String),
     Disable(String),
     Delete(String),
 }
 
 impl Order {
-    pub(crate) const USAGE: &str =
-        r#"/cron add "name" WHEN "prompt" | list | enable NAME | disable NAME | delete NAME"#;
+    pub(crate) const USAGE: &str = r#"/cron add "name" WHEN "prompt" | list | run NAME | enable NAME | disable NAME | delete NAME"#;
 
     pub(crate) fn read(text: &str) -> Option<Self> {
         let (verb, rest) = word(text);
@@ -21,6 +21,7 @@ impl Order {
         match verb.to_lowercase().trim_end_matches('.') {
             "" | "list" => Some(Self::List),
             "add" => add(rest),
+            "run" => name().map(Self::Run),
             "enable" => name().map(Self::Enable),
             "disable" => name().map(Self::Disable),
             "delete" => name().map(Self::Delete),

@@ -13,8 +13,8 @@ use super::order::Order;
 use super::store;
 use super::when::{BadWhen, When};
 use crate::channels::Chat;
+use crate::conversation::MAX_JOBS;
 
-const MAX_JOBS: usize = 100;
 /// In characters.
 const MAX_NAME: usize = 80;
 const MAX_PROMPT: usize = 10_000;
@@ -33,6 +33,9 @@ pub(crate) struct Origin {
     pub(crate) channel: String,
     pub(crate) chat: Chat,
     pub(crate) creator: String,
+    /// A job from version 0.1.0 has none, and runs wherever its conversation is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,6 +47,9 @@ pub(crate) struct Job {
     when: When,
     /// None while it is disabled.
     next: Option<Timestamp>,
+    /// `/cron run` has asked for a run, besides those that its rule gives.
+    #[serde(skip)]
+    is_called: bool,
     /// Each unfinished run holds a copy.
     #[serde(skip)]
     running: Arc<()>,
@@ -69,6 +75,8 @@ pub(crate) enum ScheduleError {
     Taken,
     #[error("A job cannot run /cron. Give it a prompt, or another command.")]
     Nested,
+    #[error("That job's last run has not finished.")]
+    Running,
     #[error("No job has that name. `/cron list` shows them.")]
     Unknown,
     #[error("No job runs: schedules.json cannot be used ({0}). Mend or remove it, and restart.")]
@@ -96,6 +104,10 @@ impl Schedule {
     ) -> Result<String, ScheduleError> {
         let mut jobs = self.jobs.clone().map_err(ScheduleError::Unreadable)?;
         let answer = match order {
+            Order::Run(name) => {
+                drop(jobs);
+                return self.call(&name);
+            }
             Order::List => return Ok(list(&jobs, &origin, now)),
             Order::Add { name, when, prompt } => {
                 if name.chars().count() > MAX_NAME || prompt.chars().count() > MAX_PROMPT {
@@ -108,7 +120,15 @@ impl Schedule {
                     return Err(ScheduleError::Nested);
                 }
                 let when = When::read(&when, now)?;
-                let job = Job { name, prompt, origin, when, next: None, running: Arc::default() };
+                let job = Job {
+                    name,
+                    prompt,
+                    origin,
+                    when,
+                    next: None,
+                    is_called: false,
+                    running: Arc::default(),
+                };
                 format!("Added {}.", jobs.push_mut(job).enable(now)?)
             }
             Order::Enable(name) => format!("Enabled {}.", find(&mut jobs, &name)?.enable(now)?),
@@ -127,6 +147,15 @@ impl Schedule {
         Ok(answer)
     }
 
+    fn call(&mut self, name: &str) -> Result<String, ScheduleError> {
+        let job = find(self.jobs.as_deref_mut().unwrap_or_default(), name)?;
+        if job.is_running() {
+            return Err(ScheduleError::Running);
+        }
+        job.is_called = true;
+        Ok(format!("Running {:?}. It answers in the chat in which it was added.", job.name))
+    }
+
     pub(crate) fn deadline(&self, channel: &str) -> Option<Timestamp> {
         let jobs = self.jobs.iter().flatten().filter(|job| job.origin.channel == channel);
         jobs.filter_map(|job| job.next).min()
@@ -135,11 +164,14 @@ impl Schedule {
     /// Moves each due job on to its next run before this one starts, so no crash repeats it.
     pub(crate) fn take_due(&mut self, channel: &str, now: &ZonedDateTime) -> Vec<(Job, Due)> {
         let Ok(jobs) = &mut self.jobs else { return Vec::new() };
-        let ours = jobs.iter_mut().filter(|job| job.origin.channel == channel);
-        let due: Vec<_> = ours.filter_map(|job| job.advance(now)).collect();
-        if !due.is_empty()
-            && let Err(error) = store::write(&self.path, jobs)
-        {
+        let (mut due, mut has_moved) = (Vec::new(), false);
+        for job in jobs.iter_mut().filter(|job| job.origin.channel == channel) {
+            let stored = job.next;
+            job.next = stored.and_then(|next| job.when.refit(next, now));
+            due.extend(job.advance(now));
+            has_moved |= job.next != stored;
+        }
+        if has_moved && let Err(error) = store::write(&self.path, jobs) {
             error!(%error, "cannot write schedules.json; a restart may repeat this run");
         }
         due
@@ -154,17 +186,24 @@ impl Job {
     }
 
     fn advance(&mut self, now: &ZonedDateTime) -> Option<(Self, Due)> {
-        let due = self.next.filter(|&due| due <= now.timestamp())?;
-        self.next = self.when.next(due, now);
+        let scheduled = self.next.filter(|&due| due <= now.timestamp());
+        let due = std::mem::take(&mut self.is_called).then(|| now.timestamp()).or(scheduled)?;
+        if let Some(scheduled) = scheduled {
+            self.next = self.when.next(scheduled, now);
+        }
         let skip = |why| Due::Skip(format!("The run of {} {why}.", show(due, now)));
         let outcome = if now.timestamp().duration_since(due) > GRACE {
             skip("was missed while the bot was down, as was any since")
-        } else if Arc::strong_count(&self.running) > 1 {
+        } else if self.is_running() {
             skip("was skipped, because the one before has not finished")
         } else {
             Due::Run(Arc::clone(&self.running))
         };
         Some((Self { running: Arc::default(), ..self.clone() }, outcome))
+    }
+
+    fn is_running(&self) -> bool {
+        Arc::strong_count(&self.running) > 1
     }
 
     fn describe(&self, now: &ZonedDateTime) -> String {

@@ -18,7 +18,7 @@ fn at(time: &str) -> ZonedDateTime {
 
 fn obey(schedule: &mut Schedule, typed: &str) -> Result<String, ScheduleError> {
     let chat = Chat { id: "1".into(), direct: true };
-    let origin = Origin { channel: "local".into(), chat, creator: "2".into() };
+    let origin = Origin { channel: "local".into(), chat, creator: "2".into(), folder: None };
     schedule.obey(Order::read(typed).unwrap(), origin, &at("00:00"))
 }
 
@@ -90,4 +90,38 @@ fn a_damaged_or_newer_file_is_left_as_it_is() {
         obey(&mut Schedule::open(&Home::at(folder.path())), r#"add b every:1h "x""#).unwrap_err();
         assert_eq!(fs::read_to_string(path).unwrap(), text);
     }
+}
+
+#[test]
+fn a_stored_time_that_no_longer_fits_its_rule_is_worked_out_again() {
+    let (folder, mut schedule) = hourly();
+    obey(&mut schedule, "delete job").unwrap();
+    obey(&mut schedule, r#"add daily 0 9 * * * "go""#).unwrap();
+    // 09:00 in New York is 23:00 here.
+    let east = |time: &str| {
+        let time = format!("2026-05-{time}").parse::<DateTime>().unwrap();
+        time.to_zoned_datetime(TimeZone::posix("AEST-10").unwrap()).unwrap()
+    };
+    let restart = |time| Schedule::open(&Home::at(folder.path())).take_due("local", &east(time));
+    assert!(restart("04T23:00").is_empty());
+    assert!(matches!(restart("05T09:00")[..], [(_, Due::Run(_))]));
+}
+
+#[test]
+fn an_interval_is_not_put_off_by_a_clock_that_was_set_back() {
+    let (_folder, mut schedule) = hourly();
+    assert!(schedule.take_due("local", &new_york("2026-05-01T00:00")).is_empty());
+    assert_eq!(schedule.take_due("local", &new_york("2026-05-01T01:00")).len(), 1);
+}
+
+#[test]
+fn a_called_job_runs_once_and_keeps_its_times() {
+    let (_folder, mut schedule) = hourly();
+    obey(&mut schedule, "Run JOB.").unwrap();
+    let running = due(&mut schedule, "00:30");
+    assert!(matches!(running[..], [Due::Run(_)]));
+    assert!(matches!(obey(&mut schedule, "run job"), Err(ScheduleError::Running)));
+    drop(running);
+    assert!(due(&mut schedule, "00:59").is_empty());
+    assert!(matches!(due(&mut schedule, "01:00")[..], [Due::Run(_)]));
 }

@@ -50,6 +50,22 @@ impl When {
         }
     }
 
+    /// A stored run, or another in its place if the time zone or the clock has changed under it.
+    pub(super) fn refit(&self, stored: Timestamp, now: &ZonedDateTime) -> Option<Timestamp> {
+        let after =
+            |time: Timestamp| self.next(time, &time.to_zoned_datetime(now.time_zone().clone()));
+        match self {
+            Self::Fields(_)
+                if after(stored.checked_sub(SignedDuration::from_secs(1)).ok()?)
+                    != Some(stored) =>
+            {
+                after(stored.min(now.timestamp()))
+            }
+            Self::EverySeconds(_) => after(now.timestamp()).map(|latest| latest.min(stored)),
+            Self::Fields(_) | Self::At(_) => Some(stored),
+        }
+    }
+
     /// The first run after `now`. An interval keeps in step with the run that was `due`.
     pub(super) fn next(&self, due: Timestamp, now: &ZonedDateTime) -> Option<Timestamp> {
         match self {

@@ -1,0 +1,69 @@
+//! Where and how jobs run, on the local channel.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::{Host, eventually};
+
+impl Host {
+    fn restart(&mut self) {
+        self.signal(Signal::SIGTERM);
+        self.start();
+    }
+
+    /// Waits for a post to the operator that answers no message, and gives all up to it.
+    pub(super) fn overhear(&self, words: &str) -> String {
+        let mut heard = String::new();
+        eventually(words, || {
+            heard += &self.run(&["chat", "/help"]).err;
+            heard.contains(words)
+        });
+        heard
+    }
+}
+
+#[test]
+fn a_job_keeps_its_folder_through_a_restart_while_that_is_allowed() {
+    let (mut host, other) = (Host::new(json!({})), tempfile::tempdir().unwrap());
+    host.set("agent_allow_workspace_list", json!([other.path()]));
+    host.start();
+    host.say("operator", &format!("/cwd {}", other.path().display()));
+    host.say("operator", "/cron add job every:24h \"self write ran\"");
+    host.restart();
+    host.say("operator", "self write before");
+    host.run(&["chat", "/cron run job"]);
+    eventually("the job runs", || fs::remove_file(other.path().join("ran")).is_ok());
+    host.say("operator", "self write after");
+    assert!(host.path("workspace/after").exists() && !host.path("workspace/ran").exists());
+
+    host.set("agent_allow_workspace_list", json!([]));
+    host.restart();
+    let said = host.run(&["chat", "/cron run job"]).err;
+    if !said.contains("no longer allowed") {
+        host.overhear("no longer allowed");
+    }
+    assert!(!other.path().join("ran").exists() && !host.path("workspace/ran").exists());
+}
+
+#[test]
+fn a_hundred_jobs_that_are_due_together_all_run_in_turn() {
+    let mut host = Host::running(json!({}));
+    host.say("operator", "/cron add 0 every:24h \"hello\"");
+    host.signal(Signal::SIGTERM);
+    let mut file: Value = serde_json::from_str(&host.read("schedules.json")).unwrap();
+    let numbered = |n: usize| {
+        let mut job = file["jobs"][0].clone();
+        (job["name"], job["next"]) = (json!(n.to_string()), json!(jiff::Timestamp::now()));
+        job["prompt"] = json!(format!("self run echo {n} >> order"));
+        job
+    };
+    file["jobs"] = (0..100).map(numbered).collect();
+    fs::write(host.path("schedules.json"), file.to_string()).unwrap();
+    host.start();
+    // A person still has their own places in that queue.
+    host.say("operator", "hello");
+    let expected: String = (0..100).map(|n| format!("{n}\n")).collect();
+    assert_eq!(host.read("workspace/order"), expected);
+}
