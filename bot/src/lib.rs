@@ -29,6 +29,7 @@ mod finding;
 mod fleet;
 mod host_list;
 mod identity;
+mod journal;
 mod lineup;
 mod roster;
 mod secrets;

@@ -8,6 +8,7 @@ mod send;
 mod serve;
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -16,7 +17,7 @@ use crate::actions::Performer;
 use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::authority::Knock;
-use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post};
+use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post, Step};
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
@@ -54,6 +55,7 @@ impl App {
     /// Takes a channel's message all its way. Begin each message before the next.
     async fn receive(&self, channel: &Arc<dyn Channel>, message: Message) {
         let (chat, user) = (message.chat.id.clone(), message.sender.clone());
+        message.reply.note(Step::Heard);
         match channel.admit(message) {
             Ok(admitted) => self.handle(channel, admitted, None).await,
             Err(Dropped::Knock) => {
@@ -72,14 +74,15 @@ impl App {
     async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
         let (Message { chat, sender: id, mut text, reply, attached, .. }, standing) =
             admitted.into_parts();
+        let voice = self.channels.voice(reply);
+        voice.note(Step::Admitted(&text));
         let (named, read) =
             commands::read_for(&self.lineup.roster(), &mut text, standing, chat.direct);
         let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
         let sender =
             Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
         let agent = named.unwrap_or_else(|| self.lineup.default_agent());
-        let (agent, voice) =
-            (self.lineup.in_folder_of(&sender, &agent), self.channels.voice(reply));
+        let agent = self.lineup.in_folder_of(&sender, &agent);
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
         let from = match job {
             Some(Run { folder }) => from.by_job(folder),
@@ -109,9 +112,13 @@ impl App {
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
         let unseen = "The agent does not see attachments. Paste the text into a message instead.";
-        for post in post.into_iter().chain(attached.then(|| Post::plain(unseen))) {
-            from.voice.say(post).await;
+        if let Some(post) = post {
+            from.voice.acknowledge(post).await;
         }
+        if attached {
+            from.voice.say(Post::plain(unseen)).await;
+        }
+        from.voice.note(Step::Handled);
     }
 
     async fn run(&self, command: Command, from: &Invocation) -> Option<Post> {
@@ -172,11 +179,11 @@ impl App {
         sessions
     }
 
-    /// Ends every agent, and waits until they have gone.
-    async fn shut_down(&self) {
+    /// Ends every agent, and waits this long for them to go.
+    async fn shut_down(&self, patience: Duration) {
         lock(&self.conversations).end_all();
         self.fleet.tasks.close();
-        self.fleet.tasks.wait().await;
+        let _ = tokio::time::timeout(patience, self.fleet.tasks.wait()).await;
         self.fleet.audit.record(Record::BotStopped);
     }
 }

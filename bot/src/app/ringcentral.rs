@@ -42,6 +42,7 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     tokio::select! {
         ended = account.listen(state, receive) => ended,
         () = jobs => Ok(()),
+        () = account.keep_books(&app.fleet.secrets, state, lobby.settled()) => Ok(()),
         () = follow_directory(app, &account, lobby) => Ok(()),
     }
 }

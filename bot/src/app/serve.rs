@@ -37,6 +37,11 @@ use crate::secrets::{self, Secrets};
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
 
+/// How long turns have to end. One that waits for a chat service gets its outcome at the next start.
+const LAST_TURNS: Duration = Duration::from_secs(6);
+/// How long a chat service has to take the last posts. The rest wait in the journal.
+const LAST_POSTS: Duration = Duration::from_secs(2);
+
 /// Why the bot did not start or could not go on, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -159,7 +164,8 @@ impl Running {
 
     async fn stop(self) {
         self.stop_server.cancel();
-        self.app.shut_down().await;
+        self.app.shut_down(LAST_TURNS).await;
+        let _ = tokio::time::timeout(LAST_POSTS, self.app.channels.flush()).await;
         let _ = tokio::time::timeout(FAREWELL, self.server).await;
     }
 }

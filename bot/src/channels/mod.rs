@@ -24,6 +24,9 @@ pub(crate) use self::trust::{Admitted, Dropped, Standing, Trust};
 use crate::lock;
 use crate::secrets::Secrets;
 
+/// How a placeholder begins.
+pub(crate) const WORKING: &str = "Working…";
+
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
 pub(crate) trait Channel: Send + Sync {
     /// As it appears in session keys.
@@ -50,6 +53,11 @@ pub(crate) trait Channel: Send + Sync {
 
     /// The way into a chat, for a post that answers no message.
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet>;
+
+    /// Waits until all that was sent has been posted.
+    fn flush(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 
     /// The operator's direct chat with the bot, once it is known.
     fn operator_chat(&self) -> Option<Chat> {
@@ -85,8 +93,37 @@ pub(crate) trait Channel: Send + Sync {
 
 /// A place to post. The channel sees to it that the text stays text there.
 pub(crate) trait Outlet: Send + Sync {
-    /// Makes a new post, whether or not there is a placeholder.
+    /// Makes a new post now, or says why not. It is for a post on which something depends.
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+
+    /// Sees to it that a new post is made, if need be after an outage or a restart. It does not
+    /// wait for a chat service, and neither do the three that follow.
+    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.post(post)
+    }
+
+    /// Sends the first answer to the message, which is its outcome unless it was queued.
+    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.send(post)
+    }
+
+    /// Sends the message's outcome, in its placeholder's place if it has one.
+    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.send(post)
+    }
+
+    /// Sends the message's outcome as a new post, and then removes its placeholder.
+    fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.settle(post)
+    }
+
+    /// Keeps what the sender must be told if the bot stops now.
+    fn note(&self, _step: Step<'_>) {}
+
+    /// Why nothing can be posted until someone on the host acts.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
 
     /// Posts a placeholder or, if there is one, changes its text. It may do neither, and never
     /// waits for room in a rate limit.
@@ -94,20 +131,21 @@ pub(crate) trait Outlet: Send + Sync {
         Box::pin(async {})
     }
 
-    /// Turns the placeholder into `post`. With none, or if that fails, makes a new post.
-    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.post(post)
-    }
-
     /// Gives the answer that is posted next, ending with a line on the files that its turn changed.
     fn add_change(&self, post: Post, line: String) -> Post {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
     }
+}
 
-    /// Removes the placeholder, if there is one.
-    fn retract(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {})
-    }
+/// What has just happened to a message.
+#[derive(Clone, Copy)]
+pub(crate) enum Step<'a> {
+    /// It was admitted, with this text.
+    Admitted(&'a str),
+    Queued,
+    Running,
+    /// Unless it was queued, all has been said about it.
+    Handled,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -143,9 +181,9 @@ impl Voice {
         Self::new(outlet, Arc::clone(&self.secrets))
     }
 
-    /// Says whether the post was delivered.
+    /// Says whether the post was accepted for delivery.
     pub(crate) async fn say(&self, post: Post) -> bool {
-        delivered(self.try_say(post).await)
+        delivered(self.outlet.send(self.clean(post)).await)
     }
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
@@ -164,8 +202,23 @@ impl Voice {
         self.outlet.add_change(post, self.secrets.remove(line))
     }
 
-    pub(crate) async fn retract(&self) {
-        self.outlet.retract().await;
+    pub(crate) async fn settle_late(&self, post: Post) -> bool {
+        delivered(self.outlet.settle_late(self.clean(post)).await)
+    }
+
+    pub(crate) async fn acknowledge(&self, post: Post) -> bool {
+        delivered(self.outlet.acknowledge(self.clean(post)).await)
+    }
+
+    pub(crate) fn note(&self, step: Step<'_>) {
+        match step {
+            Step::Admitted(text) => self.outlet.note(Step::Admitted(&self.secrets.remove(text))),
+            step => self.outlet.note(step),
+        }
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        self.outlet.obstacle()
     }
 
     fn clean(&self, post: Post) -> Post {

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Channel, Chat, Outlet, Post, Voice};
+use futures_util::future::join_all;
+
+use super::{Channel, Chat, Outlet, Post, Voice, delivered};
 use crate::lock;
 use crate::secrets::Secrets;
 
@@ -43,14 +45,22 @@ impl Channels {
         let voice = self.named(channel).map(|channel| self.voice(channel.outlet(chat)));
         async move {
             match voice {
-                Some(voice) => voice.say(post).await,
+                Some(voice) => delivered(voice.try_say(post).await),
                 None => false,
             }
         }
     }
 
-    /// Makes such a post without waiting for it.
+    /// Waits until every channel has posted all that was sent.
+    pub(crate) async fn flush(&self) {
+        let served = lock(&self.served).clone();
+        join_all(served.iter().map(|channel| channel.flush())).await;
+    }
+
+    /// Sends such a post, which outlasts an outage, without waiting for it.
     pub(crate) fn tell(&self, channel: &str, chat: &Chat, post: Post) {
-        tokio::spawn(self.say(channel, chat, post));
+        if let Some(voice) = self.named(channel).map(|channel| self.voice(channel.outlet(chat))) {
+            tokio::spawn(async move { voice.say(post).await });
+        }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use self::bookmarks::Bookmarks;
 use self::pool::Pool;
 use self::worker::{Prompt, Shared, Worker};
 use crate::actions::Performer;
-use crate::channels::Voice;
+use crate::channels::{Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
@@ -115,6 +115,7 @@ impl Conversations {
             self.allowance.spend((channel, sender))?;
         }
         let queued = if conversation.busy() { Queued::Behind } else { Queued::First };
+        voice.note(Step::Queued);
         room.send(Prompt { text, stop: Arc::clone(&conversation.stop), voice, performer, place });
         Ok(queued)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::channels::{Post, Voice};
+use crate::channels::{Post, Voice, WORKING};
 use crate::duration;
 
 /// A reply that is ready by then costs one call.
@@ -21,20 +21,19 @@ pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Post>) {
         let _done = done.drop_guard_ref();
         turn.await
     };
-    // A call that has begun is seen through, or its placeholder would be left behind.
     let progress = async {
         let mut pause = PROMPT;
         while done.run_until_cancelled(sleep(pause)).await.is_some() {
             let spent = Duration::from_secs(start.elapsed().as_secs());
-            voice.progress(format!("Working… ({})", duration::format(spent))).await;
+            voice.progress(format!("{WORKING} ({})", duration::format(spent))).await;
             pause = if spent < LATE { PROGRESS_EVERY } else { LATE };
         }
     };
     let (post, ()) = tokio::join!(biased; turn, progress);
     if start.elapsed() < LATE {
         voice.settle(post).await;
-    } else if voice.say(post).await {
-        voice.retract().await;
+    } else {
+        voice.settle_late(post).await;
     }
 }
 
@@ -68,8 +67,9 @@ mod tests {
             Box::pin(async { Ok(()) })
         }
 
-        fn retract(&self) -> BoxFuture<'_, ()> {
-            Box::pin(async { lock(&self.0).push("retract".into()) })
+        fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("settle late {}", post.text));
+            Box::pin(async { Ok(()) })
         }
     }
 
@@ -88,6 +88,6 @@ mod tests {
         assert_eq!(calls_for_a_turn_of(1).await, ["settle [secret]"]);
         let slow = ["Working… (2s)", "Working… (17s)", "settle [secret]"];
         assert_eq!(calls_for_a_turn_of(20).await, slow);
-        assert_eq!(calls_for_a_turn_of(61).await[4..], ["post [secret]", "retract"]);
+        assert_eq!(calls_for_a_turn_of(61).await[4..], ["settle late [secret]"]);
     }
 }

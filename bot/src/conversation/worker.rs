@@ -10,7 +10,7 @@ use super::pace;
 use super::pool::{Pool, Slot};
 use crate::acp::StopReason;
 use crate::actions::Performer;
-use crate::channels::{Post, Voice};
+use crate::channels::{Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
 
@@ -87,6 +87,11 @@ impl Worker {
     }
 
     async fn turn(&self, prompt: &Prompt, awake: &mut Option<Awake>) -> Post {
+        // Nobody could read the reply, or be asked what the turn needs to ask.
+        if let Some(why) = prompt.voice.obstacle() {
+            return Post::failure(format!("Not run: {why}"));
+        }
+        prompt.voice.note(Step::Running);
         let session = match prompt.stop.run_until_cancelled(self.wake(prompt, awake)).await {
             Some(Ok(session)) => session,
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),

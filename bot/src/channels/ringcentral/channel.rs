@@ -15,12 +15,14 @@ use super::inbox::Inbox;
 use super::outlet::Place;
 use super::posts::Author;
 use super::priority::Priority;
-use super::{Connection, Error, Rest, allow_guest, socket};
+use super::{Connection, Error, Rest, allow_guest, downtime, socket};
 use crate::channels::{
     Action, Channel, Chat, Excerpt, History, Message, Named, Outlet, Profile, Query, SummariesOff,
     Trust,
 };
+use crate::journal::Journal;
 use crate::lock;
+use crate::secrets::Secrets;
 
 /// Events that wait between the socket and the inbox.
 const QUEUE: usize = 4096;
@@ -63,7 +65,8 @@ impl Account {
         let account = format!("{} at {}", me.id, rest.server.origin().ascii_serialization());
         let allowlist = Allowlist::open(home, account, section, operator, operator_chat.clone());
         let trust = allowlist.trust(section).into();
-        let author = Arc::new(Author::new(rest, me.id.to_string()));
+        let author = Arc::new(Author::new(rest, me.id.to_string(), Journal::open(home.path())));
+        author.resume();
         Ok(Self { home: home.clone(), author, app, allowlist, trust, operator_chat })
     }
 
@@ -111,6 +114,16 @@ impl Account {
         }
     }
 
+    /// Looks after the journal and the token. Once it is `known` who is heard, it tells those who
+    /// wrote while the bot was down. Never returns.
+    pub(crate) async fn keep_books(&self, secrets: &Secrets, state: &watch::Sender<Connection>, known: impl Future<Output = ()>) {
+        let missed = Priority::Background.over(async {
+            known.await;
+            downtime::account_for(&self.author, self, secrets, state).await;
+        });
+        tokio::join!(missed, self.author.keep_synced(), self.author.watch_token(state));
+    }
+
     /// For a post that answers no message. Only owners have a direct chat with the bot.
     fn priority_in(&self, chat: &Chat) -> Priority {
         match &self.operator_chat {
@@ -142,7 +155,12 @@ impl Channel for Account {
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {
-        Box::new(Place::new(&self.author, &chat.id, None, self.priority_in(chat)))
+        Box::new(Place::new(&self.author, &chat.id, self.priority_in(chat)))
+    }
+
+    fn flush(&self) -> BoxFuture<'_, ()> {
+        self.author.deliveries.close();
+        Box::pin(self.author.deliveries.wait())
     }
 
     fn operator_chat(&self) -> Option<Chat> {

@@ -85,7 +85,7 @@ impl Inbox {
             mentions_bot: post.mentions(&bot),
             text: without_mention(text, &bot),
             attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
-            reply: Box::new(Place::new(&self.author, &post.group_id, post.thread(), priority)),
+            reply: Box::new(Place::answering(&self.author, &post, priority)),
         })
     }
 

@@ -1,7 +1,8 @@
 //! RingCentral Team Messaging: its REST API, its WebSocket, and the channel made of the two.
 //!
 //! The `socket` drives a `session`, whose events the `inbox` turns into messages. Replies leave
-//! by an `outlet`. Every call goes through `rest`, within the budgets of `rate`.
+//! by an `outlet` into the journal, from which the `courier` posts them.
+//! Every call goes through `rest`, within the budgets of `rate`.
 //!
 //! The channel also owns its section of the `config`, its questions in `setup`, and doctor's `checks`.
 
@@ -11,6 +12,8 @@ mod chats;
 pub(crate) mod checks;
 pub(crate) mod config;
 mod contacts;
+mod courier;
+mod downtime;
 mod error;
 mod history;
 mod inbox;

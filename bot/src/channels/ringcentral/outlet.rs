@@ -1,101 +1,156 @@
 //! A place to post in RingCentral: a chat, or a thread in one.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use futures_util::future::BoxFuture;
-use tokio::sync::Mutex;
+use futures_util::future::{BoxFuture, ready};
 use tracing::debug;
 
-use super::posts::{Author, Thread};
+use super::Error;
+use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
-use crate::channels::{Outlet, Post};
+use crate::channels::{Outlet, Post, Step};
+use crate::journal::{Address, Change, Id, Mark, Placeholder, Stage};
+use crate::lock;
 
 pub(super) struct Place {
     author: Arc<Author>,
-    chat: String,
-    thread: Option<Thread>,
+    to: Address,
     priority: Priority,
-    /// The id of the placeholder. Whoever holds the lock posts, so that parts stay together.
-    placeholder: Mutex<Option<String>>,
+    /// The message that is answered here, if any.
+    message: Option<Mark>,
+    /// Its entry in the journal, once it is admitted.
+    entry: OnceLock<Id>,
 }
 
 impl Place {
-    pub(super) fn new(
-        author: &Arc<Author>,
-        chat: &str,
-        thread: Option<Thread>,
-        priority: Priority,
-    ) -> Self {
-        Self {
-            author: Arc::clone(author),
-            chat: chat.into(),
-            thread,
-            priority,
-            placeholder: None.into(),
-        }
+    pub(super) fn new(author: &Arc<Author>, chat: &str, priority: Priority) -> Self {
+        let to = Address { chat: chat.into(), thread: None, reader: None };
+        Self { author: Arc::clone(author), to, priority, message: None, entry: OnceLock::new() }
     }
 
-    async fn write(&self, mut over: Option<String>, text: &str) -> io::Result<()> {
-        let Self { author, chat, thread, .. } = self;
-        for part in render(text) {
-            if let Some(id) = over.take() {
-                let Err(error) = author.edit(chat, &id, &part).await else { continue };
-                debug!(%error, "placeholder not edited");
-                // The edit may have taken effect, and the reply must not stand twice.
-                self.remove(&id).await;
+    pub(super) fn answering(author: &Arc<Author>, post: &Posted, priority: Priority) -> Self {
+        let (author, message) = (Arc::clone(author), Some(post.mark()));
+        Self { author, to: post.address(), priority, message, entry: OnceLock::new() }
+    }
+
+    /// The message's entry and stage, while it has no outcome.
+    fn unanswered(&self) -> Option<(Id, Stage)> {
+        let id = *self.entry.get()?;
+        Some((id, lock(&self.author.journal).ledger().unanswered(id)?.stage))
+    }
+
+    /// Returns once the post is in the journal.
+    fn write(&self, outcome_of: Option<Id>, post: &Post, anew: bool) -> BoxFuture<'_, io::Result<()>> {
+        let parts = render(&post.text);
+        let written = match outcome_of {
+            Some(id) => {
+                lock(&self.author.journal).answer(id, parts, anew);
+                Ok(())
             }
-            author.create(chat, thread.as_ref(), &part).await.map_err(io::Error::other)?;
-        }
-        Ok(())
+            None => lock(&self.author.journal).write(self.to.clone(), parts, Vec::new()),
+        };
+        Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority))))
     }
 
-    async fn remove(&self, id: &str) {
-        if let Err(error) = self.author.delete(&self.chat, id).await {
-            debug!(%error, "placeholder not removed");
-        }
+    fn record(&self, id: Id, change: Change) {
+        lock(&self.author.journal).record(id, change);
     }
 }
 
 impl Outlet for Place {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(self.priority.over(async move {
-            let _turn = self.placeholder.lock().await;
-            self.write(None, &post.text).await
+            for part in render(&post.text) {
+                let created = self.author.create(&self.to.chat, self.to.thread.as_ref(), &part).await;
+                self.author.judge_token(&created);
+                created.map_err(io::Error::other)?;
+            }
+            Ok(())
         }))
     }
 
-    fn progress(&self, text: String) -> BoxFuture<'_, ()> {
-        Box::pin(self.priority.over(async move {
-            let Self { author, chat, thread, placeholder, .. } = self;
-            let room = author.rest.rates.has_room(Group::Medium);
-            let (Ok(mut placeholder), true) = (placeholder.try_lock(), room) else { return };
-            let Some(text) = render(&text).into_iter().next() else { return };
-            let shown = match &*placeholder {
-                Some(id) => author.edit(chat, id, &text).await,
-                None => {
-                    let created = author.create(chat, thread.as_ref(), &text).await;
-                    created.map(|id| *placeholder = Some(id))
-                }
-            };
-            shown.unwrap_or_else(|error| debug!(%error, "progress not shown"));
-        }))
+    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.write(None, &post, false)
     }
 
     fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(self.priority.over(async move {
-            let mut placeholder = self.placeholder.lock().await;
-            self.write(placeholder.take(), &post.text).await
-        }))
+        self.write(self.unanswered().map(|(id, _)| id), &post, false)
     }
 
-    fn retract(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.priority.over(async {
-            if let Some(id) = self.placeholder.lock().await.take() {
-                self.remove(&id).await;
+    fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.write(self.unanswered().map(|(id, _)| id), &post, true)
+    }
+
+    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        let unqueued = self.unanswered().filter(|(_, stage)| *stage == Stage::Received);
+        self.write(unqueued.map(|(id, _)| id), &post, false)
+    }
+
+    fn note(&self, step: Step<'_>) {
+        match (step, self.unanswered()) {
+            (Step::Admitted(text), _) => {
+                if let Some(message) = self.message.clone() {
+                    let admit = || lock(&self.author.journal).admit(self.to.clone(), message, text);
+                    self.entry.get_or_init(admit);
+                }
             }
-        }))
+            (Step::Queued, Some((id, _))) => self.record(id, Change::Reached(Stage::Queued)),
+            (Step::Running, Some((id, _))) => self.record(id, Change::Reached(Stage::Running)),
+            (Step::Handled, Some((id, Stage::Received))) => self.record(id, Change::Closed),
+            _ => {}
+        }
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.author.token_refused.borrow().then(|| Error::BotToken.to_string())
+    }
+
+    /// The call is made apart from the turn, whose reply must reach the journal even in an outage.
+    fn progress(&self, text: String) -> BoxFuture<'_, ()> {
+        if let Some((id, _)) = self.unanswered()
+            && self.author.rest.rates.has_room(Group::Medium)
+            && let Ok(turn) = self.author.turn_at(&self.to).try_lock_owned()
+            && let Some(text) = render(&text).into_iter().next()
+        {
+            let author = Arc::clone(&self.author);
+            self.author.deliveries.spawn(self.priority.over(async move {
+                let _turn = turn;
+                let shown = show(&author, id, &text).await;
+                shown.unwrap_or_else(|error| debug!(%error, "progress not shown"));
+            }));
+        }
+        Box::pin(async {})
+    }
+}
+
+impl Drop for Place {
+    /// A message that was heard and not admitted must not pass for a missed one at the next start.
+    fn drop(&mut self) {
+        if let Some(message) = self.message.take() {
+            lock(&self.author.journal).know(message);
+        }
+    }
+}
+
+async fn show(author: &Author, id: Id, text: &str) -> Result<(), Error> {
+    let Some(entry) = lock(&author.journal).ledger().unanswered(id).cloned() else { return Ok(()) };
+    let Address { chat, thread, .. } = &entry.to;
+    match &entry.placeholder {
+        Placeholder::Posted(post) => author.edit(chat, post, text).await,
+        // A second one might stand beside the first.
+        Placeholder::InDoubt(_) => Ok(()),
+        Placeholder::None => {
+            let newest = lock(&author.journal).ledger().newest;
+            lock(&author.journal).record(id, Change::Shown(Placeholder::InDoubt(newest)));
+            let created = author.create_once(chat, thread.as_ref(), text).await;
+            author.judge_token(&created);
+            let mark = created?;
+            lock(&author.journal).record(id, Change::Shown(Placeholder::Posted(mark.post.clone())));
+            lock(&author.journal).know(mark);
+            Ok(())
+        }
     }
 }

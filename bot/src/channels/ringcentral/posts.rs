@@ -1,23 +1,26 @@
 //! Reading and writing posts, each written once.
 
-use std::sync::{Mutex, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
 
 use super::rate::Group;
 use super::rest::RETRIES;
-use super::seen::Seen;
 use super::{Error, Rest, lenient};
+use crate::journal::{Address, Journal, Mark};
 use crate::lock;
 
 pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
 const POST: &str = "team-messaging/v1/chats/{}/posts/{}";
-/// How far our clock may be ahead of the server's when we look for a post of our own.
-const SKEW: Duration = Duration::from_secs(3600);
+/// How far the server's clocks may differ when we look for a post of our own.
+const SKEW: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,7 +50,9 @@ pub(super) struct Posted {
 }
 
 /// The field that puts a post in a thread, and its value.
-pub(super) type Thread = (&'static str, String);
+pub(super) type Thread = (String, String);
+/// A chat, and a reader in it.
+type Queue = (String, Option<String>);
 
 /// The bot as an author.
 pub(super) struct Author {
@@ -55,13 +60,19 @@ pub(super) struct Author {
     pub(super) id: String,
     /// When this run first subscribed, by the server's clock. Older posts are not its business.
     pub(super) started: OnceLock<Timestamp>,
-    /// Our posts that a call has accounted for.
-    claimed: Mutex<Seen>,
+    pub(super) journal: Mutex<Journal>,
+    pub(super) turns: Mutex<HashMap<Queue, Arc<tokio::sync::Mutex<()>>>>,
+    pub(super) deliveries: TaskTracker,
+    pub(super) token_refused: watch::Sender<bool>,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Created {
+    #[serde(deserialize_with = "lenient::id")]
     id: String,
+    #[serde(default, deserialize_with = "lenient::optional")]
+    creation_time: Option<Timestamp>,
 }
 
 impl Posted {
@@ -74,13 +85,22 @@ impl Posted {
     /// Where the answer goes, if this was said in a thread.
     pub(super) fn thread(&self) -> Option<Thread> {
         let field =
-            |name, id: &Option<String>| Some((name, id.clone().filter(|id| !id.is_empty())?));
+            |name: &str, id: &Option<String>| Some((name.into(), id.clone().filter(|id| !id.is_empty())?));
         let thread = field("threadId", &self.thread_id).filter(|_| self.is_parent != Some(true));
         thread.or_else(|| field("parentPostId", &self.parent_post_id))
     }
 
+    pub(super) fn address(&self) -> Address {
+        let (chat, reader) = (self.group_id.clone(), self.creator_id.clone());
+        Address { chat, thread: self.thread(), reader }
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark { post: self.id.clone(), at: self.creation_time.unwrap_or_default() }
+    }
+
     /// The server may tidy spaces and markup.
-    fn says(&self, text: &str) -> bool {
+    pub(super) fn says(&self, text: &str) -> bool {
         let words = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
         self.text.as_deref().is_some_and(|own| words(own) == words(text))
     }
@@ -100,44 +120,72 @@ impl Rest {
 }
 
 impl Author {
-    pub(super) fn new(rest: Rest, id: String) -> Self {
-        Self { rest, id, started: OnceLock::new(), claimed: Mutex::default() }
+    pub(super) fn new(rest: Rest, id: String, journal: Journal) -> Self {
+        let (started, turns, deliveries, token_refused) = Default::default();
+        Self { rest, id, started, journal: journal.into(), turns, deliveries, token_refused }
     }
 
-    /// Gives the new post's id. A call that fails may still have posted, so it is repeated only
-    /// once the chat shows that it did not.
+    /// Posts now or gives up. A call that fails may still have posted, so it is repeated only once
+    /// the chat shows that it did not.
     pub(super) async fn create(
         &self,
         chat: &str,
         thread: Option<&Thread>,
         text: &str,
-    ) -> Result<String, Error> {
-        let fields = thread.map(|(name, id)| (*name, id.as_str())).into_iter();
-        let body = fields.chain([("text", text)]).collect();
-        let call = self.rest.call(Method::POST, Group::Medium, POSTS, &[chat]).body(body);
-        let recently = Timestamp::now().checked_sub(SKEW).unwrap_or_default();
-        let since = self.started.get().map_or(recently, |&started| started.max(recently));
-        let mut failures = 0;
-        loop {
-            let error = match self.rest.once(&call).await {
-                Ok(Created { id }) => {
-                    lock(&self.claimed).insert(&id);
-                    return Ok(id);
-                }
+    ) -> Result<(), Error> {
+        let (after, mut failures) = (lock(&self.journal).ledger().newest, 0);
+        let mark = loop {
+            let error = match self.create_once(chat, thread, text).await {
+                Ok(mark) => break mark,
                 Err(error) if error.is_transient() => error,
                 Err(error) => return Err(error),
             };
             tracing::warn!(%error, chatID = chat, "a post's outcome is unknown; checking the chat");
             tokio::time::sleep(error.pause(failures)).await;
-            let posts = self.rest.posts(chat, since).await?;
-            let ours = |post: &Posted| post.creator_id.as_ref() == Some(&self.id);
-            let mut alike = posts.into_iter().rev().filter(|post| ours(post) && post.says(text));
-            match alike.find(|post| lock(&self.claimed).insert(&post.id)) {
-                Some(post) => return Ok(post.id),
+            match self.find(chat, after, |post| post.says(text)).await? {
+                Some(mark) => break mark,
                 None if failures == RETRIES => return Err(error),
                 None => failures += 1,
             }
-        }
+        };
+        lock(&self.journal).know(mark);
+        Ok(())
+    }
+
+    /// If the thread is refused, as when its first post is gone, this posts in the chat itself.
+    pub(super) async fn create_once(
+        &self,
+        chat: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> Result<Mark, Error> {
+        let call = |thread: Option<&Thread>| {
+            let fields = thread.map(|(name, id)| (name.as_str(), id.as_str())).into_iter();
+            let body = fields.chain([("text", text)]).collect();
+            self.rest.call(Method::POST, Group::Medium, POSTS, &[chat]).body(body)
+        };
+        let Created { id, creation_time } = match self.rest.once(&call(thread)).await {
+            Err(error @ Error::Refused { .. }) if thread.is_some() && !error.is_transient() => {
+                tracing::debug!(%error, chatID = chat, "posting without the thread");
+                self.rest.once(&call(None)).await?
+            }
+            created => created?,
+        };
+        Ok(Mark { post: id, at: creation_time.unwrap_or_default() })
+    }
+
+    /// The newest such post of ours that no call has accounted for.
+    pub(super) async fn find(
+        &self,
+        chat: &str,
+        after: Timestamp,
+        fits: impl Fn(&Posted) -> bool,
+    ) -> Result<Option<Mark>, Error> {
+        let posts = self.rest.posts(chat, after.checked_sub(SKEW).unwrap_or(after)).await?;
+        let journal = lock(&self.journal);
+        let ours = |post: &&Posted| post.creator_id.as_ref() == Some(&self.id) && fits(post);
+        let found = posts.iter().filter(ours).rfind(|post| !journal.ledger().knows(&post.id));
+        Ok(found.map(Posted::mark))
     }
 
     pub(super) async fn edit(&self, chat: &str, post: &str, text: &str) -> Result<(), Error> {

@@ -1,0 +1,175 @@
+//! Posts the journal's letters: each reader's in order, each part once, for as long as it takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
+use tracing::{debug, error, info, warn};
+
+use super::posts::{Author, Posted};
+use super::priority::Priority;
+use super::text::render;
+use super::{Connection, Error};
+use crate::channels::WORKING;
+use crate::journal::{Address, Change, Entry, Id, Placeholder};
+use crate::lock;
+
+const SYNC_EVERY: Duration = Duration::from_secs(1);
+/// A revoked token leaves the socket open, so only a call shows it.
+const CHECK_TOKEN_EVERY: Duration = Duration::from_secs(60);
+
+impl Author {
+    /// Gives an outcome to each message that the last run left without one, and sends what it left
+    /// unsent. Call it before any message is admitted.
+    pub(super) fn resume(self: &Arc<Self>) {
+        let mut journal = lock(&self.journal);
+        for (id, notice) in journal.ledger().interrupted() {
+            journal.answer(id, render(&notice), false);
+        }
+        journal.ledger().letters().for_each(|(_, entry, _)| self.dispatch(&entry.to, Priority::Owner));
+    }
+
+    /// Has the oldest letter in this address's queue posted. Call it once for each letter.
+    pub(super) fn dispatch(self: &Arc<Self>, to: &Address, priority: Priority) {
+        let (author, turn, to) = (Arc::clone(self), self.turn_at(to), to.clone());
+        self.deliveries.spawn(priority.over(async move {
+            let _turn = turn.lock().await;
+            let next = lock(&author.journal).ledger().next_for(&to);
+            if let Some(id) = next {
+                author.deliver(id).await;
+            }
+        }));
+    }
+
+    /// Whoever holds it posts for this address's queue.
+    pub(super) fn turn_at(&self, to: &Address) -> Arc<Mutex<()>> {
+        let mut turns = lock(&self.turns);
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        let (chat, reader) = to.queue();
+        Arc::clone(turns.entry((chat.into(), reader.map(Into::into))).or_default())
+    }
+
+    pub(super) async fn keep_synced(&self) {
+        loop {
+            sleep(SYNC_EVERY).await;
+            let sync = lock(&self.journal).sync();
+            if let Some(sync) = sync {
+                _ = tokio::task::spawn_blocking(sync).await;
+            }
+        }
+    }
+
+    /// Says in the status and the log when the token is refused, and when it works again.
+    pub(super) async fn watch_token(&self, state: &watch::Sender<Connection>) {
+        let refused = Connection::Retrying { reason: Error::BotToken.to_string() };
+        let mut changes = self.token_refused.subscribe();
+        loop {
+            if tokio::time::timeout(CHECK_TOKEN_EVERY, changes.changed()).await.is_err() {
+                self.judge_token(&self.rest.me().await);
+            } else if *changes.borrow() {
+                error!(error = %Error::BotToken, "no turn starts, and replies wait in the journal");
+                state.send_replace(refused.clone());
+            } else if *state.borrow() == refused {
+                info!("RingCentral accepts the bot token again");
+                state.send_replace(Connection::Connected);
+            }
+        }
+    }
+
+    pub(super) fn judge_token<T>(&self, outcome: &Result<T, Error>) {
+        if let Ok(_) | Err(Error::BotToken) = outcome {
+            let refused = outcome.is_err();
+            self.token_refused.send_if_modified(|was| std::mem::replace(was, refused) != refused);
+        }
+    }
+
+    async fn deliver(&self, id: Id) {
+        let mut failures = 0;
+        loop {
+            let Some(entry) = lock(&self.journal).ledger().entry(id).cloned() else { return };
+            let change = match entry.expiry(Timestamp::now()) {
+                Some(change) => {
+                    warn!(chatID = entry.to.chat, "post not delivered within a day");
+                    Ok(change)
+                }
+                None => self.step(id, &entry).await,
+            };
+            match change {
+                Ok(change) => {
+                    lock(&self.journal).record(id, change);
+                    failures = 0;
+                }
+                Err(error) => {
+                    warn!(%error, chatID = entry.to.chat, "a post waits in the journal");
+                    sleep(error.pause(failures)).await;
+                    failures += 1;
+                }
+            }
+        }
+    }
+
+    /// Does the next thing that a letter needs. It fails only for a fault that may pass.
+    async fn step(&self, id: Id, entry: &Entry) -> Result<Change, Error> {
+        let Entry { to, placeholder, letter: Some(letter), .. } = entry else {
+            return Ok(Change::Closed);
+        };
+        match (placeholder, letter.parts.front()) {
+            (Placeholder::InDoubt(after), _) => {
+                let working =
+                    |post: &Posted| post.text.as_ref().is_some_and(|text| text.starts_with(WORKING));
+                let found = self.lasting(self.find(&to.chat, *after, working).await)?;
+                let found = found.ok().flatten().filter(|mark| lock(&self.journal).know(mark.clone()));
+                Ok(Change::Shown(found.map_or(Placeholder::None, |mark| Placeholder::Posted(mark.post))))
+            }
+            (Placeholder::Posted(post), Some(part)) if !letter.anew => {
+                match self.lasting(self.edit(&to.chat, post, part).await)? {
+                    Ok(()) => Ok(Change::Sent(None)),
+                    // An earlier try may have taken effect, and the reply must not stand twice.
+                    Err(_) => self.remove(to, post).await,
+                }
+            }
+            (_, Some(part)) => match self.lasting(self.post_part(id, entry, part).await)? {
+                Ok(change) => Ok(change),
+                Err(error) => {
+                    warn!(%error, chatID = to.chat, "post not delivered");
+                    let notice = format!("A part of this reply could not be posted: {error}.");
+                    let notice = render(&notice).pop().filter(|_| !entry.replaced);
+                    Ok(notice.map_or(Change::Sent(None), Change::Replaced))
+                }
+            },
+            (Placeholder::Posted(post), None) => self.remove(to, post).await,
+            (Placeholder::None, None) => Ok(Change::Closed),
+        }
+    }
+
+    /// A call that got no answer may still have posted, so the chat is read before another.
+    async fn post_part(&self, id: Id, entry: &Entry, part: &str) -> Result<Change, Error> {
+        let Address { chat, thread, .. } = &entry.to;
+        if let Some(after) = entry.in_doubt
+            && let Some(mark) = self.find(chat, after, |post| post.says(part)).await?
+        {
+            return Ok(Change::Sent(Some(mark)));
+        }
+        let newest = lock(&self.journal).ledger().newest;
+        lock(&self.journal).record(id, Change::Tried(newest));
+        Ok(Change::Sent(Some(self.create_once(chat, thread.as_ref(), part).await?)))
+    }
+
+    async fn remove(&self, to: &Address, placeholder: &str) -> Result<Change, Error> {
+        if let Err(error) = self.lasting(self.delete(&to.chat, placeholder).await)? {
+            debug!(%error, "placeholder not removed");
+        }
+        Ok(Change::Shown(Placeholder::None))
+    }
+
+    /// The outer error may pass, as a refused token does once it is replaced. The inner one lasts.
+    fn lasting<T>(&self, outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
+        self.judge_token(&outcome);
+        match outcome {
+            Err(error) if error.is_transient() || matches!(error, Error::BotToken) => Err(error),
+            outcome => Ok(outcome),
+        }
+    }
+}
