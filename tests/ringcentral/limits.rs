@@ -90,20 +90,27 @@ pub(crate) enum Fault {
 }
 
 #[derive(Default)]
-pub(crate) struct Faults(Vec<(String, Fault)>);
+pub(crate) struct Faults {
+    once: Vec<(String, Fault)>,
+    /// Every request whose `METHOD PATH` holds one of these gets a 503.
+    pub(crate) outages: Vec<String>,
+}
 
 impl Faults {
     /// Strikes once, at the next request whose `METHOD PATH` holds these words.
     pub(crate) fn inject(&mut self, words: &str, fault: Fault) {
-        self.0.push((words.into(), fault));
+        self.once.push((words.into(), fault));
     }
 
     pub(crate) fn are_spent(&self) -> bool {
-        self.0.is_empty()
+        self.once.is_empty()
     }
 
     pub(super) fn take(&mut self, request: &str) -> Option<Fault> {
-        let index = self.0.iter().position(|(words, _)| request.contains(words))?;
-        Some(self.0.remove(index).1)
+        if self.outages.iter().any(|words| request.contains(words)) {
+            return Some(Fault::Unavailable);
+        }
+        let index = self.once.iter().position(|(words, _)| request.contains(words))?;
+        Some(self.once.remove(index).1)
     }
 }

@@ -120,6 +120,12 @@ pub(crate) trait Outlet: Send + Sync {
     /// Keeps what the sender must be told if the bot stops now.
     fn note(&self, _step: Step<'_>) {}
 
+    /// Sends the outcome of a message that the bot's own stop has cut short. It is `post`, unless
+    /// the outlet can name the message.
+    fn abandon(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.settle(post)
+    }
+
     /// Why nothing can be posted until someone on the host acts.
     fn obstacle(&self) -> Option<String> {
         None
@@ -140,6 +146,8 @@ pub(crate) trait Outlet: Send + Sync {
 /// What has just happened to a message.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
+    /// It has reached the allowlist.
+    Heard,
     /// It was admitted, with this text.
     Admitted(&'a str),
     Queued,
@@ -204,6 +212,10 @@ impl Voice {
 
     pub(crate) async fn settle_late(&self, post: Post) -> bool {
         delivered(self.outlet.settle_late(self.clean(post)).await)
+    }
+
+    pub(crate) async fn abandon(&self, post: Post) -> bool {
+        delivered(self.outlet.abandon(self.clean(post)).await)
     }
 
     pub(crate) async fn acknowledge(&self, post: Post) -> bool {

@@ -59,6 +59,7 @@ async fn ask(ttl: Duration, from: &Invocation, desk: &Arc<Desk>) -> Result<(), N
          Guests gain nothing.{writes}",
         from.sender().id,
     );
-    from.voice.say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
+    // Posted now, like the challenge that follows it. If this fails, that one says why.
+    _ = from.voice.try_say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
     issued.ending(format!(" Grant TTL: {shown}.")).show(&from.voice, &description).await
 }

@@ -14,8 +14,9 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(15);
 /// By then the sender has looked away, and a phone does not announce an edit.
 const LATE: Duration = Duration::from_secs(60);
 
-/// Posts what `turn` gives, and shows meanwhile that it is being worked on.
-pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Post>) {
+/// Posts what `turn` gives, and shows meanwhile that it is being worked on. An error is
+/// for a turn that the bot's own stop has cut short.
+pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Result<Post, Post>>) {
     let (start, done) = (Instant::now(), CancellationToken::new());
     let turn = async {
         let _done = done.drop_guard_ref();
@@ -30,11 +31,11 @@ pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Post>) {
         }
     };
     let (post, ()) = tokio::join!(biased; turn, progress);
-    if start.elapsed() < LATE {
-        voice.settle(post).await;
-    } else {
-        voice.settle_late(post).await;
-    }
+    match post {
+        Ok(post) if start.elapsed() < LATE => voice.settle(post).await,
+        Ok(post) => voice.settle_late(post).await,
+        Err(post) => voice.abandon(post).await,
+    };
 }
 
 #[cfg(test)]
@@ -77,7 +78,7 @@ mod tests {
         let (calls, secrets) = (Calls::default(), Secrets::new(["hush-hush".into()]));
         let turn = async {
             sleep(Duration::from_secs(seconds)).await;
-            Post::plain("hush-hush")
+            Ok(Post::plain("hush-hush"))
         };
         answer(&Voice::new(Box::new(calls.clone()), Arc::new(secrets)), turn).await;
         lock(&calls.0).clone()

@@ -65,7 +65,11 @@ impl Worker {
                 let post = self.turn(&prompt, &mut awake).await;
                 awake.take_if(|_| self.spec.throw_away);
                 self.show(awake.as_ref());
-                post
+                if post.failure && self.shared.fleet.tasks.is_closed() {
+                    Err(post)
+                } else {
+                    Ok(post)
+                }
             };
             pace::answer(&prompt.voice, turn).await;
         }
@@ -91,12 +95,12 @@ impl Worker {
         if let Some(why) = prompt.voice.obstacle() {
             return Post::failure(format!("Not run: {why}"));
         }
-        prompt.voice.note(Step::Running);
         let session = match prompt.stop.run_until_cancelled(self.wake(prompt, awake)).await {
             Some(Ok(session)) => session,
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
             None => return Post::failure("Stopped before it reached the agent."),
         };
+        prompt.voice.note(Step::Running);
         let mut checkpoint = self.trail.begin_turn().await;
         let (reply, end) = session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop).await;
         let change = checkpoint.end(end.is_ok()).await;

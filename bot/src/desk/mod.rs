@@ -272,12 +272,13 @@ impl Aftermath {
                 let answers = join_all(confirmations).await.concat();
                 let unraised = granted.filter(|_| answers.contains(&Confirmed::NoFullAccessMode));
                 let _ = done.send(answers);
-                let say = |to: &Sender, text| channels.say(to.channel, &to.chat, Post::plain(text));
-                join_all(notices.into_iter().map(|(to, text)| say(&to, text))).await;
+                let say =
+                    |to: &Sender, text| channels.tell(to.channel, &to.chat, Post::plain(text));
+                notices.into_iter().for_each(|(to, text)| say(&to, text));
                 if let Some(requester) = unraised {
                     let text =
                         "The agent offers no full-access mode, so it stays in its default one.";
-                    say(&requester, text.into()).await;
+                    say(&requester, text.into());
                 }
             });
         }

@@ -79,7 +79,12 @@ pub(crate) struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
-    Opened { to: Address, excerpt: String, answers: Vec<Mark>, letter: Option<Letter> },
+    Opened {
+        to: Address,
+        excerpt: String,
+        answers: Vec<Mark>,
+        letter: Option<Letter>,
+    },
     Reached(Stage),
     Shown(Placeholder),
     /// The message's outcome. Only the first counts.
@@ -223,7 +228,7 @@ impl Entry {
         }
     }
 
-    fn interruption(&self) -> String {
+    pub(crate) fn interruption(&self) -> String {
         let message = &self.excerpt;
         match self.stage {
             Stage::Queued => format!(

@@ -148,7 +148,8 @@ impl Journal {
 
     fn read(&mut self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let id_of = |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
+        let id_of =
+            |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
         let ids: BTreeSet<Id> = fs::read_dir(&self.folder)?.flatten().filter_map(id_of).collect();
         self.last_id = ids.last().copied().unwrap_or_default();
         for id in ids {
@@ -213,7 +214,8 @@ fn line(change: &Change) -> io::Result<Vec<u8>> {
 
 /// Enough of a message for its sender to know it by, on one line.
 pub(crate) fn excerpt(text: &str) -> String {
-    let mut letters = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut letters =
+        text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let start: String = letters.by_ref().take(MAX_EXCERPT).collect();
     if letters.next().is_some() { start + "…" } else { start }
 }
@@ -226,7 +228,11 @@ mod tests {
 
     fn admit(journal: &mut Journal, post: &str) -> Id {
         let mark = Mark { post: post.into(), at: Timestamp::UNIX_EPOCH };
-        journal.admit(Address { chat: "c".into(), thread: None, reader: None }, mark, "a\n question")
+        journal.admit(
+            Address { chat: "c".into(), thread: None, reader: None },
+            mark,
+            "a\n question",
+        )
     }
 
     #[test]

@@ -88,7 +88,7 @@ fn a_message_sent_while_the_bot_was_stopped_is_never_run() {
         world.mention(OWNER, TEAM, "fresh");
     }
     office.hear(TEAM, "fresh");
-    assert_eq!(office.times_said(TEAM, "stale"), 0);
+    assert!(!office.said(TEAM).contains(&"stale".into()));
 }
 
 #[test]

@@ -79,3 +79,101 @@ fn every_message_is_answered_once_and_in_order() {
     assert!(world.faults.are_spent());
     assert_eq!(world.limits.breaches, 0, "{:#?}", world.calls);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_message_has_one_outcome_through_kills_and_outages() {
+    use std::time::Duration;
+
+    use crate::support::Suspend;
+
+    let messages = setting("FAULT_MESSAGES", 60);
+    let chats: Vec<_> =
+        (0..setting("FAULT_CONVERSATIONS", 5)).map(|n| (6_000_000 + n).to_string()).collect();
+    let mut random = fastrand::Rng::with_seed(setting("FAULT_SEED", 1) as u64);
+    let mut office = Office::new().with("chat_ids", json!([&chats[..], &[TEAM.into()]].concat()));
+    for chat in &chats {
+        office.server.world().add_chat(chat, "Team", &[BOT_ID, OWNER]);
+    }
+    office.host.clock = Some(Suspend::new());
+    let mut office = office.with_journal();
+    // Every kind of outcome quotes its message.
+    let outcomes =
+        |office: &Office, chat: &str| office.said(chat).concat().matches("echo m").count();
+
+    let mut sent = vec![Vec::new(); chats.len()];
+    let mut deck: Vec<_> = (0..messages).map(|n| n % 60).collect();
+    random.shuffle(&mut deck);
+    // The stand-in's clock does not move, so a restart puts the bot's back before it is an hour out.
+    let mut outages = 0;
+    for (number, card) in deck.into_iter().enumerate() {
+        let index = random.usize(..chats.len());
+        let (chat, sent) = (&chats[index], &mut sent[index]);
+        let has_room = |office: &Office| outcomes(office, chat) + IN_FLIGHT > sent.len();
+        if !has_room(&office) {
+            office.server.world().faults.outages.retain(|failing| !failing.contains(chat));
+            office.until("earlier outcomes", || has_room(&office));
+        }
+        let (restart, posting) = (card < 3 || outages == 4, format!("POST chats/{chat}/posts"));
+        match card {
+            2 => office = office.stopped(),
+            _ if restart => office.kill(),
+            _ => {}
+        }
+        let mut world = office.server.world();
+        match card {
+            3 => world.faults.outages = vec![String::new()],
+            4 => world.faults.outages = vec![format!("chats/{chat}")],
+            5 => (0..45).for_each(|_| _ = world.mention(GUEST, TEAM, "/help")),
+            6 => world.sockets.forget(),
+            7 => world.faults.inject(&posting, Fault::ReplyLost),
+            8 => world.faults.inject(&posting, Fault::RequestLost),
+            9 => world.faults.inject("chats/", Fault::TooMany),
+            _ => {}
+        }
+        // A slow turn has a placeholder.
+        let slow = if card == 10 { "; sleep 3" } else { "" };
+        let name = sent.push_mut(format!("m{number}x"));
+        world.mention(OWNER, chat, &format!("self run echo {name} >> ran{slow}"));
+        let calls = world.calls.len();
+        drop(world);
+        if restart {
+            (office.host.clock, outages) = (Some(Suspend::new()), 0);
+            office.host.start();
+        }
+        if restart && card != 3 {
+            office.listening();
+        } else if card == 3 {
+            office.server.world().sockets.forget();
+            office.until("a failed call", || office.server.world().calls.len() > calls);
+            office.host.clock.as_ref().unwrap().pass_awake(Duration::from_secs(600));
+            outages += 1;
+            office.server.world().faults.outages.clear();
+            office.listening();
+        }
+    }
+
+    office.server.world().faults.outages.clear();
+    for (chat, sent) in chats.iter().zip(&sent) {
+        office.until("every outcome", || outcomes(&office, chat) >= sent.len());
+    }
+    office.until_all_is_delivered();
+    let (ran, mut replies) = (office.host.read("workspace/ran"), 0);
+    for (chat, sent) in chats.iter().zip(&sent) {
+        let said = office.said(chat);
+        assert!(!said.iter().any(|text| text.starts_with("Working")), "{said:#?}");
+        for name in sent {
+            let about: Vec<_> = said.iter().filter(|text| text.contains(name)).collect();
+            let [outcome] = about[..] else { panic!("{name}: {about:#?}") };
+            let runs = match outcome.split_once(':').unwrap().0 {
+                "Not run" => 0..=0,
+                "Interrupted" => 0..=1,
+                _ => 1..=1,
+            };
+            assert!(runs.contains(&ran.matches(name).count()), "{outcome}\n{ran}");
+            replies += runs.start();
+        }
+    }
+    println!("{messages} messages: {replies} replies, and a notice for each of the rest");
+    assert!(replies > 0);
+}

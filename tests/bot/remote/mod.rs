@@ -5,6 +5,7 @@ mod allowlist;
 mod authorize;
 mod commands;
 mod connection;
+mod delivery;
 mod doctor;
 mod faults;
 mod people;

@@ -116,7 +116,12 @@ impl Account {
 
     /// Looks after the journal and the token. Once it is `known` who is heard, it tells those who
     /// wrote while the bot was down. Never returns.
-    pub(crate) async fn keep_books(&self, secrets: &Secrets, state: &watch::Sender<Connection>, known: impl Future<Output = ()>) {
+    pub(crate) async fn keep_books(
+        &self,
+        secrets: &Secrets,
+        state: &watch::Sender<Connection>,
+        known: impl Future<Output = ()>,
+    ) {
         let missed = Priority::Background.over(async {
             known.await;
             downtime::account_for(&self.author, self, secrets, state).await;

@@ -28,7 +28,10 @@ impl Author {
         for (id, notice) in journal.ledger().interrupted() {
             journal.answer(id, render(&notice), false);
         }
-        journal.ledger().letters().for_each(|(_, entry, _)| self.dispatch(&entry.to, Priority::Owner));
+        journal
+            .ledger()
+            .letters()
+            .for_each(|(_, entry, _)| self.dispatch(&entry.to, Priority::Owner));
     }
 
     /// Has the oldest letter in this address's queue posted. Call it once for each letter.
@@ -117,11 +120,15 @@ impl Author {
         };
         match (placeholder, letter.parts.front()) {
             (Placeholder::InDoubt(after), _) => {
-                let working =
-                    |post: &Posted| post.text.as_ref().is_some_and(|text| text.starts_with(WORKING));
+                let working = |post: &Posted| {
+                    post.text.as_ref().is_some_and(|text| text.starts_with(WORKING))
+                };
                 let found = self.lasting(self.find(&to.chat, *after, working).await)?;
-                let found = found.ok().flatten().filter(|mark| lock(&self.journal).know(mark.clone()));
-                Ok(Change::Shown(found.map_or(Placeholder::None, |mark| Placeholder::Posted(mark.post))))
+                let found =
+                    found.ok().flatten().filter(|mark| lock(&self.journal).know(mark.clone()));
+                Ok(Change::Shown(
+                    found.map_or(Placeholder::None, |mark| Placeholder::Posted(mark.post)),
+                ))
             }
             (Placeholder::Posted(post), Some(part)) if !letter.anew => {
                 match self.lasting(self.edit(&to.chat, post, part).await)? {

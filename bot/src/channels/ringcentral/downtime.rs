@@ -110,7 +110,7 @@ impl Downtime<'_> {
         let mut posts = rest.posts(id, self.since).await?;
         posts.retain(|post| {
             let sender = post.creator_id.as_ref().filter(|&sender| sender != bot);
-            post.creation_time < Some(self.until)
+            post.creation_time <= Some(self.until)
                 && post.kind.as_deref().is_none_or(|kind| kind == "TextMessage")
                 && sender.is_some_and(|sender| lock(self.channel.trust()).could_hear(sender, id))
                 && !lock(journal).ledger().knows(&post.id)
@@ -123,7 +123,9 @@ impl Downtime<'_> {
         for post in &posts {
             let (trust, sender) = (lock(self.channel.trust()), post.creator_id.as_deref());
             let addressed = chat.direct || !trust.group_mention_only || post.mentions(bot);
-            if let Some(sender) = sender.filter(|who| addressed && trust.hears(who, &chat).is_some()) {
+            if let Some(sender) =
+                sender.filter(|who| addressed && trust.hears(who, &chat).is_some())
+            {
                 missed.entry(sender).or_default().push(post);
             }
         }

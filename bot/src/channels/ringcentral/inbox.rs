@@ -78,6 +78,9 @@ impl Inbox {
         }
         let text = post.text.as_deref().unwrap_or_default();
         let chat = self.chat(&post.group_id, &sender).await?;
+        if lock(&self.author.journal).ledger().knows(&post.id) {
+            return None;
+        }
         let priority = Priority::of_sender(&lock(self.channel.trust()), &sender, &chat);
         Some(Message {
             chat,

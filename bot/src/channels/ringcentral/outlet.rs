@@ -1,6 +1,7 @@
 //! A place to post in RingCentral: a chat, or a thread in one.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{BoxFuture, ready};
@@ -12,7 +13,7 @@ use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
 use crate::channels::{Outlet, Post, Step};
-use crate::journal::{Address, Change, Id, Mark, Placeholder, Stage};
+use crate::journal::{Address, Change, Entry, Id, Mark, Placeholder, Stage};
 use crate::lock;
 
 pub(super) struct Place {
@@ -21,6 +22,7 @@ pub(super) struct Place {
     priority: Priority,
     /// The message that is answered here, if any.
     message: Option<Mark>,
+    heard: AtomicBool,
     /// Its entry in the journal, once it is admitted.
     entry: OnceLock<Id>,
 }
@@ -28,12 +30,20 @@ pub(super) struct Place {
 impl Place {
     pub(super) fn new(author: &Arc<Author>, chat: &str, priority: Priority) -> Self {
         let to = Address { chat: chat.into(), thread: None, reader: None };
-        Self { author: Arc::clone(author), to, priority, message: None, entry: OnceLock::new() }
+        let (message, heard, entry) = Default::default();
+        Self { author: Arc::clone(author), to, priority, message, heard, entry }
     }
 
     pub(super) fn answering(author: &Arc<Author>, post: &Posted, priority: Priority) -> Self {
         let (author, message) = (Arc::clone(author), Some(post.mark()));
-        Self { author, to: post.address(), priority, message, entry: OnceLock::new() }
+        Self {
+            author,
+            to: post.address(),
+            priority,
+            message,
+            heard: false.into(),
+            entry: OnceLock::new(),
+        }
     }
 
     /// The message's entry and stage, while it has no outcome.
@@ -43,7 +53,12 @@ impl Place {
     }
 
     /// Returns once the post is in the journal.
-    fn write(&self, outcome_of: Option<Id>, post: &Post, anew: bool) -> BoxFuture<'_, io::Result<()>> {
+    fn write(
+        &self,
+        outcome_of: Option<Id>,
+        post: &Post,
+        anew: bool,
+    ) -> BoxFuture<'_, io::Result<()>> {
         let parts = render(&post.text);
         let written = match outcome_of {
             Some(id) => {
@@ -64,7 +79,8 @@ impl Outlet for Place {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(self.priority.over(async move {
             for part in render(&post.text) {
-                let created = self.author.create(&self.to.chat, self.to.thread.as_ref(), &part).await;
+                let created =
+                    self.author.create(&self.to.chat, self.to.thread.as_ref(), &part).await;
                 self.author.judge_token(&created);
                 created.map_err(io::Error::other)?;
             }
@@ -84,6 +100,11 @@ impl Outlet for Place {
         self.write(self.unanswered().map(|(id, _)| id), &post, true)
     }
 
+    fn abandon(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        let notice = |&id| lock(&self.author.journal).ledger().entry(id).map(Entry::interruption);
+        self.settle(self.entry.get().and_then(notice).map_or(post, Post::failure))
+    }
+
     fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         let unqueued = self.unanswered().filter(|(_, stage)| *stage == Stage::Received);
         self.write(unqueued.map(|(id, _)| id), &post, false)
@@ -91,6 +112,7 @@ impl Outlet for Place {
 
     fn note(&self, step: Step<'_>) {
         match (step, self.unanswered()) {
+            (Step::Heard, _) => self.heard.store(true, Ordering::Relaxed),
             (Step::Admitted(text), _) => {
                 if let Some(message) = self.message.clone() {
                     let admit = || lock(&self.author.journal).admit(self.to.clone(), message, text);
@@ -129,7 +151,7 @@ impl Outlet for Place {
 impl Drop for Place {
     /// A message that was heard and not admitted must not pass for a missed one at the next start.
     fn drop(&mut self) {
-        if let Some(message) = self.message.take() {
+        if let Some(message) = self.message.take().filter(|_| *self.heard.get_mut()) {
             lock(&self.author.journal).know(message);
         }
     }

@@ -84,8 +84,9 @@ impl Posted {
 
     /// Where the answer goes, if this was said in a thread.
     pub(super) fn thread(&self) -> Option<Thread> {
-        let field =
-            |name: &str, id: &Option<String>| Some((name.into(), id.clone().filter(|id| !id.is_empty())?));
+        let field = |name: &str, id: &Option<String>| {
+            Some((name.into(), id.clone().filter(|id| !id.is_empty())?))
+        };
         let thread = field("threadId", &self.thread_id).filter(|_| self.is_parent != Some(true));
         thread.or_else(|| field("parentPostId", &self.parent_post_id))
     }

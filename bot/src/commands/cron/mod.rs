@@ -127,11 +127,24 @@ impl Scheduler {
     }
 }
 
+impl Report {
+    /// The post under the job's name, unless there is nothing to report.
+    fn titled(&self, post: Post) -> Option<Post> {
+        let is_news = post.failure || post.text.trim() != ALL_IS_WELL;
+        is_news.then(|| Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })
+    }
+}
+
 impl Outlet for Report {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        if !post.failure && post.text.trim() == ALL_IS_WELL {
-            return Box::pin(async { Ok(()) });
-        }
-        self.chat.post(Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })
+        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.post(post))
+    }
+
+    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.send(post))
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.chat.obstacle()
     }
 }
