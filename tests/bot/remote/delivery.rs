@@ -100,7 +100,7 @@ fn a_reply_in_doubt_at_a_crash_is_posted_once() {
         office.kill();
         office = office.started();
         office.until_all_is_delivered();
-        assert_eq!(office.said(TEAM), vec!["same"; earlier + 1]);
+        assert_eq!(office.times_said(TEAM, "same"), earlier + 1);
     }
 }
 

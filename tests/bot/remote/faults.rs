@@ -123,7 +123,7 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
         let mut world = office.server.world();
         match card {
             3 => world.faults.outages = vec![String::new()],
-            4 => world.faults.outages = vec![format!("chats/{chat}")],
+            4 => world.faults.outages = vec![posting],
             5 => (0..45).for_each(|_| _ = world.mention(GUEST, TEAM, "/help")),
             6 => world.sockets.forget(),
             7 => world.faults.inject(&posting, Fault::ReplyLost),
