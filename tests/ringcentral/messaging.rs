@@ -19,6 +19,7 @@ impl World {
             ("GET", ["chats"]) => call.page(self.listed_chats(call).into_iter()),
             ("GET", ["recent", "chats"]) => {
                 let mut chats = self.listed_chats(call);
+                chats.retain(|chat| self.is_member(call.caller, text_of(&chat["id"])));
                 chats.sort_by_key(|chat| chat["lastModifiedTime"].to_string());
                 let (status, page) = call.page(chats.into_iter().rev())?;
                 Ok((status, json!({"records": page["records"]})))
@@ -147,6 +148,10 @@ impl World {
 
     fn create_post(&mut self, chat: &str, call: &Call) -> Outcome {
         call.required("text", MAX_TEXT)?;
+        // How an archived team refuses a post is not documented.
+        if self.chats[chat]["status"] == "Archived" {
+            return Err(Refusal(403, "CMN-408"));
+        }
         match (call.body.get("parentPostId"), call.body.get("threadId")) {
             (None, None) => {}
             (Some(id), None) | (None, Some(id))

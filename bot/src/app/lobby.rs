@@ -35,6 +35,8 @@ impl<'a> Lobby<'a> {
             trust => trust.hears(sender, chat).is_none(),
         };
         if waits && let Ok(_seat) = self.seats.try_acquire() {
+            // A reload may have dropped the last person for whom those ahead are waiting.
+            self.trust_changed();
             let in_turn = async {
                 let _first = self.door.lock().await;
                 self.resolved().await;

@@ -39,7 +39,7 @@ impl Dialogue for Writer<'_> {
     }
 }
 
-/// Knows one token and two teams.
+/// Knows one token, one person and two teams.
 async fn server() -> String {
     let me = |headers: HeaderMap| async move {
         let known = headers["authorization"] == "Bearer good";
@@ -48,7 +48,9 @@ async fn server() -> String {
     let teams = json!({"records": [{"id": "51", "name": "A"}, {"id": "52", "name": "B"}]});
     let routes = Router::new()
         .route("/restapi/v1.0/account/~/extension/~", get(me))
-        .route("/team-messaging/v1/chats", get(Json(teams)));
+        .route("/team-messaging/v1/chats", get(Json(teams.clone())))
+        .route("/team-messaging/v1/recent/chats", get(Json(teams)))
+        .route("/team-messaging/v1/persons/7", get(Json(json!({"id": "7"}))));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, routes).into_future());
@@ -62,8 +64,10 @@ async fn bad_answers_are_asked_again_and_only_a_finished_setup_is_saved() {
     let old = "// Mine.\n{agents: {a: {command: 'sh', sandbox: {mode: 'all', workspaceAccess: 'rw'}}}, ringcentral: {bot_token: 'stale'}}";
     fs::write(home.config(), old).unwrap();
     let workspace = folder.path().canonicalize().unwrap();
-    let answers =
-        format!("{url}||{url}|good|eh|N|me|7|3|2, 2|/no/such|{}|nobody|A|YES", workspace.display());
+    let answers = format!(
+        "{url}||{url}|good|eh|N|8|7|yes|3|2, 2|/no/such|{}|nobody|A|YES",
+        workspace.display()
+    );
 
     assert!(run(&home, &mut answers.split('|')).await.is_err());
     assert_eq!(fs::read_to_string(home.config()).unwrap(), old);
@@ -95,7 +99,7 @@ async fn an_agent_that_is_added_later_does_not_take_over() {
         (json!({"mine": {"command": "/not/yet/installed"}}), "mine"),
     ] {
         fs::write(home.config(), json!({"agents": agents}).to_string()).unwrap();
-        run(&home, &mut Writer(format!("y|{url}|good|n|7").split('|'))).await.unwrap();
+        run(&home, &mut Writer(format!("y|{url}|good|n|7|y").split('|'))).await.unwrap();
         let saved = fs::read_to_string(home.config()).unwrap();
         run(&home, &mut format!("{url}||||||||||||").split('|')).await.unwrap();
         assert_eq!(fs::read_to_string(home.config()).unwrap(), saved);

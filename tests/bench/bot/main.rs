@@ -5,6 +5,7 @@ mod office;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../ringcentral/mod.rs"]
 mod ringcentral;
+mod start;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -37,8 +38,14 @@ impl Report {
 /// Arguments choose among the parts.
 fn main() -> ExitCode {
     let (mut report, chosen) = (Report::default(), std::env::args().skip(1).collect::<Vec<_>>());
-    let parts: [(_, fn(&mut Report)); _] =
-        [("idle", idle), ("reply", reply), ("revoke", revoke), ("growth", growth), ("heap", heap)];
+    let parts: [(_, fn(&mut Report)); _] = [
+        ("idle", idle),
+        ("reply", reply),
+        ("revoke", revoke),
+        ("growth", growth),
+        ("heap", heap),
+        ("start", start::start),
+    ];
     for (name, part) in parts {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             part(&mut report);

@@ -13,6 +13,7 @@ mod reading;
 mod reload;
 mod replies;
 mod schedules;
+mod setup;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;

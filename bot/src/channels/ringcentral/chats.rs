@@ -1,25 +1,82 @@
 //! Chats, as the REST API has them.
 
-use reqwest::Method;
+use std::collections::HashSet;
+
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rate::Group;
-use super::{Error, Rest};
+use super::rest::PAGE;
+use super::{Error, Rest, lenient};
 
 #[derive(Debug, Deserialize)]
 #[non_exhaustive]
 pub struct ChatInfo {
+    #[serde(deserialize_with = "lenient::id")]
     pub id: String,
     /// Only teams have one.
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub name: Option<String>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default, deserialize_with = "lenient::optional")]
     kind: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional")]
+    public: Option<bool>,
+    #[serde(default, deserialize_with = "lenient::optional")]
+    status: Option<String>,
+    /// The list of all chats leaves them out.
+    #[serde(default, deserialize_with = "lenient::optional")]
+    members: Option<Vec<Value>>,
+}
+
+/// Why the caller hears nothing from a chat that it can list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closed {
+    NotJoined,
+    Archived,
+}
+
+/// Which teams the caller is in. The list of all chats does not say.
+pub(super) struct Membership<'a> {
+    rest: &'a Rest,
+    /// Those that changed last, and so all of them if they are less than a page.
+    recent: HashSet<String>,
+}
+
+impl Membership<'_> {
+    pub(super) async fn bars(&self, chat: &ChatInfo) -> Result<Option<Closed>, Error> {
+        if chat.status.as_deref() == Some("Archived") {
+            return Ok(Some(Closed::Archived));
+        }
+        let is_in = chat.public != Some(true)
+            || self.recent.contains(&chat.id)
+            || (self.recent.len() >= PAGE && self.is_among_members(chat).await?);
+        Ok((!is_in).then_some(Closed::NotJoined))
+    }
+
+    async fn is_among_members(&self, chat: &ChatInfo) -> Result<bool, Error> {
+        let me = self.rest.me().await?.id.to_string();
+        match self.rest.chat(&chat.id).await {
+            Err(Error::Refused {
+                status: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND, ..
+            }) => Ok(false),
+            chat => Ok(chat?.members().any(|id| id == me)),
+        }
+    }
 }
 
 impl ChatInfo {
     pub(crate) fn is_direct(&self) -> bool {
         self.kind.as_deref() == Some("Direct")
+    }
+
+    /// A group has fixed members, and no name.
+    pub(super) fn is_group(&self) -> bool {
+        self.kind.as_deref() == Some("Group")
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = String> {
+        self.members.iter().flatten().filter_map(|member| lenient::as_id(&member["id"]))
     }
 }
 
@@ -28,6 +85,20 @@ impl Rest {
     pub async fn chats(&self) -> Result<Vec<ChatInfo>, Error> {
         let call = self.call(Method::GET, Group::Medium, "team-messaging/v1/chats", &[]);
         self.pages(call, |_| false).await
+    }
+
+    pub(super) async fn membership(&self) -> Result<Membership<'_>, Error> {
+        let call = self.call(Method::GET, Group::Light, "team-messaging/v1/recent/chats", &[]);
+        let call = call.query("type", "Team").query("type", "Everyone");
+        let recent: Vec<ChatInfo> = self.pages(call, |_| true).await?;
+        Ok(Membership { rest: self, recent: recent.into_iter().map(|chat| chat.id).collect() })
+    }
+
+    /// The caller's groups, with their members.
+    pub(super) async fn groups(&self) -> Result<Vec<ChatInfo>, Error> {
+        let call = self.call(Method::GET, Group::Medium, "team-messaging/v1/conversations", &[]);
+        let all: Vec<ChatInfo> = self.pages(call, |_| false).await?;
+        Ok(all.into_iter().filter(ChatInfo::is_group).collect())
     }
 
     pub(super) async fn chat(&self, id: &str) -> Result<ChatInfo, Error> {

@@ -1,10 +1,12 @@
-//! What `ringclaw doctor` checks here: the credentials, the owners and the chats.
+//! What `ringclaw doctor` checks here: the credentials, the WebSocket, the people and the chats.
 
 use std::collections::BTreeSet;
 
 use ringclaw_proxy::config::Problem;
+use tokio::sync::{mpsc, watch};
 
-use super::{ChatInfo, Error, Rest, RingCentral};
+use super::chats::Closed;
+use super::{ChatInfo, Connection, Error, Rest, RingCentral, allowlist, socket};
 use crate::finding::Finding;
 
 /// A warning that leaves the bot deaf in a chat is a problem.
@@ -41,19 +43,94 @@ pub(crate) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let rest = sign_in("bot token", Rest::bot(bot), &mut findings).await;
     if let Some(app) = &section.private_app {
-        sign_in("Private App", Rest::app(app), &mut findings).await;
-    } else if section.source_user_ids.is_empty() {
-        let fix = "put your id or email in ringcentral.source_user_ids";
+        if let Some(app) = sign_in("Private App", Rest::app(app), &mut findings).await {
+            findings.extend(people(section, &app).await);
+        }
+    } else if let Some(rest) = &rest {
+        findings.extend(people(section, rest).await);
+    }
+    if section.private_app.is_none() && section.source_user_ids.is_empty() {
+        let fix = "run `ringclaw setup`, or put your id in ringcentral.source_user_ids";
         findings.push(Finding::problem("owners", "nobody is an owner", fix));
     }
     let Some(rest) = rest else { return findings };
+    findings.push(subscribe(&rest).await);
+    findings
+        .extend(chats(section, &rest).await.unwrap_or_else(|error| vec![refused("chats", &error)]));
+    findings
+}
+
+/// Connects as the bot does. That takes permissions which no other call needs.
+async fn subscribe(rest: &Rest) -> Finding {
+    let ((events, _unread), (state, mut seen)) =
+        (mpsc::channel(64), watch::channel(Connection::Connecting));
+    let first = async {
+        seen.wait_for(|state| *state != Connection::Connecting).await.as_deref().cloned().ok()
+    };
+    tokio::select! {
+        biased;
+        error = socket::listen(rest, events, &state) => refused("WebSocket", &error),
+        state = first => match state {
+            Some(Connection::Retrying { reason }) => {
+                let fix = "check that the network, and any HTTPS_PROXY, lets a WebSocket through";
+                Finding::problem("WebSocket", reason, fix)
+            }
+            _ => Finding::good("WebSocket", "opens, and subscribes to posts"),
+        },
+    }
+}
+
+/// Whether each listed email and phone number names one person.
+async fn people(section: &RingCentral, rest: &Rest) -> Option<Finding> {
+    const SHOWN: usize = 10;
+    let listed = Some(allowlist::addresses(section)).filter(|listed| !listed.is_empty())?;
+    let holders = match rest.holders(&listed).await {
+        Ok(holders) => holders,
+        Err(error) if error.is_transient() => return Some(refused("people", &error)),
+        Err(error) => {
+            let fix = "use a Private App that has ReadAccounts, or list people by numeric id";
+            return Some(Finding::problem("people", format!("cannot be looked up: {error}"), fix));
+        }
+    };
+    let unknown: Vec<_> =
+        holders.iter().filter(|(_, id)| id.is_none()).map(|(it, _)| it.as_str()).collect();
+    if unknown.is_empty() {
+        return Some(Finding::good("people", "each email and phone number names one person"));
+    }
+    let shown = unknown.iter().copied().take(SHOWN).collect::<Vec<_>>().join(", ");
+    let more = if unknown.len() > SHOWN {
+        format!(" and {} more", unknown.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    let text = format!("nobody, or several people, are named by {shown}{more}");
+    Some(Finding::warning("people", text, "check the spelling, or write a numeric id"))
+}
+
+async fn chats(section: &RingCentral, rest: &Rest) -> Result<Vec<Finding>, Error> {
     let named = section.chat_ids.iter().chain(section.chat_user_allow.keys());
     let named: BTreeSet<_> = named.chain(&section.group_summary_group_id).collect();
-    match rest.chats().await {
-        Ok(chats) => findings.extend(named.into_iter().map(|id| chat(id, &chats))),
-        Err(error) => findings.push(refused("chats", &error)),
+    let (chats, membership) = (rest.chats().await?, rest.membership().await?);
+    let mut findings = Vec::new();
+    for id in named {
+        let Some(chat) = chats.iter().find(|chat| chat.id == *id) else {
+            findings.push(unknown_chat(id, &chats));
+            continue;
+        };
+        let is = format!("{id} is {:?}", chat.name.as_deref().unwrap_or("unnamed"));
+        findings.push(match membership.bars(chat).await? {
+            None => Finding::good("chat", is),
+            Some(Closed::NotJoined) => {
+                let text = format!("{is}, a public team that the bot has not joined");
+                Finding::problem("chat", text, "add the bot to that team")
+            }
+            Some(Closed::Archived) => {
+                let fix = "restore that team, or take its id out of the config";
+                Finding::problem("chat", format!("{is}, which is archived"), fix)
+            }
+        });
     }
-    findings
+    Ok(findings)
 }
 
 async fn sign_in(
@@ -72,17 +149,12 @@ fn refused(label: &str, error: &Error) -> Finding {
     Finding::fault(label, error.fault())
 }
 
-fn chat(written: &str, chats: &[ChatInfo]) -> Finding {
+fn unknown_chat(written: &str, chats: &[ChatInfo]) -> Finding {
     let is_called = |chat: &&ChatInfo| {
         chat.name.as_ref().is_some_and(|name| name.to_lowercase() == written.to_lowercase())
     };
     let ids: Vec<_> = chats.iter().filter(is_called).map(|chat| chat.id.as_str()).collect();
-    if let Some(chat) = chats.iter().find(|chat| chat.id == written) {
-        Finding::good(
-            "chat",
-            format!("{written} is {:?}", chat.name.as_deref().unwrap_or("unnamed")),
-        )
-    } else if ids.is_empty() {
+    if ids.is_empty() {
         let fix = "add the bot to that team, or pick the team with `ringclaw setup`";
         Finding::problem("chat", format!("the bot sees no chat with the id {written:?}"), fix)
     } else {

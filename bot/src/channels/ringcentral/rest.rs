@@ -20,6 +20,8 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 /// How many times a call is repeated after a fault that may pass.
 pub(super) const RETRIES: u32 = 4;
 pub(super) const MAX_PAGES: usize = 40;
+/// The most records that one page of a list can have.
+pub(super) const PAGE: usize = 250;
 const MAX_BODY: usize = 16 << 20;
 const RENEW_EARLY: Duration = Duration::from_secs(60);
 const USER_AGENT: &str = concat!("RingClaw/", env!("CARGO_PKG_VERSION"));
@@ -117,7 +119,7 @@ impl Rest {
         mut call: Call,
         far_enough: impl Fn(&T) -> bool,
     ) -> Result<Vec<T>, Error> {
-        call = call.query("recordCount", "250");
+        call = call.query("recordCount", &PAGE.to_string());
         let (first, mut all) = (call.url.clone(), Vec::new());
         for _ in 0..MAX_PAGES {
             let Page { records, navigation } = self.retrying(&call).await?;

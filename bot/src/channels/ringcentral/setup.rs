@@ -1,14 +1,23 @@
 //! What `ringclaw setup` asks about RingCentral. Each credential is tried before it is accepted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 
+use reqwest::{Method, StatusCode};
 use secrecy::ExposeSecret;
 
 use super::config::{DEFAULT_SERVER, SECTION, server_url};
-use super::{BotCredentials, Person, PrivateApp, Rest, RingCentral};
+use super::posts::{POSTS, Posted};
+use super::rate::Group;
+use super::{BotCredentials, ChatInfo, Error, Person, PrivateApp, Rest, RingCentral};
 use crate::config_file::Settings;
 use crate::dialogue::Dialogue;
+use crate::secrets;
+
+/// How many of the direct chats that changed last are searched for the owner's code.
+const CHATS_SEARCHED: usize = 10;
+/// Each name costs a call. Further members of groups are shown by id.
+const MAX_NAMES: usize = 40;
 
 pub(crate) struct Answers {
     bot: BotCredentials,
@@ -126,37 +135,66 @@ impl Questions<'_> {
         Ok(me.is_ok())
     }
 
+    /// A bot may not search the directory, so the owner shows who they are by writing to it.
     async fn owner(&mut self, rest: &Rest) -> io::Result<String> {
+        let code = secrets::random::<4>()?;
+        self.0
+            .tell(&format!("In RingCentral, send the bot this code as a direct message: {code}"))?;
         loop {
-            let answer = self.0.text("Your RingCentral email, or numeric user id", "")?;
-            let Some(person) = Person::parse(&answer) else {
-                self.0.tell("That is neither an email nor a number.")?;
-                continue;
+            let answer =
+                self.0.ask("Press Enter once it is sent, or write your email or user id")?;
+            let typed = Person::parse(&answer).filter(|_| !answer.eq_ignore_ascii_case(&code));
+            let found = match &typed {
+                Some(person) => rest.find(person).await,
+                None => senders_of(&code, rest).await,
             };
-            let why = match rest.find(&person).await.as_deref() {
-                Ok([id]) => return Ok(id.clone()),
-                Ok(ids) => format!("That names {} people", ids.len()),
-                Err(error) => format!("The directory cannot be searched: {error}"),
+            let why = match (found.as_deref(), &typed) {
+                (Ok([id]), _) => match self.introduce(id, rest, typed.is_some()).await? {
+                    true => return Ok(id.clone()),
+                    false => continue,
+                },
+                (Ok([]), None) => "The bot has no direct message with that code yet".into(),
+                (Ok(_), None) => "Several people sent that code, so write your user id".into(),
+                (Ok(ids), Some(_)) => format!("That names {} people, so send the code", ids.len()),
+                (Err(error), None) => format!("The bot's chats cannot be read: {error}"),
+                (Err(error), Some(_)) => {
+                    format!("The bot cannot search the directory, so send the code: {error}")
+                }
             };
-            self.0.tell(&format!("{why}. A numeric id always works."))?;
+            self.0.tell(&format!("{why}."))?;
         }
     }
 
+    /// Says who would be the owner. A slip in what was typed would hand a colleague the machine.
+    async fn introduce(&mut self, id: &str, rest: &Rest, is_typed: bool) -> io::Result<bool> {
+        let name = match rest.profile(id).await {
+            Ok(profile) => profile.name.unwrap_or_default(),
+            Err(_) if !is_typed => String::new(),
+            Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => {
+                return self.0.tell(&format!("Nobody has the id {id}.")).map(|()| false);
+            }
+            Err(error) => return self.0.tell(&format!("{error}.")).map(|()| false),
+        };
+        if is_typed {
+            return self.0.confirm(&format!("Are you {name:?}, id {id}?"), false);
+        }
+        self.0.tell(&format!("The owner is {name:?}, id {id}.")).map(|()| true)
+    }
+
     async fn chats(&mut self, rest: &Rest, known: Option<&RingCentral>) -> io::Result<Vec<String>> {
-        let mut teams = match rest.chats().await {
-            Ok(chats) => chats,
+        let listed = known.map(|known| known.chat_ids.as_slice()).unwrap_or_default();
+        let teams = match choices(rest, listed).await {
+            Ok(teams) => teams,
             Err(error) => {
                 self.0.tell(&format!("Cannot list the bot's teams: {error}."))?;
                 Vec::new()
             }
         };
-        let listed = |id| known.is_some_and(|known| known.chat_ids.contains(&id));
-        teams.retain(|team| team.name.is_some() && !team.is_direct() && !listed(team.id.clone()));
         if teams.is_empty() {
             return Ok(Vec::new());
         }
         for (number, team) in (1..).zip(&teams) {
-            self.0.tell(&format!("{number:3}  {:?}", team.name.as_deref().unwrap_or_default()))?;
+            self.0.tell(&format!("{number:3}  {}", team.label))?;
         }
         let pick =
             |word: &str| Some(teams.get(word.parse::<usize>().ok()?.checked_sub(1)?)?.id.clone());
@@ -170,4 +208,51 @@ impl Questions<'_> {
             }
         }
     }
+}
+
+/// Who has sent the bot this code. A direct chat shows it to nobody else.
+async fn senders_of(code: &str, rest: &Rest) -> Result<Vec<String>, Error> {
+    let mut senders = BTreeSet::new();
+    for chat in rest.recent_direct_chats().await?.iter().take(CHATS_SEARCHED) {
+        let call = rest.call(Method::GET, Group::Medium, POSTS, &[&chat.id]);
+        let mut posts: Vec<Posted> = rest.pages(call, |_| true).await?;
+        posts.retain(|post| post.text.iter().any(|text| text.to_lowercase().contains(code)));
+        // A bot that is running may have answered with the same words.
+        senders.extend(posts.pop().and_then(|oldest| oldest.creator_id));
+    }
+    Ok(senders.into_iter().collect())
+}
+
+struct Choice {
+    id: String,
+    label: String,
+}
+
+/// The teams and groups in which the bot can hear, apart from those that are `listed` already.
+async fn choices(rest: &Rest, listed: &[String]) -> Result<Vec<Choice>, Error> {
+    let (mut chats, mut choices) = (rest.chats().await?, Vec::new());
+    chats.retain(|chat| !chat.is_direct() && !listed.contains(&chat.id));
+    let membership = rest.membership().await?;
+    for chat in &chats {
+        if let Some(name) = chat.name.as_ref().filter(|_| !chat.is_group())
+            && membership.bars(chat).await?.is_none()
+        {
+            choices.push(Choice { id: chat.id.clone(), label: format!("{name:?}") });
+        }
+    }
+    if !chats.iter().any(ChatInfo::is_group) {
+        return Ok(choices);
+    }
+    let (bot, mut names) = (rest.me().await?.id.to_string(), HashMap::new());
+    for group in rest.groups().await?.into_iter().filter(|group| !listed.contains(&group.id)) {
+        let mut members = Vec::new();
+        for id in group.members().filter(|id| *id != bot) {
+            if names.len() < MAX_NAMES && !names.contains_key(&id) {
+                names.insert(id.clone(), rest.profile(&id).await.ok().and_then(|it| it.name));
+            }
+            members.push(format!("{:?}", names.get(&id).cloned().flatten().unwrap_or(id)));
+        }
+        choices.push(Choice { id: group.id, label: format!("a group of {}", members.join(", ")) });
+    }
+    Ok(choices)
 }
