@@ -87,6 +87,12 @@ pub(crate) enum Fault {
     ReplyLost,
     /// The same 504, but nothing is done.
     RequestLost,
+    /// A 500. Nothing is done.
+    Broken,
+    /// A 401, although the token is good.
+    Unauthorized,
+    /// No answer ever comes, and nothing is done.
+    Hangs,
 }
 
 #[derive(Default)]
@@ -94,6 +100,8 @@ pub(crate) struct Faults {
     once: Vec<(String, Fault)>,
     /// Every request whose `METHOD PATH` holds one of these gets a 503.
     pub(crate) outages: Vec<String>,
+    /// Each strikes every request that holds its words, until it is taken out.
+    pub(crate) lasting: Vec<(String, Fault)>,
 }
 
 impl Faults {
@@ -110,7 +118,10 @@ impl Faults {
         if self.outages.iter().any(|words| request.contains(words)) {
             return Some(Fault::Unavailable);
         }
-        let index = self.once.iter().position(|(words, _)| request.contains(words))?;
-        Some(self.once.remove(index).1)
+        let strikes = |(words, _): &(String, Fault)| request.contains(words);
+        match self.once.iter().position(strikes) {
+            Some(index) => Some(self.once.remove(index).1),
+            None => self.lasting.iter().find(|it| strikes(it)).map(|(_, fault)| *fault),
+        }
     }
 }

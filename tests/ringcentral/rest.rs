@@ -19,6 +19,7 @@ pub(super) struct Refusal(pub(super) u16, pub(super) &'static str);
 
 pub(super) const BAD_PARAMETER: Refusal = Refusal(400, "CMN-101");
 pub(super) const NOT_FOUND: Refusal = Refusal(404, "CMN-102");
+const UNANSWERED: Refusal = Refusal(0, "");
 const TOO_MANY: Refusal = Refusal(429, "CMN-301");
 
 pub(super) struct Call {
@@ -35,6 +36,19 @@ pub(super) async fn serve(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    match answer(&world, &method, &uri, &headers, &body) {
+        Some(response) => response,
+        None => std::future::pending().await,
+    }
+}
+
+fn answer(
+    world: &Shared,
+    method: &Method,
+    uri: &Uri,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Option<Response> {
     let header = |name| headers.get(name).map_or("", |value| value.to_str().unwrap());
     let messaging = uri.path().strip_prefix("/team-messaging/v1/");
     let path = messaging.or(uri.path().strip_prefix("/restapi/")).unwrap_or_default();
@@ -57,7 +71,7 @@ pub(super) async fn serve(
             world.limits.penalise(caller, group);
             return Err(TOO_MANY);
         }
-        let call = Call::read(caller, &uri, header("content-type"), &body)?;
+        let call = Call::read(caller, uri, header("content-type"), body)?;
         let mut run = || match messaging {
             Some(_) if caller == APP_ID => Err(Refusal(401, "OAU-129")),
             Some(_) => world.messaging(method.as_str(), &path, &call),
@@ -66,6 +80,9 @@ pub(super) async fn serve(
         match fault {
             Some(Fault::Unavailable) => Err(Refusal(503, "CMN-211")),
             Some(Fault::Forbidden) => Err(Refusal(403, "CMN-408")),
+            Some(Fault::Broken) => Err(Refusal(500, "CMN-203")),
+            Some(Fault::Unauthorized) => Err(Refusal(401, "OAU-213")),
+            Some(Fault::Hangs) => Err(UNANSWERED),
             Some(Fault::RequestLost) => Err(Refusal(504, "")),
             Some(Fault::ReplyLost) => run().and(Err(Refusal(504, ""))),
             Some(Fault::TooMany) | None => run(),
@@ -95,7 +112,7 @@ pub(super) async fn serve(
         extra.push(("Retry-After", WINDOW.as_secs().to_string()));
     }
     world.calls.push(format!("{status} {request}"));
-    (StatusCode::from_u16(status).unwrap(), AppendHeaders(extra), body).into_response()
+    Some((StatusCode::from_u16(status).ok()?, AppendHeaders(extra), body).into_response())
 }
 
 impl World {

@@ -112,11 +112,12 @@ impl App {
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
         let unseen = "The agent does not see attachments. Paste the text into a message instead.";
-        if let Some(post) = post {
+        let ration = |post| self.desk.ration(from.sender(), post);
+        if let Some(post) = post.and_then(ration) {
             from.voice.acknowledge(post).await;
         }
-        if attached {
-            from.voice.say(Post::plain(unseen)).await;
+        if attached && let Some(post) = ration(Post::plain(unseen)) {
+            from.voice.say(post).await;
         }
         from.voice.note(Step::Handled);
     }

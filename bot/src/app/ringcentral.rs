@@ -10,6 +10,7 @@ use super::App;
 use super::lobby::Lobby;
 use crate::channels::ringcentral::{Account, Connection, Error};
 use crate::channels::{Channel, Message, Trust};
+use crate::commands;
 use crate::commands::reload::Reloadable;
 use crate::config::Config;
 
@@ -39,8 +40,9 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
         lobby.settled().await;
         app.run_jobs(channel).await;
     };
+    let narrows = |text: &str| commands::narrows(&app.lineup.roster(), text);
     tokio::select! {
-        ended = account.listen(state, receive) => ended,
+        ended = account.listen(state, narrows, receive) => ended,
         () = jobs => Ok(()),
         () = account.keep_books(&app.fleet.secrets, state, lobby.settled()) => Ok(()),
         () = follow_directory(app, &account, lobby) => Ok(()),

@@ -41,6 +41,11 @@ pub(crate) trait Channel: Send + Sync {
         lock(self.trust()).admit(message).inspect_err(log)
     }
 
+    /// Whether all posts share one budget, of which a guest then gets a ration.
+    fn has_rate_limit(&self) -> bool {
+        false
+    }
+
     /// Lists a guest in the config, by their id or their [`Profile`]'s email.
     fn save_guest(&self, _chat: &str, _id: &str, _identifier: &str) -> io::Result<()> {
         Err(io::Error::other("this channel keeps no guests in the config"))

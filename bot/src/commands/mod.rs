@@ -15,4 +15,4 @@ pub(crate) mod summarize;
 mod table;
 
 pub(crate) use self::invocation::Invocation;
-pub(crate) use self::table::{Command, help, read_for};
+pub(crate) use self::table::{Command, help, narrows, read_for};

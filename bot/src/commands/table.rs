@@ -350,6 +350,13 @@ pub(crate) fn read_for(
     }
 }
 
+/// Whether this is a command by which access can be taken away, or work stopped.
+pub(crate) fn narrows(roster: &Roster, text: &str) -> bool {
+    use Command::{Elevated, FullAccessRevoke, Reload, Stop};
+    let (_, read) = read_for(roster, &mut text.into(), Standing::Operator, true);
+    matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
+}
+
 /// The command that this sender may run here, or `None` for text that goes to the agent.
 fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>, CommandError> {
     let Some((name, rest)) = split(text) else {

@@ -7,6 +7,7 @@ mod admission;
 mod asking;
 mod hosts;
 mod questions;
+mod ration;
 
 use std::collections::HashMap;
 use std::io;
@@ -15,11 +16,13 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 use jiff::{Timestamp, Unit};
-use ringclaw_proxy::clock;
 use ringclaw_proxy::control::Level;
+use ringclaw_proxy::{Role, clock};
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 pub(crate) use self::asking::{NotAsked, Petition, approver, operator_chat};
+use self::ration::Rations;
 use crate::api::{ElevationStatus, GrantStatus, Revoked};
 use crate::audit::{Audit, Record};
 use crate::authority::elevations::{self, Elevation, Exec};
@@ -39,6 +42,7 @@ pub(crate) struct Desk {
     audit: Arc<Audit>,
     /// By the id of each pending challenge.
     sequels: Mutex<HashMap<String, Sequel>>,
+    rations: Mutex<Rations>,
     /// Rung when there is a new deadline.
     alarm: Notify,
 }
@@ -72,9 +76,9 @@ struct Aftermath {
 
 impl Desk {
     pub(crate) fn new(channels: Arc<Channels>, audit: Arc<Audit>) -> Self {
-        let (authority, sequels, alarm) = Default::default();
+        let (authority, sequels, rations, alarm) = Default::default();
         let leases = Arc::new(Leases::new(Arc::clone(&authority)));
-        Self { authority, leases, channels, audit, sequels, alarm }
+        Self { authority, leases, channels, audit, sequels, rations, alarm }
     }
 
     pub(crate) fn leases(&self) -> Arc<Leases> {
@@ -166,7 +170,18 @@ impl Desk {
 
     /// Posts in a sender's chat, without waiting for it.
     pub(crate) fn tell(&self, sender: &Sender, post: Post) {
-        self.channels.tell(sender.channel, &sender.chat, post);
+        if let Some(post) = self.ration(sender, post) {
+            self.channels.tell(sender.channel, &sender.chat, post);
+        }
+    }
+
+    /// What may be posted of a notice, or of a command's answer. Only a guest runs out.
+    pub(crate) fn ration(&self, to: &Sender, post: Post) -> Option<Post> {
+        let is_limited = || self.channels.named(to.channel).is_some_and(|it| it.has_rate_limit());
+        if to.role != Role::Guest || !is_limited() {
+            return Some(post);
+        }
+        lock(&self.rations).spend((to.channel, to.id.clone()), post, Instant::now())
     }
 
     fn carry_out(

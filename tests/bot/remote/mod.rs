@@ -17,6 +17,7 @@ mod setup;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;
+mod urgent;
 
 use std::time::{Duration, Instant};
 

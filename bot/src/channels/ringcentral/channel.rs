@@ -26,8 +26,6 @@ use crate::secrets::Secrets;
 
 /// Events that wait between the socket and the inbox.
 const QUEUE: usize = 4096;
-/// Messages whose immediate answer may be waiting to be posted.
-const IN_HAND: usize = 1024;
 
 /// The bot's account, and the operator's Private App if there is one.
 pub(crate) struct Account {
@@ -98,19 +96,21 @@ impl Account {
     }
 
     /// Gives each message to `deliver`. It returns only for a fault that no retry can mend.
+    /// A text that `narrows` does not wait for the earlier ones of its chat.
     pub(crate) async fn listen<F: Future<Output = ()>>(
         self: &Arc<Self>,
         state: &watch::Sender<Connection>,
+        narrows: impl Fn(&str) -> bool,
         deliver: impl FnMut(Message) -> F,
     ) -> Result<(), Error> {
         let (events, queue) = mpsc::channel(QUEUE);
-        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone());
+        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone(), narrows);
         let messages =
             stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
         tokio::select! {
             error = socket::listen(&self.author.rest, events, state) => Err(error),
             // Each is begun in order, and one that waits to post holds up no other.
-            () = messages.for_each_concurrent(IN_HAND, deliver) => Ok(()),
+            () = messages.for_each_concurrent(None, deliver) => Ok(()),
         }
     }
 
@@ -146,6 +146,10 @@ impl Channel for Account {
 
     fn trust(&self) -> &Mutex<Trust> {
         &self.trust
+    }
+
+    fn has_rate_limit(&self) -> bool {
+        true
     }
 
     fn save_guest(&self, chat: &str, id: &str, identifier: &str) -> io::Result<()> {

@@ -127,6 +127,21 @@ where
     }
 }
 
+/// As [`persist`], but a bot token that has worked so far may also be accepted again.
+pub(super) async fn insist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let mut refusals = 0;
+    loop {
+        match persist(&mut attempt).await {
+            Err(Error::BotToken) => tokio::time::sleep(back_off(refusals)).await,
+            outcome => return outcome,
+        }
+        refusals = refusals.saturating_add(1);
+    }
+}
+
 /// Two seconds, doubling up to a minute.
 fn back_off(earlier: u32) -> Duration {
     Duration::from_secs((2 << earlier.min(5)).min(60))

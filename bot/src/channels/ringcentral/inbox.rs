@@ -1,147 +1,338 @@
-//! Turns events into messages: each once, in order, with the missed ones fetched.
+//! Turns events into messages: each once, each chat's in order, with the missed ones fetched.
+//!
+//! Nothing here waits for RingCentral. A look-up or a catch-up is a task of its own, and holds up
+//! only the `line` of its chat, where a command that narrows access goes ahead all the same.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, Id, JoinSet};
 use tracing::{info, warn};
 
-use super::error::persist;
+use super::error::insist;
+use super::line::{CatchUp, Line, Waiting};
 use super::outlet::Place;
+use super::overtake::{Silent, Tentative};
 use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::seen::Seen;
 use super::session::Event;
+use super::{ChatInfo, Error};
 use crate::channels::{Channel, Chat, Message};
 use crate::lock;
 
 /// How far a catch-up reaches back before the newest post. That may come from a replay, which
 /// spans the three minutes in which a connection can be recovered.
 const OVERLAP: Duration = Duration::from_secs(300);
-/// A missed message older than this would run as a surprise.
+/// A message that was missed or held up for longer than this would run as a surprise.
 const STALE: Duration = Duration::from_secs(3600);
 const MAX_CHATS: usize = 10_000;
 
-pub(super) struct Inbox {
+pub(super) struct Inbox<N> {
     author: Arc<Author>,
     events: mpsc::Receiver<Event>,
     channel: Arc<dyn Channel>,
-    /// Whether each chat that we have heard from is direct. A post does not say.
-    direct: HashMap<String, bool>,
+    /// Whether a text is a command that takes access away or stops work.
+    narrows: N,
+    lines: HashMap<String, Line>,
+    errands: JoinSet<Found>,
+    sweep: Option<Sweep>,
     seen: Seen,
     newest: Option<Timestamp>,
-    missed: VecDeque<Posted>,
+    ready: VecDeque<Message>,
 }
 
-impl Inbox {
+/// A gap whose direct chats are not yet listed. Until they are, any chat may have missed posts.
+struct Sweep {
+    since: Timestamp,
+    task: AbortHandle,
+    /// The chats whose catch-up has begun.
+    begun: HashSet<String>,
+}
+
+enum Found {
+    Kind(String, Result<ChatInfo, Error>),
+    Posts(String, Result<Vec<Posted>, Error>),
+    DirectChats(Result<Vec<ChatInfo>, Error>),
+}
+
+impl<N: Fn(&str) -> bool> Inbox<N> {
     pub(super) fn new(
         author: Arc<Author>,
         events: mpsc::Receiver<Event>,
         channel: Arc<dyn Channel>,
+        narrows: N,
     ) -> Self {
-        let (direct, seen, newest, missed) = Default::default();
-        Self { author, events, channel, direct, seen, newest, missed }
+        let (lines, errands, sweep, seen, newest, ready) = Default::default();
+        Self { author, events, channel, narrows, lines, errands, sweep, seen, newest, ready }
     }
 
     pub(super) async fn next(&mut self) -> Option<Message> {
-        loop {
-            let event = match self.missed.pop_front() {
-                Some(post) => Event::Post(post.into()),
-                None => self.events.recv().await?,
-            };
-            match event {
-                Event::Subscribed(at) => {
-                    if self.author.started.set(at.unwrap_or_else(Timestamp::now)).is_err() {
-                        self.catch_up().await;
+        while self.ready.is_empty() {
+            tokio::select! {
+                event = self.events.recv() => self.hear(event?),
+                Some(ended) = self.errands.join_next_with_id() => {
+                    if let Ok((task, found)) = ended {
+                        self.learn(task, found);
                     }
                 }
-                Event::Gap => self.catch_up().await,
-                Event::Post(post) => {
-                    if let Some(message) = self.read(*post).await {
-                        return Some(message);
-                    }
+            }
+        }
+        self.ready.pop_front()
+    }
+
+    fn hear(&mut self, event: Event) {
+        match event {
+            Event::Subscribed(at) => {
+                if self.author.started.set(at.unwrap_or_else(Timestamp::now)).is_err() {
+                    self.begin_sweep();
+                }
+            }
+            Event::Gap => self.begin_sweep(),
+            Event::Post(post) => {
+                let chat = post.group_id.clone();
+                if let Some(priority) = self.line_up(*post) {
+                    self.hurry(&chat, priority);
+                    self.advance(&chat);
                 }
             }
         }
     }
 
-    async fn read(&mut self, post: Posted) -> Option<Message> {
-        self.newest = self.newest.max(post.creation_time);
-        let bot = self.author.id.clone();
-        let sender = post.creator_id.clone().filter(|id| !id.is_empty() && *id != bot)?;
-        if post.kind.as_deref().is_some_and(|kind| kind != "TextMessage")
-            || !self.seen.insert(&post.id)
-        {
-            return None;
+    fn learn(&mut self, task: Id, found: Found) {
+        match found {
+            Found::Kind(chat, found) => {
+                let line = self.line(&chat);
+                line.is_looked_up = false;
+                match found {
+                    Ok(found) => _ = line.direct.send_replace(Some(found.is_direct())),
+                    Err(_) if line.is_direct().is_some() => {}
+                    Err(error) => {
+                        warn!(%error, chatID = chat, "dropping a message: unknown chat");
+                        line.waiting.clear();
+                    }
+                }
+                self.drop_stale(&chat);
+                self.advance(&chat);
+            }
+            Found::Posts(chat, found) => {
+                // Another reading may have taken this one's place.
+                if self.line(&chat).catch_up.take_if(|ours| ours.task.id() == task).is_none() {
+                    return;
+                }
+                let log = |error: &_| warn!(%error, chatID = chat, "cannot catch up on a chat");
+                let posts = found.inspect_err(log).unwrap_or_default();
+                let listed: Vec<_> = posts.iter().map(|post| post.id.clone()).collect();
+                for post in posts {
+                    self.line_up(post);
+                }
+                self.line(&chat).sort(&listed);
+                self.drop_stale(&chat);
+                self.advance(&chat);
+            }
+            Found::DirectChats(found) => {
+                let Some(sweep) = self.sweep.take_if(|ours| ours.task.id() == task) else { return };
+                let log = |error: &_| warn!(%error, "cannot list direct chats");
+                for ChatInfo { id, .. } in found.inspect_err(log).unwrap_or_default() {
+                    self.line(&id).direct.send_replace(Some(true));
+                    if !sweep.begun.contains(&id) {
+                        self.catch_up(&id, sweep.since, Priority::Background);
+                    }
+                    self.advance(&id);
+                }
+            }
         }
-        let text = post.text.as_deref().unwrap_or_default();
-        let chat = self.chat(&post.group_id, &sender).await?;
-        if lock(&self.author.journal).ledger().knows(&post.id) {
-            return None;
+    }
+
+    fn line(&mut self, chat: &str) -> &mut Line {
+        if self.lines.len() >= MAX_CHATS && !self.lines.contains_key(chat) {
+            self.lines.retain(|_, line| !line.is_idle());
         }
-        let priority = Priority::of_sender(&lock(self.channel.trust()), &sender, &chat);
-        Some(Message {
-            chat,
-            sender,
-            mentions_bot: post.mentions(&bot),
-            text: without_mention(text, &bot),
-            attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
-            reply: Box::new(Place::answering(&self.author, &post, priority)),
+        self.lines.entry(chat.into()).or_insert_with(|| {
+            let is_operators = self.channel.operator_chat().is_some_and(|own| own.id == chat);
+            let line =
+                Line { priority: is_operators.then_some(Priority::Operator), ..Line::default() };
+            line.direct.send_replace(is_operators.then_some(true));
+            line
         })
     }
 
-    async fn chat(&mut self, id: &str, sender: &str) -> Option<Chat> {
-        // Whatever its kind, the message will be dropped. Asking would let strangers, each in a
-        // chat of their own, spend the rate limit while an owner waits.
-        if !lock(self.channel.trust()).could_hear(sender, id) {
-            return Some(Chat { id: id.into(), direct: false });
+    /// Gives the sender's priority, if the post is a new message that someone may be heard in.
+    fn line_up(&mut self, post: Posted) -> Option<Priority> {
+        self.newest = self.newest.max(post.creation_time);
+        let bot = &self.author.id;
+        let sender = post.creator_id.clone().filter(|id| !id.is_empty() && id != bot)?;
+        if post.kind.as_deref().is_some_and(|kind| kind != "TextMessage")
+            || !self.seen.insert(&post.id)
+            || lock(&self.author.journal).ledger().knows(&post.id)
+        {
+            return None;
         }
-        if !self.direct.contains_key(id) {
-            let chat = persist(|| self.author.rest.chat(id)).await;
-            let log = |error: &_| warn!(%error, chatID = id, "dropping a message: unknown chat");
-            let direct = chat.inspect_err(log).ok()?.is_direct();
-            if self.direct.len() >= MAX_CHATS {
-                self.direct.clear();
-            }
-            self.direct.insert(id.into(), direct);
+        let at_best = Chat { id: post.group_id.clone(), direct: true };
+        let trust = lock(self.channel.trust());
+        let is_stranger = trust.hears(&sender, &at_best).is_none();
+        // A stranger may be knocking, or be someone whom the directory has yet to name.
+        let may_count = trust.could_hear(&sender, &at_best.id)
+            && (post.mentions(bot) || trust.unresolved.is_some());
+        let priority = Priority::of_sender(&trust, &sender, &at_best);
+        drop(trust);
+        // Whatever the chat's kind, the message will be dropped. Asking would let strangers, each
+        // in a chat of their own, spend the rate limit.
+        if is_stranger && !may_count {
+            self.ready.push_back(self.message(&post, &sender, false));
+            return None;
         }
-        Some(Chat { id: id.into(), direct: *self.direct.get(id)? })
+        let narrows = !is_stranger && (self.narrows)(&self.text(&post));
+        let new = Waiting { post, sender, is_stranger, narrows, overtook_as: None };
+        let line = self.line(&at_best.id);
+        line.priority = Some(priority);
+        if line.has_room_for(&new) {
+            line.waiting.push(new);
+        } else if narrows {
+            let direct = line.is_direct().unwrap_or_else(|| self.assume_direct(&new.post));
+            self.overtake(&new, direct);
+        } else {
+            warn!(chatID = at_best.id, userID = new.sender, "dropping a message: too many wait");
+        }
+        Some(priority)
     }
 
-    /// Reads every chat in which someone could be heard, but nothing from before this run.
-    async fn catch_up(&mut self) {
-        let (rest, Some(&started)) = (&self.author.rest, self.author.started.get()) else { return };
-        let overlapping = self.newest.and_then(|at| at.checked_sub(OVERLAP).ok());
-        let since = started.max(overlapping.unwrap_or(started));
-        let recent = persist(|| rest.recent_direct_chats()).await;
-        let recent = recent.inspect_err(|error| warn!(%error, "cannot list direct chats"));
-        let known = self.direct.iter().filter(|(_, direct)| **direct).map(|(id, _)| id);
-        let recent = recent.iter().flatten().map(|chat| &chat.id);
-        let mut listed = lock(self.channel.trust()).chats.clone();
-        listed.extend(self.channel.operator_chat().map(|chat| chat.id));
-        let chats: BTreeSet<_> = listed.iter().chain(known).chain(recent).collect();
-        info!(chats = chats.len(), %since, "catching up on missed messages");
+    /// Passes on whatever of a chat can go, and begins the look-up that the rest needs.
+    fn advance(&mut self, chat: &str) {
+        let is_listed = lock(self.channel.trust()).chats.contains(chat);
+        let line = self.line(chat);
+        if let Some((direct, all)) = line.release() {
+            return self.release(direct, all);
+        }
+        let (known, mut waiting) = (line.is_direct(), std::mem::take(&mut line.waiting));
+        if known.is_none() && !waiting.is_empty() && !line.is_looked_up {
+            line.is_looked_up = true;
+            // Whoever wrote first in a listed chat, an owner may be next.
+            let priority = line.priority.filter(|&own| own == Priority::Operator || !is_listed);
+            let (author, id) = (Arc::clone(&self.author), chat.to_owned());
+            self.errands.spawn(priority.unwrap_or(Priority::Owner).over(async move {
+                let found = insist(|| author.rest.chat(&id)).await;
+                Found::Kind(id, found)
+            }));
+        }
+        for urgent in waiting.iter_mut().filter(|it| it.narrows && it.overtook_as.is_none()) {
+            let direct = known.unwrap_or_else(|| self.assume_direct(&urgent.post));
+            urgent.overtook_as = Some(direct);
+            self.overtake(urgent, direct);
+        }
+        self.line(chat).waiting = waiting;
+    }
 
-        let mut posts = Vec::new();
-        for chat in chats {
-            match Priority::Background.over(persist(|| rest.posts(chat, since))).await {
-                Ok(found) => posts.extend(found),
-                Err(error) => warn!(%error, chatID = chat, "cannot catch up on a chat"),
+    fn release(&mut self, direct: bool, all: Vec<Waiting>) {
+        let mut overtaken = HashSet::new();
+        for Waiting { post, sender, overtook_as, .. } in all {
+            let message = self.message(&post, &sender, direct);
+            if overtook_as != Some(direct) {
+                self.ready.push_back(message);
+                overtaken.insert(sender);
+            } else if overtaken.contains(&sender) {
+                // It must also hold for what its sender said before it, such as `/elevated on`.
+                self.ready.push_back(Message { reply: Box::new(Silent), ..message });
             }
         }
-        posts.sort_by_key(|post| post.creation_time);
-        let stale = Timestamp::now().checked_sub(STALE).ok();
-        for post in posts {
-            if post.creation_time >= stale {
-                self.missed.push_back(post);
-            } else if post.creator_id.as_ref() != Some(&self.author.id)
-                && self.seen.insert(&post.id)
-            {
-                warn!(chatID = post.group_id, "dropping a message missed over an hour ago");
-            }
+    }
+
+    fn overtake(&mut self, Waiting { post, sender, .. }: &Waiting, assumed_direct: bool) {
+        let message = self.message(post, sender, assumed_direct);
+        let direct = self.line(&post.group_id).direct.subscribe();
+        let reply = Box::new(Tentative { place: message.reply, assumed_direct, direct });
+        self.ready.push_back(Message { reply, ..message });
+    }
+
+    /// The kind of chat in which this post would be heard, and would be written so.
+    fn assume_direct(&self, post: &Posted) -> bool {
+        let is_listed = lock(self.channel.trust()).chats.contains(&post.group_id);
+        !(is_listed && post.mentions(&self.author.id))
+    }
+
+    fn drop_stale(&mut self, chat: &str) {
+        let stale = Timestamp::now().checked_sub(STALE).unwrap_or(Timestamp::MIN);
+        let is_stale = |it: &mut Waiting| it.post.creation_time.is_some_and(|at| at < stale);
+        for _ in self.line(chat).waiting.extract_if(.., is_stale) {
+            warn!(chatID = chat, "dropping a message missed over an hour ago");
         }
+    }
+
+    fn message(&self, post: &Posted, sender: &str, direct: bool) -> Message {
+        let chat = Chat { id: post.group_id.clone(), direct };
+        let priority = Priority::of_sender(&lock(self.channel.trust()), sender, &chat);
+        Message {
+            chat,
+            sender: sender.into(),
+            mentions_bot: post.mentions(&self.author.id),
+            text: self.text(post),
+            attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
+            reply: Box::new(Place::answering(&self.author, post, priority)),
+        }
+    }
+
+    fn text(&self, post: &Posted) -> String {
+        without_mention(post.text.as_deref().unwrap_or_default(), &self.author.id)
+    }
+
+    /// Begins to read every chat in which someone could be heard, but nothing from before this run.
+    fn begin_sweep(&mut self) {
+        let Some(&started) = self.author.started.get() else { return };
+        let overlapping = self.newest.and_then(|at| at.checked_sub(OVERLAP).ok());
+        let mut since = started.max(overlapping.unwrap_or(started));
+        if let Some(unfinished) = self.sweep.take() {
+            unfinished.task.abort();
+            since = since.min(unfinished.since);
+        }
+        if let Some(operators) = self.channel.operator_chat() {
+            self.line(&operators.id);
+        }
+        // Together they count as one guest, however many there are.
+        let listed = lock(self.channel.trust()).chats.clone();
+        let mut chats: HashMap<_, _> =
+            listed.into_iter().map(|id| (id, Priority::guest(""))).collect();
+        for (id, line) in self.lines.iter().filter(|(_, line)| line.is_direct() != Some(false)) {
+            chats.extend(line.priority.map(|priority| (id.clone(), priority)));
+        }
+        info!(chats = chats.len(), %since, "catching up on missed messages");
+        for (chat, &priority) in &chats {
+            self.catch_up(chat, since, priority);
+        }
+        let author = Arc::clone(&self.author);
+        let task = self.errands.spawn(async move {
+            Found::DirectChats(insist(|| author.rest.recent_direct_chats()).await)
+        });
+        self.sweep = Some(Sweep { since, task, begun: chats.into_keys().collect() });
+    }
+
+    /// Someone waits in this chat, so any catch-up that it needs is made for them.
+    fn hurry(&mut self, chat: &str, priority: Priority) {
+        let unread = self
+            .sweep
+            .as_mut()
+            .and_then(|sweep| sweep.begun.insert(chat.into()).then_some(sweep.since));
+        let slow =
+            self.line(chat).catch_up.as_ref().filter(|it| it.priority.rank() < priority.rank());
+        if let Some(since) = unread.or(slow.map(|slow| slow.since)) {
+            self.catch_up(chat, since, priority);
+        }
+    }
+
+    fn catch_up(&mut self, chat: &str, mut since: Timestamp, mut priority: Priority) {
+        if let Some(unfinished) = self.line(chat).catch_up.take() {
+            unfinished.task.abort();
+            since = since.min(unfinished.since);
+            priority = std::cmp::max_by_key(priority, unfinished.priority, |it| it.rank());
+        }
+        let (author, id) = (Arc::clone(&self.author), chat.to_owned());
+        let task = self.errands.spawn(priority.over(async move {
+            let found = insist(|| author.rest.posts(&id, since)).await;
+            Found::Posts(id, found)
+        }));
+        self.line(chat).catch_up = Some(CatchUp { since, priority, task });
     }
 }
 

@@ -32,6 +32,28 @@ impl Priority {
         Self::Guest(BuildHasherDefault::<DefaultHasher>::new().hash_one(id))
     }
 
+    /// The higher goes first.
+    pub(super) fn rank(self) -> u8 {
+        match self {
+            Self::Background => 0,
+            Self::Guest(_) => 1,
+            Self::Owner => 2,
+            Self::Operator => 3,
+        }
+    }
+
+    /// How much of a budget may be spent before such a call waits. The rest is kept for others.
+    pub(super) fn share(self, limit: usize) -> usize {
+        let share = match self {
+            // Under half, which is where progress is no longer shown.
+            Self::Background => limit / 5 * 2,
+            Self::Guest(_) => limit - limit / 4,
+            Self::Owner => limit - limit / 10,
+            Self::Operator => limit,
+        };
+        share.max(1)
+    }
+
     /// Gives this priority to every call that `work` makes. A task that it spawns starts without.
     pub(super) fn over<F: Future>(self, work: F) -> impl Future<Output = F::Output> + use<F> {
         CURRENT.scope(self, work)

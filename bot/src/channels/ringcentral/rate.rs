@@ -1,4 +1,5 @@
-//! Keeps each rate group within its budget, and waits out a 429 for the whole group.
+//! Keeps each rate group within its budget, spends that by priority, and waits out a 429 for the
+//! whole group.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -8,10 +9,12 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use reqwest::header::HeaderMap;
 use reqwest::{Request, Response, StatusCode};
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 use tower::{Layer, Service, ServiceExt};
 
 use super::priority::Priority;
+use super::queue::{Queue, Ticket};
 use crate::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -19,6 +22,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// How many times a call is sent again after a 429.
 const MAX_PENALTIES: usize = 10;
+/// Calls go one at a time, since a second in flight would restart the first one's penalty. But one
+/// that has no answer by now no longer holds up the next.
+const OVERDUE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Group {
@@ -30,7 +36,7 @@ pub(super) enum Group {
 
 /// The layer. RingCentral counts by user and app, so each credential has its own.
 #[derive(Clone)]
-pub(super) struct Rates(Arc<[Lane; 4]>);
+pub(super) struct Rates(Arc<[Mutex<Lane>; 4]>);
 
 #[derive(Clone)]
 pub(super) struct Limited<S> {
@@ -39,9 +45,19 @@ pub(super) struct Limited<S> {
 }
 
 struct Lane {
-    /// One call at a time, in order: a second in flight would restart the first one's penalty.
-    turn: tokio::sync::Mutex<()>,
-    budget: Mutex<Budget>,
+    queue: Queue,
+    budget: Budget,
+    /// The call that went last and has no answer yet, and when it is overdue.
+    latest: Option<(Ticket, Instant)>,
+}
+
+/// One call's way through a lane. Dropping it at any point makes way for the next.
+struct Turn<'a> {
+    lane: &'a Mutex<Lane>,
+    priority: Priority,
+    ticket: Ticket,
+    bell: Arc<Notify>,
+    in_flight: bool,
 }
 
 struct Budget {
@@ -49,23 +65,27 @@ struct Budget {
     window: Duration,
     /// When the calls of the last window were answered, oldest first.
     spent: VecDeque<Instant>,
+    /// Calls that have no answer yet.
+    in_flight: usize,
     paused_until: Option<Instant>,
 }
 
 impl Rates {
     /// Starts from the documented limits, until headers give this app's own.
     pub(super) fn new() -> Self {
-        let lane = |limit| Lane { turn: Default::default(), budget: Budget::new(limit).into() };
+        let lane = |limit| {
+            Mutex::new(Lane { queue: Queue::default(), budget: Budget::new(limit), latest: None })
+        };
         Self(Arc::new([50, 40, 10, 5].map(lane)))
     }
 
     /// Whether nothing waits and half the budget is left, so that a nicety delays no reply.
     pub(super) fn has_room(&self, group: Group) -> bool {
-        let lane = self.lane(group);
-        lane.turn.try_lock().is_ok() && lock(&lane.budget).has_room(Instant::now())
+        let lane = lock(self.lane(group));
+        lane.queue.first().is_none() && lane.budget.has_room(Instant::now())
     }
 
-    fn lane(&self, group: Group) -> &Lane {
+    fn lane(&self, group: Group) -> &Mutex<Lane> {
         let [light, medium, heavy, auth] = &*self.0;
         match group {
             Group::Light => light,
@@ -99,45 +119,110 @@ where
     fn call(&mut self, (group, mut request): (Group, Request)) -> Self::Future {
         let Self { rates, inner } = self.clone();
         Box::pin(async move {
-            let lane = rates.lane(group);
-            let _turn = lane.turn.lock().await;
-            let mut penalties = 0..MAX_PENALTIES;
+            // Everyone needs the tokens that this group gives, whoever asks for them.
+            let priority = match group {
+                Group::Auth => Priority::Operator,
+                _ => Priority::current(),
+            };
+            let (mut turn, mut penalties) =
+                (Turn::join(rates.lane(group), priority), 0..MAX_PENALTIES);
             loop {
-                let now = Instant::now();
-                let opens = lock(&lane.budget).opens(now);
-                if opens > now {
-                    sleep_until(opens).await;
-                }
+                turn.begin().await;
                 let copy = request.try_clone();
-                let answer = inner.clone().oneshot(request).await;
-                lock(&lane.budget).spend(Instant::now());
-                let response = answer?;
+                let response = inner.clone().oneshot(request).await?;
                 let refused = response.status() == StatusCode::TOO_MANY_REQUESTS;
-                lock(&lane.budget).learn(Instant::now(), refused, response.headers());
+                turn.answered(refused, response.headers());
                 match copy {
                     Some(copy) if refused && penalties.next().is_some() => request = copy,
                     _ => return Ok(response),
                 }
-                tracing::warn!(?group, priority = ?Priority::current(), "rate limited by RingCentral; the group waits");
+                tracing::warn!(?group, "rate limited by RingCentral; the group waits");
             }
         })
     }
 }
 
+impl<'a> Turn<'a> {
+    fn join(lane: &'a Mutex<Lane>, priority: Priority) -> Self {
+        let bell = Arc::default();
+        let ticket = lock(lane).queue.join(priority, Arc::clone(&bell));
+        Self { lane, priority, ticket, bell, in_flight: false }
+    }
+
+    /// Returns when the call may go.
+    async fn begin(&mut self) {
+        while let Err(opens) = self.try_begin(Instant::now()) {
+            match opens {
+                Some(opens) => drop(timeout_at(opens, self.bell.notified()).await),
+                None => self.bell.notified().await,
+            }
+        }
+    }
+
+    /// If the call must wait and is the first, the error says until when.
+    fn try_begin(&mut self, now: Instant) -> Result<(), Option<Instant>> {
+        let mut lane = lock(self.lane);
+        if lane.queue.first() != Some(self.ticket) {
+            return Err(None);
+        }
+        let overdue = lane.latest.map_or(now, |(_, overdue)| overdue);
+        let opens = lane.budget.opens_for(self.priority, now).max(overdue);
+        if opens > now {
+            return Err(Some(opens));
+        }
+        lane.queue.serve(self.ticket);
+        lane.budget.in_flight += 1;
+        (lane.latest, self.in_flight) = (Some((self.ticket, now + OVERDUE)), true);
+        Ok(())
+    }
+
+    /// The call has its place again, in case it is sent once more.
+    fn answered(&mut self, refused: bool, headers: &HeaderMap) {
+        let mut lane = lock(self.lane);
+        self.land(&mut lane);
+        lane.budget.learn(Instant::now(), refused, headers);
+        lane.queue.leave(self.ticket);
+        lane.queue.rejoin(self.ticket, self.priority, Arc::clone(&self.bell));
+    }
+
+    fn land(&mut self, lane: &mut Lane) {
+        if std::mem::take(&mut self.in_flight) {
+            lane.budget.in_flight -= 1;
+            lane.budget.spend(Instant::now());
+            lane.latest.take_if(|(latest, _)| *latest == self.ticket);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut lane = lock(self.lane);
+        self.land(&mut lane);
+        lane.queue.leave(self.ticket);
+    }
+}
+
 impl Budget {
     fn new(limit: usize) -> Self {
-        Self { limit, window: MINUTE, spent: VecDeque::new(), paused_until: None }
+        Self { limit, window: MINUTE, spent: VecDeque::new(), in_flight: 0, paused_until: None }
     }
 
     /// When the next call may go.
     fn opens(&self, now: Instant) -> Instant {
-        let freed = self.spent.iter().nth_back(self.limit - 1).map(|&at| at + self.window);
+        self.opens_for(Priority::Operator, now)
+    }
+
+    fn opens_for(&self, priority: Priority, now: Instant) -> Instant {
+        let freed = match priority.share(self.limit).checked_sub(self.in_flight + 1) {
+            Some(others) => self.spent.iter().nth_back(others).map(|&at| at + self.window),
+            None => Some(now + self.window),
+        };
         freed.max(self.paused_until).map_or(now, |at| at.max(now))
     }
 
     fn has_room(&self, now: Instant) -> bool {
         let used = self.spent.iter().filter(|&&at| at + self.window > now).count();
-        self.opens(now) == now && used < self.limit / 2
+        self.opens(now) == now && used + self.in_flight < self.limit / 2
     }
 
     fn spend(&mut self, now: Instant) {
@@ -188,6 +273,30 @@ mod tests {
         budget.spend(start + SECOND);
         budget.learn(start + SECOND, false, &header("x-rate-limit-remaining", 0));
         assert_eq!(budget.opens(start + SECOND), start + MINUTE);
+    }
+
+    #[test]
+    fn each_priority_leaves_part_of_the_budget_to_those_above_it() {
+        let (now, mut budget) = (Instant::now(), Budget::new(40));
+        let order = [Priority::Background, Priority::Guest(1), Priority::Owner, Priority::Operator];
+        let spent = order.map(|priority| {
+            while budget.opens_for(priority, now) == now {
+                budget.spend(now);
+            }
+            budget.spent.len()
+        });
+        assert_eq!(spent, [16, 30, 36, 40]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_hangs_holds_up_the_next_for_a_second_and_one_given_up_not_at_all() {
+        let (rates, start) = (Rates::new(), Instant::now());
+        let join = |priority| Turn::join(rates.lane(Group::Medium), priority);
+        let (mut hanging, mut next) = (join(Priority::Owner), join(Priority::Owner));
+        hanging.begin().await;
+        drop(join(Priority::Operator));
+        next.begin().await;
+        assert_eq!(start.elapsed(), OVERDUE);
     }
 
     #[test]

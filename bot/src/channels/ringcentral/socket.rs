@@ -22,6 +22,8 @@ use super::{Connection, Error, Rest};
 const QUIET: Duration = Duration::from_secs(30);
 /// How long the other side has to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How many refusals in a row are tried again, once the bot has been connected.
+const REFUSALS: u32 = 3;
 const MAX_MESSAGE: usize = 4 << 20;
 
 type Socket = WebSocketStream<Upgraded>;
@@ -33,13 +35,18 @@ pub(super) async fn listen(
     state: &watch::Sender<Connection>,
 ) -> Error {
     let (mut session, mut failures) = (Session::default(), 0);
+    // At the start a refusal is a fault in the set-up, and whoever starts the bot is there to see it.
+    let mut spare_refusals = 0;
     loop {
         let Err(error) = match connect(rest, session.begin()).await {
             Ok(socket) => converse(socket, &mut session, &events, state).await,
             Err(error) => Err(error),
         };
-        if !error.is_transient() {
-            return error;
+        match (error.is_transient(), spare_refusals) {
+            _ if session.is_live() => spare_refusals = REFUSALS,
+            (true, _) => {}
+            (false, 0) => return error,
+            (false, _) => spare_refusals -= 1,
         }
         // Connecting again at once is safe: the Auth group's budget sets the pace.
         let pause = if session.is_live() { Duration::ZERO } else { error.pause(failures) };

@@ -1,0 +1,71 @@
+//! One chat's posts that wait, in order, for its look-up or its catch-up.
+
+use std::mem;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use super::posts::Posted;
+use super::priority::Priority;
+
+/// Posts that may wait in one chat: of each person who is heard there, and of all strangers.
+const MAX_WAITING: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Line {
+    /// Whether the chat is direct. A post does not say.
+    pub(super) direct: watch::Sender<Option<bool>>,
+    pub(super) is_looked_up: bool,
+    pub(super) catch_up: Option<CatchUp>,
+    /// That of whoever wrote last.
+    pub(super) priority: Option<Priority>,
+    pub(super) waiting: Vec<Waiting>,
+}
+
+/// A reading of the posts that may have been missed.
+pub(super) struct CatchUp {
+    pub(super) since: Timestamp,
+    pub(super) priority: Priority,
+    pub(super) task: AbortHandle,
+}
+
+pub(super) struct Waiting {
+    pub(super) post: Posted,
+    pub(super) sender: String,
+    pub(super) is_stranger: bool,
+    /// It takes access away or stops work, and so does not wait for its turn.
+    pub(super) narrows: bool,
+    /// Set once it has gone ahead, to whether the chat was then taken to be direct.
+    pub(super) overtook_as: Option<bool>,
+}
+
+impl Line {
+    pub(super) fn is_direct(&self) -> Option<bool> {
+        *self.direct.borrow()
+    }
+
+    pub(super) fn has_room_for(&self, new: &Waiting) -> bool {
+        let alike =
+            |old: &&Waiting| old.sender == new.sender || (old.is_stranger && new.is_stranger);
+        self.waiting.iter().filter(alike).count() < MAX_WAITING
+    }
+
+    /// Puts the posts in the chat's own order. `listed` settles it between posts of one instant.
+    pub(super) fn sort(&mut self, listed: &[String]) {
+        self.waiting.sort_by_cached_key(|Waiting { post, .. }| {
+            let place = listed.iter().position(|id| *id == post.id);
+            (post.creation_time, place.unwrap_or(usize::MAX))
+        });
+    }
+
+    /// The chat's kind and all that waits, if nothing more is needed.
+    pub(super) fn release(&mut self) -> Option<(bool, Vec<Waiting>)> {
+        let direct = self.is_direct().filter(|_| self.catch_up.is_none())?;
+        Some((direct, mem::take(&mut self.waiting)))
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.catch_up.is_none() && !self.is_looked_up
+    }
+}

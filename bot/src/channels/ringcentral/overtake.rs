@@ -1,0 +1,61 @@
+//! The answer to a command that was run before the kind of its chat was known.
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::channels::{Outlet, Post, Step};
+
+/// How long the answer waits for the look-up. The command itself does not wait.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Posts unless the chat turns out to be of another kind than was assumed.
+pub(super) struct Tentative {
+    pub(super) place: Box<dyn Outlet>,
+    pub(super) assumed_direct: bool,
+    pub(super) direct: watch::Receiver<Option<bool>>,
+}
+
+/// For a command that has been answered already.
+pub(super) struct Silent;
+
+impl Tentative {
+    async fn unless_mistaken<'a>(
+        &'a self,
+        say: impl FnOnce(&'a dyn Outlet) -> BoxFuture<'a, io::Result<()>>,
+    ) -> io::Result<()> {
+        let mut direct = self.direct.clone();
+        drop(timeout(PATIENCE, direct.wait_for(Option::is_some)).await);
+        if *direct.borrow() == Some(!self.assumed_direct) {
+            return Ok(());
+        }
+        say(&*self.place).await
+    }
+}
+
+impl Outlet for Tentative {
+    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(self.unless_mistaken(|place| place.post(post)))
+    }
+
+    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(self.unless_mistaken(|place| place.send(post)))
+    }
+
+    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(self.unless_mistaken(|place| place.acknowledge(post)))
+    }
+
+    fn note(&self, step: Step<'_>) {
+        self.place.note(step);
+    }
+}
+
+impl Outlet for Silent {
+    fn post(&self, _: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+}
