@@ -1,6 +1,7 @@
 //! What the bot costs, measured on the programs on `PATH`.
 #![cfg(test)]
 
+mod faults;
 mod office;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../ringcentral/mod.rs"]
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         ("idle", idle),
         ("reply", reply),
         ("revoke", revoke),
+        ("revoke-under-faults", faults::revoke_under_faults),
         ("growth", growth),
         ("heap", heap),
         ("start", start::start),

@@ -26,7 +26,7 @@ impl Office {
         server.world().limits.raised = Some(100_000);
         let chats: Vec<_> = (0..chats).map(|n| (6_000_000 + n).to_string()).collect();
         for chat in &chats {
-            server.world().add_chat(chat, "Team", &[BOT_ID, OWNER]);
+            server.world().add_chat(chat, "Team", &[BOT_ID, OWNER, GUEST]);
         }
         let config = json!({
             "api_addr": "127.0.0.1:0", "max_agents": max_agents,
@@ -34,6 +34,7 @@ impl Office {
             "ringcentral": {
                 "bot": {"server_url": server.url, "token": BOT_TOKEN},
                 "chat_ids": chats, "source_user_ids": [OWNER],
+                "chat_user_allow": {&chats[0]: [GUEST]},
             },
         });
         fs::write(home.path().join("config.json"), config.to_string()).unwrap();
