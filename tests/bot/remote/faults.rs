@@ -97,9 +97,11 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
     }
     office.host.clock = Some(Suspend::new());
     let mut office = office.with_journal();
-    // Every kind of outcome quotes its message.
-    let outcomes =
-        |office: &Office, chat: &str| office.said(chat).concat().matches("echo m").count();
+    // An outcome quotes its message, unless the clock jumped while the agent started.
+    let unstarted = |office: &Office, chat: &str| office.times_said(chat, "too long to start");
+    let outcomes = |office: &Office, chat: &str| {
+        office.said(chat).concat().matches("echo m").count() + unstarted(office, chat)
+    };
 
     let mut sent = vec![Vec::new(); chats.len()];
     let mut deck: Vec<_> = (0..messages).map(|n| n % 60).collect();
@@ -123,7 +125,7 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
         let mut world = office.server.world();
         match card {
             3 => world.faults.outages = vec![String::new()],
-            4 => world.faults.outages = vec![posting],
+            4 => world.faults.outages = vec![format!("chats/{chat}")],
             5 => (0..45).for_each(|_| _ = world.mention(GUEST, TEAM, "/help")),
             6 => world.sockets.forget(),
             7 => world.faults.inject(&posting, Fault::ReplyLost),
@@ -162,9 +164,11 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
     for (chat, sent) in chats.iter().zip(&sent) {
         let said = office.said(chat);
         assert!(!said.iter().any(|text| text.starts_with("Working")), "{said:#?}");
+        assert_eq!(outcomes(&office, chat), sent.len(), "{said:#?}");
         for name in sent {
             let about: Vec<_> = said.iter().filter(|text| text.contains(name)).collect();
-            let [outcome] = about[..] else { panic!("{name}: {about:#?}") };
+            assert!(about.len() <= 1, "{name}: {about:#?}");
+            let outcome = about.first().map_or("Not run:", |text| text.as_str());
             let runs = match outcome.split_once(':').unwrap().0 {
                 "Not run" => 0..=0,
                 "Interrupted" => 0..=1,
