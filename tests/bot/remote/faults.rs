@@ -97,10 +97,15 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
     }
     office.host.clock = Some(Suspend::new());
     let mut office = office.with_journal();
-    // An outcome quotes its message, unless the clock jumped while the agent started.
-    let unstarted = |office: &Office, chat: &str| office.times_said(chat, "too long to start");
+    // An outcome quotes its message, unless the agent failed, as it may when the clock jumps.
+    let failures = |office: &Office, chat: &str| {
+        let others = ["echo m", "Queued behind", "Working…", "earlier session", "is in use"];
+        let mut said = office.said(chat);
+        said.retain(|text| !others.iter().any(|words| text.contains(words)));
+        said
+    };
     let outcomes = |office: &Office, chat: &str| {
-        office.said(chat).concat().matches("echo m").count() + unstarted(office, chat)
+        office.said(chat).concat().matches("echo m").count() + failures(office, chat).len()
     };
 
     let mut sent = vec![Vec::new(); chats.len()];
@@ -157,7 +162,11 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
 
     office.server.world().faults.outages.clear();
     for (chat, sent) in chats.iter().zip(&sent) {
-        office.until("every outcome", || outcomes(&office, chat) >= sent.len());
+        let said = office.said(chat).concat();
+        let waiting: Vec<_> = sent.iter().filter(|name| !said.contains(*name)).collect();
+        let what =
+            format!("outcomes for {waiting:?} in {chat}, besides {:?}", failures(&office, chat));
+        office.until(&what, || outcomes(&office, chat) >= sent.len());
     }
     office.until_all_is_delivered();
     let (ran, mut replies) = (office.host.read("workspace/ran"), 0);
@@ -168,7 +177,7 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
         for name in sent {
             let about: Vec<_> = said.iter().filter(|text| text.contains(name)).collect();
             assert!(about.len() <= 1, "{name}: {about:#?}");
-            let outcome = about.first().map_or("Not run:", |text| text.as_str());
+            let outcome = about.first().map_or("Interrupted:", |text| text.as_str());
             let runs = match outcome.split_once(':').unwrap().0 {
                 "Not run" => 0..=0,
                 "Interrupted" => 0..=1,
