@@ -179,7 +179,8 @@ impl Channel for Account {
     fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>> {
         let app = self.app.as_ref().filter(|_| query.role == Role::Owner);
         let rest = app.unwrap_or(&self.author.rest);
-        Box::pin(async move { rest.look_up(query).await.map_err(io::Error::other) })
+        let priority = Priority::of_role(query.role);
+        Box::pin(priority.over(async move { rest.look_up(query).await.map_err(io::Error::other) }))
     }
 
     fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>> {
@@ -195,9 +196,9 @@ impl Channel for Account {
         role: Role,
     ) -> BoxFuture<'a, io::Result<()>> {
         let app = self.app.as_ref().filter(|_| role == Role::Owner);
-        Box::pin(
-            async move { self.author.carry_out(chat, action, app).await.map_err(io::Error::other) },
-        )
+        Box::pin(Priority::of_role(role).over(async move {
+            self.author.carry_out(chat, action, app).await.map_err(io::Error::other)
+        }))
     }
 
     fn history(&self, excerpt: Excerpt) -> BoxFuture<'_, io::Result<History>> {
@@ -208,7 +209,7 @@ impl Channel for Account {
     }
 
     fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {
-        Box::pin(async move {
+        Box::pin(Priority::guest(id).over(async move {
             let rest = self.app.as_ref().unwrap_or(&self.author.rest);
             let Ok(Profile { name, mut email }) = rest.profile(id).await else {
                 return Profile::default();
@@ -219,6 +220,6 @@ impl Channel for Account {
                 email = None;
             }
             Profile { name, email }
-        })
+        }))
     }
 }

@@ -293,7 +293,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         // Together they count as one guest, however many there are.
         let listed = lock(self.channel.trust()).chats.clone();
         let mut chats: HashMap<_, _> =
-            listed.into_iter().map(|id| (id, Priority::guest(""))).collect();
+            listed.into_iter().map(|id| (id, Priority::guest("catch-up"))).collect();
         for (id, line) in self.lines.iter().filter(|(_, line)| line.is_direct() != Some(false)) {
             chats.extend(line.priority.map(|priority| (id.clone(), priority)));
         }

@@ -2,7 +2,7 @@
 //!
 //! The `socket` drives a `session`, whose events the `inbox` turns into messages. Replies leave
 //! by an `outlet` into the journal, from which the `courier` posts them.
-//! Every call goes through `rest`, within the budgets of `rate`.
+//! Every call goes through `rest`, within the budgets of `rate`, in a `queue` by `priority`.
 //!
 //! The channel also owns its section of the `config`, its questions in `setup`, and doctor's `checks`.
 

@@ -2,6 +2,8 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use ringclaw_proxy::Role;
+
 use crate::channels::{Chat, Standing, Trust};
 
 tokio::task_local! {
@@ -26,6 +28,11 @@ impl Priority {
             Some(Standing::Owner) => Self::Owner,
             Some(Standing::Guest) | None => Self::guest(sender),
         }
+    }
+
+    /// For an agent's action. All guests' actions together take one guest's turns.
+    pub(super) fn of_role(role: Role) -> Self {
+        if role == Role::Owner { Self::Owner } else { Self::guest("actions") }
     }
 
     pub(super) fn guest(id: &str) -> Self {
