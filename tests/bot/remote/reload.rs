@@ -25,7 +25,8 @@ impl Office {
 
     #[track_caller]
     pub(super) fn is_guest(&self, sender: &str) {
-        assert!(self.answer_to(sender, TEAM, "/status").contains("Role: guest"));
+        let answer = self.answer_to(sender, TEAM, "/status");
+        assert!(answer.contains("Role: guest"), "{answer}");
     }
 
     pub(super) fn with_guest_by_email(self) -> Self {

@@ -110,7 +110,7 @@ impl Downtime<'_> {
         let mut posts = rest.posts(id, self.since).await?;
         posts.retain(|post| {
             let sender = post.creator_id.as_ref().filter(|&sender| sender != bot);
-            post.creation_time <= Some(self.until)
+            post.creation_time < Some(self.until)
                 && post.kind.as_deref().is_none_or(|kind| kind == "TextMessage")
                 && sender.is_some_and(|sender| lock(self.channel.trust()).could_hear(sender, id))
                 && !lock(journal).ledger().knows(&post.id)
