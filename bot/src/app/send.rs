@@ -48,9 +48,8 @@ impl App {
         let chat = found.or(Err(Unsent::Unreachable))??;
         self.fleet.audit.record(Record::HostPosted { chat_id: &chat.id });
         let voice = self.channels.voice(channel.outlet(&chat));
-        let posting = tokio::spawn(async move { voice.try_say(Post::plain(text)).await });
-        match tokio::time::timeout(PATIENCE, posting).await {
-            Ok(posted) => Ok(posted.map_err(io::Error::from)?.map(|()| true)?),
+        match tokio::time::timeout(PATIENCE, voice.say_and_wait(Post::plain(text))).await {
+            Ok(posted) => Ok(posted.map(|()| true)?),
             Err(_) => Ok(false),
         }
     }

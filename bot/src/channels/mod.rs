@@ -102,8 +102,13 @@ pub(crate) trait Outlet: Send + Sync {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
 
     /// Sees to it that a new post is made, if need be after an outage or a restart. It does not
-    /// wait for a chat service, and neither do the three that follow.
+    /// wait for a chat service, and neither do `acknowledge`, `settle` and `settle_late`.
     fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        self.post(post)
+    }
+
+    /// As `send`, but it waits until the post is made or refused. Dropping the wait loses nothing.
+    fn send_and_wait(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         self.post(post)
     }
 
@@ -201,6 +206,10 @@ impl Voice {
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
         self.outlet.post(self.clean(post)).await
+    }
+
+    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
+        self.outlet.send_and_wait(self.clean(post)).await
     }
 
     pub(crate) async fn progress(&self, text: String) {

@@ -77,13 +77,13 @@ impl Journal {
         to: Address,
         parts: Vec<String>,
         answers: Vec<Mark>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Id> {
         if self.ledger.letters().count() >= MAX_LETTERS {
             return Err(io::Error::other(format!("{MAX_LETTERS} posts already wait")));
         }
         let (id, letter) = (self.next_id(), Some(self.letter(parts, false)));
         self.record(id, Change::Opened { to, excerpt: String::new(), answers, letter });
-        Ok(())
+        Ok(id)
     }
 
     /// Notes that a post is dealt with, and says whether that is news.

@@ -90,6 +90,18 @@ fn a_stop_in_an_outage_loses_no_reply_and_delivery_removes_its_text() {
 }
 
 #[test]
+fn a_scripts_post_outlasts_an_outage_and_a_crash() {
+    let mut office = Office::new().started();
+    office.fail_posts();
+    assert!(office.host.ok(&["send", "--text", "built"]).contains("goes on trying"));
+    office.kill();
+    office.mend();
+    let office = office.started();
+    office.until_all_is_delivered();
+    assert_eq!(office.said(DIRECT), ["built"]);
+}
+
+#[test]
 fn a_reply_in_doubt_at_a_crash_is_posted_once() {
     let mut office = Office::new().started();
     // The same words each time, so that an earlier reply could pass for the one in doubt.

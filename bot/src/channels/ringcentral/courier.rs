@@ -42,6 +42,7 @@ impl Author {
             let next = lock(&author.journal).ledger().next_for(&to);
             if let Some(id) = next {
                 author.deliver(id).await;
+                author.give_receipt(id, Ok(()));
             }
         }));
     }
@@ -85,6 +86,13 @@ impl Author {
         if let Ok(_) | Err(Error::BotToken) = outcome {
             let refused = outcome.is_err();
             self.token_refused.send_if_modified(|was| std::mem::replace(was, refused) != refused);
+        }
+    }
+
+    /// Only the first counts, so a refused part is not hidden by those that follow it.
+    fn give_receipt(&self, id: Id, fate: Result<(), Error>) {
+        if let Some(receipt) = lock(&self.receipts).remove(&id) {
+            _ = receipt.send(fate);
         }
     }
 
@@ -143,6 +151,7 @@ impl Author {
                     warn!(%error, chatID = to.chat, "post not delivered");
                     let notice = format!("A part of this reply could not be posted: {error}.");
                     let notice = render(&notice).pop().filter(|_| !entry.replaced);
+                    self.give_receipt(id, Err(error));
                     Ok(notice.map_or(Change::Sent(None), Change::Replaced))
                 }
             },

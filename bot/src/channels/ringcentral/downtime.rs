@@ -136,7 +136,7 @@ impl Downtime<'_> {
             let marks = posts.iter().map(|post| post.mark()).collect();
             let parts = render(&self.notice(posts));
             match lock(journal).write(last.address(), parts, marks) {
-                Ok(()) => self.author.dispatch(&last.address(), priority),
+                Ok(_) => self.author.dispatch(&last.address(), priority),
                 Err(error) => warn!(%error, chatID = id, "post not delivered"),
             }
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{BoxFuture, ready};
+use tokio::sync::oneshot;
 use tracing::debug;
 
 use super::Error;
@@ -65,7 +66,7 @@ impl Place {
                 lock(&self.author.journal).answer(id, parts, anew);
                 Ok(())
             }
-            None => lock(&self.author.journal).write(self.to.clone(), parts, Vec::new()),
+            None => lock(&self.author.journal).write(self.to.clone(), parts, Vec::new()).map(drop),
         };
         Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority))))
     }
@@ -90,6 +91,20 @@ impl Outlet for Place {
 
     fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         self.write(None, &post, false)
+    }
+
+    fn send_and_wait(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move {
+            let (receipt, fate) = oneshot::channel();
+            {
+                // Nothing can deliver the letter before its receipt is in place.
+                let mut journal = lock(&self.author.journal);
+                let id = journal.write(self.to.clone(), render(&post.text), Vec::new())?;
+                lock(&self.author.receipts).insert(id, receipt);
+            }
+            self.author.dispatch(&self.to, self.priority);
+            fate.await.map_err(io::Error::other)?.map_err(io::Error::other)
+        })
     }
 
     fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::task::TaskTracker;
 
 use super::rate::Group;
 use super::rest::RETRIES;
 use super::{Error, Rest, lenient};
-use crate::journal::{Address, Journal, Mark};
+use crate::journal::{Address, Id, Journal, Mark};
 use crate::lock;
 
 pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
@@ -63,6 +63,8 @@ pub(super) struct Author {
     pub(super) journal: Mutex<Journal>,
     pub(super) turns: Mutex<HashMap<Queue, Arc<tokio::sync::Mutex<()>>>>,
     pub(super) deliveries: TaskTracker,
+    /// For each letter whose writer waits to hear what became of it.
+    pub(super) receipts: Mutex<HashMap<Id, oneshot::Sender<Result<(), Error>>>>,
     pub(super) token_refused: watch::Sender<bool>,
 }
 
@@ -122,8 +124,17 @@ impl Rest {
 
 impl Author {
     pub(super) fn new(rest: Rest, id: String, journal: Journal) -> Self {
-        let (started, turns, deliveries, token_refused) = Default::default();
-        Self { rest, id, started, journal: journal.into(), turns, deliveries, token_refused }
+        let (started, turns, deliveries, receipts, token_refused) = Default::default();
+        Self {
+            rest,
+            id,
+            started,
+            journal: journal.into(),
+            turns,
+            deliveries,
+            receipts,
+            token_refused,
+        }
     }
 
     /// Posts now or gives up. A call that fails may still have posted, so it is repeated only once
