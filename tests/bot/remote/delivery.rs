@@ -187,3 +187,22 @@ fn a_journal_that_cannot_be_written_stops_no_revoke_and_no_reply() {
     office.hear(TEAM, "still here");
     assert_eq!(office.lines("cannot write the journal").len(), 1);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_message_that_is_over_an_hour_late_gets_a_notice_and_is_not_run() {
+    for (minutes, outcome) in [(50, "done"), (70, "Not run: 1 of your messages")] {
+        let mut office = Office::new();
+        office.host.clock = Some(Suspend::new());
+        let office = office.with_journal();
+        office.server.world().faults.outages.push(TEAM.into());
+        office.mention(STRANGER, TEAM, "unheard");
+        office.mention(OWNER, TEAM, "self write ran");
+        office.host.clock.as_ref().unwrap().pass_awake(Duration::from_secs(minutes * 60));
+        office.mend();
+        office.hear(TEAM, outcome);
+        office.until_all_is_delivered();
+        assert_eq!(office.said(TEAM).len(), 1);
+        assert_eq!(office.host.path("workspace/ran").exists(), minutes < 60);
+    }
+}

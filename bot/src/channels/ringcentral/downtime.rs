@@ -119,27 +119,7 @@ impl Downtime<'_> {
             return Ok(());
         }
         let chat = Chat { id: id.into(), direct: rest.chat(id).await?.is_direct() };
-        let mut missed: BTreeMap<&str, Vec<&Posted>> = BTreeMap::new();
-        for post in &posts {
-            let (trust, sender) = (lock(self.channel.trust()), post.creator_id.as_deref());
-            let addressed = chat.direct || !trust.group_mention_only || post.mentions(bot);
-            if let Some(sender) =
-                sender.filter(|who| addressed && trust.hears(who, &chat).is_some())
-            {
-                missed.entry(sender).or_default().push(post);
-            }
-        }
-        for posts in missed.values() {
-            let Some(last) = posts.last() else { continue };
-            let sender = last.creator_id.as_deref().unwrap_or_default();
-            let priority = Priority::of_sender(&lock(self.channel.trust()), sender, &chat);
-            let marks = posts.iter().map(|post| post.mark()).collect();
-            let parts = render(&self.notice(posts));
-            match lock(journal).write(last.address(), parts, marks) {
-                Ok(_) => self.author.dispatch(&last.address(), priority),
-                Err(error) => warn!(%error, chatID = id, "post not delivered"),
-            }
-        }
+        tell_each(self.author, self.channel, &chat, &posts, |posts| self.notice(posts));
         Ok(())
     }
 
@@ -155,5 +135,34 @@ impl Downtime<'_> {
         }
         let named = named.join(", ");
         format!("Not run: the bot was down when you wrote {named}. Send again what you still want.")
+    }
+}
+
+/// Gives one notice to each sender who would have been heard in these posts, which were not run.
+pub(super) fn tell_each(
+    author: &Arc<Author>,
+    channel: &dyn Channel,
+    chat: &Chat,
+    posts: &[Posted],
+    notice: impl Fn(&[&Posted]) -> String,
+) {
+    let mut missed: BTreeMap<&str, Vec<&Posted>> = BTreeMap::new();
+    for post in posts {
+        let (trust, sender) = (lock(channel.trust()), post.creator_id.as_deref());
+        let addressed = chat.direct || !trust.group_mention_only || post.mentions(&author.id);
+        if let Some(sender) = sender.filter(|who| addressed && trust.hears(who, chat).is_some()) {
+            missed.entry(sender).or_default().push(post);
+        }
+    }
+    for posts in missed.values() {
+        let Some(last) = posts.last() else { continue };
+        let sender = last.creator_id.as_deref().unwrap_or_default();
+        let priority = Priority::of_sender(&lock(channel.trust()), sender, chat);
+        let marks = posts.iter().map(|post| post.mark()).collect();
+        let parts = render(&notice(posts));
+        match lock(&author.journal).write(last.address(), parts, marks) {
+            Ok(_) => author.dispatch(&last.address(), priority),
+            Err(error) => warn!(%error, chatID = chat.id, "post not delivered"),
+        }
     }
 }

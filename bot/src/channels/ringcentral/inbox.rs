@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tracing::{info, warn};
 
+use super::downtime::tell_each;
 use super::error::insist;
 use super::line::{CatchUp, Line, Waiting};
 use super::outlet::Place;
@@ -115,7 +116,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
                         line.waiting.clear();
                     }
                 }
-                self.drop_stale(&chat);
+                self.mark_stale(&chat);
                 self.advance(&chat);
             }
             Found::Posts(chat, found) => {
@@ -130,7 +131,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
                     self.line_up(post);
                 }
                 self.line(&chat).sort(&listed);
-                self.drop_stale(&chat);
+                self.mark_stale(&chat);
                 self.advance(&chat);
             }
             Found::DirectChats(found) => {
@@ -186,7 +187,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
             return None;
         }
         let narrows = !is_stranger && (self.narrows)(&self.text(&post));
-        let new = Waiting { post, sender, is_stranger, narrows, overtook_as: None };
+        let new =
+            Waiting { post, sender, is_stranger, narrows, is_stale: false, overtook_as: None };
         let line = self.line(&at_best.id);
         line.priority = Some(priority);
         if line.has_room_for(&new) {
@@ -227,6 +229,12 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
     }
 
     fn release(&mut self, direct: bool, all: Vec<Waiting>) {
+        let (stale, all) = all.into_iter().partition::<Vec<_>, _>(|it| it.is_stale);
+        let unanswered = stale.into_iter().filter(|it| it.overtook_as != Some(direct));
+        let stale: Vec<_> = unanswered.map(|it| it.post).collect();
+        if let Some(id) = stale.first().map(|post| post.group_id.clone()) {
+            tell_each(&self.author, &*self.channel, &Chat { id, direct }, &stale, too_late);
+        }
         let mut overtaken = HashSet::new();
         for Waiting { post, sender, overtook_as, .. } in all {
             let message = self.message(&post, &sender, direct);
@@ -253,11 +261,13 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         !(is_listed && post.mentions(&self.author.id))
     }
 
-    fn drop_stale(&mut self, chat: &str) {
+    fn mark_stale(&mut self, chat: &str) {
         let stale = Timestamp::now().checked_sub(STALE).unwrap_or(Timestamp::MIN);
-        let is_stale = |it: &mut Waiting| it.post.creation_time.is_some_and(|at| at < stale);
-        for _ in self.line(chat).waiting.extract_if(.., is_stale) {
-            warn!(chatID = chat, "dropping a message missed over an hour ago");
+        for late in &mut self.line(chat).waiting {
+            if !late.is_stale && late.post.creation_time.is_some_and(|at| at < stale) {
+                warn!(chatID = chat, "dropping a message missed over an hour ago");
+                (late.is_stale, late.narrows) = (true, false);
+            }
         }
     }
 
@@ -334,6 +344,14 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         }));
         self.line(chat).catch_up = Some(CatchUp { since, priority, task });
     }
+}
+
+fn too_late(posts: &[&Posted]) -> String {
+    format!(
+        "Not run: {} of your messages reached the bot over an hour late. Send again what you still \
+         want.",
+        posts.len()
+    )
 }
 
 /// People put a comma or a colon after the name that they begin with.

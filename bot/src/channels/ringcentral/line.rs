@@ -36,6 +36,8 @@ pub(super) struct Waiting {
     pub(super) is_stranger: bool,
     /// It takes access away or stops work, and so does not wait for its turn.
     pub(super) narrows: bool,
+    /// It has waited so long that it gets a notice and is not run.
+    pub(super) is_stale: bool,
     /// Set once it has gone ahead, to whether the chat was then taken to be direct.
     pub(super) overtook_as: Option<bool>,
 }
