@@ -24,6 +24,8 @@ pub(crate) struct ConversationId {
     pub(crate) sender: Sender,
     pub(crate) agent: String,
     pub(crate) session: SessionKey,
+    /// Set where each thread is a conversation of its own.
+    pub(crate) thread: Option<String>,
     /// Set for the jobs of a folder other than the one that the sender is in now.
     pub(crate) aside: Option<PathBuf>,
 }

@@ -105,6 +105,11 @@ impl AgentSpec {
         Permits::of(&self.agent.policy, &self.command(), role, Some(session))
     }
 
+    /// Whether that model, or with none every model, has the tool policy of the configured one.
+    pub(crate) fn keeps_policy_with(&self, model: Option<&str>) -> bool {
+        self.agent.policy.keeps_tools_with(&self.command(), model)
+    }
+
     pub(crate) fn usable(self) -> Result<Self, Fault> {
         self.check_workspace().map(|()| self)
     }

@@ -82,9 +82,9 @@ impl Agent {
         };
         let answer = match method {
             "initialize" => Ok(introduction(self.remember)),
-            "session/new" => {
-                Ok(json!({"sessionId": self.open(fresh_id(), params).id, "modes": modes()}))
-            }
+            "session/new" => Ok(
+                json!({"sessionId": self.open(fresh_id(), params).id, "modes": modes(), "models": models()}),
+            ),
             "session/load" if self.remember == Some(Remember::Load) => self.restore(params),
             "session/resume" if self.remember == Some(Remember::Resume) => self.restore(params),
             "session/close" => self.close(params),
@@ -129,7 +129,7 @@ impl Agent {
                 session.say("agent_message_chunk", &report);
             }
         }
-        Ok(json!({"modes": modes()}))
+        Ok(json!({"modes": modes(), "models": models()}))
     }
 
     fn close(&mut self, params: &Value) -> Result<Value, Refusal> {
@@ -213,6 +213,11 @@ impl Session {
 fn modes() -> Value {
     let modes = MODES.map(|mode| json!({"id": mode, "name": mode}));
     json!({"currentModeId": INITIAL_MODE, "availableModes": modes})
+}
+
+fn models() -> Value {
+    let models = MODELS.map(|model| json!({"modelId": model, "name": model}));
+    json!({"currentModelId": MODELS[0], "availableModels": models})
 }
 
 /// A process id alone would repeat: each sandbox counts its own.

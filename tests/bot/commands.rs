@@ -31,6 +31,9 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/reload", "/reload", OPERATOR),
         ("/cron", "/cron list", OPERATOR),
         ("/summarize", "/summarize", OPERATOR),
+        ("/model", "/model", OWNERS),
+        ("/mode [", "/mode", OWNERS),
+        ("/plan", "/plan", OWNERS),
         ("/push", "/push", OWNERS),
         ("/elevated", "/elev off", OWNERS),
         ("/exec", "/exec", OWNERS),
@@ -58,7 +61,7 @@ fn every_command_is_held_to_its_roles_and_places() {
             }
         }
     }
-    let reached = || host.json("status")["sessions"].as_array().unwrap().len();
+    let reached = || host.audited("turn").len();
     assert_eq!(reached(), 0);
     host.say("owner", "/init");
     assert_eq!(reached(), 1);

@@ -28,6 +28,7 @@ mod sandbox;
 mod setup;
 #[cfg(target_os = "linux")]
 mod shield;
+mod steering;
 #[cfg(target_os = "linux")]
 mod visit;
 

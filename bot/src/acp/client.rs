@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 use tokio_util::sync::CancellationToken;
 
+use super::facts::{self, Facts};
 use super::frame::{Answer, Error, Frame, Notice, Offers, read};
 use super::turn::{Event, Failure, Responder, StopReason, Turn};
 use crate::lock;
@@ -30,6 +31,7 @@ pub(crate) struct Client(Arc<Shared>);
 struct Shared {
     outbox: mpsc::Sender<Value>,
     state: Mutex<State>,
+    facts: Arc<Mutex<Facts>>,
 }
 
 #[derive(Default)]
@@ -58,7 +60,7 @@ impl Client {
         end: CancellationToken,
     ) -> Self {
         let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
-        let shared = Arc::new(Shared { outbox, state: Mutex::default() });
+        let shared = Arc::new(Shared { outbox, state: Mutex::default(), facts: Arc::default() });
         tokio::spawn(end.run_until_cancelled_owned(write(input, unsent)));
         tokio::spawn(Arc::clone(&shared).read(output));
         Self(shared)
@@ -101,6 +103,10 @@ impl Client {
         let waiting = Waiting::Turn { events: sink, cancelled: false };
         let unsent = Some(self.begin("session/prompt", params, waiting));
         Turn { outbox: self.0.outbox.clone(), unsent, events }
+    }
+
+    pub(crate) fn facts(&self) -> Arc<Mutex<Facts>> {
+        Arc::clone(&self.0.facts)
     }
 
     /// From here on, the turn is permitted nothing.
@@ -166,7 +172,11 @@ impl Shared {
                 return None;
             }
             (Some("session/update"), None) => {
-                (self.turn()?.0, Event::of(read::<Notice<'_>>(params).update)?)
+                let Notice { update, .. } = read(params);
+                if facts::UPDATES.contains(&update.session_update.as_str()) {
+                    lock(&self.facts).note(params);
+                }
+                (self.turn()?.0, Event::of(update)?)
             }
             (None, Some(id)) => {
                 let result = match error.is_some().then(|| read(error)) {
@@ -177,6 +187,7 @@ impl Shared {
                 };
                 match self.answered(id)? {
                     Waiting::Request(settle) => {
+                        lock(&self.facts).note(result.as_ref().ok().copied().flatten());
                         settle(result);
                         return None;
                     }

@@ -28,8 +28,6 @@ pub(crate) struct Answer {
     #[serde(deserialize_with = "apart")]
     pub(super) agent_capabilities: Offers,
     pub(crate) session_id: Option<String>,
-    #[serde(deserialize_with = "apart")]
-    pub(crate) config_options: Vec<ConfigOption>,
     #[serde(deserialize_with = "quoted")]
     pub(super) stop_reason: Option<String>,
 }
@@ -50,14 +48,6 @@ pub(crate) struct SessionOffers {
 
 #[derive(Deserialize)]
 pub(crate) struct Offered {}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct ConfigOption {
-    pub(crate) id: String,
-    #[serde(deserialize_with = "apart")]
-    pub(crate) category: String,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -169,6 +159,6 @@ mod tests {
         );
         let Offers { load_session, session_capabilities } = reply.agent_capabilities;
         assert!(load_session && session_capabilities.resume.is_none());
-        assert_eq!((reply.session_id.as_deref(), &*reply.config_options[1].id), (Some("s"), "m"));
+        assert_eq!(reply.session_id.as_deref(), Some("s"));
     }
 }

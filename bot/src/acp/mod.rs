@@ -3,11 +3,13 @@
 //! A [`Client`] asks one thing at a time. A prompt is a [`Turn`], which is a stream of [`Event`]s.
 
 mod client;
+mod facts;
 mod frame;
 mod transcript;
 mod turn;
 
 pub(crate) use self::client::Client;
+pub(crate) use self::facts::{Choices, Facts};
 pub(crate) use self::frame::{Answer, Offers};
 pub(crate) use self::transcript::Transcript;
 pub(crate) use self::turn::{Event, Failure, StopReason};

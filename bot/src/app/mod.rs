@@ -74,6 +74,7 @@ impl App {
     async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
         let (Message { chat, sender: id, mut text, reply, attached, .. }, standing) =
             admitted.into_parts();
+        let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
         let voice = self.channels.voice(reply);
         voice.note(Step::Admitted(&text));
         let (named, read) =
@@ -86,7 +87,7 @@ impl App {
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
         let from = match job {
             Some(Run { folder }) => from.by_job(folder),
-            None => from,
+            None => from.in_thread(thread),
         };
         let by_job = from.source == Source::Job;
         let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
@@ -108,7 +109,9 @@ impl App {
             }
             Ok(Some(command)) => self.run(command, &from).await,
             Ok(None) if attached && text.is_empty() => None,
-            Ok(None) => session::prompt(text, &from, self.performer(&from), &self.conversations),
+            Ok(None) => {
+                session::prompt(text, None, &from, self.performer(&from), &self.conversations)
+            }
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
         let unseen = "The agent does not see attachments. Paste the text into a message instead.";
@@ -127,7 +130,12 @@ impl App {
         let Fleet { home, audit, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
-                commands::help(&lineup.roster(), from.standing, from.sender().chat.direct)
+                let monitor = lock(conversations).get(&from.conversation).and_then(|it| it.monitor);
+                let own = monitor.map(|monitor| monitor.facts().commands).unwrap_or_default();
+                commands::help(&lineup.roster(), from.standing, from.sender().chat.direct, &own)
+            }
+            Command::Steer(steer, text) => {
+                session::prompt(text, Some(steer), from, self.performer(from), conversations)?
             }
             Command::Status => status::show(from, desk, conversations, home).await,
             Command::Stop => session::stop(from, desk, conversations),

@@ -21,6 +21,7 @@ fn conversation(n: usize) -> ConversationId {
         agent: "a".into(),
         session: SessionKey::main("a"),
         aside: None,
+        thread: None,
     }
 }
 

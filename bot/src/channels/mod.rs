@@ -98,6 +98,11 @@ pub(crate) trait Channel: Send + Sync {
 
 /// A place to post. The channel sees to it that the text stays text there.
 pub(crate) trait Outlet: Send + Sync {
+    /// The thread that this is in, if any.
+    fn thread(&self) -> Option<String> {
+        None
+    }
+
     /// Makes a new post now, or says why not. It is for a post on which something depends.
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
 

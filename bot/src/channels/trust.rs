@@ -17,6 +17,7 @@ pub(crate) struct Trust {
     pub(crate) guests: HashMap<String, HashSet<String>>,
     pub(crate) chats: HashSet<String>,
     pub(crate) group_mention_only: bool,
+    pub(crate) session_per_thread: bool,
     /// A stranger who mentions the bot in a listed group becomes a challenge.
     pub(crate) authorize_mentions: bool,
     /// The groups that may be summarized in the group itself, with the most messages for each.

@@ -39,7 +39,8 @@ impl Invocation {
             (true, _) => in_chat(ChatKind::Direct),
             (false, _) => in_chat(ChatKind::Group),
         };
-        let conversation = ConversationId { sender, agent: name.clone(), session, aside: None };
+        let conversation =
+            ConversationId { sender, agent: name.clone(), session, aside: None, thread: None };
         Self {
             channel,
             conversation,
@@ -48,6 +49,19 @@ impl Invocation {
             agent,
             source: Source::Person,
         }
+    }
+
+    /// With a thread, in that thread's own conversation.
+    pub(crate) fn in_thread(mut self, thread: Option<String>) -> Self {
+        if let Some(thread) = &thread {
+            let ConversationId { sender: Sender { channel, chat, id, .. }, agent, .. } =
+                &self.conversation;
+            let kind = if chat.direct { ChatKind::Direct } else { ChatKind::Group };
+            let outer = SessionKey::in_chat(agent, channel, kind, &chat.id, id);
+            self.conversation.session = outer.in_thread(thread);
+        }
+        self.conversation.thread = thread;
+        self
     }
 
     /// As a job's run, in the folder that the job was made in.

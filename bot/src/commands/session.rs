@@ -9,7 +9,7 @@ use super::invocation::Invocation;
 use crate::actions::Performer;
 use crate::authority::Event;
 use crate::channels::Post;
-use crate::conversation::{Conversations, Queued};
+use crate::conversation::{Conversations, Queued, Steer};
 use crate::desk::Desk;
 use crate::identity::Source;
 use crate::lock;
@@ -20,18 +20,31 @@ const MAX_TEXT: usize = 256 << 10;
 /// Queues a prompt, and gives anything that the sender must hear at once.
 pub(crate) fn prompt(
     text: String,
+    steer: Option<Steer>,
     from: &Invocation,
     performer: Performer,
     conversations: &Mutex<Conversations>,
 ) -> Option<Post> {
-    if text.trim().is_empty() {
+    let first_word = text.split_whitespace().next().unwrap_or_default();
+    if first_word.is_empty() && steer.is_none() {
         return Some(Post::failure("The message is empty. /help says what you can do."));
+    } else if first_word.eq_ignore_ascii_case("/model") && !from.agent.keeps_policy_with(None) {
+        return Some(Post::failure(
+            "Use /model with one slash: tool policy here depends on the model.",
+        ));
     } else if text.len() > MAX_TEXT {
         let limit = MAX_TEXT >> 10;
         return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
     }
     let voice = Arc::clone(&from.voice);
-    match lock(conversations).send(from.session_spec(), text, voice, Some(performer), from.source) {
+    match lock(conversations).send(
+        from.session_spec(),
+        text,
+        voice,
+        Some(performer),
+        from.source,
+        steer,
+    ) {
         Ok(Queued::First) => None,
         Ok(Queued::Behind) if from.source == Source::Job => None,
         Ok(Queued::Behind) => Some(Post::plain("Queued behind your earlier message.")),
@@ -41,7 +54,7 @@ pub(crate) fn prompt(
 
 pub(crate) fn stop(from: &Invocation, desk: &Desk, conversations: &Mutex<Conversations>) -> Post {
     drop(desk.apply(Event::Stopped(from.sender())));
-    let stopped = lock(conversations).stop(from.sender());
+    let stopped = lock(conversations).stop(&from.conversation);
     Post::plain(if stopped { "Stopping." } else { "Nothing of yours is running." })
 }
 

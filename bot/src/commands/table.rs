@@ -13,6 +13,7 @@ use crate::authority::elevations::Exec;
 use crate::authority::grant;
 use crate::channels::{Post, Standing};
 use crate::checkpoint::Request;
+use crate::conversation::Steer;
 use crate::duration;
 use crate::fault::Fault;
 use crate::roster::{AgentSpec, Roster};
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Changes(Request),
     Reload,
     Push,
+    /// With the text to send once that is done, if any.
+    Steer(Steer, String),
     Cron(Order),
     Summarize(Scope),
     /// With no level, it shows the current one.
@@ -228,6 +231,30 @@ const TABLE: &[Entry] = &[
         },
     },
     Entry {
+        name: "model",
+        alias: None,
+        usage: "/model [name]",
+        does: "show or change the model",
+        who: Who::Owner,
+        parse: |_, name| Ok(Command::Steer(Steer::Model(choice(name)), String::new())),
+    },
+    Entry {
+        name: "mode",
+        alias: None,
+        usage: "/mode [name]",
+        does: "show or change the agent's mode",
+        who: Who::Owner,
+        parse: |_, name| Ok(Command::Steer(Steer::Mode(choice(name)), String::new())),
+    },
+    Entry {
+        name: "plan",
+        alias: None,
+        usage: "/plan text",
+        does: "have the agent plan before it changes anything",
+        who: Who::Owner,
+        parse: |_, text| Ok(Command::Steer(Steer::Plan, text.into())),
+    },
+    Entry {
         name: "push",
         alias: None,
         usage: "/push",
@@ -266,6 +293,12 @@ const TABLE: &[Entry] = &[
         parse: full_access,
     },
 ];
+
+/// A name as it is copied from a post or typed on a phone, with its capitals.
+fn choice(typed: &str) -> Option<String> {
+    let name = typed.trim_matches(|c: char| c.is_whitespace() || "`\"'“”‘’.。".contains(c));
+    (!name.is_empty()).then(|| name.replace(['‐', '‑', '–', '—'], "-"))
+}
 
 fn elevated(entry: &Entry, rest: &str) -> Result<Command, CommandError> {
     match tidy(rest).as_str() {
@@ -335,7 +368,7 @@ pub(crate) fn read_for(
 ) -> (Option<Arc<AgentSpec>>, Result<Option<Command>, CommandError>) {
     let named = addressee(text).and_then(|(name, rest)| Some((roster.find(&name)?, name, rest)));
     match named {
-        None => (None, read(text, standing, direct)),
+        None => (None, read_or_pass(text, standing, direct)),
         Some((Err(_), ..)) if standing == Standing::Guest => {
             (None, Err(CommandError::AgentNotSetUp))
         }
@@ -345,7 +378,7 @@ pub(crate) fn read_for(
         }
         Some((Ok(agent), _, rest)) => {
             *text = rest.into();
-            (Some(Arc::clone(agent)), read(text, standing, direct))
+            (Some(Arc::clone(agent)), read_or_pass(text, standing, direct))
         }
     }
 }
@@ -355,6 +388,22 @@ pub(crate) fn narrows(roster: &Roster, text: &str) -> bool {
     use Command::{Elevated, FullAccessRevoke, Reload, Stop};
     let (_, read) = read_for(roster, &mut text.into(), Standing::Operator, true);
     matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
+}
+
+/// An owner's `//word` goes to the agent as `/word`, whatever we would take that to mean.
+fn read_or_pass(
+    text: &mut String,
+    standing: Standing,
+    direct: bool,
+) -> Result<Option<Command>, CommandError> {
+    match text.trim_start().strip_prefix("//").filter(|rest| rest.starts_with(char::is_alphabetic))
+    {
+        Some(rest) if standing >= Standing::Owner => {
+            *text = format!("/{rest}");
+            Ok(None)
+        }
+        _ => read(text, standing, direct),
+    }
 }
 
 /// The command that this sender may run here, or `None` for text that goes to the agent.
@@ -373,7 +422,8 @@ fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>,
     }
 }
 
-pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool) -> Post {
+/// `own` has the commands of the sender's agent.
+pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool, own: &[String]) -> Post {
     let is_taken = |name| !RESERVED.contains(&name) && roster.find(name).is_some();
     let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
     let usable = usable.filter(|entry| entry.name == SWITCH.name || !is_taken(entry.name));
@@ -383,7 +433,15 @@ pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool) -> Post {
         aliases => format!("{name} ({})", aliases.join(", ")),
     });
     let agents = agents.collect::<Vec<_>>().join(", ");
-    Post::plain(format!("{lines}Anything else goes to the agent.\nAgents: {agents}"))
+    let spell = |name: &String| match entry(name).is_some() || roster.find(name).is_some() {
+        true => format!("`//{name}`"),
+        false => format!("`/{name}`"),
+    };
+    let own = match own.iter().map(spell).collect::<Vec<_>>().join(", ") {
+        names if names.is_empty() || standing < Standing::Owner => String::new(),
+        names => format!("The agent's own commands: {names}\n"),
+    };
+    Post::plain(format!("{lines}Anything else goes to the agent.\n{own}Agents: {agents}"))
 }
 
 #[cfg(test)]

@@ -123,7 +123,8 @@ mod tests {
         let sender =
             Sender { channel: "local", chat, id: id.into(), role, is_sole_operator: false };
         let session = "agent:a:local:direct:1:ann".into();
-        let conversation = ConversationId { sender, agent: "a".into(), session, aside: None };
+        let conversation =
+            ConversationId { sender, agent: "a".into(), session, aside: None, thread: None };
         SessionSpec { conversation, agent, throw_away: false, briefing: None }
     }
 

@@ -4,6 +4,7 @@ mod allowance;
 mod bookmarks;
 mod pace;
 mod pool;
+mod steering;
 mod worker;
 
 use std::collections::HashMap;
@@ -18,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 use self::allowance::{Allowance, Spent};
 pub(crate) use self::bookmarks::Bookmarks;
 use self::pool::Pool;
+pub(crate) use self::steering::Steer;
+use self::steering::Steering;
 use self::worker::{Prompt, Shared, Worker};
 use crate::actions::Performer;
 use crate::channels::{Step, Voice};
@@ -81,7 +84,13 @@ impl Conversations {
         let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
         let checkpoints = Checkpoints::new(fleet.home.clone());
         Self {
-            shared: Arc::new(Shared { fleet, pool, bookmarks, checkpoints }),
+            shared: Arc::new(Shared {
+                fleet,
+                pool,
+                bookmarks,
+                checkpoints,
+                steering: Steering::default(),
+            }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
             open: HashMap::new(),
         }
@@ -94,6 +103,7 @@ impl Conversations {
         voice: Arc<Voice>,
         performer: Option<Performer>,
         source: Source,
+        steer: Option<Steer>,
     ) -> Result<Queued, Busy> {
         if self.shared.fleet.tasks.is_closed() {
             return Err(Busy::Stopping);
@@ -116,13 +126,23 @@ impl Conversations {
         }
         let queued = if conversation.busy() { Queued::Behind } else { Queued::First };
         voice.note(Step::Queued);
-        room.send(Prompt { text, stop: Arc::clone(&conversation.stop), voice, performer, place });
+        room.send(Prompt {
+            text,
+            stop: Arc::clone(&conversation.stop),
+            voice,
+            performer,
+            place,
+            steer,
+        });
         Ok(queued)
     }
 
     /// Cancels the turn and the queue with every agent, and says whether there was any.
-    pub(crate) fn stop(&mut self, sender: &Sender) -> bool {
-        let theirs = self.open.iter_mut().filter(|(id, _)| id.sender == *sender);
+    /// From within a thread, it is only for that thread.
+    pub(crate) fn stop(&mut self, from: &ConversationId) -> bool {
+        let theirs = self.open.iter_mut().filter(|(id, _)| {
+            id.sender == from.sender && (from.thread.is_none() || id.thread == from.thread)
+        });
         theirs.map(|(_, open)| open.stop()).filter(|&busy| busy).count() > 0
     }
 
@@ -135,6 +155,7 @@ impl Conversations {
     pub(crate) fn forget(&mut self, spec: &SessionSpec) {
         self.open.remove(&spec.conversation);
         self.shared.bookmarks.set(spec, None);
+        self.shared.steering.forget(spec);
     }
 
     /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::bookmarks::Bookmarks;
 use super::pace;
 use super::pool::{Pool, Slot};
+use super::steering::{NotSteered, Steer, Steering};
 use crate::acp::StopReason;
 use crate::actions::Performer;
 use crate::channels::{Post, Step, Voice};
@@ -20,6 +21,7 @@ pub(super) struct Shared {
     pub(super) pool: Arc<Pool>,
     pub(super) bookmarks: Bookmarks,
     pub(super) checkpoints: Checkpoints,
+    pub(super) steering: Steering,
 }
 
 pub(super) struct Prompt {
@@ -28,6 +30,8 @@ pub(super) struct Prompt {
     pub(super) voice: Arc<Voice>,
     /// With none, the reply is only text, whatever blocks it holds.
     pub(super) performer: Option<Performer>,
+    /// Done first. With no text, it is all that is done.
+    pub(super) steer: Option<Steer>,
     /// Held while it waits in the queue.
     pub(super) place: Option<OwnedSemaphorePermit>,
 }
@@ -100,9 +104,18 @@ impl Worker {
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
             None => return Post::failure("Stopped before it reached the agent."),
         };
+        if let Some(steer) = &prompt.steer {
+            match self.shared.steering.steer(steer, session, &self.spec).await {
+                Ok(answer) if prompt.text.is_empty() => return Post::plain(answer),
+                Ok(_) => {}
+                Err(NotSteered::Agent(failure)) => return Post::failure(self.explain(&failure)),
+                Err(why) => return Post::failure(why),
+            }
+        }
         prompt.voice.note(Step::Running);
         let mut checkpoint = self.trail.begin_turn().await;
         let (reply, end) = session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop).await;
+        self.shared.steering.follow(session, &self.spec).await;
         let change = checkpoint.end(end.is_ok()).await;
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
@@ -180,6 +193,9 @@ impl Worker {
         if earlier.is_some_and(|id| id != session.id()) {
             let text = "The earlier session could not be restored, so the agent starts afresh.";
             voice.say(Post::plain(text)).await;
+        }
+        for notice in self.shared.steering.restore(&session, &self.spec).await {
+            voice.say(Post::plain(notice)).await;
         }
         let awake = Awake { session, slot };
         self.show(Some(&awake));

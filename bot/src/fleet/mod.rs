@@ -1,6 +1,7 @@
 //! Every proxy: the fleet starts each one, keeps its leases in step with the authority, and passes
 //! on its questions for the host.
 
+mod choosing;
 mod confinement;
 mod error;
 mod leases;

@@ -104,7 +104,7 @@ impl Opening<'_> {
         let briefing = self.spec.briefing.filter(|_| self.spec.permits().tool("message").is_ok());
         let preface = format!("{}\n\n{own}", briefing.unwrap_or_default());
         session.preface = Some(format!("{}\n\n", preface.trim())).into();
-        self.choose_model(session, &opened).await
+        self.choose_model(session).await
     }
 
     async fn restore(
@@ -115,29 +115,20 @@ impl Opening<'_> {
     ) -> Result<(), AgentError> {
         let cwd = self.spec.agent.workspace.to_string_lossy();
         let params = json!({"sessionId": id, "cwd": cwd, "mcpServers": []});
-        let opened = session.checked(session.client.request(way.method(), params).await).await?;
+        session.checked(session.client.request::<Answer>(way.method(), params).await).await?;
         self.assign(session, id).await?;
         if way == Restore::Load {
             session.client.silence(REPLAY_GAP).await;
         }
-        self.choose_model(session, &opened).await
+        self.choose_model(session).await
     }
 
-    /// By the session's option for it, or else by the older `session/set_model`.
-    async fn choose_model(&self, session: &Session, opened: &Answer) -> Result<(), AgentError> {
+    async fn choose_model(&self, session: &Session) -> Result<(), AgentError> {
         let Some(model) = &self.spec.agent.agent.model else { return Ok(()) };
-        let mut options = opened.config_options.iter();
-        let (method, params) = match options.find(|option| option.category == "model") {
-            Some(option) => (
-                "session/set_config_option",
-                json!({"sessionId": session.id, "configId": option.id, "value": model}),
-            ),
-            None => ("session/set_model", json!({"sessionId": session.id, "modelId": model})),
-        };
-        match session.checked(session.client.request::<Answer>(method, params).await).await {
-            Err(AgentError::Refused { .. }) => Err(AgentError::Model(model.clone())),
-            answer => answer.map(drop),
-        }
+        session.set_model(model).await.map_err(|error| match error {
+            AgentError::Refused { .. } => AgentError::Model(model.clone()),
+            error => error,
+        })
     }
 
     async fn assign(&self, session: &mut Session, id: &str) -> Result<(), AgentError> {
@@ -176,6 +167,8 @@ impl Restore {
     }
 }
 
-async fn in_time<T>(step: impl Future<Output = Result<T, AgentError>>) -> Result<T, AgentError> {
+pub(super) async fn in_time<T>(
+    step: impl Future<Output = Result<T, AgentError>>,
+) -> Result<T, AgentError> {
     timeout(START_LIMIT, step).await.unwrap_or(Err(AgentError::Slow))
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::confinement::Confinement;
 use super::error::AgentError;
 use super::process::{Exit, Process};
-use crate::acp::{Client, Event, Failure, StopReason, Transcript};
+use crate::acp::{Client, Event, Facts, Failure, StopReason, Transcript};
 use crate::lock;
 
 /// How long an agent may say nothing while no tool call is open.
@@ -38,6 +38,7 @@ pub(crate) struct Session {
 pub(crate) struct Monitor {
     end: CancellationToken,
     exit: watch::Receiver<Option<Exit>>,
+    facts: Arc<Mutex<Facts>>,
     id: String,
     controller: Arc<Controller>,
     confinement: Arc<Mutex<Option<Confinement>>>,
@@ -110,6 +111,7 @@ impl Session {
         Monitor {
             end: self.process.end_token(),
             exit: self.process.watch(),
+            facts: self.client.facts(),
             id: self.id.clone(),
             controller: Arc::clone(&self.controller),
             confinement: Arc::clone(&self.confinement),
@@ -136,6 +138,10 @@ impl Monitor {
     pub(crate) fn end(mut self) -> impl Future<Output = ()> {
         self.end.cancel();
         async move { drop(self.exit.wait_for(Option::is_some).await) }
+    }
+
+    pub(crate) fn facts(&self) -> Facts {
+        lock(&self.facts).clone()
     }
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {

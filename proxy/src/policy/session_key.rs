@@ -39,6 +39,11 @@ impl SessionKey {
         Self::named(agent, &format!("{channel}:{kind}:{chat}:{sender}"))
     }
 
+    /// The session of one thread, within one that [`Self::in_chat`] made.
+    pub fn in_thread(&self, thread: &str) -> Self {
+        Self(format!("{self}:thread:{thread}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -62,7 +67,9 @@ impl SessionKey {
     /// The channel and the sender of a key that [`Self::in_chat`] made.
     pub fn sender(&self) -> Option<(&str, &str)> {
         match self.split()?.1.split(':').collect::<Vec<_>>()[..] {
-            [channel, _, _, sender] => Some((channel, sender)),
+            [channel, _, _, sender] | [channel, _, _, sender, "thread", _] => {
+                Some((channel, sender))
+            }
             _ => None,
         }
     }

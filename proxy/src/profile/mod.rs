@@ -279,6 +279,12 @@ impl Permits {
 }
 
 impl Policy {
+    /// Whether the agent that `command` starts would have the same tool policy with this model. With
+    /// none, whether it would with any.
+    pub fn keeps_tools_with(&self, command: &[String], model: Option<&str>) -> bool {
+        self.tools.is_same_with(Profile::of(command).provider(), model)
+    }
+
     /// Which of `kernel`, `wire` and `agent` make a denial hold in every mode, for the agent that
     /// `command` starts. With none, the agent is stopped only when it chooses to ask.
     pub fn enforced_by(

@@ -98,3 +98,18 @@ fn a_reply_that_changed_files_ends_with_a_line_that_says_so() {
     let reply = office.hear(TEAM, line);
     assert!(reply.starts_with("self run") && reply.ends_with(&format!("\n\n{line}")), "{reply}");
 }
+
+#[test]
+fn a_thread_is_a_conversation_of_its_own_only_if_the_config_says_so() {
+    for (per_thread, sessions) in [(false, 1), (true, 3)] {
+        let office = Office::new().with("session_per_thread", json!(per_thread));
+        let office = office.with("group_mention_only", json!(false)).started();
+        let say = |fields| office.server.world().post(OWNER, TEAM, fields)["id"].clone();
+        let roots = ["first", "second"].map(|text| say(json!({"text": text})));
+        for (round, root) in roots.iter().chain(&roots).enumerate() {
+            say(json!({"text": format!("round {round}"), "parentPostId": root}));
+            office.hear(TEAM, &format!("round {round}"));
+        }
+        assert_eq!(office.host.json("status")["sessions"].as_array().unwrap().len(), sessions);
+    }
+}

@@ -54,6 +54,7 @@ impl Allowlist {
             operator: self.operator.clone(),
             chats: config.chat_ids.iter().cloned().collect(),
             group_mention_only: config.group_mention_only,
+            session_per_thread: config.session_per_thread,
             authorize_mentions: self.hears_knocks(config),
             summarized: config
                 .group_summary_group_id

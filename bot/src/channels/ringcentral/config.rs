@@ -24,6 +24,7 @@ pub struct RingCentral {
     pub source_user_ids: Vec<Person>,
     pub chat_user_allow: BTreeMap<String, Vec<Person>>,
     pub group_mention_only: bool,
+    pub(crate) session_per_thread: bool,
     pub allow_group_mention_authorize: bool,
     pub group_summary_group_id: Option<String>,
     pub group_summary_message_limit: u32,
@@ -68,6 +69,7 @@ struct Written {
     chat_user_allow: BTreeMap<String, Vec<String>>,
     group_mention_only: Option<bool>,
     bot_mention_only: Option<bool>,
+    session_per_thread: bool,
     allow_group_mention_authorize: bool,
     group_summary_group_id: Option<String>,
     group_summary_message_limit: u32,
@@ -138,6 +140,7 @@ impl Section<'_> {
             chat_user_allow: guests.collect(),
             group_mention_only: written.group_mention_only.or(written.bot_mention_only)
                 != Some(false),
+            session_per_thread: written.session_per_thread,
             allow_group_mention_authorize: written.allow_group_mention_authorize,
             group_summary_group_id: summary_group
                 .map(|id| self.chat(&["group_summary_group_id"], &id)),

@@ -77,6 +77,10 @@ impl Place {
 }
 
 impl Outlet for Place {
+    fn thread(&self) -> Option<String> {
+        self.to.thread.as_ref().map(|(_, id)| id.clone())
+    }
+
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(self.priority.over(async move {
             for part in render(&post.text) {

@@ -37,6 +37,10 @@ impl Tentative {
 }
 
 impl Outlet for Tentative {
+    fn thread(&self) -> Option<String> {
+        self.place.thread()
+    }
+
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(self.unless_mistaken(|place| place.post(post)))
     }

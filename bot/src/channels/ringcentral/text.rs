@@ -9,6 +9,12 @@ const MAX_POST: usize = 10_000;
 /// Where to split, best first.
 const BOUNDARIES: [&str; 5] = ["\n\n", "\n", ". ", "。", " "];
 
+/// The longest line that is taken to open a block of code, in bytes. It is repeated in each part.
+const MAX_FENCE: usize = 80;
+/// Names that are written between double underscores, and never meant as bold.
+const SPECIAL_NAMES: [&str; 9] =
+    ["dirname", "file", "filename", "future", "init", "main", "name", "pycache", "tests"];
+
 /// The posts that say `markdown`. None is blank.
 pub(super) fn render(markdown: &str) -> Vec<String> {
     // Nothing may rewrite the text after `defuse`: what is left could join into a mention.
@@ -25,6 +31,7 @@ fn translate(markdown: &str) -> String {
         let mut wrap =
             |width, mark| edits.extend([(start..start + width, mark), (end - width..end, mark)]);
         match event {
+            Event::Start(Tag::Emphasis | Tag::Strong) if is_a_name(markdown, start..end) => {}
             // There an underscore underlines.
             Event::Start(Tag::Emphasis) => wrap(1, "*"),
             Event::Start(Tag::Strong) => wrap(2, if in_heading { "" } else { "**" }),
@@ -57,6 +64,19 @@ fn translate(markdown: &str) -> String {
     apply(markdown, edits)
 }
 
+/// Whether what Markdown takes for emphasis is part of a path or of code, as in `shop/__init__.py`.
+fn is_a_name(markdown: &str, Range { start, end }: Range<usize>) -> bool {
+    let part = |range: Range<usize>| markdown.get(range).unwrap_or_default();
+    let (before, word, after) = (part(0..start), part(start..end), part(end..markdown.len()));
+    let has_suffix =
+        after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+    let is_joined =
+        before.ends_with(['/', '\\', '.']) || after.starts_with(['/', '(']) || has_suffix;
+    let is_one_word = word.starts_with('_') && !word.contains(char::is_whitespace);
+    is_one_word
+        && (is_joined || SPECIAL_NAMES.contains(&word.trim_matches('_')) && word.starts_with("__"))
+}
+
 /// Breaks both ways to write a mention: `![:Person](1)`, and the app's own link for @team.
 pub(super) fn defuse(text: &str) -> String {
     let text = text.replace("![:", "! [:");
@@ -78,20 +98,43 @@ fn apply<'a>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, &'a str)
     edited + text.get(done..).unwrap_or_default()
 }
 
+/// A block of code that is cut is closed in one post, and opened again in the next.
 fn split(mut text: &str) -> Vec<String> {
-    let mut posts = Vec::new();
+    let (mut posts, mut fence) = (Vec::new(), None);
     while !text.is_empty() {
-        let (most, beyond) = text.split_at(text.floor_char_boundary(MAX_POST));
+        let opening = fence.map(|line| format!("{line}\n")).unwrap_or_default();
+        let fits = opening.len() + text.len() <= MAX_POST;
+        let room = if fits { MAX_POST } else { MAX_POST - 2 * (MAX_FENCE + 1) };
+        let most = text.split_at(text.floor_char_boundary(room)).0;
         let after = |boundary: &&str| Some(most.rfind(boundary)? + boundary.len());
         // A boundary in the first half would spend posts on little text.
         let natural = BOUNDARIES.iter().filter_map(after).find(|&at| at > MAX_POST / 2);
-        let (post, rest) =
-            text.split_at(natural.filter(|_| !beyond.is_empty()).unwrap_or(most.len()));
-        posts.push(post.trim_start_matches('\n').trim_end().to_owned());
+        let (post, rest) = text.split_at(natural.filter(|_| !fits).unwrap_or(most.len()));
+        fence = post.lines().fold(fence, fence_after);
+        let closing = fence.filter(|_| !fits).map(|line| format!("\n{}", marks(line)));
+        posts.push(
+            opening + post.trim_start_matches('\n').trim_end() + &closing.unwrap_or_default(),
+        );
         text = rest;
     }
     posts.retain(|post| !post.is_empty());
     posts
+}
+
+/// The line that opened the block of code which is still open after `line`.
+fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
+    let (own, rest) = (marks(line).trim_start(), line.get(marks(line).len()..).unwrap_or_default());
+    match open {
+        Some(open) if own.starts_with(marks(open).trim_start()) && rest.trim().is_empty() => None,
+        None if own.len() >= 3 && line.len() <= MAX_FENCE && !rest.contains('`') => Some(line),
+        open => open,
+    }
+}
+
+/// A line's indent, and the backticks or tildes after it.
+fn marks(line: &str) -> &str {
+    let rest = line.trim_start().trim_start_matches(['`', '~']);
+    line.strip_suffix(rest).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -124,6 +167,28 @@ mod tests {
         let posts = render(&unbroken);
         assert!(posts.iter().all(|post| post.len() <= MAX_POST));
         assert_eq!(posts.concat(), unbroken);
+    }
+
+    #[test]
+    fn a_name_with_underscores_stays_as_written() {
+        for text in
+            ["See shop/__init__.py.", "__init__.py", "a.__len__() and __main__", "_posts_/a"]
+        {
+            assert_eq!(render(text), [text]);
+        }
+    }
+
+    #[test]
+    fn each_part_of_a_long_block_of_code_is_a_whole_block() {
+        let code = "let inner = \"```\";\n```\n".repeat(1200);
+        let posts = render(&format!("````rust\n{code}````\n\nDone."));
+        assert_eq!(posts.len(), 3);
+        let inside = |post: &String| {
+            assert!(post.len() <= MAX_POST);
+            let block = post.trim_end_matches("\n\nDone.").strip_prefix("````rust\n").unwrap();
+            block.strip_suffix("````").unwrap().to_owned()
+        };
+        assert_eq!(posts.iter().map(inside).collect::<String>(), code);
     }
 
     proptest! {

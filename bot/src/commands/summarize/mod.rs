@@ -82,7 +82,7 @@ async fn queue(
     let conversation = ConversationId { session, ..from.conversation.clone() };
     let spec = SessionSpec { conversation, agent, throw_away: true, briefing: None };
     let queued =
-        lock(conversations).send(spec, prompt, Arc::clone(&from.voice), None, from.source)?;
+        lock(conversations).send(spec, prompt, Arc::clone(&from.voice), None, from.source, None)?;
     Ok((queued == Queued::Behind).then(|| Post::plain("Queued behind your earlier summary.")))
 }
 

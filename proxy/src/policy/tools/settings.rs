@@ -101,6 +101,22 @@ impl Settings {
         Some((format!("{key}.byProvider.{name}"), block))
     }
 
+    /// Whether `model`, or with none every model, has the same entries of `byProvider` as ours.
+    pub(crate) fn is_same_with(&self, provider: Option<&str>, model: Option<&str>) -> bool {
+        let Some(model) = model else {
+            let is_ours =
+                |name: &String| provider.is_some_and(|ours| name.eq_ignore_ascii_case(ours));
+            return self.blocks().all(|(_, block)| block.by_provider.keys().all(is_ours));
+        };
+        let entries = |settings: Self| -> Vec<_> {
+            let blocks =
+                settings.blocks().filter_map(|(key, block)| settings.for_provider(key, block));
+            blocks.map(|(key, _)| key).collect()
+        };
+        let other = Self { model: Some(model.into()), ..self.clone() };
+        entries(self.speaking_to(provider)) == entries(other.speaking_to(provider))
+    }
+
     /// These settings for an agent that speaks only to `provider`. A prefix of the model names
     /// another. With no provider, what was known before still holds.
     pub(crate) fn speaking_to(&self, provider: Option<&str>) -> Self {
