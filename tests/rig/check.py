@@ -12,10 +12,11 @@ import habits
 import owners
 import preset
 import sandboxed
+import steering
 import tools
 
 Check = Callable[[str], None]
-EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + tools.EVERY_AGENT
+EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 ONE_AGENT = {
     "claude": BOTH + elevated.CLAUDE + habits.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
