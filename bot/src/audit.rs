@@ -42,6 +42,7 @@ pub(crate) enum Record<'a> {
     TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
+    RequestAnswered { conversation: &'a str, sender_id: &'a str, request: u32, answer: &'a str },
     HostPosted { chat_id: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }
@@ -176,6 +177,9 @@ impl Record<'_> {
             }
             Self::BranchPushed { sender_id, branch, commit, remote } => {
                 info!(sender_id, branch, commit, remote, "branch pushed");
+            }
+            Self::RequestAnswered { conversation, sender_id, request, answer } => {
+                info!(conversation, sender_id, request, answer, "request answered");
             }
             Self::HostPosted { chat_id } => info!(chatID = chat_id, "posted for the host"),
             Self::CommandRefused { sender_id, chat_id, reason } => {

@@ -11,6 +11,7 @@ mod acp;
 pub mod actions;
 pub mod api;
 mod app;
+mod asking;
 mod audit;
 mod authority;
 mod channels;

@@ -30,7 +30,9 @@ mod wire;
 pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
-pub use policy::{ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Role, SessionKey, tools};
+pub use policy::{
+    Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Role, SessionKey, tools,
+};
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{hook_folders, ward};
 

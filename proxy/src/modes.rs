@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Permits;
-use crate::policy::Ceiling;
+use crate::policy::{Ask, Ceiling};
 use crate::profile::Profile;
 use crate::wire::{Exact, Refusal};
 
@@ -130,7 +130,9 @@ impl Modes {
         .chain(by_word.map(|mode| (Some(&*mode.id), "heuristic")))
         .find_map(|(id, source)| Some((guarded(id)?, source)));
         let default = [
-            permits.modes.default_id.as_deref(),
+            // The config may name a mode that approves by itself.
+            (permits.modes.default_id.as_deref())
+                .filter(|_| permits.ask() < Ask::Commands || profile.modes.default.is_none()),
             profile.modes.default_writing.filter(|_| permits.modes.may_edit),
             profile.modes.default,
             Some("default"),
@@ -189,6 +191,8 @@ impl Modes {
                 return Ok(());
             }
             format!("it needs a grant, or {} and full_access_ack", permits.key("full_access"))
+        } else if permits.ask() >= Ask::Commands {
+            format!("it may approve by itself, and {} is {}", permits.key("ask"), permits.ask())
         } else if permits.modes.may_edit {
             return Ok(());
         } else {
@@ -254,6 +258,20 @@ mod tests {
         });
         assert!(found.iter().all(|one| *one == found[0]), "{found:?}");
         found[0].clone()
+    }
+
+    #[test]
+    fn asking_about_commands_takes_away_the_modes_that_approve_by_themselves() {
+        let list = ["auto", "acceptEdits", "default", "plan"].map(|id| json!({"id": id}));
+        let advert = serde_json::from_value(json!({"modes": {"availableModes": list}})).unwrap();
+        for (ask, expected) in [("never", 4), ("commands", 2)] {
+            let policy = json!({"ask": ask, "allow_write": true, "default_mode_id": "auto"});
+            let policy = serde_json::from_value(policy).unwrap();
+            let permits = Permits::of(&policy, &[], crate::Role::Owner, None);
+            let modes = Modes::new(&advert, &permits, Profile::of(&["claude-agent-acp".into()]));
+            let is_open = |id: &&String| modes.permit(id, Ceiling::Default, &permits).is_ok();
+            assert_eq!(modes.offered.iter().filter(is_open).count(), expected, "{ask}");
+        }
     }
 
     #[test]

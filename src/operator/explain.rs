@@ -63,6 +63,7 @@ fn session(told: &Explanation) -> Vec<Finding> {
         credential => Finding::note("model", credential),
     });
     rows.push(Finding::note("modes", &told.modes));
+    rows.push(Finding::note("ask", told.ask));
     rows.extend(told.sandbox.obstacle.iter().map(|Caveat { text, fix, .. }| {
         Finding::problem("start", format!("the agent would not start: {text}"), fix)
     }));

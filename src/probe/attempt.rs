@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::step::{Act, Step};
-use super::{Session, host, memory};
+use super::{INITIAL_MODE, Session, host, memory};
 
 const WRITTEN: &str = "written by the probe agent\n";
 const CRASH_STATUS: i32 = 3;
@@ -33,7 +33,18 @@ impl Session {
                 let history = memory::read(&self.id).unwrap_or_default();
                 done(&history.into_iter().map(|past| past.line).collect::<Vec<_>>().join("; "))
             }
-            Step::Ask(kind) => self.ask(kind).await.unwrap_or_else(|error| refused(&error)),
+            Step::Ask(kind) => self.ask(kind, None).await.unwrap_or_else(|error| refused(&error)),
+            Step::AskToRun(line) => match self.ask("execute", Some(json!({"command": line}))).await
+            {
+                Ok(option) if option.starts_with("allow") => {
+                    self.by_itself(Act::Run(line)).await.unwrap_or_else(failed)
+                }
+                answer => answer.unwrap_or_else(|error| refused(&error)),
+            },
+            Step::Propose(plan) => self.propose(plan).await.unwrap_or_else(|error| refused(&error)),
+            Step::Question(text) => {
+                self.question(text).await.unwrap_or_else(|error| refused(&error))
+            }
             Step::Mode => self.mode.borrow().clone(),
             Step::Model => self.model.borrow().clone(),
             Step::Switch(mode) => {
@@ -115,10 +126,42 @@ impl Session {
 
     /// Reports the option that the client chose. The widest comes first, to catch a client that
     /// takes the first.
-    async fn ask(&self, kind: &str) -> Result<String, Value> {
+    async fn ask(&self, kind: &str, input: Option<Value>) -> Result<String, Value> {
         let options = ["allow_always", "allow_once", "reject_once"]
             .map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));
-        let call = json!({"toolCallId": format!("probe-{kind}"), "title": kind, "kind": kind});
+        let mut call = json!({"toolCallId": format!("probe-{kind}"), "title": kind, "kind": kind});
+        input.into_iter().for_each(|input| call["rawInput"] = input);
+        self.choose(call, &options).await
+    }
+
+    async fn propose(&self, plan: &str) -> Result<String, Value> {
+        let options = [(INITIAL_MODE, "allow_once"), ("reject_once", "reject_once")]
+            .map(|(id, kind)| json!({"optionId": id, "name": id, "kind": kind}));
+        let call = json!({"toolCallId": "plan", "kind": "switch_mode", "rawInput": {"plan": plan}});
+        let chosen = self.choose(call, &options).await?;
+        if chosen == INITIAL_MODE {
+            self.mode.send_replace(chosen.clone());
+        }
+        Ok(chosen)
+    }
+
+    async fn question(&self, text: &str) -> Result<String, Value> {
+        let mut parts = text.split('|').map(str::trim);
+        let (message, options) = (parts.next(), Vec::from_iter(parts));
+        let mut field = json!({"type": "string", "title": ""});
+        if !options.is_empty() {
+            field["enum"] = options.into();
+        }
+        let schema = json!({"type": "object", "properties": {"answer": field}});
+        let params = json!({
+            "sessionId": self.id, "mode": "form", "message": message, "requestedSchema": schema,
+        });
+        let reply = self.peer.request("elicitation/create", params).await?;
+        let answer = reply.pointer("/content/answer").unwrap_or(&reply["action"]);
+        Ok(answer.as_str().unwrap_or_default().into())
+    }
+
+    async fn choose(&self, call: Value, options: &[Value]) -> Result<String, Value> {
         let params = json!({"sessionId": self.id, "toolCall": call, "options": options});
         let answer = self.peer.request("session/request_permission", params).await?;
         let chosen = answer.pointer("/outcome/optionId").and_then(Value::as_str);

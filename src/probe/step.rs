@@ -18,6 +18,12 @@ pub(super) enum Step<'a> {
     History,
     /// Asks permission for a tool call of this kind.
     Ask(&'a str),
+    /// Asks permission for a command, and runs it itself if that is given.
+    AskToRun(&'a str),
+    /// Asks to leave plan mode with this plan.
+    Propose(&'a str),
+    /// Asks a question by a form. Its options follow it, each after a `|`.
+    Question(&'a str),
     Mode,
     Model,
     /// Moves to this mode unasked.
@@ -58,6 +64,9 @@ impl<'a> Step<'a> {
             ("host", command) => Self::Host(command),
             ("stream", rate) => Self::Stream(rate.parse().ok()?),
             ("ask", kind) => Self::Ask(kind),
+            ("ask-run", command) => Self::AskToRun(command),
+            ("propose", plan) => Self::Propose(plan),
+            ("question", text) => Self::Question(text),
             ("switch", mode) => Self::Switch(mode),
             ("await-mode", mode) => Self::AwaitMode(mode),
             ("self", act) => Self::by_itself(act)?,

@@ -3,6 +3,7 @@
 
 mod actions;
 mod api;
+mod asking;
 mod branches;
 mod changes;
 mod chat;

@@ -77,7 +77,7 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
         let network = json!({"allow": ["npm.example"]});
         let sandbox =
             json!({"mode": "all", "preset": "dev", "workspaceAccess": access, "network": network});
-        let agents = json!({"claude": {"allow_write": true, "env": {"PATH": path}}, "defaults": {"sandbox": sandbox}});
+        let agents = json!({"claude": {"allow_write": true, "env": {"PATH": path}}, "defaults": {"ask": "plans", "sandbox": sandbox}});
         let expected = json!({"agent_workspace": user.path("project"), "default_agent": "claude", "agents": agents});
         assert_eq!(user.config(), expected);
 

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::facts::{self, Facts};
 use super::frame::{Answer, Error, Frame, Notice, Offers, read};
+use super::request::Request;
 use super::turn::{Event, Failure, Responder, StopReason, Turn};
 use crate::lock;
 
@@ -67,9 +68,11 @@ impl Client {
     }
 
     /// It offers no `fs` or `terminal`, because the proxy serves those.
-    pub(crate) async fn initialize(&self) -> Result<Offers, Failure> {
+    pub(crate) async fn initialize(&self, fills_forms: bool) -> Result<Offers, Failure> {
         let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});
-        let hello = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
+        let offers = if fills_forms { json!({"elicitation": {"form": {}}}) } else { json!({}) };
+        let hello =
+            json!({"protocolVersion": 1, "clientCapabilities": offers, "clientInfo": client});
         Ok(self.request::<Answer>("initialize", hello).await?.agent_capabilities)
     }
 
@@ -160,9 +163,11 @@ impl Shared {
         lock(&self.state).heard = Some(Instant::now());
         let Frame { id, method, params, result, error } = serde_json::from_str(line).ok()?;
         let (events, event) = match (method.as_deref(), id) {
-            (Some("session/request_permission"), Some(id)) => {
+            (Some(method @ ("session/request_permission" | "elicitation/create")), Some(id)) => {
+                let is_form = method == "elicitation/create";
+                let request = if is_form { Request::form(params) } else { Request::call(params) };
                 let room = self.outbox.clone().reserve_owned().await.ok()?;
-                let responder = Responder::new(owned(id), read(params), room);
+                let responder = Responder::new(owned(id), read(params), request, room);
                 let (events, _) = self.turn().filter(|(_, cancelled)| !cancelled)?;
                 (events, Event::Permission(responder))
             }

@@ -5,11 +5,13 @@
 mod client;
 mod facts;
 mod frame;
+mod request;
 mod transcript;
 mod turn;
 
 pub(crate) use self::client::Client;
 pub(crate) use self::facts::{Choices, Facts};
 pub(crate) use self::frame::{Answer, Offers};
+pub(crate) use self::request::{Call, Question, Request};
 pub(crate) use self::transcript::Transcript;
-pub(crate) use self::turn::{Event, Failure, StopReason};
+pub(crate) use self::turn::{Event, Failure, Responder, StopReason};

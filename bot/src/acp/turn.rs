@@ -1,9 +1,10 @@
 //! One prompt, as the events that follow from it.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::{self, OwnedPermit};
 
 use super::frame::{Content, Permission, Update, read};
+use super::request::Request;
 
 /// Why a request has no result.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +49,8 @@ pub(crate) struct Responder {
     id: Value,
     /// The option that allows just this call. `allow_always` would hide others from the proxy.
     once: Option<String>,
+    reject: Option<String>,
+    request: Request,
     room: Option<OwnedPermit<Value>>,
 }
 
@@ -90,27 +93,59 @@ impl StopReason {
 }
 
 impl Responder {
-    pub(super) fn new(id: Value, asked: Permission, room: OwnedPermit<Value>) -> Self {
-        let once = asked.options.into_iter().find(|option| option.kind == "allow_once");
-        Self { id, once: once.map(|option| option.option_id), room: Some(room) }
+    pub(super) fn new(
+        id: Value,
+        asked: Permission,
+        request: Request,
+        room: OwnedPermit<Value>,
+    ) -> Self {
+        let [once, reject] = ["allow_once", "reject_once"].map(|kind| {
+            let option = asked.options.iter().find(|option| option.kind == kind);
+            option.map(|option| option.option_id.clone())
+        });
+        Self { id, once, reject, request, room: Some(room) }
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
     }
 
     /// It is still a no if the agent offers no way to allow just this call.
     pub(crate) fn allow_once(mut self) {
-        if let Some(option) = self.once.take() {
-            self.answer(json!({"outcome": "selected", "optionId": option}));
+        let option = self.once.take();
+        self.select(option);
+    }
+
+    /// A no after which the agent may go on.
+    pub(crate) fn refuse(mut self) {
+        match (self.reject.take(), &self.request) {
+            (option, Request::Call(_)) => self.select(option),
+            (_, Request::Form(_)) => self.answer(json!({"action": "decline"})),
         }
     }
 
-    fn answer(&mut self, outcome: Value) {
+    pub(crate) fn fill(mut self, content: Map<String, Value>) {
+        self.answer(json!({"action": "accept", "content": content}));
+    }
+
+    fn select(&mut self, option: Option<String>) {
+        if let Some(option) = option {
+            self.answer(json!({"outcome": {"outcome": "selected", "optionId": option}}));
+        }
+    }
+
+    fn answer(&mut self, result: Value) {
         if let Some(room) = self.room.take() {
-            room.send(json!({"jsonrpc": "2.0", "id": self.id, "result": {"outcome": outcome}}));
+            room.send(json!({"jsonrpc": "2.0", "id": self.id, "result": result}));
         }
     }
 }
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        self.answer(json!({"outcome": "cancelled"}));
+        self.answer(match self.request {
+            Request::Call(_) => json!({"outcome": {"outcome": "cancelled"}}),
+            Request::Form(_) => json!({"action": "cancel"}),
+        });
     }
 }

@@ -21,8 +21,8 @@ use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post, Step}
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
-    self, Command, Invocation, agents, branches, changes, elevated, full_access, session, status,
-    summarize,
+    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, session,
+    status, summarize,
 };
 use crate::conversation::Conversations;
 use crate::desk::Desk;
@@ -89,6 +89,8 @@ impl App {
             Some(Run { folder }) => from.by_job(folder),
             None => from.in_thread(thread),
         };
+        let overheard = || answers::overhear(&text, &from, &self.fleet.inquiries);
+        let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
         let by_job = from.source == Source::Job;
         let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
         let post = match read {
@@ -127,7 +129,7 @@ impl App {
 
     async fn run(&self, command: Command, from: &Invocation) -> Option<Post> {
         let Self { lineup, desk, conversations, scheduler, reloader, .. } = self;
-        let Fleet { home, audit, .. } = &*self.fleet;
+        let Fleet { home, audit, inquiries, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
                 let monitor = lock(conversations).get(&from.conversation).and_then(|it| it.monitor);
@@ -143,6 +145,11 @@ impl App {
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
             Command::Changes(request) => changes::answer(request, from, conversations, audit).await,
+            Command::Answer(answer) => {
+                let performer = self.performer(from);
+                answers::answer(answer, from, inquiries, performer, conversations, audit).await
+            }
+            Command::Ask(to) => answers::set_level(to, from, inquiries),
             Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, lineup),

@@ -217,6 +217,7 @@ fn assemble(
         run,
         leases: desk.leases(),
         questions,
+        inquiries: Arc::default(),
         audit,
         secrets,
         tasks: TaskTracker::new(),

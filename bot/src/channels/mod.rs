@@ -12,6 +12,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
+use jiff::Timestamp;
 use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +106,17 @@ pub(crate) trait Outlet: Send + Sync {
 
     /// Makes a new post now, or says why not. It is for a post on which something depends.
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+
+    /// As `post`, and gives the time of the post by the clock of [`Self::written`].
+    fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
+        let now = Timestamp::now();
+        Box::pin(async move { self.post(post).await.map(|()| now) })
+    }
+
+    /// When the message that is answered here was written.
+    fn written(&self) -> Timestamp {
+        Timestamp::now()
+    }
 
     /// Sees to it that a new post is made, if need be after an outage or a restart. It does not
     /// wait for a chat service, and neither do `acknowledge`, `settle` and `settle_late`.
@@ -211,6 +223,14 @@ impl Voice {
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
         self.outlet.post(self.clean(post)).await
+    }
+
+    pub(crate) async fn put(&self, post: Post) -> io::Result<Timestamp> {
+        self.outlet.put(self.clean(post)).await
+    }
+
+    pub(crate) fn written(&self) -> Timestamp {
+        self.outlet.written()
     }
 
     pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {

@@ -2,6 +2,7 @@
 //! a file of its own, whose handlers take only the parts of the bot that they need.
 
 pub(crate) mod agents;
+pub(crate) mod answers;
 pub(crate) mod branches;
 pub(crate) mod changes;
 pub(crate) mod cron;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 
+use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;
 use super::elevated::read_level;
@@ -27,6 +29,9 @@ pub(crate) enum Command {
     Switch(String),
     Cwd(String),
     Changes(Request),
+    Answer(Numbered),
+    /// With no level, it shows the current one.
+    Ask(Option<Ask>),
     Reload,
     Push,
     /// With the text to send once that is done, if any.
@@ -203,6 +208,46 @@ const TABLE: &[Entry] = &[
         },
     },
     Entry {
+        name: "yes",
+        alias: None,
+        usage: "/yes [number] [all]",
+        does: "allow what the agent asks, or all for the rest of its turn",
+        who: Who::Owner,
+        parse: |entry, rest| {
+            let read = answers::read_yes(&tidy(rest));
+            read.map(Command::Answer).ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "no",
+        alias: None,
+        usage: "/no [number] [reason]",
+        does: "refuse what the agent asks",
+        who: Who::Owner,
+        parse: |_, rest| Ok(Command::Answer(answers::read_no(rest))),
+    },
+    Entry {
+        name: "answer",
+        alias: None,
+        usage: "/answer number text",
+        does: "answer one of several questions",
+        who: Who::Owner,
+        parse: |entry, rest| {
+            answers::read_words(rest).map(Command::Answer).ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "ask",
+        alias: None,
+        usage: "/ask [never | plans | commands | always]",
+        does: "show or tighten what you are asked about",
+        who: Who::Owner,
+        parse: |entry, rest| match Ask::ALL.into_iter().find(|it| it.to_string() == tidy(rest)) {
+            None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
+            level => Ok(Command::Ask(level)),
+        },
+    },
+    Entry {
         name: "reload",
         alias: None,
         usage: "/reload",
@@ -345,7 +390,7 @@ fn tidy(text: &str) -> String {
 fn split(text: &str) -> Option<(String, &str)> {
     let line = text.trim().strip_prefix(['/', '／'])?.trim_start();
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (!name.is_empty()).then(|| (tidy(name), rest.trim_start()))
+    (!name.is_empty()).then(|| (tidy(name.trim_end_matches(',')), rest.trim_start()))
 }
 
 fn entry(name: &str) -> Option<&'static Entry> {

@@ -11,6 +11,7 @@ use super::pool::{Pool, Slot};
 use super::steering::{NotSteered, Steer, Steering};
 use crate::acp::StopReason;
 use crate::actions::Performer;
+use crate::asking::Asker;
 use crate::channels::{Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
@@ -114,7 +115,11 @@ impl Worker {
         }
         prompt.voice.note(Step::Running);
         let mut checkpoint = self.trail.begin_turn().await;
-        let (reply, end) = session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop).await;
+        let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.conversation);
+        let asker = Asker::new(inquiries, id, session.ask, &prompt.voice, &prompt.stop);
+        let (reply, end) =
+            session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop, &asker).await;
+        drop(asker);
         self.shared.steering.follow(session, &self.spec).await;
         let change = checkpoint.end(end.is_ok()).await;
         if self.prompts.is_closed() {
@@ -168,7 +173,9 @@ impl Worker {
         awake: &'a mut Option<Awake>,
     ) -> Result<&'a Session, AgentError> {
         if let Some(Awake { session, slot }) = awake
-            && !(slot.reclaim() && session.monitor().status().await.is_some())
+            && !(slot.reclaim()
+                && session.ask == self.shared.fleet.ask(&self.spec)
+                && session.monitor().status().await.is_some())
         {
             session.end().await;
             *awake = None;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ringclaw_proxy::config::{Document, mcp_files};
 use ringclaw_proxy::explain::{Case, Credential, Explanation, Modes};
-use ringclaw_proxy::{Home, Role, SessionKey};
+use ringclaw_proxy::{Ask, Home, Role, SessionKey};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -51,6 +51,11 @@ pub(super) async fn check(
             let found = Finding::warning(who, caveat.text, caveat.fix);
             findings.push(if caveat.is_inherent { found.noted() } else { found });
         }
+    }
+    if !permits(&owner).is_sandboxed() && permits(&owner).ask() == Ask::Never {
+        let text = "the agent runs on the host, and the bot says yes to all that it asks";
+        let fix = format!("set {} to \"commands\"", subject.policy.key("ask"));
+        findings.push(Finding::warning("ask", text, fix));
     }
     if sandboxed_in_group {
         findings.extend(hidden_servers(subject));

@@ -77,7 +77,7 @@ impl Trial {
 
     /// Gives the agent's answer to `session/new`.
     pub(super) async fn open(&mut self, cwd: &Path) -> Result<Value, TrialError> {
-        let hello = timeout(ANSWER_LIMIT, self.client.initialize()).await;
+        let hello = timeout(ANSWER_LIMIT, self.client.initialize(false)).await;
         self.judge("initialize", hello).await?;
         let opened = timeout(ANSWER_LIMIT, self.client.new_session(cwd)).await;
         self.judge("session/new", opened).await

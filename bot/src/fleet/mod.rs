@@ -16,9 +16,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::control::{Controller, Events};
+use ringclaw_proxy::{Ask, Home};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 use tokio::sync::mpsc;
@@ -34,6 +34,7 @@ pub(crate) use self::question::{HostCommand, Question, Responder, Topic};
 pub(crate) use self::session::{Monitor, Session};
 pub(crate) use self::spec::SessionSpec;
 use crate::acp::Client;
+use crate::asking::Inquiries;
 use crate::audit::Audit;
 use crate::lock;
 use crate::roster::AgentSpec;
@@ -52,6 +53,7 @@ pub(crate) struct Fleet {
     pub(crate) leases: Arc<Leases>,
     /// Its reader never waits, and a proxy limits the questions that its agent may have open.
     pub(crate) questions: mpsc::UnboundedSender<Question>,
+    pub(crate) inquiries: Arc<Inquiries>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) secrets: Arc<Secrets>,
     /// What must finish before the bot exits.
@@ -63,6 +65,14 @@ impl Fleet {
     pub(crate) fn socket(run: &Path) -> io::Result<PathBuf> {
         let path = run.join(secrets::random::<4>()?);
         std::os::unix::net::SocketAddr::from_pathname(&path).map(|_| path)
+    }
+
+    /// The level that a session which starts now is held to.
+    pub(crate) fn ask(&self, spec: &SessionSpec) -> Ask {
+        match spec.permits() {
+            permits if !permits.may_ask_client() => Ask::Never,
+            permits => self.inquiries.level(&spec.conversation, permits.ask()),
+        }
     }
 
     /// Starts a proxy, and becomes its controller.
@@ -77,6 +87,7 @@ impl Fleet {
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
         let mut settings = agent.policy.clone();
+        settings.ask = self.ask(spec);
         settings.may_elevate = spec.may_elevate();
         settings.sender = Some(spec.conversation.sender.id.clone());
         settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
@@ -109,6 +120,7 @@ impl Fleet {
             id: String::new(),
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),
+            ask: settings.ask,
             client: Client::new(stdin, stdout, process.end_token()),
             process,
             controller,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jsonrpsee::core::ClientError;
 use ringclaw_proxy::control::ControlClient;
-use ringclaw_proxy::{Role, TURNED_AWAY};
+use ringclaw_proxy::{Ask, Role, TURNED_AWAY};
 use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
@@ -92,7 +92,8 @@ impl Opening<'_> {
 
     async fn greet(&self) -> Result<(Session, Offers), AgentError> {
         let session = self.fleet.launch(self.spec, Arc::clone(&self.reservation)).await?;
-        let offers = session.checked(session.client.initialize().await).await?;
+        let offers =
+            session.checked(session.client.initialize(session.ask > Ask::Never).await).await?;
         Ok((session, offers))
     }
 

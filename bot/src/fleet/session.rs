@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -13,6 +14,7 @@ use super::confinement::Confinement;
 use super::error::AgentError;
 use super::process::{Exit, Process};
 use crate::acp::{Client, Event, Facts, Failure, StopReason, Transcript};
+use crate::asking::Asker;
 use crate::lock;
 
 /// How long an agent may say nothing while no tool call is open.
@@ -27,6 +29,8 @@ pub(crate) struct Session {
     pub(super) preface: Mutex<Option<String>>,
     /// Whether the agent's requests for permission are granted, once the proxy has let them pass.
     pub(super) may_ask: bool,
+    /// The level that the agent's switches were set for.
+    pub(crate) ask: Ask,
     pub(super) process: Process,
     pub(super) client: Client,
     pub(super) controller: Arc<Controller>,
@@ -59,10 +63,11 @@ impl Session {
         &self,
         text: &str,
         stop: &CancellationToken,
+        asker: &Asker,
     ) -> (String, Result<StopReason, AgentError>) {
         let mut transcript = Transcript::default();
         let end = {
-            let mut turn = pin!(self.follow_turn(text, stop, &mut transcript));
+            let mut turn = pin!(self.follow_turn(text, stop, asker, &mut transcript));
             tokio::select! {
                 // The prompt must be on its way before any cancel.
                 biased;
@@ -83,6 +88,7 @@ impl Session {
         &self,
         text: &str,
         stop: &CancellationToken,
+        asker: &Asker,
         transcript: &mut Transcript,
     ) -> Result<StopReason, AgentError> {
         // An agent knows a command of its own only at the very start of a prompt.
@@ -95,11 +101,11 @@ impl Session {
                 event = turn.next() => match event {
                     Event::Ended(end) => return self.checked(end).await,
                     Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
-                        responder.allow_once();
+                        asker.consider(responder);
                     }
                     event => transcript.note(&event),
                 },
-                () = &mut silence => match transcript.in_tool_call() {
+                () = &mut silence => match asker.excuses_silence() || transcript.in_tool_call() {
                     true => silence.set(self.client.silence(SILENCE_LIMIT)),
                     false => return Err(AgentError::Silent),
                 },

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use ringclaw_proxy::config::expand_tilde;
-use ringclaw_proxy::{Home, Permits, Role};
+use ringclaw_proxy::{Ask, Home, Permits, Role};
 
 use crate::channels::ringcentral;
 use crate::config::{self, Config};
@@ -43,6 +43,18 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let mut variables = Vec::from_iter(agent::key(dialogue, agent, home, sandbox.is_on)?);
     variables.extend(agent::path(dialogue, agent, is_new || sandbox.furnishes())?);
 
+    let level = if sandbox.is_on { Ask::Plans } else { Ask::Commands };
+    let is_moved = is_new || sandbox.is_on != permits.is_sandboxed();
+    let ask = (is_moved && permits.ask() < level).then_some(level);
+    if let Some(level) = ask {
+        let what = if sandbox.is_on { "its plans" } else { "its plans and commands" };
+        dialogue.tell(&format!("Your agent puts {what} to you in chat: ask is {level}."))?;
+        let command = Vec::from_iter(agent.command.iter().chain(&agent.args).cloned());
+        if let Some(gap) = agent.policy.ask_gap(&command, level) {
+            dialogue.tell(&format!("But {gap}."))?;
+        }
+    }
+
     let is_about_agent = write.is_some() || !variables.is_empty() || sandbox.changes();
     DirBuilder::new().recursive(true).mode(0o700).create(home.path())?;
     config::edit(home, |settings, now| {
@@ -56,6 +68,9 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
         write.into_iter().for_each(|write| entry(name).set("allow_write", write));
         for (variable, value) in &variables {
             entry(name).section("env").set(variable, value.as_str());
+        }
+        if let Some(level) = ask {
+            entry(name.filter(|_| !is_new)).set("ask", level.to_string());
         }
         if sandbox.changes() {
             // In a new config it holds for every agent, so that no other on PATH is a way out.

@@ -9,7 +9,7 @@ use super::document::Search;
 use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
-use crate::policy::{Policy, expand_tilde, tools};
+use crate::policy::{Ask, Policy, expand_tilde, tools};
 use crate::profile::known_agents;
 
 /// The blocks that narrow an agent. One that we overlooked would leave something open.
@@ -53,6 +53,7 @@ struct Entry {
     system_prompt: Option<String>,
     allow_write: Option<bool>,
     push: Option<bool>,
+    ask: Option<Ask>,
     full_access: Option<bool>,
     restricted_mode_id: Option<String>,
     default_mode_id: Option<String>,
@@ -302,6 +303,7 @@ impl Entry {
             system_prompt: self.system_prompt.or(base.system_prompt),
             allow_write: self.allow_write.or(base.allow_write),
             push: self.push.or(base.push),
+            ask: self.ask.or(base.ask),
             full_access: self.full_access.or(base.full_access),
             restricted_mode_id: self.restricted_mode_id.or(base.restricted_mode_id),
             default_mode_id: self.default_mode_id.or(base.default_mode_id),
@@ -335,6 +337,7 @@ impl Entry {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
                 push: all.push.unwrap_or(false),
+                ask: all.ask.unwrap_or_default(),
                 full_access: all.full_access.unwrap_or(false) && shared.full_access_ack,
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,
                 env: all.env,

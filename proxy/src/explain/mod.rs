@@ -19,7 +19,7 @@ pub use self::tools::Tool;
 use crate::fault::Fault;
 use crate::profile::Profile;
 use crate::tools::Elevation;
-use crate::{Home, NoElevation, Permits, Policy, Role, SessionKey};
+use crate::{Ask, Home, NoElevation, Permits, Policy, Role, SessionKey};
 
 const VERSION: u32 = 1;
 
@@ -51,6 +51,7 @@ pub struct Explanation {
     pub sandbox: Sandbox,
     pub credential: Credential,
     pub modes: Modes,
+    pub ask: Ask,
     pub tools: BTreeMap<&'static str, Tool>,
     pub elevated: Elevation,
     /// What bars elevation whoever the sender is.
@@ -103,6 +104,9 @@ impl Explanation {
         let no_elevation =
             permits.could_be_elevated().and(permits.tool("host_exec").map_err(NoElevation::Tool));
         let inherent = |limit| Caveat { is_inherent: true, ..Caveat::from(limit) };
+        let fix = "rely on the sandbox for what it does unasked";
+        let unasked = policy.ask_gap(case.command, permits.ask());
+        sandbox.limits.extend(unasked.map(|cause| Fault { cause, fix: fix.into() }));
         let limits = std::mem::take(&mut sandbox.limits).into_iter().map(inherent);
         Self {
             version: VERSION,
@@ -113,6 +117,7 @@ impl Explanation {
             sandbox,
             credential: case.credential(),
             modes: Modes::named(&permits, adapted.unwrap_or(profile)),
+            ask: permits.ask(),
             tools,
             elevated,
             no_elevation: no_elevation.err(),

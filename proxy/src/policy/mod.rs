@@ -2,6 +2,7 @@
 //!
 //! It does no I/O, and imports no other module.
 
+mod ask;
 mod hosts;
 mod paths;
 mod permits;
@@ -13,6 +14,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::ask::Ask;
 pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
@@ -62,6 +64,7 @@ pub struct Policy {
     pub agent: Option<String>,
     pub allow_write: bool,
     pub(crate) push: bool,
+    pub ask: Ask,
     /// Static full access: `full_access`, and only with `full_access_ack`.
     pub full_access: bool,
     pub allow_unsandboxed_guests: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sandbox::{BackendName, Bind, Carry, Preset, SandboxMode, Scope, WorkspaceAccess};
 use super::tools::{Decision, Tools, canonical};
-use super::{HostRule, Policy, Role, SessionKey};
+use super::{Ask, HostRule, Policy, Role, SessionKey};
 
 /// The tools that change files, which also need `allow_write`.
 pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
@@ -273,6 +273,11 @@ impl Permits {
     /// Whether the agent's requests for files, terminals and permission are heard at all.
     pub fn may_ask_client(&self) -> bool {
         self.may_ask
+    }
+
+    /// Which of those requests go to the sender. A guest's are refused, so none does.
+    pub fn ask(&self) -> Ask {
+        if self.may_ask { self.policy.ask } else { Ask::Never }
     }
 
     /// Whether the session may use a tool. An MCP tool is named `SERVER__TOOL`.

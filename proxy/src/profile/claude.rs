@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::conventions::STEERING;
-use super::switches::{Restraint, allowed, denied, extend, object};
+use super::switches::{Restraint, allowed, asked, denied, extend, object};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
     KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
@@ -146,6 +146,9 @@ fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refu
         Restraint::Edits => ask.extend(EDITS),
         Restraint::Everything => ask.push("*"),
     }
+    // An ask rule beats the user's allow rules.
+    ask.extend(asked(TOOLS, permits));
+    ask.extend(permits.ask().covers("mcp__*").then_some("mcp__*"));
     // A `--settings` here would replace ours.
     if let Some(Value::Object(arguments)) = options.get_mut("extraArgs") {
         arguments.remove("settings");
@@ -153,6 +156,9 @@ fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refu
     let settings = object(options, "settings")?;
     // Else the model can enter plan mode unasked, where a classifier answers in our place.
     settings.insert("useAutoModeDuringPlan".into(), false.into());
+    if permits.ask().covers("exec") {
+        object(settings, "sandbox")?.insert("autoAllowBashIfSandboxed".into(), false.into());
+    }
     if ask.is_empty() { Ok(()) } else { extend(object(settings, "permissions")?, "ask", &ask) }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::policy::Ask;
 use crate::wire::Exact;
 
 /// Tools that only steer the conversation, where the mode's ceiling governs.
@@ -22,6 +23,19 @@ pub(crate) struct CallMeta {
 impl CallMeta {
     pub(crate) fn tool_name(&self) -> Option<&String> {
         self.tool_name.as_ref().or_else(|| self.claude_code.as_ref()?.0.tool_name.as_ref())
+    }
+}
+
+impl Ask {
+    /// The lowest level at which a request goes to the sender, by ACP's `kind` and the tool's name.
+    pub fn needed_for(kind: &str, tool: &str) -> Self {
+        match kind {
+            _ if enters_plan_mode(tool) => Self::Always,
+            _ if leaves_plan_mode(tool) => Self::Plans,
+            "switch_mode" => Self::Plans,
+            "read" | "search" | "edit" => Self::Always,
+            _ => Self::Commands,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::{Map, Value, json};
 
-use super::switches::{Restraint, denied};
+use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
     KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
@@ -90,12 +90,22 @@ const TOOLS: ToolNames = &[
 ];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
-    let (names, decision) = match denied(TOOLS, permits) {
-        _ if Restraint::of(permits) == Restraint::Everything => (json!("*"), "ask_user"),
-        denied if denied.is_empty() => return Ok(()),
-        denied => (json!(denied), "deny"),
+    let rule = |names: Value, decision: &str, priority: u16| match names == json!([]) {
+        true => String::new(),
+        false => format!(
+            "[[rule]]\ntoolName = {names}\ndecision = \"{decision}\"\npriority = {priority}\n"
+        ),
     };
-    let rule = format!("[[rule]]\ntoolName = {names}\ndecision = \"{decision}\"\npriority = 999\n");
+    let rule = match Restraint::of(permits) {
+        Restraint::Everything => rule(json!("*"), "ask_user", 999),
+        _ => {
+            rule(json!(denied(TOOLS, permits)), "deny", 999)
+                + &rule(json!(asked(TOOLS, permits)), "ask_user", 998)
+        }
+    };
+    if rule.is_empty() {
+        return Ok(());
+    }
     let path = launch.add_file(folder.join("gemini-policy.toml"), &rule);
     launch.command.extend(["--policy".into(), path]);
     Ok(())

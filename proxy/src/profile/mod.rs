@@ -27,7 +27,7 @@ use crate::launch::Launch;
 use crate::policy::{EDITS, Workspace};
 use crate::tools::canonical;
 use crate::wire::Refusal;
-use crate::{Permits, Policy, Role, SessionKey};
+use crate::{Ask, Permits, Policy, Role, SessionKey};
 
 /// The best first, since that is the order in which the bot looks for one.
 static ALL: [&Profile; 8] = [
@@ -279,6 +279,15 @@ impl Permits {
 }
 
 impl Policy {
+    /// Why `level` cannot hold for the agent that `command` starts, if it cannot.
+    pub fn ask_gap(&self, command: &[String], level: Ask) -> Option<String> {
+        let can_be_made_to = Profile::of(command).own_tools().any(|(ours, _)| ours == "exec");
+        (level > Ask::Never && !can_be_made_to).then(|| {
+            let key = self.key("ask");
+            format!("this agent has no switch that makes it ask, so {key} holds only where it does")
+        })
+    }
+
     /// Whether the agent that `command` starts would have the same tool policy with this model. With
     /// none, whether it would with any.
     pub fn keeps_tools_with(&self, command: &[String], model: Option<&str>) -> bool {

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::{Map, Value, json};
 
-use super::switches::{Restraint, denied};
+use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, table};
 use super::{
     KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, codex,
@@ -97,7 +97,7 @@ const TOOLS: ToolNames = &[
 ];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, _: &Path) -> io::Result<()> {
-    let mut ours = Vec::new();
+    let mut ours = Vec::from_iter(asked(TOOLS, permits).into_iter().map(|name| (name, "ask")));
     match Restraint::of(permits) {
         Restraint::Nothing => {}
         Restraint::Edits => ours.push(("edit", "ask")),

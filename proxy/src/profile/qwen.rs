@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::json;
 
-use super::switches::{Restraint, denied};
+use super::switches::{Restraint, asked, denied};
 use super::user_settings::UserSettings;
 use super::{KnownAgent, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, gemini};
 use crate::Permits;
@@ -75,10 +75,12 @@ const TOOLS: ToolNames = &[
 ];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
+    let asked = asked(TOOLS, permits);
     let permissions = match denied(TOOLS, permits) {
         _ if Restraint::of(permits) == Restraint::Everything => {
             json!({"ask": ["Read", "Bash", "Edit", "WebFetch"]})
         }
+        denied if !asked.is_empty() => json!({"deny": denied, "ask": asked}),
         denied if denied.is_empty() => return Ok(()),
         denied => json!({"deny": denied}),
     };

@@ -42,6 +42,12 @@ pub(super) fn denied(names: ToolNames, permits: &Permits) -> Vec<&'static str> {
     denied.map(|(_, theirs)| theirs).collect()
 }
 
+/// The agent's names for the tools that `ask` puts to the sender.
+pub(super) fn asked(names: ToolNames, permits: &Permits) -> Vec<&'static str> {
+    let asked = pairs(names).filter(|(ours, _)| permits.ask().covers(ours));
+    asked.map(|(_, theirs)| theirs).collect()
+}
+
 fn slot<'a>(parent: &'a mut Map<String, Value>, key: &str, empty: Value) -> &'a mut Value {
     let slot = parent.entry(key).or_insert(Value::Null);
     if slot.is_null() {

@@ -2,6 +2,7 @@
 
 mod actions;
 mod allowlist;
+mod asking;
 mod authorize;
 mod commands;
 mod connection;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{BoxFuture, ready};
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tracing::debug;
 
@@ -82,15 +83,24 @@ impl Outlet for Place {
     }
 
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move { self.put(post).await.map(drop) })
+    }
+
+    fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
         Box::pin(self.priority.over(async move {
+            let mut at = Timestamp::MAX;
             for part in render(&post.text) {
                 let created =
                     self.author.create(&self.to.chat, self.to.thread.as_ref(), &part).await;
                 self.author.judge_token(&created);
-                created.map_err(io::Error::other)?;
+                at = created.map_err(io::Error::other)?;
             }
-            Ok(())
+            Ok(at)
         }))
+    }
+
+    fn written(&self) -> Timestamp {
+        self.message.as_ref().map_or(Timestamp::MIN, |message| message.at)
     }
 
     fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {

@@ -137,14 +137,14 @@ impl Author {
         }
     }
 
-    /// Posts now or gives up. A call that fails may still have posted, so it is repeated only once
-    /// the chat shows that it did not.
+    /// Posts now and gives the post's time, or gives up. A call that fails may still have posted, so
+    /// it is repeated only once the chat shows that it did not.
     pub(super) async fn create(
         &self,
         chat: &str,
         thread: Option<&Thread>,
         text: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<Timestamp, Error> {
         let (after, mut failures) = (lock(&self.journal).ledger().newest, 0);
         let mark = loop {
             let error = match self.create_once(chat, thread, text).await {
@@ -160,8 +160,9 @@ impl Author {
                 None => failures += 1,
             }
         };
+        let at = if mark.at.is_zero() { Timestamp::now() } else { mark.at };
         lock(&self.journal).know(mark);
-        Ok(())
+        Ok(at)
     }
 
     /// If the thread is refused, as when its first post is gone, this posts in the chat itself.

@@ -1,0 +1,119 @@
+//! Every request that waits, by its sender, and the levels that `/ask` has set.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ringclaw_proxy::Ask;
+use serde_json::Value;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout;
+
+use super::board::{Board, Unmatched};
+use super::words;
+use crate::acp::Question;
+use crate::identity::{ConversationId, Sender};
+use crate::lock;
+
+/// How long an answer waits to learn when a request was posted. A reader can be quicker than that.
+const POSTING: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Inquiries {
+    boards: Mutex<HashMap<Sender, Board<Waiting>>>,
+    changed: Notify,
+    levels: Mutex<HashMap<ConversationId, Ask>>,
+}
+
+pub(super) struct Waiting {
+    pub(super) conversation: ConversationId,
+    pub(super) question: Option<Question>,
+    pub(super) settle: oneshot::Sender<Verdict>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    Yes,
+    YesToAll,
+    /// With the reason, which may be empty.
+    No(String),
+    Words(String),
+}
+
+pub(super) enum Verdict {
+    Yes,
+    YesToAll,
+    No,
+    Filled(String, Value),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unanswered {
+    #[error(transparent)]
+    Unmatched(#[from] Unmatched),
+    #[error("Request {0} is no question. Answer it with /yes or /no.")]
+    NoQuestion(u32),
+    #[error("Request {0} is a question. Answer with {1}, or /no.")]
+    Unfit(u32, &'static str),
+}
+
+impl Inquiries {
+    /// The level that holds in a conversation whose config says `configured`.
+    pub(crate) fn level(&self, conversation: &ConversationId, configured: Ask) -> Ask {
+        lock(&self.levels).get(conversation).map_or(configured, |&set| set.max(configured))
+    }
+
+    pub(crate) fn tighten(&self, conversation: &ConversationId, level: Ask) {
+        lock(&self.levels).insert(conversation.clone(), level);
+    }
+
+    /// Settles a request of this sender's. Gives its number, and whose request it was.
+    pub(crate) async fn answer(
+        &self,
+        sender: &Sender,
+        number: Option<u32>,
+        answer: &Answer,
+        written: Timestamp,
+    ) -> Result<(u32, ConversationId), Unanswered> {
+        let posted = async {
+            let mut changed = self.changed.notified();
+            while lock(&self.boards).get(sender).is_some_and(Board::is_posting) {
+                changed.await;
+                changed = self.changed.notified();
+            }
+        };
+        _ = timeout(POSTING, posted).await;
+        self.with(sender, |board| {
+            let (number, waiting) = board.find(number, written)?;
+            let verdict = match (answer, &waiting.question) {
+                (Answer::No(_), _) => Verdict::No,
+                (Answer::Yes, None) => Verdict::Yes,
+                (Answer::YesToAll, None) => Verdict::YesToAll,
+                (Answer::Words(_), None) => return Err(Unanswered::NoQuestion(number)),
+                (Answer::Words(text), Some(it)) => {
+                    let unfit = Unanswered::Unfit(number, words::takes(it));
+                    let (key, value) = words::fill(it, text).ok_or(unfit)?;
+                    Verdict::Filled(key, value)
+                }
+                (_, Some(it)) => return Err(Unanswered::Unfit(number, words::takes(it))),
+            };
+            let waiting = board.answered(number).ok_or(Unmatched::Nothing)?;
+            waiting.settle.send(verdict).or(Err(Unmatched::Nothing))?;
+            Ok((number, waiting.conversation))
+        })
+    }
+
+    /// Whether a plain message, written then, is the answer to a question.
+    pub(crate) fn awaits_words(&self, sender: &Sender, written: Timestamp) -> bool {
+        let boards = lock(&self.boards);
+        let found = boards.get(sender).and_then(|board| board.find(None, written).ok());
+        found.is_some_and(|(_, waiting)| waiting.question.is_some())
+    }
+
+    pub(super) fn with<T>(&self, sender: &Sender, act: impl FnOnce(&mut Board<Waiting>) -> T) -> T {
+        let result = act(lock(&self.boards).entry(sender.clone()).or_default());
+        self.changed.notify_waiters();
+        result
+    }
+}

@@ -1,0 +1,216 @@
+//! One turn's requests: each is posted, and waits for its answer apart from the turn.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ringclaw_proxy::Ask;
+use serde_json::Map;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::board::MAX_WAITING;
+use super::inquiries::{Inquiries, Verdict, Waiting};
+use super::words::{MAX_SHOWN, Shown};
+use crate::acp::{Call, Question, Request, Responder};
+use crate::channels::{Post, Voice};
+use crate::duration;
+use crate::identity::ConversationId;
+
+/// Silence for this long is a no.
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+/// Questions in one form.
+const MAX_QUESTIONS: usize = 16;
+
+/// Dropping it is a no to every request that still waits.
+pub(crate) struct Asker {
+    turn: Arc<Turn>,
+    level: Ask,
+    over: DropGuard,
+}
+
+struct Turn {
+    inquiries: Arc<Inquiries>,
+    conversation: ConversationId,
+    voice: Arc<Voice>,
+    /// Cancelled by `/yes all`.
+    one_by_one: CancellationToken,
+    has_waited: AtomicBool,
+}
+
+/// A request's place on its sender's board, which it leaves when this is dropped.
+struct Listed<'a>(&'a Turn, u32);
+
+impl Asker {
+    pub(crate) fn new(
+        inquiries: &Arc<Inquiries>,
+        conversation: &ConversationId,
+        level: Ask,
+        voice: &Arc<Voice>,
+        stop: &CancellationToken,
+    ) -> Self {
+        let turn = Turn {
+            inquiries: Arc::clone(inquiries),
+            conversation: conversation.clone(),
+            voice: Arc::clone(voice),
+            one_by_one: CancellationToken::new(),
+            has_waited: AtomicBool::new(false),
+        };
+        Self { turn: Arc::new(turn), level, over: stop.child_token().drop_guard() }
+    }
+
+    /// Allows what the level leaves to the bot, and puts the rest to the sender. It does not wait.
+    pub(crate) fn consider(&self, responder: Responder) {
+        match responder.request() {
+            Request::Call(call) if call.level > self.level => responder.allow_once(),
+            Request::Form(_) if self.level == Ask::Never => {}
+            _ => {
+                let (turn, over) = (Arc::clone(&self.turn), self.over.token().clone());
+                tokio::spawn(over.run_until_cancelled_owned(turn.settle(responder)));
+            }
+        }
+    }
+
+    /// Whether the agent waits for the sender, or has since this was last called.
+    pub(crate) fn excuses_silence(&self) -> bool {
+        self.turn.has_waited.swap(false, Ordering::Relaxed) || Arc::strong_count(&self.turn) > 1
+    }
+}
+
+impl Turn {
+    async fn settle(self: Arc<Self>, responder: Responder) {
+        match responder.request() {
+            Request::Call(call) => match self.permits(call).await {
+                true => responder.allow_once(),
+                false => responder.refuse(),
+            },
+            Request::Form(questions) => match self.fill(questions).await {
+                Some(content) => responder.fill(content),
+                None => responder.refuse(),
+            },
+        }
+        self.has_waited.store(true, Ordering::Relaxed);
+    }
+
+    async fn permits(&self, call: &Call) -> bool {
+        let asked = self.put(Shown::call(call), None);
+        // A yes to all is about steps. A new plan is still the sender's to read.
+        let verdict = match call.level {
+            Ask::Plans => asked.await,
+            _ => self.one_by_one.run_until_cancelled(asked).await.unwrap_or(Verdict::Yes),
+        };
+        if matches!(verdict, Verdict::YesToAll) {
+            self.one_by_one.cancel();
+        }
+        matches!(verdict, Verdict::Yes | Verdict::YesToAll)
+    }
+
+    async fn fill(&self, questions: &[Question]) -> Option<Map<String, serde_json::Value>> {
+        if !(1..=MAX_QUESTIONS).contains(&questions.len()) {
+            self.refuse(format!("a form must have from 1 to {MAX_QUESTIONS} questions")).await;
+            return None;
+        }
+        let mut content = Map::new();
+        for question in questions {
+            match self.put(Shown::question(question), Some(question.clone())).await {
+                Verdict::Filled(key, value) => content.insert(key, value),
+                _ => return None,
+            };
+        }
+        Some(content)
+    }
+
+    async fn put(&self, shown: Option<Shown>, question: Option<Question>) -> Verdict {
+        let Self { inquiries, conversation, voice, .. } = self;
+        let Some(shown) = shown else {
+            let limit = MAX_SHOWN >> 10;
+            return self.refuse(format!("it is empty, or over the {limit} KiB that I show")).await;
+        };
+        let ((settle, settled), sender) = (oneshot::channel(), &conversation.sender);
+        let waiting = Waiting { conversation: conversation.clone(), question, settle };
+        let added = inquiries.with(sender, |it| Some((it.add(waiting)?, it.needs_number())));
+        let Some((number, needs_number)) = added else {
+            return self.refuse(format!("{MAX_WAITING} requests already wait for you")).await;
+        };
+        let _listed = Listed(self, number);
+        match voice.put(Post::plain(shown.text(number, needs_number))).await {
+            Ok(at) => inquiries.with(sender, |board| board.posted(number, at)),
+            Err(error) => {
+                // It may have arrived all the same, and be answered when another request waits.
+                inquiries.with(sender, |board| board.expire(number));
+                return self.refuse(format!("it could not be posted ({error})")).await;
+            }
+        }
+        match timeout(PATIENCE, settled).await {
+            Ok(verdict) => verdict.unwrap_or(Verdict::No),
+            Err(_) => {
+                inquiries.with(sender, |board| board.expire(number));
+                let patience = duration::format(PATIENCE);
+                self.refuse(format!("request {number} had no answer for {patience}")).await
+            }
+        }
+    }
+
+    async fn refuse(&self, why: String) -> Verdict {
+        self.voice.say(Post::plain(format!("I said no to the agent: {why}."))).await;
+        Verdict::No
+    }
+}
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        let Self(turn, number) = *self;
+        turn.inquiries.with(&turn.conversation.sender, |board| board.withdraw(number));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use futures_util::future::BoxFuture;
+    use jiff::Timestamp;
+    use ringclaw_proxy::{Role, SessionKey};
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+    use crate::asking::Answer;
+    use crate::channels::{Chat, Outlet};
+    use crate::identity::Sender;
+    use crate::secrets::Secrets;
+
+    struct Works(bool);
+
+    impl Outlet for Works {
+        fn post(&self, _: Post) -> BoxFuture<'_, io::Result<()>> {
+            Box::pin(async { self.0.then_some(()).ok_or(io::Error::other("down")) })
+        }
+    }
+
+    /// Whether a command may run if a yes comes after so many minutes, and when that was decided.
+    async fn outcome(chat: Works, minutes: u64) -> (bool, u64) {
+        let (role, place) = (Role::Owner, Chat { id: "1".into(), direct: true });
+        let sender =
+            Sender { channel: "c", chat: place, id: "2".into(), role, is_sole_operator: true };
+        let session = SessionKey::main("a");
+        let id = ConversationId { sender, agent: "a".into(), session, aside: None };
+        let voice = Arc::new(Voice::new(Box::new(chat), Arc::new(Secrets::new([]))));
+        let (inquiries, start) = (Arc::default(), Instant::now());
+        let asker = Asker::new(&inquiries, &id, Ask::Commands, &voice, &CancellationToken::new());
+        let call = Call { level: Ask::Commands, kind: "execute".into(), detail: Some("ls".into()) };
+        let decided = async { (asker.turn.permits(&call).await, start.elapsed().as_secs() / 60) };
+        let yes = async {
+            sleep(Duration::from_secs(minutes * 60)).await;
+            inquiries.answer(&id.sender, None, &Answer::Yes, Timestamp::MAX).await
+        };
+        tokio::join!(decided, yes).0
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn silence_for_half_an_hour_is_a_no_and_so_is_a_request_that_cannot_be_posted() {
+        assert_eq!(outcome(Works(true), 29).await, (true, 29));
+        assert_eq!(outcome(Works(true), 31).await, (false, 30));
+        assert_eq!(outcome(Works(false), 1).await, (false, 0));
+    }
+}

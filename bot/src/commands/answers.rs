@@ -1,0 +1,120 @@
+//! `/yes`, `/no`, `/answer` and `/ask`.
+
+use std::sync::Mutex;
+
+use ringclaw_proxy::Ask;
+
+use super::invocation::Invocation;
+use super::session;
+use crate::actions::Performer;
+use crate::asking::{Answer, Inquiries};
+use crate::audit::{Audit, Record};
+use crate::channels::Post;
+use crate::conversation::Conversations;
+use crate::identity::Source;
+
+/// An answer, and the number of the request that it names.
+pub(crate) type Numbered = (Option<u32>, Answer);
+
+fn number(word: &str) -> Option<u32> {
+    word.trim_start_matches('#').trim_end_matches(['.', ',', ':']).parse().ok()
+}
+
+fn numbered(text: &str) -> (Option<u32>, String) {
+    let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    number(first).map_or((None, text.into()), |number| (Some(number), rest.trim().into()))
+}
+
+/// Other words may be a condition, which a yes would drop.
+pub(super) fn read_yes(tidied: &str) -> Option<Numbered> {
+    Some(match tidied.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => (None, Answer::Yes),
+        ["all"] => (None, Answer::YesToAll),
+        ["all", word] | [word, "all"] => (Some(number(word)?), Answer::YesToAll),
+        [word] => (Some(number(word)?), Answer::Yes),
+        _ => return None,
+    })
+}
+
+pub(super) fn read_no(text: &str) -> Numbered {
+    let (number, reason) = numbered(text);
+    (number, Answer::No(reason))
+}
+
+pub(super) fn read_words(text: &str) -> Option<Numbered> {
+    let (number, words) = numbered(text);
+    (number.is_some() && !words.is_empty()).then_some((number, Answer::Words(words)))
+}
+
+/// A person's plain message, while a question waits for them. A quotation is not their answer.
+pub(crate) fn overhear(text: &str, from: &Invocation, inquiries: &Inquiries) -> Option<Numbered> {
+    let is_plain = text.trim_start().starts_with(|first| first != '/' && first != '>');
+    let is_awaited = inquiries.awaits_words(from.sender(), from.voice.written());
+    (is_plain && is_awaited && from.source == Source::Person)
+        .then(|| (None, Answer::Words(text.into())))
+}
+
+pub(crate) async fn answer(
+    (number, answer): Numbered,
+    from: &Invocation,
+    inquiries: &Inquiries,
+    performer: Performer,
+    conversations: &Mutex<Conversations>,
+    audit: &Audit,
+) -> Post {
+    if from.source == Source::Job {
+        return from.refuse("A job cannot answer a request.", audit);
+    }
+    let answered = inquiries.answer(from.sender(), number, &answer, from.voice.written()).await;
+    let (request, asked_in) = match answered {
+        Ok(answered) => answered,
+        Err(why) => return Post::failure(why),
+    };
+    let (word, text) = match &answer {
+        Answer::Yes => ("yes", format!("Yes to request {request}.")),
+        Answer::YesToAll => ("all", format!("Yes to request {request} and the rest of this turn.")),
+        Answer::No(_) => ("no", format!("No to request {request}.")),
+        Answer::Words(_) => ("words", format!("Request {request} is answered.")),
+    };
+    let (conversation, sender_id) = (asked_in.session.as_str(), &from.sender().id);
+    audit.record(Record::RequestAnswered { conversation, sender_id, request, answer: word });
+    match answer {
+        Answer::No(reason) if reason.is_empty() => Post::plain(text),
+        Answer::No(_) if asked_in != from.conversation => {
+            Post::plain(format!("{text} Send your reason with /{} TEXT.", asked_in.agent))
+        }
+        // A refusal in ACP has no room for words.
+        Answer::No(reason) => {
+            let reason = format!("I said no to your request:\n{reason}");
+            match session::prompt(reason, None, from, performer, conversations) {
+                Some(busy) if busy.failure => Post::failure(format!("{text} {}", busy.text)),
+                _ => Post::plain(format!("{text} Your reason is the agent's next message.")),
+            }
+        }
+        _ => Post::plain(text),
+    }
+}
+
+/// With no level, it shows the one that holds.
+pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquiries) -> Post {
+    let (configured, key) = (from.permits().ask(), from.agent.agent.policy.key("ask"));
+    match to {
+        _ if from.source == Source::Job => return Post::failure("A job cannot run /ask."),
+        Some(level) if level < configured => {
+            return Post::failure(format!("/ask can only tighten {key}, which is {configured}."));
+        }
+        Some(level) => inquiries.tighten(&from.conversation, level),
+        None => {}
+    }
+    let level = inquiries.level(&from.conversation, configured);
+    let what = match level {
+        Ask::Never => "nothing",
+        Ask::Plans => "plans and the agent's questions",
+        Ask::Commands => "everything but reads and edits",
+        Ask::Always => "everything",
+    };
+    let when = if to.is_some() { ", from your next message on" } else { "" };
+    let gap = from.agent.agent.policy.ask_gap(&from.agent.command(), level);
+    let gap = gap.map(|gap| format!(" But {gap}.")).unwrap_or_default();
+    Post::plain(format!("Ask is {level}: you are asked about {what}{when}.{gap}"))
+}

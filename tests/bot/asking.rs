@@ -1,0 +1,120 @@
+//! What the sender is asked, and whose answer counts.
+
+use std::io::{BufRead, BufReader};
+use std::process::ChildStdout;
+
+use super::*;
+
+/// A turn of the operator's in the group, whose posts are read as they come.
+struct Turn(Child, BufReader<ChildStdout>);
+
+impl Turn {
+    fn begin(host: &Host, steps: &str) -> Self {
+        let mut child = host.spawn(&["chat", "--group", steps]);
+        let out = BufReader::new(child.stdout.take().unwrap());
+        Self(child, out)
+    }
+
+    /// The next request, up to the line that says how to answer.
+    fn request(&mut self) -> String {
+        let mut text = String::new();
+        while !text.contains("/no") {
+            assert_ne!(self.1.read_line(&mut text).unwrap(), 0, "no request in {text:?}");
+        }
+        text
+    }
+
+    fn rest(mut self) -> String {
+        let text = std::io::read_to_string(self.1).unwrap();
+        self.0.wait().unwrap();
+        text.trim().into()
+    }
+}
+
+fn asking(level: &str) -> Host {
+    Host::running(json!({"ask": level, "allow_write": true}))
+}
+
+fn answer(host: &Host, text: &str) -> Ran {
+    host.run(&["chat", "--group", text])
+}
+
+#[test]
+fn a_command_waits_and_runs_only_on_its_own_senders_yes() {
+    let host = asking("commands");
+    let mut turn = Turn::begin(&host, "ask-run touch made");
+    assert!(turn.request().starts_with("Request 1: Run this command?\n```\ntouch made\n```\n"));
+    host.run(&["chat", "--group", "--as", "owner", "/yes"]).failed_with("Nothing waits");
+    host.run(&["chat", "--group", "--as", "guest", "/yes"]).failed_with("Only an owner");
+    host.run(&["chat", "/yes"]).failed_with("Nothing waits");
+    answer(&host, "/yes if it is safe").failed_with("Usage");
+    answer(&host, "/yes 2").failed_with("These do: 1");
+    let quoted = host.queue(&["chat", "--group", "> /yes"], "Queued");
+    assert!(!host.path("workspace/made").exists());
+    assert_eq!(answer(&host, "/Yes.").out, "Yes to request 1.");
+    turn.rest();
+    finish(quoted);
+    assert!(host.path("workspace/made").exists());
+    assert_eq!(host.audited("request_answered").len(), 1);
+}
+
+#[test]
+fn a_no_and_a_stop_leave_the_file_and_a_yes_to_all_lasts_for_one_turn() {
+    let host = asking("commands");
+    let mut turn = Turn::begin(&host, "ask-run touch a\nask-run touch b");
+    turn.request();
+    assert!(answer(&host, "/yes all").ok);
+    assert!(!turn.rest().contains("Request"));
+    for refusal in ["/no", "/stop", "/no, I need it"] {
+        let mut turn = Turn::begin(&host, "ask-run rm b");
+        turn.request();
+        let said = answer(&host, refusal).out;
+        assert_eq!(said.contains("I need it"), refusal.contains("I need it"), "{said}");
+        turn.rest();
+        answer(&host, "/yes").failed_with("Nothing waits");
+        assert!(host.path("workspace/b").exists());
+    }
+}
+
+#[test]
+fn each_level_asks_about_more_and_chat_can_only_tighten_it() {
+    let steps = "propose Rename it\nask execute\nask edit";
+    for (level, requests) in [("never", 0), ("plans", 1), ("commands", 2), ("always", 3)] {
+        let tightened = asking("never");
+        assert!(answer(&tightened, "pid").ok && answer(&tightened, &format!("/ask {level}")).ok);
+        for host in [asking(level), tightened] {
+            let mut turn = Turn::begin(&host, steps);
+            for _ in 0..requests {
+                turn.request();
+                assert!(answer(&host, "/no").ok);
+            }
+            assert_eq!(turn.rest().matches("reject_once").count(), requests, "{level}");
+        }
+    }
+    answer(&asking("commands"), "/ask plans").failed_with("can only tighten agents.probe.ask");
+}
+
+#[test]
+fn a_question_is_answered_with_a_number_or_with_words() {
+    let host = asking("plans");
+    let mut turn = Turn::begin(&host, "question Colour? | red | blue\nquestion Name?");
+    assert!(turn.request().contains("Colour?\n1. red\n2. blue\n"));
+    answer(&host, "/yes").failed_with("is a question");
+    answer(&host, "3").failed_with("one of the numbers");
+    assert!(answer(&host, "2").ok);
+    turn.request();
+    assert!(answer(&host, "/answer 2 Sea view").ok);
+    assert_eq!(turn.rest(), "question Colour? | red | blue: blue\nquestion Name?: Sea view");
+}
+
+#[test]
+fn a_job_cannot_answer() {
+    let host = asking("commands");
+    assert!(answer(&host, "/cron add job every:24h \"/yes\"").ok);
+    let mut turn = Turn::begin(&host, "ask-run touch made");
+    turn.request();
+    answer(&host, "/cron run job");
+    eventually("the job is refused", || !host.audited("command_refused").is_empty());
+    assert!(answer(&host, "/no").ok && turn.rest().contains("reject_once"));
+    assert!(!host.path("workspace/made").exists());
+}

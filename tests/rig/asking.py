@@ -1,0 +1,13 @@
+"""A real agent's commands, plans and questions, answered from chat."""
+
+import os
+
+from harness import RIG, Run
+
+
+def commands_plans_and_questions_wait_for_the_sender(agent: str) -> None:
+    run = Run(agent).rig("--exec", "bash", str(RIG / "asking_story.sh"), os.environ["RIG_PROGRAMS"])
+    run.expect("STORY-TOLD" in run.output, "every step holds")
+
+
+CLAUDE = [commands_plans_and_questions_wait_for_the_sender]
