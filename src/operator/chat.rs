@@ -28,7 +28,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(Arguments { speaker, group, text }: Arguments) -> Outcome {
-    let (bot, seat) = (bot()?, Seat { speaker, group });
+    let (mut bot, seat) = (bot()?, Seat { speaker, group });
+    if io::stderr().is_terminal() {
+        bot = bot.with_progress(|line| drop(aside(line)));
+    }
     show_unread(&bot, seat, false).await?;
     let done = if text.is_empty() {
         tokio::select! {

@@ -76,6 +76,24 @@ impl Session {
                 }));
                 std::future::pending().await
             }
+            Step::Calls(count) => {
+                for n in 1..=count {
+                    self.announce(&format!("call {n}"), "completed", false);
+                }
+                done("")
+            }
+            Step::Calling(title) => {
+                self.announce(title, "in_progress", false);
+                done("")
+            }
+            Step::Todo(entries) => {
+                self.report_plan(entries);
+                done("")
+            }
+            Step::Tokens(used) => {
+                self.report_usage(used);
+                done("")
+            }
             Step::Crash => {
                 eprintln!("probe-agent: crashing as told");
                 std::process::exit(CRASH_STATUS)

@@ -7,6 +7,7 @@ mod attempt;
 mod host;
 mod memory;
 mod peer;
+mod progress;
 mod reach;
 mod step;
 
@@ -173,12 +174,17 @@ impl Agent {
         let lines: Vec<_> =
             preface.filter(|line| Step::parse(line).is_some()).chain(last).collect();
         let prompt = lines.join("\n");
+        if let Some(error) = progress::refusal(&prompt) {
+            self.peer.refuse(&id, &error);
+            return Ok(());
+        }
         let turn = CancellationToken::new();
         self.turns.insert(session.id.clone(), turn.clone());
         tokio::spawn(async move {
-            let finished = turn.run_until_cancelled(session.follow(&prompt)).await;
+            let finished = turn.run_until_cancelled(session.follow_turn(&prompt)).await;
             let reason = if finished.is_some() { "end_turn" } else { "cancelled" };
             session.peer.answer(&id, Ok(json!({"stopReason": reason})));
+            session.follow(finished.unwrap_or_default()).await;
         });
         Ok(())
     }

@@ -50,6 +50,10 @@ impl Peer {
         });
     }
 
+    pub(super) fn refuse(&self, id: &Value, error: &Value) {
+        send(&json!({"jsonrpc": "2.0", "id": id, "error": error}));
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -38,6 +38,14 @@ pub(super) enum Step<'a> {
     Stream(NonZeroU32),
     /// Announces a tool call that never ends.
     Work,
+    /// Reports so many finished tool calls.
+    Calls(u32),
+    /// Announces a tool call with this title, and leaves it open.
+    Calling(&'a str),
+    /// Reports a plan: entries between semicolons, of which `+` marks the done and `>` the current.
+    Todo(&'a str),
+    /// Reports that so many tokens are in its context.
+    Tokens(u32),
     Crash,
 }
 
@@ -63,6 +71,10 @@ impl<'a> Step<'a> {
             (_, "") => return None,
             ("host", command) => Self::Host(command),
             ("stream", rate) => Self::Stream(rate.parse().ok()?),
+            ("calls", count) => Self::Calls(count.parse().ok()?),
+            ("calling", title) => Self::Calling(title),
+            ("tokens", count) => Self::Tokens(count.parse().ok()?),
+            ("todo", entries) => Self::Todo(entries),
             ("ask", kind) => Self::Ask(kind),
             ("ask-run", command) => Self::AskToRun(command),
             ("propose", plan) => Self::Propose(plan),

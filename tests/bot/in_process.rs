@@ -35,10 +35,14 @@ impl Host {
 
 impl Clock {
     pub(super) fn pass(&self, minutes: u64) {
+        self.pass_seconds(minutes * 60);
+    }
+
+    pub(super) fn pass_seconds(&self, seconds: u64) {
         let passed = self.runtime.spawn(async move {
             tokio::time::pause();
             // A stopped clock runs ahead by itself whenever no task is ready, but this one is.
-            tokio::time::advance(Duration::from_secs(minutes * 60)).await;
+            tokio::time::advance(Duration::from_secs(seconds)).await;
             tokio::time::resume();
         });
         self.runtime.block_on(passed).unwrap();

@@ -30,6 +30,7 @@ mod setup;
 #[cfg(target_os = "linux")]
 mod shield;
 mod steering;
+mod turns;
 #[cfg(target_os = "linux")]
 mod visit;
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import asking
+import background
 import branches
 import elevated
 import guests
@@ -20,7 +21,7 @@ Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 ONE_AGENT = {
-    "claude": BOTH + asking.CLAUDE + elevated.CLAUDE + habits.CLAUDE + owners.CLAUDE + sandboxed.CLAUDE + tools.CLAUDE,
+    "claude": BOTH + [check for of in (asking, background, elevated, habits, owners, sandboxed, tools) for check in of.CLAUDE],
     "codex": BOTH + habits.CODEX,
     "gemini": habits.OTHERS,
     "qwen": habits.OTHERS,

@@ -41,6 +41,8 @@ struct State {
     /// When the last frame came.
     heard: Option<Instant>,
     waiting: Option<Waiting>,
+    /// Where the last turn's events still go, unless it was cancelled.
+    afterwards: Option<mpsc::Sender<Event>>,
     closed: bool,
 }
 
@@ -83,7 +85,8 @@ impl Client {
         self.request("session/new", json!({"cwd": cwd.to_string_lossy(), "mcpServers": []})).await
     }
 
-    /// No turn is open meanwhile, so the agent's updates are dropped and it is permitted nothing.
+    /// Unless the last turn is still followed, the agent's updates are dropped meanwhile and it is
+    /// permitted nothing.
     pub(crate) async fn request<T>(&self, method: &str, params: Value) -> Result<T, Failure>
     where
         T: DeserializeOwned + Default + Send + 'static,
@@ -156,7 +159,7 @@ impl Shared {
             consume_budget().await;
         }
         let mut state = lock(&self.state);
-        (state.waiting, state.closed) = (None, true);
+        (state.waiting, state.afterwards, state.closed) = (None, None, true);
     }
 
     async fn hear(&self, line: &str) -> Option<()> {
@@ -184,9 +187,9 @@ impl Shared {
                 (self.turn()?.0, Event::of(update)?)
             }
             (None, Some(id)) => {
-                let result = match error.is_some().then(|| read(error)) {
-                    Some(Error { code, message }) => {
-                        Err(Failure::Refused { code, message: message.unwrap_or_default() })
+                let result = match error.is_some().then(|| read::<Error>(error)) {
+                    Some(error) => {
+                        Err(Failure::Refused { code: error.code, message: error.into_text() })
                     }
                     None => Ok(result),
                 };
@@ -196,7 +199,8 @@ impl Shared {
                         settle(result);
                         return None;
                     }
-                    Waiting::Turn { events, .. } => {
+                    Waiting::Turn { events, cancelled } => {
+                        lock(&self.state).afterwards = (!cancelled).then(|| events.clone());
                         let reason = result.map(|result| read::<Answer>(result).stop_reason);
                         (events, Event::Ended(reason.map(StopReason::of)))
                     }
@@ -207,11 +211,12 @@ impl Shared {
         events.send(event).await.ok()
     }
 
-    /// Where the open turn's events go, and whether it has been cancelled.
+    /// Where the open or last turn's events go, and whether it has been cancelled.
     fn turn(&self) -> Option<(mpsc::Sender<Event>, bool)> {
-        match &lock(&self.state).waiting {
+        let state = lock(&self.state);
+        match &state.waiting {
             Some(Waiting::Turn { events, cancelled }) => Some((events.clone(), *cancelled)),
-            _ => None,
+            _ => Some((state.afterwards.clone()?, false)),
         }
     }
 

@@ -2,14 +2,18 @@
 //!
 //! The rest is skipped, not parsed: as a tree, one frame of 64 MiB could take gigabytes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::Visitor;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// The most characters that are kept of what an agent says about an error.
 const MAX_QUOTED: usize = 2000;
+const MAX_PLANNED: usize = 200;
+/// The largest `_meta` whose members are looked into, in bytes.
+const MAX_META: usize = 64 << 10;
 
 #[derive(Deserialize)]
 pub(super) struct Frame<'a> {
@@ -55,6 +59,29 @@ pub(super) struct Error {
     pub(super) code: i64,
     #[serde(deserialize_with = "quoted")]
     pub(super) message: Option<String>,
+    #[serde(deserialize_with = "apart")]
+    data: Cause,
+}
+
+/// ACP's SDK says only "Internal error", and puts the cause in `details`. Codex uses `message`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    #[serde(deserialize_with = "quoted")]
+    details: Option<String>,
+    #[serde(deserialize_with = "quoted")]
+    message: Option<String>,
+}
+
+impl Error {
+    /// The message, and each cause that it does not already hold.
+    pub(super) fn into_text(self) -> String {
+        let parts = [self.message, self.data.message, self.data.details].into_iter().flatten();
+        let join = |all: String, part: String| {
+            if all.contains(&part) { all } else { format!("{all}: {part}") }
+        };
+        parts.reduce(join).unwrap_or_default()
+    }
 }
 
 /// The params of `session/request_permission`.
@@ -81,11 +108,83 @@ pub(super) struct Notice<'a> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Update<'a> {
     pub(super) session_update: String,
+    #[serde(default, deserialize_with = "quoted")]
     pub(super) tool_call_id: Option<String>,
+    #[serde(default, deserialize_with = "quoted")]
+    pub(super) title: Option<String>,
+    #[serde(default, deserialize_with = "quoted")]
+    pub(super) kind: Option<String>,
+    #[serde(default, deserialize_with = "apart")]
+    pub(super) raw_input: Input,
+    #[serde(default, deserialize_with = "apart")]
+    pub(super) entries: Plan,
+    #[serde(rename = "_meta")]
+    meta: Option<&'a RawValue>,
     pub(super) status: Option<String>,
     /// A [`Content`] in a chunk, and a list in a tool call.
     #[serde(borrow)]
     pub(super) content: Option<&'a RawValue>,
+}
+
+/// Claude marks a background command in the first way, and Gemini and Qwen in the second.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Input {
+    #[serde(alias = "is_background")]
+    pub(super) run_in_background: bool,
+}
+
+/// The first [`MAX_PLANNED`] entries of a plan.
+#[derive(Default)]
+pub(super) struct Plan(pub(super) Vec<PlanEntry>);
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PlanEntry {
+    #[serde(deserialize_with = "quoted")]
+    pub(super) content: Option<String>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) status: String,
+}
+
+impl<'de> Deserialize<'de> for Plan {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Plan {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(entry) = entries.next_element()? {
+            if self.0.len() < MAX_PLANNED {
+                self.0.push(read(entry));
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// The call under which a subagent works, in either of its spellings.
+#[derive(Default, Deserialize)]
+struct Origin {
+    #[serde(rename = "parentToolCallId", alias = "parentToolUseId")]
+    parent: Option<IgnoredAny>,
+}
+
+impl Update<'_> {
+    /// The mark is in `_meta` itself, or there under the agent's own name.
+    pub(super) fn is_by_subagent(&self) -> bool {
+        let is_marked = |part| read::<Origin>(part).parent.is_some();
+        let small = self.meta.filter(|meta| meta.get().len() <= MAX_META);
+        let parts: BTreeMap<String, &RawValue> = read(small);
+        is_marked(self.meta) || parts.into_values().map(Some).any(is_marked)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -146,7 +245,7 @@ mod tests {
     fn half_a_character_costs_only_itself() {
         let Content { text } = parsed(r#"{"text": "Do not \ud83d deploy"}"#);
         assert_eq!(text.0.replace('\u{fffd}', ""), "Do not  deploy");
-        let Error { code, message } = parsed(r#"{"code": -32000, "message": "log in \ud83d"}"#);
+        let Error { code, message, .. } = parsed(r#"{"code": -32000, "message": "log in \ud83d"}"#);
         assert!(code == -32000 && message.unwrap().starts_with("log in"));
     }
 

@@ -5,6 +5,7 @@
 mod client;
 mod facts;
 mod frame;
+mod progress;
 mod request;
 mod transcript;
 mod turn;
@@ -12,6 +13,7 @@ mod turn;
 pub(crate) use self::client::Client;
 pub(crate) use self::facts::{Choices, Facts};
 pub(crate) use self::frame::{Answer, Offers};
+pub(crate) use self::progress::Progress;
 pub(crate) use self::request::{Call, Question, Request};
 pub(crate) use self::transcript::Transcript;
-pub(crate) use self::turn::{Event, Failure, Responder, StopReason};
+pub(crate) use self::turn::{Event, Failure, Responder, StopReason, Turn};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use super::turn::Event;
+use super::turn::{CallState, Event};
 
 /// The longest reply, in bytes.
 const MAX_REPLY: usize = 1 << 20;
@@ -21,18 +21,28 @@ impl Transcript {
     pub(crate) fn note(&mut self, event: &Event) {
         match event {
             Event::Text(text) => self.say(text),
-            Event::ToolEnded { id } => {
-                self.open_calls.remove(&self.open_calls.hasher().hash_one(id));
-            }
-            Event::ToolStarted { id } if self.open_calls.len() < MAX_OPEN_CALLS => {
-                self.open_calls.insert(self.open_calls.hasher().hash_one(id));
+            Event::Tool(call) => {
+                let id = self.open_calls.hasher().hash_one(&call.id);
+                if call.state != CallState::Open {
+                    self.open_calls.remove(&id);
+                } else if call.is_new && self.open_calls.len() < MAX_OPEN_CALLS {
+                    self.open_calls.insert(id);
+                }
                 // What comes after a tool call is a new paragraph.
-                if !self.reply.is_empty() && !self.reply.ends_with('\n') {
+                if call.is_new
+                    && !call.by_subagent
+                    && !self.is_empty()
+                    && !self.reply.ends_with('\n')
+                {
                     self.say("\n\n");
                 }
             }
             _ => {}
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.reply.is_empty()
     }
 
     pub(crate) fn in_tool_call(&self) -> bool {
@@ -85,6 +95,25 @@ mod tests {
         assert!(!turn.in_tool_call());
         turn.hear(chunk("agent_message_chunk", "Found it.\n"));
         assert_eq!(turn.into_reply(), "Looking.\n\nFound it.");
+    }
+
+    #[test]
+    fn a_call_that_arrives_ended_parts_paragraphs_and_a_subagent_is_not_heard() {
+        let subagents =
+            [json!({"parentToolCallId": "1"}), json!({"claudeCode": {"parentToolUseId": "1"}})];
+        for (status, meta) in ["completed", "failed"].into_iter().zip(subagents) {
+            let mut turn = Transcript::default();
+            turn.hear(chunk("agent_message_chunk", "One."));
+            turn.hear(json!({"sessionUpdate": "tool_call", "toolCallId": "1", "status": status}));
+            let mut said = chunk("agent_message_chunk", "Tw");
+            said["_meta"] = json!({"parentToolCallId": null});
+            turn.hear(said.clone());
+            said["_meta"] = meta.clone();
+            turn.hear(said);
+            turn.hear(json!({"sessionUpdate": "tool_call", "toolCallId": "2", "_meta": meta}));
+            turn.hear(chunk("agent_message_chunk", "o."));
+            assert_eq!(turn.into_reply(), "One.\n\nTwo.");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::{self, OwnedPermit};
 
-use super::frame::{Content, Permission, Update, read};
+use super::frame::{Content, Permission, PlanEntry, Update, read};
 use super::request::Request;
 
 /// Why a request has no result.
@@ -18,15 +18,32 @@ pub(crate) enum Failure {
 pub(crate) enum Event {
     /// A piece of the reply.
     Text(String),
-    ToolStarted {
-        id: String,
-    },
-    ToolEnded {
-        id: String,
-    },
+    Tool(ToolNews),
+    Plan(Vec<PlanEntry>),
     Permission(Responder),
-    /// The last event of every turn.
+    /// The end of the turn. What the agent says and asks after it follows, until the next prompt.
     Ended(Result<StopReason, Failure>),
+}
+
+/// News of a tool call.
+#[derive(Clone)]
+pub(crate) struct ToolNews {
+    pub(super) id: String,
+    /// It announces the call, and is no update to one.
+    pub(super) is_new: bool,
+    pub(super) by_subagent: bool,
+    /// Its work goes on in the background once the call has ended.
+    pub(super) detaches: bool,
+    pub(super) title: Option<String>,
+    pub(super) kind: Option<String>,
+    pub(super) state: CallState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CallState {
+    Open,
+    Completed,
+    Failed,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -70,13 +87,24 @@ impl Turn {
 impl Event {
     /// What the `update` of a `session/update` means, if it is of a kind that we read.
     pub(super) fn of(update: Update<'_>) -> Option<Self> {
-        let id = update.tool_call_id.unwrap_or_default();
-        match (update.session_update.as_str(), update.status.as_deref()) {
-            ("agent_message_chunk", _) => Some(Self::Text(read::<Content>(update.content).text.0)),
-            ("tool_call" | "tool_call_update", Some("completed" | "failed")) => {
-                Some(Self::ToolEnded { id })
-            }
-            ("tool_call", _) => Some(Self::ToolStarted { id }),
+        let by_subagent = update.is_by_subagent();
+        match update.session_update.as_str() {
+            "agent_message_chunk" | "plan" if by_subagent => None,
+            "agent_message_chunk" => Some(Self::Text(read::<Content>(update.content).text.0)),
+            "plan" => Some(Self::Plan(update.entries.0)),
+            kind @ ("tool_call" | "tool_call_update") => Some(Self::Tool(ToolNews {
+                id: update.tool_call_id.unwrap_or_default(),
+                is_new: kind == "tool_call",
+                by_subagent,
+                detaches: update.raw_input.run_in_background,
+                title: update.title,
+                kind: update.kind,
+                state: match update.status.as_deref() {
+                    Some("completed") => CallState::Completed,
+                    Some("failed") => CallState::Failed,
+                    _ => CallState::Open,
+                },
+            })),
             _ => None,
         }
     }

@@ -9,7 +9,8 @@ use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Challenge, Endpoint, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
+    Challenge, Endpoint, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER,
+    Verdict,
 };
 use crate::channels::local::Reply;
 
@@ -36,6 +37,7 @@ pub enum Error {
 pub struct Client {
     http: reqwest::Client,
     endpoint: Endpoint,
+    on_progress: Option<fn(&str)>,
 }
 
 /// The bot's replies to one message.
@@ -43,6 +45,8 @@ pub struct Replies {
     response: Response,
     unread: Vec<u8>,
     change: Option<String>,
+    on_progress: Option<fn(&str)>,
+    progress: String,
 }
 
 impl Client {
@@ -52,7 +56,13 @@ impl Client {
         let endpoint = found.ok_or_else(|| Error::NotRunning(home.path().into()))?;
         // The token goes to the bot and nowhere else. Plain HTTP needs no roots loaded.
         let http = ringclaw_proxy::http_client().no_proxy().tls_certs_only([]);
-        Ok(Self { http: http.build()?, endpoint })
+        Ok(Self { http: http.build()?, endpoint, on_progress: None })
+    }
+
+    /// While replies are awaited, `show` is given each new line of their turn's progress.
+    #[must_use]
+    pub fn with_progress(self, show: fn(&str)) -> Self {
+        Self { on_progress: Some(show), ..self }
     }
 
     pub async fn challenges(&self) -> Result<Vec<Challenge>, Error> {
@@ -108,7 +118,11 @@ impl Client {
     /// Sends a message on the local channel.
     pub async fn say(&self, seat: Seat, text: String) -> Result<Replies, Error> {
         let request = self.request(Method::POST, &format!("chat?{}", seat.query())).body(text);
-        Ok(Replies { response: send(request).await?, unread: Vec::new(), change: None })
+        let on_progress = self.on_progress;
+        let request =
+            if on_progress.is_some() { request.header(PROGRESS_HEADER, "1") } else { request };
+        let (unread, change, progress) = Default::default();
+        Ok(Replies { response: send(request).await?, unread, change, on_progress, progress })
     }
 
     /// Takes the posts that answered no message. With `wait`, waits a while for one.
@@ -135,8 +149,14 @@ impl Replies {
     pub async fn next(&mut self) -> Result<Option<Post>, Error> {
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                let Reply { post, change } =
+                let Reply { post, change, progress } =
                     serde_json::from_slice(self.unread.drain(..=end).as_slice())?;
+                if let Some(show) = self.on_progress.filter(|_| progress) {
+                    let is_new = |line: &&str| !self.progress.lines().any(|old| old == *line);
+                    post.text.lines().filter(is_new).for_each(show);
+                    self.progress = post.text;
+                    continue;
+                }
                 self.change = change;
                 return Ok(Some(post));
             }

@@ -21,6 +21,8 @@ use crate::duration;
 pub use crate::fleet::Confinement;
 
 pub(crate) const TOKEN_HEADER: &str = "x-ringclaw-token";
+/// With it, the replies to a message include its progress.
+pub(crate) const PROGRESS_HEADER: &str = "x-ringclaw-progress";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {

@@ -12,7 +12,8 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures_util::stream;
+use futures_util::future::ready;
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
@@ -20,7 +21,9 @@ use tokio::sync::watch;
 
 use super::send::Unsent;
 use super::{App, Ending};
-use crate::api::{Challenge, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict};
+use crate::api::{
+    Challenge, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
+};
 use crate::authority::Event;
 use crate::channels::local::Local;
 use crate::channels::ringcentral::{Connection, RingCentral};
@@ -187,7 +190,12 @@ async fn send(api: Shared, body: Bytes) -> Result<(StatusCode, Json<Sent>), Http
 }
 
 /// Streams the replies, one JSON object a line, until the message has been dealt with.
-async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, HttpError> {
+async fn chat(
+    api: Shared,
+    headers: HeaderMap,
+    seat: Query<Seat>,
+    text: String,
+) -> Result<Response, HttpError> {
     let (message, mut replies) = seat.says(text);
     let admitted = api.local.admit(message).map_err(|dropped| {
         let message = format!("the bot dropped it ({dropped}); only owners and guests are heard");
@@ -196,7 +204,9 @@ async fn chat(api: Shared, seat: Query<Seat>, text: String) -> Result<Response, 
     let local: Arc<dyn Channel> = api.local.clone();
     to_the_end(async move { api.app.handle(&local, admitted, None).await }).await?;
     let line = |reply| serde_json::to_string(&reply).map(|json| json + "\n");
-    let lines = stream::poll_fn(move |cx| replies.poll_recv(cx).map(|reply| reply.map(line)));
+    let lines = stream::poll_fn(move |cx| replies.poll_recv(cx));
+    let with_progress = headers.contains_key(PROGRESS_HEADER);
+    let lines = lines.filter(move |reply| ready(with_progress || !reply.progress)).map(line);
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use futures_util::future::BoxFuture;
@@ -46,6 +47,9 @@ pub(crate) struct Reply {
     pub(crate) post: Post,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) change: Option<String>,
+    /// It only shows progress, and is sent only to a client that asks for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) progress: bool,
 }
 
 type Unread = watch::Sender<HashMap<String, VecDeque<Post>>>;
@@ -161,9 +165,25 @@ struct Caller {
 impl Outlet for Caller {
     fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async {
-            let reply = Reply { post, change: lock(&self.change).take() };
+            let reply = Reply { post, change: lock(&self.change).take(), progress: false };
             self.reply.try_send(reply).map_err(|_| io::Error::other("the sender has left"))
         })
+    }
+
+    /// It never takes the room of a reply.
+    fn progress(&self, text: String) -> BoxFuture<'_, ()> {
+        if self.reply.capacity() == MAX_REPLIES {
+            _ = self.reply.try_send(Reply {
+                post: Post::plain(text),
+                change: None,
+                progress: true,
+            });
+        }
+        Box::pin(async {})
+    }
+
+    fn progress_pause(&self) -> Duration {
+        Duration::from_secs(1)
     }
 
     fn add_change(&self, post: Post, line: String) -> Post {

@@ -10,6 +10,7 @@ mod trust;
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
@@ -164,6 +165,16 @@ pub(crate) trait Outlet: Send + Sync {
         Box::pin(async {})
     }
 
+    /// The least time between two showings of progress.
+    fn progress_pause(&self) -> Duration {
+        Duration::from_secs(15)
+    }
+
+    /// The same place for posts that follow the message's outcome, if it is more than the chat.
+    fn afterwards(&self) -> Option<Box<dyn Outlet>> {
+        None
+    }
+
     /// Gives the answer that is posted next, ending with a line on the files that its turn changed.
     fn add_change(&self, post: Post, line: String) -> Post {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
@@ -239,6 +250,14 @@ impl Voice {
 
     pub(crate) async fn progress(&self, text: String) {
         self.outlet.progress(self.secrets.remove(&text)).await;
+    }
+
+    pub(crate) fn progress_pause(&self) -> Duration {
+        self.outlet.progress_pause()
+    }
+
+    pub(crate) fn afterwards(&self) -> Option<Self> {
+        self.outlet.afterwards().map(|outlet| self.to(outlet))
     }
 
     pub(crate) async fn settle(&self, post: Post) -> bool {

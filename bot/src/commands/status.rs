@@ -6,11 +6,13 @@ use ringclaw_proxy::{Home, Permits};
 
 use super::invocation::Invocation;
 use super::{elevated, full_access};
-use crate::channels::{Post, Standing};
-use crate::conversation::Conversations;
+use crate::acp::Facts;
+use crate::channels::{Post, Standing, WORKING};
+use crate::conversation::{Conversations, Snapshot};
 use crate::desk::Desk;
-use crate::lock;
+use crate::fleet::Monitor;
 use crate::roster::AgentSpec;
+use crate::{duration, lock};
 
 pub(crate) async fn show(
     from: &Invocation,
@@ -21,7 +23,7 @@ pub(crate) async fn show(
     let AgentSpec { agent, .. } = &*from.agent;
     let sandboxed = from.permits().is_sandboxed();
     let snapshot = lock(conversations).get(&from.conversation);
-    let (mode, confinement) = match snapshot {
+    let (mode, confinement) = match &snapshot {
         Some(snapshot) => {
             (snapshot.status().await.and_then(|status| status.mode), snapshot.confinement())
         }
@@ -38,7 +40,9 @@ pub(crate) async fn show(
         format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
         format!("Sandbox: {sandbox}"),
     ];
-    if from.standing >= Standing::Owner {
+    // A local model's name can be a path of the host, and the bill is the owners' affair.
+    let is_owner = from.standing >= Standing::Owner;
+    if is_owner {
         let warning = confinement.and_then(|confinement| confinement.warning);
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
         lines.push(format!("Workspace: {}", folder(&from.agent, &from.permits())));
@@ -52,7 +56,27 @@ pub(crate) async fn show(
             lines.push(format!("Elevated: {}", elevated::level(from, desk, conversations).await));
         }
     }
+    let facts = snapshot.as_ref().and_then(|it| it.monitor.as_ref()).map(Monitor::facts);
+    let Facts { models, context, cost, .. } = facts.unwrap_or_default();
+    lines.extend(models.current.map(|model| format!("Model: `{model}`")).filter(|_| is_owner));
+    lines.extend(context.map(|(used, size)| format!("Context: {used} of {size} tokens")));
+    lines.extend(
+        cost.map(|(amount, unit)| format!("Cost: {amount:.2} {unit}")).filter(|_| is_owner),
+    );
+    lines.extend(snapshot.iter().flat_map(work));
     Post::plain(lines.join("\n"))
+}
+
+/// What the agent is doing, as its placeholder shows it.
+fn work(snapshot: &Snapshot) -> Vec<String> {
+    let Some(monitor) = &snapshot.monitor else { return Vec::new() };
+    let what = match (snapshot.busy, monitor.has_work()) {
+        (true, _) => WORKING,
+        (false, true) => "Working in the background…",
+        (false, false) => return Vec::new(),
+    };
+    let head = format!("{what} ({})", duration::format(monitor.elapsed()));
+    [head].into_iter().chain(monitor.progress(snapshot.spec.role())).collect()
 }
 
 /// The folder that the agent really has.

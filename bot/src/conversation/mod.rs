@@ -1,5 +1,6 @@
 //! The conversations: each has a queue, and at most one agent.
 
+mod afterwards;
 mod allowance;
 mod bookmarks;
 mod pace;
@@ -90,6 +91,7 @@ impl Conversations {
                 bookmarks,
                 checkpoints,
                 steering: Steering::default(),
+                failing: Default::default(),
             }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
             open: HashMap::new(),
@@ -137,8 +139,8 @@ impl Conversations {
         Ok(queued)
     }
 
-    /// Cancels the turn and the queue with every agent, and says whether there was any.
-    /// From within a thread, it is only for that thread.
+    /// Cancels the turn, the queue and background work with every agent, and says whether there
+    /// was any. From within a thread, it is only for that thread.
     pub(crate) fn stop(&mut self, from: &ConversationId) -> bool {
         let theirs = self.open.iter_mut().filter(|(id, _)| {
             id.sender == from.sender && (from.thread.is_none() || id.thread == from.thread)
@@ -209,7 +211,7 @@ impl Conversation {
     }
 
     fn stop(&mut self) -> bool {
-        let busy = self.busy();
+        let busy = self.busy() || self.monitor.borrow().as_ref().is_some_and(Monitor::has_work);
         std::mem::take(&mut self.stop).cancel();
         busy
     }

@@ -10,24 +10,34 @@ use crate::duration;
 
 /// A reply that is ready by then costs one call.
 const PROMPT: Duration = Duration::from_secs(2);
+/// While only the time changes, it is shown this often at first.
 const PROGRESS_EVERY: Duration = Duration::from_secs(15);
 /// By then the sender has looked away, and a phone does not announce an edit.
 const LATE: Duration = Duration::from_secs(60);
 
 /// Posts what `turn` gives, and shows meanwhile that it is being worked on. An error is
 /// for a turn that the bot's own stop has cut short.
-pub(super) async fn answer(voice: &Voice, turn: impl Future<Output = Result<Post, Post>>) {
+pub(super) async fn answer(
+    voice: &Voice,
+    turn: impl Future<Output = Result<Post, Post>>,
+    details: impl Fn() -> Vec<String>,
+) {
     let (start, done) = (Instant::now(), CancellationToken::new());
     let turn = async {
         let _done = done.drop_guard_ref();
         turn.await
     };
     let progress = async {
-        let mut pause = PROMPT;
+        let (mut pause, mut shown, mut stale) = (PROMPT, Vec::new(), Duration::ZERO);
         while done.run_until_cancelled(sleep(pause)).await.is_some() {
-            let spent = Duration::from_secs(start.elapsed().as_secs());
-            voice.progress(format!("{WORKING} ({})", duration::format(spent))).await;
-            pause = if spent < LATE { PROGRESS_EVERY } else { LATE };
+            let (spent, lines) = (start.elapsed(), details());
+            if lines != shown || spent >= stale {
+                let head = format!("{WORKING} ({})", duration::format(spent));
+                voice.progress(lines.iter().fold(head, |text, line| text + "\n" + line)).await;
+                shown = lines;
+                stale = spent + if spent < LATE { PROGRESS_EVERY } else { LATE };
+            }
+            pause = voice.progress_pause();
         }
     };
     let (post, ()) = tokio::join!(biased; turn, progress);
@@ -80,7 +90,7 @@ mod tests {
             sleep(Duration::from_secs(seconds)).await;
             Ok(Post::plain("hush-hush"))
         };
-        answer(&Voice::new(Box::new(calls.clone()), Arc::new(secrets)), turn).await;
+        answer(&Voice::new(Box::new(calls.clone()), Arc::new(secrets)), turn, Vec::new).await;
         lock(&calls.0).clone()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::Role;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::fleet::Reservation;
 use crate::lock;
@@ -124,9 +124,31 @@ impl Slot {
     }
 
     /// Offers the slot to others. Returns once one needs it, or it has been idle for too long.
-    pub(crate) async fn idle(&self) {
-        self.enter(State::Idle(Instant::now()));
-        let _ = timeout(self.0.pool.idle_limit, self.0.claim.reach(State::Leaving)).await;
+    /// With `since` yet to come, it is the last of its role to give way.
+    pub(crate) async fn idle(&self, since: Instant) {
+        self.enter(State::Idle(since));
+        let expiry = async {
+            sleep_until(since).await;
+            sleep(self.0.pool.idle_limit.saturating_sub(since.elapsed())).await;
+        };
+        tokio::select! {
+            () = expiry => {}
+            () = self.0.claim.reach(State::Leaving) => {}
+        }
+    }
+
+    /// Is idle until `next` gives something.
+    pub(crate) async fn idle_unless<T>(
+        &self,
+        since: Instant,
+        next: impl Future<Output = Option<T>>,
+    ) -> Option<T> {
+        tokio::select! {
+            // With a message waiting, the slot is never on offer.
+            biased;
+            next = next => next,
+            () = self.idle(since) => None,
+        }
     }
 
     /// Takes the offer back, unless that is too late.

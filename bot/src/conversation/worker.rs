@@ -1,10 +1,13 @@
 //! Runs one conversation's turns, one at a time and in order.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::afterwards::Afterwards;
 use super::bookmarks::Bookmarks;
 use super::pace;
 use super::pool::{Pool, Slot};
@@ -15,6 +18,8 @@ use crate::asking::Asker;
 use crate::channels::{Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
+use crate::identity::ConversationId;
+use crate::lock;
 
 /// What every worker uses.
 pub(super) struct Shared {
@@ -23,6 +28,8 @@ pub(super) struct Shared {
     pub(super) bookmarks: Bookmarks,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
+    /// The sessions whose last turn the agent refused. They outlast an agent that is put away.
+    pub(super) failing: Mutex<HashMap<ConversationId, String>>,
 }
 
 pub(super) struct Prompt {
@@ -63,8 +70,8 @@ impl Worker {
     }
 
     pub(super) async fn run(mut self) {
-        let mut awake = None;
-        while let Some(mut prompt) = self.next_prompt(&mut awake).await {
+        let (mut awake, mut afterwards) = (None, None);
+        while let Some(mut prompt) = self.next_prompt(&mut awake, afterwards.take()).await {
             drop(prompt.place.take());
             let turn = async {
                 let post = self.turn(&prompt, &mut awake).await;
@@ -76,19 +83,34 @@ impl Worker {
                     Ok(post)
                 }
             };
-            pace::answer(&prompt.voice, turn).await;
+            pace::answer(&prompt.voice, turn, || self.progress()).await;
+            let (Prompt { voice, performer, stop, .. }, inquiries) =
+                (&prompt, &self.shared.fleet.inquiries);
+            afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
+                Afterwards::new(voice, performer, stop, inquiries, awake.session.ask)
+            });
         }
     }
 
     /// Meanwhile ends the agent, if it is idle for too long or its slot is needed.
-    async fn next_prompt(&mut self, awake: &mut Option<Awake>) -> Option<Prompt> {
+    async fn next_prompt(
+        &mut self,
+        awake: &mut Option<Awake>,
+        afterwards: Option<Afterwards>,
+    ) -> Option<Prompt> {
         if let Some(Awake { session, slot }) = awake {
-            tokio::select! {
-                // With a message waiting, the slot is never on offer.
-                biased;
-                prompt = self.prompts.recv() => return prompt,
-                () = slot.idle() => session.end().await,
+            let next = self.prompts.recv();
+            let prompt = match afterwards {
+                Some(afterwards) => afterwards.follow(session, slot, next).await,
+                None => {
+                    session.stop_hearing();
+                    slot.idle_unless(Instant::now(), next).await
+                }
+            };
+            if prompt.is_some() || self.prompts.is_closed() {
+                return prompt;
             }
+            session.end().await;
             *awake = None;
             self.show(None);
         }
@@ -114,6 +136,7 @@ impl Worker {
             }
         }
         prompt.voice.note(Step::Running);
+        session.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.conversation);
         let asker = Asker::new(inquiries, id, session.ask, &prompt.voice, &prompt.stop);
@@ -126,21 +149,46 @@ impl Worker {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");
         }
+        let is_stuck = self.fails_again(session, matches!(end, Err(AgentError::Refused { .. })));
         match end {
-            // After an error that the agent itself gave, the session and its history are still good.
-            Ok(_) | Err(AgentError::Refused { .. }) => {}
+            // After an error that the agent itself gave, the session and its history may be good.
+            Ok(_) | Err(AgentError::Refused { .. }) if !is_stuck => {}
             Err(AgentError::LoggedOut) => *awake = None,
             // Its history may be what broke it, and only the operator has /new.
-            Err(_) => {
+            _ => {
                 *awake = None;
                 self.bookmark(None);
             }
         }
-        let post = self.answer(prompt, reply, end).await;
+        let mut post = self.answer(prompt, reply, end).await;
+        if is_stuck {
+            post.text +=
+                " That is two failures in a row, so your next message starts a fresh session.";
+        }
         match change {
             Some(line) => prompt.voice.add_change(post, &line),
             None => post,
         }
+    }
+
+    /// Whether this is a session's second refusal in a row, as when its context is full.
+    fn fails_again(&self, session: &Session, refused: bool) -> bool {
+        let mut failing = lock(&self.shared.failing);
+        let failed = failing.remove(&self.spec.conversation).is_some_and(|id| id == session.id());
+        if refused && !failed {
+            failing.insert(self.spec.conversation.clone(), session.id().into());
+        }
+        refused && failed
+    }
+
+    fn progress(&self) -> Vec<String> {
+        self.monitor.borrow().iter().flat_map(|it| it.progress(self.spec.role())).collect()
+    }
+
+    fn stopped(&self) -> String {
+        let done = self.monitor.borrow().as_ref().map(|it| it.done(self.spec.role()));
+        let lines = ["Stopped.".into()].into_iter().chain(done.into_iter().flatten());
+        lines.collect::<Vec<String>>().join("\n")
     }
 
     async fn answer(
@@ -150,7 +198,7 @@ impl Worker {
         end: Result<StopReason, AgentError>,
     ) -> Post {
         let shortfall = match end {
-            Ok(StopReason::Cancelled) => "Stopped.".into(),
+            Ok(StopReason::Cancelled) => self.stopped(),
             Ok(StopReason::Finished) if reply.is_empty() => {
                 return Post::plain("The agent finished without a reply.");
             }

@@ -125,6 +125,8 @@ impl Fleet {
             process,
             controller,
             confinement,
+            progress: Arc::default(),
+            last_turn: Default::default(),
         })
     }
 

@@ -1,19 +1,20 @@
 //! One agent behind one proxy, with one ACP session.
 
+use std::future::pending;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
-use tokio::sync::watch;
+use ringclaw_proxy::{Ask, Role};
+use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::confinement::Confinement;
 use super::error::AgentError;
 use super::process::{Exit, Process};
-use crate::acp::{Client, Event, Facts, Failure, StopReason, Transcript};
+use crate::acp::{Client, Event, Facts, Failure, Progress, StopReason, Transcript, Turn};
 use crate::asking::Asker;
 use crate::lock;
 
@@ -35,6 +36,9 @@ pub(crate) struct Session {
     pub(super) client: Client,
     pub(super) controller: Arc<Controller>,
     pub(super) confinement: Arc<Mutex<Option<Confinement>>>,
+    pub(super) progress: Arc<Mutex<Progress>>,
+    /// A turn that has ended, for what the agent says and asks after it.
+    pub(super) last_turn: AsyncMutex<Option<Turn>>,
 }
 
 /// A way to ask after a session while it is busy.
@@ -46,6 +50,7 @@ pub(crate) struct Monitor {
     id: String,
     controller: Arc<Controller>,
     confinement: Arc<Mutex<Option<Confinement>>>,
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl Session {
@@ -58,6 +63,11 @@ impl Session {
         self.process.end().await;
     }
 
+    /// From here on, progress is that of the coming turn.
+    pub(crate) fn begin_turn(&self) {
+        lock(&self.progress).begin_turn();
+    }
+
     /// Runs one turn, and gives what the agent said and how the turn ended.
     pub(crate) async fn prompt(
         &self,
@@ -66,6 +76,7 @@ impl Session {
         asker: &Asker,
     ) -> (String, Result<StopReason, AgentError>) {
         let mut transcript = Transcript::default();
+        self.stop_hearing();
         let end = {
             let mut turn = pin!(self.follow_turn(text, stop, asker, &mut transcript));
             tokio::select! {
@@ -81,7 +92,64 @@ impl Session {
                 }
             }
         };
+        if !matches!(end, Ok(StopReason::Finished)) {
+            lock(&self.progress).abandon_calls();
+        }
         (transcript.into_reply(), end)
+    }
+
+    /// Deals with the next thing that the agent says or asks after its turn, if there ever is one.
+    pub(crate) async fn hear_more(
+        &self,
+        stop: &CancellationToken,
+        asker: &Asker,
+        transcript: &mut Transcript,
+    ) {
+        let event = match &mut *self.last_turn.lock().await {
+            Some(turn) => turn.next().await,
+            None => Event::Ended(Err(Failure::Closed)),
+        };
+        match event {
+            Event::Ended(_) => pending().await,
+            // That is how Gemini confirms a change of mode.
+            Event::Text(text) if text.starts_with("[MODE_UPDATE]") => {}
+            event => self.handle(event, stop, asker, transcript),
+        }
+    }
+
+    /// Until the next turn, the agent is not heard and is permitted nothing.
+    pub(crate) fn stop_hearing(&self) {
+        if let Ok(mut turn) = self.last_turn.try_lock() {
+            *turn = None;
+        }
+    }
+
+    /// Whether work that the agent began seems to go on.
+    pub(crate) fn has_work(&self) -> bool {
+        lock(&self.progress).has_work()
+    }
+
+    pub(crate) fn note_report(&self) {
+        lock(&self.progress).note_report();
+    }
+
+    /// Every event passes here, in a turn or after it.
+    fn handle(
+        &self,
+        event: Event,
+        stop: &CancellationToken,
+        asker: &Asker,
+        transcript: &mut Transcript,
+    ) {
+        match event {
+            Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
+                asker.consider(responder);
+            }
+            event => {
+                lock(&self.progress).note(&event);
+                transcript.note(&event);
+            }
+        }
     }
 
     async fn follow_turn(
@@ -99,11 +167,11 @@ impl Session {
             tokio::select! {
                 biased;
                 event = turn.next() => match event {
-                    Event::Ended(end) => return self.checked(end).await,
-                    Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
-                        asker.consider(responder);
+                    Event::Ended(end) => {
+                        *self.last_turn.lock().await = Some(turn);
+                        return self.checked(end).await;
                     }
-                    event => transcript.note(&event),
+                    event => self.handle(event, stop, asker, transcript),
                 },
                 () = &mut silence => match asker.excuses_silence() || transcript.in_tool_call() {
                     true => silence.set(self.client.silence(SILENCE_LIMIT)),
@@ -121,6 +189,7 @@ impl Session {
             id: self.id.clone(),
             controller: Arc::clone(&self.controller),
             confinement: Arc::clone(&self.confinement),
+            progress: Arc::clone(&self.progress),
         }
     }
 
@@ -148,6 +217,25 @@ impl Monitor {
 
     pub(crate) fn facts(&self) -> Facts {
         lock(&self.facts).clone()
+    }
+
+    /// The latest turn's current step and plan, a line each.
+    pub(crate) fn progress(&self, reader: Role) -> Vec<String> {
+        lock(&self.progress).lines(reader)
+    }
+
+    /// The time since the latest turn began.
+    pub(crate) fn elapsed(&self) -> Duration {
+        lock(&self.progress).elapsed()
+    }
+
+    /// What the latest turn has done, a line each.
+    pub(crate) fn done(&self, reader: Role) -> Vec<String> {
+        lock(&self.progress).done(reader)
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        !self.end.is_cancelled() && lock(&self.progress).has_work()
     }
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {

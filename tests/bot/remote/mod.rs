@@ -18,6 +18,7 @@ mod setup;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;
+mod turns;
 mod urgent;
 
 use std::time::{Duration, Instant};

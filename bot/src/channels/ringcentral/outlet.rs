@@ -155,6 +155,12 @@ impl Outlet for Place {
         }
     }
 
+    fn afterwards(&self) -> Option<Box<dyn Outlet>> {
+        let mut place = Self::new(&self.author, &self.to.chat, self.priority);
+        place.to = self.to.clone();
+        Some(Box::new(place))
+    }
+
     fn obstacle(&self) -> Option<String> {
         self.author.token_refused.borrow().then(|| Error::BotToken.to_string())
     }
