@@ -4,7 +4,7 @@
 set -euxo pipefail
 PATH=$1:$PATH
 trap 'cat ../turn' ERR
-await() { for _ in $(seq 300); do "$@" && return; sleep 0.1; done; cat ../turn; return 1; }
+await() { for _ in $(seq 150); do "$@" && return; sleep 0.1; done; cat ../turn; return 1; }
 begin() { : >../turn; ringclaw chat "$1" >../turn 2>&1 & turn=$!; await grep -qF "$2" ../turn; }
 
 mkdir -p ~/.ringclaw ~/.claude
@@ -30,10 +30,14 @@ wait $turn
 
 ringclaw chat '/mode acceptEdits' && exit 1
 
-begin '/plan DO tool ExitPlanMode {"plan": "Rewrite it all"}' 'Rewrite it all'
+# Claude keeps a plan in a file, whose name it tells the model.
+ringclaw chat '/plan hello'
+plan=$(grep -om1 '/[^ "]*/\.claude/plans/[a-z0-9-]*\.md' ../model.jsonl | sed -n 1p)
+propose() { printf 'DO write %s %s\nDO tool ExitPlanMode {}' "$plan" "$1"; }
+begin "/plan $(propose 'Rewrite it all')" 'Rewrite it all'
 grep -F 'Go ahead with this plan?' ../turn
 # The reason is the model's next prompt, and so scripts the changed plan.
-ringclaw chat '/no DO tool ExitPlanMode {"plan": "Change one line"}' >../changed 2>&1 &
+ringclaw chat "/no $(propose 'Change one line')" >../changed 2>&1 &
 changed=$!
 wait $turn || true
 cat ../turn
