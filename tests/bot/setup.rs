@@ -92,6 +92,37 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
 }
 
 #[test]
+fn setup_says_where_asking_cannot_hold_and_doctor_still_has_no_warning() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    for (program, holds) in [("bin/claude-agent-acp", true), ("bin/codex-acp", false)] {
+        let user = Newcomer::new();
+        fs::rename(user.path("bin/claude-agent-acp"), user.path(program)).unwrap();
+        let run = |words: &[&str]| {
+            let line = [&["/usr/bin/env", "OPENAI_API_KEY=a-dummy-key", RINGCLAW], words].concat();
+            user.run("project", &line, "").out
+        };
+        for told in [run(&["setup"]), run(&["sandbox", "explain"])] {
+            assert_eq!(told.contains("no switch that makes it ask"), !holds, "{told}");
+        }
+        let told = run(&["doctor"]);
+        assert!(told.ends_with("0 problems, 0 warnings."), "{told}");
+    }
+}
+
+#[test]
+fn doctor_warns_of_an_agent_on_the_host_that_is_never_asked_about() {
+    let host = Host::new(json!({}));
+    host.doctor().found("warn", "says yes to all", "agents.probe.ask");
+    host.set("agents.probe.ask", json!(" Commands"));
+    assert!(!host.doctor().out.contains("says yes to all"));
+    let told: Value =
+        serde_json::from_str(&host.run(&["sandbox", "explain", "--json"]).out).unwrap();
+    assert_eq!(told["ask"], "commands");
+}
+
+#[test]
 fn a_denial_that_cannot_be_enforced_is_a_warning_only_if_the_user_asked_for_it() {
     if !has_backend("bubblewrap") {
         return;

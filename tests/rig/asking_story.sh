@@ -39,8 +39,7 @@ grep -F 'Go ahead with this plan?' ../turn
 # The reason is the model's next prompt, and so scripts the changed plan.
 ringclaw chat "/no $(propose 'Change one line')" >../changed 2>&1 &
 changed=$!
-wait $turn || true
-cat ../turn
+wait $turn || grep -x Stopped. ../turn
 await grep -qF 'Change one line' ../changed
 ringclaw chat /status | grep -i 'mode.*plan'
 ringclaw chat /yes
