@@ -67,7 +67,7 @@ impl Scene {
     #[track_caller]
     fn shows(&self, speaker: &str, level: &str) {
         let status = self.host.say(speaker, "/status");
-        assert!(status.ends_with(&format!("Elevated: {level}")), "{status}");
+        assert!(status.lines().any(|line| line == format!("Elevated: {level}")), "{status}");
     }
 }
 

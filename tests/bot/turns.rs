@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{Host, eventually, finish, is_running};
+use crate::support::{RINGCLAW, has_program};
 
 const WORK: &str = "tokens 5000\ntodo +Read; >Test; Fix\ncalls 12\ncalling cat /srv/`x`\nhang";
 const WAIT: &str = "self run until [ -e go ]; do sleep 0.05; done";
@@ -115,4 +116,23 @@ fn a_request_after_the_turn_goes_to_the_sender_as_in_a_turn() {
         host.say("owner", answer);
         hear(outcome);
     }
+}
+
+#[test]
+fn progress_goes_to_a_terminal_and_never_to_standard_output() {
+    if !cfg!(target_os = "linux") || !has_program("script") {
+        return;
+    }
+    let host = Host::running(json!({}));
+    let (screen, out) = (host.path("screen"), host.path("out"));
+    let line = format!("{RINGCLAW} chat 'calling the build\n{WAIT}' >{}", out.display());
+    let chat = host
+        .command("script", &["-qfec", &line])
+        .stdout(fs::File::create(&screen).unwrap())
+        .arg("/dev/null")
+        .spawn();
+    eventually("the step shows", || host.read("screen").contains("Now: `the build`"));
+    fs::write(host.path("workspace/go"), "").unwrap();
+    assert!(finish(chat.unwrap()).ok);
+    assert_eq!(host.read("out"), format!("calling the build: done\n{WAIT}: done\n"));
 }
