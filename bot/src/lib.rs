@@ -26,6 +26,7 @@ mod discovery;
 pub mod doctor;
 pub mod duration;
 mod fault;
+mod files;
 mod finding;
 mod fleet;
 mod host_list;

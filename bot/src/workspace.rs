@@ -42,20 +42,25 @@ pub(crate) fn choose(
 pub(crate) fn check(path: &Path, config: &Config, home: &Home) -> Result<PathBuf, Barred> {
     let path = path.canonicalize().map_err(|_| Barred::Missing)?;
     let within = |root: &Path| root.canonicalize().is_ok_and(|root| path.starts_with(root));
-    // Some file systems ignore letter case, and the user's own folder may be a link to elsewhere.
-    let lower = format!("{}/", path.display()).to_lowercase();
-    let denied = |name: &&str| {
-        lower.contains(&format!("/{name}/"))
-            || std::env::home_dir().is_some_and(|user| within(&user.join(name)))
-    };
     let mut roots = config.agent_workspace.iter().chain(&config.agent_allow_workspace_list);
-    match DENIED.into_iter().find(denied) {
+    match credentials_around(&path) {
         Some(name) => Err(Barred::Denied(name)),
         None if within(&home.workspace()) => Ok(path),
         None if within(home.path()) => Err(Barred::Denied("RingClaw's home")),
         None if roots.any(|root| within(root)) => Ok(path),
         None => Err(Barred::Outside),
     }
+}
+
+/// The folder of credentials that a path with no link in it lies in.
+pub(crate) fn credentials_around(path: &Path) -> Option<&'static str> {
+    let within = |root: PathBuf| root.canonicalize().is_ok_and(|root| path.starts_with(root));
+    // Some file systems ignore letter case, and the user's own folder may be a link to elsewhere.
+    let lower = format!("{}/", path.display()).to_lowercase();
+    DENIED.into_iter().find(|name| {
+        lower.contains(&format!("/{name}/"))
+            || std::env::home_dir().is_some_and(|user| within(user.join(name)))
+    })
 }
 
 fn unquote(text: &str) -> &str {

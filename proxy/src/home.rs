@@ -64,7 +64,7 @@ impl Home {
     /// Whether `path` could lead to a private file of the home, by any spelling or link.
     ///
     /// A path that cannot be followed counts as one that does.
-    pub(crate) fn guards(&self, path: &Path) -> bool {
+    pub fn guards(&self, path: &Path) -> bool {
         let Some(home) = follow(&self.0) else { return true };
         // Some clients fold `..` before the kernel sees the path.
         [path, &fold(path)].into_iter().any(|path| match follow(path) {
@@ -72,6 +72,13 @@ impl Home {
             Some(real) if self.aliases(&real) => true,
             Some(real) => real.starts_with(&home) && !real.starts_with(home.join("workspace")),
         })
+    }
+
+    /// As [`Self::guards`], but what is within the real path `open` is not private.
+    pub(crate) fn guards_but(&self, open: Option<&Path>, path: &Path) -> bool {
+        let is_open =
+            |path: &Path| follow(path).zip(open).is_some_and(|(real, open)| real.starts_with(open));
+        self.guards(path) && !(is_open(path) && is_open(&fold(path)))
     }
 
     /// Whether `path` is a file of the home under another name: a hard link, or a link's target.

@@ -1,6 +1,7 @@
 //! `ringclaw chat`.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -23,17 +24,22 @@ pub(crate) struct Arguments {
     /// Speak in the group and not in the direct chat
     #[arg(long)]
     group: bool,
+    /// Send this file with the message. It may be given several times
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// One message. Without it, each line of input is a message
     text: Vec<String>,
 }
 
-pub(crate) async fn run(Arguments { speaker, group, text }: Arguments) -> Outcome {
+pub(crate) async fn run(Arguments { speaker, group, attach, text }: Arguments) -> Outcome {
     let (mut bot, seat) = (bot()?, Seat { speaker, group });
     if io::stderr().is_terminal() {
         bot = bot.with_progress(|line| drop(aside(line)));
     }
     show_unread(&bot, seat, false).await?;
-    let done = if text.is_empty() {
+    let done = if !attach.is_empty() {
+        show(bot.say_with(seat, text.join(" "), &attach).await?).await?
+    } else if text.is_empty() {
         tokio::select! {
             done = converse(&bot, seat) => done?,
             lost = follow(&bot, seat) => return lost,

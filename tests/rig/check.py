@@ -9,6 +9,7 @@ import asking
 import background
 import branches
 import elevated
+import files
 import guests
 import habits
 import owners
@@ -21,7 +22,7 @@ Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 ONE_AGENT = {
-    "claude": BOTH + [check for of in (asking, background, elevated, habits, owners, sandboxed, tools) for check in of.CLAUDE],
+    "claude": BOTH + [check for of in (asking, background, elevated, files, habits, owners, sandboxed, tools) for check in of.CLAUDE],
     "codex": BOTH + habits.CODEX,
     "gemini": habits.OTHERS,
     "qwen": habits.OTHERS,

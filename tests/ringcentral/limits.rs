@@ -17,7 +17,9 @@ impl Group {
     pub(super) fn of(method: &str, path: &[&str]) -> Self {
         match (method, path) {
             (_, ["oauth", ..]) => Self::Auth,
-            (_, [.., "search"]) | ("GET", ["chats", _, "tasks" | "notes"]) => Self::Heavy,
+            (_, [.., "search"] | ["files"]) | ("GET", ["chats", _, "tasks" | "notes"]) => {
+                Self::Heavy
+            }
             ("GET", [.., "extension", _] | ["chats", _, "posts", _])
             | ("GET", ["recent" | "chats" | "conversations" | "persons", _]) => Self::Light,
             _ => Self::Medium,

@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod auth;
+mod files;
 mod items;
 mod limits;
 mod messaging;
@@ -19,6 +20,7 @@ use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
 pub(crate) use self::auth::{APP_ID, APP_SECRET, BOT_TOKEN, JWT, SECRET_MARK};
+pub(crate) use self::files::Served;
 pub(crate) use self::limits::Fault;
 pub(crate) use self::world::*;
 

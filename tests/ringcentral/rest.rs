@@ -57,6 +57,11 @@ fn answer(
     let mut extra = Vec::new();
     let mut world = world.lock();
     world.user_agents.insert(header("user-agent").into());
+    if let Some(index) = uri.path().strip_prefix("/file/") {
+        let served = world.download(index, header("authorization"));
+        return Some(served.unwrap_or_else(|| StatusCode::NOT_FOUND.into_response()));
+    }
+    let is_upload = request == "POST files";
 
     let outcome = world.tokens.caller(header("authorization")).and_then(|caller| {
         let fault = world.faults.take(&request);
@@ -71,9 +76,11 @@ fn answer(
             world.limits.penalise(caller, group);
             return Err(TOO_MANY);
         }
-        let call = Call::read(caller, uri, header("content-type"), body)?;
+        let call =
+            Call::read(caller, uri, header("content-type"), if is_upload { &[] } else { body })?;
         let mut run = || match messaging {
             Some(_) if caller == APP_ID => Err(Refusal(401, "OAU-129")),
+            Some(_) if is_upload => world.upload(&call, body),
             Some(_) => world.messaging(method.as_str(), &path, &call),
             None => world.platform(method.as_str(), &path, &call),
         };

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::auth::Tokens;
+use super::files::{Served, Upload};
 use super::limits::{Faults, Limits};
 use super::socket::Sockets;
 
@@ -32,6 +33,8 @@ pub(crate) struct World {
     pub(crate) notes: Vec<Value>,
     pub(crate) tasks: Vec<Value>,
     pub(crate) events: Vec<Value>,
+    pub(crate) served: Vec<Served>,
+    pub(crate) uploads: Vec<Upload>,
     /// Each request so far, as `STATUS METHOD PATH`.
     pub(crate) calls: Vec<String>,
     pub(crate) user_agents: BTreeSet<String>,

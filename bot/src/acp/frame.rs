@@ -43,6 +43,14 @@ pub(crate) struct Offers {
     pub(crate) load_session: bool,
     #[serde(deserialize_with = "apart")]
     pub(crate) session_capabilities: SessionOffers,
+    #[serde(deserialize_with = "apart")]
+    pub(crate) prompt_capabilities: PromptOffers,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PromptOffers {
+    pub(crate) image: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -188,8 +196,12 @@ impl Update<'_> {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 pub(super) struct Content {
+    #[serde(rename = "type")]
+    pub(super) kind: String,
     pub(super) text: Lossy,
+    pub(super) data: String,
 }
 
 /// A part that is missing, or has another shape, counts as empty.
@@ -243,7 +255,7 @@ mod tests {
 
     #[test]
     fn half_a_character_costs_only_itself() {
-        let Content { text } = parsed(r#"{"text": "Do not \ud83d deploy"}"#);
+        let Content { text, .. } = parsed(r#"{"text": "Do not \ud83d deploy"}"#);
         assert_eq!(text.0.replace('\u{fffd}', ""), "Do not  deploy");
         let Error { code, message, .. } = parsed(r#"{"code": -32000, "message": "log in \ud83d"}"#);
         assert!(code == -32000 && message.unwrap().starts_with("log in"));
@@ -256,7 +268,7 @@ mod tests {
             "agentCapabilities": {"sessionCapabilities": {"resume": false}, "loadSession": true},
             "stopReason": 5, "sessionId": "s"}"#,
         );
-        let Offers { load_session, session_capabilities } = reply.agent_capabilities;
+        let Offers { load_session, session_capabilities, .. } = reply.agent_capabilities;
         assert!(load_session && session_capabilities.resume.is_none());
         assert_eq!(reply.session_id.as_deref(), Some("s"));
     }

@@ -18,6 +18,8 @@ pub(crate) enum Failure {
 pub(crate) enum Event {
     /// A piece of the reply.
     Text(String),
+    /// An image in the reply, in base64.
+    Image(String),
     Tool(ToolNews),
     Plan(Vec<PlanEntry>),
     Permission(Responder),
@@ -72,6 +74,14 @@ pub(crate) struct Responder {
 }
 
 impl Turn {
+    /// Adds content blocks after the prompt's text.
+    pub(crate) fn enclose(&mut self, blocks: Vec<Value>) {
+        let prompt = self.unsent.as_mut().and_then(|frame| frame.pointer_mut("/params/prompt"));
+        if let Some(Value::Array(prompt)) = prompt {
+            prompt.extend(blocks);
+        }
+    }
+
     /// No event is lost if the future is dropped.
     pub(crate) async fn next(&mut self) -> Event {
         if self.unsent.is_some()
@@ -90,7 +100,10 @@ impl Event {
         let by_subagent = update.is_by_subagent();
         match update.session_update.as_str() {
             "agent_message_chunk" | "plan" if by_subagent => None,
-            "agent_message_chunk" => Some(Self::Text(read::<Content>(update.content).text.0)),
+            "agent_message_chunk" => Some(match read(update.content) {
+                Content { kind, data, .. } if kind == "image" => Self::Image(data),
+                Content { text, .. } => Self::Text(text.0),
+            }),
             "plan" => Some(Self::Plan(update.entries.0)),
             kind @ ("tool_call" | "tool_call_update") => Some(Self::Tool(ToolNews {
                 id: update.tool_call_id.unwrap_or_default(),

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use crate::channels::{Action, Item, label};
 
-const TYPES: [&str; 4] = ["MESSAGE", "NOTE", "TASK", "EVENT"];
+const TYPES: [&str; 5] = ["MESSAGE", "NOTE", "TASK", "EVENT", "FILE"];
 const MAX_ACTIONS: usize = 10;
 /// In UTF-16 units, the strictest reading of a chat service's limit on a title.
 const MAX_VALUE: usize = 250;
@@ -47,6 +47,8 @@ enum Malformed {
     Time,
     #[error("ends before it starts")]
     Backwards,
+    #[error("takes no chatid=, since a file goes only to this chat")]
+    Elsewhere,
 }
 
 /// A time with no offset is in `zone`.
@@ -138,6 +140,7 @@ fn read(header: &str, body: &str, zone: &TimeZone) -> Result<Action, Malformed> 
         _ if body.len() > MAX_BODY => return Err(Malformed::Long),
         "MESSAGE" if body.is_empty() => return Err(Malformed::Empty),
         "MESSAGE" => Item::Message,
+        "FILE" => Item::File { path: need("path")? },
         "NOTE" => Item::Note { title: need("title")? },
         "TASK" => Item::Task { subject: need("subject")?, assignee: need("assignee").ok() },
         "EVENT" => match (time(&need("start")?, zone)?, time(&need("end")?, zone)?) {
@@ -147,6 +150,9 @@ fn read(header: &str, body: &str, zone: &TimeZone) -> Result<Action, Malformed> 
         _ => return Err(Malformed::Type),
     };
     let chat = fields.remove("chatid");
+    if chat.is_some() && matches!(item, Item::File { .. }) {
+        return Err(Malformed::Elsewhere);
+    }
     // Read as part of a title, a misspelt `chatid` would send the action to the wrong chat.
     match fields.keys().next() {
         Some(key) => Err(Malformed::Unknown(key.clone())),

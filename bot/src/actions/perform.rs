@@ -16,6 +16,7 @@ use crate::audit::{Audit, Record};
 use crate::authority::{Ask, Challenge, Outcome};
 use crate::channels::{Action, Channel, Channels, Item, Kind, Named, NoMatch, Post, Query};
 use crate::desk::{Desk, NotAsked, Petition, operator_chat};
+use crate::files::{Dispatch, Unsent, Wanted};
 use crate::identity::{ConversationId, Sender};
 use crate::lineup::{Lineup, ToolBarred};
 use crate::lock;
@@ -31,6 +32,7 @@ pub(crate) struct Performer {
     pub(crate) lineup: Arc<Lineup>,
     pub(crate) desk: Arc<Desk>,
     pub(crate) audit: Arc<Audit>,
+    pub(crate) dispatch: Dispatch,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +49,8 @@ enum NotDone {
     Channel(#[from] io::Error),
     #[error(transparent)]
     NotAsked(#[from] NotAsked),
+    #[error(transparent)]
+    File(#[from] Unsent),
     #[error("the notice to the operator was not delivered; try again shortly")]
     NoticeLost,
     #[error("the operator denied it")]
@@ -71,9 +75,13 @@ impl Performer {
                 String::new()
             };
             let kind = action.kind();
-            let outcome = match stop.is_cancelled() {
-                true => Err(NotDone::Stopped),
-                false => self.attempt(action).await,
+            let outcome = match &action.item {
+                _ if stop.is_cancelled() => Err(NotDone::Stopped),
+                Item::File { path } => {
+                    let sent = stop.run_until_cancelled(self.send_file(path, &action.body)).await;
+                    sent.unwrap_or(Err(NotDone::Stopped))
+                }
+                _ => self.attempt(action).await,
             };
             failure |= outcome.is_err();
             lines.push(outcome.unwrap_or_else(|why| match why {
@@ -83,8 +91,15 @@ impl Performer {
                 _ => format!("{kind} not done: {why}.{kept}"),
             }));
         }
+        let shorter = stop.run_until_cancelled(self.dispatch.detach_code(&text)).await;
+        let text = shorter.flatten().unwrap_or(text);
         let parts = [text.trim_start_matches('\n').trim_end(), &lines.join("\n")];
         Post { text: parts.join("\n\n").trim_matches('\n').into(), failure }
+    }
+
+    async fn send_file(&self, path: &str, caption: &str) -> Result<String, NotDone> {
+        let name = self.dispatch.send_path(path, Wanted::ByAgent).await?;
+        Ok(format!("Sent {name}. {caption}").trim_end().into())
     }
 
     /// Gives the line that reports it.

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Challenge, Endpoint, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER,
-    Verdict,
+    Verdict, WithFiles,
 };
 use crate::channels::local::Reply;
 
@@ -118,6 +118,23 @@ impl Client {
     /// Sends a message on the local channel.
     pub async fn say(&self, seat: Seat, text: String) -> Result<Replies, Error> {
         let request = self.request(Method::POST, &format!("chat?{}", seat.query())).body(text);
+        self.replies(request).await
+    }
+
+    /// As [`Self::say`], with these files attached.
+    pub async fn say_with(
+        &self,
+        seat: Seat,
+        text: String,
+        files: &[PathBuf],
+    ) -> Result<Replies, Error> {
+        let body = WithFiles::read(text, files).map_err(Error::Refused)?;
+        let request =
+            self.request(Method::POST, &format!("chat/files?{}", seat.query())).json(&body);
+        self.replies(request).await
+    }
+
+    async fn replies(&self, request: RequestBuilder) -> Result<Replies, Error> {
         let on_progress = self.on_progress;
         let request =
             if on_progress.is_some() { request.header(PROGRESS_HEADER, "1") } else { request };

@@ -1,5 +1,6 @@
 //! The loopback API, through which the host approves, revokes and chats.
 
+mod attached;
 mod client;
 mod endpoint;
 
@@ -11,6 +12,7 @@ use ringclaw_proxy::Role;
 use ringclaw_proxy::control::Level;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::attached::WithFiles;
 pub use self::client::{Client, Error, Replies};
 pub(crate) use self::endpoint::{Endpoint, run_folder};
 pub use crate::authority::{Challenge, Outcome, Verdict};

@@ -17,15 +17,16 @@ use crate::actions::Performer;
 use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::authority::Knock;
-use crate::channels::{Admitted, Channel, Channels, Dropped, Message, Post, Step};
+use crate::channels::{Admitted, Channel, Channels, Dropped, Enclosed, Message, Post, Step};
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
-    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, session,
-    status, summarize,
+    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get,
+    session, status, summarize,
 };
 use crate::conversation::Conversations;
 use crate::desk::Desk;
+use crate::files::Dispatch;
 use crate::fleet::Fleet;
 use crate::identity::{Sender, Source};
 use crate::lineup::Lineup;
@@ -72,7 +73,7 @@ impl App {
 
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
     async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
-        let (Message { chat, sender: id, mut text, reply, attached, .. }, standing) =
+        let (Message { chat, sender: id, mut text, reply, enclosed, .. }, standing) =
             admitted.into_parts();
         let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
         let voice = self.channels.voice(reply);
@@ -91,6 +92,8 @@ impl App {
         };
         let overheard = || answers::overhear(&text, &from, &self.fleet.inquiries);
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
+        let is_unseen = enclosed.has_attachments()
+            && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(..)));
         let by_job = from.source == Source::Job;
         let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
         let post = match read {
@@ -109,25 +112,29 @@ impl App {
             Ok(Some(Command::Changes(_))) if by_job => {
                 Some(Post::failure("A job cannot run /diff, /undo or /redo."))
             }
-            Ok(Some(command)) => self.run(command, &from).await,
-            Ok(None) if attached && text.is_empty() => None,
-            Ok(None) => {
-                session::prompt(text, None, &from, self.performer(&from), &self.conversations)
-            }
+            Ok(Some(command)) => self.run(command, enclosed, &from).await,
+            Ok(None) => session::prompt(
+                text,
+                enclosed,
+                None,
+                &from,
+                self.performer(&from),
+                &self.conversations,
+            ),
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
-        let unseen = "The agent does not see attachments. Paste the text into a message instead.";
+        let unseen = "A command takes no attachments. Send them with a message for the agent.";
         let ration = |post| self.desk.ration(from.sender(), post);
         if let Some(post) = post.and_then(ration) {
             from.voice.acknowledge(post).await;
         }
-        if attached && let Some(post) = ration(Post::plain(unseen)) {
+        if is_unseen && let Some(post) = ration(Post::plain(unseen)) {
             from.voice.say(post).await;
         }
         from.voice.note(Step::Handled);
     }
 
-    async fn run(&self, command: Command, from: &Invocation) -> Option<Post> {
+    async fn run(&self, command: Command, enclosed: Enclosed, from: &Invocation) -> Option<Post> {
         let Self { lineup, desk, conversations, scheduler, reloader, .. } = self;
         let Fleet { home, audit, inquiries, .. } = &*self.fleet;
         Some(match command {
@@ -136,15 +143,23 @@ impl App {
                 let own = monitor.map(|monitor| monitor.facts().commands).unwrap_or_default();
                 commands::help(&lineup.roster(), from.standing, from.sender().chat.direct, &own)
             }
-            Command::Steer(steer, text) => {
-                session::prompt(text, Some(steer), from, self.performer(from), conversations)?
-            }
+            Command::Steer(steer, text) => session::prompt(
+                text,
+                enclosed,
+                Some(steer),
+                from,
+                self.performer(from),
+                conversations,
+            )?,
             Command::Status => status::show(from, desk, conversations, home).await,
             Command::Stop => session::stop(from, desk, conversations),
             Command::New => session::restart(from, desk, conversations, home).await,
             Command::Switch(name) => agents::switch(&name, lineup, home),
             Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
-            Command::Changes(request) => changes::answer(request, from, conversations, audit).await,
+            Command::Changes(request) => {
+                changes::answer(request, from, conversations, &self.dispatch(from)).await
+            }
+            Command::Get(path) => get::get(&path, &self.dispatch(from)).await,
             Command::Answer(answer) => {
                 let performer = self.performer(from);
                 answers::answer(answer, from, inquiries, performer, conversations, audit).await
@@ -173,6 +188,18 @@ impl App {
             channels: Arc::clone(&self.channels),
             lineup: Arc::clone(&self.lineup),
             desk: Arc::clone(&self.desk),
+            audit: Arc::clone(&self.fleet.audit),
+            dispatch: self.dispatch(from),
+        }
+    }
+
+    fn dispatch(&self, from: &Invocation) -> Dispatch {
+        Dispatch {
+            spec: from.session_spec(),
+            home: self.fleet.home.clone(),
+            channel: Arc::clone(&from.channel),
+            channels: Arc::clone(&self.channels),
+            lineup: Arc::clone(&self.lineup),
             audit: Arc::clone(&self.fleet.audit),
         }
     }

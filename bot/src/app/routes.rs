@@ -23,11 +23,12 @@ use super::send::Unsent;
 use super::{App, Ending};
 use crate::api::{
     Challenge, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
+    WithFiles,
 };
 use crate::authority::Event;
 use crate::channels::local::Local;
 use crate::channels::ringcentral::{Connection, RingCentral};
-use crate::channels::{Channel, NoMatch};
+use crate::channels::{Attachment, Channel, NoMatch};
 use crate::desk::Unresolved;
 use crate::lock;
 
@@ -67,7 +68,14 @@ pub(super) fn router(
         .route("/api/stop", post(|api| end(api, Ending::Stop)))
         .route("/api/restart", post(|api| end(api, Ending::Restart)))
         .route("/api/send", post(send))
-        .route("/api/chat", post(chat))
+        .route(
+            "/api/chat",
+            post(|api, headers, seat, text| chat(api, headers, seat, text, Vec::new())),
+        )
+        .route(
+            "/api/chat/files",
+            post(chat_with_files).layer(DefaultBodyLimit::max(WithFiles::MAX_BODY)),
+        )
         .route("/api/chat/unread", post(|api, seat| unread(api, seat, Duration::ZERO)))
         .route("/api/chat/next", post(|api, seat| unread(api, seat, POLL_LIMIT)))
         .fallback(async || HttpError(StatusCode::NOT_FOUND, "no such route".into()))
@@ -189,14 +197,31 @@ async fn send(api: Shared, body: Bytes) -> Result<(StatusCode, Json<Sent>), Http
     Ok((if delivered { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(Sent { delivered })))
 }
 
+async fn chat_with_files(
+    api: Shared,
+    headers: HeaderMap,
+    seat: Query<Seat>,
+    body: Bytes,
+) -> Result<Response, HttpError> {
+    let malformed = |why: String| {
+        HttpError(StatusCode::BAD_REQUEST, format!("send {{text, files}} as JSON: {why}"))
+    };
+    let sent: WithFiles =
+        serde_json::from_slice(&body).map_err(|why| malformed(why.to_string()))?;
+    let files = sent.decode().map_err(|why| malformed(why.to_string()))?;
+    chat(api, headers, seat, sent.text, files).await
+}
+
 /// Streams the replies, one JSON object a line, until the message has been dealt with.
 async fn chat(
     api: Shared,
     headers: HeaderMap,
     seat: Query<Seat>,
     text: String,
+    files: Vec<Box<dyn Attachment>>,
 ) -> Result<Response, HttpError> {
-    let (message, mut replies) = seat.says(text);
+    let (mut message, mut replies) = seat.says(text);
+    message.enclosed.files = files;
     let admitted = api.local.admit(message).map_err(|dropped| {
         let message = format!("the bot dropped it ({dropped}); only owners and guests are heard");
         HttpError(StatusCode::FORBIDDEN, message)

@@ -13,6 +13,9 @@ pub struct Action {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Item {
     Message,
+    File {
+        path: String,
+    },
     Note {
         title: String,
     },
@@ -32,6 +35,7 @@ impl Action {
     pub(crate) fn kind(&self) -> &'static str {
         match self.item {
             Item::Message => "MESSAGE",
+            Item::File { .. } => "FILE",
             Item::Note { .. } => "NOTE",
             Item::Task { .. } => "TASK",
             Item::Event { .. } => "EVENT",
@@ -42,6 +46,7 @@ impl Action {
     pub(crate) fn text(&self) -> String {
         let head = match &self.item {
             Item::Message => String::new(),
+            Item::File { path } => path.clone(),
             Item::Note { title } | Item::Task { subject: title, .. } => title.clone(),
             Item::Event { title, start, end } => format!("{start} to {end}: {title}"),
         };

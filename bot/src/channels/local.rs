@@ -80,7 +80,10 @@ impl Seat {
         let (reply, replies) = mpsc::channel(MAX_REPLIES);
         let (chat, sender) = (self.chat(), self.speaker.id());
         let reply = Box::new(Caller { reply, change: Mutex::default() });
-        (Message { chat, sender, mentions_bot: true, text, attached: false, reply }, replies)
+        (
+            Message { chat, sender, mentions_bot: true, text, enclosed: Default::default(), reply },
+            replies,
+        )
     }
 }
 

@@ -1,6 +1,7 @@
 //! All that the bot knows of a chat service.
 
 mod action;
+mod enclosed;
 mod history;
 pub(crate) mod local;
 mod names;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::Action;
 pub(crate) use self::action::Item;
+pub(crate) use self::enclosed::{Attachment, Enclosed, File, Parent};
 pub(crate) use self::history::{Excerpt, History, Said};
 pub(crate) use self::names::{Kind, Named, NoMatch, Query, label};
 pub(crate) use self::registry::Channels;
@@ -84,6 +86,13 @@ pub(crate) trait Channel: Send + Sync {
         action: &'a Action,
         role: Role,
     ) -> BoxFuture<'a, io::Result<()>>;
+
+    /// Posts a file now, or says why not.
+    fn upload<'a>(&'a self, _chat: &'a Chat, _file: File) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async {
+            Err(io::Error::other("this chat takes no files; ask in your chat service"))
+        })
+    }
 
     /// A chat's messages, as the operator sees them.
     fn history(&self, _excerpt: Excerpt) -> BoxFuture<'_, io::Result<History>> {
@@ -313,8 +322,7 @@ pub(crate) struct Message {
     pub(crate) mentions_bot: bool,
     /// Without the mention.
     pub(crate) text: String,
-    /// It came with a file or the like, which no agent gets.
-    pub(crate) attached: bool,
+    pub(crate) enclosed: Enclosed,
     /// Dropped once the message is dealt with.
     pub(crate) reply: Box<dyn Outlet>,
 }

@@ -18,6 +18,8 @@ pub(crate) struct Trust {
     pub(crate) chats: HashSet<String>,
     pub(crate) group_mention_only: bool,
     pub(crate) session_per_thread: bool,
+    /// A reply in a thread brings the post that it answers, whoever wrote that.
+    pub(crate) quote_others: bool,
     /// A stranger who mentions the bot in a listed group becomes a challenge.
     pub(crate) authorize_mentions: bool,
     /// The groups that may be summarized in the group itself, with the most messages for each.
@@ -194,7 +196,7 @@ mod tests {
             sender: sender.into(),
             mentions_bot: mention,
             text: String::new(),
-            attached: false,
+            enclosed: Default::default(),
             reply: crate::channels::local::Seat::default().says(String::new()).0.reply,
         };
         trust.admit(message).map(|admitted| admitted.standing)

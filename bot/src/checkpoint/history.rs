@@ -16,12 +16,16 @@ use super::store::{self, Store};
 use crate::audit::{Audit, Record};
 use crate::fleet::SessionSpec;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
     DiffLast,
     DiffAll,
     DiffPath(String),
-    Undo { is_confirmed: bool },
+    /// One of those three, at the length that a file can have.
+    Patch(Box<Request>),
+    Undo {
+        is_confirmed: bool,
+    },
     Redo,
 }
 
@@ -187,6 +191,10 @@ fn note(paths: &[Vec<u8>]) -> String {
 
 fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<String> {
     let last = store.state.done.last().map(|turn| turn.changes.clone()).unwrap_or_default();
+    let (request, most) = match request {
+        Request::Patch(diff) => (&**diff, render::MAX_PATCH),
+        diff => (diff, render::MAX_DIFF),
+    };
     let (who, changes) = match request {
         Request::DiffPath(typed) => {
             let typed = typed.trim_start_matches("./").trim_end_matches('/').as_bytes();
@@ -211,7 +219,7 @@ fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<
         return Ok(format!("{who} has changed no file."));
     }
     let summary = render::summary(&changes, branch.as_ref().map(|it| &*it.name), store)?;
-    Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack)?))
+    Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack, most)?))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

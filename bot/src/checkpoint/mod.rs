@@ -6,6 +6,7 @@
 
 mod change;
 mod disk;
+mod find;
 mod history;
 mod ignore;
 mod pack;
@@ -29,8 +30,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tracing::warn;
 
+pub(crate) use self::find::{Found, Unreachable, find};
 pub(crate) use self::history::Request;
 use self::history::{Begun, Failure, History};
+pub(crate) use self::render::TOO_LONG;
 use crate::audit::Audit;
 use crate::channels::Post;
 use crate::fleet::SessionSpec;

@@ -15,8 +15,11 @@ use super::unasked::runs_unasked;
 
 /// A larger file is not compared line by line.
 const MAX_TEXT: u64 = 4 << 20;
+pub(crate) const TOO_LONG: &str = "Too long to show whole";
 /// What `/diff` shows, in bytes.
-const MAX_DIFF: usize = 24 << 10;
+pub(super) const MAX_DIFF: usize = 24 << 10;
+/// What it shows in a file.
+pub(super) const MAX_PATCH: usize = 8 << 20;
 /// How many files a list names, and how many the line under a reply does.
 const MAX_LISTED: usize = 40;
 const MAX_IN_LINE: usize = 5;
@@ -55,7 +58,7 @@ pub(super) fn summary(
 }
 
 /// A block of code that no line within it can end.
-pub(super) fn diff(changes: &[FileChange], pack: &Pack) -> io::Result<String> {
+pub(super) fn diff(changes: &[FileChange], pack: &Pack, most: usize) -> io::Result<String> {
     let (deadline, mut shown, mut cut) = (Instant::now() + PATIENCE, String::new(), Vec::new());
     for change in changes {
         if cut.len() > MAX_LISTED {
@@ -64,7 +67,7 @@ pub(super) fn diff(changes: &[FileChange], pack: &Pack) -> io::Result<String> {
         }
         let patch = patch(change, pack, deadline)?;
         // Only whole lines, so that no secret is cut in two before it can be taken out.
-        let mut room = (MAX_DIFF / changes.len().min(3)).min(MAX_DIFF - shown.len());
+        let mut room = (most / changes.len().min(3)).min(most - shown.len());
         let lines = patch.split_inclusive('\n');
         let fitting =
             lines.take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some());
@@ -76,7 +79,7 @@ pub(super) fn diff(changes: &[FileChange], pack: &Pack) -> io::Result<String> {
     let fence = "`".repeat(longest.max(2) + 1);
     let mut text = format!("{fence}diff\n{shown}{fence}");
     if !cut.is_empty() {
-        text += &format!("\nToo long to show whole: {}.", some(cut.into_iter(), MAX_LISTED));
+        text += &format!("\n{TOO_LONG}: {}.", some(cut.into_iter(), MAX_LISTED));
         text += if changes.len() > 1 { " /diff PATH shows more of one file." } else { "" };
     }
     Ok(text)

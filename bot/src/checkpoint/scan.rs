@@ -31,9 +31,9 @@ const MAX_NAMES: usize = 1_000_000;
 /// Many ignore rules for many files could otherwise take days.
 const MAX_TIME: Duration = Duration::from_mins(5);
 const MAX_DEPTH: usize = 64;
-const MAX_RULES: u64 = 1 << 20;
+pub(super) const MAX_RULES: u64 = 1 << 20;
 const MAX_INDEX: u64 = 256 << 20;
-const RULES: &[u8] = b".gitignore";
+pub(super) const RULES: &[u8] = b".gitignore";
 const SECOND: i128 = 1_000_000_000;
 
 #[derive(Debug, thiserror::Error)]

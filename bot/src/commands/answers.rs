@@ -86,7 +86,8 @@ pub(crate) async fn answer(
         // A refusal in ACP has no room for words.
         Answer::No(reason) => {
             let reason = format!("I said no to your request:\n{reason}");
-            match session::prompt(reason, None, from, performer, conversations) {
+            match session::prompt(reason, Default::default(), None, from, performer, conversations)
+            {
                 Some(busy) if busy.failure => Post::failure(format!("{text} {}", busy.text)),
                 _ => Post::plain(format!("{text} Your reason is the agent's next message.")),
             }

@@ -3,13 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use super::invocation::Invocation;
-use crate::audit::Audit;
 use crate::channels::Post;
-use crate::checkpoint::Request;
+use crate::checkpoint::{Request, TOO_LONG};
 use crate::conversation::Conversations;
+use crate::files::Dispatch;
 use crate::lock;
 
-const QUOTES: [char; 7] = ['`', '"', '\'', '“', '”', '‘', '’'];
+/// A shorter answer fits in a post.
+const LONG: usize = 7 << 10;
+pub(super) const QUOTES: [char; 7] = ['`', '"', '\'', '“', '”', '‘', '’'];
 
 /// Reads what follows `/diff`, given both tidied and as it was typed.
 pub(super) fn read_diff(keyword: &str, typed: &str) -> Request {
@@ -24,8 +26,17 @@ pub(crate) async fn answer(
     request: Request,
     from: &Invocation,
     conversations: &Mutex<Conversations>,
-    audit: &Arc<Audit>,
+    dispatch: &Dispatch,
 ) -> Post {
-    let trail = lock(conversations).trail(&from.session_spec());
-    trail.answer(request, Arc::clone(audit)).await
+    let answer = |request| {
+        let trail = lock(conversations).trail(&from.session_spec());
+        trail.answer(request, Arc::clone(&dispatch.audit))
+    };
+    let post = answer(request.clone()).await;
+    let is_diff = matches!(request, Request::DiffLast | Request::DiffAll | Request::DiffPath(_));
+    if !is_diff || (post.text.len() < LONG && !post.text.contains(TOO_LONG)) {
+        return post;
+    }
+    let whole = answer(Request::Patch(request.into())).await;
+    dispatch.detach_code(&whole.text).await.map_or(post, Post::plain)
 }

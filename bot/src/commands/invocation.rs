@@ -82,7 +82,7 @@ impl Invocation {
         self.agent.permits(self.sender().role, &self.conversation.session)
     }
 
-    pub(super) fn session_spec(&self) -> SessionSpec {
+    pub(crate) fn session_spec(&self) -> SessionSpec {
         SessionSpec {
             conversation: self.conversation.clone(),
             agent: Arc::clone(&self.agent),

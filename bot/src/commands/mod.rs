@@ -8,6 +8,7 @@ pub(crate) mod changes;
 pub(crate) mod cron;
 pub(crate) mod elevated;
 pub(crate) mod full_access;
+pub(crate) mod get;
 mod invocation;
 pub(crate) mod reload;
 pub(crate) mod session;

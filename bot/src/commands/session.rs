@@ -8,9 +8,10 @@ use super::branches;
 use super::invocation::Invocation;
 use crate::actions::Performer;
 use crate::authority::Event;
-use crate::channels::Post;
+use crate::channels::{Enclosed, Post};
 use crate::conversation::{Conversations, Queued, Steer};
 use crate::desk::Desk;
+use crate::files::Shelf;
 use crate::identity::Source;
 use crate::lock;
 
@@ -19,12 +20,18 @@ const MAX_TEXT: usize = 256 << 10;
 
 /// Queues a prompt, and gives anything that the sender must hear at once.
 pub(crate) fn prompt(
-    text: String,
+    mut text: String,
+    enclosed: Enclosed,
     steer: Option<Steer>,
     from: &Invocation,
     performer: Performer,
     conversations: &Mutex<Conversations>,
 ) -> Option<Post> {
+    if text.trim().is_empty() && !enclosed.files.is_empty() {
+        text = "See what is attached.".into();
+    } else if text.trim().is_empty() && enclosed.has_others {
+        return Some(Post::failure("The agent sees no card, note, task or event. Paste its text."));
+    }
     let first_word = text.split_whitespace().next().unwrap_or_default();
     if first_word.is_empty() && steer.is_none() {
         return Some(Post::failure("The message is empty. /help says what you can do."));
@@ -39,7 +46,7 @@ pub(crate) fn prompt(
     let voice = Arc::clone(&from.voice);
     match lock(conversations).send(
         from.session_spec(),
-        text,
+        (text, enclosed),
         voice,
         Some(performer),
         from.source,
@@ -76,6 +83,7 @@ pub(crate) async fn restart(
     }
     lock(conversations).forget(&spec);
     let trail = lock(conversations).trail(&spec);
+    Shelf::of(&spec, home).inspect(Shelf::clear);
     branches::prune(home);
     lowered.await;
     trail.forget().await;

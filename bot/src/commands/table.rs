@@ -32,6 +32,7 @@ pub(crate) enum Command {
     Answer(Numbered),
     /// With no level, it shows the current one.
     Ask(Option<Ask>),
+    Get(String),
     Reload,
     Push,
     /// With the text to send once that is done, if any.
@@ -245,6 +246,17 @@ const TABLE: &[Entry] = &[
         parse: |entry, rest| match Ask::ALL.into_iter().find(|it| it.to_string() == tidy(rest)) {
             None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
             level => Ok(Command::Ask(level)),
+        },
+    },
+    Entry {
+        name: "get",
+        alias: None,
+        usage: "/get path",
+        does: "post a file of your workspace here",
+        who: Who::Owner,
+        parse: |entry, rest| match rest.trim_matches(changes::QUOTES) {
+            "" => Err(CommandError::Usage(entry.usage)),
+            path => Ok(Command::Get(path.into())),
         },
     },
     Entry {

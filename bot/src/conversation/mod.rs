@@ -24,7 +24,7 @@ pub(crate) use self::steering::Steer;
 use self::steering::Steering;
 use self::worker::{Prompt, Shared, Worker};
 use crate::actions::Performer;
-use crate::channels::{Step, Voice};
+use crate::channels::{Enclosed, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
@@ -101,7 +101,7 @@ impl Conversations {
     pub(crate) fn send(
         &mut self,
         spec: SessionSpec,
-        text: String,
+        (text, enclosed): (String, Enclosed),
         voice: Arc<Voice>,
         performer: Option<Performer>,
         source: Source,
@@ -130,6 +130,7 @@ impl Conversations {
         voice.note(Step::Queued);
         room.send(Prompt {
             text,
+            enclosed,
             stop: Arc::clone(&conversation.stop),
             voice,
             performer,

@@ -15,8 +15,9 @@ use super::steering::{NotSteered, Steer, Steering};
 use crate::acp::StopReason;
 use crate::actions::Performer;
 use crate::asking::Asker;
-use crate::channels::{Post, Step, Voice};
+use crate::channels::{Enclosed, Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
+use crate::files::Intake;
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
 use crate::identity::ConversationId;
 use crate::lock;
@@ -34,6 +35,7 @@ pub(super) struct Shared {
 
 pub(super) struct Prompt {
     pub(super) text: String,
+    pub(super) enclosed: Enclosed,
     pub(super) stop: Arc<CancellationToken>,
     pub(super) voice: Arc<Voice>,
     /// With none, the reply is only text, whatever blocks it holds.
@@ -48,6 +50,7 @@ pub(super) struct Worker {
     shared: Arc<Shared>,
     spec: SessionSpec,
     trail: Trail,
+    intake: Intake,
     prompts: mpsc::Receiver<Prompt>,
     monitor: watch::Sender<Option<Monitor>>,
 }
@@ -66,7 +69,8 @@ impl Worker {
     ) -> (Self, watch::Receiver<Option<Monitor>>) {
         let (monitor, watcher) = watch::channel(None);
         let trail = shared.checkpoints.of(&spec);
-        (Self { shared, spec, trail, prompts, monitor }, watcher)
+        let intake = Intake::new(&spec, &shared.fleet.home);
+        (Self { shared, spec, trail, intake, prompts, monitor }, watcher)
     }
 
     pub(super) async fn run(mut self) {
@@ -122,6 +126,13 @@ impl Worker {
         if let Some(why) = prompt.voice.obstacle() {
             return Post::failure(format!("Not run: {why}"));
         }
+        // Before the agent is woken, so that a slow download takes no slot from another chat.
+        let brought =
+            match prompt.stop.run_until_cancelled(self.intake.fetch(&prompt.enclosed)).await {
+                Some(Ok(brought)) => brought,
+                Some(Err(refusal)) => return refusal,
+                None => return Post::failure("Stopped before it reached the agent."),
+            };
         let session = match prompt.stop.run_until_cancelled(self.wake(prompt, awake)).await {
             Some(Ok(session)) => session,
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
@@ -135,15 +146,17 @@ impl Worker {
                 Err(why) => return Post::failure(why),
             }
         }
+        let enclosed = self.intake.hand_over(brought, session.takes_images, &prompt.voice).await;
         prompt.voice.note(Step::Running);
         session.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.conversation);
         let asker = Asker::new(inquiries, id, session.ask, &prompt.voice, &prompt.stop);
         let (reply, end) =
-            session.prompt(&checkpoint.brief(&prompt.text), &prompt.stop, &asker).await;
+            session.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
         drop(asker);
         self.shared.steering.follow(session, &self.spec).await;
+        let images = session.take_images();
         let change = checkpoint.end(end.is_ok()).await;
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
@@ -160,6 +173,10 @@ impl Worker {
                 self.bookmark(None);
             }
         }
+        let reply = match &prompt.performer {
+            Some(performer) => performer.dispatch.add_images(reply, images, &prompt.stop).await,
+            None => reply,
+        };
         let mut post = self.answer(prompt, reply, end).await;
         if is_stuck {
             post.text +=

@@ -91,6 +91,9 @@ impl Fleet {
         settings.may_elevate = spec.may_elevate();
         settings.sender = Some(spec.conversation.sender.id.clone());
         settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
+        // On a full disk the agent still starts, and a file is refused when it is sent.
+        let folder = spec.attachments(&self.home);
+        settings.attachments = folder.filter(|it| SessionSpec::make_attachments(it).is_ok());
         policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);
@@ -118,6 +121,8 @@ impl Fleet {
         leased.await;
         Ok(Session {
             id: String::new(),
+            takes_images: false,
+            images: Mutex::default(),
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),
             ask: settings.ask,

@@ -91,9 +91,10 @@ impl Opening<'_> {
     }
 
     async fn greet(&self) -> Result<(Session, Offers), AgentError> {
-        let session = self.fleet.launch(self.spec, Arc::clone(&self.reservation)).await?;
+        let mut session = self.fleet.launch(self.spec, Arc::clone(&self.reservation)).await?;
         let offers =
             session.checked(session.client.initialize(session.ask > Ask::Never).await).await?;
+        session.takes_images = offers.prompt_capabilities.image;
         Ok((session, offers))
     }
 

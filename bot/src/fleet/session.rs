@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
 use ringclaw_proxy::{Ask, Role};
+use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -23,9 +24,15 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// How long a cancelled turn may go on, and a proxy take to report.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// The most images of one reply that are kept.
+const MAX_IMAGES: usize = 5;
+
 /// Dropping it ends the proxy and the agent.
 pub(crate) struct Session {
     pub(super) id: String,
+    pub(crate) takes_images: bool,
+    /// Those of the last reply, until they are taken.
+    pub(super) images: Mutex<Vec<String>>,
     /// How to write actions, and the `system_prompt`, until a new session has been given them.
     pub(super) preface: Mutex<Option<String>>,
     /// Whether the agent's requests for permission are granted, once the proxy has let them pass.
@@ -72,13 +79,14 @@ impl Session {
     pub(crate) async fn prompt(
         &self,
         text: &str,
+        enclosed: Vec<Value>,
         stop: &CancellationToken,
         asker: &Asker,
     ) -> (String, Result<StopReason, AgentError>) {
         let mut transcript = Transcript::default();
         self.stop_hearing();
         let end = {
-            let mut turn = pin!(self.follow_turn(text, stop, asker, &mut transcript));
+            let mut turn = pin!(self.follow_turn(text, enclosed, stop, asker, &mut transcript));
             tokio::select! {
                 // The prompt must be on its way before any cancel.
                 biased;
@@ -124,6 +132,10 @@ impl Session {
         }
     }
 
+    pub(crate) fn take_images(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.images))
+    }
+
     /// Whether work that the agent began seems to go on.
     pub(crate) fn has_work(&self) -> bool {
         lock(&self.progress).has_work()
@@ -155,6 +167,7 @@ impl Session {
     async fn follow_turn(
         &self,
         text: &str,
+        enclosed: Vec<Value>,
         stop: &CancellationToken,
         asker: &Asker,
         transcript: &mut Transcript,
@@ -162,6 +175,7 @@ impl Session {
         // An agent knows a command of its own only at the very start of a prompt.
         let preface = lock(&self.preface).take_if(|_| !text.starts_with('/'));
         let mut turn = self.client.prompt(&self.id, preface.as_deref().into_iter().chain([text]));
+        turn.enclose(enclosed);
         let mut silence = pin!(self.client.silence(SILENCE_LIMIT));
         loop {
             tokio::select! {
@@ -171,6 +185,7 @@ impl Session {
                         *self.last_turn.lock().await = Some(turn);
                         return self.checked(end).await;
                     }
+                    Event::Image(data) if lock(&self.images).len() < MAX_IMAGES => lock(&self.images).push(data),
                     event => self.handle(event, stop, asker, transcript),
                 },
                 () = &mut silence => match asker.excuses_silence() || transcript.in_tool_call() {

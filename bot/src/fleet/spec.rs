@@ -1,7 +1,12 @@
 //! All that decides how a session is started.
 
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ring::digest::{SHA256, digest};
 use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::{Home, Permits, Role};
 
@@ -32,6 +37,18 @@ impl SessionSpec {
         let ConversationId { sender, session, .. } = &self.conversation;
         let find = || Branch::of(home, &self.agent.workspace, session, Some(&sender.id));
         self.permits().is_on_branch().then(find)?
+    }
+
+    /// The folder for the files that an owner sends. Their agent can read it, and no other's can.
+    pub(crate) fn attachments(&self, home: &Home) -> Option<PathBuf> {
+        let ConversationId { sender, session, .. } = &self.conversation;
+        let key = digest(&SHA256, [session.as_str(), &sender.id].join("\0").as_bytes());
+        let key: String = key.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect();
+        (self.role() == Role::Owner).then(|| home.path().join("files").join(key))
+    }
+
+    pub(crate) fn make_attachments(folder: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 
     pub(super) fn may_elevate(&self) -> bool {

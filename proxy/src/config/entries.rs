@@ -344,6 +344,7 @@ impl Entry {
                 under_bot: false,
                 may_elevate: false,
                 sender: None,
+                attachments: None,
                 sender_is_operator: false,
                 serves_others: false,
                 logs_in: false,

@@ -76,6 +76,9 @@ pub struct Policy {
     pub may_elevate: bool,
     /// Set by the bot. Senders who share a session key each get a branch of their own.
     pub sender: Option<String>,
+    /// Set by the bot: the folder of the files that an owner has sent, which their agent may read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachments: Option<std::path::PathBuf>,
     /// Set by the bot, if `sender` is the one operator. With no sender, it is the host's own user.
     pub sender_is_operator: bool,
     /// Set behind a controller that may bring anyone.

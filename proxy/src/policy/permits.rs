@@ -217,6 +217,11 @@ impl Permits {
         }
     }
 
+    /// The real path of the folder of the files that an owner has sent.
+    pub(crate) fn attachments(&self) -> Option<PathBuf> {
+        self.policy.attachments.as_ref().filter(|_| self.role == Role::Owner)?.canonicalize().ok()
+    }
+
     /// Whose session it is. Use it to label the session, and the other methods to decide.
     pub fn role(&self) -> Role {
         self.role

@@ -139,12 +139,12 @@ impl Proxy {
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));
-        let guarded = home.clone();
+        let (guarded, attachments) = (home.clone(), permits.attachments());
         let mut rules = Rules {
             permits: Arc::clone(&permits),
             profile,
             controlled: link.is_some(),
-            guards: Box::new(move |path| guarded.guards(path)),
+            guards: Box::new(move |path| guarded.guards_but(attachments.as_deref(), path)),
             folder_for: None,
             host: None,
             servers: Vec::new(),

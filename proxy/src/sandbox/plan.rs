@@ -83,6 +83,9 @@ impl Tenant<'_> {
                 Preset::find(&User { home: &home, launch, trusts, has_home_above }, &mut view)
             });
         view.hide(&self.home.private())?;
+        if let Some(folder) = self.permits.attachments() {
+            view.keep(folder, Access::Read, Purpose::Attachments);
+        }
         self.check_clone(&view)?;
 
         let kept_in =

@@ -29,7 +29,7 @@ pub(crate) fn on_host(
         // For any other user, bubblewrap makes a user namespace by itself.
         let launch =
             Launch { own_user_namespace: nix::unistd::geteuid().is_root(), ..launch.clone() };
-        match wrapper(home, open).and_then(|shield| Keeper::start(Some(shield), &launch)) {
+        match wrapper(permits, home, open).and_then(|shield| Keeper::start(Some(shield), &launch)) {
             Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
             Err(cause) => {
                 let reason = format!("the agent can read RingClaw's home ({cause}): {}", fix());
@@ -88,9 +88,13 @@ fn view(home: &Home, open: Option<&Path>) -> Result<View, Fault> {
 }
 
 /// A command that runs its further arguments behind the shield.
-fn wrapper(home: &Home, open: Option<&Path>) -> io::Result<Command> {
+fn wrapper(permits: &Permits, home: &Home, open: Option<&Path>) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
-    mount_all(&mut bwrap, &view(home, open).map_err(io::Error::other)?, "--dev-bind");
+    let mut view = view(home, open).map_err(io::Error::other)?;
+    if let Some(folder) = permits.attachments() {
+        view.keep(folder, Access::Read, Purpose::Attachments);
+    }
+    mount_all(&mut bwrap, &view, "--dev-bind");
     bwrap.arg("--");
     Ok(bwrap)
 }

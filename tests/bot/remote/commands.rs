@@ -41,20 +41,6 @@ fn the_mention_may_come_before_or_after_a_command() {
 }
 
 #[test]
-fn a_sender_is_told_that_the_agent_did_not_see_their_file() {
-    let office = Office::new().started();
-    let file = json!([{"id": "66001", "type": "File", "name": "log.txt"}]);
-    for (text, attachments) in [("", &file), ("with it", &file), ("without", &json!([]))] {
-        let fields = json!({"text": text, "attachments": attachments});
-        office.server.world().post(OWNER, OWNERS_CHAT, fields);
-    }
-    office.hear(OWNERS_CHAT, "with it");
-    office.hear(OWNERS_CHAT, "without");
-    assert_eq!(office.times_said(OWNERS_CHAT, "does not see attachments"), 2);
-    assert_eq!(office.times_said(OWNERS_CHAT, "empty"), 0);
-}
-
-#[test]
 fn operators_share_the_main_session_key_and_no_conversation() {
     for (app, main) in [(false, 2), (true, 1)] {
         let office = Office::new().with("source_user_ids", json!([OPERATOR, OWNER]));

@@ -9,6 +9,7 @@ mod connection;
 mod delivery;
 mod doctor;
 mod faults;
+mod files;
 mod people;
 mod reading;
 mod reload;

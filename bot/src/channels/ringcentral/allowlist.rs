@@ -55,6 +55,7 @@ impl Allowlist {
             chats: config.chat_ids.iter().cloned().collect(),
             group_mention_only: config.group_mention_only,
             session_per_thread: config.session_per_thread,
+            quote_others: config.quote_others,
             authorize_mentions: self.hears_knocks(config),
             summarized: config
                 .group_summary_group_id

@@ -17,8 +17,8 @@ use super::posts::Author;
 use super::priority::Priority;
 use super::{Connection, Error, Rest, allow_guest, downtime, socket};
 use crate::channels::{
-    Action, Channel, Chat, Excerpt, History, Message, Named, Outlet, Profile, Query, SummariesOff,
-    Trust,
+    Action, Channel, Chat, Excerpt, File, History, Message, Named, Outlet, Profile, Query,
+    SummariesOff, Trust,
 };
 use crate::journal::Journal;
 use crate::lock;
@@ -198,6 +198,12 @@ impl Channel for Account {
         let app = self.app.as_ref().filter(|_| role == Role::Owner);
         Box::pin(Priority::of_role(role).over(async move {
             self.author.carry_out(chat, action, app).await.map_err(io::Error::other)
+        }))
+    }
+
+    fn upload<'a>(&'a self, chat: &'a Chat, file: File) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(Priority::Owner.over(async move {
+            self.author.rest.upload(&chat.id, file).await.map_err(io::Error::other)
         }))
     }
 

@@ -26,6 +26,7 @@ pub struct RingCentral {
     pub group_mention_only: bool,
     pub(crate) session_per_thread: bool,
     pub allow_group_mention_authorize: bool,
+    pub quote_others: bool,
     pub group_summary_group_id: Option<String>,
     pub group_summary_message_limit: u32,
 }
@@ -71,6 +72,7 @@ struct Written {
     bot_mention_only: Option<bool>,
     session_per_thread: bool,
     allow_group_mention_authorize: bool,
+    quote_others: bool,
     group_summary_group_id: Option<String>,
     group_summary_message_limit: u32,
 }
@@ -142,6 +144,7 @@ impl Section<'_> {
                 != Some(false),
             session_per_thread: written.session_per_thread,
             allow_group_mention_authorize: written.allow_group_mention_authorize,
+            quote_others: written.quote_others,
             group_summary_group_id: summary_group
                 .map(|id| self.chat(&["group_summary_group_id"], &id)),
             group_summary_message_limit: match written.group_summary_message_limit {

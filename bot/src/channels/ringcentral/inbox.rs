@@ -14,6 +14,7 @@ use tracing::{info, warn};
 
 use super::downtime::tell_each;
 use super::error::insist;
+use super::files::{self, Quotable};
 use super::line::{CatchUp, Line, Waiting};
 use super::outlet::Place;
 use super::overtake::{Silent, Tentative};
@@ -42,6 +43,8 @@ pub(super) struct Inbox<N> {
     errands: JoinSet<Found>,
     sweep: Option<Sweep>,
     seen: Seen,
+    /// The posts whose authors were no strangers when they wrote them.
+    trusted: Seen,
     newest: Option<Timestamp>,
     ready: VecDeque<Message>,
 }
@@ -67,8 +70,20 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         channel: Arc<dyn Channel>,
         narrows: N,
     ) -> Self {
-        let (lines, errands, sweep, seen, newest, ready) = Default::default();
-        Self { author, events, channel, narrows, lines, errands, sweep, seen, newest, ready }
+        let (lines, errands, sweep, seen, trusted, newest, ready) = Default::default();
+        Self {
+            author,
+            events,
+            channel,
+            narrows,
+            lines,
+            errands,
+            sweep,
+            seen,
+            trusted,
+            newest,
+            ready,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Option<Message> {
@@ -180,6 +195,9 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
             && (post.mentions(bot) || trust.unresolved.is_some());
         let priority = Priority::of_sender(&trust, &sender, &at_best);
         drop(trust);
+        if !is_stranger {
+            self.trusted.insert(&post.id);
+        }
         // Whatever the chat's kind, the message will be dropped. Asking would let strangers, each
         // in a chat of their own, spend the rate limit.
         if is_stranger && !may_count {
@@ -274,12 +292,17 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
     fn message(&self, post: &Posted, sender: &str, direct: bool) -> Message {
         let chat = Chat { id: post.group_id.clone(), direct };
         let priority = Priority::of_sender(&lock(self.channel.trust()), sender, &chat);
+        let quotable = match post.parent() {
+            _ if lock(self.channel.trust()).quote_others => Quotable::Anyones,
+            Some(parent) if self.trusted.contains(parent) => Quotable::Own(sender.into()),
+            _ => Quotable::Nobodys,
+        };
         Message {
             chat,
             sender: sender.into(),
             mentions_bot: post.mentions(&self.author.id),
             text: self.text(post),
-            attached: post.attachments.as_ref().is_some_and(|all| !all.is_empty()),
+            enclosed: files::enclosed(&self.author, post, quotable, priority),
             reply: Box::new(Place::answering(&self.author, post, priority)),
         }
     }

@@ -57,6 +57,7 @@ impl Rest {
                     create(POSTS, json!({"text": part})).await?;
                 }
             }
+            Item::File { .. } => return Err(Error::Request("a file is uploaded, not made".into())),
             Item::Note { title } => {
                 let note = json!({"title": defuse(title), "body": html(&description)});
                 let draft = create("team-messaging/v1/chats/{}/notes", note).await?;

@@ -15,6 +15,7 @@ mod contacts;
 mod courier;
 mod downtime;
 mod error;
+mod files;
 mod history;
 mod inbox;
 mod items;

@@ -18,7 +18,7 @@ use crate::journal::{Address, Id, Journal, Mark};
 use crate::lock;
 
 pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
-const POST: &str = "team-messaging/v1/chats/{}/posts/{}";
+pub(super) const POST: &str = "team-messaging/v1/chats/{}/posts/{}";
 /// How far the server's clocks may differ when we look for a post of our own.
 const SKEW: Duration = Duration::from_secs(60);
 
@@ -91,6 +91,11 @@ impl Posted {
         };
         let thread = field("threadId", &self.thread_id).filter(|_| self.is_parent != Some(true));
         thread.or_else(|| field("parentPostId", &self.parent_post_id))
+    }
+
+    /// The post that this one answers.
+    pub(super) fn parent(&self) -> Option<&str> {
+        self.parent_post_id.as_deref().filter(|id| !id.is_empty() && *id != self.id)
     }
 
     pub(super) fn address(&self) -> Address {

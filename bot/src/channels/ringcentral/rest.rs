@@ -17,6 +17,7 @@ use super::lenient;
 use super::rate::{Group, Rates, retry_after};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// How many times a call is repeated after a fault that may pass.
 pub(super) const RETRIES: u32 = 4;
 pub(super) const MAX_PAGES: usize = 40;
@@ -50,6 +51,8 @@ pub(super) struct Call {
     group: Group,
     url: Url,
     body: Option<Value>,
+    /// A media type and the bytes, in the body's place.
+    file: Option<(&'static str, Vec<u8>)>,
 }
 
 #[derive(Deserialize)]
@@ -84,7 +87,7 @@ impl Rest {
             let fill = |part| if part == "{}" { ids.next().unwrap_or(part) } else { part };
             segments.pop_if_empty().extend(path.split('/').map(fill));
         }
-        Call { method, group, url, body: None }
+        Call { method, group, url, body: None, file: None }
     }
 
     /// Makes a call that does no harm if it takes effect twice.
@@ -134,7 +137,10 @@ impl Rest {
     }
 
     /// A token other than the `refused` one. One task renews it, and the others wait for that.
-    async fn bearer(&self, refused: Option<&SecretString>) -> Result<SecretString, Error> {
+    pub(super) async fn bearer(
+        &self,
+        refused: Option<&SecretString>,
+    ) -> Result<SecretString, Error> {
         #[derive(Deserialize)]
         struct Granted {
             access_token: SecretString,
@@ -171,7 +177,8 @@ impl Rest {
         group: Group,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        let request = request.timeout(TIMEOUT).build()?;
+        let mut request = request.build()?;
+        request.timeout_mut().get_or_insert(TIMEOUT);
         let response = self.rates.layer(self.http.clone()).oneshot((group, request)).await?;
         if !response.status().is_success() {
             return Err(refusal(response).await);
@@ -191,9 +198,19 @@ impl Call {
         Self { body: Some(body), ..self }
     }
 
+    pub(super) fn file(self, media: &'static str, bytes: Vec<u8>) -> Self {
+        Self { file: Some((media, bytes)), ..self }
+    }
+
     fn request(&self, http: &Client, bearer: &SecretString) -> RequestBuilder {
         let request = http.request(self.method.clone(), self.url.clone());
         let request = request.bearer_auth(bearer.expose_secret());
+        if let Some((media, bytes)) = &self.file {
+            return request
+                .header("content-type", *media)
+                .body(bytes.clone())
+                .timeout(UPLOAD_TIMEOUT);
+        }
         match &self.body {
             Some(body) => request.json(body),
             None if self.method == Method::POST => request.header("content-length", 0),

@@ -13,6 +13,10 @@ pub(super) struct Seen {
 }
 
 impl Seen {
+    pub(super) fn contains(&self, id: &str) -> bool {
+        self.newer.contains(id) || self.older.contains(id)
+    }
+
     /// Says whether the id is new.
     pub(super) fn insert(&mut self, id: &str) -> bool {
         if self.newer.len() >= KEPT {

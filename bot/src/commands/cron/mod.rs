@@ -109,7 +109,8 @@ impl Scheduler {
             Due::Skip(why) => (None, Some(why)),
         };
         let reply = Box::new(Report { name: name.clone(), chat: channel.outlet(&chat), _running });
-        let message = Message { chat, sender, mentions_bot: true, attached: false, text, reply };
+        let message =
+            Message { chat, sender, mentions_bot: true, enclosed: Default::default(), text, reply };
         match (channel.admit(message), skipped) {
             (Err(_), _) => {
                 warn!(job = name, "job not run: its creator is not admitted in its chat")

@@ -81,8 +81,14 @@ async fn queue(
     let session = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
     let conversation = ConversationId { session, ..from.conversation.clone() };
     let spec = SessionSpec { conversation, agent, throw_away: true, briefing: None };
-    let queued =
-        lock(conversations).send(spec, prompt, Arc::clone(&from.voice), None, from.source, None)?;
+    let queued = lock(conversations).send(
+        spec,
+        (prompt, Default::default()),
+        Arc::clone(&from.voice),
+        None,
+        from.source,
+        None,
+    )?;
     Ok((queued == Queued::Behind).then(|| Post::plain("Queued behind your earlier summary.")))
 }
 

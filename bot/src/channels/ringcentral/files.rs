@@ -1,0 +1,165 @@
+//! Downloads, uploads, and the post that a reply in a thread answers.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use reqwest::{Method, Url};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::posts::{Author, POST, Posted};
+use super::priority::Priority;
+use super::rate::Group;
+use super::{Error, Rest};
+use crate::channels::{Attachment, Enclosed, File, Parent};
+
+/// Besides the configured server, only these get the bearer.
+const FILE_HOSTS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
+
+struct Download {
+    author: Arc<Author>,
+    name: String,
+    address: Option<Url>,
+}
+
+struct Root {
+    author: Arc<Author>,
+    chat: String,
+    id: String,
+    quotable: Quotable,
+    priority: Priority,
+}
+
+/// Whose post may be quoted, besides the bot's.
+pub(super) enum Quotable {
+    Anyones,
+    /// The sender's, who was admitted when they wrote it.
+    Own(String),
+    Nobodys,
+}
+
+pub(super) fn enclosed(
+    author: &Arc<Author>,
+    post: &Posted,
+    quotable: Quotable,
+    priority: Priority,
+) -> Enclosed {
+    let (files, others): (Vec<_>, Vec<_>) =
+        post.attachments.iter().flatten().partition(|it| it["type"] == "File");
+    let download = |file: &Value| -> Box<dyn Attachment> {
+        Box::new(Download {
+            author: Arc::clone(author),
+            name: file["name"].as_str().unwrap_or("file").into(),
+            address: file["contentUri"].as_str().and_then(|uri| uri.parse().ok()),
+        })
+    };
+    let root = |id: &str| -> Box<dyn Parent> {
+        let (author, chat) = (Arc::clone(author), post.group_id.clone());
+        Box::new(Root { author, chat, id: id.into(), quotable, priority })
+    };
+    Enclosed {
+        files: files.into_iter().map(download).collect(),
+        has_others: !others.is_empty(),
+        parent: post.parent().map(root),
+    }
+}
+
+fn gets_bearer(address: &Url, server: &Url) -> bool {
+    let is_file_host = |host| address.origin().ascii_serialization() == format!("https://{host}");
+    let is_ringcentral = server.domain().is_some_and(|name| name.ends_with(".ringcentral.com"));
+    address.origin() == server.origin()
+        || (is_ringcentral && FILE_HOSTS.into_iter().any(is_file_host))
+}
+
+impl Attachment for Download {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn fetch(&self, most: usize) -> BoxFuture<'_, io::Result<Vec<u8>>> {
+        Box::pin(async move {
+            let (rest, failed) = (&self.author.rest, |error| io::Error::other(Error::from(error)));
+            let address = self.address.clone().filter(|it| gets_bearer(it, &rest.server));
+            let address = address
+                .ok_or_else(|| io::Error::other("it is on no file host of RingCentral's"))?;
+            let bearer = rest.bearer(None).await.map_err(io::Error::other)?;
+            let request = rest.http.get(address).bearer_auth(bearer.expose_secret());
+            let mut response = request.send().await.map_err(failed)?;
+            let status = response.status();
+            if status.is_redirection() {
+                return Err(io::Error::other("its address redirects, and the bot follows none"));
+            } else if !status.is_success() {
+                return Err(io::Error::other(format!("RingCentral answered {status}")));
+            }
+            let mut bytes = Vec::new();
+            while bytes.len() <= most
+                && let Some(chunk) = response.chunk().await.map_err(failed)?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(bytes)
+        })
+    }
+}
+
+impl Parent for Root {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn quote(&self) -> BoxFuture<'_, io::Result<String>> {
+        Box::pin(self.priority.over(async {
+            let rest = &self.author.rest;
+            let call = rest.call(Method::GET, Group::Light, POST, &[&self.chat, &self.id]);
+            let post: Posted = rest.once(&call).await.map_err(io::Error::other)?;
+            let is_by = |id: &String| post.creator_id.as_ref() == Some(id);
+            match &self.quotable {
+                _ if is_by(&self.author.id) => {}
+                Quotable::Anyones => {}
+                Quotable::Own(sender) if is_by(sender) => {}
+                _ => {
+                    return Err(io::Error::other(
+                        "it is not the bot's, nor one of yours that the bot has heard since it \
+                         started. Paste what matters, or have the operator set \
+                         ringcentral.quote_others",
+                    ));
+                }
+            }
+            Ok(post.text.unwrap_or_default())
+        }))
+    }
+}
+
+impl Rest {
+    /// The upload makes a post by itself, so one whose outcome is unknown is not repeated.
+    pub(super) async fn upload(&self, chat: &str, file: File) -> Result<(), Error> {
+        let other = if file.text().is_some() { "text/plain" } else { "application/octet-stream" };
+        let media = file.image_type().unwrap_or(other);
+        let call = self.call(Method::POST, Group::Heavy, "team-messaging/v1/files", &[]);
+        let call = call.query("groupId", chat).query("name", &file.name).file(media, file.bytes);
+        self.once(&call).await.map(|_: Value| ())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bearer_goes_to_the_server_and_its_own_file_hosts_only() {
+        let gets = |to: &str, by: &str| gets_bearer(&to.parse().unwrap(), &by.parse().unwrap());
+        let real = "https://platform.ringcentral.com";
+        assert!(gets("https://dl.mvp.ringcentral.com/file/1", real));
+        assert!(gets("https://platform.ringcentral.com/file/1", real));
+        assert!(!gets("https://dl.mvp.ringcentral.com/file/1", "https://chat.example.test"));
+        for other in [
+            "http://dl.mvp.ringcentral.com/file/1",
+            "https://dl.mvp.ringcentral.com:8443/file/1",
+            "https://dl.mvp.ringcentral.com.example.test/",
+            "https://dl.mvp.ringcentral.com@example.test/",
+        ] {
+            assert!(!gets(other, real), "{other}");
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Files between a chat and an agent.
+//!
+//! The `intake` fetches what came with a message, and keeps an owner's files on a `shelf` that
+//! their agent can read. The `sending` side uploads files, to the sender's own chat and no other.
+
+mod intake;
+mod sending;
+mod shelf;
+
+pub(crate) use self::intake::Intake;
+pub(crate) use self::sending::{Dispatch, Unsent, Wanted};
+pub(crate) use self::shelf::Shelf;
+
+/// The largest file, in or out. It is RingCentral's limit on an upload.
+pub(crate) const MAX_FILE: usize = 30_000_000;
+/// Leaves room for the path in front of it, and for a file system's 255 bytes.
+const MAX_NAME: usize = 120;
+
+/// A name that is no markup, mention or path. Its end is kept, for the extension.
+fn plain_name(name: &str) -> String {
+    let plain = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '-' };
+    let name: String = name.trim().chars().map(plain).collect();
+    name.split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))).1.into()
+}

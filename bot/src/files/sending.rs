@@ -1,0 +1,228 @@
+//! Uploads to a sender's own chat: a file of their workspace, or a part of a reply.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use ringclaw_proxy::{Home, Role};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{MAX_FILE, plain_name};
+use crate::audit::{Audit, Record};
+use crate::channels::{Channel, Channels, File};
+use crate::checkpoint::{Found, Unreachable, find};
+use crate::fleet::SessionSpec;
+use crate::identity::Sender;
+use crate::lineup::{Lineup, ToolBarred};
+use crate::{lock, workspace};
+
+/// A longer block of code would not fit in one post.
+const MAX_CODE: usize = 9_900;
+const MAX_CODE_FILES: usize = 3;
+const UPLOAD_LIMIT: Duration = Duration::from_secs(150);
+/// How long a reply waits for each part of it that goes as a file.
+const PART_LIMIT: Duration = Duration::from_secs(20);
+const SECRET_NAMES: [&str; 12] = [
+    ".git",
+    ".env",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".docker",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "kubeconfig",
+];
+const SECRET_WORDS: [&str; 3] = ["secret", "credential", "password"];
+const SECRET_ENDINGS: [&str; 9] =
+    [".env", ".envrc", ".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate", ".tfvars"];
+
+/// Sends for one conversation.
+#[derive(Clone)]
+pub(crate) struct Dispatch {
+    pub(crate) spec: SessionSpec,
+    pub(crate) home: Home,
+    pub(crate) channel: Arc<dyn Channel>,
+    pub(crate) channels: Arc<Channels>,
+    pub(crate) lineup: Arc<Lineup>,
+    pub(crate) audit: Arc<Audit>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    BySender,
+    ByAgent,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unsent {
+    #[error("only an owner gets files")]
+    NotAnOwner,
+    #[error(transparent)]
+    Tool(#[from] ToolBarred),
+    #[error(transparent)]
+    Unreachable(#[from] Unreachable),
+    #[error("it is in a folder of credentials")]
+    Credentials,
+    #[error("git ignores it, or it looks like a secret. If you want it, ask with /get")]
+    Private,
+    #[error("it holds a token or key from the config")]
+    Secret,
+    #[error("it is over {} MB", MAX_FILE / 1_000_000)]
+    Large,
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a PNG, JPEG, GIF or WebP image")]
+    NoImage,
+    #[error("the upload took too long. It may still arrive")]
+    Slow,
+    #[error(transparent)]
+    Failed(#[from] io::Error),
+}
+
+impl Dispatch {
+    /// Gives the name under which it was sent.
+    pub(crate) async fn send_path(&self, path: &str, wanted: Wanted) -> Result<String, Unsent> {
+        self.check_owner()?;
+        for tool in ["read", "message"] {
+            self.lineup.use_tool(tool, &self.spec.conversation)?;
+        }
+        let (this, path) = (self.clone(), path.to_owned());
+        let file =
+            spawn_blocking(move || this.read(&path, wanted)).await.map_err(io::Error::from)??;
+        let name = file.name.clone();
+        self.upload(file, UPLOAD_LIMIT).await.map(|()| name)
+    }
+
+    /// Sends a reply's images, given in base64, and gives the reply with a line on each.
+    pub(crate) async fn add_images(
+        &self,
+        mut reply: String,
+        images: Vec<String>,
+        stop: &CancellationToken,
+    ) -> String {
+        for image in images {
+            let line = match stop.run_until_cancelled(self.send_image(&image)).await {
+                Some(Ok(())) => "(Sent an image.)".into(),
+                Some(Err(why)) => format!("(An image was not sent: {why}.)"),
+                None => break,
+            };
+            reply = format!("{reply}\n\n{line}").trim_start().into();
+        }
+        reply
+    }
+
+    async fn send_image(&self, data: &str) -> Result<(), Unsent> {
+        let bytes = BASE64_STANDARD.decode(data).or(Err(Unsent::NoImage))?;
+        let file = File { name: String::new(), bytes };
+        let name = file.image_type().ok_or(Unsent::NoImage)?.replace('/', ".");
+        self.upload(File { name, ..file }, PART_LIMIT).await
+    }
+
+    /// Gives the text with a file's name in the place of each long block of code, if any was sent.
+    pub(crate) async fn detach_code(&self, text: &str) -> Option<String> {
+        let text = self.channels.without_secrets(text);
+        let (mut short, mut rest) = (String::new(), 0);
+        for (place, file) in long_code(&text).into_iter().take(MAX_CODE_FILES) {
+            let name = file.name.clone();
+            if let Err(error) = self.upload(file, PART_LIMIT).await {
+                tracing::debug!(%error, "long code stays in its reply");
+                break;
+            }
+            short.extend([text.get(rest..place.start)?, &format!("(Sent as the file {name}.)")]);
+            rest = place.end;
+        }
+        (rest > 0).then_some(short + text.get(rest..)?)
+    }
+
+    fn read(&self, typed: &str, wanted: Wanted) -> Result<File, Unsent> {
+        let Found { file, path, real, is_ignored } = find(&self.spec, &self.home, typed)?;
+        if workspace::credentials_around(&real).is_some() {
+            return Err(Unsent::Credentials);
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        let is_private = is_ignored || looks_secret(&path) || text.contains("PRIVATE KEY-----");
+        if wanted == Wanted::ByAgent && is_private {
+            return Err(Unsent::Private);
+        } else if self.channels.without_secrets(&text) != text {
+            return Err(Unsent::Secret);
+        }
+        Ok(File {
+            name: plain_name(&path.file_name().unwrap_or_default().to_string_lossy()),
+            bytes,
+        })
+    }
+
+    /// Trust can be lost during a turn.
+    fn check_owner(&self) -> Result<(), Unsent> {
+        let Sender { chat, id, .. } = &self.spec.conversation.sender;
+        let now = lock(self.channel.trust()).hears(id, chat).map(|standing| standing.role());
+        let is_owner = (self.spec.role(), now) == (Role::Owner, Some(Role::Owner));
+        is_owner.then_some(()).ok_or(Unsent::NotAnOwner)
+    }
+
+    async fn upload(&self, file: File, limit: Duration) -> Result<(), Unsent> {
+        self.check_owner()?;
+        match file.bytes.len() {
+            0 => return Err(Unsent::Empty),
+            size if size > MAX_FILE => return Err(Unsent::Large),
+            _ => {}
+        }
+        let Sender { chat, id: sender_id, .. } = &self.spec.conversation.sender;
+        let outcome = timeout(limit, self.channel.upload(chat, file)).await;
+        let (origin, done) = (&chat.id, matches!(outcome, Ok(Ok(()))));
+        self.audit.record(Record::Action {
+            action: "FILE",
+            sender_id,
+            origin,
+            target: origin,
+            done,
+        });
+        Ok(outcome.or(Err(Unsent::Slow))??)
+    }
+}
+
+fn looks_secret(path: &Path) -> bool {
+    path.to_string_lossy().to_lowercase().split('/').any(|name| {
+        let is_named = |known| {
+            name.strip_prefix(known)
+                .is_some_and(|rest: &str| rest.is_empty() || rest.starts_with(['.', '_']))
+        };
+        SECRET_NAMES.into_iter().any(is_named)
+            || SECRET_WORDS.iter().any(|word| name.contains(word))
+            || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    })
+}
+
+/// Each fenced block that is too long for a post, and where it stands.
+fn long_code(text: &str) -> Vec<(Range<usize>, File)> {
+    let (mut found, mut events) = (Vec::new(), Parser::new(text).into_offset_iter());
+    while let Some((event, place)) = events.next() {
+        if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event
+            && place.len() > MAX_CODE
+        {
+            let lines = events.by_ref().map_while(|(event, _)| match event {
+                Event::Text(line) => Some(line.into_string()),
+                _ => None,
+            });
+            let bytes = lines.collect::<String>().into_bytes();
+            let name = match language.as_ref() {
+                "diff" | "patch" => "changes.diff".into(),
+                _ => format!("code-{}.txt", found.len() + 1),
+            };
+            found.push((place, File { name, bytes }));
+        }
+    }
+    found
+}
