@@ -28,6 +28,7 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/diff", "/diff", OWNERS),
         ("/undo", "/undo", OWNERS),
         ("/redo", "/redo", OWNERS),
+        ("/get", "/get notes", OWNERS),
         ("/reload", "/reload", OPERATOR),
         ("/cron", "/cron list", OPERATOR),
         ("/summarize", "/summarize", OPERATOR),
