@@ -105,11 +105,12 @@ impl Request {
                 }
                 last => {
                     let lead = last.is_none().then_some(&*message);
-                    let own = field["description"].as_str().or(field["title"].as_str());
+                    let word = |key| field.get(key).and_then(Value::as_str);
+                    let own = word("description").or(word("title"));
                     let text = Vec::from_iter(
                         lead.into_iter().chain(own.or(Some(&key))).filter(|it| !it.is_empty()),
                     );
-                    let (text, kind) = (text.join("\n"), plain(&field["type"]));
+                    let (text, kind) = (text.join("\n"), word("type").unwrap_or_default().into());
                     let options = options(&field);
                     questions.push(Question { key, text, kind, options, other: None });
                 }

@@ -194,7 +194,7 @@ mod tests {
         let sender =
             Sender { channel: "c", chat: place, id: "2".into(), role, is_sole_operator: true };
         let session = SessionKey::main("a");
-        let id = ConversationId { sender, agent: "a".into(), session, aside: None };
+        let id = ConversationId { sender, agent: "a".into(), session, aside: None, thread: None };
         let voice = Arc::new(Voice::new(Box::new(chat), Arc::new(Secrets::new([]))));
         let (inquiries, start) = (Arc::default(), Instant::now());
         let asker = Asker::new(&inquiries, &id, Ask::Commands, &voice, &CancellationToken::new());
