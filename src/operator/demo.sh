@@ -35,11 +35,16 @@ show() {
 
 expect() { [[ $said == *"$1"* ]] || fail "expected to see: $1"; }
 
-mkdir "$RINGCLAW_HOME/workspace"
+mkdir -p "$RINGCLAW_HOME/workspace/shop"
 cd "$RINGCLAW_HOME/workspace"
+# Checkpoints run no git, so the demo does without it.
+git init -q shop 2>/dev/null || mkdir shop/.git
+echo 'total = price - tax' >shop/cart.py
 echo 'The release is on Friday.' >notes.txt
-cat >"$RINGCLAW_HOME/config.json" <<'JSON'
-{"api_addr": "127.0.0.1:0", "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"]}}}
+cat >"$RINGCLAW_HOME/config.json" <<JSON
+{"api_addr": "127.0.0.1:0", "default_agent": "probe", "agents": {
+  "probe": {"command": "ringclaw", "args": ["probe-agent"]},
+  "coder": {"command": "ringclaw", "args": ["probe-agent"], "cwd": "$PWD/shop", "allow_write": true, "ask": "commands"}}}
 JSON
 ringclaw-bot 2>"$RINGCLAW_HOME/bot.log" &
 bot=$!
@@ -49,6 +54,33 @@ until ringclaw status >/dev/null 2>&1; do
 done
 
 address=$(grep -o '127[0-9.:]*' "$RINGCLAW_HOME/run/api.json")
+
+heading 'A task. The probe agent has no model, so the message spells out its steps.'
+task=$'/coder todo +Read cart.py; >Fix the total\nask-run sed -i s/-/+/ cart.py'
+printf "\$ ringclaw chat '%s' &\n" "$task"
+ringclaw chat "$task" >../task.txt 2>&1 &
+turn=$!
+until grep -qs /yes ../task.txt; do
+    kill -0 "$turn" 2>/dev/null || fail 'the agent did not ask'
+    sleep 0.05
+done
+sed 's/^/  /' ../task.txt
+
+heading 'It waits for an answer, and shows how far it has come.'
+show ringclaw chat '/coder /status'
+expect 'Plan: 1 of 2 done'
+grep -qF 'price - tax' shop/cart.py || fail 'the command ran unasked'
+show ringclaw chat '/coder /yes'
+wait "$turn"
+said=$(tail -n 1 ../task.txt)
+printf '  %s\n' "$said"
+expect 'Changed 1 file'
+
+heading 'Each turn can be seen, and taken back.'
+show ringclaw chat '/coder /diff'
+expect '+total = price + tax'
+show ringclaw chat '/coder /undo yes'
+grep -qF 'price - tax' shop/cart.py || fail 'the change was not taken back'
 
 heading 'The probe agent tries whatever it is told. For a guest, the proxy refuses.'
 show ringclaw chat --as guest --group 'read notes.txt'

@@ -63,3 +63,13 @@ fn help_lists_the_agents_commands_and_two_slashes_reach_them() {
     eventually("help has them", || host.say("owner", "/help").contains("`/review`, `//status`"));
     assert_eq!(host.say("owner", "// a comment"), "// a comment");
 }
+
+#[test]
+fn a_plan_that_was_asked_for_is_shown_whatever_ask_is() {
+    let host = Host::running(json!({}));
+    assert!(!host.say("operator", "propose Rewrite it").contains("/yes"));
+    let turn = host.spawn(&["chat", "/plan propose Rewrite it"]);
+    eventually("the plan waits", || host.run(&["chat", "/no"]).ok);
+    assert!(super::finish(turn).out.contains("/yes"));
+    assert_eq!(host.ask("operator", "mode"), "plan");
+}

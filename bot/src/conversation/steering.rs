@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use ringclaw_proxy::Ask;
+
 use crate::acp::Choices;
 use crate::fleet::{AgentError, Session, SessionSpec};
 use crate::identity::ConversationId;
@@ -109,6 +111,12 @@ impl Steering {
             }
         }
         notices
+    }
+
+    /// Whoever has asked for a plan is shown it, whatever `ask` is.
+    pub(super) fn least_ask(&self, spec: &SessionSpec) -> Ask {
+        let is_planning = self.of(spec).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
+        if is_planning { Ask::Plans } else { Ask::Never }
     }
 
     pub(super) fn forget(&self, spec: &SessionSpec) {

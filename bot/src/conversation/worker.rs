@@ -151,7 +151,8 @@ impl Worker {
         session.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.conversation);
-        let asker = Asker::new(inquiries, id, session.ask, &prompt.voice, &prompt.stop);
+        let ask = session.ask.max(self.shared.steering.least_ask(&self.spec));
+        let asker = Asker::new(inquiries, id, ask, &prompt.voice, &prompt.stop);
         let (reply, end) =
             session.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
         drop(asker);
