@@ -74,7 +74,8 @@ impl Choices {
     fn of(current: &Value, offered: &Value, id: &str) -> Self {
         // A config option's values may come in groups.
         let all = list(offered).flat_map(|one| [one].into_iter().chain(list(&one["options"])));
-        let named = |one: &Value| Some((name(&one[id])?, name(&one["name"]).unwrap_or_default()));
+        let named =
+            |one: &Value| Some((name(one.get(id)?)?, name(&one["name"]).unwrap_or_default()));
         let offered = all.filter_map(named).take(MAX_LISTED).collect();
         Self { option: None, current: name(current), offered }
     }
