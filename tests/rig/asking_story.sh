@@ -55,6 +55,7 @@ grep 'RESULT.*Blue' ../turn
 
 # On a terminal, the answer is the next line.
 : >../turn
+# shellcheck disable=SC2094 # The typist reads what the terminal has shown.
 { echo 'DO shell touch typed'; await grep -qF '/yes' ../turn >&2; echo /yes; await grep -q RESULT ../turn >&2; printf '\4'; } |
   python3 -uc 'import pty; pty.spawn(["ringclaw", "chat"])' >../turn
 [ -e typed ]

@@ -21,8 +21,9 @@ import tools
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
+WITH_CLAUDE = (asking, background, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {
-    "claude": BOTH + [check for of in (asking, background, elevated, files, habits, owners, sandboxed, tools) for check in of.CLAUDE],
+    "claude": BOTH + [check for module in WITH_CLAUDE for check in module.CLAUDE],
     "codex": BOTH + habits.CODEX,
     "gemini": habits.OTHERS,
     "qwen": habits.OTHERS,

@@ -4,7 +4,8 @@
 set -euxo pipefail
 PATH=$1:$PATH
 await() { for _ in $(seq 200); do "$@" && return; sleep 0.1; done; return 1; }
-declare -a "words=($RIG_COMMAND)"
+words=()
+eval "words=($RIG_COMMAND)"
 
 mkdir -p ~/.ringclaw
 python3 -c 'import json, os, sys

@@ -65,7 +65,8 @@ impl Facts {
             self.commands = list(commands).filter_map(|command| name(&command["name"])).collect();
         }
         self.context = part["used"].as_u64().zip(part["size"].as_u64()).or(self.context);
-        let cost = part["cost"]["amount"].as_f64().zip(name(&part["cost"]["currency"]));
+        let cost = &part["cost"];
+        let cost = cost["amount"].as_f64().zip(name(&cost["currency"]));
         self.cost = cost.or(self.cost.take());
     }
 }
