@@ -118,3 +118,29 @@ fn a_job_cannot_answer() {
     assert!(answer(&host, "/no").ok && turn.rest().contains("reject_once"));
     assert!(!host.path("workspace/made").exists());
 }
+
+#[test]
+fn a_message_for_another_agent_answers_no_question() {
+    let mut host = Host::new(json!({"ask": "plans"}));
+    host.set("agents.other", json!({"command": RINGCLAW, "args": ["probe-agent"]}));
+    host.set("default_agent", json!("probe"));
+    host.start();
+    let mut turn = Turn::begin(&host, "question Name?");
+    turn.request();
+    assert!(answer(&host, "/other another task").out.contains("another task"));
+    assert!(answer(&host, "/probe Sea view").ok);
+    assert_eq!(turn.rest(), "question Name?: Sea view");
+}
+
+#[test]
+fn of_the_steering_commands_only_a_plan_takes_a_file() {
+    let host = asking("plans");
+    let file = host.path("build.log");
+    fs::write(&file, "marmalade").unwrap();
+    for (text, kept) in [("/mode", 0), ("/model", 0), ("/plan hello", 1)] {
+        let ran = host.run(&["chat", "--attach", file.to_str().unwrap(), text]);
+        let shelves = fs::read_dir(host.path("files")).into_iter().flatten().flatten();
+        let files = shelves.flat_map(|shelf| fs::read_dir(shelf.path()).unwrap());
+        assert_eq!(files.count(), kept, "{text}: {}", ran.out);
+    }
+}

@@ -83,6 +83,7 @@ impl App {
         let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
         let sender =
             Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
+        let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.lineup.default_agent());
         let agent = self.lineup.in_folder_of(&sender, &agent);
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
@@ -90,10 +91,11 @@ impl App {
             Some(Run { folder }) => from.by_job(folder),
             None => from.in_thread(thread),
         };
-        let overheard = || answers::overhear(&text, &from, &self.fleet.inquiries);
+        let overheard = || answers::overhear(&text, names_agent, &from, &self.fleet.inquiries);
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
         let is_unseen = enclosed.has_attachments()
-            && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(..)));
+            && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(_, text) if !text.is_empty()));
+        let enclosed = if is_unseen { Enclosed::default() } else { enclosed };
         let by_job = from.source == Source::Job;
         let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
         let post = match read {

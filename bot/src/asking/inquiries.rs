@@ -52,6 +52,8 @@ pub(super) enum Verdict {
 pub(crate) enum Unanswered {
     #[error(transparent)]
     Unmatched(#[from] Unmatched),
+    #[error("Request {0} was not asked in this thread. Answer it there, or give its number.")]
+    Elsewhere(u32),
     #[error("Request {0} is no question. Answer it with /yes or /no.")]
     NoQuestion(u32),
     #[error("Request {0} is a question. Answer with {1}, or /no.")]
@@ -71,11 +73,12 @@ impl Inquiries {
     /// Settles a request of this sender's. Gives its number, and whose request it was.
     pub(crate) async fn answer(
         &self,
-        sender: &Sender,
-        number: Option<u32>,
+        from: &ConversationId,
+        named: Option<u32>,
         answer: &Answer,
         written: Timestamp,
     ) -> Result<(u32, ConversationId), Unanswered> {
+        let sender = &from.sender;
         let posted = async {
             let mut changed = self.changed.notified();
             while lock(&self.boards).get(sender).is_some_and(Board::is_posting) {
@@ -85,7 +88,10 @@ impl Inquiries {
         };
         _ = timeout(POSTING, posted).await;
         self.with(sender, |board| {
-            let (number, waiting) = board.find(number, written)?;
+            let (number, waiting) = board.find(named, written)?;
+            if named.is_none() && waiting.conversation.thread != from.thread {
+                return Err(Unanswered::Elsewhere(number));
+            }
             let verdict = match (answer, &waiting.question) {
                 (Answer::No(_), _) => Verdict::No,
                 (Answer::Yes, None) => Verdict::Yes,
@@ -104,11 +110,15 @@ impl Inquiries {
         })
     }
 
-    /// Whether a plain message, written then, is the answer to a question.
-    pub(crate) fn awaits_words(&self, sender: &Sender, written: Timestamp) -> bool {
+    /// The conversation whose question a plain message, written then, could answer.
+    pub(crate) fn awaiting_words(
+        &self,
+        sender: &Sender,
+        written: Timestamp,
+    ) -> Option<ConversationId> {
         let boards = lock(&self.boards);
-        let found = boards.get(sender).and_then(|board| board.find(None, written).ok());
-        found.is_some_and(|(_, waiting)| waiting.question.is_some())
+        let (_, waiting) = boards.get(sender)?.find(None, written).ok()?;
+        waiting.question.is_some().then(|| waiting.conversation.clone())
     }
 
     pub(super) fn with<T>(&self, sender: &Sender, act: impl FnOnce(&mut Board<Waiting>) -> T) -> T {

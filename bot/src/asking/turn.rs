@@ -202,7 +202,7 @@ mod tests {
         let decided = async { (asker.turn.permits(&call).await, start.elapsed().as_secs() / 60) };
         let yes = async {
             sleep(Duration::from_secs(minutes * 60)).await;
-            inquiries.answer(&id.sender, None, &Answer::Yes, Timestamp::MAX).await
+            inquiries.answer(&id, None, &Answer::Yes, Timestamp::MAX).await
         };
         tokio::join!(decided, yes).0
     }

@@ -46,10 +46,20 @@ pub(super) fn read_words(text: &str) -> Option<Numbered> {
     (number.is_some() && !words.is_empty()).then_some((number, Answer::Words(words)))
 }
 
-/// A person's plain message, while a question waits for them. A quotation is not their answer.
-pub(crate) fn overhear(text: &str, from: &Invocation, inquiries: &Inquiries) -> Option<Numbered> {
+/// A person's plain message, while a question waits for them. A quotation is not their answer,
+/// nor is a message in another thread or one that names another agent.
+pub(crate) fn overhear(
+    text: &str,
+    names_agent: bool,
+    from: &Invocation,
+    inquiries: &Inquiries,
+) -> Option<Numbered> {
     let is_plain = text.trim_start().starts_with(|first| first != '/' && first != '>');
-    let is_awaited = inquiries.awaits_words(from.sender(), from.voice.written());
+    let is_awaited =
+        inquiries.awaiting_words(from.sender(), from.voice.written()).is_some_and(|asked_in| {
+            let here = &from.conversation;
+            asked_in.thread == here.thread && (!names_agent || asked_in.agent == here.agent)
+        });
     (is_plain && is_awaited && from.source == Source::Person)
         .then(|| (None, Answer::Words(text.into())))
 }
@@ -65,7 +75,8 @@ pub(crate) async fn answer(
     if from.source == Source::Job {
         return from.refuse("A job cannot answer a request.", audit);
     }
-    let answered = inquiries.answer(from.sender(), number, &answer, from.voice.written()).await;
+    let answered =
+        inquiries.answer(&from.conversation, number, &answer, from.voice.written()).await;
     let (request, asked_in) = match answered {
         Ok(answered) => answered,
         Err(why) => return Post::failure(why),
@@ -80,6 +91,9 @@ pub(crate) async fn answer(
     audit.record(Record::RequestAnswered { conversation, sender_id, request, answer: word });
     match answer {
         Answer::No(reason) if reason.is_empty() => Post::plain(text),
+        Answer::No(_) if asked_in.thread != from.conversation.thread => {
+            Post::plain(format!("{text} Send your reason where it was asked."))
+        }
         Answer::No(_) if asked_in != from.conversation => {
             Post::plain(format!("{text} Send your reason with /{} TEXT.", asked_in.agent))
         }

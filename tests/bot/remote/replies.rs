@@ -113,3 +113,23 @@ fn a_thread_is_a_conversation_of_its_own_only_if_the_config_says_so() {
         assert_eq!(office.host.json("status")["sessions"].as_array().unwrap().len(), sessions);
     }
 }
+
+#[test]
+fn an_answer_from_another_thread_needs_the_requests_number() {
+    let office = Office::new().with("session_per_thread", json!(true));
+    let office = office.with("group_mention_only", json!(false)).started();
+    let post = |fields| office.server.world().post(OWNER, TEAM, fields)["id"].clone();
+    let [here, there] = ["first", "second"].map(|text| post(json!({"text": text})));
+    let say = |root, text: &str, reply: &str| {
+        post(json!({"text": text, "parentPostId": root}));
+        office.hear(TEAM, reply)
+    };
+    say(&here, "/ask commands", "Ask is commands");
+    say(&here, "question Name?\nask-run touch made", "Request 1:");
+    say(&there, "self run true", "self run true");
+    say(&here, "Sea view", "Request 2:");
+    say(&there, "/yes", "Request 2 was not asked in this thread");
+    assert!(!office.host.path("workspace/made").exists());
+    say(&there, "/yes 2", "Name?: Sea view");
+    assert!(office.host.path("workspace/made").exists());
+}
