@@ -147,8 +147,7 @@ impl Session {
     async fn ask(&self, kind: &str, input: Option<Value>) -> Result<String, Value> {
         let options = ["allow_always", "allow_once", "reject_once"]
             .map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));
-        let mut call = json!({"toolCallId": format!("probe-{kind}"), "title": kind, "kind": kind});
-        input.into_iter().for_each(|input| call["rawInput"] = input);
+        let call = json!({"toolCallId": format!("probe-{kind}"), "title": kind, "kind": kind, "rawInput": input});
         self.choose(call, &options).await
     }
 
@@ -166,17 +165,17 @@ impl Session {
     async fn question(&self, text: &str) -> Result<String, Value> {
         let mut parts = text.split('|').map(str::trim);
         let (message, options) = (parts.next(), Vec::from_iter(parts));
-        let mut field = json!({"type": "string", "title": ""});
-        if !options.is_empty() {
-            field["enum"] = options.into();
-        }
+        let field = match options.is_empty() {
+            true => json!({"type": "string", "title": ""}),
+            false => json!({"type": "string", "title": "", "enum": options}),
+        };
         let schema = json!({"type": "object", "properties": {"answer": field}});
         let params = json!({
             "sessionId": self.id, "mode": "form", "message": message, "requestedSchema": schema,
         });
         let reply = self.peer.request("elicitation/create", params).await?;
-        let answer = reply.pointer("/content/answer").unwrap_or(&reply["action"]);
-        Ok(answer.as_str().unwrap_or_default().into())
+        let answer = reply.pointer("/content/answer").or(reply.get("action"));
+        Ok(answer.and_then(Value::as_str).unwrap_or_default().into())
     }
 
     async fn choose(&self, call: Value, options: &[Value]) -> Result<String, Value> {

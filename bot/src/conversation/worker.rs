@@ -91,7 +91,8 @@ impl Worker {
             let (Prompt { voice, performer, stop, .. }, inquiries) =
                 (&prompt, &self.shared.fleet.inquiries);
             afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
-                Afterwards::new(voice, performer, stop, inquiries, awake.session.ask)
+                let ask = awake.session.ask.max(self.shared.steering.least_ask(&self.spec));
+                Afterwards::new(voice, performer, stop, inquiries, ask)
             });
         }
     }

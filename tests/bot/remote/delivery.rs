@@ -151,8 +151,9 @@ fn a_reply_whose_thread_is_refused_is_posted_without_it() {
     let text = format!("![:Person]({BOT_ID}) orphan");
     office.server.world().post(OWNER, TEAM, json!({"text": text, "parentPostId": "404"}));
     office.hear(TEAM, "orphan");
-    assert_eq!(office.server.world().count("400 POST chats"), 1);
-    assert_eq!(office.said(TEAM), ["orphan"]);
+    // The first post says that the thread's own post could not be quoted.
+    assert_eq!(office.server.world().count("400 POST chats"), 2);
+    assert_eq!(office.said(TEAM)[1..], ["orphan"]);
 }
 
 #[test]

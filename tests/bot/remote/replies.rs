@@ -107,7 +107,7 @@ fn a_thread_is_a_conversation_of_its_own_only_if_the_config_says_so() {
         let say = |fields| office.server.world().post(OWNER, TEAM, fields)["id"].clone();
         let roots = ["first", "second"].map(|text| say(json!({"text": text})));
         for (round, root) in roots.iter().chain(&roots).enumerate() {
-            say(json!({"text": format!("round {round}"), "parentPostId": root}));
+            say(json!({"text": format!("self run echo round {round}"), "parentPostId": root}));
             office.hear(TEAM, &format!("round {round}"));
         }
         assert_eq!(office.host.json("status")["sessions"].as_array().unwrap().len(), sessions);
