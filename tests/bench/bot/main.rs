@@ -3,7 +3,7 @@
 
 mod faults;
 mod office;
-#[expect(dead_code, reason = "the tests use the rest")]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../ringcentral/mod.rs"]
 mod ringcentral;
 mod start;
