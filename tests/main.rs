@@ -10,4 +10,5 @@ mod registry;
 mod released;
 mod repository;
 mod ringcentral;
+mod snapshots;
 mod support;

@@ -31,7 +31,7 @@ pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Role, SessionKey, tools,
+    Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Project, Role, SessionKey, tools,
 };
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{hook_folders, ward};

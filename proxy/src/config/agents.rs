@@ -2,8 +2,8 @@
 
 use super::entries::{Agent, Entries};
 use super::{Document, Problem};
-use crate::policy::Found;
 use crate::policy::sandbox::SandboxMode;
+use crate::policy::{Found, Project};
 use crate::profile::{KnownAgent, Profile, known_agents};
 
 /// Every agent of the config, and the defaults for any other.
@@ -13,6 +13,7 @@ pub struct Agents {
     skipped: Vec<String>,
     defaults: Agent,
     default_agent: Option<String>,
+    projects: Vec<Project>,
 }
 
 impl Agents {
@@ -35,7 +36,17 @@ impl Agents {
             skipped,
             defaults: defaults.speaking_as(&[]),
             default_agent,
+            projects: super::projects::take(document)?,
         })
+    }
+
+    pub fn projects(&self) -> &[Project] {
+        &self.projects
+    }
+
+    /// The project with this name, in any letter case.
+    pub fn project(&self, name: &str) -> Option<&Project> {
+        self.projects.iter().find(|project| project.name.eq_ignore_ascii_case(name.trim()))
     }
 
     /// In the order of the file.

@@ -348,6 +348,7 @@ impl Entry {
                 sender_is_operator: false,
                 serves_others: false,
                 logs_in: false,
+                project: None,
                 is_trial: false,
                 found: None,
                 sandbox,

@@ -4,6 +4,7 @@ mod agents;
 mod document;
 mod entries;
 mod node;
+mod projects;
 #[cfg(test)]
 mod tests;
 mod tools;

@@ -6,6 +6,7 @@ mod ask;
 mod hosts;
 mod paths;
 mod permits;
+mod project;
 pub(crate) mod sandbox;
 mod session_key;
 pub mod tools;
@@ -22,6 +23,8 @@ pub(crate) use self::permits::{
     BranchRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
+pub use self::project::Project;
+pub(crate) use self::project::SECRETS;
 pub use self::session_key::{ChatKind, SessionKey};
 
 /// Who a session belongs to. A guest is less than an owner.
@@ -87,6 +90,9 @@ pub struct Policy {
     /// Set while `ringclaw sandbox login` runs.
     #[serde(skip)]
     pub(crate) logs_in: bool,
+    /// Set for a guest who may read this project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
     /// Set by doctor. Nothing that the agent does on a branch is kept.
     pub is_trial: bool,
     /// Set for an agent that has no entry.

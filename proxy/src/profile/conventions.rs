@@ -55,3 +55,7 @@ pub(crate) fn leaves_plan_mode(tool: &str) -> bool {
 fn is(tool: &str, name: &str) -> bool {
     tool.replace('_', "").eq_ignore_ascii_case(name)
 }
+
+/// Further places in a workspace where an agent or an editor finds skills, hooks or MCP servers.
+pub(crate) const OTHER_SETTINGS: [&str; 5] =
+    [".agents", ".husky", ".vscode", ".zed", "opencode.jsonc"];

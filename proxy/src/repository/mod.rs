@@ -10,10 +10,12 @@ mod git;
 mod host;
 mod import;
 mod inside;
+mod listing;
 mod push;
 mod review;
 mod session;
 mod size;
+mod snapshot;
 
 pub use self::branch::Branch;
 pub(crate) use self::branch::remove_tree;
@@ -24,6 +26,7 @@ pub use self::push::{NotPushed, Pushed};
 pub use self::session::can_branch;
 pub(crate) use self::session::{BranchSession, Layout, SandboxPaths};
 pub use self::size::ChangeSize;
+pub use self::snapshot::{NoSnapshot, Snapshot, SnapshotId};
 
 /// A path or a name from an agent, as one short line that cannot pass for ours.
 fn quoted(bytes: &[u8]) -> String {

@@ -1,0 +1,86 @@
+//! `projects`.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{Document, Problem};
+use crate::policy::{Project, expand_tilde};
+
+const KEY: &str = "projects";
+
+/// A typo in `hide` would show what was meant to be hidden.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    path: String,
+    chats: Vec<String>,
+    guests: Guests,
+    r#ref: String,
+    hide: Vec<String>,
+    show: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Guests {
+    #[default]
+    None,
+    Read,
+}
+
+pub(super) fn take(document: &mut Document) -> Result<Vec<Project>, Problem> {
+    document.claim(KEY);
+    let mut projects: Vec<Project> = Vec::new();
+    for name in document.keys(&[KEY])? {
+        let project = read(document, &name)?;
+        for other in &projects {
+            if other.name.eq_ignore_ascii_case(&project.name) {
+                return Err(document.problem(&[KEY, &name], "is listed twice; keep one"));
+            } else if let Some(chat) = project.chats.iter().find(|chat| other.chats.contains(chat))
+            {
+                let message =
+                    format!("{chat:?} is in the project {:?} too; keep it in one", other.name);
+                return Err(document.problem(&[KEY, &name, "chats"], message));
+            }
+        }
+        projects.push(project);
+    }
+    Ok(projects)
+}
+
+fn read(document: &Document, name: &str) -> Result<Project, Problem> {
+    let written: Written = document.read(&[KEY, name])?;
+    let wrong = |key, message| Err(document.problem(&[KEY, name, key], message));
+    let (path, reference) =
+        (PathBuf::from(expand_tilde(written.path.trim().into())), written.r#ref.trim());
+    let guests_read = written.guests == Guests::Read;
+    // What follows a name, such as `~1` or `@{u}`, only goes on from it.
+    let start = reference.split(['~', '^', '@', ':']).next().unwrap_or_default();
+    let follows_checkout =
+        start.is_empty() || start.eq_ignore_ascii_case("head") || start.ends_with("_HEAD");
+    if !path.is_absolute() {
+        return wrong("path", "expected a path that begins with / or ~/");
+    } else if guests_read && follows_checkout {
+        return wrong(
+            "ref",
+            "name the branch, tag or commit that guests read; HEAD is whatever you have checked out",
+        );
+    }
+    // A pattern with `./` or a space before it would match nothing.
+    let tidy = |patterns: Vec<String>| {
+        let one = |pattern: &str| {
+            pattern.strip_prefix("./").map_or(pattern.into(), |rest| format!("/{rest}"))
+        };
+        patterns.iter().map(|pattern| one(pattern.trim().trim_matches(['“', '”']))).collect()
+    };
+    Ok(Project {
+        name: name.trim().into(),
+        path,
+        chats: written.chats.iter().map(|chat| chat.trim().to_lowercase()).collect(),
+        guests_read,
+        reference: (!reference.is_empty()).then(|| reference.into()),
+        hide: tidy(written.hide),
+        show: tidy(written.show),
+    })
+}
