@@ -9,6 +9,7 @@ use ringclaw::program::{self, Outcome};
 
 use self::operator::{
     approval, branches, chat, completions, demo, doctor, logs, running, sandbox, setup, status,
+    usage,
 };
 
 #[derive(Parser)]
@@ -34,6 +35,12 @@ enum Command {
     Approval(approval::Arguments),
     /// Show the bot's channels, grant and sessions
     Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show each guest's turns and tokens, by day
+    Usage {
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -80,6 +87,7 @@ impl Command {
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
+            Self::Usage { json } => usage::run(json)?,
             Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,

@@ -2,14 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
-
-/// Reads `30m`, `1h30m`, `1.5h`, `7d` or `2 hours`: a second or more, in whole seconds.
-pub(crate) fn parse(text: &str) -> Option<Duration> {
-    let span: Span = text.to_lowercase().parse().ok()?;
-    let seconds = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs();
-    u64::try_from(seconds).ok().filter(|&seconds| seconds > 0).map(Duration::from_secs)
-}
+pub(crate) use ringclaw_proxy::config::parse_duration as parse;
 
 /// Writes `24h`, `1h30m` or `45s`.
 pub fn format(duration: Duration) -> String {

@@ -4,6 +4,7 @@
 //! [`Permits`]. The gate holds every frame to those, and a controller steers it over the [`control`] socket.
 
 pub mod audit;
+mod budget;
 pub mod clock;
 pub mod config;
 pub mod control;
@@ -25,6 +26,7 @@ mod relay;
 pub mod repository;
 mod sandbox;
 mod steward;
+pub mod usage;
 mod wire;
 
 pub use home::{Home, NoHome};
@@ -38,5 +40,7 @@ pub use sandbox::{hook_folders, ward};
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;
+/// The code of the error that answers a guest whose agent was ended at a limit.
+pub const OVER_LIMIT: i32 = -32004;
 /// The exit status of a proxy that has no safe way to serve a guest.
 pub const TURNED_AWAY: u8 = 77;

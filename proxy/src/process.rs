@@ -15,6 +15,9 @@ const GRACE: Duration = Duration::from_millis(1200);
 /// How long we go on killing. A process stuck in the kernel outlasts any signal.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
+/// How often [`kill_all`] looks for processes that were started meanwhile.
+const MAX_SWEEPS: usize = 100;
+
 /// The signals that ask a program to stop.
 pub(crate) struct Stop([unix::Signal; 3]);
 
@@ -101,6 +104,18 @@ pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
         sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(20));
     }
+}
+
+/// Kills every descendant with no grace. They are stopped first, so that forking outruns nothing.
+pub(crate) fn kill_all() {
+    let mut stopped = std::collections::HashSet::new();
+    for _ in 0..MAX_SWEEPS {
+        let new = descendants().into_iter().filter(|&pid| stopped.insert(pid));
+        if new.filter(|&pid| kill(pid, Signal::SIGSTOP).is_ok()).count() == 0 {
+            break;
+        }
+    }
+    stopped.into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
 }
 
 pub(crate) fn pid_of(child: &std::process::Child) -> Pid {

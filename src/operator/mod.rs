@@ -13,6 +13,7 @@ pub(crate) mod sandbox;
 pub(crate) mod setup;
 mod sheet;
 pub(crate) mod status;
+pub(crate) mod usage;
 
 use std::fmt::Display;
 use std::io::{self, Write};

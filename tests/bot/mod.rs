@@ -13,6 +13,8 @@ mod elevated;
 #[cfg(target_os = "linux")]
 mod faults;
 mod full_access;
+#[cfg(target_os = "linux")]
+mod guest_limits;
 mod hosts;
 mod in_process;
 mod jobs;

@@ -27,6 +27,8 @@ pub(crate) enum AgentError {
     Model(String),
     #[error("A guest was turned away ({0}).")]
     TurnedAway(Exit),
+    #[error("The agent was stopped, because {0}.")]
+    OverLimit(String),
     #[error("The agent answered with an error: {message:?} ({code})")]
     Refused { code: i64, message: String },
 }

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ringclaw_proxy::OVER_LIMIT;
 use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
 use ringclaw_proxy::{Ask, Role};
 use serde_json::Value;
@@ -218,6 +219,10 @@ impl Session {
         match refusal {
             Some(AgentError::LoggedOut) => Err(AgentError::LoggedOut),
             Some(refusal) if self.controller.status().await.is_ok() => Err(refusal),
+            Some(AgentError::Refused { code, message }) if code == i64::from(OVER_LIMIT) => {
+                self.process.end().await;
+                Err(AgentError::OverLimit(message))
+            }
             _ => Err(AgentError::Ended(self.process.end().await)),
         }
     }

@@ -85,6 +85,7 @@ enum Model {
 struct Shared {
     full_access_ack: bool,
     allow_unsandboxed_guests: bool,
+    guest_limits: crate::policy::GuestLimits,
     tools: tools::Written,
     services: Vec<String>,
 }
@@ -103,6 +104,7 @@ impl Entries {
         let shared = Shared {
             full_access_ack: document.take("full_access_ack")?,
             allow_unsandboxed_guests: document.take("allow_unsandboxed_guests")?,
+            guest_limits: super::guest_limits::take(document)?,
             tools: document.take("tools")?,
             services: services.iter().map(|&name| name.into()).collect(),
         };
@@ -340,6 +342,7 @@ impl Entry {
                 ask: all.ask.unwrap_or_default(),
                 full_access: all.full_access.unwrap_or(false) && shared.full_access_ack,
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,
+                guest_limits: shared.guest_limits,
                 env: all.env,
                 under_bot: false,
                 may_elevate: false,

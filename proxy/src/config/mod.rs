@@ -3,12 +3,14 @@
 mod agents;
 mod document;
 mod entries;
+mod guest_limits;
 mod node;
 mod projects;
 #[cfg(test)]
 mod tests;
 mod tools;
 
+pub use self::guest_limits::parse_duration;
 pub use agents::Agents;
 pub use document::{Document, Problem};
 pub use entries::Agent;

@@ -307,7 +307,10 @@ impl Gate {
 
     /// Answers every request of the client that still waits, since the agent never will.
     pub(crate) fn close(&mut self, reason: &str) {
-        let refusal = Refusal::failed(reason);
+        self.close_with(Refusal::failed(reason));
+    }
+
+    pub(crate) fn close_with(&mut self, refusal: Refusal) {
         for (id, asked) in self.to_agent.drain() {
             if !matches!(asked, ToAgent::Steer(_)) {
                 self.out.client.refuse(&id, &refusal);
@@ -323,6 +326,11 @@ impl Gate {
     /// Whether the agent owes no answer, so that no turn is running.
     pub(crate) fn is_idle(&self) -> bool {
         self.to_agent.is_empty()
+    }
+
+    /// How many prompts the agent has yet to answer.
+    pub(crate) fn open_prompts(&self) -> usize {
+        self.to_agent.values().filter(|asked| matches!(asked, ToAgent::Prompt(_))).count()
     }
 
     /// Whether a request of the agent's waits for an answer.

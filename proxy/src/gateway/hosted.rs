@@ -20,10 +20,10 @@ const CONTENT: &str =
     "contents input instructions messages system systeminstruction toolchoice tools";
 /// Fields of a call that only tune the answer.
 const SETTINGS: &str = "cachecontrol chattemplatekwargs clientmetadata contextmanagement \
-    enablethinking frequencypenalty generationconfig include logitbias logprobs \
+    diagnostics enablethinking frequencypenalty generationconfig include inferencegeo logitbias logprobs \
     maxcompletiontokens maxoutputtokens maxtokens metadata n outputconfig outputformat \
-    paralleltoolcalls presencepenalty preservethinking promptcachekey promptcacheretention \
-    reasoning reasoningeffort repetitionpenalty responseformat safeguards safetyidentifier \
+    paralleltoolcalls presencepenalty preservethinking promptcachekey promptcacheoptions \
+    promptcacheretention reasoning reasoningeffort repetitionpenalty responseformat safeguards safetyidentifier \
     safetysettings seed servicetier speed stop stopsequences store stream streamoptions \
     temperature text thinking thinkingbudget toolconfig topk toplogprobs topp truncation usage \
     user verbosity vlhighresolutionimages";
@@ -38,7 +38,8 @@ const TYPES: &str = "additional_tools allowed_tools any apply_patch auto base64 
     input_file input_image input_text local_shell local_shell_call message namespace none \
     output_text reasoning reasoning_text redacted_thinking refusal summary_text text thinking tool \
     tool_addition tool_reference tool_removal tool_result tool_search_call tool_search_output \
-    tool_use";
+    tool_use agent_message context_compaction encrypted_content reasoning.encrypted \
+    reasoning.summary reasoning.text";
 /// Anthropic's tools that the agent runs, each followed by a date.
 const DATED_TYPES: &str = "bash memory text_editor";
 /// Schemas and arguments, in which any name can occur and means nothing to the provider.
@@ -65,6 +66,11 @@ fn call(body: &Value) -> Verdict {
         _ if value.is_null() => Ok(()),
         "model" => model(value.as_str().ok_or("name its model with anything but a string")?),
         "generatecontentrequest" => call(value),
+        // Each names another model, and settings for it.
+        "fallbacks" => match value {
+            Value::Array(others) => others.iter().try_for_each(call),
+            _ => require(value == "default", || format!("give {name:?} a value of that kind")),
+        },
         known if listed(CONTENT, known) => field(fields, name, value),
         known if listed(SETTINGS, known) => Ok(()),
         _ => Err(format!("set {name:?}")),
@@ -91,6 +97,10 @@ fn field(parent: &Map<String, Value>, name: &str, value: &Value) -> Verdict {
     let says = |name, text| parent.get(name).and_then(Value::as_str) == Some(text);
     match (fold(name)?.as_str(), value) {
         (_, Value::Null) => Ok(()),
+        ("type", Value::String(kind)) if kind == "tool_definition" => {
+            let mut held = parent.iter().filter(|(key, _)| *key != name && *key != "cache_control");
+            held.try_for_each(|(_, tool)| tool_fields(tool))
+        }
         ("type", Value::String(kind)) => {
             let known = listed(TYPES, kind)
                 || kind == "tool_search" && says("execution", "client")
@@ -119,6 +129,10 @@ fn field(parent: &Map<String, Value>, name: &str, value: &Value) -> Verdict {
 
 fn tool(tool: &Value) -> Verdict {
     content(tool)?;
+    tool_fields(tool)
+}
+
+fn tool_fields(tool: &Value) -> Verdict {
     let fields = tool.as_object().ok_or("list a tool that is not an object")?;
     fields.keys().try_for_each(|name| {
         require(listed(TOOL_FIELDS, &fold(name)?), || format!("use a tool with {name:?}"))

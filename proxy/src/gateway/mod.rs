@@ -31,6 +31,7 @@ use tracing::{debug, warn};
 pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 
 use crate::audit;
+use crate::budget::Budget;
 use crate::gate::NewHost;
 use crate::keeper::Loopback;
 use crate::policy::Network;
@@ -70,15 +71,17 @@ pub(crate) struct Gateway {
     pub(crate) new_hosts: Option<mpsc::Sender<NewHost>>,
     /// The sandbox's own, if it has one.
     pub(crate) loopback: Option<Loopback>,
+    /// A guest's.
+    pub(crate) budget: Option<Arc<Budget>>,
 }
 
 impl Gateway {
     /// Serves for ever.
     pub(crate) async fn serve(self, listener: TcpListener) {
-        let Self { routes, network, events, host_tool, new_hosts, loopback } = self;
+        let Self { routes, network, events, host_tool, new_hosts, loopback, budget } = self;
         let (own, outer) = (listener.local_addr().ok(), Matcher::from_env());
         let server = Arc::new(Server {
-            models: Models::new(routes, matches!(network, Network::WordsOnly)),
+            models: Models::new(routes, matches!(network, Network::WordsOnly), budget),
             forwarder: Forwarder { network, own, new_hosts, loopback, outer },
             reporter: Reporter::new(events),
             host_tool,

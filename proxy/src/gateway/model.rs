@@ -1,8 +1,10 @@
 //! Model calls: the stand-in comes off and the real key goes on.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, http::request::Parts};
 use reqwest::{Client, Url};
@@ -13,6 +15,7 @@ use tokio::task::spawn_blocking;
 use url::{Host, form_urlencoded};
 
 use super::{CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, hosted, redact};
+use crate::budget::{Bill, Budget, Tally};
 use crate::profile::Provider;
 
 pub(super) const MAX_BODY: u32 = 64 << 20;
@@ -35,6 +38,7 @@ pub(super) struct Models {
     /// Whether a call may ask for nothing but words.
     words_only: bool,
     held: Semaphore,
+    budget: Option<Arc<Budget>>,
 }
 
 struct Upstream {
@@ -43,9 +47,9 @@ struct Upstream {
 }
 
 impl Models {
-    pub(super) fn new(routes: Vec<Route>, words_only: bool) -> Self {
+    pub(super) fn new(routes: Vec<Route>, words_only: bool, budget: Option<Arc<Budget>>) -> Self {
         let upstreams = routes.into_iter().map(|route| Upstream { route, client: OnceCell::new() });
-        Self { upstreams: upstreams.collect(), words_only, held: Semaphore::new(MAX_HELD) }
+        Self { upstreams: upstreams.collect(), words_only, held: Semaphore::new(MAX_HELD), budget }
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Response, Rejection> {
@@ -88,8 +92,26 @@ impl Models {
         let host = route.base.host_str().unwrap_or_default();
         let client = upstream.client.get_or_try_init(|| connect(route.base.clone())).await;
         let client = client.map_err(|error| Rejection::failed(host, &*error))?;
+        // Only now, since a body can be held back until its turn is over.
+        self.budget.iter().try_for_each(|it| it.admit_call()).map_err(Rejection::forbidden)?;
+        let is_free = head.method == Method::GET
+            || path.last().is_some_and(|it| *it == "count_tokens" || it.ends_with(":countTokens"));
+        let budget = self.budget.clone().filter(|_| !is_free);
+        let mut bill = budget.map(|budget| Bill { budget, tally: Tally::for_request(body.len()) });
         let reply = client.request(head.method, url).headers(headers).body(body).send().await;
-        redact::reply(reply.map_err(|error| Rejection::failed(host, &error.without_url()))?, key)
+        if !reply.as_ref().is_ok_and(|reply| reply.status().is_success())
+            && let Some(mut void) = bill.take()
+        {
+            void.tally = Tally::default();
+        }
+        let reply = reply.map_err(|error| Rejection::failed(host, &error.without_url()))?;
+        let reply = redact::reply(reply, key)?;
+        let Some(mut bill) = bill else { return Ok(reply) };
+        let count = move |frame: Frame<Bytes>| {
+            frame.data_ref().into_iter().for_each(|chunk| bill.read(chunk));
+            frame
+        };
+        Ok(reply.map(|body| body.map_frame(count).boxed_unsync()))
     }
 }
 

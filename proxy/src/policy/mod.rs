@@ -3,6 +3,7 @@
 //! It does no I/O, and imports no other module.
 
 mod ask;
+mod guest_limits;
 mod hosts;
 mod paths;
 mod permits;
@@ -16,6 +17,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::ask::Ask;
+pub(crate) use self::guest_limits::GuestLimits;
 pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
@@ -71,6 +73,7 @@ pub struct Policy {
     /// Static full access: `full_access`, and only with `full_access_ack`.
     pub full_access: bool,
     pub allow_unsandboxed_guests: bool,
+    pub(crate) guest_limits: GuestLimits,
     /// Added to the agent's environment.
     pub env: BTreeMap<String, String>,
     /// Set by the bot, whose tokens an unsandboxed agent is then shielded from.

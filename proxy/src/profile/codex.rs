@@ -77,6 +77,8 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     config += "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\nfeatures.apps = false\n";
     if matches!(site.permits.network, Network::WordsOnly) {
         config += "web_search = \"disabled\"\n";
+        // Further agents would each call the model, on the operator's bill.
+        config += "features.multi_agent = false\nfeatures.multi_agent_v2 = false\n";
     }
     if let Some(base) = launch.env.get("OPENAI_BASE_URL").filter(|_| !site.stand_ins.is_empty()) {
         config += "model_provider = \"gateway\"\n[model_providers.gateway]\nname = \"gateway\"\n";

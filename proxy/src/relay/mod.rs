@@ -24,6 +24,7 @@ use self::run_folder::RunFolder;
 use self::steward::StewardLink;
 pub use self::visit::Visited;
 use crate::audit::Kind;
+use crate::budget::Budget;
 use crate::control::Link;
 use crate::fault::Fault;
 use crate::gate::{FolderFor, Gate, Host, NewHost, Rules};
@@ -104,6 +105,7 @@ impl Proxy {
         let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
+        let account = Budget::account(&policy, &home, key.as_ref());
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         which::which_in(&program, launch.var("PATH"), ".").map_err(|_| Error::NoAgent(program))?;
@@ -134,6 +136,10 @@ impl Proxy {
         };
         let Started { mut keeper, mut sandbox, events } =
             sandbox::start(tenant, launch)?.map_err(refused)?;
+        let budget = (role == Role::Guest).then(|| {
+            let folders = sandbox.iter().flat_map(|it| it.own_folders.clone()).collect();
+            Budget::watch(policy.guest_limits, account, folders)
+        });
         let steward = sandbox.as_mut().and_then(|sandbox| steward(tenant, sandbox, branch));
         let (steward, stewards_thread) = steward.map(StewardLink::start).unzip();
 
@@ -153,7 +159,9 @@ impl Proxy {
         };
         let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();
         let host_keeper = match sandbox {
-            Some(sandbox) => open_sandbox(sandbox, &mut rules, tenant, report, ask)?,
+            Some(sandbox) => {
+                open_sandbox(sandbox, &mut rules, tenant, report, ask, budget.clone())?
+            }
             None => {
                 // With no gateway there are no more events, so the pump can stop asking.
                 drop(report);
@@ -164,6 +172,7 @@ impl Proxy {
 
         let errors = keeper.errors.take();
         let ending = Pump::new(gate, link, reported, new_hosts, keeper, host_keeper, steward)?
+            .within(budget)
             .run(stop)
             .await?;
         _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))
@@ -209,6 +218,7 @@ fn open_sandbox(
     tenant: Tenant<'_>,
     events: mpsc::Sender<Kind>,
     new_hosts: Option<mpsc::Sender<NewHost>>,
+    budget: Option<Arc<Budget>>,
 ) -> io::Result<Option<HostKeeper>> {
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile.for_preset(&permits));
@@ -239,7 +249,7 @@ fn open_sandbox(
         host_tool = Some(HostTool { secret, gate });
     }
     listener.set_nonblocking(true)?;
-    let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback };
+    let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback, budget };
     tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
     Ok(host_keeper)
 }

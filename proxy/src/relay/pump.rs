@@ -1,6 +1,7 @@
 //! The loop that moves bytes between the peers and the gate.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -16,12 +17,13 @@ use super::signals::{self, Signal};
 use super::steward::StewardLink;
 use super::{stdio, write};
 use crate::audit::{Event, Kind};
+use crate::budget::{Breach, Budget};
 use crate::clock::{self, Alarm};
 use crate::control::Link;
 use crate::gate::{Gate, NewHost, Output, Peer};
 use crate::keeper::Keeper;
 use crate::process::{self, Exit, Stop};
-use crate::wire::{Inbox, Outbox};
+use crate::wire::{Inbox, Outbox, Refusal};
 
 /// Unwritten bytes at which we stop reading from the peer that causes them.
 const HIGH_WATER: usize = 256 << 10;
@@ -45,6 +47,9 @@ pub(super) struct Pump {
     keeper: Pid,
     host: Option<HostKeeper>,
     steward: Option<StewardLink>,
+    /// A guest's, and the limit at which the agent was ended.
+    budget: Option<Arc<Budget>>,
+    breach: Option<Breach>,
     from_client: Inbox<stdio::Input>,
     from_agent: Inbox<pipe::Receiver>,
     from_keeper: Inbox<OwnedReadHalf>,
@@ -87,6 +92,8 @@ impl Pump {
             keeper: keeper.pid,
             host,
             steward,
+            budget: None,
+            breach: None,
             from_client: Inbox::new(input),
             from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
             from_keeper: Inbox::new(from_keeper),
@@ -101,6 +108,10 @@ impl Pump {
         })
     }
 
+    pub(super) fn within(self, budget: Option<Arc<Budget>>) -> Self {
+        Self { budget, ..self }
+    }
+
     pub(super) async fn run(mut self, stop: Stop) -> io::Result<Ending> {
         let (mut signals, mut watch) = (signals::listen(stop)?, stdio::watch());
         // It may have ended before we listened.
@@ -111,6 +122,7 @@ impl Pump {
         }
         // If the keeper was killed, its orphans are ours.
         process::end_all(&[], Exit::of(self.keeper, &mut self.exit)).await;
+        self.budget.iter().for_each(|budget| budget.clear_up());
         self.finish().await;
         Ok(Ending { exit: self.exit, fault: self.gate.out.stop })
     }
@@ -141,6 +153,11 @@ impl Pump {
                         self.gate.lose_controller();
                     }
                 }
+            }
+            Some(breach) = async { Some(self.budget.as_ref()?.breached().await) }, if self.budget.is_some() && self.breach.is_none() => {
+                process::kill_all();
+                self.breach = Some(breach);
+                self.gate.out.stop = Some(breach.to_string());
             }
             () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
             () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
@@ -174,6 +191,9 @@ impl Pump {
 
     /// Acts on what the last step left.
     fn follow_up(&mut self) {
+        if let Some(budget) = &self.budget {
+            budget.follow(if self.gate.out.stop.is_some() { 0 } else { self.gate.open_prompts() });
+        }
         if let Some(host) = &mut self.host {
             host.follow(&mut self.gate);
         }
@@ -259,7 +279,10 @@ impl Pump {
         while let Ok(kind) = self.events.try_recv() {
             self.note(kind);
         }
-        self.gate.close(&reason);
+        match self.breach {
+            Some(_) => self.gate.close_with(Refusal { code: crate::OVER_LIMIT, message: reason }),
+            None => self.gate.close(&reason),
+        }
         self.report();
         if let Some(link) = self.link.take() {
             link.close().await;

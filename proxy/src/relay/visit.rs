@@ -96,6 +96,7 @@ impl Proxy {
         let (routes, network) = (sandbox.routes, sandbox.network);
         sandbox.gateway.set_nonblocking(true)?;
         let gateway = Gateway {
+            budget: None,
             routes,
             loopback: sandbox.loopback,
             network,

@@ -47,6 +47,8 @@ pub(crate) struct Sandbox {
     /// Its top folder and its temporary folder, as the agent sees them.
     pub(crate) folder: PathBuf,
     pub(crate) temporary: PathBuf,
+    /// Its private home, temporary folder and scratch folder, on the host.
+    pub(crate) own_folders: Vec<PathBuf>,
     /// The workspace's steward, if the agent writes there in place.
     pub(crate) watch: Option<Watch>,
 }
@@ -220,6 +222,8 @@ impl Tenant<'_> {
         }
         let loopback =
             keeper.loopback.take().map(Loopback::new).transpose().map_err(Step::Spawn)?;
+        let own = plan.view.mounts.iter().filter(|mount| mount.purpose.is_sandboxes_own());
+        let own_folders = own.map(|mount| mount.source.clone()).collect();
         let scratch = plan.scratch().map(|mount| mount.target.clone());
         Ok(Started {
             keeper,
@@ -233,6 +237,7 @@ impl Tenant<'_> {
                 scratch,
                 folder: plan.folder,
                 temporary: plan.temporary,
+                own_folders,
                 watch,
             }),
             events: vec![Kind::Confined { by: backend.name().to_string() }],

@@ -1,6 +1,11 @@
 use super::*;
 
 const ORDINARY: &[&str] = &[
+    r#"{"prompt_cache_options":{},"input":[{"type":"context_compaction"},
+        {"type":"agent_message","content":[{"type":"encrypted_content","encrypted_content":"A"}]}]}"#,
+    r#"{"diagnostics":{},"inference_geo":"us","fallbacks":[{"model":"m"}],"messages":[
+        {"reasoning_details":[{"type":"reasoning.text"}]},
+        {"content":[{"type":"tool_definition","definition":{"name":"f","input_schema":{}}}]}]}"#,
     r#"{"model":"m","max_tokens":9,"system":[{"type":"text","text":"see https://a.test"}],
         "tools":[{"name":"Fetch","input_schema":{"type":"object","properties":{"url":{}}}},
                  {"type":"bash_20250124","name":"bash"}],
@@ -17,6 +22,10 @@ const ORDINARY: &[&str] = &[
 ];
 
 const HOSTED: &[&str] = &[
+    r#"{"fallbacks":[{"model":"sonar"}]}"#,
+    r#"{"provider":{"order":["another"]}}"#,
+    r#"{"messages":[{"type":"tool_definition","definition":{"type":"web_search_20250305"}}]}"#,
+    r#"{"messages":[{"type":"tool_definition","definition":{"google_search":{}}}]}"#,
     r#"{"tools":[{"type":"web_search_20250305","name":"web_search"}]}"#,
     r#"{"tools":[{"type":"bash_code_execution_20250825"}]}"#,
     r#"{"tools":[{"type":"not_invented_yet"}]}"#,

@@ -106,6 +106,7 @@ impl Running {
             questions.close();
         }
         let gateway = Gateway {
+            budget: None,
             host_tool: None,
             new_hosts: Some(ask),
             loopback: None,

@@ -1,0 +1,91 @@
+//! Reads the tokens of one call from the provider's reply as it passes, streamed or not.
+//!
+//! Each count is a number after a known key, and a stream repeats it as a running total, so the
+//! largest is the right one. A model's words cannot hold such a key, since JSON escapes their quotes.
+
+use std::collections::HashMap;
+
+use memchr::memmem;
+
+/// The ways to state a call's tokens, each as the keys that add up to them.
+const SUMS: [&[&str]; 4] = [
+    &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"],
+    &["prompt_tokens", "completion_tokens"],
+    &["total_tokens"],
+    &["totalTokenCount"],
+];
+/// Bytes kept from one chunk for the next: more than a key and its number.
+const OVERLAP: usize = 128;
+/// For a reply that states no count.
+const BYTES_PER_TOKEN: u64 = 4;
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    counts: HashMap<&'static str, u64>,
+    tail: Vec<u8>,
+    /// Of the request and the reply.
+    bytes: u64,
+}
+
+impl Tally {
+    pub(crate) fn for_request(bytes: usize) -> Self {
+        Self { bytes: bytes as u64, ..Self::default() }
+    }
+
+    pub(crate) fn read(&mut self, chunk: &[u8]) {
+        self.bytes += chunk.len() as u64;
+        self.tail.extend(chunk);
+        for key in SUMS.into_iter().flatten() {
+            let quoted = format!("\"{key}\"");
+            let places = memmem::find_iter(&self.tail, &quoted);
+            let found = places.filter_map(|at| number(self.tail.get(at + quoted.len()..)?));
+            let count = self.counts.entry(key).or_default();
+            *count = found.fold(*count, u64::max);
+        }
+        self.tail.drain(..self.tail.len().saturating_sub(OVERLAP));
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        let sum = |keys: &[&str]| {
+            keys.iter().filter_map(|key| self.counts.get(key)).copied().fold(0, u64::saturating_add)
+        };
+        let stated = SUMS.into_iter().map(sum).max().filter(|&stated| stated > 0);
+        stated.unwrap_or(self.bytes.div_ceil(BYTES_PER_TOKEN))
+    }
+}
+
+/// The number in `: 12`.
+fn number(text: &[u8]) -> Option<u64> {
+    let text = text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
+    str::from_utf8(text.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
+}
+
+#[test]
+fn each_providers_count_is_read_however_the_reply_is_cut() {
+    for (reply, tokens) in [
+        (r#"{"usage":{"input_tokens":10,"cache_read_input_tokens":200,"output_tokens":3}}"#, 213),
+        (
+            r#"data: {"message":{"usage":{"input_tokens":10,"cache_creation_input_tokens":5,"output_tokens":1}}}
+               data: {"delta":{"text":"\"output_tokens\": 999"}}
+               data: {"usage":{"input_tokens":10,"output_tokens":42}}"#,
+            57,
+        ),
+        (
+            r#"data: {"response":{"usage":null}}
+               data: {"response":{"usage":{"input_tokens":70,"input_tokens_details":{"cached_tokens":60},"output_tokens":7,"total_tokens":77}}}"#,
+            77,
+        ),
+        (r#"{"usage": {"prompt_tokens": 120, "completion_tokens": 5}}"#, 125),
+        (
+            r#"[{"usageMetadata": {"totalTokenCount": 9}}, {"usageMetadata": {"totalTokenCount" : 31}}]"#,
+            31,
+        ),
+        ("no count", 102),
+    ] {
+        for size in 1..=reply.len() {
+            let mut tally = Tally::for_request(400);
+            reply.as_bytes().chunks(size).for_each(|chunk| tally.read(chunk));
+            assert_eq!(tally.total(), tokens, "{reply} in pieces of {size}");
+        }
+    }
+}
