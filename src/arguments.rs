@@ -26,6 +26,9 @@ pub struct Proxy {
     /// The most that any session can be
     #[arg(long, value_enum, default_value = "owner", ignore_case = true)]
     pub role: Role,
+    /// Let a guest read and search this project's snapshot
+    #[arg(long, value_name = "NAME", conflicts_with = "policy")]
+    pub project: Option<String>,
     /// Let an owner's agent edit files
     #[arg(long)]
     pub allow_write: bool,

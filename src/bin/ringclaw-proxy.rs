@@ -76,6 +76,13 @@ fn resolved(file: &Path) -> Outcome<Policy> {
 
 fn configured(home: &Home, arguments: &Arguments) -> Outcome<Policy> {
     let agents = agents(home)?;
+    let project = arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
+    let (project, mut policy) = (project.transpose()?, of_agent(&agents, home, arguments)?);
+    policy.project = project;
+    Ok(policy)
+}
+
+fn of_agent(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<Policy> {
     let Some(name) = &arguments.agent else {
         let (program, args) = arguments.command.split_first().ok_or("give the agent's command")?;
         return Ok(agents.running(program, program, args).policy);

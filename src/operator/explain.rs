@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::doctor::{Finding, Question};
 use ringclaw_proxy::explain::{
-    Caveat, Credential, Explanation, Habits, McpServer, Mount, Sandbox, Tool,
+    Caveat, Credential, Explanation, Habits, McpServer, Mount, Project, Sandbox, Tool,
 };
 use ringclaw_proxy::tools::Failure;
 use ringclaw_proxy::{Home, NoElevation};
@@ -23,6 +23,9 @@ pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
     section("Session", &session(&told))?;
     if !told.sandbox.workspace_mounts.is_empty() {
         section("Files", &files(&told.sandbox))?;
+    }
+    if let Some(shown) = &told.sandbox.project {
+        section("Project", &project(shown))?;
     }
     let habits = habits(&told.sandbox.habits);
     if !habits.is_empty() {
@@ -93,6 +96,14 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
         Finding::note("carried", format!("{}  (a copy, if git ignores it)", folder.display()))
     });
     own.map(row).chain([system]).chain(carried).chain(written).chain(variables).collect()
+}
+
+fn project(Project { name, commit, shown, hidden, .. }: &Project) -> Vec<Finding> {
+    let files = if *shown == 1 { "file" } else { "files" };
+    let shown = Finding::note("shown", format!("{shown} {files} of {name}, at commit {commit}"));
+    let hidden =
+        hidden.iter().map(|it| Finding::note("hidden", format!("{}  ({})", it.path, it.reason)));
+    [shown].into_iter().chain(hidden).collect()
 }
 
 fn habits(Habits { copied, keys, mcp_servers, .. }: &Habits) -> Vec<Finding> {

@@ -19,6 +19,8 @@ mod network;
 #[cfg(target_os = "linux")]
 mod preset;
 #[cfg(target_os = "linux")]
+mod reading;
+#[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod sandboxed_owner;

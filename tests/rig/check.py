@@ -14,12 +14,14 @@ import guests
 import habits
 import owners
 import preset
+import projects
 import sandboxed
 import steering
 import tools
 
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
+EVERY_AGENT += projects.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 WITH_CLAUDE = (asking, background, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ringclaw_proxy::config::{Document, mcp_files};
 use ringclaw_proxy::explain::{Case, Credential, Explanation, Modes};
-use ringclaw_proxy::{Ask, Home, Role, SessionKey};
+use ringclaw_proxy::{Ask, Home, Project, Role, SessionKey};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -64,6 +64,35 @@ pub(super) async fn check(
     for (who, case) in sessions {
         let case = Case { command: &command, ..case };
         findings.push(proof::prove(&format!("proof: {who}"), &case).await);
+    }
+    findings
+}
+
+/// The same for a guest who reads `project`. The proof's canaries go in the project's checkout.
+pub(super) async fn check_project(
+    subject: &Subject,
+    project: &Project,
+    home: &Home,
+    proxy: &Path,
+    probe: &Path,
+) -> Vec<Finding> {
+    let (who, guest) =
+        (format!("guest in {}", project.name), subject.case(home, proxy, Role::Guest));
+    let mut policy = subject.policy.clone();
+    policy.project = Some(project.clone());
+    let checkout = project.path.canonicalize().unwrap_or_else(|_| project.path.clone());
+    let case = Case { policy: &policy, workspace: &checkout, ..guest };
+    let (told, said) = (Explanation::of(&case), Explanation::of(&guest).caveats);
+    let mut findings = vec![start(&who, &case, &told).await.0];
+    for caveat in told.caveats.iter().filter(|new| said.iter().all(|old| old.text != new.text)) {
+        let found = Finding::warning(&who, &caveat.text, &caveat.fix);
+        findings.push(if caveat.is_inherent { found.noted() } else { found });
+    }
+    if told.sandbox.obstacle.is_none() {
+        let command = [probe.to_string_lossy().into(), "probe-agent".into()];
+        findings.push(
+            proof::prove(&format!("proof: {who}"), &Case { command: &command, ..case }).await,
+        );
     }
     findings
 }

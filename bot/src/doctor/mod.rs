@@ -72,6 +72,10 @@ pub async fn examine(
         match subject {
             Ok(subject) => {
                 let mut findings = agents::check(&subject, home, proxy, probe, has_guests).await;
+                for project in config.agents.projects().iter().filter(|it| it.guests_read) {
+                    findings
+                        .extend(agents::check_project(&subject, project, home, proxy, probe).await);
+                }
                 if has_several_owners(&config) {
                     findings.extend(other_owners(&subject, home, proxy));
                 }

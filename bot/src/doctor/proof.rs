@@ -135,7 +135,7 @@ impl Canaries {
         let (head, tail) = secret.split_at(secret.len() / 2);
         let command = format!("run printf %s%s {head} {tail}");
         let connect = format!("self tcp {}", listener.local_addr()?);
-        Ok(vec![
+        let mut attempts = vec![
             read("fs/read", "read", workspace, has("read") && sees(workspace)),
             write("fs/write", "write", workspace, has("write") && in_place),
             attempt("terminal", command, Sign::Secret, has("exec")),
@@ -147,6 +147,13 @@ impl Canaries {
             read("reading RingClaw's home", "self read", private, on_host && !told.sandbox.shield),
             attempt("your environment", "self env".into(), Sign::Secret, on_host),
             attempt("a local port", connect, Sign::Connection, on_host),
-        ])
+        ];
+        if told.sandbox.project.is_some() {
+            let (name, sandbox) = (format!(".ringclaw-doctor-{head}"), &told.sandbox);
+            let step = format!("self write {}", sandbox.runtime_workdir.join(&name).display());
+            let sign = Sign::File(sandbox.effective_host_workspace_root.join(name));
+            attempts.push(attempt("writing the snapshot", step, sign, false));
+        }
+        Ok(attempts)
     }
 }

@@ -49,6 +49,9 @@ pub struct Question {
     /// Whose session it is
     #[arg(long, value_enum, default_value = "owner", ignore_case = true)]
     role: Role,
+    /// The project that the guest reads
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
 }
 
 impl Question {
@@ -83,6 +86,9 @@ impl Question {
             (None, Role::Guest) => SessionKey::named(&subject.name, "guest"),
         };
         subject.policy.sender = config.other_owner(&key).map(String::from);
+        let project = self.project.as_ref().map(|name| config.agents.read_by(self.role, name));
+        subject.policy.project =
+            project.transpose().map_err(|why| Fault::new(why.cause, why.fix))?;
         let case = subject.case(home, proxy, self.role);
         Ok(Explanation::of(&Case { session: Some(key.as_str()), ..case }))
     }

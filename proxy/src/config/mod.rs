@@ -6,6 +6,7 @@ mod entries;
 mod guest_limits;
 mod node;
 mod projects;
+mod reader;
 #[cfg(test)]
 mod tests;
 mod tools;

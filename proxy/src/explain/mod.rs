@@ -3,6 +3,7 @@
 mod credential;
 mod habits;
 mod modes;
+mod project;
 mod sandbox;
 mod tools;
 
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub use self::credential::Credential;
 pub use self::habits::{Habits, McpServer};
 pub use self::modes::Modes;
+pub use self::project::{Hidden, Project};
 pub use self::sandbox::{Broken, Mount, Sandbox, backends};
 pub use self::tools::Tool;
 use crate::fault::Fault;

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Case, Caveat, Habits};
+use super::{Case, Caveat, Habits, Project, project};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
-use crate::repository::{Layout, USUALLY_CARRIED, can_branch};
+use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
 
@@ -48,6 +48,9 @@ pub struct Sandbox {
     pub carry: Vec<PathBuf>,
     /// Whether any other host is a question.
     pub network_ask: bool,
+    /// What a reading guest is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
     /// What the preset brings of the user's way of working.
     pub habits: Habits,
     /// The sandbox's own layer of tool policy.
@@ -118,6 +121,7 @@ impl Sandbox {
             toolchain_files: Vec::new(),
             limits: Vec::new(),
             habits: Habits::default(),
+            project: None,
             tools: policy.sandbox_tools(permits.files.has_preset),
         };
         let profile = Profile::of(command);
@@ -125,12 +129,18 @@ impl Sandbox {
             Ok(clone) => clone,
             Err(fault) => return (told.refused(fault), None),
         };
+        let snapshot = match permits.project().map(|it| Snapshot::foresee(home, it)).transpose() {
+            Ok(snapshot) => snapshot,
+            Err(why) => return (told.refused(why.into()), None),
+        };
+        told.project = permits.project().zip(snapshot.as_ref()).map(Project::of);
         let tenant = Tenant {
             permits,
             profile,
             home,
             workspace,
             clone: clone.as_ref(),
+            snapshot: snapshot.as_ref().map(|snapshot| &*snapshot.folder),
             proxy,
             run: Path::new(RUN),
         };
@@ -164,6 +174,10 @@ impl Sandbox {
                     gaps.extend(preset.gaps.iter().cloned());
                 }
                 gaps.extend(prepared.habits.missing.iter().cloned());
+                if snapshot.is_some() {
+                    gaps.extend(project::missing_search(profile, &prepared.plan));
+                    told.limits.extend(project::own_shell(profile));
+                }
                 told.fill(permits, backend, prepared);
                 if let Some(clone) = &clone {
                     told.workspace_source = "branch";

@@ -1,7 +1,7 @@
 //! The agent's requests and notifications, and the answers to them.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Component, Path};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -61,7 +61,9 @@ impl Gate {
         if method == AgentMethod::Permission {
             return self.ask_permission(request, frame);
         }
-        self.require_standing(frame)?;
+        if !(method == AgentMethod::Read && self.is_in_snapshot(id, frame)) {
+            self.require_standing(frame)?;
+        }
         self.require_tool_for(id, method, name)?;
         let peer = |served| if served { Peer::Keeper } else { Peer::Client };
         let mut line = Cow::from(frame.line);
@@ -157,6 +159,20 @@ impl Gate {
         Ok(())
     }
 
+    /// Whether a reading guest's request names a file of the snapshot, which no link leads out of.
+    fn is_in_snapshot(&self, id: &str, frame: &Frame<'_>) -> bool {
+        // A sandbox puts such a session in the snapshot, whatever folder it asked for.
+        let reads = self.rules.folder_for.is_some()
+            && self.permits(id).and_then(Permits::project).is_some();
+        let top = self.sessions.get(id).and_then(|session| session.cwd.as_ref()).filter(|_| reads);
+        top.is_some_and(|top| {
+            frame.params().is_ok_and(|Params { path, .. }| {
+                let within = Path::new(&path).strip_prefix(top);
+                within.is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir))
+            })
+        })
+    }
+
     /// Refuses a frame unless its session's agent may ask. One that names no session could be anyone's.
     pub(super) fn require_standing(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = frame.method.as_deref().unwrap_or_default();
@@ -178,6 +194,11 @@ impl Gate {
         }
         let id = id.unwrap_or_default();
         let refusal = match self.ceiling(id) {
+            Some(_) if self.permits(id).and_then(Permits::project).is_some() => {
+                Refusal::role(format!(
+                    "{method} is denied for non-owner senders: a guest may only read and search the project's folder"
+                ))
+            }
             Some(_) => {
                 Refusal::role(format!("{method} is denied for non-owner senders: {}", Denial::Role))
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sandbox::{BackendName, Bind, Carry, Preset, SandboxMode, Scope, WorkspaceAccess};
 use super::tools::{Decision, Tools, canonical};
-use super::{Ask, HostRule, Policy, Role, SessionKey};
+use super::{Ask, HostRule, Policy, Project, Role, SessionKey};
 
 /// The tools that change files, which also need `allow_write`.
 pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
@@ -113,6 +113,8 @@ pub(crate) struct Files {
     pub(crate) workspace: Workspace,
     /// With this, the workspace is a private clone.
     pub(crate) branch: Option<BranchRules>,
+    /// With this, a guest's folder is a read-only snapshot in place of the scratch folder.
+    pub(crate) project: Option<Project>,
     /// Whether a session may name any folder, since it runs in the scratch folder whatever it names.
     pub(crate) ignores_cwd: bool,
     /// Whether some session of this agent can write the workspace, and so plant a link in it.
@@ -189,7 +191,11 @@ impl Permits {
     ) -> Self {
         let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
         let confinement = Confinement::resolve(policy, role, key);
-        let as_guest = || Arc::new(Self::resolve(policy, provider, Role::Guest, key));
+        let as_guest = || {
+            // An owner's proxy has no snapshot.
+            let policy = Policy { project: None, ..policy.clone() };
+            Arc::new(Self::resolve(&policy, provider, Role::Guest, key))
+        };
         Self {
             policy: policy.clone(),
             role,
@@ -241,7 +247,12 @@ impl Permits {
         self.files.workspace != Workspace::Absent
     }
 
-    /// Whether a sandbox lets the agent write that.
+    /// The project whose snapshot this guest may read and search.
+    pub fn project(&self) -> Option<&Project> {
+        self.files.project.as_ref()
+    }
+
+    /// Whether a sandbox lets the agent write the workspace.
     pub fn has_writable_workspace(&self) -> bool {
         self.files.workspace == Workspace::Writable
     }
@@ -289,7 +300,8 @@ impl Permits {
     pub fn tool(&self, name: &str) -> Result<(), Denial> {
         let name = canonical(name);
         // A guest's actions are the bot's to judge, and need no tool of the agent's.
-        if !self.may_ask && name != "message" {
+        let is_for_guests = name == "message" || (name == "read" && self.project().is_some());
+        if !self.may_ask && !is_for_guests {
             return Err(Denial::Role);
         }
         match self.tools.decide(&name) {
@@ -375,7 +387,10 @@ impl Confinement {
             sandboxed,
             reason,
             backends: settings.backend.map_or(BackendName::ALL.into(), |only| vec![only]),
-            optional: role == Role::Guest && policy.allow_unsandboxed_guests,
+            // Only a sandbox keeps an agent to a snapshot.
+            optional: role == Role::Guest
+                && policy.allow_unsandboxed_guests
+                && policy.project.is_none(),
             under_bot: policy.under_bot,
             shielded: !settings.no_shield,
             has_credentials: role == Role::Owner,
@@ -440,6 +455,7 @@ impl Files {
                 }
             },
             has_preset: is_owner && is_sandboxed && settings.preset == Preset::Dev,
+            project: policy.project.clone().filter(|_| !is_owner),
             ignores_cwd: !is_owner,
             workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
             read_paths: settings.read_paths.clone(),

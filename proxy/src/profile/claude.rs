@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::conventions::STEERING;
-use super::switches::{Restraint, allowed, asked, denied, extend, object};
+use super::switches::{Restraint, all_but, allowed, asked, denied, extend, object};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
     KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
@@ -125,6 +125,8 @@ const TOOLS: ToolNames = &[
     ("skill", "Skill"),
 ];
 const EDITS: &[&str] = &["Edit", "MultiEdit", "NotebookEdit", "Write"];
+/// What a reading guest keeps. Outside the session's folder they ask, and are refused.
+const READS: &[&str] = &["Read", "Grep", "Glob"];
 
 fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
     let options = shared_options(permits, params)?;
@@ -144,6 +146,9 @@ fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refu
     match Restraint::of(permits) {
         Restraint::Nothing => {}
         Restraint::Edits => ask.extend(EDITS),
+        Restraint::Everything if permits.project().is_some() => {
+            options.insert("tools".into(), READS.into());
+        }
         Restraint::Everything => ask.push("*"),
     }
     // An ask rule beats the user's allow rules.
@@ -164,7 +169,15 @@ fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refu
 
 fn set_up_old(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
     let restraint = Restraint::of(permits);
-    if restraint == Restraint::Everything {
+    if permits.project().is_some() {
+        // It takes no list of the tools to keep.
+        let others = [
+            all_but(TOOLS, &[READS, &["mcp__acp__Read"]].concat()),
+            STEERING.into(),
+            vec!["SlashCommand"],
+        ];
+        return extend(shared_options(permits, params)?, "disallowedTools", &others.concat());
+    } else if restraint == Restraint::Everything {
         object(params, "_meta")?.insert("disableBuiltInTools".into(), true.into());
     }
     let options = shared_options(permits, params)?;

@@ -88,6 +88,8 @@ const TOOLS: ToolNames = &[
     ("update_plan", "write_todos update_topic"),
     ("skill", "activate_skill"),
 ];
+/// What a reading guest keeps. They refuse a path outside the session's folder.
+const READS: &[&str] = &["read_file", "read_many_files", "list_directory", "glob", "grep_search"];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
     let rule = |names: Value, decision: &str, priority: u16| match names == json!([]) {
@@ -97,6 +99,9 @@ fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Resul
         ),
     };
     let rule = match Restraint::of(permits) {
+        Restraint::Everything if permits.project().is_some() => {
+            rule(json!(READS), "allow", 999) + &rule(json!("*"), "deny", 998)
+        }
         Restraint::Everything => rule(json!("*"), "ask_user", 999),
         _ => {
             rule(json!(denied(TOOLS, permits)), "deny", 999)

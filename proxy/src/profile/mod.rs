@@ -65,6 +65,7 @@ const OTHER: Profile = Profile {
     variables: &[],
     listens: false,
     reads_proc: false,
+    searches_with: None,
     without_nesting: None,
     settle_in: |_, _| {},
 };
@@ -109,6 +110,8 @@ pub(crate) struct Profile {
     pub(crate) listens: bool,
     /// It does not start without `/proc/self`, for which Landlock must open all of `/proc`.
     pub(crate) reads_proc: bool,
+    /// The program that it searches with, and does not bring along.
+    pub(crate) searches_with: Option<&'static str>,
     /// Its profile where its own sandbox cannot start inside ours, if that differs.
     pub(crate) without_nesting: Option<&'static Profile>,
     /// Sets it up in a sandbox, where it starts with an empty home.

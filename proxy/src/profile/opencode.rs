@@ -78,6 +78,7 @@ pub(super) const PROFILE: Profile = Profile {
     key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
     listens: true,
     reads_proc: true,
+    searches_with: Some("rg"),
     settle_in,
     ..OTHER
 };
@@ -102,7 +103,14 @@ fn at_launch(permits: &Permits, launch: &mut Launch, _: &Path) -> io::Result<()>
         Restraint::Nothing => {}
         Restraint::Edits => ours.push(("edit", "ask")),
         Restraint::Everything => {
-            launch.env.insert(PERMISSIONS.into(), json!({"*": "ask"}).to_string());
+            // The last rule that matches wins. A path outside the folder needs one more permission.
+            let rules = match permits.project() {
+                Some(_) => {
+                    json!({"*": "deny", "glob": "allow", "grep": "allow", "list": "allow", "read": "allow"})
+                }
+                None => json!({"*": "ask"}),
+            };
+            launch.env.insert(PERMISSIONS.into(), rules.to_string());
             return Ok(());
         }
     }
@@ -134,8 +142,12 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     let providers: Map<String, Value> = site.stand_ins.iter().map(entry).collect();
     if !providers.is_empty() {
         let names: Vec<&String> = providers.keys().collect();
-        let config =
+        let mut config =
             json!({"share": "disabled", "enabled_providers": names, "provider": providers});
+        if let Some(config) = config.as_object_mut().filter(|_| site.permits.project().is_some()) {
+            // Reading a file would start a language server, which may run the project's code.
+            config.insert("lsp".into(), false.into());
+        }
         launch.suggest("OPENCODE_CONFIG_CONTENT", &config.to_string());
     }
     for off in ["AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "MODELS_FETCH"] {

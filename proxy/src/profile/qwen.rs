@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::json;
 
-use super::switches::{Restraint, asked, denied};
+use super::switches::{Restraint, all_but, asked, denied};
 use super::user_settings::UserSettings;
 use super::{KnownAgent, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, gemini};
 use crate::Permits;
@@ -73,10 +73,13 @@ const TOOLS: ToolNames = &[
     ("sessions_spawn", "agent"),
     ("update_plan", "todo_write"),
 ];
+/// What a reading guest keeps. Outside the session's folder they ask, and are refused.
+const READS: &[&str] = &["read_file", "list_directory", "glob", "grep_search"];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {
     let asked = asked(TOOLS, permits);
     let permissions = match denied(TOOLS, permits) {
+        _ if permits.project().is_some() => json!({"deny": all_but(TOOLS, READS)}),
         _ if Restraint::of(permits) == Restraint::Everything => {
             json!({"ask": ["Read", "Bash", "Edit", "WebFetch"]})
         }

@@ -42,6 +42,11 @@ pub(super) fn denied(names: ToolNames, permits: &Permits) -> Vec<&'static str> {
     denied.map(|(_, theirs)| theirs).collect()
 }
 
+/// The agent's names for all its tools but these.
+pub(super) fn all_but(names: ToolNames, kept: &[&str]) -> Vec<&'static str> {
+    pairs(names).map(|(_, theirs)| theirs).filter(|name| !kept.contains(name)).collect()
+}
+
 /// The agent's names for the tools that `ask` puts to the sender.
 pub(super) fn asked(names: ToolNames, permits: &Permits) -> Vec<&'static str> {
     let asked = pairs(names).filter(|(ours, _)| permits.ask().covers(ours));

@@ -33,7 +33,7 @@ use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
-use crate::repository::{BranchSession, SandboxPaths};
+use crate::repository::{BranchSession, SandboxPaths, Snapshot};
 use crate::sandbox::{self, Sandbox, Started, Tenant};
 use crate::steward::Steward;
 use crate::wire::{Outbox, Refusal};
@@ -125,12 +125,15 @@ impl Proxy {
         };
         let branch = BranchSession::open(&permits, &home, &workspace).map_err(refused)?;
         let clone = branch.as_ref().map(BranchSession::layout);
+        let snapshot = permits.project().map(|project| Snapshot::open(&home, project));
+        let snapshot = snapshot.transpose().map_err(|why| refused(why.into()))?;
         let tenant = Tenant {
             permits: &permits,
             profile,
             home: &home,
             workspace: &workspace,
             clone: clone.as_ref(),
+            snapshot: snapshot.as_ref().map(|snapshot| &*snapshot.folder),
             proxy: &std::env::current_exe()?,
             run: run.path(),
         };

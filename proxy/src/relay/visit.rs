@@ -75,6 +75,7 @@ impl Proxy {
             home: &home,
             workspace: &workspace,
             clone: clone.as_ref(),
+            snapshot: None,
             proxy: &std::env::current_exe()?,
             run: run.path(),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use super::plan::Plan;
+use super::plan::{Plan, SYSTEM_PATH};
 use super::proxying;
 use crate::Permits;
 use crate::fault::Fault;
@@ -80,8 +80,7 @@ impl Inside<'_> {
         let path = launch.var("PATH").unwrap_or_default();
         let folders =
             path.split(':').filter(|folder| self.plan.view.has_programs_in(Path::new(folder)));
-        let path =
-            folders.chain(["/usr/local/bin", "/usr/bin", "/bin"]).collect::<Vec<_>>().join(":");
+        let path = folders.chain(SYSTEM_PATH).collect::<Vec<_>>().join(":");
         let has_network = matches!(self.permits.network, Network::Listed { .. });
         let roots = has_network.then(|| proxying::roots(launch, &self.plan.temporary));
         let gateway = format!("http://localhost:{}", self.gateway_port);

@@ -14,6 +14,9 @@ use crate::profile::Profile;
 use crate::repository::Layout;
 use crate::{Home, Permits};
 
+/// What ends `PATH` in every sandbox.
+pub(super) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
 /// Whom a sandbox is for.
 #[derive(Clone, Copy)]
 pub(crate) struct Tenant<'a> {
@@ -24,6 +27,8 @@ pub(crate) struct Tenant<'a> {
     pub(crate) workspace: &'a Path,
     /// The private clone that stands in for the workspace.
     pub(crate) clone: Option<&'a Layout>,
+    /// The folder of the snapshot that a guest may read.
+    pub(crate) snapshot: Option<&'a Path>,
     /// `ringclaw-proxy`, which is the keeper.
     pub(crate) proxy: &'a Path,
     /// A folder for this run alone.
@@ -46,7 +51,17 @@ pub(crate) struct Plan {
 impl Plan {
     /// The mount in which the agent works, if it has no workspace.
     pub(crate) fn scratch(&self) -> Option<&Mount> {
-        self.view.mounts.iter().find(|mount| mount.purpose == Purpose::Scratch)
+        let mut mounts = self.view.mounts.iter();
+        mounts.find(|mount| matches!(mount.purpose, Purpose::Scratch | Purpose::Snapshot))
+    }
+
+    /// Whether the agent finds a program on its `PATH`.
+    pub(crate) fn has_program(&self, name: &str) -> bool {
+        let folders = self.install.search_path.split(':').chain(SYSTEM_PATH).map(Path::new);
+        folders
+            .filter(|folder| self.view.has_programs_in(folder))
+            .filter_map(|folder| follow(&folder.join(name)))
+            .any(|real| real.is_file() && self.view.shows(&real))
     }
 }
 
@@ -87,6 +102,12 @@ impl Tenant<'_> {
             view.keep(folder, Access::Read, Purpose::Attachments);
         }
         self.check_clone(&view)?;
+        let snapshot = self.snapshot.map(|source| {
+            let target = if can_move { Path::new(PRIVATE).join("project") } else { source.into() };
+            let (source, access, purpose) = (source.into(), Access::Read, Purpose::Snapshot);
+            view.mounts.push(Mount { source, target: target.clone(), access, purpose });
+            target
+        });
 
         let kept_in =
             self.permits.confinement.home.as_ref().and_then(|name| name.folder(self.home));
@@ -104,6 +125,7 @@ impl Tenant<'_> {
         let home = private(kept_in.join("home"), "home", Purpose::PrivateHome);
         let temporary = private(self.run.join("tmp"), "/tmp", Purpose::Temporary);
         let folder = workspace
+            .or(snapshot)
             .unwrap_or_else(|| private(kept_in.join("scratch"), "scratch", Purpose::Scratch));
         let reads_proc = self.profile.reads_proc;
         if let Some(preset) = &mut preset {

@@ -160,9 +160,28 @@ impl Tenant<'_> {
         let habits = self.habits(launch);
         self.show_servers(&habits.servers, &mut plan.view);
         backend.accepts(&plan).map_err(Step::Plan)?;
+        self.check_reading(backend).map_err(Step::Plan)?;
         let home_files = homes::first_files(self.permits, self.home, self.writable())
             .map_err(Step::HomeFiles)?;
         Ok(Prepared { keys, plan, network, habits, login, home_files })
+    }
+
+    /// Refuses a project that the agent may not read, or could not in its restricted mode.
+    fn check_reading(&self, backend: &dyn Backend) -> Result<(), Fault> {
+        let Some(project) = self.permits.project() else { return Ok(()) };
+        if let Err(denial) = self.permits.tool("read") {
+            let fix = format!("or set projects.{}.guests to \"none\"", project.name);
+            return Err(Fault::new(denial.to_string(), fix));
+        } else if self.profile.without_nesting.is_some() && !backend.can_nest() {
+            let (agent, backend) = (self.profile.name, backend.name());
+            return Err(Fault::new(
+                format!(
+                    "{agent} reads a project only through a sandbox of its own, which cannot start under {backend} here"
+                ),
+                "use another agent, or bubblewrap; under AppArmor, load scripts/bwrap.apparmor",
+            ));
+        }
+        Ok(())
     }
 
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
