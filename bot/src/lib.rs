@@ -33,6 +33,7 @@ mod host_list;
 mod identity;
 mod journal;
 mod lineup;
+mod project;
 mod roster;
 mod secrets;
 pub mod setup;

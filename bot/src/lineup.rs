@@ -55,11 +55,16 @@ impl Lineup {
         (state.switched_to, state.default) = (Some(to.agent.name.clone()), Arc::clone(to));
     }
 
-    /// The agent, in the folder that this sender has chosen.
+    /// The agent, in the folder that this sender has chosen, or else in their chat's project.
     pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
-        match lock(&self.state).folders.get(sender).cloned() {
-            Some(workspace) => agent.in_folder(workspace),
+        let state = lock(&self.state);
+        let agent = match state.roster.config.project_of(&sender.chat.id) {
+            Some(project) => agent.in_project(project, sender.role),
             None => Arc::clone(agent),
+        };
+        match state.folders.get(sender).cloned() {
+            Some(workspace) => agent.in_folder(workspace),
+            None => agent,
         }
     }
 

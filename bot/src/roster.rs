@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ringclaw_proxy::config::Agent;
-use ringclaw_proxy::{Home, Permits, Role, SessionKey};
+use ringclaw_proxy::{Home, Permits, Project, Role, SessionKey};
 
 use crate::fault::Fault;
 use crate::secrets::is_secret;
@@ -17,6 +17,8 @@ pub(crate) struct AgentSpec {
     pub(crate) agent: Agent,
     pub(crate) program: PathBuf,
     pub(crate) workspace: PathBuf,
+    /// That of the chat in which an owner uses it.
+    pub(crate) project: Option<Project>,
     /// Set once the agent has turned out to have no restricted mode.
     pub(crate) refuses_guests: OnceLock<()>,
 }
@@ -87,13 +89,26 @@ impl AgentSpec {
         Arc::new(Self { workspace, ..self.clone() })
     }
 
+    /// In a chat of this project, which is an owner's workspace and perhaps a guest's to read.
+    pub(crate) fn in_project(self: &Arc<Self>, project: &Project, role: Role) -> Arc<Self> {
+        let mut spec = Self::clone(self);
+        match role {
+            Role::Owner => {
+                (spec.workspace, spec.project) = (project.path.clone(), Some(project.clone()));
+            }
+            Role::Guest if project.guests_read => spec.agent.policy.project = Some(project.clone()),
+            Role::Guest => return Arc::clone(self),
+        }
+        Arc::new(spec)
+    }
+
     /// With no name, the agent that the config or PATH offers first.
     pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
         let (mut agent, program) = discovery::choose(&config.agents, name)?;
         agent.policy.under_bot = true;
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
         workspace.extend(&agent.cwd);
-        Ok(Self { agent, program, workspace, refuses_guests: OnceLock::new() })
+        Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })
     }
 
     /// The program and its arguments.
@@ -119,6 +134,7 @@ impl AgentSpec {
             return Ok(());
         }
         let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
+        let own = self.project.as_ref().map(|it| format!("projects.{}.path", it.name)).or(own);
         Err(Fault::new(
             format!("the workspace {} is not a folder", self.workspace.display()),
             format!("create it, or change {}", own.unwrap_or("agent_workspace".into())),
@@ -128,7 +144,7 @@ impl AgentSpec {
 
 impl PartialEq for AgentSpec {
     fn eq(&self, other: &Self) -> bool {
-        (&self.agent, &self.program, &self.workspace)
-            == (&other.agent, &other.program, &other.workspace)
+        (&self.agent, &self.program, &self.workspace, &self.project)
+            == (&other.agent, &other.program, &other.workspace, &other.project)
     }
 }

@@ -42,7 +42,8 @@ pub(crate) fn choose(
 pub(crate) fn check(path: &Path, config: &Config, home: &Home) -> Result<PathBuf, Barred> {
     let path = path.canonicalize().map_err(|_| Barred::Missing)?;
     let within = |root: &Path| root.canonicalize().is_ok_and(|root| path.starts_with(root));
-    let mut roots = config.agent_workspace.iter().chain(&config.agent_allow_workspace_list);
+    let listed = config.agent_workspace.iter().chain(&config.agent_allow_workspace_list);
+    let mut roots = listed.chain(config.agents.projects().iter().map(|project| &project.path));
     match credentials_around(&path) {
         Some(name) => Err(Barred::Denied(name)),
         None if within(&home.workspace()) => Ok(path),

@@ -36,7 +36,7 @@ pub use policy::{
     Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Project, Role, SessionKey, tools,
 };
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{hook_folders, ward};
+pub use sandbox::{GuestHome, hook_folders, ward};
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

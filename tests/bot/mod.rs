@@ -22,6 +22,7 @@ mod lifecycle;
 mod limits;
 mod logs;
 mod pool;
+mod projects;
 mod push;
 mod remote;
 mod restore;

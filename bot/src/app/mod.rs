@@ -71,6 +71,14 @@ impl App {
         self.scheduler.keep(&**channel, |job, run| self.handle(channel, job, Some(run))).await;
     }
 
+    /// Removes idle guests' homes, from the start on. Never returns.
+    async fn keep_tidy(&self) {
+        loop {
+            self.reloader.sweep(&self.conversations).await;
+            tokio::time::sleep(Duration::from_secs(60 * 60)).await;
+        }
+    }
+
     /// Returns once a command has run or a prompt is queued, without waiting for the agent.
     async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
         let (Message { chat, sender: id, mut text, reply, enclosed, .. }, standing) =

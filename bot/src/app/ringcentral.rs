@@ -38,7 +38,8 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     // A job runs only if its author is heard.
     let jobs = async {
         lobby.settled().await;
-        app.run_jobs(channel).await;
+        // Guests may have been taken out of the config while the bot was down.
+        tokio::join!(app.reloader.sweep(&app.conversations), app.run_jobs(channel));
     };
     let narrows = |text: &str| commands::narrows(&app.lineup.roster(), text);
     tokio::select! {

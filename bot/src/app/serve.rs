@@ -143,7 +143,7 @@ impl Running {
         let (ours, channel): (_, Arc<dyn Channel>) = (Arc::clone(&app), local.clone());
         app.channels.add(Arc::clone(&channel));
         let errands = tokio::spawn(async move {
-            tokio::join!(ours.run_jobs(&channel), ours.desk.hear(asked));
+            tokio::join!(ours.run_jobs(&channel), ours.desk.hear(asked), ours.keep_tidy());
         });
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
@@ -208,6 +208,7 @@ fn assemble(
         proxy: proxy.clone(),
         first: Arc::clone(roster),
         attached: tokio::sync::Mutex::default(),
+        channels: Arc::clone(&channels),
         lineup: Arc::clone(&lineup),
         secrets: Arc::clone(&secrets),
     };

@@ -15,6 +15,7 @@ use super::site::Site;
 use super::store::{self, Store};
 use crate::audit::{Audit, Record};
 use crate::fleet::SessionSpec;
+use crate::project::Veil;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
@@ -110,7 +111,8 @@ impl History {
             }
             let turn = store.state.done.last().filter(|it| has_changed && !it.changes.is_empty());
             let name = branch.as_ref().map(|branch| branch.name.as_str());
-            let summary = turn.map(|turn| render::summary(&turn.changes, name, store));
+            let summary =
+                turn.map(|turn| render::summary(&turn.changes, &spec.veil(), name, store));
             Ok(summary.transpose()?.map(|summary| format!("Changed {summary}")))
         })?;
         line.ok_or_else(|| io::Error::other("another session needed the room").into())
@@ -142,14 +144,15 @@ impl History {
                 Way::Forth => Record::TurnRedone { conversation, sender_id, branch, files },
             });
         };
+        let veil = &spec.veil();
         let answer = self.attempt(|store| {
             store.end_turn(branch.as_ref().and_then(|branch| branch.tip.clone()))?;
             match request {
                 Request::Undo { is_confirmed } => {
-                    step(store, branch, Way::Back, *is_confirmed, record)
+                    step(store, branch, Way::Back, *is_confirmed, veil, record)
                 }
-                Request::Redo => step(store, branch, Way::Forth, true, record),
-                _ => Ok(Ok(show(store, branch, request)?)),
+                Request::Redo => step(store, branch, Way::Forth, true, veil, record),
+                _ => Ok(Ok(show(store, branch, request, veil)?)),
             }
         })?;
         Ok(answer.unwrap_or(Err(none)))
@@ -182,14 +185,20 @@ impl History {
 }
 
 fn note(paths: &[Vec<u8>]) -> String {
-    let files = if paths.is_empty() { "none".into() } else { render::paths(paths) };
+    let files =
+        if paths.is_empty() { "none".into() } else { render::paths(paths, &Veil::default()) };
     format!(
         "[RingClaw: since your last turn, the user has used /undo or /redo on your work. Files \
          and commits may not be as you left them, so look before you rely on them. Files: {files}.]"
     )
 }
 
-fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<String> {
+fn show(
+    store: &Store,
+    branch: Option<Branch>,
+    request: &Request,
+    veil: &Veil,
+) -> io::Result<String> {
     let last = store.state.done.last().map(|turn| turn.changes.clone()).unwrap_or_default();
     let (request, most) = match request {
         Request::Patch(diff) => (&**diff, render::MAX_PATCH),
@@ -218,7 +227,11 @@ fn show(store: &Store, branch: Option<Branch>, request: &Request) -> io::Result<
     if changes.is_empty() {
         return Ok(format!("{who} has changed no file."));
     }
-    let summary = render::summary(&changes, branch.as_ref().map(|it| &*it.name), store)?;
+    let summary = render::summary(&changes, veil, branch.as_ref().map(|it| &*it.name), store)?;
+    let changes = render::unveiled(&changes, veil);
+    if changes.is_empty() {
+        return Ok(format!("{who} changed {summary}"));
+    }
     Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack, most)?))
 }
 
@@ -233,6 +246,7 @@ fn step(
     branch: Option<Branch>,
     way: Way,
     is_confirmed: bool,
+    veil: &Veil,
     record: impl FnOnce(Way, usize),
 ) -> Result<Result<String, &'static str>, Failure> {
     let Store { state, pack, is_quiet, .. } = store;
@@ -252,14 +266,14 @@ fn step(
         return Ok(Ok(format!(
             "This would {}.\nEdits that you made during that turn look like the agent's, and would \
              go too. Ignored files and commits are not covered. To go ahead, send /undo yes.",
-            render::plan(&changes)
+            render::plan(&changes, veil)
         )));
     }
     // First, so that one which a crash cuts short is on record too.
     record(way, changes.len());
     *is_quiet = false;
     let restored = restore(&changes, &state.site, pack)?;
-    let mut text = format!("{verb}. {}", render::outcome(&restored));
+    let mut text = format!("{verb}. {}", render::outcome(&restored, veil));
     if let Some(mut branch) = branch {
         text.extend(branch.rewind(tip.as_deref())?.map(|notice| format!("\n{notice}")));
         text += &match tip {

@@ -12,6 +12,7 @@ use super::pack::Pack;
 use super::restore::Restored;
 use super::store::Store;
 use super::unasked::runs_unasked;
+use crate::project::Veil;
 
 /// A larger file is not compared line by line.
 const MAX_TEXT: u64 = 4 << 20;
@@ -29,13 +30,19 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// A file's text before and after, or why there is none to compare.
 type Texts = Result<[String; 2], String>;
 
+/// Those that the chat may see.
+pub(super) fn unveiled(changes: &[FileChange], veil: &Veil) -> Vec<FileChange> {
+    changes.iter().filter(|change| !veil.hides(&change.path)).cloned().collect()
+}
+
 /// Such as "2 files (+3 -1) on ringclaw/1f3a9c20: `a`, `b`."
 pub(super) fn summary(
-    changes: &[FileChange],
+    all: &[FileChange],
+    veil: &Veil,
     branch: Option<&str>,
     Store { pack, state, .. }: &Store,
 ) -> io::Result<String> {
-    let deadline = Instant::now() + PATIENCE;
+    let (deadline, changes) = (Instant::now() + PATIENCE, unveiled(all, veil));
     let count = |change| {
         let Ok([before, after]) = texts(change, pack)? else { return Ok((0, 0)) };
         let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
@@ -45,13 +52,13 @@ pub(super) fn summary(
     let counts = changes.par_iter().map(count);
     let (added, removed) = counts.try_reduce(|| (0, 0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
     let on = branch.map(|name| format!(" on {name}")).unwrap_or_default();
-    let named = some(changes.iter().map(|change| name(&change.path)), MAX_IN_LINE);
-    let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(changes.len()));
+    let named = some(all.iter().map(|change| veiled(&change.path, veil)), MAX_IN_LINE);
+    let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
     let hooks = state.site.hooks();
     let runs = |path| runs_unasked(path) || hooks.iter().any(|folder| is_within(path, folder));
-    let unasked: Vec<_> = changes.iter().filter(|change| runs(&change.path)).collect();
+    let unasked: Vec<_> = all.iter().filter(|change| runs(&change.path)).collect();
     if !unasked.is_empty() {
-        let named = some(unasked.iter().map(|change| name(&change.path)), MAX_LISTED);
+        let named = some(unasked.iter().map(|change| veiled(&change.path, veil)), MAX_LISTED);
         line += &format!(" May run without your asking: {named}.");
     }
     Ok(line)
@@ -136,7 +143,8 @@ fn texts(change: &FileChange, pack: &Pack) -> io::Result<Texts> {
 }
 
 /// What `/undo yes` would do.
-pub(super) fn plan(changes: &[FileChange]) -> String {
+pub(super) fn plan(changes: &[FileChange], veil: &Veil) -> String {
+    let name = |path| veiled(path, veil);
     let steps = changes.iter().map(|change| match (change.before, change.after) {
         (_, None) => format!("remove {}", name(&change.path)),
         (None, _) => format!("bring back {}", name(&change.path)),
@@ -145,21 +153,22 @@ pub(super) fn plan(changes: &[FileChange]) -> String {
     some(steps, MAX_LISTED)
 }
 
-pub(super) fn outcome(Restored { written, removed, left_alone }: &Restored) -> String {
+pub(super) fn outcome(Restored { written, removed, left_alone }: &Restored, veil: &Veil) -> String {
     let done = [("Put back", written), ("Removed", removed)].into_iter();
     let done = done.filter(|(_, all)| !all.is_empty());
-    let done: Vec<_> =
-        done.map(|(verb, all)| format!("{verb} {}: {}.", files(all.len()), paths(all))).collect();
+    let done: Vec<_> = done
+        .map(|(verb, all)| format!("{verb} {}: {}.", files(all.len()), paths(all, veil)))
+        .collect();
     let mut text = if done.is_empty() { "No file was changed.".into() } else { done.join(" ") };
     if !left_alone.is_empty() {
-        let named = left_alone.iter().map(|(path, why)| format!("{} ({why})", name(path)));
+        let named = left_alone.iter().map(|(path, why)| format!("{} ({why})", veiled(path, veil)));
         text += &format!("\nLeft alone: {}.", some(named, MAX_LISTED));
     }
     text
 }
 
-pub(super) fn paths(paths: &[Vec<u8>]) -> String {
-    some(paths.iter().map(|path| name(path)), MAX_LISTED)
+pub(super) fn paths(paths: &[Vec<u8>], veil: &Veil) -> String {
+    some(paths.iter().map(|path| veiled(path, veil)), MAX_LISTED)
 }
 
 fn files(count: usize) -> String {
@@ -170,6 +179,10 @@ fn some(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
     let more = items.len().saturating_sub(most);
     let named = items.take(most).collect::<Vec<_>>().join(", ");
     if more == 0 { named } else { format!("{named} and {more} more") }
+}
+
+fn veiled(path: &[u8], veil: &Veil) -> String {
+    if veil.hides(path) { "a hidden file".into() } else { name(path) }
 }
 
 fn name(path: &[u8]) -> String {

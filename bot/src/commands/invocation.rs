@@ -10,6 +10,7 @@ use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Post, Standing, Voice};
 use crate::fleet::SessionSpec;
 use crate::identity::{ConversationId, Sender, Source};
+use crate::project::Audience;
 use crate::roster::AgentSpec;
 
 pub(crate) struct Invocation {
@@ -88,6 +89,11 @@ impl Invocation {
             agent: Arc::clone(&self.agent),
             throw_away: false,
             briefing: Some(BRIEFING),
+            audience: self.agent.project.clone().map(|project| Audience {
+                channel: Arc::clone(&self.channel),
+                chat: self.sender().chat.id.clone(),
+                project,
+            }),
         }
     }
 

@@ -14,9 +14,9 @@ use ringclaw_proxy::{ChatKind, Home, Role, SessionKey};
 
 use crate::audit::{Audit, Record};
 use crate::authority::Event;
-use crate::channels::{Channel, Post, Standing, Trust};
+use crate::channels::{Channel, Channels, Chat, Post, Standing, Trust};
 use crate::config::Config;
-use crate::conversation::Conversations;
+use crate::conversation::{Access, Conversations, Unknown};
 use crate::desk::Desk;
 use crate::fault::Fault;
 use crate::identity::{ConversationId, Sender};
@@ -42,6 +42,7 @@ pub(crate) struct Reloader {
     pub(crate) first: Arc<Roster>,
     /// Held for the whole of a reload.
     pub(crate) attached: tokio::sync::Mutex<Vec<Arc<dyn Reloadable>>>,
+    pub(crate) channels: Arc<Channels>,
     pub(crate) lineup: Arc<Lineup>,
     pub(crate) secrets: Arc<Secrets>,
 }
@@ -103,6 +104,7 @@ impl Reloader {
         let waiting = prepared.roster.config.fixed_at_start(&self.first.config).join(", ");
         lines.extend((!waiting.is_empty()).then(|| format!("Restart the bot for: {waiting}.")));
         let ended = self.apply(prepared, desk, conversations).await;
+        self.sweep(conversations).await;
         audit.record(Record::ConfigReloaded { by: &by.id, ended });
         lines.extend((ended > 0).then(|| format!("Conversations ended: {ended}.")));
         Post::plain(lines.join("\n"))
@@ -132,7 +134,22 @@ impl Reloader {
         let ending = lock(conversations).end_if(|spec| demotes(&spec.conversation.sender));
         lowered.await;
         let ended = join_all(ending).await.len();
+        self.sweep(conversations).await;
         audit.record(Record::ConfigReloaded { by: "directory", ended });
+    }
+
+    /// Removes what guests have left, as far as the config in force no longer lets them have it.
+    pub(crate) async fn sweep(&self, conversations: &Mutex<Conversations>) {
+        let (channels, lineup) = (Arc::clone(&self.channels), Arc::clone(&self.lineup));
+        let sweep = lock(conversations).sweep(move |key| {
+            let ((channel, sender), (id, direct)) = key.sender().zip(key.chat()).ok_or(Unknown)?;
+            let (channel, chat) = (channels.named(channel), Chat { id: id.into(), direct });
+            let standing = lock(channel.ok_or(Unknown)?.trust()).hears(sender, &chat);
+            let roster = lineup.roster();
+            let project = roster.config.project_of(id).filter(|project| project.guests_read);
+            Ok((standing == Some(Standing::Guest)).then(|| Access::to(project)))
+        });
+        _ = sweep.await;
     }
 
     async fn prepare(
@@ -198,7 +215,7 @@ impl Reloader {
                 _ if spec.throw_away => *new == spec.agent,
                 Some(folder) => {
                     roster.allows_folder(folder, &self.home)
-                        && new.in_folder(folder.clone()) == spec.agent
+                        && self.lineup.in_folder_of(sender, new).in_folder(folder.clone()) == spec.agent
                         // Otherwise two conversations would want one branch.
                         && self.lineup.in_folder_of(sender, new).workspace != *folder
                 }

@@ -56,6 +56,9 @@ pub(crate) async fn show(
             lines.push(format!("Elevated: {}", elevated::level(from, desk, conversations).await));
         }
     }
+    if let Some(project) = &agent.policy.project {
+        lines.push(format!("Project: {} (read-only)", project.name));
+    }
     let facts = snapshot.as_ref().and_then(|it| it.monitor.as_ref()).map(Monitor::facts);
     let Facts { models, context, cost, .. } = facts.unwrap_or_default();
     lines.extend(models.current.map(|model| format!("Model: `{model}`")).filter(|_| is_owner));
@@ -76,7 +79,7 @@ fn work(snapshot: &Snapshot) -> Vec<String> {
         (false, false) => return Vec::new(),
     };
     let head = format!("{what} ({})", duration::format(monitor.elapsed()));
-    [head].into_iter().chain(monitor.progress(snapshot.spec.role())).collect()
+    [head].into_iter().chain(monitor.progress(snapshot.spec.reader())).collect()
 }
 
 /// The folder that the agent really has.

@@ -59,6 +59,10 @@ pub enum LogFormat {
 }
 
 impl Config {
+    pub(crate) fn project_of(&self, chat: &str) -> Option<&ringclaw_proxy::Project> {
+        self.agents.projects().iter().find(|project| project.chats.iter().any(|id| id == chat))
+    }
+
     /// The sender of a session, if the operator's login and secrets are plainly not theirs.
     pub(crate) fn other_owner<'a>(&self, key: &'a SessionKey) -> Option<&'a str> {
         let ((channel, sender), is_direct) = (key.sender()?, key.rest().contains(":direct:"));

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, Role, SessionKey};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -81,7 +81,26 @@ impl Bookmarks {
         }));
         let excess = file.sessions.len().saturating_sub(MAX_BOOKMARKS);
         file.sessions.drain(..excess);
-        if let Err(error) = crate::store(&self.path, &*file) {
+        self.save(&file);
+    }
+
+    pub(super) fn guests(&self) -> Vec<SessionKey> {
+        let file = lock(&self.file);
+        let theirs = file.sessions.iter().filter(|mark| mark.role == Role::Guest);
+        theirs.map(|mark| mark.conversation.as_str().into()).collect()
+    }
+
+    pub(super) fn forget_guest(&self, key: &SessionKey) {
+        let mut file = lock(&self.file);
+        let is_theirs =
+            |mark: &mut Bookmark| mark.role == Role::Guest && mark.conversation == key.as_str();
+        if file.sessions.extract_if(.., is_theirs).count() > 0 {
+            self.save(&file);
+        }
+    }
+
+    fn save(&self, file: &File) {
+        if let Err(error) = crate::store(&self.path, file) {
             warn!(%error, "cannot write sessions.json; a restart will miss this change");
         }
     }
@@ -125,7 +144,7 @@ mod tests {
         let session = "agent:a:local:direct:1:ann".into();
         let conversation =
             ConversationId { sender, agent: "a".into(), session, aside: None, thread: None };
-        SessionSpec { conversation, agent, throw_away: false, briefing: None }
+        SessionSpec { conversation, agent, throw_away: false, briefing: None, audience: None }
     }
 
     #[test]

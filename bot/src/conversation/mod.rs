@@ -6,14 +6,15 @@ mod bookmarks;
 mod pace;
 mod pool;
 mod steering;
+mod traces;
 mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
-use ringclaw_proxy::Role;
 use ringclaw_proxy::control::SessionStatus;
+use ringclaw_proxy::{Role, SessionKey};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +23,8 @@ pub(crate) use self::bookmarks::Bookmarks;
 use self::pool::Pool;
 pub(crate) use self::steering::Steer;
 use self::steering::Steering;
+use self::traces::Traces;
+pub(crate) use self::traces::{Access, Unknown};
 use self::worker::{Prompt, Shared, Worker};
 use crate::actions::Performer;
 use crate::channels::{Enclosed, Step, Voice};
@@ -86,6 +89,7 @@ impl Conversations {
         let checkpoints = Checkpoints::new(fleet.home.clone());
         Self {
             shared: Arc::new(Shared {
+                traces: Traces::new(fleet.home.clone()),
                 fleet,
                 pool,
                 bookmarks,
@@ -169,6 +173,15 @@ impl Conversations {
         let ended = self.open.extract_if(|_, open| ends(&open.spec));
         let monitors = ended.filter_map(|(_, open)| open.snapshot().monitor);
         monitors.map(|monitor| monitor.end().boxed()).collect()
+    }
+
+    /// Removes the home and the bookmark of each guest who has lost access, or has long been idle.
+    pub(crate) fn sweep(
+        &self,
+        access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown> + Send + 'static,
+    ) -> tokio::task::JoinHandle<()> {
+        let shared = Arc::clone(&self.shared);
+        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.bookmarks, access))
     }
 
     pub(crate) fn end_all(&mut self) {

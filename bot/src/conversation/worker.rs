@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use ringclaw_proxy::Role;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use super::bookmarks::Bookmarks;
 use super::pace;
 use super::pool::{Pool, Slot};
 use super::steering::{NotSteered, Steer, Steering};
+use super::traces::{Access, Traces};
 use crate::acp::StopReason;
 use crate::actions::Performer;
 use crate::asking::Asker;
@@ -21,12 +23,14 @@ use crate::files::Intake;
 use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
 use crate::identity::ConversationId;
 use crate::lock;
+use crate::project::Sight;
 
 /// What every worker uses.
 pub(super) struct Shared {
     pub(super) fleet: Arc<Fleet>,
     pub(super) pool: Arc<Pool>,
     pub(super) bookmarks: Bookmarks,
+    pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
     /// The sessions whose last turn the agent refused. They outlast an agent that is put away.
@@ -201,11 +205,11 @@ impl Worker {
     }
 
     fn progress(&self) -> Vec<String> {
-        self.monitor.borrow().iter().flat_map(|it| it.progress(self.spec.role())).collect()
+        self.monitor.borrow().iter().flat_map(|it| it.progress(self.spec.reader())).collect()
     }
 
     fn stopped(&self) -> String {
-        let done = self.monitor.borrow().as_ref().map(|it| it.done(self.spec.role()));
+        let done = self.monitor.borrow().as_ref().map(|it| it.done(self.spec.reader()));
         let lines = ["Stopped.".into()].into_iter().chain(done.into_iter().flatten());
         lines.collect::<Vec<String>>().join("\n")
     }
@@ -233,14 +237,17 @@ impl Worker {
         Post::failure(format!("{reply}\n\n{shortfall}").trim_start())
     }
 
-    /// The last turn's session, unless it has since died or lost its slot.
+    /// The last turn's session, unless it has since died or lost its slot, or its snapshot is old.
     async fn wake<'a>(
         &self,
         prompt: &Prompt,
         awake: &'a mut Option<Awake>,
     ) -> Result<&'a Session, AgentError> {
-        if let Some(Awake { session, slot }) = awake
-            && !(slot.reclaim()
+        let has_slot = awake.as_mut().is_some_and(|awake| awake.slot.reclaim());
+        self.note_guest().await?;
+        if let Some(Awake { session, .. }) = awake
+            && !(has_slot
+                && Sight::of(self.spec.reads()).await.is_ok_and(|now| now == session.sight)
                 && session.ask == self.shared.fleet.ask(&self.spec)
                 && session.monitor().status().await.is_some())
         {
@@ -252,6 +259,16 @@ impl Worker {
             None => self.start(&prompt.voice).await?,
         };
         Ok(&awake.insert(ready).session)
+    }
+
+    async fn note_guest(&self) -> std::io::Result<()> {
+        if self.spec.role() != Role::Guest || self.spec.throw_away {
+            return Ok(());
+        }
+        let (shared, key) = (Arc::clone(&self.shared), self.spec.conversation.session.clone());
+        let access = Access::to(self.spec.reads());
+        let enter = move || shared.traces.enter(&key, &access, &shared.bookmarks);
+        tokio::task::spawn_blocking(enter).await?
     }
 
     async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {

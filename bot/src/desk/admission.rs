@@ -65,7 +65,7 @@ impl Admission {
              Requester: {}\n\
              Effect: they become a guest in that chat alone, until you remove them from \
              `chat_user_allow`. A guest can talk to the agent, and cannot use your files or run \
-             commands. Their first message was dropped.",
+             commands, but can read this chat's project if that lets guests read. Their first message was dropped.",
             who.collect::<Vec<_>>().join(", "),
         )
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,6 +74,8 @@ pub(crate) enum Unsent {
     Unreachable(#[from] Unreachable),
     #[error("it is in a folder of credentials")]
     Credentials,
+    #[error("the project hides it from this chat's guests. Ask for it in a direct chat")]
+    Hidden,
     #[error("git ignores it, or it looks like a secret. If you want it, ask with /get")]
     Private,
     #[error("it holds a token or key from the config")]
@@ -148,6 +151,8 @@ impl Dispatch {
         let Found { file, path, real, is_ignored } = find(&self.spec, &self.home, typed)?;
         if workspace::credentials_around(&real).is_some() {
             return Err(Unsent::Credentials);
+        } else if self.spec.veil().hides(path.as_os_str().as_bytes()) {
+            return Err(Unsent::Hidden);
         }
         let mut bytes = Vec::new();
         file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;

@@ -37,6 +37,7 @@ use crate::acp::Client;
 use crate::asking::Inquiries;
 use crate::audit::Audit;
 use crate::lock;
+use crate::project::Sight;
 use crate::roster::AgentSpec;
 use crate::secrets::{self, Secrets};
 
@@ -70,7 +71,7 @@ impl Fleet {
     /// The level that a session which starts now is held to.
     pub(crate) fn ask(&self, spec: &SessionSpec) -> Ask {
         match spec.permits() {
-            permits if !permits.may_ask_client() => Ask::Never,
+            permits if !permits.may_ask_client() || spec.reads().is_some() => Ask::Never,
             permits => self.inquiries.level(&spec.conversation, permits.ask()),
         }
     }
@@ -83,6 +84,8 @@ impl Fleet {
     ) -> Result<Session, AgentError> {
         let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
         spec.agent.check_workspace().map_err(|fault| io::Error::other(fault.to_string()))?;
+        // Before the proxy looks, so that a commit in between is noticed at the next message.
+        let sight = Sight::of(spec.reads()).await?;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
@@ -126,6 +129,7 @@ impl Fleet {
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),
             ask: settings.ask,
+            sight,
             client: Client::new(stdin, stdout, process.end_token()),
             process,
             controller,

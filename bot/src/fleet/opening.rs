@@ -13,6 +13,7 @@ use tracing::warn;
 
 use super::{AgentError, Fleet, Reservation, Session, SessionSpec};
 use crate::acp::{Answer, Offers};
+use crate::project::NO_FILES;
 
 /// How long each step may take: the start, a restore, a new session.
 const START_LIMIT: Duration = Duration::from_secs(2 * 60);
@@ -104,7 +105,10 @@ impl Opening<'_> {
         self.assign(session, opened.session_id.as_deref().unwrap_or_default()).await?;
         let own = self.spec.agent.agent.system_prompt.as_deref().unwrap_or_default();
         let briefing = self.spec.briefing.filter(|_| self.spec.permits().tool("message").is_ok());
-        let preface = format!("{}\n\n{own}", briefing.unwrap_or_default());
+        let is_guest = self.spec.conversation.sender.role == Role::Guest && !self.spec.throw_away;
+        let files = session.sight.as_ref().map(|it| &*it.note).or(is_guest.then_some(NO_FILES));
+        let preface =
+            Vec::from_iter([briefing, files, Some(own)].into_iter().flatten()).join("\n\n");
         session.preface = Some(format!("{}\n\n", preface.trim())).into();
         self.choose_model(session).await
     }
@@ -119,6 +123,8 @@ impl Opening<'_> {
         let params = json!({"sessionId": id, "cwd": cwd, "mcpServers": []});
         session.checked(session.client.request::<Answer>(way.method(), params).await).await?;
         self.assign(session, id).await?;
+        // The commit may be another by now.
+        session.preface = session.sight.as_ref().map(|it| format!("{}\n\n", it.note)).into();
         if way == Restore::Load {
             session.client.silence(REPLAY_GAP).await;
         }

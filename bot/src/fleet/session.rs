@@ -19,6 +19,7 @@ use super::process::{Exit, Process};
 use crate::acp::{Client, Event, Facts, Failure, Progress, StopReason, Transcript, Turn};
 use crate::asking::Asker;
 use crate::lock;
+use crate::project::Sight;
 
 /// How long an agent may say nothing while no tool call is open.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -40,6 +41,8 @@ pub(crate) struct Session {
     pub(super) may_ask: bool,
     /// The level that the agent's switches were set for.
     pub(crate) ask: Ask,
+    /// Set for a guest who reads a project.
+    pub(crate) sight: Option<Sight>,
     pub(super) process: Process,
     pub(super) client: Client,
     pub(super) controller: Arc<Controller>,
@@ -155,6 +158,10 @@ impl Session {
         transcript: &mut Transcript,
     ) {
         match event {
+            // The proxy passes only a read within the snapshot, and a guest is asked nothing.
+            Event::Permission(responder) if self.sight.is_some() && !stop.is_cancelled() => {
+                responder.allow_once();
+            }
             Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
                 asker.consider(responder);
             }

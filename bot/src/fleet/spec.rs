@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use ringclaw_proxy::repository::Branch;
-use ringclaw_proxy::{Home, Permits, Role};
+use ringclaw_proxy::{Home, Permits, Project, Role};
 
 use crate::identity::ConversationId;
+use crate::project::{Audience, Veil};
 use crate::roster::AgentSpec;
 
 #[derive(Clone)]
@@ -21,11 +22,28 @@ pub(crate) struct SessionSpec {
     pub(crate) throw_away: bool,
     /// How to write actions, for an agent whose tool policy allows them.
     pub(crate) briefing: Option<&'static str>,
+    /// Set for an owner in a project's chat.
+    pub(crate) audience: Option<Audience>,
 }
 
 impl SessionSpec {
     pub(crate) fn role(&self) -> Role {
         if self.throw_away { Role::Guest } else { self.conversation.sender.role }
+    }
+
+    /// The project that a guest reads.
+    pub(crate) fn reads(&self) -> Option<&Project> {
+        self.agent.agent.policy.project.as_ref().filter(|_| self.role() == Role::Guest)
+    }
+
+    /// The least of those who read the session's progress.
+    pub(crate) fn reader(&self) -> Role {
+        let is_overheard = self.audience.as_ref().is_some_and(Audience::has_guests);
+        if is_overheard { Role::Guest } else { self.role() }
+    }
+
+    pub(crate) fn veil(&self) -> Veil {
+        self.audience.as_ref().map(|it| it.veil(&self.agent.workspace)).unwrap_or_default()
     }
 
     pub(crate) fn permits(&self) -> Permits {

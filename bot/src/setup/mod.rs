@@ -4,6 +4,7 @@
 
 mod agent;
 mod lock_files;
+mod projects;
 mod sandbox;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,8 @@ pub use crate::dialogue::Dialogue;
 pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn Error>> {
     let (config, is_new) = (Config::load(home)?, !home.config().exists());
     let channel = ringcentral::setup::ask(dialogue, config.ringcentral.as_ref()).await?;
+    let teams = channel.as_ref().map(|channel| &*channel.teams).unwrap_or_default();
+    let projects = projects::ask(dialogue, &config, teams)?;
     let present = config.agent_workspace.clone().unwrap_or(home.workspace());
     let here = is_new.then(|| project_here(home)).flatten();
     let mut folder = workspace(dialogue, here.as_ref().unwrap_or(&present))?;
@@ -59,6 +62,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     DirBuilder::new().recursive(true).mode(0o700).create(home.path())?;
     config::edit(home, |settings, now| {
         channel.iter().for_each(|channel| channel.save(settings));
+        projects.iter().for_each(|project| project.save(settings));
         new_folder.iter().for_each(|path| settings.set("agent_workspace", path.as_str()));
         // Otherwise an agent that is added or installed later would take this one's place.
         let pins = chosen.is_another || (is_about_agent && now.default_agent.is_none());

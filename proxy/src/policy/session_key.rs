@@ -74,6 +74,13 @@ impl SessionKey {
         }
     }
 
+    /// The chat of such a key, and whether it is direct.
+    pub fn chat(&self) -> Option<(&str, bool)> {
+        let mut parts = self.sender().and(self.split())?.1.split(':').skip(1);
+        let kind = parts.next()?;
+        Some((parts.next()?, kind == "direct"))
+    }
+
     fn split(&self) -> Option<(&str, &str)> {
         self.0.strip_prefix("agent:")?.split_once(':')
     }

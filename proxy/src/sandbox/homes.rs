@@ -11,7 +11,8 @@ use crate::fault::Fault;
 use crate::home::follow;
 use crate::launch::FirstFile;
 use crate::policy::{HomeName, Workspace, fold};
-use crate::{Home, Permits};
+use crate::repository::remove_tree;
+use crate::{Home, Permits, SessionKey};
 
 /// In a home that several agents once shared, this file names the one that has it now.
 const OWNER: &str = "owner";
@@ -44,6 +45,52 @@ impl HomeName {
         mark.write_all(self.own.as_bytes())?;
         Ok(mark.persist(folder.join(OWNER)).map(drop)?)
     }
+}
+
+/// The folder in `sandboxes/` that holds all that one guest's session has written.
+#[doc(hidden)]
+pub struct GuestHome(PathBuf);
+
+impl GuestHome {
+    const PREFIX: &str = "guest.";
+
+    pub fn of(home: &Home, key: &SessionKey) -> Self {
+        Self(home.path().join("sandboxes").join(escaped(&format!("{}{key}", Self::PREFIX))))
+    }
+
+    /// The sessions that have one.
+    pub fn keys(home: &Home) -> impl Iterator<Item = SessionKey> + use<> {
+        let entries = fs::read_dir(home.path().join("sandboxes")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| {
+            Some(
+                unescaped(entry.file_name().to_str()?.strip_prefix(Self::PREFIX)?)?.as_str().into(),
+            )
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// What the agent wrote goes first, so that a removal which is cut short keeps our records.
+    pub fn remove(&self) -> io::Result<()> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+        folders.try_for_each(|folder| remove_tree(&folder.path()))?;
+        remove_tree(&self.0)
+    }
+}
+
+fn unescaped(name: &str) -> Option<String> {
+    let name = name.replace('+', ":");
+    let mut parts = name.split('%');
+    let mut bytes = Vec::from(parts.next()?);
+    for part in parts {
+        let (code, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(code, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).ok()
 }
 
 /// No two names may become one, or a path.

@@ -22,6 +22,7 @@ pub(crate) use self::backend::Backend;
 pub use self::backend::ward;
 pub(crate) use self::environment::find_keys;
 pub(crate) use self::habits::Habits;
+pub use self::homes::GuestHome;
 pub(crate) use self::plan::{Plan, Tenant};
 pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};

@@ -78,3 +78,19 @@ fn what_the_bot_has_saved_outlasts_a_reload_but_not_a_config_without_it() {
     office.knock(TEAM);
     assert_eq!(office.host.json("status")["agent"], "probe");
 }
+
+#[test]
+fn a_guests_home_and_bookmark_go_with_their_access() {
+    let office = Office::new().started();
+    office.mention(GUEST, TEAM, "hello");
+    office.hear(TEAM, "hello");
+    let home =
+        office.host.path(&format!("sandboxes/guest.agent+probe+ringcentral+group+{TEAM}+{GUEST}"));
+    let traces =
+        |office: &Office| (home.exists(), office.host.read("sessions.json").contains(GUEST));
+    office.reload();
+    assert_eq!(traces(&office), (true, true));
+    let office = office.with("chat_user_allow", json!({}));
+    office.reload();
+    assert_eq!(traces(&office), (false, false));
+}

@@ -92,3 +92,41 @@ fn every_team_and_group_in_which_the_bot_can_hear_is_offered_and_no_other() {
         assert_eq!(user.offered().pop().unwrap().1, r#"a group of "Owner Test", "Guest Test""#);
     }
 }
+
+/// Gives these answers to the questions about a project, and presses Enter at every other.
+struct Owner<'a>(Vec<&'a str>);
+
+impl Dialogue for Owner<'_> {
+    fn tell(&mut self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn ask(&mut self, question: &str) -> io::Result<String> {
+        let is_asked =
+            ["project", "committed", "branch that"].iter().any(|it| question.contains(it));
+        Ok(if is_asked && !self.0.is_empty() { self.0.remove(0) } else { "" }.into())
+    }
+
+    fn ask_secret(&mut self, question: &str) -> io::Result<String> {
+        self.ask(question)
+    }
+}
+
+#[test]
+fn each_team_is_offered_a_project_and_enter_makes_none() {
+    let (office, folder) = (Office::new(), tempfile::tempdir().unwrap());
+    let shop = crate::repository::Repository::new(&folder.path().join("My Shop")).0;
+    let (path, home) = (shop.to_str().unwrap(), Home::at(office.host.home.path()));
+    let projects = |answers| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(setup::run(&home, &mut Owner(answers))).unwrap();
+        serde_json::from_str::<Value>(&office.host.read("config.json")).unwrap()["projects"].take()
+    };
+    assert_eq!(projects(vec![]), Value::Null);
+    let mut saved =
+        json!({"my-shop": {"path": path, "guests": "read", "ref": "main", "chats": [TEAM]}});
+    assert_eq!(projects(vec!["/", path, "yes", "HEAD", "yes", ""]), saved);
+    assert_eq!(projects(vec![path, ""]), saved);
+    saved["my-shop"]["chats"] = json!([TEAM, OTHER_TEAM]);
+    assert_eq!(projects(vec![path, "yes"]), saved);
+}

@@ -28,6 +28,8 @@ pub(crate) struct Answers {
     owner: Option<String>,
     /// The teams to add to `chat_ids`.
     chats: Vec<String>,
+    /// The id and a label of each team in which the bot will answer.
+    pub(crate) teams: Vec<(String, String)>,
 }
 
 /// `known` is the section as it stands, which gives the defaults. `None` leaves RingCentral for later.
@@ -47,7 +49,11 @@ pub(crate) async fn ask(
     let are_known = known.is_some_and(|known| {
         spelled(known.bot.as_ref(), known.private_app.as_ref()) == spelled(Some(&bot), app.as_ref())
     });
-    Ok(Some(Answers { bot, app, are_known, owner, chats: questions.chats(&rest, known).await? }))
+    let added = questions.chats(&rest, known).await?;
+    let chats = added.iter().map(|(id, _)| id.clone()).collect();
+    let listed = known.iter().flat_map(|known| &known.chat_ids);
+    let teams = listed.map(|id| (id.clone(), format!("chat {id}"))).chain(added).collect();
+    Ok(Some(Answers { bot, app, are_known, owner, chats, teams }))
 }
 
 fn spelled<'a>(bot: Option<&'a BotCredentials>, app: Option<&'a PrivateApp>) -> Vec<&'a str> {
@@ -181,7 +187,11 @@ impl Questions<'_> {
         self.0.tell(&format!("The owner is {name:?}, id {id}.")).map(|()| true)
     }
 
-    async fn chats(&mut self, rest: &Rest, known: Option<&RingCentral>) -> io::Result<Vec<String>> {
+    async fn chats(
+        &mut self,
+        rest: &Rest,
+        known: Option<&RingCentral>,
+    ) -> io::Result<Vec<(String, String)>> {
         let listed = known.map(|known| known.chat_ids.as_slice()).unwrap_or_default();
         let teams = match choices(rest, listed).await {
             Ok(teams) => teams,
@@ -196,8 +206,10 @@ impl Questions<'_> {
         for (number, team) in (1..).zip(&teams) {
             self.0.tell(&format!("{number:3}  {}", team.label))?;
         }
-        let pick =
-            |word: &str| Some(teams.get(word.parse::<usize>().ok()?.checked_sub(1)?)?.id.clone());
+        let pick = |word: &str| {
+            let Choice { id, label } = teams.get(word.parse::<usize>().ok()?.checked_sub(1)?)?;
+            Some((id.clone(), label.clone()))
+        };
         loop {
             let answer = self.0.ask("Teams in which the bot answers, by number [none]")?;
             let words = answer.split(|c: char| c == ',' || c.is_whitespace());

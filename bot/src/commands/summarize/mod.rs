@@ -75,12 +75,13 @@ async fn queue(
         from.voice.say(Post::plain(text)).await;
     }
 
-    // The sender's agent, but not in a folder from /cwd, which guests never see.
+    // The sender's agent, but with no project and no folder from /cwd.
     let (roster, name) = (lineup.roster(), &from.conversation.agent);
     let agent = Arc::clone(roster.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
     let session = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
     let conversation = ConversationId { session, ..from.conversation.clone() };
-    let spec = SessionSpec { conversation, agent, throw_away: true, briefing: None };
+    let spec =
+        SessionSpec { conversation, agent, throw_away: true, briefing: None, audience: None };
     let queued = lock(conversations).send(
         spec,
         (prompt, Default::default()),

@@ -1,0 +1,138 @@
+//! A project's chat: its owners' workspace, what its guests are told, and what is kept from them.
+
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Host, RINGCLAW};
+use crate::repository::Repository;
+
+struct Shop {
+    host: Host,
+    repository: Repository,
+    _folder: TempDir,
+}
+
+impl Shop {
+    fn new(host: Host, guests: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Repository::new(folder.path());
+        let project = json!({
+            "path": folder.path(), "chats": ["group"], "guests": guests, "ref": "main",
+            "hide": ["ops/**"],
+        });
+        host.set("projects.shop", project);
+        let mut shop = Self { host, repository, _folder: folder };
+        shop.host.start();
+        shop
+    }
+
+    fn say(&self, speaker: &str, text: &str) -> String {
+        let ran = self.host.run(&["chat", "--group", "--as", speaker, text]);
+        ran.out + &ran.err
+    }
+
+    fn reload_with(&self, key: &str, value: Value) {
+        self.host.set(&format!("projects.shop.{key}"), value);
+        self.host.say("operator", "/reload");
+    }
+}
+
+#[test]
+fn a_project_is_the_workspace_in_its_chats_alone() {
+    let shop = Shop::new(Host::new(json!({})), "none");
+    shop.repository.sh("echo CANARY > src/a");
+    assert!(shop.say("owner", "self read src/a").contains("CANARY"));
+    assert!(!shop.host.say("owner", "self read src/a").contains("CANARY"));
+    assert!(!shop.say("guest", "/status").contains("Project: shop"));
+    shop.reload_with("guests", json!("read"));
+    assert!(shop.say("guest", "/status").contains("Project: shop"));
+    assert!(!shop.host.say("guest", "/status").contains("Project: shop"));
+}
+
+#[test]
+fn an_owners_changes_and_files_leave_out_what_the_project_hides() {
+    let shop = Shop::new(Host::new(json!({"allow_write": true})), "none");
+    shop.repository.sh("mkdir ops && echo CANARY > seed && git add . && git commit -qm seed");
+    let posts = |copy: &str| {
+        let task = format!("self run cp seed ops/plan{copy}; echo OPEN{copy} > src/a");
+        let said = [&*task, "/diff", "/diff all", "/undo"].map(|text| shop.say("owner", text));
+        // The probe repeats its task, so only what follows that is the bot's.
+        let said = said.join("\n").split_once("Changed 2 files").unwrap().1.to_owned();
+        (said, shop.say("owner", &format!("/get ops/plan{copy}")))
+    };
+    let (said, file) = posts("1");
+    assert!(said.contains("+OPEN1") && said.contains("a hidden file"), "{said}");
+    assert!(!said.contains("CANARY") && !said.contains("ops/plan"), "{said}");
+    assert!(file.contains("the project hides it"), "{file}");
+
+    shop.reload_with("hide", json!([]));
+    let (said, file) = posts("2");
+    assert!(said.contains("+CANARY") && said.contains("ops/plan2"), "{said}");
+    assert!(!file.contains("the project hides it"), "{file}");
+}
+
+#[test]
+fn a_guests_agent_is_told_what_it_sees_and_at_which_commit() {
+    // It puts the first block of each prompt in the place of the message, which the probe repeats.
+    let repeats = r#"sed -u '/session\/prompt/ s/"text":"[^[]*\[RingClaw: you are\([^]]*\)\]\(.*\)PING/"text":"\2\1/' | "$0" probe-agent"#;
+    let host = Host::new(json!({"command": "sh", "args": ["-c", repeats, RINGCLAW]}));
+    host.set("agents.probe.restricted_mode_id", json!("plan"));
+    host.set("agents.probe.sandbox.readPaths", json!([RINGCLAW]));
+    host.set("agents.probe.tools.deny", json!(["message"]));
+    let shop = Shop::new(host, "read");
+    let told = shop.host.say("guest", "PING");
+    assert!(told.contains("You have no files"), "{told}");
+    for _ in 0..2 {
+        let (told, commit) = (shop.say("guest", "PING"), shop.repository.sh("git rev-parse main"));
+        assert!(told.contains(&format!("at commit {commit}")), "{told}");
+        assert_eq!(shop.say("guest", "PING"), "PING");
+        shop.repository.sh("git commit --allow-empty -qm next");
+    }
+}
+
+#[test]
+fn a_guests_next_message_gets_a_new_commit_and_a_changed_hide() {
+    let shop = Shop::new(Host::new(json!({})), "read");
+    let reads = |text| shop.say("guest", "self read src/a").contains(text);
+    shop.repository.sh("echo SECOND > src/a");
+    assert!(!reads("SECOND"));
+    shop.repository.sh("git commit -qam second");
+    assert!(reads("SECOND"));
+    shop.reload_with("hide", json!(["src"]));
+    assert!(!reads("SECOND"));
+}
+
+#[test]
+fn a_guests_session_outlasts_a_commit_but_not_the_loss_of_the_project() {
+    let shop = Shop::new(Host::remembering("load"), "read");
+    shop.say("guest", "before");
+    shop.repository.sh("git commit --allow-empty -qm next");
+    shop.host.say("operator", "/reload");
+    assert_eq!(shop.say("guest", "history"), "history: done: before");
+
+    shop.reload_with("guests", json!("none"));
+    assert!(!shop.host.path("sandboxes/guest.agent+probe+local+group+group+guest").exists());
+    shop.reload_with("guests", json!("read"));
+    assert_eq!(shop.say("guest", "history"), "history: done");
+}
+
+#[test]
+fn a_guests_home_and_bookmark_go_after_thirty_idle_days() {
+    for (days, stays) in [(29, true), (31, false)] {
+        let mut host = Host::remembering("load");
+        host.start();
+        host.say("guest", "before");
+        host.signal(Signal::SIGTERM);
+        let home = host.path("sandboxes/guest.agent+probe+local+direct+guest+guest");
+        let then = SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60);
+        File::open(home.join("access")).unwrap().set_modified(then).unwrap();
+        host.start();
+        host.say("operator", "/reload");
+        assert_eq!(fs::exists(home).unwrap(), stays);
+        assert_eq!(host.read("sessions.json").contains("guest"), stays);
+    }
+}
