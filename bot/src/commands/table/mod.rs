@@ -1,11 +1,13 @@
 //! The chat commands: one table that both `/help` and the check read.
 
-use std::sync::Arc;
+mod reading;
+
 use std::time::Duration;
 
 use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 
+pub(crate) use self::reading::{help, narrows, read_for};
 use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;
@@ -13,12 +15,11 @@ use super::elevated::read_level;
 use super::summarize::Scope;
 use crate::authority::elevations::Exec;
 use crate::authority::grant;
-use crate::channels::{Post, Standing};
+use crate::channels::Standing;
 use crate::checkpoint::Request;
 use crate::conversation::Steer;
 use crate::duration;
 use crate::fault::Fault;
-use crate::roster::{AgentSpec, Roster};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Command {
@@ -396,174 +397,4 @@ impl Entry {
 /// A keyword without the capitals, long dashes and full stop that phones add.
 fn tidy(text: &str) -> String {
     text.trim().trim_end_matches(['.', '。']).to_lowercase().replace(['‐', '‑', '–', '—'], "-")
-}
-
-/// The name after the slash, tidied, and the rest as it was typed.
-fn split(text: &str) -> Option<(String, &str)> {
-    let line = text.trim().strip_prefix(['/', '／'])?.trim_start();
-    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (!name.is_empty()).then(|| (tidy(name.trim_end_matches(',')), rest.trim_start()))
-}
-
-fn entry(name: &str) -> Option<&'static Entry> {
-    TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name))
-}
-
-/// What may be an agent's name, and the text for it.
-fn addressee(text: &str) -> Option<(String, &str)> {
-    let (name, rest) = split(text)?;
-    let name = name.trim_end_matches([',', ':']);
-    (!RESERVED.contains(&name)).then(|| (name.into(), rest))
-}
-
-/// Reads a message. A leading `/NAME` is taken off the text, and gives the agent that it is for.
-pub(crate) fn read_for(
-    roster: &Roster,
-    text: &mut String,
-    standing: Standing,
-    direct: bool,
-) -> (Option<Arc<AgentSpec>>, Result<Option<Command>, CommandError>) {
-    let named = addressee(text).and_then(|(name, rest)| Some((roster.find(&name)?, name, rest)));
-    match named {
-        None => (None, read_or_pass(text, standing, direct)),
-        Some((Err(_), ..)) if standing == Standing::Guest => {
-            (None, Err(CommandError::AgentNotSetUp))
-        }
-        Some((Err(why), ..)) => (None, Err(CommandError::Agent(why.clone()))),
-        Some((Ok(_), name, "")) => {
-            (None, SWITCH.check(standing, direct).and((SWITCH.parse)(&SWITCH, &name)).map(Some))
-        }
-        Some((Ok(agent), _, rest)) => {
-            *text = rest.into();
-            (Some(Arc::clone(agent)), read_or_pass(text, standing, direct))
-        }
-    }
-}
-
-/// Whether this is a command by which access can be taken away, or work stopped.
-pub(crate) fn narrows(roster: &Roster, text: &str) -> bool {
-    use Command::{Elevated, FullAccessRevoke, Reload, Stop};
-    let (_, read) = read_for(roster, &mut text.into(), Standing::Operator, true);
-    matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
-}
-
-/// An owner's `//word` goes to the agent as `/word`, whatever we would take that to mean.
-fn read_or_pass(
-    text: &mut String,
-    standing: Standing,
-    direct: bool,
-) -> Result<Option<Command>, CommandError> {
-    match text.trim_start().strip_prefix("//").filter(|rest| rest.starts_with(char::is_alphabetic))
-    {
-        Some(rest) if standing >= Standing::Owner => {
-            *text = format!("/{rest}");
-            Ok(None)
-        }
-        _ => read(text, standing, direct),
-    }
-}
-
-/// The command that this sender may run here, or `None` for text that goes to the agent.
-fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>, CommandError> {
-    let Some((name, rest)) = split(text) else {
-        let overheard = Scope::overhear(text).filter(|_| standing == Standing::Operator);
-        return Ok(overheard.map(Command::Summarize));
-    };
-    let name = name.as_str();
-    match entry(name) {
-        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),
-        None if name == APPROVAL => Err(CommandError::HostOnly),
-        // The agent's own commands are for owners. A path is no command.
-        None if standing == Standing::Guest && !name.contains('/') => Err(CommandError::Unknown),
-        None => Ok(None),
-    }
-}
-
-/// `own` has the commands of the sender's agent.
-pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool, own: &[String]) -> Post {
-    let is_taken = |name| !RESERVED.contains(&name) && roster.find(name).is_some();
-    let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
-    let usable = usable.filter(|entry| entry.name == SWITCH.name || !is_taken(entry.name));
-    let lines: String = usable.map(|entry| format!("{}: {}\n", entry.usage, entry.does)).collect();
-    let agents = roster.usable().map(|(name, spec)| match &spec.agent.aliases[..] {
-        [] => name.into(),
-        aliases => format!("{name} ({})", aliases.join(", ")),
-    });
-    let agents = agents.collect::<Vec<_>>().join(", ");
-    let spell = |name: &String| match entry(name).is_some() || roster.find(name).is_some() {
-        true => format!("`//{name}`"),
-        false => format!("`/{name}`"),
-    };
-    let own = match own.iter().map(spell).collect::<Vec<_>>().join(", ") {
-        names if names.is_empty() || standing < Standing::Owner => String::new(),
-        names => format!("The agent's own commands: {names}\n"),
-    };
-    Post::plain(format!("{lines}Anything else goes to the agent.\n{own}Agents: {agents}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::channels::Standing::{Guest, Operator, Owner};
-
-    proptest::proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn no_spelling_gets_a_command_past_the_check_or_to_an_agent(
-            index in 0..TABLE.len(),
-            capitals: u16,
-            gap in "[ \t\n\u{a0}\u{3000}]{1,3}",
-            rest in "\\PC{0,20}|(grant|add|status) [\"“”0-9a-z: ]{0,20}",
-            direct: bool,
-        ) {
-            let entry = &TABLE[index];
-            proptest::prop_assume!(!entry.name.starts_with("NAME"));
-            let letters = entry.name.chars().enumerate();
-            let name: String = letters.map(|(at, c)| if capitals >> at & 1 == 1 { c.to_ascii_uppercase() } else { c }).collect();
-            let typed = format!("{gap}/{name}{gap}{rest}{gap}");
-            assert_eq!(addressee(&typed).is_none(), RESERVED.contains(&entry.name));
-            assert_eq!(split(&typed), Some((entry.name.into(), rest.trim())));
-            for standing in [Guest, Owner, Operator] {
-                match entry.check(standing, direct) {
-                    Ok(()) => assert_ne!(read(&typed, standing, direct), Ok(None)),
-                    Err(refusal) => assert_eq!(read(&typed, standing, direct), Err(refusal)),
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn commands_are_read_as_typed_on_a_phone() {
-        let minutes = |n: u64| Ok(Some(Command::FullAccessGrant(Duration::from_secs(n * 60))));
-        let cases = [
-            (" /Full–Access\u{a0} GRANT  30 M.\r\n", minutes(30)),
-            ("/full-access grant", minutes(24 * 60)),
-            ("/full-access grant 365d", minutes(30 * 24 * 60)),
-            ("/full-access grant 30", Err(CommandError::Duration)),
-            ("/Elev Auto–Approve.", Ok(Some(Command::Elevated(Some(Level::Full))))),
-            ("/elevated YES", Ok(Some(Command::Elevated(Some(Level::Ask))))),
-            (
-                "/elevated on and build it",
-                Err(CommandError::Usage("/elevated [off | on | ask | full]")),
-            ),
-            ("/Undo  Yes.", Ok(Some(Command::Changes(Request::Undo { is_confirmed: true })))),
-            ("/undo the rename", Err(CommandError::Usage("/undo [yes]"))),
-            ("/diff All.", Ok(Some(Command::Changes(Request::DiffAll)))),
-            ("/diff “My Notes”", Ok(Some(Command::Changes(Request::DiffPath("My Notes".into()))))),
-            ("/ clear", Ok(Some(Command::New))),
-            ("/new idea for the parser", Err(CommandError::Usage("/new"))),
-            ("please /stop", Ok(None)),
-        ];
-        for (typed, meant) in cases {
-            assert_eq!(read(typed, Operator, true), meant, "{typed:?}");
-        }
-    }
-
-    #[test]
-    fn only_an_owner_reaches_the_commands_of_the_agent() {
-        assert_eq!(read("/init", Owner, false), Ok(None));
-        assert_eq!(read("/init", Guest, false), Err(CommandError::Unknown));
-        assert_eq!(read("/etc/hosts is what?", Guest, false), Ok(None));
-    }
 }
