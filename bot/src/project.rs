@@ -83,8 +83,9 @@ impl Veil {
     /// `path` starts at the top of the checkout.
     pub(crate) fn hides(&self, path: &[u8]) -> bool {
         self.0.as_ref().is_some_and(|Hidden { project, root, top }| {
-            let path = top.join(OsStr::from_bytes(path));
-            path.strip_prefix(root).is_ok_and(|path| project.hides(path))
+            let path = Path::new(OsStr::from_bytes(path));
+            // A checkout outside the project may be a copy of it, and has secrets of its own.
+            project.hides(top.join(path).strip_prefix(root).unwrap_or(path))
         })
     }
 }

@@ -76,6 +76,21 @@ fn an_owners_changes_and_files_leave_out_what_the_project_hides() {
 }
 
 #[test]
+fn another_checkout_shows_a_projects_chat_no_more_than_the_project_does() {
+    let (host, folder) = (Host::new(json!({"allow_write": true})), tempfile::tempdir().unwrap());
+    Repository::new(folder.path()).sh("mkdir ops && echo CANARY > seed");
+    host.set("agent_allow_workspace_list", json!([folder.path()]));
+    let shop = Shop::new(host, "read");
+    shop.say("operator", &format!("/cwd {}", folder.path().display()));
+    for (copy, is_shown) in [("ops/plan", false), ("key.pem", false), ("src/open", true)] {
+        shop.say("operator", &format!("self run cp seed {copy}"));
+        let diff = shop.say("operator", "/diff");
+        assert!(diff.contains("changed 1 file"), "{diff}");
+        assert_eq!(diff.contains("CANARY"), is_shown, "{diff}");
+    }
+}
+
+#[test]
 fn a_guests_agent_is_told_what_it_sees_and_at_which_commit() {
     // It puts the first block of each prompt in the place of the message, which the probe repeats.
     let repeats = r#"sed -u '/session\/prompt/ s/"text":"[^[]*\[RingClaw: you are\([^]]*\)\]\(.*\)PING/"text":"\2\1/' | "$0" probe-agent"#;
