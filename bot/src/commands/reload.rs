@@ -144,7 +144,14 @@ impl Reloader {
         let sweep = lock(conversations).sweep(move |key| {
             let ((channel, sender), (id, direct)) = key.sender().zip(key.chat()).ok_or(Unknown)?;
             let (channel, chat) = (channels.named(channel), Chat { id: id.into(), direct });
-            let standing = lock(channel.ok_or(Unknown)?.trust()).hears(sender, &chat);
+            let channel = channel.ok_or(Unknown)?;
+            let trust = lock(channel.trust());
+            let standing = trust.hears(sender, &chat);
+            // They may be a guest whose address the directory has yet to answer for.
+            if standing.is_none() && trust.unresolved.is_some() {
+                return Err(Unknown);
+            }
+            drop(trust);
             let roster = lineup.roster();
             let project = roster.config.project_of(id).filter(|project| project.guests_read);
             Ok((standing == Some(Standing::Guest)).then(|| Access::to(project)))

@@ -65,7 +65,7 @@ async fn bad_answers_are_asked_again_and_only_a_finished_setup_is_saved() {
     fs::write(home.config(), old).unwrap();
     let workspace = folder.path().canonicalize().unwrap();
     let answers = format!(
-        "{url}||{url}|good|eh|N|8|7|yes|3|2, 2|/no/such|{}|nobody|A|YES",
+        "{url}||{url}|good|eh|N|8|7|yes|3|2, 2||/no/such|{}|nobody|A|YES",
         workspace.display()
     );
 
@@ -83,7 +83,7 @@ async fn bad_answers_are_asked_again_and_only_a_finished_setup_is_saved() {
     assert_eq!(section.chat_ids, ["52"]);
     assert_eq!(section.source_user_ids, [Person::Id("7".into())]);
 
-    run(&home, &mut format!("{url}||||||||||||").split('|')).await.unwrap();
+    run(&home, &mut format!("{url}|||||||||||||").split('|')).await.unwrap();
     assert_eq!(fs::read_to_string(home.config()).unwrap(), new);
 }
 
@@ -101,7 +101,7 @@ async fn an_agent_that_is_added_later_does_not_take_over() {
         fs::write(home.config(), json!({"agents": agents}).to_string()).unwrap();
         run(&home, &mut Writer(format!("y|{url}|good|n|7|y").split('|'))).await.unwrap();
         let saved = fs::read_to_string(home.config()).unwrap();
-        run(&home, &mut format!("{url}||||||||||||").split('|')).await.unwrap();
+        run(&home, &mut format!("{url}|||||||||||||").split('|')).await.unwrap();
         assert_eq!(fs::read_to_string(home.config()).unwrap(), saved);
 
         let mut grown: serde_json::Value = serde_json::from_str(&saved).unwrap();
