@@ -4,6 +4,8 @@
 #[cfg(target_os = "linux")]
 mod branch;
 mod control;
+#[cfg(target_os = "linux")]
+mod editors;
 mod explain;
 #[cfg(target_os = "linux")]
 mod faults;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::Gate;
 use crate::audit::{Kind, clip};
 use crate::profile::conventions::CallMeta;
-use crate::wire::Exact;
+use crate::wire::{Exact, Frame};
 
 /// Running tool calls that we remember for one session.
 const MAX_CALLS: usize = 256;
@@ -44,7 +44,8 @@ struct Input<'a> {
 /// All that we have heard of one tool call.
 #[derive(Clone, Default)]
 pub(super) struct Call {
-    id: String,
+    /// The subagent that makes it, if any, and its own id.
+    id: (Option<String>, String),
     pub(super) kind: Option<String>,
     pub(super) name: Option<String>,
     /// Its command, path or address.
@@ -84,10 +85,13 @@ impl Call {
 
 impl Gate {
     /// Adds what a frame says to what we know of a tool call, and audits it once it has a target.
-    pub(super) fn note_call(&mut self, id: &str, news: &Described<'_>) -> Call {
+    pub(super) fn note_call(&mut self, frame: &Frame<'_>, news: &Described<'_>) -> Call {
+        let id = &*self.session_of(frame);
         let grant = self.grant_source(id);
         let Some(session) = self.sessions.get_mut(id) else { return Call::default() };
-        let (calls, call_id) = (&mut session.calls.0, clip(&news.tool_call_id));
+        // A subagent numbers its calls by itself.
+        let child = frame.session.as_deref().filter(|asker| *asker != id).map(String::from);
+        let (calls, call_id) = (&mut session.calls.0, (child, clip(&news.tool_call_id)));
         let known =
             calls.iter().position(|call| call.id == call_id).and_then(|at| calls.remove(at));
         let mut call = known.unwrap_or_else(|| Call { id: call_id, ..Call::default() });

@@ -59,6 +59,8 @@ pub(crate) struct HostCommand {
 /// A command as it will run, if it is approved.
 pub(super) struct Undecided {
     session: String,
+    /// That session, or one of its subagents.
+    asker: String,
     request: Id,
     method: &'static str,
     command: String,
@@ -118,6 +120,7 @@ impl Gate {
     pub(crate) fn end_host_commands(&mut self, why: &str) {
         (self.out.host, self.out.hang_up_host) = (Outbox::default(), true);
         self.undecided.clear();
+        self.mirrors.end_those_on_host();
         let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::Host);
         let owed: Vec<Id> = owed.map(|(id, _)| id.clone()).collect();
         owed.iter().for_each(|id| self.refuse_for(Peer::Host, id, &Refusal::policy(why)));
@@ -135,7 +138,9 @@ impl Gate {
         request: &Id,
         frame: &Frame<'_>,
     ) -> Result<(), Refusal> {
-        let command = self.prepare(id, request.clone(), "terminal/create", frame.params()?)?;
+        let asker = frame.session.as_deref().unwrap_or_default();
+        let command =
+            self.prepare(id, asker, request.clone(), "terminal/create", frame.params()?)?;
         self.submit(command, FromAgent::Other);
         Ok(())
     }
@@ -143,7 +148,7 @@ impl Gate {
     pub(crate) fn host_exec(&mut self, HostExec { session, command, reply }: HostExec) {
         let id = self.ids(|other| other.number == session).pop().unwrap_or_default();
         let request = self.own_id();
-        match self.prepare(&id, request, RUN, command) {
+        match self.prepare(&id, &id, request, RUN, command) {
             Ok(command) => self.submit(command, FromAgent::Run(reply)),
             Err(refusal) => {
                 self.audit(
@@ -161,6 +166,7 @@ impl Gate {
     fn prepare(
         &mut self,
         id: &str,
+        asker: &str,
         request: Id,
         method: &'static str,
         asked: HostCommand,
@@ -179,7 +185,7 @@ impl Gate {
                 [command].iter().chain(&args).map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
             }
         };
-        let own = self.sessions.get(id).and_then(|session| session.cwd.as_deref());
+        let own = self.cwd_of(id, asker);
         let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
         let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
         let cwd = if in_scratch { host.workspace.clone() } else { fold(&cwd) };
@@ -198,6 +204,7 @@ impl Gate {
         }
         Ok(Undecided {
             session: id.into(),
+            asker: asker.into(),
             request,
             method,
             command,
@@ -240,11 +247,11 @@ impl Gate {
         real.is_some_and(|real| real == Path::new(cwd))
     }
 
-    fn run(&mut self, Undecided { session, request, method, command, cwd, .. }: Undecided) {
+    fn run(&mut self, Undecided { session, asker, request, method, command, cwd, .. }: Undecided) {
         self.out.host.request(
             &request,
             method,
-            &json!({"sessionId": session, "command": command, "cwd": cwd}),
+            &json!({"sessionId": asker, "command": command, "cwd": cwd}),
         );
         self.audit(&session, Kind::HostCommand { command, cwd });
     }

@@ -34,8 +34,8 @@ struct Params {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "T: Deserialize<'de> + Default")]
-struct Update<T> {
-    update: Exact<T>,
+pub(super) struct Update<T> {
+    pub(super) update: Exact<T>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,7 +55,7 @@ struct Content {
 impl Gate {
     pub(super) fn agent_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = AgentMethod::of(name, frame.id.is_some())?;
-        let id = frame.session.as_deref().unwrap_or_default();
+        let (id, asker) = (&*self.session_of(frame), frame.session.as_deref().unwrap_or_default());
         let Some(request) = &frame.id else { return self.notification(method, id, frame) };
         admit(&self.from_agent, Some(request))?;
         if method == AgentMethod::Permission {
@@ -83,7 +83,7 @@ impl Gate {
                 let epoch = self.create_terminal(id, frame, &mut line)?;
                 (
                     peer(self.served.terminal),
-                    FromAgent::CreateTerminal { session: id.into(), epoch },
+                    FromAgent::CreateTerminal { session: id.into(), asker: asker.into(), epoch },
                 )
             }
             AgentMethod::ReleaseTerminal | AgentMethod::Terminal => {
@@ -91,7 +91,7 @@ impl Gate {
                 if let Some(session) =
                     self.sessions.get_mut(id).filter(|_| method == AgentMethod::ReleaseTerminal)
                 {
-                    session.terminals.remove(&terminal_id);
+                    session.terminals.remove(&(asker.into(), terminal_id.clone()));
                 }
                 match terminal_id.starts_with(HOST_TERMINAL) && self.is_elevated(id) {
                     true => (Peer::Host, FromAgent::Other),
@@ -114,6 +114,7 @@ impl Gate {
         let profile = self.rules.profile;
         // A name that no ceiling permits, so that the mode is set again.
         let unreadable = |_| Some("(unreadable, so perhaps full access)".to_owned());
+        let mut line = Cow::from(frame.line);
         let mode = match (method, frame.update.as_deref().unwrap_or_default()) {
             (AgentMethod::Update, "agent_message_chunk") => {
                 let marker = profile.mode_text.filter(|marker| frame.line.contains(marker));
@@ -133,14 +134,24 @@ impl Gate {
             (AgentMethod::Update, "tool_call" | "tool_call_update") => {
                 // A notice gates nothing, so one that we cannot read still passes.
                 if let Ok(Update::<Described<'_>> { update }) = frame.params() {
-                    self.note_call(id, &update.0);
+                    self.note_call(frame, &update.0);
                 }
                 None
             }
             (AgentMethod::Update, "current_mode_update") => frame
                 .params()
                 .map_or_else(unreadable, |Update::<Notice> { update }| update.0.current_mode_id),
+            (AgentMethod::Update, "subagent_update" | "subagent_spawned") => {
+                // Its requests are then refused, as an unknown session's are.
+                self.adopt(id, frame).unwrap_or_else(|refusal| self.skip(Peer::Agent, &refusal));
+                None
+            }
+            (AgentMethod::Update, "available_commands_update") => {
+                line = self.for_client(id, frame)?;
+                None
+            }
             (AgentMethod::Update, "config_option_update") => {
+                line = self.for_client(id, frame).unwrap_or(line);
                 frame.params().map_or_else(unreadable, |Update::<Advert> { update }| {
                     update.0.current().map(Into::into)
                 })
@@ -154,16 +165,20 @@ impl Gate {
             },
             _ => None,
         };
-        self.tell_client(id, frame.line);
-        mode.inspect(|mode| self.observe(id, mode));
+        self.tell_client(id, &line);
+        // A subagent's mode is its own affair, as long as it stays under its parent's ceiling.
+        let counts = |mode: &String| {
+            frame.session.as_deref() == Some(id) || self.permit_mode(id, mode).is_err()
+        };
+        mode.filter(counts).inspect(|mode| self.observe(id, mode));
         Ok(())
     }
 
     /// Whether a reading guest's request names a file of the snapshot, which no link leads out of.
     fn is_in_snapshot(&self, id: &str, frame: &Frame<'_>) -> bool {
         // A sandbox puts such a session in the snapshot, whatever folder it asked for.
-        let reads = self.rules.folder_for.is_some()
-            && self.permits(id).and_then(Permits::project).is_some();
+        let reads =
+            self.rules.folders.is_some() && self.permits(id).and_then(Permits::project).is_some();
         let top = self.sessions.get(id).and_then(|session| session.cwd.as_ref()).filter(|_| reads);
         top.is_some_and(|top| {
             frame.params().is_ok_and(|Params { path, .. }| {
@@ -176,10 +191,10 @@ impl Gate {
     /// Refuses a frame unless its session's agent may ask. One that names no session could be anyone's.
     pub(super) fn require_standing(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = frame.method.as_deref().unwrap_or_default();
-        let id = frame.session.as_deref();
+        let id = &*self.session_of(frame);
         let is_heard = |permits: &Arc<Permits>| permits.may_ask_client();
-        let passes = match id {
-            Some(id) => self.sessions.get(id).is_some_and(Session::may_ask),
+        let passes = match frame.session {
+            Some(_) => self.sessions.get(id).is_some_and(Session::may_ask),
             None => {
                 AgentMethod::of(method, frame.id.is_some())? == AgentMethod::Other
                     && is_heard(&self.rules.permits)
@@ -192,7 +207,6 @@ impl Gate {
         if passes {
             return Ok(());
         }
-        let id = id.unwrap_or_default();
         let refusal = match self.ceiling(id) {
             Some(_) if self.permits(id).and_then(Permits::project).is_some() => {
                 Refusal::role(format!(
@@ -269,8 +283,10 @@ impl Gate {
         line: &mut Cow<'_, str>,
     ) -> Result<u64, Refusal> {
         let Params { command, args, cwd, .. } = frame.params()?;
+        let asker = frame.session.as_deref().unwrap_or_default();
         let Some(session) = self.sessions.get_mut(id) else { return Err(self.unusable(id)) };
-        session.has_kept_terminals |= self.served.terminal;
+        session.keeper_askers.extend(self.served.terminal.then(|| asker.into()));
+        let epoch = session.epoch;
         if session.terminals.len() >= MAX_TERMINALS {
             return Err(Refusal::failed(format!(
                 "{MAX_TERMINALS} terminals are open: release some"
@@ -278,7 +294,7 @@ impl Gate {
         }
         // A client knows the session's folder. The keeper does not.
         if let Some(folder) =
-            session.cwd.as_deref().filter(|_| self.served.terminal && cwd.is_none())
+            self.cwd_of(id, asker).filter(|_| self.served.terminal && cwd.is_none())
         {
             let edited = frame.edit(|params| {
                 params.insert("cwd".into(), folder.into());
@@ -286,7 +302,6 @@ impl Gate {
             });
             *line = edited?.into();
         }
-        let epoch = session.epoch;
         self.audit_request(
             id,
             frame,
@@ -319,12 +334,12 @@ impl Gate {
             FromAgent::Read if self.stands_for_a_new_file(frame) => {
                 self.out.agent.answer(&request, &json!({"content": ""}));
             }
-            FromAgent::CreateTerminal { session, epoch } if from == Peer::Client => {
+            FromAgent::CreateTerminal { session, asker, epoch } if from == Peer::Client => {
                 self.out.agent.forward(frame.line);
                 let Ok(Params { terminal_id, .. }) = frame.outcome() else { return };
                 match self.sessions.get_mut(&session).filter(|session| session.epoch == epoch) {
-                    Some(session) => drop(session.terminals.insert(terminal_id)),
-                    None => self.kill_terminal(&session, &terminal_id),
+                    Some(session) => drop(session.terminals.insert((asker, terminal_id))),
+                    None => self.kill_terminal(&asker, &terminal_id),
                 }
             }
             _ => self.out.agent.forward(frame.line),
@@ -345,11 +360,13 @@ impl Gate {
         }
         let Some(session) = self.sessions.get_mut(id) else { return };
         session.epoch += 1;
-        if session.has_kept_terminals {
-            self.out.keeper.notify(END_TERMINALS, &json!({"sessionId": id, "release": for_good}));
+        for asker in &session.keeper_askers {
+            self.out
+                .keeper
+                .notify(END_TERMINALS, &json!({"sessionId": asker, "release": for_good}));
         }
-        for terminal in std::mem::take(&mut session.terminals) {
-            self.kill_terminal(id, &terminal);
+        for (asker, terminal) in std::mem::take(&mut session.terminals) {
+            self.kill_terminal(&asker, &terminal);
         }
     }
 

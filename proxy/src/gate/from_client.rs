@@ -55,8 +55,9 @@ impl Gate {
                 }
                 as_is(ToAgent::Other)
             }
+            ClientMethod::List => self.check_other(method, frame).and_then(|()| self.list(frame)),
             ClientMethod::Harmless | ClientMethod::Other => {
-                self.check_other(method, id).and_then(|()| as_is(ToAgent::Other))
+                self.check_other(method, frame).and_then(|()| as_is(ToAgent::Other))
             }
         }?;
         self.out.agent.forward(&line);
@@ -64,13 +65,14 @@ impl Gate {
         Ok(())
     }
 
-    fn check_other(&self, method: ClientMethod, id: &str) -> Result<(), Refusal> {
+    fn check_other(&self, method: ClientMethod, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let id = &*self.session_of(frame);
         let permits = match self.sessions.get(id) {
             Some(session) => session.permits().ok_or_else(|| self.unusable(id))?,
             None => &self.rules.permits,
         };
         // An agent's own methods can switch its mode or run a command.
-        if method == ClientMethod::Other && permits.client != ClientTrust::AsSent {
+        if method != ClientMethod::Harmless && permits.client != ClientTrust::AsSent {
             return Err(Refusal::role("a guest may only open sessions and send prompts"));
         }
         Ok(())
@@ -130,6 +132,11 @@ impl Gate {
             ToAgent::Initialize => return self.initialized(&request, frame),
             ToAgent::SetUp(set_up) => return self.opened(request, set_up, frame),
             ToAgent::Steer(id) => return self.steered(&id, frame),
+            ToAgent::List(listing) => return self.listed(&request, listing, frame),
+            ToAgent::SetMode { session: ref id, .. } | ToAgent::SetOption(ref id) => {
+                let reply = self.for_client(id, frame);
+                self.out.client.pass(&request, reply);
+            }
             ToAgent::Prompt(ref id) if self.rules.has_steward => {
                 self.hold_answer(id.clone(), request, frame.line)
             }

@@ -1,11 +1,78 @@
-//! What is left of a guest's set-up and prompts.
+//! What is left of a guest's set-up and prompts, and of what its client is offered.
+
+use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
-use crate::wire::Refusal;
+use super::Gate;
+use crate::modes::Modes;
+use crate::policy::{Ceiling, ClientTrust};
+use crate::wire::{Frame, Refusal};
 
 /// Invisible, and no white space to any agent, so what follows it starts no word.
 const WORD_JOINER: char = '\u{2060}';
+
+impl Gate {
+    /// A frame that lists a session's modes, options or commands, with those that its client may use.
+    pub(super) fn for_client<'a>(
+        &self,
+        id: &str,
+        frame: &Frame<'a>,
+    ) -> Result<Cow<'a, str>, Refusal> {
+        let is_guest = self.permits(id).is_some_and(|it| it.client == ClientTrust::WordsOnly);
+        let Some(session) = self.sessions.get(id).filter(|_| is_guest) else {
+            return Ok(frame.line.into());
+        };
+        frame.edit_unless_error(|members| match members.get_mut("update") {
+            Some(Value::Object(update)) => narrow_choices(update, session.mode.modes()),
+            _ => narrow_choices(members, session.mode.modes()),
+        })
+    }
+}
+
+/// Leaves in the answer to `initialize` only what the gate lets a guest do.
+pub(super) fn narrow_hello(result: &mut Map<String, Value>) {
+    let keep = |object: Option<&mut Value>, keys: &[&str]| {
+        if let Some(Value::Object(object)) = object {
+            object.retain(|key, _| keys.contains(&key.as_str()));
+        }
+    };
+    let agent = ["loadSession", "promptCapabilities", "sessionCapabilities"];
+    keep(result.get_mut("agentCapabilities"), &agent);
+    let session =
+        result.get_mut("agentCapabilities").and_then(|it| it.get_mut("sessionCapabilities"));
+    keep(session, &["resume", "fork", "close", "delete"]);
+    retain(result.get_mut("authMethods"), |method| {
+        method.get("type").is_none_or(|kind| kind != "terminal")
+            && method.pointer("/_meta/terminal-auth").is_none()
+    });
+}
+
+fn narrow_choices(offer: &mut Map<String, Value>, modes: &Modes) {
+    let restricted = modes.mode_for(Ceiling::Restricted);
+    let text = |item: &Value, key| item.get(key).and_then(Value::as_str).map(String::from);
+    let listed = offer.get_mut("modes").and_then(|modes| modes.get_mut("availableModes"));
+    retain(listed, |mode| text(mode, "id").as_deref() == restricted);
+    retain(offer.get_mut("availableCommands"), |_| false);
+    retain(offer.get_mut("configOptions"), |option| {
+        let id = text(option, "id");
+        if id != modes.option {
+            return id.is_some_and(|id| modes.model_options.contains(&id));
+        }
+        let is_restricted = |choice: &mut Value| text(choice, "value").as_deref() == restricted;
+        retain(option.get_mut("options"), |choice| {
+            retain(choice.get_mut("options"), is_restricted);
+            is_restricted(choice) || choice.pointer("/options/0").is_some()
+        });
+        true
+    });
+}
+
+fn retain(list: Option<&mut Value>, keeps: impl FnMut(&mut Value) -> bool) {
+    if let Some(Value::Array(list)) = list {
+        list.retain_mut(keeps);
+    }
+}
 
 /// MCP servers are commands, `_meta` holds hooks, and extra directories widen the workspace.
 pub(super) fn bare_set_up(params: &mut Map<String, Value>) {

@@ -17,6 +17,7 @@ pub(super) enum ClientMethod {
     SetMode,
     SetOption,
     Close,
+    List,
     /// Known to permit nothing, so a guest's client may use it.
     Harmless,
     Other,
@@ -51,6 +52,7 @@ impl ClientMethod {
             ("session/set_config_option", ClientMethod::SetOption),
             ("session/close", ClientMethod::Close),
             ("session/delete", ClientMethod::Close),
+            ("session/list", ClientMethod::List),
             ("session/set_model", ClientMethod::Harmless),
             ("authenticate", ClientMethod::Harmless),
             ("$/cancel_request", ClientMethod::Harmless),

@@ -4,14 +4,18 @@
 //! come out, in [`Output`] and [`Gate::deadline`].
 
 mod calls;
+mod children;
 mod elevation;
 mod errands;
+mod folders;
 mod from_agent;
 mod from_client;
 mod guest;
 mod hosts;
+mod initialize;
 mod lease;
 mod method;
+mod mirrors;
 mod mode_machine;
 mod permission;
 mod session;
@@ -22,22 +26,27 @@ mod tests;
 mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use self::children::Children;
 use self::elevation::Undecided;
 pub(crate) use self::elevation::{Host, HostExec};
 pub(crate) use self::errands::Edge;
 use self::errands::Errand;
+pub(crate) use self::folders::Folders;
+use self::folders::Listing;
 use self::hosts::Hosts;
 pub(crate) use self::hosts::NewHost;
+use self::initialize::Served;
 use self::lease::Waiter;
+use self::mirrors::Mirrors;
 use self::permission::PermissionRequest;
 use self::session::Session;
-use self::set_up::{Served, SetUp};
+use self::set_up::SetUp;
 use crate::Permits;
 use crate::audit::{Event, Kind, Subject};
 use crate::modes::Modes;
@@ -51,7 +60,6 @@ const MAX_PENDING: usize = 4096;
 const MAX_LOGGED_SKIPS: u32 = 100;
 
 type Guard = dyn Fn(&Path) -> bool;
-pub(crate) type FolderFor = dyn Fn(&Path) -> Result<PathBuf, Refusal>;
 
 /// What does not change in a proxy's life.
 pub(crate) struct Rules {
@@ -62,8 +70,8 @@ pub(crate) struct Rules {
     pub(crate) controlled: bool,
     /// Whether `fs/*` must be kept from a path.
     pub(crate) guards: Box<Guard>,
-    /// For a sandboxed agent: where a session runs that asks for a folder, or why it cannot.
-    pub(crate) folder_for: Option<Box<FolderFor>>,
+    /// `None` if the agent has no sandbox.
+    pub(crate) folders: Option<Box<dyn Folders>>,
     /// `None` if no session may be elevated.
     pub(crate) host: Option<Host>,
     /// The user's own MCP servers, which join those that a client names.
@@ -136,6 +144,7 @@ enum ToAgent {
     },
     SetOption(String),
     Close(String),
+    List(Listing),
     Other,
     /// Our own request for a mode.
     Steer(String),
@@ -151,6 +160,8 @@ enum FromAgent {
     /// With the number of times that the session's terminals had been ended.
     CreateTerminal {
         session: String,
+        /// That session, or one of its subagents.
+        asker: String,
         epoch: u64,
     },
     Other,
@@ -173,6 +184,8 @@ pub(crate) struct Gate {
     /// When the grant ends.
     grant: Option<Duration>,
     sessions: BTreeMap<String, Session>,
+    children: Children,
+    mirrors: Mirrors,
     to_agent: HashMap<Id, ToAgent>,
     from_agent: HashMap<Id, (Peer, FromAgent)>,
     waiters: Vec<Waiter>,
@@ -202,6 +215,8 @@ impl Gate {
             alarm: None,
             grant: None,
             sessions: BTreeMap::new(),
+            children: Children::default(),
+            mirrors: Mirrors::default(),
             to_agent: HashMap::new(),
             from_agent: HashMap::new(),
             waiters: Vec::new(),
@@ -233,11 +248,13 @@ impl Gate {
         let judged = match (from, frame.method.as_deref()) {
             (Peer::Agent, None) => return self.agent_reply(frame),
             (_, None) => return self.reply_to_agent(from, frame),
-            (Peer::Agent, Some(method)) => self.agent_call(method, frame),
-            (Peer::Client, Some(method)) => self.client_call(method, frame),
-            (Peer::Keeper | Peer::Host, Some(_)) => {
-                Err(Refusal::invalid("the keeper only answers"))
+            (Peer::Agent, Some(method)) => {
+                let filled = self.mirrors.fill_in(frame);
+                let filled = filled.as_ref().and_then(|line| Frame::read(line.as_bytes()).ok());
+                self.agent_call(method, filled.as_ref().unwrap_or(frame))
             }
+            (Peer::Client, Some(method)) => self.client_call(method, frame),
+            (Peer::Keeper | Peer::Host, Some(method)) => self.keeper_call(method, frame),
         };
         if let Err(refusal) = judged {
             self.refuse(from, frame.id.as_ref(), &refusal);
@@ -333,9 +350,9 @@ impl Gate {
         self.to_agent.values().filter(|asked| matches!(asked, ToAgent::Prompt(_))).count()
     }
 
-    /// Whether a request of the agent's waits for an answer.
-    pub(crate) fn owes_the_agent(&self) -> bool {
-        !self.from_agent.is_empty()
+    /// Whether the keeper may have an answer or a terminal's output for us.
+    pub(crate) fn awaits_the_keeper(&self) -> bool {
+        !self.from_agent.is_empty() || self.mirrors.any_running()
     }
 
     /// Whether a prompt or an answer waits for the steward.

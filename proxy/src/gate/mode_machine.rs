@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::Permits;
 use crate::modes::Modes;
 use crate::policy::Ceiling;
+use crate::profile::conventions::only_edits;
 use crate::wire::Id;
 
 /// Times in one turn that we move an agent back, before we drop its session.
@@ -115,14 +116,20 @@ impl ModeMachine {
         let full_access = modes.mode_for(Ceiling::FullAccess);
         let raising = ceiling == Ceiling::FullAccess && self.settled != Some(ceiling);
         // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
-        let is_kept =
-            |mode: &&str| self.is_settled() && modes.permit(mode, ceiling, permits).is_ok();
+        let is_kept = |mode: &&str| {
+            // One that a session starts in is kept only if it cannot approve a command by itself.
+            let is_modest = modes.mode_for(Ceiling::Restricted) == Some(mode) || only_edits(mode);
+            (self.is_settled() || (is_modest && permits.modes.default_id.is_none()))
+                && modes.permit(mode, ceiling, permits).is_ok()
+        };
         let kept = self.current().filter(is_kept);
         let target = if ceiling == Ceiling::Restricted {
             modes.mode_for(ceiling)
         } else if raising && full_access.is_some() && !self.full_access_refused {
             full_access
-        } else if modes.offered.is_empty() || (full_access.is_none() && kept.is_some()) {
+        } else if modes.offered.is_empty()
+            || (full_access.is_none() && kept.is_some() && self.is_settled())
+        {
             return Need::Settle;
         } else {
             kept.or(modes.mode_for(Ceiling::Default))

@@ -68,7 +68,7 @@ impl Gate {
         if options.len() > MAX_OPTIONS {
             return Err(Refusal::params(format!("a question may have {MAX_OPTIONS} options")));
         }
-        let id = frame.session.as_deref().unwrap_or_default();
+        let id = &*self.session_of(frame);
         let options: Vec<Offer> = options.into_iter().map(|offer| offer.0).collect();
         // An id that two options share could be read as either.
         let is_unique = |offer: &&Offer| {
@@ -77,7 +77,7 @@ impl Gate {
         let reject = options.iter().filter(is_unique).find(|offer| offer.kind == "reject_once");
         let reject = reject.map(|offer| offer.option_id.clone());
 
-        let call = self.note_call(id, &tool_call.0);
+        let call = self.note_call(frame, &tool_call.0);
         if self.require_standing(frame).and_then(|()| self.require_tools_of(id, &call)).is_err() {
             self.out.agent.answer(request, &rejection(reject));
             return Ok(());

@@ -44,10 +44,10 @@ pub(super) struct Session {
 
     pub(super) turns: u32,
     pub(super) calls: Calls,
-    /// Terminals that the client runs for it.
-    pub(super) terminals: HashSet<String>,
-    /// Whether the keeper may be running any.
-    pub(super) has_kept_terminals: bool,
+    /// Terminals that the client runs for it, each after the id under which it was asked for.
+    pub(super) terminals: HashSet<(String, String)>,
+    /// The ids under which the keeper may be running any: its own, and its subagents'.
+    pub(super) keeper_askers: HashSet<String>,
     /// Times that its terminals have been ended.
     pub(super) epoch: u64,
     /// Methods whose denial was reported.

@@ -1,6 +1,5 @@
-//! `initialize`, and the opening and closing of sessions.
+//! The opening and closing of sessions.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -13,24 +12,12 @@ use super::{Gate, Passed, ToAgent, guest};
 use crate::Permits;
 use crate::modes::{Advert, Modes};
 use crate::policy::{Ceiling, ClientTrust};
-use crate::wire::{Exact, Frame, Id, Refusal};
+use crate::wire::{Frame, Id, Refusal};
 
 /// Sessions that may be open at once.
 const MAX_SESSIONS: usize = 16_384;
 /// The longest session id, in bytes.
 const MAX_SESSION_ID: usize = 1024;
-
-/// What the keeper serves, because the client cannot.
-#[derive(Clone, Copy)]
-pub(super) struct Served {
-    pub(super) read: bool,
-    pub(super) write: bool,
-    pub(super) terminal: bool,
-}
-
-impl Served {
-    pub(super) const ALL: Self = Self { read: true, write: true, terminal: true };
-}
 
 /// A set-up that the agent has yet to answer.
 pub(super) struct SetUp {
@@ -39,27 +26,6 @@ pub(super) struct SetUp {
     permits: Option<Arc<Permits>>,
     cwd: Option<String>,
     number: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Hello {
-    protocol_version: Value,
-    client_capabilities: Exact<Capabilities>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Capabilities {
-    fs: Exact<Files>,
-    terminal: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Files {
-    read_text_file: Option<bool>,
-    write_text_file: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,45 +41,6 @@ struct Target {
 }
 
 impl Gate {
-    pub(super) fn initialize<'a>(&mut self, frame: &Frame<'a>) -> Passed<'a> {
-        let Hello { protocol_version, client_capabilities: Exact(theirs) } = frame.params()?;
-        let lacks = |capability| capability != Some(true);
-        let served = Served {
-            read: lacks(theirs.fs.0.read_text_file),
-            write: lacks(theirs.fs.0.write_text_file),
-            terminal: lacks(theirs.terminal),
-        };
-        // What the client did for a sandboxed agent would happen outside the sandbox.
-        self.served = if self.rules.folder_for.is_some() { Served::ALL } else { served };
-        if protocol_version == 1 && !(served.read || served.write || served.terminal) {
-            return Ok((frame.line.into(), ToAgent::Initialize));
-        }
-        // An agent that is offered no `fs` or `terminal` does the same by itself, unseen.
-        let line = frame.edit(|params| {
-            params.insert("protocolVersion".into(), 1.into());
-            let offered = params.entry("clientCapabilities").or_insert(Value::Null);
-            merge(
-                offered,
-                json!({"fs": {"readTextFile": true, "writeTextFile": true}, "terminal": true}),
-            );
-            Ok(())
-        })?;
-        Ok((line.into(), ToAgent::Initialize))
-    }
-
-    pub(super) fn initialized(&mut self, request: &Id, frame: &Frame<'_>) {
-        let version = frame.outcome::<Hello>().unwrap_or_default().protocol_version;
-        if frame.error.is_some() || version == 1 {
-            return self.out.client.forward(frame.line);
-        }
-        let why = format!(
-            "the agent answered with ACP version {}, and ringclaw-proxy speaks only 1: use a release of the agent that does",
-            version.as_u64().map_or("unknown".into(), |number| number.to_string())
-        );
-        self.out.client.refuse(request, &Refusal::failed(&why));
-        self.out.stop = Some(why);
-    }
-
     pub(super) fn set_up<'a>(&mut self, method: ClientMethod, frame: &Frame<'a>) -> Passed<'a> {
         let Target { session_id, cwd, .. } = frame.params()?;
         let named = session_id.filter(|_| method != ClientMethod::New);
@@ -131,20 +58,14 @@ impl Gate {
             return Err(refusal.clone());
         }
 
-        let asked = Path::new(cwd.as_deref().unwrap_or_default());
-        let moved =
-            self.rules.folder_for.as_ref().map(|folder_for| folder_for(asked)).transpose()?;
-        let moved = moved
-            .filter(|folder| folder != asked)
-            .map(|folder| folder.to_string_lossy().into_owned());
-
+        let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
+        let moved = self.move_folders(frame, as_sent)?;
         self.serial += 1;
         let number = self.serial;
-        let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
         let has_switches = (profile.touches_set_up)(&permits);
         let is_untouched = as_sent
             && self.rules.servers.is_empty()
-            && moved.is_none()
+            && moved.0.is_empty()
             && !permits.tools.restricts()
             && self.rules.host.is_none();
         let line = if is_untouched && !has_switches {
@@ -158,7 +79,7 @@ impl Gate {
                 } else {
                     guest::bare_set_up(params);
                 }
-                params.extend(moved.clone().map(|folder| ("cwd".into(), folder.into())));
+                params.extend(moved.0.clone());
                 if has_switches { (profile.at_set_up)(&permits, params) } else { Ok(()) }
             });
             edited?.into()
@@ -173,7 +94,7 @@ impl Gate {
             self.begin_change(&id, Change::Loading);
             loads = Some(id);
         }
-        Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.or(cwd), number })))
+        Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.cwd().or(cwd), number })))
     }
 
     /// They come before tool policy, which judges them like the client's. The client's win a name.
@@ -263,24 +184,14 @@ impl Gate {
 
     pub(super) fn forget(&mut self, id: &str) {
         self.end_terminals(id, true);
+        self.withdraw_questions(id);
+        self.children.forget(id);
         if let Some(mut session) = self.sessions.remove(id) {
             session.refuse_held(&mut self.out.client, &Refusal::role("this session is not open"));
         }
     }
 }
 
-fn is_session_id(id: &str) -> bool {
+pub(super) fn is_session_id(id: &str) -> bool {
     (1..=MAX_SESSION_ID).contains(&id.len())
-}
-
-/// Puts the keys of `ours` into `theirs`, at any depth, and keeps the others.
-fn merge(theirs: &mut Value, ours: Value) {
-    match (theirs, ours) {
-        (Value::Object(theirs), Value::Object(ours)) => {
-            for (key, value) in ours {
-                merge(theirs.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (theirs, ours) => *theirs = ours,
-    }
 }

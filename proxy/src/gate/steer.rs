@@ -102,7 +102,12 @@ impl Gate {
                 None => json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}),
             };
             let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
-            self.tell_client(id, &notice.to_string());
+            let notice = notice.to_string();
+            if let Ok(Ok(notice)) =
+                Frame::read(notice.as_bytes()).map(|it| self.for_client(id, &it))
+            {
+                self.tell_client(id, &notice);
+            }
         }
         match noticed.filter(|noticed| self.permit_mode(id, noticed).is_err()) {
             // We cannot tell whether that move came before ours or after it.
@@ -220,17 +225,11 @@ impl Gate {
 
     /// Passes what waited for a session's mode: the set-up's reply, then the rest in order.
     fn release(&mut self, id: &str) {
-        let Some(session) = self.sessions.get_mut(id) else { return };
-        if let Some((request, line)) = session.reply.take() {
-            match with_true_mode(
-                &line,
-                session.mode.current(),
-                session.mode.modes().option.as_deref(),
-            ) {
-                Ok(reply) => self.out.client.forward(&reply),
-                Err(refusal) => self.out.client.refuse(&request, &refusal),
-            }
+        if let Some((request, line)) = self.sessions.get_mut(id).and_then(|it| it.reply.take()) {
+            let reply = self.true_reply(id, &line);
+            self.out.client.pass(&request, reply);
         }
+        let Some(session) = self.sessions.get_mut(id) else { return };
         while let Some(update) = session.updates.pop() {
             self.out.client.forward(&update);
         }
@@ -240,6 +239,13 @@ impl Gate {
         {
             self.dispatch(Peer::Client, &frame);
         }
+    }
+
+    /// A set-up's reply, as the client is to see it.
+    fn true_reply(&self, id: &str, line: &str) -> Result<String, Refusal> {
+        let mode = &self.sessions.get(id).ok_or_else(|| self.unusable(id))?.mode;
+        let narrowed = self.for_client(id, &reread(line)?)?;
+        with_true_mode(&reread(&narrowed)?, mode.current(), mode.modes().option.as_deref())
     }
 
     /// Sends a notification about a session, but never ahead of the reply that opens it.
@@ -290,16 +296,24 @@ impl Gate {
         if session.turns > 0 {
             self.out.agent.notify("session/cancel", &json!({"sessionId": id}));
         }
+        self.cancel_children(id);
         self.withdraw_questions(id);
         self.end_terminals(id, true);
     }
 }
 
+fn reread(line: &str) -> Result<Frame<'_>, Refusal> {
+    Frame::read(line.as_bytes()).map_err(|_| Refusal::failed("unreadable reply"))
+}
+
 /// A set-up's reply, showing the mode that we have set since.
-fn with_true_mode(line: &str, mode: Option<&str>, option: Option<&str>) -> Result<String, Refusal> {
-    let frame = Frame::read(line.as_bytes()).map_err(|_| Refusal::failed("unreadable reply"))?;
+fn with_true_mode(
+    frame: &Frame<'_>,
+    mode: Option<&str>,
+    option: Option<&str>,
+) -> Result<String, Refusal> {
     if frame.outcome::<Advert>()?.current().is_none_or(|shown| Some(shown) == mode) {
-        return Ok(line.into());
+        return Ok(frame.line.into());
     }
     frame.edit(|result: &mut Map<String, Value>| {
         if let Some(shown) =

@@ -18,6 +18,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream as StdStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
@@ -41,12 +42,16 @@ use crate::wire::{Frame, Id, Inbox, Outbox, Refusal};
 
 /// The notification with which the gate ends a session's terminals.
 pub(crate) const END_TERMINALS: &str = "_ringclaw/end_terminals";
+/// The notification with which a keeper tells the gate the end of a terminal's output.
+pub(crate) const OUTPUT: &str = "_ringclaw/output";
 /// Runs a command to its end, and answers as `terminal/output` does.
 pub(crate) const RUN: &str = "_ringclaw/run";
 /// Starts the ids of the terminals of a keeper that has no agent.
 pub(crate) const HOST_TERMINAL: &str = "host-";
 /// Unread answers, in bytes, past which requests are refused.
 const MAX_UNREAD: usize = 32 << 20;
+/// How often the gate hears of a running command's new output.
+const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// Runs as the keeper of the proxy at the other end of `socket`, and gives the agent's status.
 pub async fn keep(socket: RawFd) -> io::Result<u8> {
@@ -74,6 +79,8 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
 
     let (mut requests, mut server, mut exit) =
         (Inbox::new(requests), Server::new(launch, terminal), None);
+    let mut reports = tokio::time::interval(REPORT_EVERY);
+    reports.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     while exit.is_none() && requests.open {
         tokio::select! {
             () = stop.asked() => break,
@@ -82,6 +89,7 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
             }
             () = requests.fill() => drop(requests.lines(|line| server.serve(line))),
             Some((id, result)) = server.waiting.next() => server.answer(&id, result),
+            _ = reports.tick(), if server.may_have_news() => server.terminals.report(&mut server.out),
             written = answers.write(server.out.unwritten()), if !server.out.unwritten().is_empty() => {
                 let Ok(count) = written else { break };
                 server.out.advance(count);
@@ -180,7 +188,9 @@ impl Server {
     fn serve(&mut self, line: &[u8]) {
         let Ok(frame) = Frame::read(line) else { return };
         let session = frame.session.as_deref().unwrap_or_default();
-        let Some(id) = frame.id.clone() else { return self.terminals.end_session(&frame) };
+        let Some(id) = frame.id.clone() else {
+            return self.terminals.end_session(&frame, &mut self.out);
+        };
         let result = match frame.method.as_deref().unwrap_or_default() {
             _ if self.out.unwritten().len() > MAX_UNREAD => {
                 Err(Refusal::failed("too many answers are unread: read them, then ask again"))
@@ -192,7 +202,7 @@ impl Server {
             }
             "terminal/output" => self.terminals.find(&frame).map(|terminal| terminal.output()),
             "terminal/kill" => self.terminals.find(&frame).map(|terminal| terminal.kill()),
-            "terminal/release" => self.terminals.release(&frame),
+            "terminal/release" => self.terminals.release(&frame, &mut self.out),
             "terminal/wait_for_exit" => {
                 match self.terminals.find(&frame).map(|terminal| terminal.exit()) {
                     Ok(exit) => {
@@ -223,7 +233,15 @@ impl Server {
         self.answer(&id, result);
     }
 
+    fn may_have_news(&self) -> bool {
+        self.out.unwritten().is_empty() && self.terminals.has_untold_ends()
+    }
+
     fn answer(&mut self, id: &Id, result: Result<Value, Refusal>) {
+        // The agent's next frame may show a terminal, so the gate must have its output first.
+        if self.out.unwritten().len() <= MAX_UNREAD {
+            self.terminals.report(&mut self.out);
+        }
         match result {
             Ok(result) => self.out.answer(id, &result),
             Err(refusal) => self.out.refuse(id, &refusal),

@@ -1,9 +1,10 @@
 //! `terminal/*`: commands that run for the agent.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{io, path::PathBuf};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
@@ -13,13 +14,16 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{oneshot, watch};
 
+use super::{HOST_TERMINAL, OUTPUT};
 use crate::process::Exit;
-use crate::wire::{Frame, Refusal};
+use crate::wire::{Frame, Outbox, Refusal};
 
 /// Terminals that may be open at once.
 const MAX_TERMINALS: usize = 64;
 /// The most output that a terminal keeps: the last so many bytes.
 const MAX_OUTPUT: usize = 1 << 20;
+/// The most of it that a client is shown.
+const MAX_SHOWN: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -58,6 +62,8 @@ pub(super) struct Terminal {
     session: String,
     group: Pid,
     state: watch::Receiver<State>,
+    /// Whether the gate has heard that it ended.
+    is_told: bool,
 }
 
 #[derive(Default)]
@@ -67,13 +73,25 @@ struct State {
     exit: Option<Exit>,
 }
 
+impl State {
+    /// At most the last `limit` bytes of the output.
+    fn last(&self, limit: usize) -> String {
+        let cut = self.output.len().saturating_sub(limit);
+        // What was cut off may have ended in the middle of a character.
+        let is_rest = |byte: &u8| (self.truncated || cut > 0) && byte & 0xC0 == 0x80;
+        let bytes: Vec<u8> = self.output.range(cut..).copied().skip_while(is_rest).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
 impl Terminals {
     pub(super) fn new(prefix: &'static str, env: BTreeMap<String, String>) -> Self {
         Self { prefix, env, open: HashMap::new(), running: HashMap::new(), created: 0 }
     }
 
     pub(super) fn create(&mut self, session: &str, request: Create) -> Result<Value, Refusal> {
-        let terminal = self.start(session, &request)?;
+        let mut terminal = self.start(session, &request)?;
+        terminal.state.mark_changed();
         self.created += 1;
         let id = format!("{}{}", self.prefix, self.created);
         self.open.insert(id.clone(), terminal);
@@ -94,11 +112,17 @@ impl Terminals {
         let limit = request.output_byte_limit.unwrap_or(MAX_OUTPUT).min(MAX_OUTPUT);
         tokio::spawn(collect(output, limit, exit, report));
         self.running.insert(group, ended);
-        Ok(Terminal { session: session.into(), group, state })
+        Ok(Terminal { session: session.into(), group, state, is_told: false })
     }
 
     fn spawn(&self, request: &Create) -> io::Result<(Pid, pipe::Receiver)> {
         let mut command = match request.args.as_deref().unwrap_or_default() {
+            [] if self.is_file(request) => {
+                // Through a shell, which also runs a script that has no `#!` line.
+                let mut shell = Command::new("/bin/sh");
+                shell.args(["-c", r#"exec "$0""#, &request.command]);
+                shell
+            }
             // With no arguments it may be a whole shell line, which models write for bash.
             [] => {
                 let path =
@@ -124,6 +148,23 @@ impl Terminals {
         Ok((crate::process::pid_of(&command.spawn()?), output))
     }
 
+    /// Whether a command is the path of a file, whatever a shell would make of its letters.
+    fn is_file(&self, Create { command, cwd, .. }: &Create) -> bool {
+        // On the host, a file that the agent made must not stand in for a line that was approved.
+        let is_path =
+            command.starts_with('/') || (command.contains('/') && self.prefix != HOST_TERMINAL);
+        is_path && cwd.as_deref().unwrap_or(Path::new("")).join(command).is_file()
+    }
+
+    /// Tells the gate of each terminal that has changed since it last heard.
+    pub(super) fn report(&mut self, gate: &mut Outbox) {
+        self.open.iter_mut().for_each(|(id, terminal)| terminal.report(id, false, gate));
+    }
+
+    pub(super) fn has_untold_ends(&self) -> bool {
+        self.open.values().any(|terminal| !terminal.is_told)
+    }
+
     /// The terminal that a request names, if it is that session's.
     pub(super) fn find(&self, frame: &Frame<'_>) -> Result<&Terminal, Refusal> {
         let found = self.open.get(&frame.params::<Named>()?.terminal_id);
@@ -131,18 +172,26 @@ impl Terminals {
         found.ok_or_else(|| Refusal::not_found("this session has no such terminal"))
     }
 
-    pub(super) fn release(&mut self, frame: &Frame<'_>) -> Result<Value, Refusal> {
+    pub(super) fn release(
+        &mut self,
+        frame: &Frame<'_>,
+        gate: &mut Outbox,
+    ) -> Result<Value, Refusal> {
         let killed = self.find(frame)?.kill();
-        self.open.remove(&frame.params::<Named>()?.terminal_id);
+        if let Some((id, mut terminal)) =
+            self.open.remove_entry(&frame.params::<Named>()?.terminal_id)
+        {
+            terminal.report(&id, true, gate);
+        }
         Ok(killed)
     }
 
-    pub(super) fn end_session(&mut self, frame: &Frame<'_>) {
+    pub(super) fn end_session(&mut self, frame: &Frame<'_>, gate: &mut Outbox) {
         let Named { release, .. } = frame.params().unwrap_or_default();
-        self.open.retain(|_, terminal| {
+        self.open.retain(|id, terminal| {
             let theirs = frame.session.as_deref() == Some(&terminal.session);
             theirs.then(|| terminal.kill());
-            !(theirs && release)
+            (theirs && release).then(|| terminal.report(id, true, gate)).is_none()
         });
     }
 
@@ -158,11 +207,20 @@ impl Terminals {
 impl Terminal {
     pub(super) fn output(&self) -> Value {
         let state = self.state.borrow();
-        // What was cut off may have ended in the middle of a character.
-        let is_rest = |byte: &u8| state.truncated && byte & 0xC0 == 0x80;
-        let bytes: Vec<u8> = state.output.iter().copied().skip_while(is_rest).collect();
-        let output = String::from_utf8_lossy(&bytes);
+        let output = state.last(MAX_OUTPUT);
         json!({"output": output, "truncated": state.truncated, "exitStatus": state.exit.map(status)})
+    }
+
+    fn report(&mut self, id: &str, is_released: bool, gate: &mut Outbox) {
+        let state = self.state.borrow_and_update();
+        if !self.is_told && (state.has_changed() || is_released) {
+            self.is_told = is_released || state.exit.is_some();
+            let (output, is_running) = (state.last(MAX_SHOWN), !self.is_told);
+            gate.notify(
+                OUTPUT,
+                &json!({"sessionId": self.session, "terminalId": id, "output": output, "isRunning": is_running}),
+            );
+        }
     }
 
     pub(super) fn kill(&self) -> Value {

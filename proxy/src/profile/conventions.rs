@@ -51,6 +51,11 @@ pub(crate) fn leaves_plan_mode(tool: &str) -> bool {
     is(tool, EXIT_PLAN)
 }
 
+/// Whether a mode approves edits by itself, and nothing else.
+pub(crate) fn only_edits(mode: &str) -> bool {
+    ["acceptEdits", "autoEdit", "auto-edit"].iter().any(|name| is(mode, name))
+}
+
 /// Claude writes these names in camel case, and the others in snake case.
 fn is(tool: &str, name: &str) -> bool {
     tool.replace('_', "").eq_ignore_ascii_case(name)

@@ -1,6 +1,7 @@
 //! One run of the proxy: its peers, and the gate between them.
 
 mod console;
+mod folders;
 mod host;
 mod login;
 mod prompt;
@@ -18,6 +19,7 @@ use std::{io, thread::JoinHandle, time::Duration};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
 
+use self::folders::SandboxFolders;
 use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
 use self::run_folder::RunFolder;
@@ -27,7 +29,7 @@ use crate::audit::Kind;
 use crate::budget::Budget;
 use crate::control::Link;
 use crate::fault::Fault;
-use crate::gate::{FolderFor, Gate, Host, NewHost, Rules};
+use crate::gate::{Gate, Host, NewHost, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
@@ -36,7 +38,7 @@ use crate::profile::Profile;
 use crate::repository::{BranchSession, SandboxPaths, Snapshot};
 use crate::sandbox::{self, Sandbox, Started, Tenant};
 use crate::steward::Steward;
-use crate::wire::{Outbox, Refusal};
+use crate::wire::Outbox;
 use crate::{Home, Permits, Policy, Role, SessionKey};
 
 /// The gateway's audit events that may wait to be reported.
@@ -154,7 +156,7 @@ impl Proxy {
             profile,
             controlled: link.is_some(),
             guards: Box::new(move |path| guarded.guards_but(attachments.as_deref(), path)),
-            folder_for: None,
+            folders: None,
             host: None,
             servers: Vec::new(),
             has_steward: steward.is_some(),
@@ -214,21 +216,21 @@ fn steward(
 /// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of
 /// host commands, if the session may be elevated.
 fn open_sandbox(
-    Sandbox {
-        backend, gateway: listener, loopback, routes, network, servers, scratch, folder, ..
-    }: Sandbox,
+    sandbox: Sandbox,
     rules: &mut Rules,
     tenant: Tenant<'_>,
     events: mpsc::Sender<Kind>,
     new_hosts: Option<mpsc::Sender<NewHost>>,
     budget: Option<Arc<Budget>>,
 ) -> io::Result<Option<HostKeeper>> {
+    rules.folders = Some(Box::new(SandboxFolders::new(tenant, &sandbox)));
+    let Sandbox { backend, gateway: listener, loopback, routes, network, servers, scratch, .. } =
+        sandbox;
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile.for_preset(&permits));
     rules.servers = servers;
     // Inside, the kernel decides.
     rules.guards = Box::new(|_| false);
-    rules.folder_for = Some(folder_for(tenant, folder, scratch.clone()));
     let (mut host_tool, mut host_keeper) = (None, None);
     if permits.elevatable {
         let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
@@ -255,24 +257,6 @@ fn open_sandbox(
     let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback, budget };
     tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
     Ok(host_keeper)
-}
-
-/// `top` is the sandbox's top folder.
-fn folder_for(tenant: Tenant<'_>, top: PathBuf, scratch: Option<PathBuf>) -> Box<FolderFor> {
-    let (ignores_cwd, workspace) = (tenant.permits.files.ignores_cwd, tenant.workspace.to_owned());
-    // A backend with no mounts leaves the clone where it is.
-    let clone = tenant.clone.filter(|clone| clone.checkout == top).cloned();
-    Box::new(move |asked| {
-        let within = follow(asked).filter(|real| real.starts_with(&workspace));
-        let folder = match (&scratch, &clone) {
-            (Some(scratch), _) => (ignores_cwd || within.is_some()).then(|| scratch.clone()),
-            (None, Some(clone)) => within.map(|real| clone.in_clone(&real)),
-            (None, None) => within,
-        };
-        folder.ok_or_else(|| {
-            Refusal::policy(format!("a sandboxed session must be within {}: start the proxy in the folder that it needs", workspace.display()))
-        })
-    })
 }
 
 async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<Link, Error> {

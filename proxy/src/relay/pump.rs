@@ -136,7 +136,7 @@ impl Pump {
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
         let hear_agent = self.from_agent.open && client_has_room && has_room(&out.keeper);
         // Asking a source that can have nothing would cost every frame.
-        let hear_keeper = self.from_keeper.open && agent_has_room && self.gate.owes_the_agent();
+        let hear_keeper = self.from_keeper.open && agent_has_room && self.gate.awaits_the_keeper();
         let hear_events = !self.events.is_closed() || !self.events.is_empty();
         let deadline =
             [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();

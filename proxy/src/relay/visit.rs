@@ -12,11 +12,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking};
 
 use super::console::Console;
+use super::folders::SandboxFolders;
 use super::prompt;
 use super::run_folder::RunFolder;
-use super::{Error, MAX_EVENTS, Proxy, folder_for, steward};
+use super::{Error, MAX_EVENTS, Proxy, steward};
 use crate::audit::Kind;
 use crate::fault::Fault;
+use crate::gate::Folders;
 use crate::gateway::Gateway;
 use crate::keeper::{Keeper, RUN, VISIT, Visit};
 use crate::launch::{Launch, Occupant};
@@ -82,7 +84,8 @@ impl Proxy {
         let Started { keeper, sandbox, .. } = sandbox::start(tenant, launch)?.map_err(refused)?;
         let mut sandbox = sandbox.ok_or_else(no_sandbox)?;
         let steward = steward(tenant, &mut sandbox, branch);
-        let folder = folder_for(tenant, sandbox.folder, sandbox.scratch)(&workspace)
+        let folder = SandboxFolders::new(tenant, &sandbox)
+            .of_session(&workspace)
             .map_err(|refusal| Error::NoVisit(refusal.message.to_string()))?;
 
         let Keeper { socket, agent_input, agent_output, errors, terminal, .. } = keeper;

@@ -14,6 +14,7 @@ use super::environment::{self, Inside, Key};
 use super::habits::Habits;
 use super::install::Install;
 use super::plan::{Plan, Tenant};
+use super::view::Mount;
 use super::workspace::Watch;
 use super::{homes, logins, shield};
 use crate::audit::Kind;
@@ -49,6 +50,8 @@ pub(crate) struct Sandbox {
     pub(crate) temporary: PathBuf,
     /// Its private home, temporary folder and scratch folder, on the host.
     pub(crate) own_folders: Vec<PathBuf>,
+    /// What it shows of the host besides.
+    pub(crate) mounts: Vec<Mount>,
     /// The workspace's steward, if the agent writes there in place.
     pub(crate) watch: Option<Watch>,
 }
@@ -241,9 +244,10 @@ impl Tenant<'_> {
         }
         let loopback =
             keeper.loopback.take().map(Loopback::new).transpose().map_err(Step::Spawn)?;
-        let own = plan.view.mounts.iter().filter(|mount| mount.purpose.is_sandboxes_own());
-        let own_folders = own.map(|mount| mount.source.clone()).collect();
         let scratch = plan.scratch().map(|mount| mount.target.clone());
+        let (own, mounts): (Vec<_>, _) =
+            plan.view.mounts.into_iter().partition(|mount| mount.purpose.is_sandboxes_own());
+        let own_folders = own.into_iter().map(|mount| mount.source).collect();
         Ok(Started {
             keeper,
             sandbox: Some(Sandbox {
@@ -257,6 +261,7 @@ impl Tenant<'_> {
                 folder: plan.folder,
                 temporary: plan.temporary,
                 own_folders,
+                mounts,
                 watch,
             }),
             events: vec![Kind::Confined { by: backend.name().to_string() }],

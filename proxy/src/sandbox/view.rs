@@ -121,6 +121,11 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
+    /// The path by which the user knows what it shows.
+    pub(crate) fn stands_for(&self) -> &Path {
+        if self.purpose == Purpose::Clone { &self.target } else { &self.source }
+    }
+
     pub(crate) fn is_cover(&self) -> bool {
         matches!(self.access, Access::Hidden | Access::Veiled)
     }

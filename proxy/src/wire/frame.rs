@@ -139,6 +139,21 @@ impl<'a> Frame<'a> {
         members.insert(name.into(), &new);
         Ok(serde_json::to_string(&members)?)
     }
+
+    /// The same for a change that cannot fail. An error has nothing to change, and stays as it is.
+    pub(crate) fn edit_unless_error(
+        &self,
+        change: impl FnOnce(&mut Map<String, Value>),
+    ) -> Result<Cow<'a, str>, Refusal> {
+        if self.error.is_some() {
+            return Ok(self.line.into());
+        }
+        let edited = self.edit(|members| {
+            change(members);
+            Ok(())
+        });
+        edited.map(Into::into)
+    }
 }
 
 impl Unreadable {

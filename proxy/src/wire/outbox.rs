@@ -40,6 +40,14 @@ impl Outbox {
         self.compose(format_args!(r#""id":{id},"error":{}"#, serde_json::json!(refusal)));
     }
 
+    /// Forwards a reply that we have edited, or says why we could not.
+    pub(crate) fn pass(&mut self, id: &Id, reply: Result<impl AsRef<str>, Refusal>) {
+        match reply {
+            Ok(line) => self.forward(line.as_ref()),
+            Err(refusal) => self.refuse(id, &refusal),
+        }
+    }
+
     fn compose(&mut self, members: fmt::Arguments<'_>) {
         let line = format!(r#"{{"jsonrpc":"2.0",{members}}}"#);
         self.composed += line.len();

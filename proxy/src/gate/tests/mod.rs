@@ -1,11 +1,13 @@
 //! The gate, driven by hand. Each denial stands beside the attempt that succeeds.
 
+mod children;
 mod control;
 mod elevation;
 mod errands;
 mod hosts;
 mod interleavings;
 mod modes;
+mod offers;
 mod table;
 mod tools;
 mod wire;
@@ -49,7 +51,7 @@ impl Bench {
             profile: Profile::of(&[program.into()]),
             controlled: false,
             guards: Box::new(|path| path.starts_with("/ringclaw")),
-            folder_for: None,
+            folders: None,
             host: None,
             servers: Vec::new(),
             has_steward: false,

@@ -34,7 +34,9 @@ fn a_mode_that_is_only_a_config_option_is_set_and_guarded_as_one() {
     assert_eq!(request["method"], "session/set_config_option");
     assert_eq!(request["params"], json!({"sessionId": "s", "configId": "m", "value": "plan"}));
     bench.reply(Agent, request["id"].clone(), json!({"configOptions": options("plan")}));
-    assert_eq!(bench.one(Client)["result"]["configOptions"], options("plan"));
+    let mut only_plan = options("plan");
+    only_plan[0]["options"] = json!([{"value": "plan"}]);
+    assert_eq!(bench.one(Client)["result"]["configOptions"], only_plan);
 
     bench.call(
         Client,

@@ -1,3 +1,5 @@
+use std::path::{Path, PathBuf};
+
 use proptest::prelude::*;
 
 use super::*;
@@ -5,12 +7,29 @@ use crate::Policy;
 use crate::policy::sandbox::SandboxMode;
 use crate::tools::tests::{configs, policy, seeded};
 
+/// A sandbox that has every folder where the host has it.
+struct AsAsked;
+
+impl crate::gate::Folders for AsAsked {
+    fn of_session(&self, asked: &Path) -> Result<PathBuf, Refusal> {
+        Ok(asked.into())
+    }
+
+    fn further(&self, asked: &Path) -> Result<PathBuf, Refusal> {
+        Ok(asked.into())
+    }
+
+    fn on_host(&self, inside: &Path) -> PathBuf {
+        inside.into()
+    }
+}
+
 fn bench(mut policy: Policy, sandboxed: bool) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, json!({}));
     policy.sandbox.mode = if sandboxed { SandboxMode::All } else { SandboxMode::Off };
     let permits = Permits::of(&policy, &[CLAUDE.into()], Owner, None).into();
-    let folder_for = sandboxed.then(|| Box::new(|cwd: &std::path::Path| Ok(cwd.into())) as _);
-    bench.gate = Gate::new(Rules { permits, folder_for, ..bench.gate.rules });
+    let folders = sandboxed.then(|| Box::new(AsAsked) as _);
+    bench.gate = Gate::new(Rules { permits, folders, ..bench.gate.rules });
     bench.initialize();
     bench.open("s", CLAUDE_MODES);
     bench
