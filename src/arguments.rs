@@ -1,9 +1,12 @@
 //! The command lines of `ringclaw-bot` and `ringclaw-proxy`, which `ringclaw completions` reads too.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueHint};
 use ringclaw_proxy::Role;
+use ringclaw_proxy::config::parse_duration;
+use ringclaw_proxy::control::MAX_GRANT;
 use serde::{Deserialize, Serialize};
 
 /// Lets people talk to your coding agent from chat. Runs in the foreground.
@@ -32,6 +35,9 @@ pub struct Proxy {
     /// Let an owner's agent edit files
     #[arg(long)]
     pub allow_write: bool,
+    /// Let the client start a grant of this length, such as 30m, by choosing the full-access mode
+    #[arg(long, value_name = "DURATION", value_parser = grant_length, conflicts_with_all = ["control", "policy"])]
+    pub allow_grant: Option<Duration>,
     /// Run an owner's agent in the sandbox, with this folder, your toolchains and your settings
     #[arg(long)]
     pub sandbox: bool,
@@ -55,6 +61,11 @@ pub struct Proxy {
     /// The agent's program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<String>,
+}
+
+fn grant_length(text: &str) -> Result<Duration, &'static str> {
+    let length = parse_duration(text.trim()).filter(|length| *length <= MAX_GRANT);
+    length.ok_or("give a length with its unit, such as 30m or 2h, from 1 second to 30 days")
 }
 
 /// What `ringclaw sandbox run` hands to `ringclaw-proxy --visit`.

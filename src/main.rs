@@ -8,8 +8,8 @@ use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
 use self::operator::{
-    approval, branches, chat, completions, demo, doctor, logs, running, sandbox, setup, status,
-    usage,
+    approval, branches, chat, completions, demo, doctor, logs, revoke, running, sandbox, setup,
+    status, usage,
 };
 
 #[derive(Parser)]
@@ -33,7 +33,7 @@ enum Command {
     Chat(chat::Arguments),
     /// List, show, approve or deny the requests that wait for the host
     Approval(approval::Arguments),
-    /// Show the bot's channels, grant and sessions
+    /// Show the bot's channels, grant and sessions, and the proxies that were started by hand
     Status {
         /// Print JSON
         #[arg(long)]
@@ -45,7 +45,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// End the grant of full access
+    /// End every grant of full access
     Revoke {
         /// Also cancel every running turn
         #[arg(long)]
@@ -88,7 +88,7 @@ impl Command {
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
             Self::Usage { json } => usage::run(json)?,
-            Self::Revoke { stop } => operator::print(operator::bot()?.revoke(stop).await?)?,
+            Self::Revoke { stop } => revoke::run(stop).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,
             Self::Doctor => return doctor::run().await,

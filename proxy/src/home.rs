@@ -47,6 +47,11 @@ impl Home {
         self.0.join("config.json")
     }
 
+    /// Where the proxies that were started by hand have their sockets.
+    pub fn proxies(&self) -> PathBuf {
+        self.0.join("proxies")
+    }
+
     /// The one part of the home that agents may use.
     pub fn workspace(&self) -> PathBuf {
         self.0.join("workspace")

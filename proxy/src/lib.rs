@@ -25,10 +25,13 @@ mod relay;
 #[doc(hidden)]
 pub mod repository;
 mod sandbox;
+#[doc(hidden)]
+pub mod secrets;
 mod steward;
 pub mod usage;
 mod wire;
 
+pub use gate::ClientGrants;
 pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;

@@ -10,7 +10,7 @@ use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::{LogLevel, Logging};
 use ringclaw_proxy::config::{Agents, Document};
-use ringclaw_proxy::{Error, Home, Policy, Proxy, TURNED_AWAY};
+use ringclaw_proxy::{ClientGrants, Error, Home, Policy, Proxy, Role, TURNED_AWAY};
 
 const NAME: &str = "ringclaw-proxy";
 
@@ -28,10 +28,13 @@ async fn run(arguments: Arguments) -> Outcome {
     } else if let Some(order) = &arguments.visit {
         return Ok(program::finish("ringclaw", visit(serde_json::from_str(order)?).await));
     }
-    let home = Home::locate()?;
-    let mut policy = match &arguments.policy {
-        Some(file) => resolved(file)?,
-        None => configured(&home, &arguments)?,
+    let (home, client_grants) = (Home::locate()?, client_grants(&arguments)?);
+    let (mut policy, secrets) = match &arguments.policy {
+        Some(file) => (resolved(file)?, Vec::new()),
+        None => {
+            let (agents, secrets) = agents(&home)?;
+            (configured(&agents, &home, &arguments)?, secrets)
+        }
     };
     policy.allow_write |= arguments.allow_write;
     if arguments.sandbox {
@@ -40,12 +43,26 @@ async fn run(arguments: Arguments) -> Outcome {
     let mut proxy = Proxy::new(arguments.command, policy, home);
     (proxy.role, proxy.session, proxy.control) =
         (arguments.role, arguments.session, arguments.control);
+    (proxy.client_grants, proxy.secrets) = (client_grants, secrets);
     match proxy.run().await {
         Err(error @ Error::TurnedAway(_)) => {
             program::complain(NAME, &error);
             Ok(TURNED_AWAY.into())
         }
         status => Ok(status?.into()),
+    }
+}
+
+fn client_grants(arguments: &Arguments) -> Outcome<ClientGrants> {
+    let is_chat =
+        arguments.role == Role::Guest || arguments.control.is_some() || arguments.policy.is_some();
+    match (arguments.allow_grant, is_chat) {
+        (None, true) => Ok(ClientGrants::Impossible),
+        (None, false) => Ok(ClientGrants::NotAllowed),
+        (Some(length), false) => Ok(ClientGrants::Allowed(length)),
+        (Some(_), true) => {
+            Err("--allow-grant cannot be used with --role guest: a guest gets no grant".into())
+        }
     }
 }
 
@@ -74,10 +91,9 @@ fn resolved(file: &Path) -> Outcome<Policy> {
     read().map_err(|error| format!("cannot read the policy {}: {error}", file.display()).into())
 }
 
-fn configured(home: &Home, arguments: &Arguments) -> Outcome<Policy> {
-    let agents = agents(home)?;
+fn configured(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<Policy> {
     let project = arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
-    let (project, mut policy) = (project.transpose()?, of_agent(&agents, home, arguments)?);
+    let (project, mut policy) = (project.transpose()?, of_agent(agents, home, arguments)?);
     policy.project = project;
     Ok(policy)
 }
@@ -94,13 +110,14 @@ fn of_agent(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<Poli
     Ok(agent.policy)
 }
 
-/// Reads the config's policy, and starts the log. An error in a key that only the bot reads is a warning.
-fn agents(home: &Home) -> Outcome<Agents> {
+/// Reads the config's policy and secrets, and starts the log. An error in a key that only the bot reads is a warning.
+fn agents(home: &Home) -> Outcome<(Agents, Vec<String>)> {
     match Config::load(home) {
         Ok(config) => {
             logging::init(config.logging);
             config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            Ok(config.agents)
+            let secrets = config.secrets().map(String::from).collect();
+            Ok((config.agents, secrets))
         }
         Err(problem) => {
             let mut document = Document::open(&home.config())?;
@@ -115,7 +132,7 @@ fn agents(home: &Home) -> Outcome<Agents> {
                 .into_iter()
                 .filter(|warning| warning.key().starts_with("agents."));
             ours.for_each(|warning| tracing::warn!("{warning}"));
-            Ok(agents)
+            Ok((agents, Vec::new()))
         }
     }
 }

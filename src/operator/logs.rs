@@ -31,7 +31,11 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> Outcome<()> {
     let (path, older) = ringclaw_bot::audit_files(&Home::locate()?);
     if !arguments.follow && !path.exists() && older.is_empty() {
-        return Err(format!("there is no {} yet: the bot writes it", path.display()).into());
+        return Err(format!(
+            "there is no {} yet: the bot writes it, and so does a proxy",
+            path.display()
+        )
+        .into());
     }
     match arguments.show(&path, &older).await {
         // As under `head`.

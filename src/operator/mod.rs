@@ -8,6 +8,7 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 mod explain;
 pub(crate) mod logs;
+pub(crate) mod revoke;
 pub(crate) mod running;
 pub(crate) mod sandbox;
 pub(crate) mod setup;
@@ -15,6 +16,7 @@ mod sheet;
 pub(crate) mod status;
 pub(crate) mod usage;
 
+use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, Write};
 
@@ -25,6 +27,16 @@ use serde::Serialize;
 
 pub(crate) fn bot() -> Outcome<Client> {
     Ok(Client::find(&Home::locate()?)?)
+}
+
+fn nothing_runs(home: &Home) -> Box<dyn Error> {
+    let home = home.path().display();
+    format!("no bot is running in {home}, and no proxy; start the bot with `ringclaw start`").into()
+}
+
+/// Why the proxies that were started by hand cannot be found.
+fn unlisted(home: &Home, error: &io::Error) -> String {
+    format!("cannot list the proxies in {}: {error}", home.proxies().display())
 }
 
 pub(crate) fn print(text: impl Display) -> io::Result<()> {

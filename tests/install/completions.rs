@@ -9,7 +9,7 @@ const CASES: &[(&str, &[&str])] = &[
     ("ringclaw sandbox explain --ro", &["--role"]),
     ("ringclaw chat --as o", &["operator", "owner"]),
     ("ringclaw-bot --v", &["--version"]),
-    ("ringclaw-proxy --a", &["--agent", "--allow-write"]),
+    ("ringclaw-proxy --a", &["--agent", "--allow-grant", "--allow-write"]),
     ("ringclaw-proxy --role g", &["guest"]),
     ("ringclaw-proxy --k", &[]),
 ];

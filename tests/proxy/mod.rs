@@ -19,6 +19,8 @@ mod lifecycle;
 #[cfg(target_os = "linux")]
 mod network;
 #[cfg(target_os = "linux")]
+mod oversight;
+#[cfg(target_os = "linux")]
 mod preset;
 #[cfg(target_os = "linux")]
 mod reading;

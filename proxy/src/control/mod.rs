@@ -2,7 +2,10 @@
 
 mod command;
 mod controller;
+pub mod oversight;
 mod server;
+
+use std::time::Duration;
 
 use jsonrpsee::core::RpcResult;
 use jsonrpsee::proc_macros::rpc;
@@ -14,6 +17,8 @@ pub(crate) use server::Link;
 
 use crate::Role;
 
+/// The longest grant.
+pub const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// The longest message, in bytes.
 const MAX_MESSAGE: usize = 1 << 20;
 /// Messages that may wait for the controller, at either end. Past that the proxy disconnects it,

@@ -115,6 +115,7 @@ impl Gate {
             session.turns = session.turns.saturating_sub(1);
             if session.turns == 0 {
                 session.calls = Calls::default();
+                session.stop_by = None;
             }
         }
     }

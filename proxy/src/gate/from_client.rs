@@ -7,7 +7,7 @@ use super::method::ClientMethod;
 use super::mode_machine::Change;
 use super::steer::SET_WITHIN;
 use super::{Gate, Passed, Peer, ToAgent, admit, guest};
-use crate::audit::Kind;
+use crate::audit::{GrantEnd, Kind};
 use crate::modes::Advert;
 use crate::policy::ClientTrust;
 use crate::wire::{Frame, Id, Refusal};
@@ -114,8 +114,11 @@ impl Gate {
         } else {
             return Err(Refusal::role("a guest may choose the model, and no other option"));
         };
-        if let Err(refusal) = self.permit_mode(id, &mode) {
+        if let Err(refusal) = self.permit_choice(id, &mode) {
             return Err(self.deny_by_policy(id, frame, refusal));
+        }
+        if let Some(session) = self.sessions.get_mut(id).filter(|s| s.granted_until.is_some()) {
+            session.mode.choose_by(&config_id);
         }
         let deadline = self.arm(SET_WITHIN);
         self.begin_change(id, Change::ByClient { deadline });
@@ -157,7 +160,10 @@ impl Gate {
                     self.observe(&id, mode);
                 }
             }
-            ToAgent::Close(id) if frame.error.is_none() => self.forget(&id),
+            ToAgent::Close(id) if frame.error.is_none() => {
+                self.forget_session_grant(&id, GrantEnd::SessionEnd);
+                self.forget(&id);
+            }
             _ => {}
         }
     }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
+
 use super::Gate;
 use super::session::Session;
 use crate::Role;
-use crate::control::{Assigned, Command, Granted, Lease, Reply, Revoked, SessionStatus, Status};
+use crate::control::oversight::Narrowed;
+use crate::control::{
+    Assigned, Command, Granted, Lease, MAX_GRANT, Reply, Revoked, SessionStatus, Status,
+};
 use crate::policy::Ceiling;
 use crate::wire::Refusal;
-
-/// The longest grant.
-const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// A command that is answered once each of its sessions has reached its mode, or is dropped.
 pub(super) struct Waiter {
@@ -25,6 +27,8 @@ enum Answer {
     Assigned(Reply<Assigned>),
     Granted(Reply<Granted>),
     Revoked(Reply<Revoked>),
+    /// To the host, with what its revoke had ended at once.
+    Narrowed(Narrowed, oneshot::Sender<Narrowed>),
 }
 
 impl Gate {
@@ -59,15 +63,24 @@ impl Gate {
                 owners.iter().for_each(|id| self.steer(id));
                 (owners, Answer::Granted(reply))
             }
-            Command::Revoke(reply) => {
-                self.end_elevations();
-                self.end_hosts();
-                (self.demote_all(), Answer::Revoked(reply))
-            }
+            Command::Revoke(reply) => (self.revoke(), Answer::Revoked(reply)),
             Command::Demote(reply) => (self.demote_all(), Answer::Revoked(reply)),
         };
         self.waiters.push(Waiter { sessions, done: 0, answer });
         self.answer_waiters();
+    }
+
+    /// The host's revoke, which ends as much as a controller's.
+    pub(super) fn narrow(&mut self, so_far: Narrowed, reply: oneshot::Sender<Narrowed>) {
+        let (sessions, answer) = (self.revoke(), Answer::Narrowed(so_far, reply));
+        self.waiters.push(Waiter { sessions, done: 0, answer });
+        self.answer_waiters();
+    }
+
+    fn revoke(&mut self) -> Vec<String> {
+        self.end_elevations();
+        self.end_hosts();
+        self.demote_all()
     }
 
     /// Ends the grant, and gives every session whose demotion is yet to be confirmed.
@@ -166,7 +179,9 @@ impl Gate {
         for mut waiter in std::mem::take(&mut self.waiters) {
             let is_done = |id: &&String| match (self.sessions.get(*id), &waiter.answer) {
                 (None, _) => true,
-                (Some(session), Answer::Revoked(_)) => !session.mode.is_being_demoted(),
+                (Some(session), Answer::Revoked(_) | Answer::Narrowed(..)) => {
+                    !session.mode.is_being_demoted()
+                }
                 (Some(session), Answer::Granted(_)) if session.mode.is_loading() => true,
                 (Some(session), _) => !session.mode.is_changing(),
             };
@@ -202,6 +217,10 @@ impl Gate {
             Answer::Revoked(reply) => {
                 let (demoted, dropped) = sessions.into_iter().partition(|id| live(id).is_some());
                 drop(reply.send(Ok(Revoked { demoted, dropped })));
+            }
+            Answer::Narrowed(so_far, reply) => {
+                let demoted = sessions.iter().filter(|id| live(id).is_some()).count();
+                drop(reply.send(Narrowed { demoted, dropped: sessions.len() - demoted, ..so_far }));
             }
         }
     }

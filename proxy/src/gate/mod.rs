@@ -17,8 +17,10 @@ mod lease;
 mod method;
 mod mirrors;
 mod mode_machine;
+mod oversight;
 mod permission;
 mod session;
+mod session_grant;
 mod set_up;
 mod steer;
 #[cfg(test)]
@@ -46,6 +48,7 @@ use self::lease::Waiter;
 use self::mirrors::Mirrors;
 use self::permission::PermissionRequest;
 use self::session::Session;
+pub use self::session_grant::ClientGrants;
 use self::set_up::SetUp;
 use crate::Permits;
 use crate::audit::{Event, Kind, Subject};
@@ -183,6 +186,7 @@ pub(crate) struct Gate {
     alarm: Option<Duration>,
     /// When the grant ends.
     grant: Option<Duration>,
+    pub(crate) client_grants: ClientGrants,
     sessions: BTreeMap<String, Session>,
     children: Children,
     mirrors: Mirrors,
@@ -214,6 +218,7 @@ impl Gate {
             now: Duration::ZERO,
             alarm: None,
             grant: None,
+            client_grants: ClientGrants::Impossible,
             sessions: BTreeMap::new(),
             children: Children::default(),
             mirrors: Mirrors::default(),
@@ -313,6 +318,7 @@ impl Gate {
         late.iter().for_each(|id| self.time_out(id));
         let leases = self.expire_elevations().into_iter().chain(self.grant);
         let leases = leases.chain(self.expire_hosts());
+        let leases = leases.chain(self.expire_session_grants()).chain(self.expire_stops());
         self.alarm = self.sessions.values().filter_map(Session::deadline).chain(leases).min();
         self.answer_waiters();
     }
@@ -388,7 +394,8 @@ impl Gate {
         let session = self.sessions.get(id)?;
         let modes = &session.permits()?.modes;
         // A new grant waits for the last one's demotion, which a controller was promised.
-        let granted = self.grant.is_some() && !session.mode.is_being_demoted();
+        let granted =
+            self.grant.or(session.granted_until).is_some() && !session.mode.is_being_demoted();
         Some(if granted { modes.granted_ceiling } else { modes.ceiling })
     }
 
@@ -397,7 +404,8 @@ impl Gate {
         let source = match (self.rules.permits.has_static_full_access(), self.grant.is_some()) {
             (true, true) => "config:full_access+oob",
             (true, false) => "config:full_access",
-            (false, _) => "oob:/full-access",
+            (false, true) => "oob:/full-access",
+            (false, false) => "client:--allow-grant",
         };
         (self.ceiling(id) == Some(Ceiling::FullAccess)).then(|| source.into())
     }

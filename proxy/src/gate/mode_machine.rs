@@ -23,6 +23,7 @@ pub(super) struct ModeMachine {
     noticed: Option<String>,
     demote_by: Option<Duration>,
     full_access_refused: bool,
+    is_chosen_by_option: bool,
     /// Times in this turn that the agent has moved itself above the ceiling.
     corrections: u32,
 }
@@ -139,8 +140,24 @@ impl ModeMachine {
 
     /// Takes in what the agent offers, and the mode that it says it is in.
     pub(super) fn offer(&mut self, modes: Modes, current: Option<&str>) {
-        self.modes = modes;
+        (self.modes, self.is_chosen_by_option) = (modes, false);
         self.current = current.map(Into::into);
+    }
+
+    /// The client shows the mode as this config option, and only the reply to setting that one
+    /// lists the options for us to pass on. So we set the mode the same way from now on.
+    pub(super) fn choose_by(&mut self, option: &str) {
+        self.is_chosen_by_option |= self.modes.option.as_deref() == Some(option);
+    }
+
+    pub(super) fn is_chosen_by_option(&self) -> bool {
+        self.is_chosen_by_option
+    }
+
+    /// The config option by which we set the mode, if not by `session/set_mode`.
+    pub(super) fn set_by(&self) -> Option<&str> {
+        let is_used = self.is_chosen_by_option || !self.modes.has_set_mode;
+        self.modes.option.as_deref().filter(|_| is_used)
     }
 
     /// After a set-up, whether or not it worked, the mode has to be set again.

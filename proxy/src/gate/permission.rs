@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::calls::{Call, Described};
+use super::session_grant::grant_label;
 use super::{FromAgent, Gate, Peer};
 use crate::Permits;
 use crate::profile::conventions::{enters_plan_mode, leaves_plan_mode};
@@ -46,6 +47,8 @@ enum Effect {
     Rejects,
     Allows,
     Switches(String),
+    /// To the full-access mode, by starting a grant.
+    Grants(String),
     /// To a mode that we cannot name, so it may be any.
     SwitchesBlindly,
 }
@@ -86,8 +89,20 @@ impl Gate {
             .iter()
             .filter(is_unique)
             .map(|offer| (offer.option_id.clone(), self.effect(id, &call, offer)));
-        let offered: Vec<_> =
-            effects.filter(|(_, effect)| self.permits_effect(id, effect)).collect();
+        let (mut offered, above): (Vec<_>, Vec<_>) =
+            effects.partition(|(_, effect)| self.permits_effect(id, effect));
+        let is_kind = |option: &str, kind: &str| {
+            options.iter().any(|offer| offer.option_id == option && offer.kind == kind)
+        };
+        // A client that says yes by itself must find a plain yes first.
+        let may_grant =
+            leaves_plan(&call) && offered.iter().any(|(option, _)| is_kind(option, "allow_once"));
+        let grant = above.into_iter().find_map(|(option, effect)| match effect {
+            Effect::Switches(mode) if may_grant && is_kind(&option, "allow_always") => {
+                Some((self.grant_on_offer(id, &mode)?, option, mode))
+            }
+            _ => None,
+        });
         if offered.len() == options.len() {
             self.out.client.forward(frame.line);
         } else if offered.is_empty() {
@@ -102,10 +117,14 @@ impl Gate {
             self.out.client.forward(&frame.edit(|params| {
                 if let Some(Value::Array(options)) = params.get_mut("options") {
                     options.retain(is_offered);
+                    options.extend(grant.iter().map(|(ttl, option, _)| {
+                        json!({"optionId": option, "name": grant_label(*ttl), "kind": "allow_always"})
+                    }));
                 }
                 Ok(())
             })?);
         }
+        offered.extend(grant.map(|(_, option, mode)| (option, Effect::Grants(mode))));
         let question = PermissionRequest { session: id.into(), options: offered, reject };
         self.from_agent.insert(request.clone(), (Peer::Client, FromAgent::Permission(question)));
         Ok(())
@@ -114,14 +133,12 @@ impl Gate {
     fn effect(&self, id: &str, call: &Call, offer: &Offer) -> Effect {
         let offered = self.sessions.get(id).map(|session| session.mode.modes().offered.as_slice());
         let named = offered.unwrap_or_default().iter().find(|mode| **mode == offer.option_id);
-        let name = call.name.as_deref().unwrap_or_default();
-        let switches = call.kind.as_deref() == Some("switch_mode") || leaves_plan_mode(name);
         let known =
             self.rules.profile.plan_exits.iter().find(|(option, _)| *option == offer.option_id);
         match (named, known) {
             (Some(mode), _) => Effect::Switches(mode.clone()),
             _ if offer.kind.starts_with("reject") => Effect::Rejects,
-            _ if !switches || enters_plan_mode(name) => Effect::Allows,
+            _ if !leaves_plan(call) => Effect::Allows,
             (None, Some((_, mode))) => Effect::Switches((*mode).into()),
             (None, None) => Effect::SwitchesBlindly,
         }
@@ -133,6 +150,9 @@ impl Gate {
             _ if !self.permits(id).is_some_and(Permits::may_ask_client) => false,
             Effect::Allows => true,
             Effect::Switches(mode) => self.permit_mode(id, mode).is_ok(),
+            Effect::Grants(mode) => {
+                self.grant_on_offer(id, mode).is_some() || self.permit_mode(id, mode).is_ok()
+            }
             Effect::SwitchesBlindly => self.sessions.get(id).is_some_and(|session| {
                 session.mode.modes().offered.iter().all(|mode| self.permit_mode(id, mode).is_ok())
             }),
@@ -160,7 +180,10 @@ impl Gate {
             None => self.out.agent.answer(request, &rejection(reject)),
             Some(effect) => {
                 self.out.agent.forward(frame.line);
-                if let Effect::Switches(mode) = effect {
+                if let Effect::Grants(mode) = &effect {
+                    self.start_session_grant(&session, mode);
+                }
+                if let Effect::Switches(mode) | Effect::Grants(mode) = effect {
                     self.observe(&session, &mode);
                 }
             }
@@ -174,6 +197,12 @@ impl Gate {
             self.out.agent.answer(&request, &rejection(None));
         }
     }
+}
+
+fn leaves_plan(call: &Call) -> bool {
+    let name = call.name.as_deref().unwrap_or_default();
+    (call.kind.as_deref() == Some("switch_mode") || leaves_plan_mode(name))
+        && !enters_plan_mode(name)
 }
 
 fn rejection(option: Option<String>) -> Value {

@@ -27,6 +27,8 @@ pub(super) struct Session {
     pub(super) loaded: bool,
 
     pub(super) mode: ModeMachine,
+    /// When the grant ends that its client started.
+    pub(super) granted_until: Option<Duration>,
     pub(super) dropped: Option<Dropped>,
 
     /// The agent's reply to the set-up, until we can put the true mode in it.
@@ -43,6 +45,8 @@ pub(super) struct Session {
     pub(super) elevated_until: Option<Duration>,
 
     pub(super) turns: u32,
+    /// When the turn that the host has stopped must be over.
+    pub(super) stop_by: Option<Duration>,
     pub(super) calls: Calls,
     /// Terminals that the client runs for it, each after the id under which it was asked for.
     pub(super) terminals: HashSet<(String, String)>,

@@ -9,7 +9,7 @@ use super::errands::Readiness;
 use super::mode_machine::{Change, Need, Settled};
 use super::session::Dropped;
 use super::{Gate, Peer, ToAgent};
-use crate::audit::{Kind, clip};
+use crate::audit::{GrantEnd, Kind, clip};
 use crate::modes::{Advert, Modes};
 use crate::policy::Ceiling;
 use crate::wire::{Frame, Refusal};
@@ -28,6 +28,7 @@ struct Options {
 impl Gate {
     /// Starts the change of mode that a session needs. If it needs none, what waited passes.
     pub(super) fn steer(&mut self, id: &str) {
+        self.follow_session_grant(id);
         let Some(session) = self.sessions.get(id).filter(|session| !session.mode.is_changing())
         else {
             return;
@@ -57,8 +58,7 @@ impl Gate {
 
     fn set_mode(&mut self, id: &str, ceiling: Ceiling, mode: String) {
         let (request, deadline) = (self.own_id(), self.arm(SET_WITHIN));
-        let modes = self.sessions.get(id).map(|session| session.mode.modes());
-        match modes.filter(|modes| !modes.has_set_mode).and_then(|modes| modes.option.as_ref()) {
+        match self.sessions.get(id).and_then(|session| session.mode.set_by()) {
             Some(option) => {
                 let params = json!({"sessionId": id, "configId": option, "value": mode});
                 self.out.agent.request(&request, "session/set_config_option", &params);
@@ -94,19 +94,18 @@ impl Gate {
         let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
             && (session.reply.is_some() || before.as_ref() == Some(&mode));
-        if !client_knows {
-            let update = match options.filter(|_| !session.mode.modes().has_set_mode) {
-                Some(options) => {
-                    json!({"sessionUpdate": "config_option_update", "configOptions": options})
+        if !client_knows || session.mode.is_chosen_by_option() {
+            let options = options.filter(|_| session.mode.set_by().is_some());
+            let as_mode = (options.is_none() || session.mode.modes().has_set_mode)
+                .then(|| json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
+            let as_option = options
+                .map(|all| json!({"sessionUpdate": "config_option_update", "configOptions": all}));
+            for update in as_mode.into_iter().chain(as_option) {
+                let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
+                let notice = notice.to_string();
+                if let Ok(notice) = reread(&notice).and_then(|it| self.for_client(id, &it)) {
+                    self.tell_client(id, &notice);
                 }
-                None => json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}),
-            };
-            let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
-            let notice = notice.to_string();
-            if let Ok(Ok(notice)) =
-                Frame::read(notice.as_bytes()).map(|it| self.for_client(id, &it))
-            {
-                self.tell_client(id, &notice);
             }
         }
         match noticed.filter(|noticed| self.permit_mode(id, noticed).is_err()) {
@@ -137,7 +136,7 @@ impl Gate {
     }
 
     /// Notes that a session's mode is the right one for `ceiling`.
-    fn settle(&mut self, id: &str, ceiling: Ceiling) {
+    pub(super) fn settle(&mut self, id: &str, ceiling: Ceiling) {
         let (current, source) = (self.ceiling(id) == Some(ceiling), self.grant_source(id));
         let Some(session) = self.sessions.get_mut(id) else { return };
         let Settled { is_new: changed, ends_demotion: demoted } =
@@ -202,6 +201,8 @@ impl Gate {
             && !session.mode.is_being_demoted()
         {
             self.correct(id, mode.into());
+            self.steer(id);
+        } else if self.follow_session_grant(id) {
             self.steer(id);
         }
     }
@@ -285,6 +286,7 @@ impl Gate {
 
     /// Gives up on a session whose mode we cannot vouch for.
     pub(super) fn drop_session(&mut self, id: &str, refusal: &Refusal) {
+        self.forget_session_grant(id, GrantEnd::SessionEnd);
         let deadline = self.arm(DEMOTE_WITHIN);
         let Some(session) = self.sessions.get_mut(id) else { return };
         if session.mode.abandon() {

@@ -11,6 +11,7 @@ mod signals;
 mod stdio;
 mod steward;
 mod visit;
+mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,11 +26,13 @@ use self::pump::{Ending, Pump};
 use self::run_folder::RunFolder;
 use self::steward::StewardLink;
 pub use self::visit::Visited;
+use self::witness::Announced;
 use crate::audit::Kind;
 use crate::budget::Budget;
 use crate::control::Link;
+use crate::control::oversight::Report;
 use crate::fault::Fault;
-use crate::gate::{Gate, Host, NewHost, Rules};
+use crate::gate::{ClientGrants, Gate, Host, NewHost, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
@@ -60,6 +63,10 @@ pub struct Proxy {
     pub session: Option<String>,
     /// Where to wait for a controller.
     pub control: Option<PathBuf>,
+    /// Whether the client may start a grant. Behind a controller it never may.
+    pub client_grants: ClientGrants,
+    /// Kept out of the audit log, as are the secrets in the agent's variables.
+    pub secrets: Vec<String>,
 }
 
 /// Why a proxy did not start, or ended its agent.
@@ -91,7 +98,16 @@ pub enum Error {
 impl Proxy {
     /// A proxy for an owner, with no controller.
     pub fn new(command: Vec<String>, policy: Policy, home: Home) -> Self {
-        Self { command, policy, home, role: Role::Owner, session: None, control: None }
+        Self {
+            command,
+            policy,
+            home,
+            role: Role::Owner,
+            session: None,
+            control: None,
+            client_grants: ClientGrants::NotAllowed,
+            secrets: Vec::new(),
+        }
     }
 
     /// Stands between our standard streams and the agent, and gives the agent's exit status.
@@ -100,7 +116,10 @@ impl Proxy {
     /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. On a branch it also runs
     /// `--clone-step ORDER`, which must call [`crate::repository::step`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
-        let Self { command, mut policy, home, role, session, control } = self;
+        let Self { command, mut policy, home, role, session, control, client_grants, secrets } =
+            self;
+        // The bot and doctor report on the proxies that they start.
+        let is_by_hand = !policy.under_bot && !policy.is_trial;
         let key = session.as_deref().map(SessionKey::from);
         let names_main = key.as_ref().is_some_and(|key| key.is_main_of(policy.agent.as_deref()));
         policy.serves_others = control.is_some() && !names_main && !policy.is_trial;
@@ -118,6 +137,8 @@ impl Proxy {
             None => None,
         };
         let link = link.map(|link| link.rationed(&permits));
+        let nonce = random()? as u32;
+        let announced = is_by_hand.then(|| Announced::new(&home, &launch, secrets, nonce));
         process::adopt_orphans()?;
         let run = RunFolder::new()?;
         let workspace = std::env::current_dir().map_err(Error::NoFolder)?;
@@ -163,6 +184,12 @@ impl Proxy {
             nonce: random()?,
         };
         let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();
+        let about = Report {
+            agent: permits.agent().into(),
+            folder: workspace.to_string_lossy().into(),
+            sandbox: sandbox.as_ref().map(|sandbox| sandbox.backend.name().to_string()),
+            sessions: Vec::new(),
+        };
         let host_keeper = match sandbox {
             Some(sandbox) => {
                 open_sandbox(sandbox, &mut rules, tenant, report, ask, budget.clone())?
@@ -173,11 +200,15 @@ impl Proxy {
                 None
             }
         };
-        let gate = Gate::new(rules);
+        let mut gate = Gate::new(rules);
+        if link.is_none() {
+            gate.client_grants = client_grants;
+        }
 
         let errors = keeper.errors.take();
         let ending = Pump::new(gate, link, reported, new_hosts, keeper, host_keeper, steward)?
             .within(budget)
+            .seen_by(announced.map(|announced| announced.begin(about)).transpose()?)
             .run(stop)
             .await?;
         _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))

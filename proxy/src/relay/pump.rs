@@ -15,6 +15,7 @@ use tokio::time::{Interval, timeout};
 use super::host::HostKeeper;
 use super::signals::{self, Signal};
 use super::steward::StewardLink;
+use super::witness::Witness;
 use super::{stdio, write};
 use crate::audit::{Event, Kind};
 use crate::budget::{Breach, Budget};
@@ -41,6 +42,8 @@ const LAST_READ_WITHIN: Duration = Duration::from_secs(2);
 pub(super) struct Pump {
     gate: Gate,
     link: Option<Link>,
+    /// `None` under the bot, which shows and records its own proxies.
+    witness: Option<Witness>,
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
     new_hosts: Option<mpsc::Receiver<NewHost>>,
@@ -87,6 +90,7 @@ impl Pump {
         Ok(Self {
             gate,
             link,
+            witness: None,
             events,
             new_hosts,
             keeper: keeper.pid,
@@ -110,6 +114,10 @@ impl Pump {
 
     pub(super) fn within(self, budget: Option<Arc<Budget>>) -> Self {
         Self { budget, ..self }
+    }
+
+    pub(super) fn seen_by(self, witness: Option<Witness>) -> Self {
+        Self { witness, ..self }
     }
 
     pub(super) async fn run(mut self, stop: Stop) -> io::Result<Ending> {
@@ -153,6 +161,10 @@ impl Pump {
                         self.gate.lose_controller();
                     }
                 }
+            }
+            Some(call) = async { self.witness.as_mut()?.calls.as_mut()?.recv().await }, if self.witness.is_some() => {
+                self.gate.advance(clock::now());
+                self.gate.oversee(call);
             }
             Some(breach) = async { Some(self.budget.as_ref()?.breached().await) }, if self.budget.is_some() && self.breach.is_none() => {
                 process::kill_all();
@@ -252,6 +264,9 @@ impl Pump {
             if let Some(flood) = self.link.as_ref().and_then(Link::flood) {
                 self.gate.out.stop.get_or_insert(flood);
             }
+            if let Some(witness) = &self.witness {
+                witness.recorder.record(event);
+            }
         }
     }
 
@@ -296,6 +311,9 @@ impl Pump {
         }
         if let Some(output) = &mut self.to_client {
             _ = output.flush().await;
+        }
+        if let Some(witness) = self.witness.take() {
+            witness.close().await;
         }
     }
 }

@@ -8,6 +8,7 @@ mod hosts;
 mod interleavings;
 mod modes;
 mod offers;
+mod session_grant;
 mod table;
 mod tools;
 mod wire;

@@ -1,8 +1,15 @@
 //! What the proxy allowed and refused. No event holds a secret or the text of a message.
 
+mod file;
+mod recorder;
+
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
+#[doc(hidden)]
+pub use self::file::AuditFile;
+pub(crate) use self::recorder::Recorder;
+use crate::secrets::Secrets;
 use crate::{Denial, Permits, Role};
 
 /// The most that we keep or log of any text from an agent, in characters.
@@ -31,7 +38,7 @@ pub struct Subject {
 }
 
 /// What happened. `source` and `grant` name where full access came from: `config:full_access`,
-/// `oob:/full-access` or `config:full_access+oob`.
+/// `oob:/full-access`, `config:full_access+oob` or `client:--allow-grant`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -128,6 +135,61 @@ pub enum Kind {
         target: Option<String>,
         grant: Option<String>,
     },
+    /// The client chose the full-access mode, under `--allow-grant`.
+    SessionGrantStarted {
+        mode_id: String,
+        seconds: u64,
+    },
+    SessionGrantEnded {
+        by: GrantEnd,
+    },
+    /// `ringclaw revoke` reached a proxy that was started by hand.
+    HostRevoked {
+        stop: bool,
+    },
+    /// This and the rest are only in the audit log, of a proxy that was started by hand.
+    ProxyStarted {
+        agent: String,
+        folder: String,
+    },
+    ProxyStopped,
+    /// What the agent does is left out of the audit log until its ration is renewed.
+    RationSpent,
+    EventsLeftOut {
+        count: u64,
+    },
+}
+
+/// What ended a session's grant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GrantEnd {
+    Expiry,
+    Revoke,
+    /// The client or the agent chose another mode, or the agent refused this one.
+    ModeLeft,
+    /// The session was closed or dropped.
+    SessionEnd,
+}
+
+impl Kind {
+    /// Whether an agent can cause it at will. Any other follows a step of the client's or the host's.
+    fn is_agents_doing(&self) -> bool {
+        !matches!(
+            self,
+            Self::Turn { .. }
+                | Self::SessionGrantStarted { .. }
+                | Self::SessionGrantEnded { .. }
+                | Self::FullAccessGranted { .. }
+                | Self::HostRevoked { .. }
+                | Self::NetworkAllowed { .. }
+                | Self::Demoted { .. }
+                | Self::Dropped { .. }
+                | Self::ProxyStarted { .. }
+                | Self::ProxyStopped
+        )
+    }
 }
 
 impl Permits {
@@ -144,6 +206,17 @@ impl Permits {
 }
 
 impl Event {
+    /// The event without any secret that its command or path quotes.
+    #[doc(hidden)]
+    pub fn without(&self, secrets: &Secrets) -> serde_json::Result<Self> {
+        let mut value = serde_json::to_value(self)?;
+        let fields = value.as_object_mut().into_iter().flatten();
+        for (_, field) in fields.filter(|(name, _)| *name != "event") {
+            secrets.remove_within(field);
+        }
+        serde_json::from_value(value)
+    }
+
     /// Writes the event to the log. Every value is quoted, so none can add a line.
     pub fn log(&self) {
         let Subject { session, role: _, sender_id, conversation } = &self.subject;
@@ -209,6 +282,15 @@ impl Event {
                 let to = target.as_str();
                 line!(warn, "gateway request denied", to, reason, key);
             }
+            Kind::SessionGrantStarted { mode_id, seconds } => {
+                line!(warn, "the client started a grant", mode_id, seconds);
+            }
+            Kind::SessionGrantEnded { by } => line!(info, "the session's grant ended", ?by),
+            Kind::HostRevoked { stop } => line!(warn, "the host revoked", stop),
+            Kind::ProxyStarted { .. }
+            | Kind::ProxyStopped
+            | Kind::RationSpent
+            | Kind::EventsLeftOut { .. } => {}
             Kind::Turn { mode_id, grant } => line!(info, "acp turn", mode_id, grant),
             Kind::ToolCall { tool, target, grant } => {
                 line!(info, "acp tool call", tool, target, grant)
