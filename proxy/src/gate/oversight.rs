@@ -26,6 +26,8 @@ impl Gate {
         let lowered = count(|session| session.level != Level::Off);
         let busy = self.ids(|session| stop && (session.turns > 0 || session.held.has_prompt()));
         busy.iter().for_each(|id| self.stop_turn(id));
+        // A subagent may be working while its session is idle.
+        self.ids(|_| stop).iter().for_each(|id| self.cancel_children(id));
         self.revoke_session_grants();
         let narrowed =
             Narrowed { was_granted, lowered, stopped: busy.len(), ..Narrowed::default() };
@@ -52,7 +54,6 @@ impl Gate {
         let params = json!({"sessionId": id});
         let cancel = json!({"jsonrpc": "2.0", "method": "session/cancel", "params": params});
         self.receive(Peer::Client, cancel.to_string().as_bytes());
-        self.cancel_children(id);
         self.withdraw_questions(id);
         self.end_terminals(id, false);
         let deadline = self.arm(STOP_WITHIN);

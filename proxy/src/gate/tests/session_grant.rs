@@ -224,3 +224,15 @@ fn an_agent_is_ended_only_if_its_stopped_turn_goes_on() {
         assert_eq!(bench.gate.out.stop.is_none(), obeys);
     }
 }
+
+#[test]
+fn a_stop_reaches_the_subagent_of_an_idle_session() {
+    let mut bench = Bench::allowing_grants();
+    bench.update("s", json!({"sessionUpdate": "subagent_update", "sessionId": "child"}));
+    bench.host_revokes(false);
+    bench.none(Agent);
+    bench.host_revokes(true);
+    let cancel = bench.one(Agent);
+    assert_eq!(cancel["method"], "session/cancel");
+    assert_eq!(cancel["params"]["sessionId"], "child");
+}
