@@ -31,7 +31,10 @@ pub(crate) fn bot() -> Outcome<Client> {
 
 fn nothing_runs(home: &Home) -> Box<dyn Error> {
     let home = home.path().display();
-    format!("no bot is running in {home}, and no proxy; start the bot with `ringclaw start`").into()
+    format!(
+        "no bot is running in {home}; start it with `ringclaw start`. No proxy runs there either"
+    )
+    .into()
 }
 
 /// Why the proxies that were started by hand cannot be found.

@@ -23,7 +23,7 @@ def a_grant_from_the_client_is_shown_revoked_and_logged(agent: str) -> None:
             run.expect(shown == [(mode, mode == FULL, True)], f"the turn runs in {mode} once {moment}, not {shown}")
         run.expect("FINISHED-42" in run.output, "the turn goes on to its end")
         run.expect("error" in run.steps("session/set_mode")[-1], "no grant starts after the revoke")
-        run.expect(run.modes()[-1] == "default", f"the client's modes, {run.modes()}, end in the true one")
+        run.expect(run.modes()[-2:] == ["default"] * 2, f"{run.modes()} ends in the true mode, as mode and as option")
         events = (json.loads(line)["event"] for line in run.read("logs.jsonl").splitlines())
         run.expect(all(event in events for event in STORY), f"the log has {STORY} in order")
 

@@ -150,8 +150,9 @@ impl ModeMachine {
         self.is_chosen_by_option |= self.modes.option.as_deref() == Some(option);
     }
 
-    pub(super) fn is_chosen_by_option(&self) -> bool {
-        self.is_chosen_by_option
+    /// Whether the mode is both in `modes` and in a config option. A client shows only one of them.
+    pub(super) fn is_shown_twice(&self) -> bool {
+        self.modes.has_set_mode && self.modes.option.is_some()
     }
 
     /// The config option by which we set the mode, if not by `session/set_mode`.

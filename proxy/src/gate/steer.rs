@@ -94,7 +94,8 @@ impl Gate {
         let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
             && (session.reply.is_some() || before.as_ref() == Some(&mode));
-        if !client_knows || session.mode.is_chosen_by_option() {
+        // The agent may have announced a demotion in only one of the two ways.
+        if !client_knows || (session.mode.is_shown_twice() && session.mode.is_being_demoted()) {
             let options = options.filter(|_| session.mode.set_by().is_some());
             let as_mode = (options.is_none() || session.mode.modes().has_set_mode)
                 .then(|| json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));

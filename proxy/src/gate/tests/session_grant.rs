@@ -116,12 +116,13 @@ fn leaving_the_mode_ends_the_grant_and_the_agent_cannot_go_back() {
     }
 }
 
-#[test]
-fn a_client_that_chose_by_the_option_sees_the_demotion_in_it() {
-    let options = |current: &str| {
-        let values = ["default", FULL].map(|id| json!({"value": id, "name": id}));
-        json!([{"id": "mode", "currentValue": current, "options": values}])
-    };
+fn options(current: &str) -> Value {
+    let values = ["default", FULL].map(|id| json!({"value": id, "name": id}));
+    json!([{"id": "mode", "currentValue": current, "options": values}])
+}
+
+/// The session `t` has its mode in `modes` and in a config option.
+fn with_both_kinds_of_mode() -> Bench {
     let mut bench = Bench::allowing_grants();
     bench.call(Client, "new", "session/new", json!({"cwd": "/work"}));
     bench.one(Agent);
@@ -129,6 +130,25 @@ fn a_client_that_chose_by_the_option_sees_the_demotion_in_it() {
     opened["configOptions"] = options(FULL);
     bench.reply(Agent, "new", opened);
     bench.confirm();
+    bench.clear();
+    bench
+}
+
+#[test]
+fn a_client_that_set_the_mode_sees_a_demotion_that_the_agent_shows_only_in_the_option() {
+    let mut bench = with_both_kinds_of_mode();
+    assert!(bench.picks("t", FULL));
+    bench.wait(HOUR);
+    let all = options("default");
+    bench.update("t", json!({"sessionUpdate": "config_option_update", "configOptions": all}));
+    bench.one(Client);
+    bench.confirm();
+    assert_eq!(bench.one(Client)["params"]["update"]["currentModeId"], "default");
+}
+
+#[test]
+fn a_client_that_chose_by_the_option_sees_the_demotion_in_it() {
+    let mut bench = with_both_kinds_of_mode();
     let choice = json!({"sessionId": "t", "configId": "mode", "value": FULL});
     bench.call(Client, 1, "session/set_config_option", choice);
     bench.one(Agent);
