@@ -8,8 +8,8 @@ use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
 use self::operator::{
-    approval, branches, chat, completions, demo, doctor, logs, revoke, running, sandbox, setup,
-    status, usage,
+    approval, branches, chat, completions, demo, doctor, editor, logs, revoke, running, sandbox,
+    setup, status, usage,
 };
 
 #[derive(Parser)]
@@ -56,6 +56,8 @@ enum Command {
     /// Look into the sandbox and tool policy, or enter the sandbox
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Print an editor's settings for your agents, behind the proxy
+    Editor(editor::Arguments),
     /// Check the set-up, and prove its policy against canaries
     Doctor,
     /// Show the audit log
@@ -91,6 +93,7 @@ impl Command {
             Self::Revoke { stop } => revoke::run(stop).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,
+            Self::Editor(arguments) => editor::run(arguments)?,
             Self::Doctor => return doctor::run().await,
             Self::Logs(arguments) => logs::run(arguments).await?,
             Self::Demo => return demo::run(),

@@ -46,6 +46,38 @@ pub(crate) fn choose(agents: &Agents, default: Option<&str>) -> Result<(Agent, P
     }
 }
 
+/// An agent whose program is on this machine.
+#[non_exhaustive]
+pub struct Installed {
+    pub name: String,
+    /// The whole path.
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// Whether the config has an entry with its command, whose policy then follows it anywhere.
+    pub has_command: bool,
+}
+
+/// The config's agents, then those on PATH. Having none is an error.
+pub fn installed(agents: &Agents) -> Result<Vec<Installed>, String> {
+    let listed = agents.iter().map(|agent| agent.name.as_str());
+    let unlisted = names().filter(|name| agents.named(name).is_none());
+    let mut found: Vec<Installed> = Vec::new();
+    for (Agent { name, args, .. }, program) in
+        listed.chain(unlisted).flat_map(|it| locate(agents, it))
+    {
+        // A known agent is its entry under another name, if one has the same command.
+        if found.iter().all(|other| other.name != name) {
+            let has_command = agents.named(&name).is_some_and(|entry| entry.command.is_some());
+            let program = std::path::absolute(&program).unwrap_or(program);
+            found.push(Installed { name, program, args, has_command });
+        }
+    }
+    match choose(agents, None) {
+        Err(fault) if found.is_empty() => Err(fault.to_string()),
+        _ => Ok(found),
+    }
+}
+
 fn locate(agents: &Agents, name: &str) -> Result<(Agent, PathBuf), Fault> {
     let agent = agents.find(name).ok_or_else(|| no_command(name))?;
     let program = agent.command.clone().ok_or_else(|| no_command(&agent.name))?;

@@ -48,6 +48,7 @@ pub use app::{Ending, StartError, serve, serve_until_ended};
 pub use audit::audit_files;
 pub use channels::ringcentral;
 pub use config::Config;
+pub use discovery::{Installed, installed};
 
 /// Nothing panics under our locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -28,6 +28,7 @@ mod sandbox;
 #[doc(hidden)]
 pub mod secrets;
 mod steward;
+mod terminal_login;
 pub mod usage;
 mod wire;
 
@@ -40,6 +41,7 @@ pub use policy::{
 };
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{GuestHome, hook_folders, ward};
+pub use terminal_login::TerminalLogin;
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

@@ -1,5 +1,6 @@
 //! `ringclaw-proxy`: enforces policy on an ACP agent.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -10,7 +11,7 @@ use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::{LogLevel, Logging};
 use ringclaw_proxy::config::{Agents, Document};
-use ringclaw_proxy::{ClientGrants, Error, Home, Policy, Proxy, Role, TURNED_AWAY};
+use ringclaw_proxy::{ClientGrants, Error, Home, Policy, Proxy, Role, TURNED_AWAY, TerminalLogin};
 
 const NAME: &str = "ringclaw-proxy";
 
@@ -18,7 +19,7 @@ fn main() -> ExitCode {
     program::run(NAME, run(Arguments::parse()))
 }
 
-async fn run(arguments: Arguments) -> Outcome {
+async fn run(mut arguments: Arguments) -> Outcome {
     if let Some(socket) = arguments.keeper {
         return Ok(ringclaw_proxy::keep(socket).await?.into());
     } else if let Some(order) = &arguments.clone_step {
@@ -28,6 +29,8 @@ async fn run(arguments: Arguments) -> Outcome {
     } else if let Some(order) = &arguments.visit {
         return Ok(program::finish("ringclaw", visit(serde_json::from_str(order)?).await));
     }
+    // First, so that a login's arguments have no part in choosing the policy.
+    let login = TerminalLogin::take(&mut arguments.command, std::io::stdin().is_terminal())?;
     let (home, client_grants) = (Home::locate()?, client_grants(&arguments)?);
     let (mut policy, secrets) = match &arguments.policy {
         Some(file) => (resolved(file)?, Vec::new()),
@@ -44,6 +47,11 @@ async fn run(arguments: Arguments) -> Outcome {
     (proxy.role, proxy.session, proxy.control) =
         (arguments.role, arguments.session, arguments.control);
     (proxy.client_grants, proxy.secrets) = (client_grants, secrets);
+    if let Some(login) = login {
+        let visited = proxy.log_in_for_client(&login).await?;
+        visited.notices.iter().for_each(|notice| program::complain(NAME, notice));
+        return Ok(visited.status.into());
+    }
     match proxy.run().await {
         Err(error @ Error::TurnedAway(_)) => {
             program::complain(NAME, &error);

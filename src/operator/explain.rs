@@ -52,6 +52,8 @@ fn session(told: &Explanation) -> Vec<Finding> {
             Finding::note("backend", backend.as_deref().unwrap_or("none")),
             Finding::note("network", hosts),
         ]);
+        let variables = told.sandbox.env.chunks(NAMES_A_LINE);
+        rows.extend(variables.map(|names| Finding::note("env", names.join(", "))));
     } else {
         let shield = if told.sandbox.shield { "hides RingClaw's home" } else { "off" };
         rows.extend([

@@ -6,6 +6,7 @@ pub(crate) mod chat;
 pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod doctor;
+pub(crate) mod editor;
 mod explain;
 pub(crate) mod logs;
 pub(crate) mod revoke;

@@ -5,6 +5,7 @@
 mod branch;
 mod control;
 #[cfg(target_os = "linux")]
+mod editor_settings;
 mod editors;
 mod explain;
 #[cfg(target_os = "linux")]
@@ -23,12 +24,16 @@ mod oversight;
 #[cfg(target_os = "linux")]
 mod preset;
 #[cfg(target_os = "linux")]
+mod providers;
+#[cfg(target_os = "linux")]
 mod reading;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod sandboxed_owner;
 mod serving;
+#[cfg(target_os = "linux")]
+mod terminal_login;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};

@@ -16,6 +16,7 @@ import habits
 import owners
 import preset
 import projects
+import providers
 import sandboxed
 import steering
 import tools
@@ -54,7 +55,7 @@ def main() -> int:
         results = [
             pool.submit(passes, agent, check)
             for agent in args.agents
-            for check in EVERY_AGENT + ONE_AGENT.get(agent, [])
+            for check in EVERY_AGENT + ONE_AGENT.get(agent, []) + providers.ONE_AGENT.get(agent, [])
             if args.only in check.__name__
         ]
     print(guests.table(), end="")

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Case, Caveat};
 use crate::launch::Launch;
 use crate::profile::Profile;
-use crate::sandbox::{find_keys, logins};
+use crate::sandbox::{find_keys, logins, unsigned_cloud};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -52,7 +52,12 @@ impl Case<'_> {
             permits.is_sandboxed() && logins::needs_ours(&permits, profile, &self.policy.env);
         match find_keys(profile, &self.launch()).as_deref() {
             Ok([key, ..]) => Credential::Key { variable: key.variable },
-            Ok([]) if can_tell => Credential::Missing(logins::lack(&permits, profile).into()),
+            Ok([]) if can_tell => {
+                let unsigned = unsigned_cloud(&permits, profile, &self.launch());
+                Credential::Missing(
+                    unsigned.unwrap_or_else(|| logins::lack(&permits, profile)).into(),
+                )
+            }
             Ok([]) => Credential::Unknown,
             Err(fault) => Credential::Missing(fault.clone().into()),
         }
@@ -68,6 +73,15 @@ impl Case<'_> {
         let (permits, profile) = (self.permits(), Profile::of(self.command));
         logins::lent_subscription(&permits, profile, &self.launch(), permits.is_sandboxed())
             .map(Caveat::from)
+    }
+
+    /// Why a sandboxed session's calls go past the gateway. With no way to make them, `credential` says it.
+    pub(super) fn unsigned_cloud(&self) -> Option<Caveat> {
+        let permits = self.permits();
+        let may_call = matches!(self.credential(), Credential::Key { .. } | Credential::Unknown);
+        let unsigned = unsigned_cloud(&permits, Profile::of(self.command), &self.launch());
+        let is_told = may_call && permits.is_sandboxed() && permits.confinement.has_credentials;
+        unsigned.filter(|_| is_told).map(Caveat::from)
     }
 
     fn launch(&self) -> Launch {

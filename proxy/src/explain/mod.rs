@@ -6,6 +6,7 @@ mod modes;
 mod project;
 mod sandbox;
 mod tools;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -127,6 +128,7 @@ impl Explanation {
                 .into_iter()
                 .map(Caveat::from)
                 .chain(case.lent_subscription())
+                .chain(case.unsigned_cloud())
                 .chain(limits)
                 .collect(),
             fix_it,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Case, Caveat, Habits, Project, project};
+use super::{Case, Caveat, Habits, Project, project, variables};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
@@ -41,6 +41,9 @@ pub struct Sandbox {
     pub shield: bool,
     /// The model hosts that the gateway signs for, then `network.allow`.
     pub network: Vec<String>,
+    /// The variables of `env` that enter as they are, and those of them that look like secrets.
+    pub env: Vec<String>,
+    pub env_secrets: Vec<String>,
     /// What the preset sets up for the toolchains: variables, and files of the private home.
     pub toolchain_variables: Vec<&'static str>,
     pub toolchain_files: Vec<PathBuf>,
@@ -111,6 +114,8 @@ impl Sandbox {
             obstacle: None,
             shield: false,
             network: Vec::new(),
+            env: Vec::new(),
+            env_secrets: Vec::new(),
             carry: match permits.files.branch.as_ref().map(|branch| &branch.carry) {
                 Some(Carry::Named(folders)) => folders.clone(),
                 Some(Carry::Usual) => USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
@@ -168,6 +173,9 @@ impl Sandbox {
                     );
                     Fault::new(format!("the agent can read {}", file.display()), fix)
                 }));
+                [told.env, told.env_secrets] =
+                    variables::entering(permits, &launch, &prepared.keys);
+                gaps.extend(variables::gap(permits, &told.env_secrets));
                 if let Some(preset) = &prepared.plan.preset {
                     told.toolchain_variables.extend(preset.variables());
                     told.toolchain_files.extend(preset.files().cloned());

@@ -1,5 +1,7 @@
 //! `initialize`: the version, and what each side is told that the other can do.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -73,7 +75,7 @@ impl Gate {
         let version = frame.outcome::<Hello>().unwrap_or_default().protocol_version;
         if frame.error.is_some() || version == 1 {
             let reply = match self.rules.permits.client {
-                ClientTrust::AsSent => Ok(frame.line.into()),
+                ClientTrust::AsSent => self.lead_logins(frame),
                 ClientTrust::WordsOnly => frame.edit_unless_error(guest::narrow_hello),
             };
             return self.out.client.pass(request, reply);
@@ -84,6 +86,18 @@ impl Gate {
         );
         self.out.client.refuse(request, &Refusal::failed(&why));
         self.out.stop = Some(why);
+    }
+
+    fn lead_logins<'a>(&self, frame: &Frame<'a>) -> Result<Cow<'a, str>, Refusal> {
+        let (rules, mut has_changed) = (&self.rules, false);
+        let sandboxed = rules.folders.is_some();
+        let edited = frame.edit_unless_error(|hello| {
+            if let Some(Value::Array(methods)) = hello.get_mut("authMethods") {
+                has_changed = rules.invocation.lead(methods, rules.profile, sandboxed);
+            }
+        });
+        // Of a repeated key, the client must get the value that was judged.
+        if has_changed || sandboxed { edited } else { Ok(frame.line.into()) }
     }
 }
 

@@ -81,6 +81,8 @@ pub(crate) struct Rules {
     pub(crate) servers: Vec<serde_json::Value>,
     /// Whether each prompt and its answer wait for an errand.
     pub(crate) has_steward: bool,
+    /// How a client starts the proxy again, for a login.
+    pub(crate) invocation: crate::terminal_login::Invocation,
     /// Starts the ids of our own requests, so that no peer can guess one.
     pub(crate) nonce: u64,
 }

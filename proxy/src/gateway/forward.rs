@@ -31,6 +31,8 @@ pub(super) struct Forwarder {
     pub(super) network: Network,
     /// An agent that ignores `NO_PROXY` asks the gateway to forward its model calls to the gateway.
     pub(super) own: Option<SocketAddr>,
+    /// The providers' hosts. At the gateway's own port, each means the gateway.
+    pub(super) own_names: Vec<String>,
     /// Where to ask about a host that is not listed.
     pub(super) new_hosts: Option<mpsc::Sender<NewHost>>,
     pub(super) loopback: Option<Loopback>,
@@ -76,7 +78,9 @@ impl Forwarder {
             return carry(request, server, slot, CancellationToken::new()).await.map_err(failed);
         }
         let (lease, way) = match self.own {
-            Some(own) if (&host_of(own.ip()), own.port()) == (&host, port) => {
+            Some(own)
+                if own.port() == port && (host == host_of(own.ip()) || self.is_own_name(&host)) =>
+            {
                 (CancellationToken::new(), Way::Direct(vec![own]))
             }
             _ => (self.admit(&host, port).await?, self.find_way(&name, port, tunnels).await?),
@@ -109,6 +113,10 @@ impl Forwarder {
         let is_own = address.is_loopback() && !is_gateway && !self.lists(host, port);
         let loopback = self.loopback.as_ref().filter(|_| is_own)?;
         timeout(CONNECT_LIMIT, loopback.connect((address, port).into())).await.ok()?.ok()
+    }
+
+    fn is_own_name(&self, host: &Host) -> bool {
+        matches!(host, Host::Domain(name) if self.own_names.contains(name))
     }
 
     fn lists(&self, host: &Host, port: u16) -> bool {

@@ -17,15 +17,16 @@ const MAX_VALUES: usize = 1_000_000;
 
 /// Fields of a call that hold messages or tools.
 const CONTENT: &str =
-    "contents input instructions messages system systeminstruction toolchoice tools";
+    "contents input instructions messages system systeminstruction toolchoice toolconfig tools";
 /// Fields of a call that only tune the answer.
-const SETTINGS: &str = "cachecontrol chattemplatekwargs clientmetadata contextmanagement \
+const SETTINGS: &str = "anthropicbeta anthropicversion cachecontrol chattemplatekwargs \
+    clientmetadata contextmanagement \
     diagnostics enablethinking frequencypenalty generationconfig include inferencegeo logitbias logprobs \
     maxcompletiontokens maxoutputtokens maxtokens metadata n outputconfig outputformat \
     paralleltoolcalls presencepenalty preservethinking promptcachekey promptcacheoptions \
     promptcacheretention reasoning reasoningeffort repetitionpenalty responseformat safeguards safetyidentifier \
     safetysettings seed servicetier speed stop stopsequences store stream streamoptions \
-    temperature text thinking thinkingbudget toolconfig topk toplogprobs topp truncation usage \
+    temperature text thinking thinkingbudget topk toplogprobs topp truncation usage \
     user verbosity vlhighresolutionimages";
 /// Fields of a tool that the agent runs itself.
 const TOOL_FIELDS: &str = "cachecontrol custom deferloading description eagerinputstreaming \
@@ -52,7 +53,7 @@ const SEARCHING: &str = "search :online sonar compound";
 type Verdict = Result<(), String>;
 
 pub(super) fn check(path: &str, body: &[u8]) -> Verdict {
-    // Google's path names the model.
+    // Google's and Bedrock's paths name the model.
     model(path)?;
     let unclear = |error| format!("be unclear JSON: {error}");
     let mut parser = serde_json::Deserializer::from_slice(body);

@@ -1,6 +1,7 @@
 //! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and
 //! a forward proxy to the hosts that are listed or approved.
 
+mod events;
 mod forward;
 mod host_exec;
 mod hosted;
@@ -80,9 +81,11 @@ impl Gateway {
     pub(crate) async fn serve(self, listener: TcpListener) {
         let Self { routes, network, events, host_tool, new_hosts, loopback, budget } = self;
         let (own, outer) = (listener.local_addr().ok(), Matcher::from_env());
+        let names = routes.iter().filter_map(|route| route.base.domain());
+        let own_names = names.map(Into::into).collect();
         let server = Arc::new(Server {
             models: Models::new(routes, matches!(network, Network::WordsOnly), budget),
-            forwarder: Forwarder { network, own, new_hosts, loopback, outer },
+            forwarder: Forwarder { network, own, own_names, new_hosts, loopback, outer },
             reporter: Reporter::new(events),
             host_tool,
         });

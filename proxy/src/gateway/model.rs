@@ -14,7 +14,9 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use url::{Host, form_urlencoded};
 
-use super::{CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, hosted, redact};
+use super::{
+    CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, events, hosted, redact,
+};
 use crate::budget::{Bill, Budget, Tally};
 use crate::profile::Provider;
 
@@ -95,7 +97,9 @@ impl Models {
         // Only now, since a body can be held back until its turn is over.
         self.budget.iter().try_for_each(|it| it.admit_call()).map_err(Rejection::forbidden)?;
         let is_free = head.method == Method::GET
-            || path.last().is_some_and(|it| *it == "count_tokens" || it.ends_with(":countTokens"));
+            || path.last().is_some_and(|it| {
+                ["count_tokens", "count-tokens"].contains(it) || it.ends_with(":countTokens")
+            });
         let budget = self.budget.clone().filter(|_| !is_free);
         let mut bill = budget.map(|budget| Bill { budget, tally: Tally::for_request(body.len()) });
         let reply = client.request(head.method, url).headers(headers).body(body).send().await;
@@ -107,8 +111,12 @@ impl Models {
         let reply = reply.map_err(|error| Rejection::failed(host, &error.without_url()))?;
         let reply = redact::reply(reply, key)?;
         let Some(mut bill) = bill else { return Ok(reply) };
+        let has_events = events::is_stream(reply.headers());
         let count = move |frame: Frame<Bytes>| {
-            frame.data_ref().into_iter().for_each(|chunk| bill.read(chunk));
+            if let Some(chunk) = frame.data_ref() {
+                let content = has_events.then(|| events::content(chunk)).flatten();
+                bill.read(content.as_deref().unwrap_or(chunk));
+            }
             frame
         };
         Ok(reply.map(|body| body.map_frame(count).boxed_unsync()))
@@ -146,7 +154,7 @@ fn locate(base: &Url, path: &[&str], head: &Parts) -> Result<Url, Rejection> {
 
 fn sign(given: &HeaderMap, (name, scheme): Carrier, key: &str) -> Result<HeaderMap, Rejection> {
     let passes = |name: &str| {
-        HEADERS.split(' ').any(|known| known == name)
+        HEADERS.split(' ').chain(Provider::OWN_HEADERS.split(' ')).any(|known| known == name)
             || Provider::HEADER_FAMILIES.split(' ').any(|family| name.starts_with(family))
     };
     let passed = given.iter().filter(|(name, _)| passes(name.as_str()));

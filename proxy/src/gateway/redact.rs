@@ -1,13 +1,13 @@
 //! A provider's reply on its way in, with the real key taken out of it.
 
-use bytes::Bytes;
-use futures_util::stream;
+use bytes::{Bytes, BytesMut};
+use futures_util::{Stream, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use hyper::{StatusCode, header};
 use memchr::{memmem, memrchr};
 
-use super::{Rejection, Response, strip_hop_headers};
+use super::{Error, Rejection, Response, events, strip_hop_headers};
 
 /// A shorter key is a local server's placeholder, such as `none`, and a word that a model may
 /// well write. It is taken out of errors only.
@@ -27,19 +27,56 @@ pub(super) fn reply(mut reply: reqwest::Response, key: &str) -> Result<Response,
     headers.remove(header::CONTENT_LENGTH);
     headers.remove(header::SET_COOKIE);
 
+    let has_events = events::is_stream(&headers);
     let redactor = Redactor::new((key.len() >= MIN_SECRET || !status.is_success()).then_some(key));
     let clean = headers.iter().filter(|(_, value)| redactor.find(value.as_bytes()).is_none());
     let headers = clean.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let frames = stream::try_unfold(Some((reply, redactor)), |state| async move {
+    let body = match has_events {
+        true => StreamBody::new(messages(reply, redactor)).boxed_unsync(),
+        false => StreamBody::new(text(reply, redactor)).boxed_unsync(),
+    };
+    let mut response = Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    Ok(response)
+}
+
+fn text(
+    reply: reqwest::Response,
+    redactor: Redactor,
+) -> impl Stream<Item = Result<Frame<Bytes>, Error>> {
+    stream::try_unfold(Some((reply, redactor)), |state| async move {
         let Some((mut reply, mut redactor)) = state else { return Ok(None) };
         Ok(Some(match reply.chunk().await.map_err(reqwest::Error::without_url)? {
             Some(chunk) => (Frame::data(redactor.pass(&chunk)), Some((reply, redactor))),
             None => (Frame::data(redactor.held.into()), None),
         }))
-    });
-    let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
-    Ok(response)
+    })
+}
+
+/// One frame for each message of a binary stream. A message with the key in it ends the stream.
+fn messages(
+    reply: reqwest::Response,
+    redactor: Redactor,
+) -> impl Stream<Item = Result<Frame<Bytes>, Error>> {
+    stream::try_unfold(
+        (reply, redactor, BytesMut::new()),
+        |(mut reply, redactor, mut held)| async move {
+            loop {
+                if let Some(message) = events::take(&mut held)? {
+                    let content = events::content(&message).unwrap_or_default();
+                    if redactor.find(&message).or(redactor.find(&content)).is_some() {
+                        return Err("the provider's reply holds the key".into());
+                    }
+                    return Ok(Some((Frame::data(message), (reply, redactor, held))));
+                }
+                match reply.chunk().await.map_err(reqwest::Error::without_url)? {
+                    Some(chunk) => held.extend_from_slice(&chunk),
+                    None if held.is_empty() => return Ok(None),
+                    None => return Err("the provider's stream of events was cut short".into()),
+                }
+            }
+        },
+    )
 }
 
 struct Redactor {

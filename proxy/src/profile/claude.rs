@@ -6,7 +6,7 @@ use super::conventions::STEERING;
 use super::switches::{Restraint, all_but, allowed, asked, denied, extend, object};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
-    KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+    Cloud, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
 };
 use crate::Permits;
 use crate::launch::Launch;
@@ -82,7 +82,21 @@ pub(super) const CURRENT: Profile = Profile {
         file: ".claude/.credentials.json",
         hosts: &["api.anthropic.com", "platform.claude.com"],
     }),
+    terminal_logins: &[
+        &["--cli", "auth", "login", "--claudeai"],
+        &["--cli", "auth", "login", "--console"],
+        &["--cli"],
+    ],
     providers: &[Provider::Anthropic],
+    clouds: &[
+        Cloud {
+            switch: "CLAUDE_CODE_USE_BEDROCK",
+            provider: Some(Provider::Bedrock),
+            unsigned: "Bedrock with IAM",
+        },
+        Cloud { switch: "CLAUDE_CODE_USE_VERTEX", provider: None, unsigned: "Vertex AI" },
+        Cloud { switch: "CLAUDE_CODE_USE_FOUNDRY", provider: None, unsigned: "Microsoft Foundry" },
+    ],
     key_hint: Some("ANTHROPIC_API_KEY"),
     variables: &[
         "ANTHROPIC_MODEL",
@@ -103,6 +117,7 @@ pub(super) const OLD: Profile = Profile {
     at_set_up: set_up_old,
     settings: WorkspaceSettings::NONE,
     login: None,
+    terminal_logins: &[],
     ..CURRENT
 };
 

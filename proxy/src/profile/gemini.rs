@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
-    KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+    Cloud, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
 };
 use crate::Permits;
 use crate::launch::Launch;
@@ -70,6 +70,7 @@ pub(super) const PROFILE: Profile = Profile {
         hosts: &["oauth2.googleapis.com", "cloudcode-pa.googleapis.com"],
     }),
     providers: &[Provider::Google],
+    clouds: &[Cloud { switch: "GOOGLE_GENAI_USE_VERTEXAI", provider: None, unsigned: "Vertex AI" }],
     key_hint: Some("GEMINI_API_KEY"),
     variables: &["GEMINI_MODEL"],
     settle_in,

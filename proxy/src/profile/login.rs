@@ -8,3 +8,6 @@ pub(crate) struct Login {
     /// Whom it then talks to, for the model and to renew the login.
     pub(crate) hosts: &'static [&'static str],
 }
+
+/// How any agent's arguments end when they ask for a login.
+pub(super) const USUAL: &[&[&str]] = &[&["login"], &["--login"]];

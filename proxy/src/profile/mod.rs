@@ -20,7 +20,7 @@ use std::{io, path::Path};
 use serde_json::{Map, Value};
 
 pub(crate) use self::login::Login;
-pub(crate) use self::provider::Provider;
+pub(crate) use self::provider::{Cloud, Provider};
 pub(crate) use self::server::Server;
 use self::user_settings::UserSettings;
 use crate::launch::Launch;
@@ -60,7 +60,10 @@ const OTHER: Profile = Profile {
     settings: WorkspaceSettings::NONE,
     user: UserSettings::NONE,
     login: None,
-    providers: &Provider::ALL,
+    terminal_logins: &[],
+    providers: &Provider::COMMON,
+    clouds: &[],
+    goes_by_host: false,
     key_hint: None,
     variables: &[],
     listens: false,
@@ -100,8 +103,13 @@ pub(crate) struct Profile {
     /// What the preset brings of the user's.
     pub(crate) user: UserSettings,
     pub(crate) login: Option<Login>,
+    /// The arguments of the terminal logins that it offers a client.
+    terminal_logins: &'static [&'static [&'static str]],
     /// Whose keys the gateway adds for it.
     pub(crate) providers: &'static [Provider],
+    pub(crate) clouds: &'static [Cloud],
+    /// It suits its calls to the host in its base URL, and obeys `HTTP_PROXY`.
+    pub(crate) goes_by_host: bool,
     /// How to give it a key. With one here, it cannot serve a guest without.
     pub(crate) key_hint: Option<&'static str>,
     /// The variables that reach it in a sandbox, even a guest's.
@@ -221,11 +229,26 @@ impl Profile {
         }
     }
 
-    /// The command that logs in the agent which `command` starts.
-    pub(crate) fn login_command(command: &[String]) -> Option<Vec<String>> {
-        let (args, agent) = (Self::of(command).login.as_ref()?.args, agent_in(command)?);
-        let launcher = command.iter().map(String::as_str).take_while(|word| *word != agent);
-        Some(launcher.chain([agent]).chain(args.iter().copied()).map(Into::into).collect())
+    /// The word of a command line that names the agent.
+    pub(crate) fn program_in(command: &[String]) -> Option<&str> {
+        agent_in(command)
+    }
+
+    /// How many arguments a command line gives its agent, if `name` means that agent too.
+    pub(crate) fn arguments_after(command: &[String], name: &str) -> Option<usize> {
+        let agent = agent_in(command)?;
+        let is_same =
+            name == agent || name == program(agent) || Self::of(command).known_as.contains(&name);
+        command.iter().skip_while(|word| *word != agent).count().checked_sub(1).filter(|_| is_same)
+    }
+
+    /// How many of the last of `args` ask the agent for a login, in which it speaks no ACP.
+    pub(crate) fn login_words(&self, args: &[String]) -> Option<usize> {
+        let ends = |login: &&&[&str]| {
+            login.len() <= args.len()
+                && args.iter().rev().zip(login.iter().rev()).all(|(a, b)| a == b)
+        };
+        self.terminal_logins.iter().chain(login::USUAL).find(ends).map(|login| login.len())
     }
 
     /// Its profile in a sandbox of ours. Under the preset, a sandbox of its own would keep a build

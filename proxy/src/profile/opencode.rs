@@ -75,7 +75,8 @@ pub(super) const PROFILE: Profile = Profile {
         // The hosts of its other providers must be listed.
         hosts: codex::LOGIN.hosts,
     }),
-    key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"),
+    providers: &[Provider::Anthropic, Provider::OpenAi, Provider::Google, Provider::OpenRouter],
+    key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY"),
     listens: true,
     reads_proc: true,
     searches_with: Some("rg"),
@@ -133,7 +134,7 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     let entry = |&(provider, stand_in): &(Provider, &str)| {
         let version = match provider {
             Provider::Anthropic => "/v1",
-            Provider::OpenAi => "",
+            Provider::OpenAi | Provider::OpenRouter | Provider::Bedrock => "",
             Provider::Google => "/v1beta",
         };
         let base = launch.var(provider.base_variable()).unwrap_or_default() + version;

@@ -57,6 +57,7 @@ pub(super) const PROFILE: Profile = Profile {
         ..UserSettings::NONE
     },
     providers: &[Provider::OpenAi],
+    goes_by_host: true,
     key_hint: Some("OPENAI_API_KEY, with OPENAI_BASE_URL and OPENAI_MODEL,"),
     variables: &["OPENAI_MODEL"],
     settle_in,

@@ -1,29 +1,89 @@
-//! `ringclaw sandbox login`: the agent logs in by itself, in the operator's private home.
+//! The agent logs in by itself: for `ringclaw sandbox login`, or on a terminal of the client's.
 
-use super::{Error, Proxy};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::{Error, Proxy, Visited};
 use crate::policy::sandbox::{SandboxMode, WorkspaceAccess};
 use crate::profile::Profile;
 use crate::sandbox::logins;
-use crate::{Permits, Role};
+use crate::{Permits, Role, TerminalLogin};
 
 impl Proxy {
     /// Runs the agent's own login command on our standard streams, as [`Self::visit`] does.
-    pub async fn log_in(mut self) -> Result<(), Error> {
-        // An editor's `--sandbox` uses the login too, whatever the config says.
-        self.policy.sandbox.mode = SandboxMode::All;
-        self.policy.sandbox.workspace_access = WorkspaceAccess::None;
-        self.policy.logs_in = true;
-        let permits = Permits::of(&self.policy, &self.command, Role::Owner, None);
-        let (profile, home) = (Profile::of(&self.command), self.home.clone());
-        let command = Profile::login_command(&self.command).ok_or_else(|| {
+    pub async fn log_in(self) -> Result<(), Error> {
+        let profile = Profile::of(&self.command);
+        let login = profile.login.as_ref().ok_or_else(|| {
+            let permits = Permits::of(&self.policy, &self.command, Role::Owner, None);
             let fix = logins::lack(&permits, profile).fix;
             Error::NoLogin(format!("RingClaw knows of no login for this agent: {fix}"))
         })?;
-        match self.visit(command).await?.status {
-            0 if logins::adopt(&permits, profile, &home)? => Ok(()),
+        let login = TerminalLogin {
+            command: Profile::program_in(&self.command).map(Into::into),
+            args: login.args.iter().map(|&arg| arg.into()).collect(),
+            ..TerminalLogin::default()
+        };
+        match self.log_in_sandboxed(&login).await?.status {
+            0 => Ok(()),
             status => Err(Error::NoLogin(format!(
                 "the agent did not log in, and ended with status {status}: run the command again"
             ))),
         }
     }
+
+    /// Runs a login that the client has started, where the agent's sessions run. With no sandbox,
+    /// this process becomes the login.
+    pub async fn log_in_for_client(self, login: &TerminalLogin) -> Result<Visited, Error> {
+        let key = self.session.as_deref().map(Into::into);
+        let permits = Permits::of(&self.policy, &self.command, self.role, key.as_ref());
+        if !permits.confinement.is_operators || self.policy.under_bot || self.control.is_some() {
+            let why = "a login is for the host's own user, and not for a guest or a chat";
+            return Err(Error::NoLogin(format!("{why}: put a key in {}", permits.key("env"))));
+        } else if permits.is_sandboxed() {
+            let mut visited = self.log_in_sandboxed(login).await?;
+            let next = "logged in, inside the sandbox: start the agent again to use the login";
+            visited.notices.extend((visited.status == 0).then(|| next.into()));
+            return Ok(visited);
+        }
+        let line = command_line(login, &self.command, &self.command);
+        let (program, args) = line.split_first().ok_or_else(|| Error::NoAgent(String::new()))?;
+        Err(Command::new(program).args(args).envs(&self.policy.env).exec().into())
+    }
+
+    /// No gate sees what a login does, so its sandbox has no workspace.
+    async fn log_in_sandboxed(mut self, login: &TerminalLogin) -> Result<Visited, Error> {
+        // An editor's `--sandbox` uses the login too, whatever the config says.
+        self.policy.sandbox.mode = SandboxMode::All;
+        self.policy.sandbox.workspace_access = WorkspaceAccess::None;
+        self.policy.sandbox.binds.clear();
+        self.policy.logs_in = true;
+        let permits = Permits::of(&self.policy, &self.command, Role::Owner, None);
+        let (agent, home) = (self.command.clone(), self.home.clone());
+        let visited = self.visit_with(|inside| command_line(login, &agent, inside)).await?;
+        let profile = Profile::of(&agent);
+        match &profile.login {
+            Some(known) if visited.status == 0 && !logins::adopt(&permits, profile, &home)? => {
+                let (file, fix) = (known.file, logins::lack(&permits, profile).fix);
+                Err(Error::NoLogin(format!(
+                    "the agent did not log in, as it left no ~/{file}: {fix}"
+                )))
+            }
+            _ => Ok(visited),
+        }
+    }
+}
+
+/// `agent` is the agent's command as it was given, and `inside` is how that starts where it runs.
+fn command_line(login: &TerminalLogin, agent: &[String], inside: &[String]) -> Vec<String> {
+    // Never the proxy's own variables, by which it finds programs and chooses where a key goes.
+    let variables = login.env.iter().map(|(name, value)| format!("{name}={value}"));
+    let env =
+        ["/usr/bin/env", "--"].map(String::from).into_iter().filter(|_| !login.env.is_empty());
+    let program = match &login.command {
+        None => inside,
+        Some(program) => Profile::arguments_after(agent, program)
+            .and_then(|own| inside.get(..inside.len().checked_sub(own)?))
+            .unwrap_or(std::slice::from_ref(program)),
+    };
+    env.chain(variables).chain(program.iter().chain(&login.args).cloned()).collect()
 }

@@ -41,6 +41,7 @@ use crate::profile::Profile;
 use crate::repository::{BranchSession, SandboxPaths, Snapshot};
 use crate::sandbox::{self, Sandbox, Started, Tenant};
 use crate::steward::Steward;
+use crate::terminal_login::Invocation;
 use crate::wire::Outbox;
 use crate::{Home, Permits, Policy, Role, SessionKey};
 
@@ -181,6 +182,7 @@ impl Proxy {
             host: None,
             servers: Vec::new(),
             has_steward: steward.is_some(),
+            invocation: Invocation::ours()?,
             nonce: random()?,
         };
         let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();

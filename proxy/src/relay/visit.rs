@@ -47,6 +47,14 @@ impl Proxy {
     ///
     /// It starts the current program again, as [`Self::run`] does.
     pub async fn visit(self, visitor: Vec<String>) -> Result<Visited, Error> {
+        self.visit_with(|_| visitor).await
+    }
+
+    /// `visitor` is given the command that starts the agent in there.
+    pub(super) async fn visit_with(
+        self,
+        visitor: impl FnOnce(&[String]) -> Vec<String>,
+    ) -> Result<Visited, Error> {
         let Self { command, policy, home, role, session, .. } = self;
         let key = session.as_deref().map(SessionKey::from);
         let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
@@ -111,6 +119,7 @@ impl Proxy {
         tokio::spawn(gateway.serve(TcpListener::from_std(sandbox.gateway)?));
 
         let shell = || ["bash"].into_iter().chain(is_typed.then_some("-i")).map(Into::into);
+        let visitor = visitor(&sandbox.command);
         let command = if visitor.is_empty() { shell().collect() } else { visitor };
         let line = Line(socket.try_clone()?);
         let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, steward));

@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::launch::Launch;
 use crate::policy::Network;
-use crate::profile::{Profile, Provider};
+use crate::profile::{Cloud, Profile, Provider};
 
 /// A shorter key is no secret, and replacing it would mangle other text.
 const MIN_KEY: usize = 8;
@@ -26,25 +26,88 @@ pub(crate) struct Key {
 
 /// The keys for this agent's providers: from its `env`, else from our own environment.
 pub(crate) fn find_keys(profile: &Profile, launch: &Launch) -> Result<Vec<Key>, Fault> {
-    let set = |value: Option<String>| {
-        value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
-    };
-    let mut keys = Vec::new();
-    for &provider in profile.providers {
-        let (names, base) = (provider.key_variables(), provider.base_variable());
-        let configured =
-            names.iter().find_map(|&name| Some((name, set(launch.env.get(name).cloned())?)));
-        let inherited = || names.iter().find_map(|&name| Some((name, set(launch.var(name))?)));
-        let Some((variable, value)) = configured.or_else(inherited) else { continue };
-        let url = set(launch.var(base)).unwrap_or_else(|| provider.default_base().into());
-        let url =
-            reqwest::Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let base = url.ok_or_else(|| {
-            Fault::new(format!("{base} is no http or https address"), "correct that variable")
-        })?;
-        keys.push(Key { provider, variable, base, value });
+    let is_configured = |name: &&str| filled(launch.env.get(*name).cloned()).is_some();
+    let has_own = profile.providers.iter().flat_map(|it| it.key_variables()).any(is_configured);
+    // A switch of the host's does not overrule a key in the config.
+    let is_chosen =
+        |cloud: &&Cloud| is_on(cloud, launch) && (is_configured(&cloud.switch) || !has_own);
+    for provider in profile.clouds.iter().filter(is_chosen).filter_map(|cloud| cloud.provider) {
+        if let Some(key) = find_key(provider, launch)? {
+            return Ok(vec![key]);
+        }
     }
-    Ok(keys)
+    profile.providers.iter().filter_map(|&it| find_key(it, launch).transpose()).collect()
+}
+
+fn filled(value: Option<String>) -> Option<String> {
+    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn is_on(cloud: &Cloud, launch: &Launch) -> bool {
+    launch.var(cloud.switch).is_some_and(|value| Cloud::is_on(&value))
+}
+
+fn find_key(provider: Provider, launch: &Launch) -> Result<Option<Key>, Fault> {
+    let wrong = |name, what| Fault::new(format!("{name} is no {what}"), "correct that variable");
+    let region = Provider::REGIONS.iter().find_map(|&name| Some((name, filled(launch.var(name))?)));
+    let (named_by, region) = region.filter(|_| provider == Provider::Bedrock).unzip();
+    let url = filled(launch.var(provider.base_variable()));
+    let url = url.unwrap_or_else(|| provider.default_base(region.as_deref()));
+    let url =
+        reqwest::Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+
+    let is_routed = url.as_ref().is_some_and(|url| url.domain() == Some(Provider::OPENROUTER_HOST));
+    let routers = Provider::OpenRouter.key_variables().iter().filter(|_| is_routed);
+    let names = || provider.key_variables().iter().chain(routers.clone());
+    let configured = names().find_map(|&name| Some((name, filled(launch.env.get(name).cloned())?)));
+    let inherited = || names().find_map(|&name| Some((name, filled(launch.var(name))?)));
+    let Some((variable, value)) = configured.or_else(inherited) else { return Ok(None) };
+    // It becomes part of the host that is sent the key.
+    if !region.iter().flat_map(|it| it.chars()).all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(wrong(named_by.unwrap_or_default(), "region, such as us-east-1"));
+    }
+    let base = url.ok_or_else(|| wrong(provider.base_variable(), "http or https address"))?;
+    Ok(Some(Key { provider, variable, base, value }))
+}
+
+/// Says so, if the agent is set to use a cloud whose calls the gateway cannot sign.
+pub(crate) fn unsigned_cloud(
+    permits: &Permits,
+    profile: &Profile,
+    launch: &Launch,
+) -> Option<Fault> {
+    let keys = find_keys(profile, launch).ok()?;
+    let is_unsigned = |cloud: &&Cloud| {
+        let enters = permits.confinement.has_credentials && launch.env.contains_key(cloud.switch);
+        let is_signed = keys.iter().any(|key| Some(key.provider) == cloud.provider);
+        is_on(cloud, launch) && !is_signed && (enters || keys.is_empty())
+    };
+    let Cloud { switch, provider, unsigned } = profile.clouds.iter().find(is_unsigned)?;
+    let (env, hosts) = (permits.key("env"), permits.key("sandbox.network.allow"));
+    let mut fix = match provider.and_then(|it| it.key_variables().first()) {
+        Some(variable) => format!("put an API key in {variable}, in {env}"),
+        None => format!("unset {switch}, and put {} in {env}", profile.key_hint?),
+    };
+    if permits.confinement.has_credentials {
+        fix += &format!("; or let the cloud's credentials in, and list its hosts in {hosts}");
+    }
+    Some(Fault::new(
+        format!("{switch} is set, and the gateway cannot sign calls to {unsigned}"),
+        fix,
+    ))
+}
+
+/// Whether a variable of the config is left out of a sandbox, or holds a stand-in there.
+pub(crate) fn is_withheld(name: &str, value: &str, keys: &[Key]) -> bool {
+    is_common_key(name)
+        || keys.iter().any(|key| {
+            [key.variable, key.provider.base_variable()].contains(&name)
+                || (key.value.len() >= MIN_KEY && key.value == value.trim())
+        })
+}
+
+fn is_common_key(name: &str) -> bool {
+    Provider::COMMON.iter().any(|provider| provider.key_variables().contains(&name))
 }
 
 /// The same, but a guest must have one.
@@ -56,10 +119,12 @@ pub(super) fn keys(
     let keys = find_keys(profile, launch)?;
     match profile.key_hint.filter(|_| keys.is_empty() && !permits.confinement.has_credentials) {
         None => Ok(keys),
-        Some(how) => Err(Fault::new(
-            format!("a guest's {} needs a key for the gateway", profile.name),
-            format!("put {how} in {}", permits.key("env")),
-        )),
+        Some(how) => Err(unsigned_cloud(permits, profile, launch).unwrap_or_else(|| {
+            Fault::new(
+                format!("a guest's {} needs a key for the gateway", profile.name),
+                format!("put {how} in {}", permits.key("env")),
+            )
+        })),
     }
 }
 
@@ -83,7 +148,7 @@ impl Inside<'_> {
         let path = folders.chain(SYSTEM_PATH).collect::<Vec<_>>().join(":");
         let has_network = matches!(self.permits.network, Network::Listed { .. });
         let roots = has_network.then(|| proxying::roots(launch, &self.plan.temporary));
-        let gateway = format!("http://localhost:{}", self.gateway_port);
+        env.extend(self.cloud_settings(launch, &keys));
         if self.permits.confinement.has_credentials {
             env.append(&mut launch.env);
         }
@@ -103,9 +168,7 @@ impl Inside<'_> {
         env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
 
         // Also those of a provider that this agent does not use.
-        env.retain(|name, _| {
-            !Provider::ALL.iter().any(|provider| provider.key_variables().contains(&name.as_str()))
-        });
+        env.retain(|name, _| !is_common_key(name) && keys.iter().all(|key| key.variable != name));
         let (mut routes, mut nonce) = (Vec::new(), [0; 16]);
         getrandom::fill(&mut nonce).map_err(|error| io::Error::other(error.to_string()))?;
         let nonce = u128::from_ne_bytes(nonce);
@@ -117,10 +180,25 @@ impl Inside<'_> {
                 *text = text.replace(&value, &stand_in);
             }
             env.insert(provider.stand_in_variable(variable).into(), stand_in.clone());
-            env.insert(provider.base_variable().into(), format!("{gateway}/{}", provider.name()));
+            let named = base.domain().filter(|_| self.profile.goes_by_host);
+            if named.is_some() {
+                // The gateway takes that name, at its own port, for itself.
+                env.append(&mut proxying::variables(&self.permits.network, self.gateway_port));
+            }
+            let (host, port) = (named.unwrap_or("localhost"), self.gateway_port);
+            let gateway = format!("http://{host}:{port}/{}", provider.name());
+            env.insert(provider.base_variable().into(), gateway);
             routes.push(Route { provider, base, key: value.into(), stand_in });
         }
         (launch.env, launch.sandboxed) = (env, true);
         Ok(routes)
+    }
+
+    /// What tells the agent, a guest's too, to call the cloud that the gateway has a key for.
+    fn cloud_settings(&self, launch: &Launch, keys: &[Key]) -> Vec<(String, String)> {
+        let has_key = |cloud: &&Cloud| keys.iter().any(|key| Some(key.provider) == cloud.provider);
+        let clouds = self.profile.clouds.iter().filter(has_key);
+        let names = clouds.flat_map(|cloud| Provider::REGIONS.into_iter().chain([cloud.switch]));
+        names.filter_map(|name| Some((name.into(), launch.var(name)?))).collect()
     }
 }

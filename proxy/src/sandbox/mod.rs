@@ -20,7 +20,7 @@ mod workspace;
 
 pub(crate) use self::backend::Backend;
 pub use self::backend::ward;
-pub(crate) use self::environment::find_keys;
+pub(crate) use self::environment::{Key, find_keys, is_withheld, unsigned_cloud};
 pub(crate) use self::habits::Habits;
 pub use self::homes::GuestHome;
 pub(crate) use self::plan::{Plan, Tenant};

@@ -36,6 +36,8 @@ pub(crate) struct Started {
 
 pub(crate) struct Sandbox {
     pub(crate) backend: &'static dyn Backend,
+    /// What starts the agent in there, before its switches are added.
+    pub(crate) command: Vec<String>,
     pub(crate) gateway: TcpListener,
     pub(crate) loopback: Option<Loopback>,
     pub(crate) routes: Vec<Route>,
@@ -202,6 +204,8 @@ impl Tenant<'_> {
         if login.is_some() {
             // That address goes with the key, and must not be sent the login.
             profile.providers.iter().for_each(|it| _ = launch.env.remove(it.base_variable()));
+        } else if let Some(unsigned) = environment::unsigned_cloud(permits, profile, &launch) {
+            tracing::warn!("{unsigned}");
         } else if keys.is_empty() && logins::needs_ours(permits, profile, &launch.env) {
             tracing::warn!("{}", logins::lack(permits, profile));
         }
@@ -252,6 +256,7 @@ impl Tenant<'_> {
             keeper,
             sandbox: Some(Sandbox {
                 backend,
+                command: plan.install.command,
                 gateway,
                 loopback,
                 routes,

@@ -56,6 +56,7 @@ impl Bench {
             host: None,
             servers: Vec::new(),
             has_steward: false,
+            invocation: Default::default(),
             nonce: 7,
         };
         Self { gate: Gate::new(rules), now: Duration::ZERO }

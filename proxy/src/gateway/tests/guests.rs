@@ -1,6 +1,7 @@
 use super::*;
 
 const ORDINARY: &[&str] = &[
+    r#"{"anthropic_version":"v","anthropic_beta":["b"],"toolConfig":{"functionCallingConfig":{}}}"#,
     r#"{"prompt_cache_options":{},"input":[{"type":"context_compaction"},
         {"type":"agent_message","content":[{"type":"encrypted_content","encrypted_content":"A"}]}]}"#,
     r#"{"diagnostics":{},"inference_geo":"us","fallbacks":[{"model":"m"}],"messages":[
@@ -23,6 +24,7 @@ const ORDINARY: &[&str] = &[
 
 const HOSTED: &[&str] = &[
     r#"{"fallbacks":[{"model":"sonar"}]}"#,
+    r#"{"toolConfig":{"tools":[{"systemTool":{"name":"nova_grounding"}}]}}"#,
     r#"{"provider":{"order":["another"]}}"#,
     r#"{"messages":[{"type":"tool_definition","definition":{"type":"web_search_20250305"}}]}"#,
     r#"{"messages":[{"type":"tool_definition","definition":{"google_search":{}}}]}"#,

@@ -1,5 +1,6 @@
 //! The gateway over real loopback sockets, against servers that each test starts.
 
+mod bedrock;
 mod forward;
 mod guests;
 mod hosts;
@@ -92,8 +93,8 @@ impl Running {
     }
 
     async fn with_key(key: &str, role: Role, base: &str, allow: &[&str]) -> Self {
-        let routes =
-            [Provider::Anthropic, Provider::OpenAi, Provider::Google].map(|provider| Route {
+        let routes = [Provider::Anthropic, Provider::OpenAi, Provider::Google, Provider::Bedrock]
+            .map(|provider| Route {
                 provider,
                 base: base.parse().unwrap(),
                 key: key.into(),

@@ -1,0 +1,94 @@
+//! Bedrock and OpenRouter, the clouds that the gateway cannot sign for, and the secrets that enter.
+
+use super::*;
+use crate::support::has_sandbox;
+
+const CLAUDE: &str = "claude-agent-acp";
+const SECRET: &str = "CANARY-key-0123456789";
+
+fn place(program: &str, env: Value) -> Place {
+    let place = Place::new(json!({}));
+    place.install(program);
+    let sandbox = json!({"mode": "all", "readPaths": [RINGCLAW]});
+    let agent =
+        json!({"command": place.name(&format!("bin/{program}")), "sandbox": sandbox, "env": env});
+    place.write("ringclaw/config.json", json!({"agents": {"a": agent}}));
+    place
+}
+
+fn explain(place: &Place, role: &str) -> Value {
+    let mut command = Command::new(RINGCLAW);
+    command.args(["sandbox", "explain", "--agent", "a", "--role", role, "--json"]).env_clear();
+    command.env("PATH", place.search_path()).env("RINGCLAW_HOME", place.path("ringclaw"));
+    serde_json::from_str(&stdout(command.env("HOME", place.path("home")))).unwrap()
+}
+
+#[test]
+fn a_key_for_bedrock_or_openrouter_stays_outside() {
+    let bedrock = json!({"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": SECRET});
+    let routed = |base: &str, path: &str| json!({base: format!("https://openrouter.ai/{path}"), "OPENROUTER_API_KEY": SECRET});
+    for (program, env, host, inside) in [
+        (CLAUDE, bedrock, "bedrock-runtime.eu-west-1.amazonaws.com", "CLAUDE_CODE_USE_BEDROCK=1"),
+        (
+            CLAUDE,
+            routed("ANTHROPIC_BASE_URL", "api"),
+            "openrouter.ai",
+            "ANTHROPIC_AUTH_TOKEN=ringclaw-",
+        ),
+        (
+            "qwen",
+            routed("OPENAI_BASE_URL", "api/v1"),
+            "openrouter.ai",
+            "OPENAI_BASE_URL=http://openrouter.ai:",
+        ),
+        (
+            "opencode",
+            json!({"OPENROUTER_API_KEY": SECRET}),
+            "openrouter.ai",
+            "OPENROUTER_API_KEY=ringclaw-",
+        ),
+    ] {
+        for role in ["owner", "guest"].into_iter().filter(|_| has_sandbox()) {
+            let place = place(program, env.clone());
+            let told = explain(&place, role);
+            assert_eq!(told["sandbox"]["network"], json!([format!("https://{host}")]), "{told}");
+            assert_eq!(told["sandbox"]["envSecrets"], json!([]));
+            let seen = place.start(&["--role", role], &[program]).opened().attempt("self run env");
+            assert!(seen.contains(inside) && !seen.contains(SECRET), "{program} {role} {seen}");
+        }
+    }
+}
+
+#[test]
+fn explain_names_each_secret_that_enters_and_each_cloud_that_cannot_be_signed_for() {
+    if !has_sandbox() {
+        return;
+    }
+    let env = json!({"CLAUDE_CODE_USE_BEDROCK": "true", "AWS_SECRET_ACCESS_KEY": SECRET, "GH_PAT": "a",
+        "DATABASE": "postgres://me:word@db/x", "MAX_THINKING_TOKENS": "9", "OPENAI_API_KEY": "withheld"});
+    let iam = place(CLAUDE, env);
+    let told = explain(&iam, "owner");
+    assert_eq!(
+        told["sandbox"]["envSecrets"],
+        json!(["AWS_SECRET_ACCESS_KEY", "DATABASE", "GH_PAT"])
+    );
+    let seen = iam.start(&[], &[CLAUDE]).opened().attempt("self run env");
+    let names = told["sandbox"]["env"].as_array().unwrap();
+    assert!(names.len() == 5 && names.iter().all(|name| seen.contains(name.as_str().unwrap())));
+    assert!(
+        seen.contains(SECRET) && !seen.contains("withheld") && !told.to_string().contains(SECRET)
+    );
+    let caveats = told["caveats"].to_string();
+    assert!(caveats.contains("Bedrock with IAM") && caveats.contains("GH_PAT"), "{caveats}");
+    assert!(
+        explain(&iam, "guest")["sandbox"]["refusal"]
+            .to_string()
+            .contains("AWS_BEARER_TOKEN_BEDROCK")
+    );
+
+    let vertex = explain(&place(CLAUDE, json!({"CLAUDE_CODE_USE_VERTEX": "1"})), "owner");
+    assert!(vertex["credential"]["text"].to_string().contains("Vertex AI"), "{vertex}");
+    let env = json!({"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "a.test/", "AWS_BEARER_TOKEN_BEDROCK": SECRET});
+    let told = explain(&place(CLAUDE, env), "owner");
+    assert!(told["sandbox"]["refusal"].to_string().contains("AWS_REGION is no region"), "{told}");
+}
