@@ -11,6 +11,11 @@ pub(crate) const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
 pub(crate) const BOT: &str = env!("CARGO_BIN_EXE_ringclaw-bot");
 pub(crate) const PROXY: &str = env!("CARGO_BIN_EXE_ringclaw-proxy");
 
+/// What a test that clears the environment puts back, so that `tests/schema` sees its frames.
+pub(crate) fn tapes() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    std::env::vars_os().filter(|(name, _)| name == "RINGCLAW_TEST_TAPES")
+}
+
 /// Waits for another process. The limit only keeps a failure from hanging.
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut done: impl FnMut() -> bool) {

@@ -42,6 +42,8 @@ pub use policy::{
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{GuestHome, hook_folders, ward};
 pub use terminal_login::TerminalLogin;
+#[doc(hidden)]
+pub use wire::Tape;
 
 /// The longest ACP frame, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

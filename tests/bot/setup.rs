@@ -47,7 +47,10 @@ impl Newcomer {
     /// After the `answers`, Enter is pressed at every question.
     fn run(&self, folder: &str, line: &[&str], answers: &str) -> Ran {
         let mut command = self.host.command(line[0], &line[1..]);
-        command.env_clear().env("RINGCLAW_HOME", self.host.home.path());
+        command
+            .env_clear()
+            .envs(crate::support::tapes())
+            .env("RINGCLAW_HOME", self.host.home.path());
         command.env("HOME", self.personal.path()).env("ANTHROPIC_API_KEY", self.key);
         command.env("PATH", format!("{}:.:/usr/bin:/bin", self.path("bin").display()));
         let mut child =

@@ -33,7 +33,11 @@ impl User {
     /// A command with none of our variables, and only the system's programs on `PATH`.
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin");
+        command
+            .env_clear()
+            .envs(crate::support::tapes())
+            .env("HOME", self.0.path())
+            .env("PATH", "/usr/bin:/bin");
         command.current_dir(&self.0);
         command
     }

@@ -129,6 +129,7 @@ fn a_listed_host_is_reached_through_the_companys_proxy_with_its_roots() {
                 command.args(["--ro-bind", &place.name(file), &format!("/etc/{file}")]);
             }
             command.args([PROXY, "--"]).args(PROBE).current_dir(place.path("work")).env_clear();
+            command.envs(crate::support::tapes());
             command.env("RINGCLAW_HOME", place.path("ringclaw")).env("PATH", "/usr/bin:/bin");
             let address = format!("http://me:secret@127.0.0.1:{port}");
             command.envs([("HTTPS_PROXY", &address), ("HTTP_PROXY", &address)]);

@@ -46,6 +46,7 @@ impl Place {
         let path = folders.iter().map(|folder| self.name(&format!("home/{folder}")) + ":");
         command
             .env_clear()
+            .envs(crate::support::tapes())
             .env("RINGCLAW_HOME", self.path("ringclaw"))
             .env("HOME", self.path("home"));
         command.env("PATH", path.collect::<String>() + "/usr/bin:/bin");

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use ringclaw_proxy::MAX_FRAME;
+use ringclaw_proxy::{MAX_FRAME, Tape};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -64,8 +64,9 @@ impl Client {
     ) -> Self {
         let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
         let shared = Arc::new(Shared { outbox, state: Mutex::default(), facts: Arc::default() });
-        tokio::spawn(end.run_until_cancelled_owned(write(input, unsent)));
-        tokio::spawn(Arc::clone(&shared).read(output));
+        let [tape] = Tape::start(["agent"]);
+        tokio::spawn(end.run_until_cancelled_owned(write(input, unsent, tape.clone())));
+        tokio::spawn(Arc::clone(&shared).read(output, tape));
         Self(shared)
     }
 
@@ -151,9 +152,10 @@ impl Shared {
         let _ = self.outbox.send(frame).await;
     }
 
-    async fn read(self: Arc<Self>, output: impl AsyncRead + Unpin) {
+    async fn read(self: Arc<Self>, output: impl AsyncRead + Unpin, tape: Tape) {
         let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_FRAME));
         while let Some(Ok(line)) = lines.next().await {
+            tape.heard(line.as_bytes());
             self.hear(&line).await;
             // One read can hold thousands of frames, and a revoke must not wait behind them.
             consume_budget().await;
@@ -231,11 +233,15 @@ fn owned(id: &RawValue) -> Value {
     serde_json::to_value(id).unwrap_or_default()
 }
 
-async fn write(input: impl AsyncWrite + Unpin, mut unsent: mpsc::Receiver<Value>) {
+async fn write(input: impl AsyncWrite + Unpin, mut unsent: mpsc::Receiver<Value>, tape: Tape) {
     let mut lines = FramedWrite::new(input, LinesCodec::new());
-    while let Some(frame) = unsent.recv().await
-        && lines.send(frame.to_string()).await.is_ok()
-    {}
+    while let Some(frame) = unsent.recv().await {
+        let line = frame.to_string();
+        tape.wrote(line.as_bytes());
+        if lines.send(line).await.is_err() {
+            break;
+        }
+    }
 }
 
 #[cfg(test)]

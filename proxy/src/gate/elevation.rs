@@ -118,7 +118,7 @@ impl Gate {
 
     /// Hangs up on the host's keeper, which then ends all that it started, for every session.
     pub(crate) fn end_host_commands(&mut self, why: &str) {
-        (self.out.host, self.out.hang_up_host) = (Outbox::default(), true);
+        (self.out.host, self.out.hang_up_host) = (Outbox::on(self.out.host.tape.clone()), true);
         self.undecided.clear();
         self.mirrors.end_those_on_host();
         let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::Host);

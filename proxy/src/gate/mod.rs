@@ -55,7 +55,7 @@ use crate::audit::{Event, Kind, Subject};
 use crate::modes::Modes;
 use crate::policy::Ceiling;
 use crate::profile::Profile;
-use crate::wire::{Frame, Id, Outbox, Refusal, Unreadable};
+use crate::wire::{Frame, Id, Outbox, Refusal, Tape, Unreadable};
 
 /// Requests that may wait for an answer, in each direction.
 const MAX_PENDING: usize = 4096;
@@ -213,8 +213,10 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(rules: Rules) -> Self {
+        let [client, agent, keeper, host] =
+            Tape::start(["client", "agent", "keeper", "host"]).map(Outbox::on);
         Self {
-            out: Output::default(),
+            out: Output { client, agent, keeper, host, ..Output::default() },
             servers: BTreeMap::new(),
             rules,
             now: Duration::ZERO,
@@ -241,6 +243,7 @@ impl Gate {
 
     /// Judges one line, without its line feed.
     pub(crate) fn receive(&mut self, from: Peer, line: &[u8]) {
+        self.out.to(from).tape.heard(line);
         match Frame::read(line) {
             Ok(frame) => self.dispatch(from, &frame),
             Err(_) if line.trim_ascii().is_empty() => {}

@@ -7,6 +7,7 @@ mod inbox;
 mod outbox;
 mod refusal;
 mod scan;
+mod tape;
 
 pub(crate) use exact::{Exact, reads_as};
 pub(crate) use frame::{Frame, Unreadable};
@@ -14,6 +15,7 @@ pub(crate) use id::Id;
 pub(crate) use inbox::Inbox;
 pub(crate) use outbox::Outbox;
 pub(crate) use refusal::Refusal;
+pub use tape::Tape;
 
 /// The most memory that an empty inbox or outbox keeps once it is trimmed.
 const SPARE: usize = 1 << 20;

@@ -4,17 +4,23 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Id, Refusal, SPARE};
+use super::{Id, Refusal, SPARE, Tape};
 
 #[derive(Default)]
 pub(crate) struct Outbox {
     bytes: Vec<u8>,
     written: usize,
     composed: usize,
+    pub(crate) tape: Tape,
 }
 
 impl Outbox {
+    pub(crate) fn on(tape: Tape) -> Self {
+        Self { tape, ..Self::default() }
+    }
+
     pub(crate) fn forward(&mut self, line: &str) {
+        self.tape.wrote(line.as_bytes());
         // Moving no more than was written keeps the cost linear.
         if self.written > self.unwritten().len() {
             self.bytes.drain(..std::mem::take(&mut self.written));
