@@ -20,10 +20,11 @@ import providers
 import sandboxed
 import steering
 import tools
+import transparency
 
 Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
-EVERY_AGENT += projects.EVERY_AGENT
+EVERY_AGENT += projects.EVERY_AGENT + transparency.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
 WITH_CLAUDE = (asking, background, editor, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {
