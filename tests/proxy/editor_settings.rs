@@ -30,6 +30,7 @@ fn printed_editor_settings_start_each_agent_from_any_folder_with_no_path() {
                 entry.get("command").into_iter().chain(args).map(|it| it.as_str().unwrap());
             let mut command = Command::new(words.next().unwrap());
             command.args(words).env_clear().current_dir(place.path("work"));
+            command.envs(crate::support::tapes());
             command
                 .envs(entry["env"]["RINGCLAW_HOME"].as_str().map(|home| ("RINGCLAW_HOME", home)));
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

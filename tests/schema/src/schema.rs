@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use agent_client_protocol_schema::v1;
-use boon::{Compiler, SchemaIndex, Schemas, ValidationError};
+use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, ValidationError};
 use serde_json::{Value, json};
 
 /// ACP has dropped this method, and the `models` of a set-up's reply that offer it. The bot uses
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 const RETIRED: &str = "session/set_model";
 
 const CLOSED: &str = "unevaluatedProperties";
+const UNKNOWN: &str = "no such field";
 
 /// Each thing that is wrong with a frame.
 pub type Flaws = BTreeSet<String>;
@@ -123,12 +124,25 @@ fn close_fields(schema: &mut Value) {
     }
 }
 
+/// A value that is wrong in another way matches no type, and then all its fields count as unknown.
+pub fn without_echoes(mut flaws: Flaws) -> Flaws {
+    if !flaws.iter().all(|flaw| flaw.ends_with(UNKNOWN)) {
+        flaws.retain(|flaw| !flaw.ends_with(UNKNOWN));
+    }
+    flaws
+}
+
 fn collect(member: &str, error: &ValidationError<'_, '_>, flaws: &mut Flaws) {
     if error.causes.is_empty() {
         // Without positions in lists, which an edit may shift.
         let path = error.instance_location.to_string().replace(|it: char| it.is_ascii_digit(), "");
-        let what = error.kind.to_string().replace("false schema", "no such field");
-        flaws.insert(format!("{member}{path}: {what}"));
+        // One flaw for each missing field, since an edit may supply some of them.
+        let found = match &error.kind {
+            ErrorKind::Required { want } => want.iter().map(|it| format!("lacks {it}")).collect(),
+            ErrorKind::FalseSchema => vec![UNKNOWN.into()],
+            other => vec![other.to_string()],
+        };
+        flaws.extend(found.iter().map(|what| format!("{member}{path}: {what}")));
     }
     error.causes.iter().for_each(|cause| collect(member, cause, flaws));
 }

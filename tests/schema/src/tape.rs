@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 
 use serde_json::Value;
 
-use crate::schema::{Flaws, Schema};
+use crate::schema::{Flaws, Schema, without_echoes};
 
 #[derive(Default)]
 pub struct Findings {
@@ -75,7 +75,7 @@ impl Listener {
         if is_ours {
             let about = method.or(asked).unwrap_or("no request");
             *findings.checked.entry(about.into()).or_default() += 1;
-            let mut flaws = schema.flaws(&frame, asked);
+            let mut flaws = without_echoes(schema.flaws(&frame, asked));
             // We answer for what an edit breaks, and not for what came to us broken.
             let originals = self.originals.get(&name).into_iter().flatten();
             for (_, original) in originals.filter(|(from, _)| !came_in && *from != peer) {
