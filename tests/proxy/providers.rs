@@ -92,3 +92,21 @@ fn explain_names_each_secret_that_enters_and_each_cloud_that_cannot_be_signed_fo
     let told = explain(&place(CLAUDE, env), "owner");
     assert!(told["sandbox"]["refusal"].to_string().contains("AWS_REGION is no region"), "{told}");
 }
+
+#[test]
+fn a_tunnel_to_the_gateways_own_port_ends_at_the_gateway() {
+    let env = json!({"OPENAI_API_KEY": SECRET, "OPENAI_BASE_URL": "https://provider.test/v1"});
+    for role in ["owner", "guest"].into_iter().filter(|_| has_sandbox()) {
+        let place = place("qwen", env.clone());
+        let mut client = place.start(&["--role", role], &["qwen"]).opened();
+        for (host, arrives) in [("127.0.0.1", true), ("provider.test", true), ("other.test", false)]
+        {
+            let script = format!(
+                "p=${{HTTP_PROXY##*:}}; exec 3<>/dev/tcp/127.0.0.1/$p; \
+                 printf \"GET http://{host}:$p/openai/models HTTP/1.0\\r\\n\\r\\n\" >&3; cat <&3"
+            );
+            let reply = client.attempt(&format!("self run bash -c '{script}'"));
+            assert_eq!(reply.contains("lacks the stand-in key"), arrives, "{role} {host} {reply}");
+        }
+    }
+}

@@ -77,12 +77,16 @@ impl Forwarder {
         if let Some(server) = self.own_server(&host, port).await {
             return carry(request, server, slot, CancellationToken::new()).await.map_err(failed);
         }
-        let (lease, way) = match self.own {
-            Some(own)
-                if own.port() == port && (host == host_of(own.ip()) || self.is_own_name(&host)) =>
-            {
-                (CancellationToken::new(), Way::Direct(vec![own]))
+        let (lease, way) = match (self.gateway_at(&host, port), &self.loopback) {
+            // The gateway listens in the sandbox's network. On the host, that port is another's.
+            (Some(own), Some(loopback)) => {
+                let carried = async {
+                    let server = timeout(CONNECT_LIMIT, loopback.connect(own)).await??;
+                    carry(request, server, slot, CancellationToken::new()).await
+                };
+                return carried.await.map_err(failed);
             }
+            (Some(own), None) => (CancellationToken::new(), Way::Direct(vec![own])),
             _ => (self.admit(&host, port).await?, self.find_way(&name, port, tunnels).await?),
         };
         let carried = async {
@@ -115,8 +119,10 @@ impl Forwarder {
         timeout(CONNECT_LIMIT, loopback.connect((address, port).into())).await.ok()?.ok()
     }
 
-    fn is_own_name(&self, host: &Host) -> bool {
-        matches!(host, Host::Domain(name) if self.own_names.contains(name))
+    /// The gateway's own address, if this means it.
+    fn gateway_at(&self, host: &Host, port: u16) -> Option<SocketAddr> {
+        let is_named = matches!(host, Host::Domain(name) if self.own_names.contains(name));
+        self.own.filter(|own| own.port() == port && (is_named || *host == host_of(own.ip())))
     }
 
     fn lists(&self, host: &Host, port: u16) -> bool {
