@@ -56,7 +56,7 @@ impl Endpoint {
                 Ok((stream, _)) => _ = timeout(REVOKE_WITHIN, answer(stream, &about, &gate)).await,
                 Err(_) => sleep(ACCEPT_AGAIN).await,
             };
-            accepted.for_each_concurrent(MAX_CONNECTIONS, |accepted| serve(accepted)).await;
+            accepted.for_each_concurrent(MAX_CONNECTIONS, serve).await;
         })));
         calls
     }
