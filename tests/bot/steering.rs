@@ -53,8 +53,8 @@ fn a_model_under_another_tool_policy_is_refused() {
 
 #[test]
 fn help_lists_the_agents_commands_and_two_slashes_reach_them() {
-    let commands = json!({"sessionUpdate": "available_commands_update",
-        "availableCommands": [{"name": "review"}, {"name": "status"}]});
+    let commands = json!({"sessionUpdate": "available_commands_update", "availableCommands":
+        [{"name": "review", "description": "Reviews"}, {"name": "status", "description": "Reports"}]});
     let script = format!(
         r#""$0" probe-agent | sed -u '/"availableModes"/{{p;s|.*"sessionId":\("[^"]*"\).*|{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":\1,"update":{commands}}}}}|}}'"#
     );

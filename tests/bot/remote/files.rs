@@ -210,7 +210,8 @@ fn long_code_goes_as_a_file_and_stays_in_the_reply_if_the_upload_fails() {
 fn an_image_in_a_reply_is_uploaded() {
     // The probe agent, with each piece of its reply turned into an image.
     let image = r#""type":"image","mimeType":"image/gif","data":"R0lGODlh""#;
-    let script = format!(r#""$0" probe-agent | sed -u 's|"type":"text"|{image}|'"#);
+    let text = r#""text":"[^"]*","type":"text""#;
+    let script = format!(r#""$0" probe-agent | sed -u 's|{text}|{image}|'"#);
     let office = Office::new();
     office.host.set("agents.probe", json!({"command": "sh", "args": ["-c", script, RINGCLAW]}));
     let office = office.started();
