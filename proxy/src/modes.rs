@@ -170,6 +170,10 @@ impl Modes {
         }
     }
 
+    pub(crate) fn is_unguarded(&self, mode: &str) -> bool {
+        self.unguarded.iter().any(|id| id == mode)
+    }
+
     /// Whether a session under `ceiling` may be in `mode`.
     pub(crate) fn permit(
         &self,
@@ -186,7 +190,7 @@ impl Modes {
             return Ok(());
         } else if !self.offered.iter().any(|id| id == mode) {
             format!("the agent does not offer it; it offers {:?}", self.offered)
-        } else if self.unguarded.iter().any(|id| id == mode) {
+        } else if self.is_unguarded(mode) {
             if ceiling == Ceiling::FullAccess {
                 return Ok(());
             }

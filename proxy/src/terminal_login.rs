@@ -28,6 +28,9 @@ pub struct TerminalLogin {
     pub(crate) args: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, String>,
+    /// Whether a sandboxed agent chose these, so that they must never run on the host.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_confined: bool,
 }
 
 impl TerminalLogin {
@@ -52,7 +55,7 @@ impl TerminalLogin {
     }
 
     /// What is not of the right type is left out.
-    fn of(form: &Value, command: Option<&Value>) -> Self {
+    fn of(form: &Value, command: Option<&Value>, is_confined: bool) -> Self {
         let text = |value: &Value| value.as_str().map(String::from);
         let args = form.get("args").and_then(Value::as_array).into_iter().flatten();
         let env = form.get("env").and_then(Value::as_object).into_iter().flatten();
@@ -60,6 +63,7 @@ impl TerminalLogin {
             command: command.and_then(text),
             args: args.filter_map(text).collect(),
             env: env.filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect(),
+            is_confined,
         }
     }
 
@@ -88,8 +92,14 @@ impl Invocation {
     }
 
     /// Leads the terminal logins among `methods` through the proxy. Says whether any changed.
-    pub(crate) fn lead(&self, methods: &mut [Value], profile: &Profile, sandboxed: bool) -> bool {
-        let mut has_changed = false;
+    pub(crate) fn lead(
+        &self,
+        methods: &mut Vec<Value>,
+        profile: &Profile,
+        sandboxed: bool,
+    ) -> bool {
+        let mut has_changed =
+            methods.extract_if(.., |it| sandboxed && is_misshapen(it)).count() > 0;
         for method in methods {
             let new = match sandboxed {
                 true => self.sealed(method),
@@ -113,10 +123,10 @@ impl Invocation {
         if let Some(form) = appended {
             let place = if is_terminal(method) { &mut new } else { &mut new_meta };
             place.insert("type".into(), "terminal".into());
-            place.insert("args".into(), json!([TerminalLogin::of(form, None).sealed()]));
+            place.insert("args".into(), json!([TerminalLogin::of(form, None, true).sealed()]));
         }
         if let Some(form) = whole {
-            let login = TerminalLogin::of(form, form.get("command"));
+            let login = TerminalLogin::of(form, form.get("command"), true);
             let args = [&self.args[..], &[login.sealed()]].concat();
             let label = form.get("label").and_then(Value::as_str).unwrap_or("Log in");
             let ours =
@@ -128,13 +138,29 @@ impl Invocation {
     }
 }
 
+/// Whether a client could take this method to mean that it should run a command.
+pub(crate) fn may_run_a_command(method: &Value) -> bool {
+    let meta = method.get("_meta").unwrap_or(&Value::Null);
+    is_misshapen(method)
+        || is_terminal(method)
+        || is_terminal(meta)
+        || meta.get(WHOLE_COMMAND).is_some()
+}
+
+/// Some parsers read a list as a record, and a number as a type.
+fn is_misshapen(method: &Value) -> bool {
+    let is =
+        |key, test: fn(&Value) -> bool| method.get(key).is_none_or(|it| it.is_null() || test(it));
+    !(method.is_object() && is("type", Value::is_string) && is("_meta", Value::is_object))
+}
+
 fn is_terminal(form: &Value) -> bool {
     form.get("type").is_some_and(|kind| kind == "terminal")
 }
 
 /// An agent on the host keeps its method, unless the second proxy could not tell it for a login.
 fn recognisable(method: &Value, profile: &Profile) -> Option<Value> {
-    let login = TerminalLogin { env: BTreeMap::new(), ..TerminalLogin::of(method, None) };
+    let login = TerminalLogin { env: BTreeMap::new(), ..TerminalLogin::of(method, None, false) };
     let is_unknown = is_terminal(method) && profile.login_words(&login.args).is_none();
     let mut new = method.as_object().filter(|_| is_unknown)?.clone();
     new.insert("args".into(), json!([login.sealed()]));

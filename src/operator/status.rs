@@ -37,9 +37,12 @@ pub(crate) async fn run(json: bool) -> Outcome<()> {
         Ok(proxies) => (proxies, None),
         Err(error) => (Vec::new(), Some(unlisted(&home, &error).into())),
     };
+    let is_silent = bot.as_ref().is_err_and(|error| !matches!(error, Error::NotRunning(_)));
     // Whatever did answer is shown before a failure is reported.
     let (bot, failure) = match bot {
         Ok(status) => (Some(status), unlisted),
+        // Where a bot has run, a script may be asking whether it does now.
+        Err(error @ Error::NotRunning(_)) if Client::has_run(&home) => (None, Some(error.into())),
         Err(Error::NotRunning(_)) => (None, unlisted),
         Err(error) => (None, Some(error.into())),
     };
@@ -54,7 +57,7 @@ pub(crate) async fn run(json: bool) -> Outcome<()> {
     } else {
         match bot {
             Some(status) => show_bot(status)?,
-            None if failure.is_some() => print("Bot  not answering")?,
+            None if is_silent => print("Bot  not answering")?,
             None => print("Bot  not running")?,
         }
         show_proxies(&proxies)?;

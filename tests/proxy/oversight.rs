@@ -58,6 +58,10 @@ fn a_clients_grant_is_shown_revoked_mid_turn_and_logged() {
     assert_eq!((&proxy["pid"], &session["mode"]), (&json!(pid), &json!("full-access")));
     assert!((1..=600).contains(&session["grant_expires_in"].as_u64().unwrap()));
     let table = stdout(&mut place.on_host(&["status"]));
+    place.write("ringclaw/api_token", "of a bot that has stopped");
+    let without_the_bot = place.on_host(&["status"]).output().unwrap();
+    assert!(!without_the_bot.status.success() && !without_the_bot.stdout.is_empty());
+    fs::remove_file(place.path("ringclaw/api_token")).unwrap();
     assert!(table.contains("full-access") && table.contains("busy"), "{table}");
 
     let said = stdout(&mut place.on_host(&["revoke"]));

@@ -33,8 +33,8 @@ fn sandbox(backend: &str) -> Value {
 }
 
 fn offered(place: &Place, agent: &str) -> Value {
-    let mut hello = place.start(&[], &[agent]).call("initialize", json!({"protocolVersion": 1}));
-    hello["result"]["authMethods"][0].take()
+    let hello = place.start(&[], &[agent]).call("initialize", json!({"protocolVersion": 1}));
+    hello["result"]["authMethods"][0].clone()
 }
 
 fn words(form: &Value) -> Vec<&str> {
@@ -100,6 +100,12 @@ fn a_sandboxed_agents_login_stays_in_the_sandbox_whatever_its_method_says() {
                     "_meta": {"terminal-auth": whole}}])
             });
             let shown = offered(&place, &agent);
+            // Nor does it matter if the config has lost its sandbox by now.
+            let config = place.read("ringclaw/config.json");
+            place.write(
+                "ringclaw/config.json",
+                config.replace(r#""mode":"all""#, r#""mode":"off""#),
+            );
             let whole = &shown["_meta"]["terminal-auth"];
             let (status, screen) = match is_whole {
                 true => on_terminal(&place, &[whole["command"].as_str().unwrap()], whole, ""),
@@ -109,10 +115,22 @@ fn a_sandboxed_agents_login_stays_in_the_sandbox_whatever_its_method_says() {
             for outside in ["mark", "work/mark", "home/.claude"] {
                 assert!(!place.path(outside).exists(), "{backend} {outside}");
             }
+            place.write("ringclaw/config.json", config);
             let mut client = place.start(&[], &[&agent]).opened();
             let report = client.attempt("self run cat ~/.claude/.credentials.json");
             assert!(report.contains("MADE"), "{backend} {program}: {report}");
         }
+    }
+}
+
+#[test]
+fn a_sandboxed_agents_method_of_an_odd_shape_is_not_offered() {
+    let odd = json!(["terminal", "m", "M", null, ["in"]]);
+    for (sandbox, expected) in
+        backends().map(|it| (sandbox(it), &Value::Null)).chain([(json!({}), &odd)])
+    {
+        let (place, agent) = place("unknown", sandbox, |_| json!([odd]));
+        assert_eq!(&offered(&place, &agent), expected);
     }
 }
 

@@ -50,6 +50,11 @@ pub struct Replies {
 }
 
 impl Client {
+    /// Whether a bot has ever run in this home.
+    pub fn has_run(home: &Home) -> bool {
+        super::endpoint::token_file(home).exists()
+    }
+
     pub fn find(home: &Home) -> Result<Self, Error> {
         let found =
             Endpoint::find(home).map_err(|error| Error::Files(home.path().into(), error))?;

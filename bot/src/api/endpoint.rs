@@ -31,7 +31,7 @@ fn address_file(home: &Home) -> PathBuf {
     run_folder(home).join("api.json")
 }
 
-fn token_file(home: &Home) -> PathBuf {
+pub(super) fn token_file(home: &Home) -> PathBuf {
     home.path().join("api_token")
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::Gate;
 use crate::modes::Modes;
 use crate::policy::{Ceiling, ClientTrust};
+use crate::terminal_login::may_run_a_command;
 use crate::wire::{Frame, Refusal};
 
 /// Invisible, and no white space to any agent, so what follows it starts no word.
@@ -42,10 +43,7 @@ pub(super) fn narrow_hello(result: &mut Map<String, Value>) {
     let session =
         result.get_mut("agentCapabilities").and_then(|it| it.get_mut("sessionCapabilities"));
     keep(session, &["resume", "fork", "close", "delete"]);
-    retain(result.get_mut("authMethods"), |method| {
-        method.get("type").is_none_or(|kind| kind != "terminal")
-            && method.pointer("/_meta/terminal-auth").is_none()
-    });
+    retain(result.get_mut("authMethods"), |method| !may_run_a_command(method));
 }
 
 fn narrow_choices(offer: &mut Map<String, Value>, modes: &Modes) {

@@ -42,7 +42,14 @@ impl Gate {
         }
         // Choosing the mode again under a grant is permitted here, and so prolongs nothing.
         let Err(refusal) = self.permit_mode(id, mode) else { return Ok(()) };
-        if !self.needs_only_a_grant(id, mode) {
+        let is_unnamed = modes.mode_for(Ceiling::FullAccess).is_none() && modes.is_unguarded(mode);
+        if is_unnamed && matches!(self.client_grants, ClientGrants::Allowed(_)) {
+            let key = self.rules.permits.key("full_access_mode_id");
+            let why = format!(
+                "a grant is for the agent's full-access mode: to make that {mode:?}, set {key}"
+            );
+            return Err(Refusal::policy(why));
+        } else if !self.needs_only_a_grant(id, mode) {
             return Err(refusal);
         }
         match self.client_grants {

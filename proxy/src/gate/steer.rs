@@ -223,6 +223,8 @@ impl Gate {
         if let Some(session) = self.sessions.get_mut(id) {
             session.mode.demote_by(deadline);
         }
+        // A subagent's mode cannot be set, and it may keep the one that it started with.
+        self.cancel_children(id);
     }
 
     /// Passes what waited for a session's mode: the set-up's reply, then the rest in order.

@@ -39,7 +39,7 @@ impl Proxy {
         if !permits.confinement.is_operators || self.policy.under_bot || self.control.is_some() {
             let why = "a login is for the host's own user, and not for a guest or a chat";
             return Err(Error::NoLogin(format!("{why}: put a key in {}", permits.key("env"))));
-        } else if permits.is_sandboxed() {
+        } else if permits.is_sandboxed() || login.is_confined {
             let mut visited = self.log_in_sandboxed(login).await?;
             let next = "logged in, inside the sandbox: start the agent again to use the login";
             visited.notices.extend((visited.status == 0).then(|| next.into()));

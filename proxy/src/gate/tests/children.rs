@@ -8,6 +8,15 @@ impl Bench {
         self.one(Client);
     }
 
+    /// Checks that the agent is told to cancel `child`, and gives the one frame that follows.
+    #[track_caller]
+    fn cancelled_child_and_then(&mut self) -> Value {
+        let [cancel, next] = self.frames(Agent).try_into().unwrap();
+        assert_eq!(cancel["method"], "session/cancel");
+        assert_eq!(cancel["params"], json!({"sessionId": "child"}));
+        next
+    }
+
     /// Whether the client is asked when a session wants a file.
     fn may_read(&mut self, session: &str) -> bool {
         self.call(
@@ -91,7 +100,8 @@ fn a_revoke_ends_a_subagents_commands_and_a_close_ends_its_standing() {
     let kill = bench.one(Client);
     assert_eq!(kill["method"], "terminal/kill");
     assert_eq!(kill["params"], json!({"sessionId": "child", "terminalId": "t"}));
-    assert_eq!(bench.confirm(), "default");
+    let request = bench.cancelled_child_and_then();
+    bench.reply(Agent, request["id"].clone(), json!({}));
     bench.clear();
     assert!(bench.may_read("child"));
 
@@ -103,7 +113,7 @@ fn a_revoke_ends_a_subagents_commands_and_a_close_ends_its_standing() {
 }
 
 #[test]
-fn a_subagent_that_moves_above_the_ceiling_is_cancelled_with_a_parent_that_stays_there() {
+fn a_subagent_that_moves_above_the_ceiling_is_cancelled_and_can_cost_its_parent_the_session() {
     let mut bench = Bench::claude(Owner, json!({}));
     bench.announce("s", "child");
     bench.move_itself("child", "plan");
@@ -111,14 +121,9 @@ fn a_subagent_that_moves_above_the_ceiling_is_cancelled_with_a_parent_that_stays
     assert_eq!(bench.gate.sessions["s"].mode.current(), Some("default"));
 
     bench.move_itself("child", "bypassPermissions");
-    let request = bench.one(Agent);
+    let request = bench.cancelled_child_and_then();
     assert_eq!(request["params"], json!({"sessionId": "s", "modeId": "default"}));
     bench.fail(Agent, request["id"].clone(), -32603);
-    let cancel = bench.one(Agent);
-    assert_eq!(
-        (&cancel["method"], &cancel["params"]),
-        (&json!("session/cancel"), &json!({"sessionId": "child"}))
-    );
     bench.clear();
     assert!(!bench.may_read("child"));
 }

@@ -48,7 +48,10 @@ fn a_guests_client_is_offered_only_the_methods_that_it_may_call() {
             "loadSession": true, "auth": {"logout": {}}, "mcpCapabilities": {"http": true},
             "sessionCapabilities": {"list": {}, "close": {}, "additionalDirectories": {}},
         },
-        "authMethods": [{"id": "a", "type": "terminal"}, {"id": "b", "_meta": {"terminal-auth": {}}}, {"id": "key"}],
+        "authMethods": [
+            {"id": "b", "_meta": {"terminal-auth": {}}}, {"id": "c", "_meta": {"type": "terminal"}},
+            ["terminal", "d"], {"id": "e", "type": 1}, {"id": "key"},
+        ],
     });
     let few = json!({
         "protocolVersion": 1,
