@@ -50,6 +50,9 @@ enum Command {
         /// Also cancel every running turn
         #[arg(long)]
         stop: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// List the branches on which sessions work
     Branches(branches::Arguments),
@@ -59,7 +62,11 @@ enum Command {
     /// Print an editor's settings for your agents, behind the proxy
     Editor(editor::Arguments),
     /// Check the set-up, and prove its policy against canaries
-    Doctor,
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Show the audit log
     Logs(logs::Arguments),
     /// Show what a guest and an owner can do, in a temporary home with no account, key or network
@@ -90,11 +97,11 @@ impl Command {
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
             Self::Usage { json } => usage::run(json)?,
-            Self::Revoke { stop } => revoke::run(stop).await?,
+            Self::Revoke { stop, json } => revoke::run(stop, json).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,
             Self::Editor(arguments) => editor::run(arguments)?,
-            Self::Doctor => return doctor::run().await,
+            Self::Doctor { json } => return doctor::run(json).await,
             Self::Logs(arguments) => logs::run(arguments).await?,
             Self::Demo => return demo::run(),
             Self::Completions(arguments) => completions::run(arguments, Self::command())?,

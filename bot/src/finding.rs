@@ -2,9 +2,12 @@
 
 use std::fmt::Display;
 
+use serde::Serialize;
+
 use crate::fault::Fault;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Note,
     Good,
@@ -12,6 +15,7 @@ pub enum Verdict {
     Problem,
 }
 
+#[derive(Serialize)]
 pub struct Finding {
     pub verdict: Verdict,
     pub label: String,

@@ -5,20 +5,29 @@ use std::process::ExitCode;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::doctor::{self, Verdict};
 use ringclaw_proxy::Home;
+use serde_json::json;
 
-use super::{print, sheet};
+use super::{print, print_json, sheet};
 
-pub(crate) async fn run() -> Outcome {
-    let (mut problems, mut warnings) = (0, 0);
+pub(crate) async fn run(json: bool) -> Outcome {
+    let (mut problems, mut warnings, mut sections) = (0, 0, Vec::new());
     let (proxy, probe) = (program::proxy()?, std::env::current_exe()?);
     doctor::examine(&Home::locate()?, &proxy, &probe, &mut |title, findings| {
         let count = |verdict| findings.iter().filter(|found| found.verdict == verdict).count();
         problems += count(Verdict::Problem);
         warnings += count(Verdict::Warning);
+        if json {
+            sections.push(json!({"title": title, "findings": findings}));
+            return Ok(());
+        }
         sheet::section(title, findings)
     })
     .await?;
-    print(format!("{}, {}.", counted(problems, "problem"), counted(warnings, "warning")))?;
+    if json {
+        print_json(&json!({"problems": problems, "warnings": warnings, "sections": sections}))?;
+    } else {
+        print(format!("{}, {}.", counted(problems, "problem"), counted(warnings, "warning")))?;
+    }
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -5,10 +5,10 @@ use ringclaw_bot::api::{Client, Error, Revoked};
 use ringclaw_proxy::Home;
 use ringclaw_proxy::control::oversight::{self, Answer, Narrowed};
 
-use super::{nothing_runs, print};
+use super::{nothing_runs, print, print_json};
 
 /// Reaches the bot and every proxy at once, so that a failure of one spares no other.
-pub(crate) async fn run(stop: bool) -> Outcome<()> {
+pub(crate) async fn run(stop: bool, json: bool) -> Outcome<()> {
     let home = Home::locate()?;
     let bot = async { Client::find(&home)?.revoke(stop).await };
     let (bot, proxies) = tokio::join!(bot, oversight::revoke(&home, stop));
@@ -33,7 +33,9 @@ pub(crate) async fn run(stop: bool) -> Outcome<()> {
     match total {
         None if failures.is_empty() => return Err(nothing_runs(&home)),
         // "No grant was active" would also speak for whatever did not answer.
-        Some(total) if total.was_granted || failures.is_empty() => print(total)?,
+        Some(total) if total.was_granted || failures.is_empty() => {
+            if json { print_json(&total) } else { print(total) }?;
+        }
         _ => {}
     }
     if failures.is_empty() { Ok(()) } else { Err(failures.join("; also, ").into()) }

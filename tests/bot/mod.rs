@@ -18,6 +18,7 @@ mod guest_limits;
 mod hosts;
 mod in_process;
 mod jobs;
+mod json;
 mod lifecycle;
 mod limits;
 mod logs;
