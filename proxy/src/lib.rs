@@ -39,6 +39,8 @@ pub use keeper::keep;
 pub use policy::{
     Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Project, Role, SessionKey, tools,
 };
+#[doc(hidden)]
+pub use profile::settings_of;
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{GuestHome, hook_folders, ward};
 pub use terminal_login::TerminalLogin;

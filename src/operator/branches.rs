@@ -45,7 +45,8 @@ pub(crate) fn run(Arguments { json, prune }: Arguments) -> Outcome<()> {
             print(format!("Removed the clone of {}{lost}.", branch.name))?;
         }
     }
-    let listed: Vec<_> = Branch::all(&home).into_iter().map(Listed::of).collect();
+    let used = Branch::all(&home).into_iter().filter(|branch| !branch.is_unused());
+    let listed: Vec<_> = used.map(Listed::of).collect();
     if json {
         return Ok(print_json(&listed)?);
     } else if listed.is_empty() {

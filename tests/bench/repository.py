@@ -78,7 +78,8 @@ def measure(files: int, folder: Path, report: Report) -> None:
     entry = {"command": PROBE[0], "args": PROBE[1:], "allow_write": True}
     agents = {access: entry | {"sandbox": {"mode": "all", "workspaceAccess": access}} for access in ACCESSES}
     home.mkdir()
-    (home / "config.json").write_text(json.dumps({"api_addr": "127.0.0.1:0", "agent_workspace": str(work), "agents": agents}))
+    config = {"api_addr": "127.0.0.1:0", "start_ahead": False, "agent_workspace": str(work), "agents": agents}
+    (home / "config.json").write_text(json.dumps(config))
     os.environ["RINGCLAW_HOME"] = str(home)
 
     pairs = [(start_ms("branch", work) - start_ms("rw", work), clone_ms(work)) for _ in range(CLONES)]

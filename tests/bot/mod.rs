@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod actions;
+mod ahead;
 mod api;
 mod asking;
 mod branches;
@@ -75,6 +76,8 @@ impl Host {
         host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
         // A guest is still sandboxed where that works. Elsewhere the rest of the bot is tested.
         host.set("allow_unsandboxed_guests", json!(true));
+        // Most tests count agents and their events, from the first message on.
+        host.set("start_ahead", json!(false));
         host
     }
 

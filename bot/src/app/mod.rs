@@ -1,6 +1,7 @@
 //! The wiring: the one place that holds every part of the bot, and hands each message to the part
 //! that deals with it.
 
+mod ahead;
 mod lobby;
 mod ringcentral;
 mod routes;
@@ -122,7 +123,12 @@ impl App {
             Ok(Some(Command::Changes(_))) if by_job => {
                 Some(Post::failure("A job cannot run /diff, /undo or /redo."))
             }
-            Ok(Some(command)) => self.run(command, enclosed, &from).await,
+            Ok(Some(command)) => {
+                let expected = self.expected_after(&command, &from);
+                let post = self.run(command, enclosed, &from).await;
+                expected.inspect(|conversation| self.start_ahead_again(conversation));
+                post
+            }
             Ok(None) => session::prompt(
                 text,
                 enclosed,

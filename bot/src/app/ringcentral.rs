@@ -30,6 +30,7 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     }
     let channel: Arc<dyn Channel> = account.clone();
     app.channels.add(Arc::clone(&channel));
+    app.expect_operator(&channel);
     let (channel, lobby) = (&channel, &Lobby::new(channel.trust()));
     let receive = |message: Message| async move {
         lobby.pass(&message.sender, &message.chat).await;

@@ -142,6 +142,9 @@ impl Running {
         let local = Arc::new(Local::new());
         let (ours, channel): (_, Arc<dyn Channel>) = (Arc::clone(&app), local.clone());
         app.channels.add(Arc::clone(&channel));
+        if config.ringcentral.as_ref().is_none_or(|section| section.bot.is_none()) {
+            app.expect_operator(&channel);
+        }
         let errands = tokio::spawn(async move {
             tokio::join!(ours.run_jobs(&channel), ours.desk.hear(asked), ours.keep_tidy());
         });
@@ -251,7 +254,8 @@ mod tests {
     async fn an_expired_challenge_grants_nothing_and_a_live_one_does() {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
-        fs::write(home.config(), "{api_addr: 0, agents: {a: {command: 'sh'}}}").unwrap();
+        let settings = "{api_addr: 0, start_ahead: false, agents: {a: {command: 'sh'}}}";
+        fs::write(home.config(), settings).unwrap();
         let (config, proxy) = (Config::load(&home).unwrap(), env::current_exe().unwrap());
         let running = Running::start(&home, config, proxy).await.unwrap();
         let (client, seat) = (Client::find(&home).unwrap(), Seat::default());

@@ -13,7 +13,7 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
     if let Err(why) = from.permits().push() {
         return Post::failure(format!("Not pushed: {why}."));
     }
-    let Some(branch) = from.session_spec().branch(home) else {
+    let Some(branch) = from.session_spec().branch(home).filter(|it| !it.is_unused()) else {
         return Post::failure("This session has no branch yet. Give the agent a task first.");
     };
     let name = branch.name.clone();

@@ -216,6 +216,7 @@ impl Reloader {
         self.lineup.replace(Arc::clone(&roster), |sender, folder| {
             !demotes(sender) && workspace::check(folder, &roster.config, &self.home).is_ok()
         });
+        lock(conversations).discard_ahead();
         let ending = lock(conversations).end_if(|spec| {
             let sender = &spec.conversation.sender;
             let same = |(_, new): (_, &Arc<AgentSpec>)| match &spec.conversation.aside {

@@ -47,7 +47,8 @@ pub(crate) async fn show(
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
         lines.push(format!("Workspace: {}", folder(&from.agent, &from.permits())));
         if from.permits().is_on_branch() {
-            let name = from.session_spec().branch(home).map(|branch| branch.name);
+            let branch = from.session_spec().branch(home).filter(|it| !it.is_unused());
+            let name = branch.map(|branch| branch.name);
             lines.push(format!("Branch: {}", name.as_deref().unwrap_or("none yet")));
         }
         lines.push(format!("allow_write: {}", agent.policy.allow_write));

@@ -26,6 +26,7 @@ pub struct Config {
     /// Always a loopback address.
     pub api_addr: SocketAddr,
     pub(crate) limits: Limits,
+    pub(crate) start_ahead: bool,
     pub logging: Logging,
     pub ringcentral: Option<RingCentral>,
     pub warnings: Vec<Problem>,
@@ -95,6 +96,7 @@ impl Config {
             },
             api_addr: api_addr(&mut document)?,
             limits: Limits::take(&mut document)?,
+            start_ahead: document.take::<Option<bool>>("start_ahead")?.unwrap_or(true),
             logging: Logging {
                 level: document.take("log_level")?,
                 format: document.take("log_format")?,

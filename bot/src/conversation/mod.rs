@@ -1,8 +1,10 @@
 //! The conversations: each has a queue, and at most one agent.
 
 mod afterwards;
+mod ahead;
 mod allowance;
 mod bookmarks;
+mod circumstances;
 mod pace;
 mod pool;
 mod steering;
@@ -18,6 +20,7 @@ use ringclaw_proxy::{Role, SessionKey};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::ahead::Ahead;
 use self::allowance::{Allowance, Spent};
 pub(crate) use self::bookmarks::Bookmarks;
 use self::pool::Pool;
@@ -90,6 +93,7 @@ impl Conversations {
         Self {
             shared: Arc::new(Shared {
                 traces: Traces::new(fleet.home.clone()),
+                ahead: Ahead::new(Arc::clone(&fleet), Arc::clone(&pool)),
                 fleet,
                 pool,
                 bookmarks,
@@ -144,6 +148,25 @@ impl Conversations {
         Ok(queued)
     }
 
+    /// Starts an operator's agent before their next message, unless it runs or is about to.
+    pub(crate) fn start_ahead(&self, spec: SessionSpec) {
+        let is_live =
+            self.open.values().any(|open| open.spec.continues_like(&spec) && open.is_live());
+        if !is_live && !self.shared.fleet.tasks.is_closed() {
+            let earlier = self.shared.bookmarks.get(&spec);
+            self.shared.ahead.start(spec, earlier);
+        }
+    }
+
+    /// The conversation whose agent has been started ahead, and still waits.
+    pub(crate) fn ahead(&self) -> Option<ConversationId> {
+        self.shared.ahead.conversation()
+    }
+
+    pub(crate) fn discard_ahead(&self) {
+        self.shared.ahead.discard_if(|_| true);
+    }
+
     /// Cancels the turn, the queue and background work with every agent, and says whether there
     /// was any. From within a thread, it is only for that thread.
     pub(crate) fn stop(&mut self, from: &ConversationId) -> bool {
@@ -161,6 +184,7 @@ impl Conversations {
     /// Ends the conversation for good: nothing of it is restored.
     pub(crate) fn forget(&mut self, spec: &SessionSpec) {
         self.open.remove(&spec.conversation);
+        self.shared.ahead.discard_if(|ahead| ahead.continues_like(spec));
         self.shared.bookmarks.set(spec, None);
         self.shared.steering.forget(spec);
     }
@@ -170,6 +194,7 @@ impl Conversations {
         &mut self,
         ends: impl Fn(&SessionSpec) -> bool,
     ) -> Vec<BoxFuture<'static, ()>> {
+        self.shared.ahead.discard_if(&ends);
         let ended = self.open.extract_if(|_, open| ends(&open.spec));
         let monitors = ended.filter_map(|(_, open)| open.snapshot().monitor);
         monitors.map(|monitor| monitor.end().boxed()).collect()
@@ -186,6 +211,7 @@ impl Conversations {
 
     pub(crate) fn end_all(&mut self) {
         self.open.clear();
+        self.discard_ahead();
     }
 
     pub(crate) fn trail(&self, spec: &SessionSpec) -> Trail {

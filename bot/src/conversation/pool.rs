@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ringclaw_proxy::Role;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::fleet::Reservation;
@@ -16,6 +16,7 @@ pub(crate) struct Pool {
     idle_limit: Duration,
     /// In order of arrival.
     claims: Mutex<Vec<Claim>>,
+    freed: Notify,
 }
 
 #[derive(Clone)]
@@ -31,6 +32,8 @@ enum State {
     Next,
     Busy,
     Idle(Instant),
+    /// Held for a message that may never come, so it gives way to anyone.
+    Spare,
     Leaving,
 }
 
@@ -45,13 +48,30 @@ struct Occupancy {
 
 impl Pool {
     pub(crate) fn new(size: usize, idle_limit: Duration) -> Self {
-        Self { size, idle_limit, claims: Mutex::default() }
+        Self { size, idle_limit, claims: Mutex::default(), freed: Notify::new() }
     }
 
     pub(crate) fn join(self: &Arc<Self>, role: Role) -> Slot {
         let claim = Claim { role, state: watch::Sender::new(State::Waiting) };
         self.change(|claims| claims.push(claim.clone()));
         Slot(Arc::new(Occupancy { pool: Arc::clone(self), claim }))
+    }
+
+    /// A slot for an agent that is started ahead, once there is one that nobody has or waits for.
+    pub(super) async fn spare(self: &Arc<Self>) -> Slot {
+        loop {
+            let freed = self.freed.notified();
+            if let Some(mut claims) = Some(lock(&self.claims)).filter(|it| it.len() < self.size) {
+                let claim = Claim { role: Role::Owner, state: watch::Sender::new(State::Spare) };
+                claims.push(claim.clone());
+                return Slot(Arc::new(Occupancy { pool: Arc::clone(self), claim }));
+            }
+            freed.await;
+        }
+    }
+
+    pub(super) fn idle_limit(&self) -> Duration {
+        self.idle_limit
     }
 
     /// Makes a change, then serves the line: owners first, and each role in order.
@@ -66,7 +86,9 @@ impl Pool {
         staying.retain(|claim| claim.get() != State::Leaving);
         for claim in line {
             if !self.has_room(&staying, claim.role) {
-                let Some(idle) = gives_way(&staying, claim.role) else {
+                let spare = staying.iter().position(|claim| claim.get() == State::Spare);
+                let spare = spare.filter(|_| self.is_within_share(&staying, claim.role));
+                let Some(idle) = spare.or_else(|| gives_way(&staying, claim.role)) else {
                     claim.set(State::Waiting);
                     continue;
                 };
@@ -82,10 +104,14 @@ impl Pool {
         }
     }
 
-    /// Guests never hold every slot.
     fn has_room(&self, taken: &[&Claim], role: Role) -> bool {
+        taken.len() < self.size && self.is_within_share(taken, role)
+    }
+
+    /// Guests never hold every slot.
+    fn is_within_share(&self, taken: &[&Claim], role: Role) -> bool {
         let guests = taken.iter().filter(|claim| claim.role == Role::Guest).count();
-        taken.len() < self.size && (role == Role::Owner || guests + 1 < self.size)
+        role == Role::Owner || guests + 1 < self.size
     }
 }
 
@@ -123,6 +149,11 @@ impl Slot {
         self.0.claim.reach(State::Busy).await;
     }
 
+    /// Returns once another has been promised the slot.
+    pub(super) async fn given_away(&self) {
+        self.0.claim.reach(State::Leaving).await;
+    }
+
     /// Offers the slot to others. Returns once one needs it, or it has been idle for too long.
     /// With `since` yet to come, it is the last of its role to give way.
     pub(crate) async fn idle(&self, since: Instant) {
@@ -133,7 +164,7 @@ impl Slot {
         };
         tokio::select! {
             () = expiry => {}
-            () = self.0.claim.reach(State::Leaving) => {}
+            () = self.given_away() => {}
         }
     }
 
@@ -164,7 +195,7 @@ impl Slot {
     fn enter(&self, state: State) {
         let Occupancy { pool, claim } = &*self.0;
         pool.change(|_| {
-            if matches!(claim.get(), State::Busy | State::Idle(_)) {
+            if matches!(claim.get(), State::Busy | State::Idle(_) | State::Spare) {
                 claim.set(state);
             }
         });
@@ -181,17 +212,24 @@ impl Drop for Occupancy {
     fn drop(&mut self) {
         let ours = &self.claim.state;
         self.pool.change(|claims| claims.retain(|claim| !claim.state.same_channel(ours)));
+        self.pool.freed.notify_waiters();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
     /// Fills a pool of four. A letter for each arrival: owner or guest, in capitals if busy.
+    /// An `s` is a spare slot.
     fn pool(arrivals: &str) -> Vec<Slot> {
         let pool = Arc::new(Pool::new(4, Duration::MAX));
         let arrive = |letter: char| {
+            if letter == 's' {
+                return pool.spare().now_or_never().unwrap();
+            }
             let slot = pool.join(if "oO".contains(letter) { Role::Owner } else { Role::Guest });
             if letter.is_lowercase() {
                 slot.enter(State::Idle(Instant::now()));
@@ -220,6 +258,27 @@ mod tests {
         for (arrivals, expected) in cases {
             assert_eq!(states(&pool(arrivals)), expected, "{arrivals}");
         }
+    }
+
+    #[test]
+    fn a_spare_slot_gives_way_first_and_to_anyone_whom_that_lets_in() {
+        let cases =
+            [("gosOO", "IILBN"), ("OOsOG", "BBLBN"), ("sGGGG", "SBBBW"), ("sgGGG", "SLBBN")];
+        for (arrivals, expected) in cases {
+            assert_eq!(states(&pool(arrivals)), expected, "{arrivals}");
+        }
+    }
+
+    #[test]
+    fn a_spare_slot_is_only_one_that_nobody_has_or_waits_for() {
+        let mut slots = pool("OOOOO");
+        let pool = Arc::clone(&slots[0].0.pool);
+        let mut spare = Box::pin(pool.spare());
+        for _ in 0..2 {
+            assert!((&mut spare).now_or_never().is_none());
+            slots.remove(0);
+        }
+        assert!(spare.now_or_never().is_some());
     }
 
     #[test]

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::afterwards::Afterwards;
+use super::ahead::Ahead;
 use super::bookmarks::Bookmarks;
 use super::pace;
 use super::pool::{Pool, Slot};
@@ -20,7 +21,7 @@ use crate::asking::Asker;
 use crate::channels::{Enclosed, Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::files::Intake;
-use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec};
+use crate::fleet::{AgentError, Fleet, Monitor, Session, SessionSpec, Start};
 use crate::identity::ConversationId;
 use crate::lock;
 use crate::project::Sight;
@@ -29,6 +30,7 @@ use crate::project::Sight;
 pub(super) struct Shared {
     pub(super) fleet: Arc<Fleet>,
     pub(super) pool: Arc<Pool>,
+    pub(super) ahead: Ahead,
     pub(super) bookmarks: Bookmarks,
     pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
@@ -272,14 +274,23 @@ impl Worker {
     }
 
     async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {
-        let Shared { fleet, pool, bookmarks, .. } = &*self.shared;
-        let slot = pool.join(self.spec.role());
-        if slot.waits() {
-            voice.say(Post::plain("Every agent is in use. Your message waits its turn.")).await;
-        }
-        slot.granted().await;
-        let earlier = bookmarks.get(&self.spec);
-        let session = fleet.open(&self.spec, slot.reservation(), earlier.as_deref()).await?;
+        let Shared { fleet, pool, bookmarks, ahead, .. } = &*self.shared;
+        let mut earlier = bookmarks.get(&self.spec);
+        let (session, slot) = match ahead.take(&self.spec, earlier.as_deref()).await {
+            Some(ready) => ready,
+            None => {
+                let slot = pool.join(self.spec.role());
+                if slot.waits() {
+                    let text = "Every agent is in use. Your message waits its turn.";
+                    voice.say(Post::plain(text)).await;
+                }
+                slot.granted().await;
+                // A guest may have lost theirs during the wait.
+                earlier = bookmarks.get(&self.spec);
+                let (place, earlier) = (slot.reservation(), earlier.as_deref());
+                (fleet.open(&self.spec, place, earlier, Start::ForMessage).await?, slot)
+            }
+        };
         self.bookmark(Some(session.id()));
         if earlier.is_some_and(|id| id != session.id()) {
             let text = "The earlier session could not be restored, so the agent starts afresh.";

@@ -13,6 +13,7 @@ mod spec;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -45,6 +46,14 @@ const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 /// Refused connections of which a sender hears in one turn.
 const MAX_TOLD_REFUSALS: u32 = 8;
 
+/// When a session is started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    ForMessage,
+    /// Until [`Fleet::put_to_use`], it holds no grant or elevation, and nobody hears from it.
+    Ahead,
+}
+
 pub(crate) struct Fleet {
     pub(crate) home: Home,
     /// `ringclaw-proxy`.
@@ -76,11 +85,31 @@ impl Fleet {
         }
     }
 
+    /// Gives a session that was started ahead the grant and the elevation that are in force now.
+    pub(crate) async fn put_to_use(&self, spec: &SessionSpec, session: &Session) {
+        session.is_ahead.store(false, Ordering::SeqCst);
+        self.lease(spec, session).await;
+        self.name_session(spec, session).await;
+    }
+
+    async fn lease(&self, spec: &SessionSpec, session: &Session) {
+        // An agent that can no longer be demoted must not go on.
+        let end = session.process.end_token().drop_guard();
+        self.leases.enrol(spec.role(), Arc::clone(&session.controller), end).await;
+    }
+
+    async fn name_session(&self, spec: &SessionSpec, session: &Session) {
+        if spec.may_elevate() {
+            self.leases.name_session(&session.controller, &spec.conversation, &session.id).await;
+        }
+    }
+
     /// Starts a proxy, and becomes its controller.
     async fn launch(
         &self,
         spec: &SessionSpec,
         reservation: Reservation,
+        start: Start,
     ) -> Result<Session, AgentError> {
         let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
         spec.agent.check_workspace().map_err(|fault| io::Error::other(fault.to_string()))?;
@@ -91,6 +120,7 @@ impl Fleet {
         let mut policy = NamedTempFile::new_in(&self.run)?;
         let mut settings = agent.policy.clone();
         settings.ask = self.ask(spec);
+        settings.is_ahead = start == Start::Ahead;
         settings.may_elevate = spec.may_elevate();
         settings.sender = Some(spec.conversation.sender.id.clone());
         settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
@@ -117,12 +147,13 @@ impl Fleet {
             exit = process.exit() => return Err(AgentError::Ended(exit)),
         };
         let controller = Arc::new(controller);
-        // An agent that can no longer be demoted or audited must not go on.
-        let end = || process.end_token().drop_guard();
-        let leased = self.leases.enrol(spec.role(), Arc::clone(&controller), end());
-        let confinement = self.listen(spec, events, Arc::downgrade(&controller), end());
-        leased.await;
-        Ok(Session {
+        let is_ahead = Arc::new(AtomicBool::new(settings.is_ahead));
+        // An agent that can no longer be audited must not go on.
+        let end = process.end_token().drop_guard();
+        let confinement =
+            self.listen(spec, events, Arc::downgrade(&controller), Arc::clone(&is_ahead), end);
+        let session = Session {
+            is_ahead,
             id: String::new(),
             takes_images: false,
             images: Mutex::default(),
@@ -136,7 +167,11 @@ impl Fleet {
             confinement,
             progress: Arc::default(),
             last_turn: Default::default(),
-        })
+        };
+        if start == Start::ForMessage {
+            self.lease(spec, &session).await;
+        }
+        Ok(session)
     }
 
     /// Audits a proxy's events for as long as they come. Gives what they say of its confinement.
@@ -145,6 +180,7 @@ impl Fleet {
         spec: &SessionSpec,
         mut events: Events,
         controller: Weak<Controller>,
+        is_ahead: Arc<AtomicBool>,
         end: DropGuard,
     ) -> Arc<Mutex<Option<Confinement>>> {
         let confinement = Arc::new(Mutex::new(None));
@@ -182,6 +218,11 @@ impl Fleet {
                     }
                     _ => continue,
                 };
+                // Nobody has written yet. The agent that their message starts will ask again.
+                if is_ahead.load(Ordering::SeqCst) {
+                    end.token().cancel();
+                    continue;
+                }
                 // With nobody to read it, the question is dropped, which denies it.
                 let _ = questions.send(Question { conversation: conversation.clone(), topic });
             }

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::{AgentError, Fleet, Reservation, Session, SessionSpec};
+use super::{AgentError, Fleet, Reservation, Session, SessionSpec, Start};
 use crate::acp::{Answer, Offers};
 use crate::project::NO_FILES;
 
@@ -26,6 +26,7 @@ struct Opening<'a> {
     fleet: &'a Fleet,
     spec: &'a SessionSpec,
     reservation: Reservation,
+    start: Start,
 }
 
 /// How an agent brings an earlier session back.
@@ -43,12 +44,13 @@ impl Fleet {
         spec: &SessionSpec,
         reservation: Reservation,
         earlier: Option<&str>,
+        start: Start,
     ) -> Result<Session, AgentError> {
         let guest = spec.role() == Role::Guest;
         if guest && spec.agent.refuses_guests.get().is_some() {
             return Err(AgentError::NoGuests);
         }
-        match (Opening { fleet: self, spec, reservation }).run(earlier).await {
+        match (Opening { fleet: self, spec, reservation, start }).run(earlier).await {
             Err(AgentError::Refused { code: NOT_FOR_GUESTS, message }) if guest => {
                 warn!(reason = message, "guests are turned away until the next /reload");
                 spec.agent.refuses_guests.get_or_init(|| ());
@@ -92,7 +94,8 @@ impl Opening<'_> {
     }
 
     async fn greet(&self) -> Result<(Session, Offers), AgentError> {
-        let mut session = self.fleet.launch(self.spec, Arc::clone(&self.reservation)).await?;
+        let mut session =
+            self.fleet.launch(self.spec, Arc::clone(&self.reservation), self.start).await?;
         let offers =
             session.checked(session.client.initialize(session.ask > Ask::Never).await).await?;
         session.takes_images = offers.prompt_capabilities.image;
@@ -146,8 +149,8 @@ impl Opening<'_> {
         let role = self.spec.role();
         match session.controller.assign(id.into(), role, Some(sender), Some(key)).await {
             Ok(_) => {
-                if self.spec.may_elevate() {
-                    self.fleet.leases.name_session(&session.controller, conversation, id).await;
+                if self.start == Start::ForMessage {
+                    self.fleet.name_session(self.spec, session).await;
                 }
                 Ok(())
             }

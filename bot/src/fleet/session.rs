@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::pin::pin;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ const MAX_IMAGES: usize = 5;
 /// Dropping it ends the proxy and the agent.
 pub(crate) struct Session {
     pub(super) id: String,
+    /// Whether it was started ahead, and has not been put to use.
+    pub(super) is_ahead: Arc<AtomicBool>,
     pub(crate) takes_images: bool,
     /// Those of the last reply, until they are taken.
     pub(super) images: Mutex<Vec<String>>,
@@ -72,6 +75,11 @@ impl Session {
     /// Returns once the proxy and the agent have gone.
     pub(crate) async fn end(&self) {
         self.process.end().await;
+    }
+
+    /// Returns once something has begun to end the proxy, or it has ended by itself.
+    pub(crate) async fn ending(&self) {
+        self.process.end_token().run_until_cancelled(self.process.exit()).await;
     }
 
     /// From here on, progress is that of the coming turn.

@@ -31,6 +31,13 @@ impl SessionSpec {
         if self.throw_away { Role::Guest } else { self.conversation.sender.role }
     }
 
+    /// Whether the two would go on with one stored session and one branch, even from two chats.
+    pub(crate) fn continues_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.conversation, &other.conversation);
+        (&ours.session, &ours.sender.id, &ours.aside, self.throw_away)
+            == (&theirs.session, &theirs.sender.id, &theirs.aside, other.throw_away)
+    }
+
     /// The project that a guest reads.
     pub(crate) fn reads(&self) -> Option<&Project> {
         self.agent.agent.policy.project.as_ref().filter(|_| self.role() == Role::Guest)

@@ -353,6 +353,7 @@ impl Entry {
                 logs_in: false,
                 project: None,
                 is_trial: false,
+                is_ahead: false,
                 found: None,
                 sandbox,
                 tools,

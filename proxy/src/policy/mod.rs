@@ -98,6 +98,8 @@ pub struct Policy {
     pub project: Option<Project>,
     /// Set by doctor. Nothing that the agent does on a branch is kept.
     pub is_trial: bool,
+    /// Set by the bot, for a session that may never get a message. A new branch lasts only if it does.
+    pub is_ahead: bool,
     /// Set for an agent that has no entry.
     pub(crate) found: Option<Found>,
     pub(crate) sandbox: sandbox::Settings,

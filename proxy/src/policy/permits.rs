@@ -133,6 +133,7 @@ pub(crate) struct BranchRules {
     pub(crate) sender: Option<String>,
     pub(crate) carry: Carry,
     pub(crate) is_trial: bool,
+    pub(crate) is_ahead: bool,
 }
 
 /// What the gateway carries out of a sandbox.
@@ -442,6 +443,7 @@ impl Files {
                 sender: policy.sender.clone(),
                 carry: if policy.is_trial { Carry::default() } else { settings.carry.clone() },
                 is_trial: policy.is_trial,
+                is_ahead: policy.is_ahead,
             }),
             workspace: match settings.workspace_access {
                 _ if !is_owner => Workspace::Absent,

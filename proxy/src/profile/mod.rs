@@ -355,6 +355,14 @@ fn package(word: &str) -> &str {
     end.and_then(|(end, _)| name.get(..end)).unwrap_or(name)
 }
 
+/// The user's settings and instructions for the agent that `command` starts, which may not exist.
+pub fn settings_of(command: &[String]) -> Vec<std::path::PathBuf> {
+    let (known, Some(home)) = (&Profile::of(command).user, std::env::home_dir()) else {
+        return Vec::new();
+    };
+    known.copied.iter().chain(known.files).map(|name| known.on_host(name, &home)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,7 @@
 //! The user's way of working with an agent: what of it may enter a sandbox, by allow list.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Map, Value};
 
 /// All paths are within the home folder.
@@ -27,6 +29,16 @@ impl UserSettings {
         server_file: None,
         servers: |_, _| Map::new(),
     };
+
+    /// Where the host has one of these paths.
+    pub(crate) fn on_host(&self, name: &str, home: &Path) -> PathBuf {
+        let moved = self.moved_by.and_then(|(variable, folder)| {
+            let place = PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty())?);
+            // A file beside the folder, and named after it, moves into it.
+            Some(place.join(name.strip_prefix(folder)?.strip_prefix('/').unwrap_or(name)))
+        });
+        moved.unwrap_or_else(|| home.join(name))
+    }
 
     /// Copies the allowed keys of one file into `kept`.
     pub(crate) fn keep(&self, all: &Value, kept: &mut Map<String, Value>) {

@@ -50,6 +50,8 @@ pub(super) enum Mark {
     Unsaved,
     /// The clone has yet to go back to the tip.
     Rewound,
+    /// It was made ahead, and has had no turn. It ends with its proxy, however that ends.
+    Unused,
     Ended,
 }
 
@@ -79,7 +81,7 @@ impl Branch {
                 == (Some(key.as_str()), sender)
                 && branch.workspace == workspace
                 && branch.has(Mark::Ready)
-                && !branch.has(Mark::Ended)
+                && !branch.has_ended()
         })
     }
 
@@ -151,8 +153,14 @@ impl Branch {
 
     /// Whether no session will go on with it.
     pub fn has_ended(&self) -> bool {
-        let is_for_one_run = self.conversation.is_none() || !self.has(Mark::Ready);
+        let is_for_one_run =
+            self.conversation.is_none() || !self.has(Mark::Ready) || self.is_unused();
         self.has(Mark::Ended) || (is_for_one_run && !self.is_in_use())
+    }
+
+    /// Whether it was made ahead of a first turn that has not come.
+    pub fn is_unused(&self) -> bool {
+        self.has(Mark::Unused)
     }
 
     /// Whether all of its work is in the host's repository.
@@ -285,6 +293,7 @@ impl Mark {
             Self::Ready => "ready",
             Self::Unsaved => "unsaved",
             Self::Rewound => "rewound",
+            Self::Unused => "unused",
             Self::Ended => "ended",
         }
     }

@@ -99,6 +99,7 @@ impl Layout {
 
 fn earlier(rules: &BranchRules, home: &Home, workspace: &Path) -> Option<Branch> {
     Branch::of(home, workspace, rules.session.as_ref()?, rules.sender.as_deref())
+        .filter(|branch| !branch.is_unused())
 }
 
 /// Whether a session in `workspace` could work on a branch.
@@ -291,7 +292,8 @@ fn begin(
         new.conversation = rules.session.as_ref().map(ToString::to_string);
         (new.sender, new.tip, new.base) = (rules.sender.clone(), base.clone(), base);
     })?;
-    let made = clone::make(&branch, host, &rules.carry)
+    let made = (branch.mark(Mark::Unused, rules.is_ahead).map_err(GitError::from))
+        .and_then(|()| clone::make(&branch, host, &rules.carry))
         .and_then(|made| Ok(branch.mark(Mark::Ready, true).map(|()| made)?));
     notices.extend(made.inspect_err(|_| _ = branch.remove_locked(&lock))?);
     Ok((branch, lock))
@@ -301,10 +303,12 @@ impl Steward for BranchSession {
     fn before_turn(&mut self, inside: &dyn Inside) -> Result<Vec<String>, Fault> {
         if self.rules.is_trial {
             return Ok(Vec::new());
-        } else if self.saves() {
-            let failed = |error| {
-                Fault::new(format!("cannot keep the branch's record ({error})"), "check the disk")
-            };
+        }
+        let failed = |error| {
+            Fault::new(format!("cannot keep the branch's record ({error})"), "check the disk")
+        };
+        self.branch.mark(Mark::Unused, false).map_err(failed)?;
+        if self.saves() {
             // `/undo` may have moved the branch since the last turn.
             self.branch = self.branch.reread().map_err(failed)?;
             self.branch.mark(Mark::Unsaved, true).map_err(failed)?;
@@ -332,7 +336,9 @@ impl Steward for BranchSession {
 
 impl Drop for BranchSession {
     fn drop(&mut self) {
-        let has_ended = self.branch.conversation.is_none() || self.branch.has(Mark::Ended);
+        let has_ended = self.branch.conversation.is_none()
+            || self.branch.has(Mark::Ended)
+            || self.branch.is_unused();
         if has_ended && self.branch.is_saved() {
             _ = self.branch.remove_locked(&self.lock);
         }

@@ -39,13 +39,7 @@ impl Tenant<'_> {
         let Some(real_home) = std::env::home_dir().filter(|_| self.permits.files.has_preset) else {
             return habits;
         };
-        let moved = |name: &str| {
-            let (variable, folder) = known.moved_by?;
-            let place = PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty())?);
-            // A file beside the folder, and named after it, moves into it.
-            Some(place.join(name.strip_prefix(folder)?.strip_prefix('/').unwrap_or(name)))
-        };
-        let on_host = |name: &str| moved(name).unwrap_or_else(|| real_home.join(name));
+        let on_host = |name: &str| known.on_host(name, &real_home);
         let mut copies = Copies::new(self.home, self.writable(), true);
         for name in known.copied {
             let path = on_host(name);

@@ -29,7 +29,7 @@ impl Office {
             server.world().add_chat(chat, "Team", &[BOT_ID, OWNER, GUEST]);
         }
         let config = json!({
-            "api_addr": "127.0.0.1:0", "max_agents": max_agents,
+            "api_addr": "127.0.0.1:0", "start_ahead": false, "max_agents": max_agents,
             "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"]}},
             "ringcentral": {
                 "bot": {"server_url": server.url, "token": BOT_TOKEN},

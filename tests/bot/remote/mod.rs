@@ -1,6 +1,7 @@
 //! The real bot against the stand-in for RingCentral.
 
 mod actions;
+mod ahead;
 mod allowlist;
 mod asking;
 mod authorize;

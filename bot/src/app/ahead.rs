@@ -1,0 +1,64 @@
+//! Whose agent is started ahead of their next message, and when.
+
+use std::sync::Arc;
+
+use super::App;
+use crate::channels::{Channel, Chat, Standing};
+use crate::commands::{Command, Invocation};
+use crate::identity::{ConversationId, Sender, Source};
+use crate::lock;
+
+impl App {
+    /// For the bot's start, when the operator's direct chat is the likeliest to be written in.
+    pub(super) fn expect_operator(&self, channel: &Arc<dyn Channel>) {
+        let operator = lock(channel.trust()).operator.clone();
+        if let Some((chat, id)) = channel.operator_chat().zip(operator) {
+            self.start_ahead(channel, chat, id, None);
+        }
+    }
+
+    /// The conversation to start ahead once this command has run. Ask before it runs, since it may
+    /// discard the agent that waits.
+    pub(super) fn expected_after(
+        &self,
+        command: &Command,
+        from: &Invocation,
+    ) -> Option<ConversationId> {
+        match command {
+            Command::New if from.source == Source::Person => Some(from.conversation.clone()),
+            Command::Reload | Command::Cwd(_) | Command::Switch(_) => {
+                lock(&self.conversations).ahead()
+            }
+            _ => None,
+        }
+    }
+
+    /// In the same chat and thread, with the default agent and the folder that they have by now.
+    pub(super) fn start_ahead_again(&self, ConversationId { sender, thread, .. }: &ConversationId) {
+        if let Some(channel) = self.channels.named(sender.channel) {
+            self.start_ahead(&channel, sender.chat.clone(), sender.id.clone(), thread.clone());
+        }
+    }
+
+    fn start_ahead(
+        &self,
+        channel: &Arc<dyn Channel>,
+        chat: Chat,
+        id: String,
+        thread: Option<String>,
+    ) {
+        let standing = Standing::Operator;
+        let is_operator = lock(channel.trust()).hears(&id, &chat) == Some(standing);
+        if !(is_operator && self.lineup.roster().config.start_ahead) {
+            return;
+        }
+        let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
+        let voice = self.channels.voice(channel.outlet(&chat));
+        let sender =
+            Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
+        let agent = self.lineup.in_folder_of(&sender, &self.lineup.default_agent());
+        // As their message would be, so that the two cannot differ.
+        let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
+        lock(&self.conversations).start_ahead(from.in_thread(thread).session_spec());
+    }
+}
