@@ -13,11 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from link import frame
 from report import Report
 
 ROUNDS = 5
-WARM = 5
+WARM = 3
 # Nobody types a message in less.
 PAUSE = 2
 RIG = Path(__file__).resolve().parents[1] / "rig"
@@ -28,6 +30,28 @@ def chat_ms(text: str) -> float:
     start = time.perf_counter()
     subprocess.run(["ringclaw", "chat", text], check=True, stdout=subprocess.DEVNULL)
     return (time.perf_counter() - start) * 1e3
+
+
+def alone_ms() -> list[float]:
+    """The turns of a session that is already open, with no RingClaw: the floor for a first message."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(shlex.split(os.environ["RIG_COMMAND"]), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as agent:
+
+        def call(method: str, **params: object) -> Any:
+            assert agent.stdin and agent.stdout
+            agent.stdin.write(frame(id=method, method=method, params=params))
+            agent.stdin.flush()
+            return next(reply["result"] for reply in map(json.loads, agent.stdout) if reply.get("id") == method)
+
+        call("initialize", protocolVersion=1, clientCapabilities={})
+        session, times = call("session/new", cwd=os.getcwd(), mcpServers=[])["sessionId"], []
+        for _ in range(1 + WARM):
+            time.sleep(PAUSE)
+            start = time.perf_counter()
+            call("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "hello"}])
+            times.append((time.perf_counter() - start) * 1e3)
+        agent.terminate()
+        return times
 
 
 def await_log(words: str, times: int) -> None:
@@ -56,6 +80,7 @@ def measure() -> int:
     subprocess.run("git init -q && git add . && git -c user.name=A -c user.email=a@b commit -qm first", shell=True, check=True)
     firsts: dict[str, list[float]] = defaultdict(list)
     warm: list[float] = []
+    alone: list[list[float]] = []
 
     def converse(case: str, started_ahead: int) -> None:
         await_log("agent started ahead", started_ahead)
@@ -66,6 +91,7 @@ def measure() -> int:
             warm.append(chat_ms("hello"))
 
     for _ in range(ROUNDS):
+        alone.append(alone_ms())
         with running_bot(True):
             converse("after the start", 1)
             chat_ms("/new")
@@ -74,8 +100,7 @@ def measure() -> int:
             converse("after a restart", 1)
             chat_ms("/new")
         with running_bot(False):
-            cold = chat_ms("hello")
-            firsts["without start_ahead"].append(cold)
+            firsts["without start_ahead"].append(chat_ms("hello"))
             chat_ms("/new")
 
     report, usual = Report(), statistics.median(warm)
@@ -83,6 +108,10 @@ def measure() -> int:
     for case, times in firsts.items():
         limit = float("inf") if case == "without start_ahead" else 2
         report.show(f"real Claude: the first {case}, against that", statistics.median(times) / usual, "x", at_most=limit)
+    own_first = statistics.median(times[0] for times in alone)
+    own_warm = statistics.median(later for times in alone for later in times[1:])
+    report.show("Claude with no RingClaw: a warm turn", own_warm, "ms")
+    report.show("Claude with no RingClaw: an open session's first, against that", own_first / own_warm, "x")
     return report.status()
 
 
