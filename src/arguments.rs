@@ -53,6 +53,8 @@ pub struct Proxy {
     #[arg(long, hide = true, exclusive = true)]
     pub keeper: Option<i32>,
     #[arg(long, hide = true, exclusive = true)]
+    pub bridge: bool,
+    #[arg(long, hide = true, exclusive = true)]
     pub clone_step: Option<String>,
     #[arg(long, hide = true, exclusive = true)]
     pub visit: Option<String>,

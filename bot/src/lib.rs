@@ -31,6 +31,7 @@ mod finding;
 mod fleet;
 mod host_list;
 mod identity;
+pub mod image;
 mod journal;
 mod lineup;
 mod project;

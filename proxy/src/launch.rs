@@ -71,6 +71,10 @@ impl From<String> for FirstFile {
 }
 
 impl Launch {
+    pub(crate) fn has_agent(&self) -> bool {
+        self.occupant == Occupant::Agent && !self.command.is_empty()
+    }
+
     pub(crate) fn has_terminal(&self) -> bool {
         self.occupant == Occupant::Visitor { terminal: true }
     }

@@ -4,6 +4,7 @@
 //! [`Permits`]. The gate holds every frame to those, and a controller steers it over the [`control`] socket.
 
 pub mod audit;
+mod bridge;
 mod budget;
 pub mod clock;
 pub mod config;
@@ -32,6 +33,7 @@ mod terminal_login;
 pub mod usage;
 mod wire;
 
+pub use bridge::bridge;
 pub use gate::ClientGrants;
 pub use home::{Home, NoHome};
 pub use http::http_client;
@@ -42,7 +44,7 @@ pub use policy::{
 #[doc(hidden)]
 pub use profile::settings_of;
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, hook_folders, ward};
+pub use sandbox::{GuestHome, Image, NoImage, hook_folders, ward};
 pub use terminal_login::TerminalLogin;
 #[doc(hidden)]
 pub use wire::Tape;

@@ -142,6 +142,10 @@ mod platform {
         Ok(nix::sys::prctl::set_child_subreaper(true)?)
     }
 
+    pub(crate) fn let_orphans_go() -> io::Result<()> {
+        Ok(nix::sys::prctl::set_child_subreaper(false)?)
+    }
+
     pub(crate) fn descendants() -> Vec<Pid> {
         let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -178,6 +182,10 @@ mod platform {
 #[cfg(not(target_os = "linux"))]
 mod platform {
     pub(crate) fn adopt_orphans() -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn let_orphans_go() -> std::io::Result<()> {
         Ok(())
     }
 

@@ -22,6 +22,8 @@ fn main() -> ExitCode {
 async fn run(mut arguments: Arguments) -> Outcome {
     if let Some(socket) = arguments.keeper {
         return Ok(ringclaw_proxy::keep(socket).await?.into());
+    } else if arguments.bridge {
+        return Ok(ringclaw_proxy::bridge().await?.into());
     } else if let Some(order) = &arguments.clone_step {
         return Ok(ringclaw_proxy::repository::step(order).map(|()| ExitCode::SUCCESS)?);
     } else if let Some(bounds) = &arguments.warden {

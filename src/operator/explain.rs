@@ -42,14 +42,20 @@ pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
 }
 
 fn session(told: &Explanation) -> Vec<Finding> {
-    let Sandbox { reason, backend, network, .. } = &told.sandbox;
+    let Sandbox { reason, backend, image, network, .. } = &told.sandbox;
     let mut rows = vec![Finding::note("key", &told.session_key), Finding::note("role", told.role)];
     if told.sandbox.session_is_sandboxed {
         let hosts = if network.is_empty() { "none".into() } else { network.join(", ") };
         let hosts = hosts + if told.sandbox.network_ask { "; a new host is asked for" } else { "" };
         rows.extend([
             Finding::note("sandboxed", format!("yes: {reason}")),
-            Finding::note("backend", backend.as_deref().unwrap_or("none")),
+            Finding::note(
+                "backend",
+                match (backend.as_deref(), image) {
+                    (Some(engine), Some(image)) => format!("{engine}, with the image {image}"),
+                    (backend, _) => backend.unwrap_or("none").into(),
+                },
+            ),
             Finding::note("network", hosts),
         ]);
         let variables = told.sandbox.env.chunks(NAMES_A_LINE);

@@ -1,13 +1,17 @@
 //! `ringclaw sandbox`.
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use clap::ValueHint;
 use ringclaw::arguments::Visit;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::doctor::Question;
 
-use super::explain;
+use ringclaw_bot::Config;
+use ringclaw_proxy::Home;
+
+use super::{explain, print};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -28,6 +32,18 @@ pub(crate) enum Command {
         #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<String>,
     },
+    /// Build the image for the docker and podman backends, in place of any earlier one
+    Image {
+        /// An agent to put in it; repeat this for more [default: every agent found here]
+        #[arg(long, value_name = "NAME")]
+        agent: Vec<String>,
+        /// The image to start from, with your toolchains [default: node:24-bookworm]
+        #[arg(long, value_name = "IMAGE")]
+        base: Option<String>,
+        /// Build the keeper from RingClaw's source in this folder [default: only if it must be, from where it was installed]
+        #[arg(long, value_name = "FOLDER")]
+        source: Option<PathBuf>,
+    },
     /// Let the agent log in to your subscription, in a private home that is yours alone
     Login {
         /// The agent [default: the default one]
@@ -40,6 +56,13 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
     match command {
         Command::Explain { question, json } => explain::run(&question, json),
         Command::Run { agent, command } => enter(&Visit { agent, command, logs_in: false }),
+        Command::Image { agent, base, source } => {
+            let home = Home::locate()?;
+            let mut image = ringclaw_bot::image::plan(&home, &Config::load(&home)?, &agent)?;
+            (image.base, image.source) = (base, source);
+            image.build(&program::proxy()?)?;
+            Ok(print(format!("Built {}. `ringclaw doctor` now tries it.", image.name()))?)
+        }
         Command::Login { agent } => enter(&Visit { agent, command: Vec::new(), logs_in: true }),
     }
 }

@@ -302,7 +302,7 @@ fn a_typo_under_sandbox_is_an_error() {
         (json!({"mod": "all"}), "agents.defaults.sandbox.mod: unknown key"),
         (json!({"mode": "on"}), "expected one of: off, non-main, all"),
         (json!({"network": {"alow": []}}), "unknown key"),
-        (json!({"backend": "docker"}), "docker is not supported"),
+        (json!({"backend": "lxc"}), "bubblewrap, landlock, docker, podman"),
     ] {
         let place = Place::new(json!({"agents": {"defaults": {"sandbox": sandbox}}}));
         assert_eq!(place.start(&[], &["true"]).close(), Some(1));

@@ -46,15 +46,15 @@ pub async fn examine(
         return show("Files", &files);
     }
     show("Files", &files)?;
-    let backends = explain::backends(proxy);
+    let backends = backends(proxy, home, &config);
     let one_works = backends.iter().any(|(_, tried)| tried.is_ok());
-    let backends = backends.map(|(name, tried)| match tried {
+    let backends = backends.into_iter().map(|(name, tried)| match tried {
         Ok(()) => Finding::good(&name, "works"),
         // An agent that needs this one says so below.
         Err(broken) if one_works => Finding::warning(&name, broken.cause, broken.fix).noted(),
         Err(broken) => Finding::warning(&name, broken.cause, broken.fix),
     });
-    show("Sandbox backends", &backends)?;
+    show("Sandbox backends", &backends.collect::<Vec<_>>())?;
     show("RingCentral", &ringcentral::checks::check(config.ringcentral.as_ref()).await)?;
 
     let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
@@ -88,6 +88,18 @@ pub async fn examine(
         }
     }
     Ok(())
+}
+
+/// Tries this system's own backends, and each engine with the default agent's image.
+fn backends(
+    proxy: &Path,
+    home: &Home,
+    config: &Config,
+) -> Vec<(String, Result<(), explain::Broken>)> {
+    let agent = AgentSpec::new(home, config, config.default_agent.as_deref());
+    let engines = explain::engines(proxy, &agent.map(|it| it.agent.policy).unwrap_or_default());
+    let native = cfg!(target_os = "linux").then(|| explain::backends(proxy));
+    native.into_iter().flatten().chain(engines).collect()
 }
 
 /// Opens one real session as the operator's, and says how that went.

@@ -64,7 +64,11 @@ pub(super) fn ask(
 
 /// If none works, this says why.
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
-    let backends = explain::backends(&env::current_exe()?.with_file_name("ringclaw-proxy"));
+    let proxy = env::current_exe()?.with_file_name("ringclaw-proxy");
+    let mut backends: Vec<_> = explain::backends(&proxy).into();
+    if backends.iter().all(|(_, tried)| tried.is_err()) {
+        backends.extend(explain::engines(&proxy, &ringclaw_proxy::Policy::default()));
+    }
     if backends.iter().any(|(_, tried)| tried.is_ok()) {
         return Ok(true);
     }

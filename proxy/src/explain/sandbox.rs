@@ -1,18 +1,20 @@
 //! Where a session runs, from the plan that would start it.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::{Case, Caveat, Habits, Project, project, variables};
-use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
+use crate::policy::Container;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
 use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
 use crate::tools::SandboxLists;
+use crate::{Permits, Policy};
 
 /// Stands for the folder that each run makes for itself.
 const RUN: &str = "(new for each run)";
@@ -25,6 +27,9 @@ pub struct Sandbox {
     pub scope: String,
     /// The one that would be used, found by trying.
     pub backend: Option<String>,
+    /// What a container backend runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     pub workspace_access: String,
     pub workspace_root: PathBuf,
     pub effective_host_workspace_root: PathBuf,
@@ -81,13 +86,27 @@ pub struct Broken {
     pub fix: &'static str,
 }
 
-/// Tries each backend. `proxy` is `ringclaw-proxy`.
+/// Tries each backend that needs no image. `proxy` is `ringclaw-proxy`.
 pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
-    BackendName::ALL.map(<dyn Backend>::named).map(|backend| {
-        let broken =
-            |cause: std::io::Error| Broken { cause: cause.to_string(), fix: backend.fix() };
-        (backend.name().to_string(), backend.trial(proxy).map_err(broken))
-    })
+    BackendName::NATIVE.map(|name| try_backend(name, proxy, &Container::default()))
+}
+
+/// Tries each container engine that is installed, with the image that `policy` names.
+pub fn engines(proxy: &Path, policy: &Policy) -> Vec<(String, Result<(), Broken>)> {
+    let installed =
+        BackendName::CONTAINERS.into_iter().filter(|it| <dyn Backend>::named(*it).is_installed());
+    installed.map(|name| try_backend(name, proxy, &policy.sandbox.container)).collect()
+}
+
+fn try_backend(
+    name: BackendName,
+    proxy: &Path,
+    container: &Container,
+) -> (String, Result<(), Broken>) {
+    let backend = <dyn Backend>::named(name);
+    let broken =
+        |cause: io::Error| Broken { cause: cause.to_string(), fix: backend.fix(cause.kind()) };
+    (name.to_string(), backend.trial(proxy, container).map_err(broken))
 }
 
 impl Sandbox {
@@ -109,6 +128,7 @@ impl Sandbox {
             session_is_sandboxed: permits.is_sandboxed(),
             reason: permits.confinement.reason.clone(),
             backend: None,
+            image: None,
             workspace_mounts: Vec::new(),
             refusal: None,
             obstacle: None,
@@ -153,18 +173,27 @@ impl Sandbox {
             Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
         // The steps of a real start, with a trial in the place of the spawn.
         let choice = sandbox::choose(permits, |backend| {
-            let (prepared, trial) = (tenant.prepare(backend, &launch), backend.trial(proxy));
+            let mut launch = launch.clone();
+            let prepared = tenant.prepare(backend, &mut launch);
+            let trial = backend.trial(proxy, &permits.confinement.container);
             told.backend = trial.is_ok().then(|| backend.name().to_string());
-            Ok((prepared?, trial.map(|()| backend).map_err(Step::Spawn)?))
+            Ok((prepared?, launch, trial.map(|()| backend).map_err(Step::Spawn)?))
         });
         match choice {
-            Ok(Choice::Sandbox((prepared, backend))) => {
+            Ok(Choice::Sandbox((prepared, launch, backend))) => {
                 gaps.extend(prepared.plan.view.veil_costs());
-                let can_mount = backend.abilities().mounts;
+                let (can_mount, has_image) =
+                    (backend.abilities().mounts, backend.abilities().image);
+                told.image = has_image.then(|| permits.confinement.container.image().into());
                 let has_choice = permits.files.writes_in_place() && can_branch(home, workspace);
                 let list = if has_choice { &mut *gaps } else { &mut told.limits };
                 list.extend(backend.gaps(permits));
-                list.extend(sandbox::workspace_gaps(permits, workspace, home, can_mount));
+                list.extend(sandbox::workspace_gaps(
+                    permits,
+                    workspace,
+                    home,
+                    can_mount && !has_image,
+                ));
                 told.limits.extend(nesting(backend, permits, profile));
                 gaps.extend(permits.files.home_files.iter().map(|file| {
                     let fix = format!(
@@ -183,7 +212,9 @@ impl Sandbox {
                 }
                 gaps.extend(prepared.habits.missing.iter().cloned());
                 if snapshot.is_some() {
-                    gaps.extend(project::missing_search(profile, &prepared.plan));
+                    gaps.extend(
+                        project::missing_search(profile, &prepared.plan).filter(|_| !has_image),
+                    );
                     told.limits.extend(project::own_shell(profile));
                 }
                 told.fill(permits, backend, prepared);

@@ -30,7 +30,7 @@ const LOOK_UP_BESIDE_A_PROXY: Duration = Duration::from_secs(2);
 pub(super) struct Forwarder {
     pub(super) network: Network,
     /// An agent that ignores `NO_PROXY` asks the gateway to forward its model calls to the gateway.
-    pub(super) own: Option<SocketAddr>,
+    pub(super) own: SocketAddr,
     /// The providers' hosts. At the gateway's own port, each means the gateway.
     pub(super) own_names: Vec<String>,
     /// Where to ask about a host that is not listed.
@@ -113,7 +113,7 @@ impl Forwarder {
             Host::Ipv6(address) => (*address).into(),
             Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into())?,
         };
-        let is_gateway = self.own.is_some_and(|own| own.port() == port);
+        let is_gateway = self.own.port() == port;
         let is_own = address.is_loopback() && !is_gateway && !self.lists(host, port);
         let loopback = self.loopback.as_ref().filter(|_| is_own)?;
         timeout(CONNECT_LIMIT, loopback.connect((address, port).into())).await.ok()?.ok()
@@ -122,7 +122,7 @@ impl Forwarder {
     /// The gateway's own address, if this means it.
     fn gateway_at(&self, host: &Host, port: u16) -> Option<SocketAddr> {
         let is_named = matches!(host, Host::Domain(name) if self.own_names.contains(name));
-        self.own.filter(|own| own.port() == port && (is_named || *host == host_of(own.ip())))
+        Some(self.own).filter(|own| own.port() == port && (is_named || *host == host_of(own.ip())))
     }
 
     fn lists(&self, host: &Host, port: u16) -> bool {

@@ -1,6 +1,7 @@
 //! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and
 //! a forward proxy to the hosts that are listed or approved.
 
+mod entrance;
 mod events;
 mod forward;
 mod host_exec;
@@ -13,7 +14,6 @@ mod rejection;
 mod tests;
 
 use std::convert::Infallible;
-use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,10 +25,10 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use secrecy::SecretString;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tracing::{debug, warn};
 
+pub(crate) use entrance::Entrance;
 pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 
 use crate::audit;
@@ -37,6 +37,7 @@ use crate::gate::NewHost;
 use crate::keeper::Loopback;
 use crate::policy::Network;
 use crate::profile::Provider;
+use entrance::Caller;
 use forward::Forwarder;
 use model::Models;
 use rejection::{Rejection, Reporter};
@@ -77,10 +78,10 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    /// Serves for ever.
-    pub(crate) async fn serve(self, listener: TcpListener) {
+    /// Serves for as long as the sandbox can call.
+    pub(crate) async fn serve(self, mut entrance: Entrance) {
         let Self { routes, network, events, host_tool, new_hosts, loopback, budget } = self;
-        let (own, outer) = (listener.local_addr().ok(), Matcher::from_env());
+        let (own, outer) = (entrance.address, Matcher::from_env());
         let names = routes.iter().filter_map(|route| route.base.domain());
         let own_names = names.map(Into::into).collect();
         let server = Arc::new(Server {
@@ -90,12 +91,12 @@ impl Gateway {
             host_tool,
         });
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        loop {
-            match (listener.accept().await, slots.clone().try_acquire_owned()) {
-                (Ok((stream, _)), Ok(slot)) => {
+        while let Some(caller) = entrance.accept().await {
+            match (caller, slots.clone().try_acquire_owned()) {
+                (Ok(stream), Ok(slot)) => {
                     tokio::spawn(server.clone().converse(stream, Arc::new(slot)));
                 }
-                (Ok((stream, _)), Err(_)) => server.turn_away(stream),
+                (Ok(stream), Err(_)) => server.turn_away(stream),
                 (Err(error), _) => {
                     warn!(%error, "the gateway cannot accept a connection");
                     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -113,9 +114,7 @@ struct Server {
 }
 
 impl Server {
-    async fn converse(self: Arc<Self>, stream: TcpStream, slot: Slot) {
-        // A reply comes a few bytes at a time, and none should wait for the next.
-        let _ = stream.set_nodelay(true);
+    async fn converse(self: Arc<Self>, stream: Caller, slot: Slot) {
         let service = service_fn(|request| self.answer(request, slot.clone()));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -144,12 +143,11 @@ impl Server {
         }))
     }
 
-    fn turn_away(&self, stream: TcpStream) {
+    fn turn_away(&self, stream: Caller) {
         let reason = format!("{MAX_CONNECTIONS} connections are open already; close some");
         self.reporter.report("*", &Rejection::forbidden(&reason));
-        // The socket does not block, and a new one has room for this.
         let reply = format!("HTTP/1.1 503 Busy\r\nconnection: close\r\n\r\nRingClaw: {reason}\n");
-        let _ = stream.into_std().and_then(|mut stream| stream.write_all(reply.as_bytes()));
+        entrance::dismiss(stream, reply.as_bytes());
     }
 }
 

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -78,10 +78,7 @@ impl Keeper {
                 return Err(said.lines().next().map_or(error, io::Error::other));
             }
         };
-        let errors = child
-            .stderr
-            .take()
-            .map(|mut errors| std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)));
+        let errors = Self::relay_errors(&mut child);
         let (agent_input, agent_output) = (agent_input.into(), agent_output.into());
         Ok((
             Self {
@@ -96,6 +93,11 @@ impl Keeper {
             },
             gateway,
         ))
+    }
+
+    pub(crate) fn relay_errors(wrapper: &mut Child) -> Option<JoinHandle<()>> {
+        let mut errors = wrapper.stderr.take()?;
+        Some(std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)))
     }
 
     /// Lets a keeper that awaits covers start the agent.

@@ -14,7 +14,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest, copy_bidirectional};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, copy_bidirectional};
 use tokio::net::{TcpStream, UnixDatagram, UnixStream};
 
 /// The gateway's end. Each datagram holds an address, and a stream to join to it.
@@ -43,13 +43,17 @@ impl Loopback {
     }
 }
 
-/// Starts serving in the keeper, and gives the gateway's end.
-pub(super) fn open() -> io::Result<OwnedFd> {
+/// Starts to `serve` each of the gateway's streams, and gives the gateway's end.
+pub(crate) fn open<F: Future<Output = io::Result<()>> + Send + 'static>(
+    serve: impl Fn(SocketAddr, UnixStream) -> F + Send + 'static,
+) -> io::Result<OwnedFd> {
     let (ours, theirs) = UnixDatagram::pair()?;
     tokio::spawn(async move {
         while let Ok(order) = ours.async_io(Interest::READABLE, || receive(&ours)).await {
-            if let Some((to, stream)) = order {
-                tokio::spawn(join(to, stream));
+            if let Some((to, Ok(stream))) =
+                order.map(|(to, it)| (to, UnixStream::from_std(it.into())))
+            {
+                tokio::spawn(serve(to, stream));
             }
         }
     });
@@ -70,8 +74,10 @@ fn receive(socket: &UnixDatagram) -> io::Result<Option<(SocketAddr, OwnedFd)>> {
     Ok(address.zip(stream))
 }
 
-async fn join(to: SocketAddr, gateway: OwnedFd) -> io::Result<()> {
-    let mut gateway = UnixStream::from_std(gateway.into())?;
+pub(crate) async fn join(
+    to: SocketAddr,
+    mut gateway: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
     let mut server = TcpStream::connect(to).await?;
     server.set_nodelay(true)?;
     gateway.write_u8(0).await?;

@@ -32,7 +32,7 @@ use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::hold::Keeper;
-pub(crate) use self::loopback::Loopback;
+pub(crate) use self::loopback::{Loopback, join as join_loopback, open as open_loopback};
 use self::terminals::Terminals;
 pub(crate) use self::visit::{VISIT, Visit};
 use crate::kernel;
@@ -74,8 +74,7 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         return Ok(1);
     }
     first_files::write(&launch)?;
-    let has_agent = launch.occupant == Occupant::Agent && !launch.command.is_empty();
-    let agent = has_agent.then(|| start_agent(&launch)).transpose()?;
+    let agent = launch.has_agent().then(|| start_agent(&launch)).transpose()?;
 
     let (mut requests, mut server, mut exit) =
         (Inbox::new(requests), Server::new(launch, terminal), None);
@@ -122,7 +121,7 @@ fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>)
     launch.sandboxed.then(kernel::seal).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
-    let loopback = gateway.as_ref().map(|_| loopback::open()).transpose()?;
+    let loopback = gateway.as_ref().map(|_| loopback::open(loopback::join)).transpose()?;
     let mounts = ["/proc/self/ns/mnt", "/"].into_iter().filter(|_| launch.awaits_covers);
     let mounts = mounts.map(std::fs::File::open).collect::<io::Result<Vec<_>>>()?;
     let handed =

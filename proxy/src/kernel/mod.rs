@@ -25,6 +25,11 @@ mod platform {
         super::filter::seal()
     }
 
+    /// Keeps processes of our own user from tracing us, and from opening our descriptors.
+    pub(crate) fn shut_out_others() -> io::Result<()> {
+        Ok(nix::sys::prctl::set_dumpable(false)?)
+    }
+
     /// Keeps descriptors that we were started with from reaching a sandbox. Old kernels and some
     /// containers refuse `close_range`, so this goes through them one by one.
     #[expect(unsafe_code, reason = "the kernel names an inherited descriptor by a bare number")]
@@ -96,6 +101,10 @@ mod platform {
 
     pub(crate) fn close_on_exec() -> io::Result<()> {
         Ok(())
+    }
+
+    pub(crate) fn shut_out_others() -> io::Result<()> {
+        Err(Unsupported.into())
     }
 
     pub(crate) fn leave_user_namespace() -> io::Result<()> {

@@ -3,6 +3,7 @@
 //! It does no I/O, and imports no other module.
 
 mod ask;
+mod container;
 mod guest_limits;
 mod hosts;
 mod paths;
@@ -17,6 +18,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::ask::Ask;
+pub(crate) use self::container::{Container, Name as ImageName};
 pub(crate) use self::guest_limits::GuestLimits;
 pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
 pub use self::paths::expand_tilde;

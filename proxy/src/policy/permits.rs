@@ -67,6 +67,8 @@ pub(crate) struct Confinement {
     pub(crate) reason: String,
     /// The backends to try, in order.
     pub(crate) backends: Vec<BackendName>,
+    /// What holds if that backend is a container.
+    pub(crate) container: super::Container,
     /// Whether the agent may run on the host when no backend works.
     pub(crate) optional: bool,
     /// Whether an agent on the host runs beside the bot's tokens, and whether to hide those.
@@ -369,6 +371,11 @@ impl ModeRules {
 }
 
 impl Confinement {
+    /// Whether the agent can only come from an image.
+    pub(crate) fn needs_an_image(&self) -> bool {
+        self.sandboxed && !self.optional && self.backends.iter().all(|name| name.is_container())
+    }
+
     pub(super) fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Self {
         let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
         let is_main = key.is_none_or(|key| key.is_main_of(policy.agent.as_deref()));
@@ -387,7 +394,11 @@ impl Confinement {
         Self {
             sandboxed,
             reason,
-            backends: settings.backend.map_or(BackendName::ALL.into(), |only| vec![only]),
+            backends: settings.backend.map_or_else(BackendName::of_this_system, |only| vec![only]),
+            container: match role {
+                Role::Owner => settings.container.clone(),
+                Role::Guest => settings.container.for_a_guest(&policy.guest_limits),
+            },
             // Only a sandbox keeps an agent to a snapshot.
             optional: role == Role::Guest
                 && policy.allow_unsandboxed_guests

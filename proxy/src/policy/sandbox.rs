@@ -1,10 +1,14 @@
 //! The `sandbox` keys of the config.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::container::{
+    Bytes, Container, Count, Cpus, Name, NoCapabilities, NoNetwork, ReadOnlyRoot,
+};
 use super::{HostRule, expand_tilde, fold};
 
 /// Which of an owner's sessions are sandboxed.
@@ -66,11 +70,24 @@ impl Default for Carry {
 pub(crate) enum BackendName {
     Bubblewrap,
     Landlock,
+    Docker,
+    Podman,
 }
 
 impl BackendName {
+    /// Those that use this machine's own kernel and programs, and those that need an image.
+    pub(crate) const NATIVE: [Self; 2] = [Self::Bubblewrap, Self::Landlock];
+    pub(crate) const CONTAINERS: [Self; 2] = [Self::Docker, Self::Podman];
+
     /// In the order in which `auto` tries them.
-    pub(crate) const ALL: [Self; 2] = [Self::Bubblewrap, Self::Landlock];
+    pub(super) fn of_this_system() -> Vec<Self> {
+        let native = Self::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
+        native.chain(Self::CONTAINERS).collect()
+    }
+
+    pub(crate) fn is_container(self) -> bool {
+        Self::CONTAINERS.contains(&self)
+    }
 }
 
 impl fmt::Display for BackendName {
@@ -78,6 +95,8 @@ impl fmt::Display for BackendName {
         f.write_str(match self {
             Self::Bubblewrap => "bubblewrap",
             Self::Landlock => "landlock",
+            Self::Docker => "docker",
+            Self::Podman => "podman",
         })
     }
 }
@@ -128,6 +147,7 @@ pub(crate) struct Settings {
     /// `None` is `auto`.
     pub(crate) backend: Option<BackendName>,
     pub(crate) binds: Vec<Bind>,
+    pub(crate) container: Container,
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) home_files: Vec<PathBuf>,
     pub(crate) carry: Carry,
@@ -156,9 +176,36 @@ pub(crate) struct Written {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Docker {
+    image: Option<Name>,
     binds: Vec<Bind>,
+    env: BTreeMap<String, String>,
+    memory: Option<Bytes>,
+    cpus: Option<Cpus>,
+    pids_limit: Option<Count>,
+    user: Option<Name>,
+    #[serde(rename = "network")]
+    _network: Option<NoNetwork>,
+    #[serde(rename = "readOnlyRoot")]
+    _root: Option<ReadOnlyRoot>,
+    #[serde(rename = "capDrop")]
+    _capabilities: Option<NoCapabilities>,
+}
+
+impl Docker {
+    /// This entry, with `base` for what it leaves unset, and without the binds. Variables add up.
+    fn over(self, base: Self) -> Self {
+        Self {
+            image: self.image.or(base.image),
+            env: base.env.into_iter().chain(self.env).collect(),
+            memory: self.memory.or(base.memory),
+            cpus: self.cpus.or(base.cpus),
+            pids_limit: self.pids_limit.or(base.pids_limit),
+            user: self.user.or(base.user),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -180,8 +227,9 @@ impl TryFrom<String> for Chosen {
             "auto" => Ok(Self(None)),
             "bubblewrap" | "bwrap" => Ok(Self(Some(BackendName::Bubblewrap))),
             "landlock" => Ok(Self(Some(BackendName::Landlock))),
-            "docker" => Err("docker is not supported: use auto, bubblewrap or landlock"),
-            _ => Err("expected one of: auto, bubblewrap, landlock"),
+            "docker" => Ok(Self(Some(BackendName::Docker))),
+            "podman" => Ok(Self(Some(BackendName::Podman))),
+            _ => Err("expected one of: auto, bubblewrap, landlock, docker, podman"),
         }
     }
 }
@@ -222,7 +270,7 @@ impl TryFrom<String> for Relative {
 impl Written {
     /// This entry, with `base` for what it leaves unset. Binds add up.
     pub(crate) fn over(self, base: Self) -> Self {
-        let binds = [base.docker.binds, base.binds, self.docker.binds, self.binds].concat();
+        let binds = [&*base.docker.binds, &base.binds, &self.docker.binds, &self.binds].concat();
         Self {
             mode: self.mode.or(base.mode),
             preset: self.preset.or(base.preset),
@@ -230,7 +278,7 @@ impl Written {
             workspace_access: self.workspace_access.or(base.workspace_access),
             backend: self.backend.or(base.backend),
             binds,
-            docker: Docker::default(),
+            docker: self.docker.over(base.docker),
             read_paths: self.read_paths.or(base.read_paths),
             home_files: self.home_files.or(base.home_files),
             carry: self.carry.or(base.carry),
@@ -244,13 +292,14 @@ impl Written {
 
     /// An agent's own entry, over `agents.defaults`.
     pub(crate) fn resolve(mut self, defaults: Self) -> Settings {
-        // What all agents share cannot hold one agent's binds.
+        // What all agents share cannot hold one agent's binds or container.
         if self.scope.or(defaults.scope) == Some(Scope::Shared) {
             (self.binds, self.docker) = Default::default();
         }
         let all = self.over(defaults);
         let in_home = |file: String| expand_tilde(file.trim().into()).into();
         let preset = all.preset.unwrap_or_default();
+        let Docker { image, env, memory, cpus, pids_limit: pids, user, .. } = all.docker;
         Settings {
             mode: all.mode.unwrap_or_default(),
             preset,
@@ -258,6 +307,7 @@ impl Written {
             workspace_access: all.workspace_access.unwrap_or_default(),
             backend: all.backend.and_then(|chosen| chosen.0),
             binds: all.binds,
+            container: Container { image, env, memory, cpus, pids, user },
             read_paths: all.read_paths.into_iter().flatten().map(|path| path.0).collect(),
             home_files: all.home_files.into_iter().flatten().map(in_home).collect(),
             carry: match all.carry {

@@ -234,6 +234,17 @@ impl Profile {
         agent_in(command)
     }
 
+    /// The name of a command line's agent on an image's `PATH`, and the npm package that installs it.
+    pub(crate) fn to_install(command: &[String]) -> Option<(String, Option<String>)> {
+        let (word, known_as) = (agent_in(command)?, Self::of(command).known_as);
+        let name = known_as.first().copied().unwrap_or(program(word));
+        let usual = Self::of(command).on_path.map_or(known_as.get(1).copied(), |it| it.package);
+        // A package may come with its version.
+        let is_named = package(word) != name && known_as.contains(&package(word));
+        let named = if word.contains("node_modules/") { package(word) } else { word };
+        Some((name.into(), is_named.then_some(named).or(usual).map(Into::into)))
+    }
+
     /// How many arguments a command line gives its agent, if `name` means that agent too.
     pub(crate) fn arguments_after(command: &[String], name: &str) -> Option<usize> {
         let agent = agent_in(command)?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking, time::timeout};
+use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::folders::SandboxFolders;
 use self::host::HostKeeper;
@@ -115,7 +115,8 @@ impl Proxy {
     ///
     /// This starts the current program again with `--keeper FD`, which must call [`crate::keep`],
     /// or with `--warden BOUNDS -- COMMAND`, which must call [`crate::ward`]. On a branch it also runs
-    /// `--clone-step ORDER`, which must call [`crate::repository::step`]. It collects every child of this process.
+    /// `--clone-step ORDER`, which must call [`crate::repository::step`], and in a container `--bridge`,
+    /// which must call [`crate::bridge()`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
         let Self { command, mut policy, home, role, session, control, client_grants, secrets } =
             self;
@@ -130,7 +131,10 @@ impl Proxy {
         let account = Budget::account(&policy, &home, key.as_ref());
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
-        which::which_in(&program, launch.var("PATH"), ".").map_err(|_| Error::NoAgent(program))?;
+        if !permits.confinement.needs_an_image() {
+            which::which_in(&program, launch.var("PATH"), ".")
+                .map_err(|_| Error::NoAgent(program))?;
+        }
 
         let mut stop = Stop::listen()?;
         let link = match control {
@@ -239,7 +243,7 @@ fn steward(
         return Some(Box::new(watch));
     }
     Some(branch?.into_steward(SandboxPaths {
-        program: tenant.proxy.into(),
+        program: sandbox.keeper.clone(),
         checkout: sandbox.folder.clone(),
         temporary: sandbox.temporary.clone(),
         temporary_on_host: tenant.run.join("tmp"),
@@ -257,7 +261,7 @@ fn open_sandbox(
     budget: Option<Arc<Budget>>,
 ) -> io::Result<Option<HostKeeper>> {
     rules.folders = Some(Box::new(SandboxFolders::new(tenant, &sandbox)));
-    let Sandbox { backend, gateway: listener, loopback, routes, network, servers, scratch, .. } =
+    let Sandbox { backend, gateway: entrance, loopback, routes, network, servers, scratch, .. } =
         sandbox;
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile.for_preset(&permits));
@@ -267,7 +271,7 @@ fn open_sandbox(
     let (mut host_tool, mut host_keeper) = (None, None);
     if permits.elevatable {
         let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
-        let port = listener.local_addr()?.port();
+        let port = entrance.address.port();
         let tool_url = format!("http://localhost:{port}{HOST_TOOL_PATH}{secret}");
         rules.host = Some(Host {
             tool_url,
@@ -286,9 +290,8 @@ fn open_sandbox(
         ));
         host_tool = Some(HostTool { secret, gate });
     }
-    listener.set_nonblocking(true)?;
     let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback, budget };
-    tokio::spawn(gateway.serve(TcpListener::from_std(listener)?));
+    tokio::spawn(gateway.serve(entrance));
     Ok(host_keeper)
 }
 

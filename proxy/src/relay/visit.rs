@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::{net::TcpListener, sync::mpsc, task::spawn_blocking};
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::console::Console;
 use super::folders::SandboxFolders;
@@ -106,7 +106,6 @@ impl Proxy {
         let new_hosts = permits.asks_about_hosts().then(ask).flatten();
         let (events, mut reported) = mpsc::channel(MAX_EVENTS);
         let (routes, network) = (sandbox.routes, sandbox.network);
-        sandbox.gateway.set_nonblocking(true)?;
         let gateway = Gateway {
             budget: None,
             routes,
@@ -116,7 +115,7 @@ impl Proxy {
             host_tool: None,
             new_hosts,
         };
-        tokio::spawn(gateway.serve(TcpListener::from_std(sandbox.gateway)?));
+        tokio::spawn(gateway.serve(sandbox.gateway));
 
         let shell = || ["bash"].into_iter().chain(is_typed.then_some("-i")).map(Into::into);
         let visitor = visitor(&sandbox.command);

@@ -19,7 +19,7 @@ mod view;
 mod workspace;
 
 pub(crate) use self::backend::Backend;
-pub use self::backend::ward;
+pub use self::backend::{Image, NoImage, ward};
 pub(crate) use self::environment::{Key, find_keys, is_withheld, unsigned_cloud};
 pub(crate) use self::habits::Habits;
 pub use self::homes::GuestHome;

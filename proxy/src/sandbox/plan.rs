@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::backend::Abilities;
 use super::install::{Checks, Install};
 use super::preset::{Folders, Preset, User};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
@@ -9,13 +10,16 @@ use super::{binds, install, logins, workspace};
 use crate::fault::Fault;
 use crate::home::{follow, trace};
 use crate::launch::Launch;
-use crate::policy::Workspace;
+use crate::policy::{Container, Workspace};
 use crate::profile::Profile;
 use crate::repository::Layout;
 use crate::{Home, Permits};
 
 /// What ends `PATH` in every sandbox.
 pub(super) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
+/// Where an image has the keeper.
+pub(super) const PROXY_IN_IMAGE: &str = "/usr/local/bin/ringclaw-proxy";
 
 /// Whom a sandbox is for.
 #[derive(Clone, Copy)]
@@ -46,6 +50,10 @@ pub(crate) struct Plan {
     pub(super) temporary: PathBuf,
     pub(crate) folder: PathBuf,
     pub(super) reads_proc: bool,
+    /// `ringclaw-proxy`, as the sandbox sees it.
+    pub(super) keeper: PathBuf,
+    pub(super) run: PathBuf,
+    pub(super) container: Container,
 }
 
 impl Plan {
@@ -66,14 +74,19 @@ impl Plan {
 }
 
 impl Tenant<'_> {
-    /// Without `can_move`, the sandbox's own folders stay at their paths on the host.
-    pub(super) fn plan(&self, launch: &Launch, can_move: bool) -> Result<Plan, Fault> {
-        let mut view = View::of_system();
+    /// Without mounts, the sandbox's own folders stay at their paths on the host.
+    pub(super) fn plan(&self, launch: &Launch, abilities: Abilities) -> Result<Plan, Fault> {
+        let Abilities { mounts: can_move, image: has_image, .. } = abilities;
+        let mut view = if has_image { View::default() } else { View::of_system() };
         let workspace = self.add_workspace(&mut view, can_move)?;
         let trusts = &|path: &Path| self.trusts(path);
         let checks = Checks { source: &|script| self.check_source(script), trusts };
-        let install = install::add(&mut view, launch, checks)?;
-        view.show(self.proxy, Access::Read, Purpose::Keeper);
+        let from_host =
+            (!has_image).then(|| install::add(&mut view, launch, checks)).transpose()?;
+        let keeper = if has_image { Path::new(PROXY_IN_IMAGE) } else { self.proxy }.to_owned();
+        if !has_image {
+            view.show(&keeper, Access::Read, Purpose::Keeper);
+        }
         for path in &self.permits.files.read_paths {
             self.check_source(path)?;
             view.show(path, Access::Read, Purpose::ReadPaths);
@@ -89,13 +102,16 @@ impl Tenant<'_> {
             view.mounts.push(binds::mount(bind, self.home)?);
             self.check_source(&bind.source)?;
         }
+        let install = from_host.unwrap_or_else(|| install::in_image(&view, launch));
         let mut installed = view.mounts.iter().filter(|mount| mount.purpose == Purpose::Agent);
         installed.try_for_each(|mount| self.check_source(&mount.source))?;
         let mut preset =
             std::env::home_dir().filter(|_| self.permits.files.has_preset).map(|home| {
                 let below = workspace.as_deref().unwrap_or(self.home.path());
                 let has_home_above = !can_move && below.starts_with(&home);
-                Preset::find(&User { home: &home, launch, trusts, has_home_above }, &mut view)
+                let user = User { home: &home, launch, trusts, has_home_above };
+                // The host's toolchains may not even be for the image's system.
+                if has_image { Preset::default() } else { Preset::find(&user, &mut view) }
             });
         view.hide(&self.home.private())?;
         if let Some(folder) = self.permits.attachments() {
@@ -131,7 +147,20 @@ impl Tenant<'_> {
         if let Some(preset) = &mut preset {
             preset.place(Folders { home: &home, temporary: &temporary, work: &folder });
         }
-        Ok(Plan { view, install, preset, kept_in, home, temporary, folder, reads_proc })
+        let (run, container) = (self.run.into(), self.permits.confinement.container.clone());
+        Ok(Plan {
+            view,
+            install,
+            preset,
+            kept_in,
+            home,
+            temporary,
+            folder,
+            reads_proc,
+            keeper,
+            run,
+            container,
+        })
     }
 
     /// The folders of the host in which an agent could have planted a link.

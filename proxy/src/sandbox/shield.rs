@@ -71,7 +71,7 @@ fn trial() -> io::Result<Command> {
 }
 
 fn fix() -> &'static str {
-    <dyn Backend>::named(BackendName::Bubblewrap).fix()
+    <dyn Backend>::named(BackendName::Bubblewrap).fix(io::ErrorKind::Other)
 }
 
 fn view(home: &Home, open: Option<&Path>) -> Result<View, Fault> {

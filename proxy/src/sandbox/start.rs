@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::net::TcpListener;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::backend::Backend;
+use super::backend::{Abilities, Backend};
 use super::environment::{self, Inside, Key};
 use super::habits::Habits;
 use super::install::Install;
@@ -19,7 +18,7 @@ use super::workspace::Watch;
 use super::{homes, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
-use crate::gateway::Route;
+use crate::gateway::{Entrance, Route};
 use crate::keeper::{Keeper, Loopback};
 use crate::launch::{FirstFile, Launch, Occupant};
 use crate::policy::{HostRule, Network};
@@ -38,7 +37,7 @@ pub(crate) struct Sandbox {
     pub(crate) backend: &'static dyn Backend,
     /// What starts the agent in there, before its switches are added.
     pub(crate) command: Vec<String>,
-    pub(crate) gateway: TcpListener,
+    pub(crate) gateway: Entrance,
     pub(crate) loopback: Option<Loopback>,
     pub(crate) routes: Vec<Route>,
     /// What the permits allow, and the hosts of the agent's login.
@@ -50,6 +49,8 @@ pub(crate) struct Sandbox {
     /// Its top folder and its temporary folder, as the agent sees them.
     pub(crate) folder: PathBuf,
     pub(crate) temporary: PathBuf,
+    /// `ringclaw-proxy`, as the agent sees it.
+    pub(crate) keeper: PathBuf,
     /// Its private home, temporary folder and scratch folder, on the host.
     pub(crate) own_folders: Vec<PathBuf>,
     /// What it shows of the host besides.
@@ -97,7 +98,10 @@ pub(crate) fn choose<T>(
         return Ok(Choice::Host);
     }
     let (mut causes, mut fixes) = (Vec::new(), Vec::new());
-    for backend in permits.confinement.backends.iter().copied().map(<dyn Backend>::named) {
+    let listed = || permits.confinement.backends.iter().copied().map(<dyn Backend>::named);
+    // With none of them installed, each says so.
+    let has_any = listed().any(Backend::is_installed);
+    for backend in listed().filter(|backend| backend.is_installed() || !has_any) {
         match attempt(backend) {
             Ok(sandbox) => return Ok(Choice::Sandbox(sandbox)),
             Err(
@@ -119,10 +123,11 @@ pub(crate) fn choose<T>(
             // Only these two depend on the backend, so the next one may do.
             Err(Step::Ports(error) | Step::Spawn(error)) => {
                 causes.push(format!("{} failed ({error})", backend.name()));
-                fixes.push(backend.fix());
+                fixes.push(backend.fix(error.kind()));
             }
         }
     }
+    fixes.dedup();
     let cause = format!("no sandbox backend works, since {}", causes.join(" and "));
     let fault = Fault::new(cause, fixes.join("; or "));
     if permits.confinement.optional { Ok(Choice::HostInstead(fault)) } else { Err(fault) }
@@ -151,7 +156,15 @@ pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result
 }
 
 impl Tenant<'_> {
-    pub(crate) fn prepare(&self, backend: &dyn Backend, launch: &Launch) -> Result<Prepared, Step> {
+    pub(crate) fn prepare(
+        &self,
+        backend: &dyn Backend,
+        launch: &mut Launch,
+    ) -> Result<Prepared, Step> {
+        let abilities = backend.abilities();
+        if abilities.image {
+            launch.env.extend(self.permits.confinement.container.env.clone());
+        }
         let login = logins::find(self.permits, self.profile, self.home).map(|(login, _)| login);
         let keys = match login {
             Some(_) => Vec::new(),
@@ -161,9 +174,11 @@ impl Tenant<'_> {
         if let (Network::Listed { hosts, .. }, Some(login)) = (&mut network, login) {
             hosts.extend(login.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()));
         }
-        let mut plan = self.plan(launch, backend.abilities().mounts).map_err(Step::Plan)?;
+        let mut plan = self.plan(launch, abilities).map_err(Step::Plan)?;
         let habits = self.habits(launch);
-        self.show_servers(&habits.servers, &mut plan.view);
+        if !abilities.image {
+            self.show_servers(&habits.servers, &mut plan.view);
+        }
         backend.accepts(&plan).map_err(Step::Plan)?;
         self.check_reading(backend).map_err(Step::Plan)?;
         let home_files = homes::first_files(self.permits, self.home, self.writable())
@@ -191,15 +206,15 @@ impl Tenant<'_> {
 
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
         let Self { permits, profile, .. } = *self;
-        let can_mount = backend.abilities().mounts;
+        let Abilities { mounts: can_mount, terminals, image } = backend.abilities();
         let watch = || Watch::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
         let mut watch = permits.files.writes_in_place().then(watch).transpose()?;
-        launch.awaits_covers = can_mount && watch.is_some();
+        launch.awaits_covers = can_mount && !image && watch.is_some();
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
-            *terminal &= backend.abilities().terminals;
+            *terminal &= terminals && !image;
         }
         let Prepared { keys, plan, network, habits, login, home_files } =
-            self.prepare(backend, &launch)?;
+            self.prepare(backend, &mut launch)?;
         habits.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
         if login.is_some() {
             // That address goes with the key, and must not be sent the login.
@@ -231,7 +246,7 @@ impl Tenant<'_> {
         let site = Site {
             permits,
             home: &plan.home,
-            has_terminals: backend.abilities().terminals,
+            has_terminals: terminals,
             stand_ins: routes.iter().map(|route| (route.provider, &*route.stand_in)).collect(),
             has_login: login.is_some(),
             settings: &habits.settings,
@@ -240,6 +255,7 @@ impl Tenant<'_> {
         (profile.settle_in)(&mut launch, &site);
         (profile.at_launch)(permits, &mut launch, &plan.temporary).map_err(Step::Environment)?;
 
+        watch.iter_mut().filter(|_| image).for_each(|watch| watch.rely_on(&plan.view));
         kernel::close_on_exec().map_err(Step::Spawn)?;
         let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
         if let Some((watch, mounts)) = watch.as_mut().zip(keeper.mounts.take()) {
@@ -265,6 +281,7 @@ impl Tenant<'_> {
                 scratch,
                 folder: plan.folder,
                 temporary: plan.temporary,
+                keeper: plan.keeper,
                 own_folders,
                 mounts,
                 watch,

@@ -11,6 +11,7 @@ mod tls;
 use std::sync::Mutex;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 use crate::Role;
@@ -123,7 +124,7 @@ impl Running {
             events: sender,
         };
         let (listener, port) = listen().await;
-        tokio::spawn(gateway.serve(listener));
+        tokio::spawn(gateway.serve(Entrance::on_socket(listener.into_std().unwrap()).unwrap()));
         Self { port, events, questions }
     }
 

@@ -1,20 +1,18 @@
 //! The bubblewrap backend: namespaces for mounts, processes, the network and IPC.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
-use super::{Abilities, Backend, Ports, run_true};
+use super::{Abilities, Backend, OWN_NETWORKS_GATEWAY, Ports, run_true};
+use crate::gateway::Entrance;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
+use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Access, Purpose, View};
-
-/// In a network namespace of its own, any port is free.
-const GATEWAY_PORT: u16 = 18012;
 
 /// The kernel's switches that stop bubblewrap: under `/proc/sys`, at this value, and the fix.
 const SWITCHES: [(&str, &str, &str); 3] = [
@@ -43,10 +41,10 @@ impl Backend for Bubblewrap {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { mounts: true, terminals: true }
+        Abilities { mounts: true, terminals: true, image: false }
     }
 
-    fn trial(&self, _: &Path) -> io::Result<()> {
+    fn trial(&self, _: &Path, _: &Container) -> io::Result<()> {
         run_true(wrapper(&View::of_system(), Path::new("/"))?)
     }
 
@@ -58,7 +56,7 @@ impl Backend for Bubblewrap {
         wrapper(&view, Path::new("/")).is_ok_and(nests_in)
     }
 
-    fn fix(&self) -> &'static str {
+    fn fix(&self, _: io::ErrorKind) -> &'static str {
         let is_set = |(name, value, _): &(&str, &str, &str)| {
             let now = fs::read_to_string(Path::new("/proc/sys").join(name));
             now.is_ok_and(|now| now.trim() == *value)
@@ -71,7 +69,7 @@ impl Backend for Bubblewrap {
     }
 
     fn ports(&self, _: &Profile) -> io::Result<Ports> {
-        Ok(Ports { gateway: GATEWAY_PORT, own: None, bound: None })
+        Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
     }
 
     fn spawn(
@@ -79,10 +77,11 @@ impl Backend for Bubblewrap {
         plan: &Plan,
         ports: Ports,
         mut launch: Launch,
-    ) -> io::Result<(Keeper, TcpListener)> {
+    ) -> io::Result<(Keeper, Entrance)> {
         launch.gateway_port = Some(ports.gateway);
         let (keeper, gateway) = Keeper::start(Some(wrapper(&plan.view, &plan.folder)?), &launch)?;
-        Ok((keeper, gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?))
+        let gateway = gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
+        Ok((keeper, Entrance::on_socket(gateway)?))
     }
 }
 

@@ -1,6 +1,7 @@
-//! The ways to confine an agent. Each is one file, and no other code asks which one it has.
+//! The ways to confine an agent. Each is one module, and no other code asks which one it has.
 
 mod bubblewrap;
+mod container;
 mod landlock;
 
 use std::io;
@@ -9,30 +10,41 @@ use std::path::Path;
 use std::process::Command;
 
 pub(super) use self::bubblewrap::{bwrap, mount_all, nests_in};
+pub use self::container::{Image, NoImage};
 pub use self::landlock::ward;
 use super::plan::Plan;
 use crate::Permits;
 use crate::fault::Fault;
+use crate::gateway::Entrance;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
+use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
+
+/// In a network of its own, any port is free.
+const OWN_NETWORKS_GATEWAY: u16 = 18012;
 
 pub(crate) trait Backend {
     fn name(&self) -> BackendName;
 
     fn abilities(&self) -> Abilities;
 
-    /// Runs `true` in it. `proxy` is `ringclaw-proxy`.
-    fn trial(&self, proxy: &Path) -> io::Result<()>;
+    /// Whether `auto` should try it at all.
+    fn is_installed(&self) -> bool {
+        true
+    }
+
+    /// Runs a command in it that does nothing. `proxy` is `ringclaw-proxy`.
+    fn trial(&self, proxy: &Path, container: &Container) -> io::Result<()>;
 
     /// Whether a sandbox of the agent's own can start inside it, on this machine.
     fn can_nest(&self) -> bool {
         false
     }
 
-    /// What would make it work on this machine.
-    fn fix(&self) -> &'static str;
+    /// What would make it work on this machine, after a failure of this kind.
+    fn fix(&self, failure: io::ErrorKind) -> &'static str;
 
     /// Refuses a plan that it cannot carry out.
     fn accepts(&self, _plan: &Plan) -> Result<(), Fault> {
@@ -47,9 +59,8 @@ pub(crate) trait Backend {
     /// Chooses the sandbox's ports, which the agent's settings must name before it starts.
     fn ports(&self, profile: &Profile) -> io::Result<Ports>;
 
-    /// Starts a keeper in the planned sandbox, and gives it with the gateway's socket.
-    fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch)
-    -> io::Result<(Keeper, TcpListener)>;
+    /// Starts a keeper in the planned sandbox, and gives it with the way to the gateway.
+    fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)>;
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +69,8 @@ pub(crate) struct Abilities {
     pub(crate) mounts: bool,
     /// The agent can open terminals.
     pub(crate) terminals: bool,
+    /// Its programs come from an image, and no descriptor can be passed in or out.
+    pub(crate) image: bool,
 }
 
 pub(crate) struct Ports {
@@ -73,6 +86,8 @@ impl dyn Backend {
         match name {
             BackendName::Bubblewrap => &bubblewrap::Bubblewrap,
             BackendName::Landlock => &landlock::Landlock,
+            BackendName::Docker => &container::Engine(BackendName::Docker),
+            BackendName::Podman => &container::Engine(BackendName::Podman),
         }
     }
 

@@ -14,6 +14,7 @@ use crate::fault::Fault;
 use crate::home::follow;
 use crate::launch::Launch;
 use crate::policy::expand_tilde;
+use crate::profile::Profile;
 
 /// Interpreters and wrappers within each other that we follow.
 const MAX_DEPTH: usize = 4;
@@ -36,6 +37,32 @@ pub(super) struct Install {
 pub(super) struct Checks<'a> {
     pub(super) source: &'a dyn Fn(&Path) -> Result<(), Fault>,
     pub(super) trusts: &'a dyn Fn(&Path) -> bool,
+}
+
+/// How to start an agent that an image holds: by its name, unless `view` shows the host's own file.
+pub(super) fn in_image(view: &View, launch: &Launch) -> Install {
+    let (words, path) = (&launch.command, launch.var("PATH").unwrap_or_default());
+    let agent = Profile::program_in(words).unwrap_or_default();
+    let (before, after) = words.split_at(words.iter().take_while(|word| *word != agent).count());
+    let is_shown = |file: &PathBuf| view.shows(file);
+    let command = match (
+        find(agent, &path).as_deref().and_then(follow).filter(is_shown),
+        Profile::to_install(words),
+    ) {
+        (None, Some((name, _))) => {
+            // Of a launcher such as `npx` or `env`, only the variables are left.
+            let variables =
+                before.iter().filter(|word| word.contains('=') && !word.starts_with('-'));
+            let env = variables.clone().next().map(|_| "env".to_owned());
+            env.into_iter()
+                .chain(variables.cloned())
+                .chain([name])
+                .chain(after.iter().skip(1).cloned())
+                .collect()
+        }
+        _ => words.clone(),
+    };
+    Install { command, search_path: path, in_home: Vec::new() }
 }
 
 /// Adds the agent's install to `view`.

@@ -1,6 +1,7 @@
 //! The steward of a workspace that the agent writes in place, while the host goes on working in it.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, mem};
@@ -11,6 +12,7 @@ use super::survey::{Cover, Grounds, Survey};
 use crate::Home;
 use crate::fault::Fault;
 use crate::kernel::Mounts;
+use crate::sandbox::view::{Access, View};
 use crate::steward::{Inside, Steward};
 
 const PERIOD: Duration = Duration::from_millis(200);
@@ -22,6 +24,8 @@ pub(crate) struct Watch {
     grounds: Grounds,
     /// `None` if the backend cannot mount, or the sandbox has yet to start.
     mounts: Option<Mounts>,
+    /// Where no cover can be added later: what each read-only path was at the start.
+    fixed: Vec<(PathBuf, Option<(u64, u64)>)>,
     placeholders: Placeholders,
     repositories: Vec<Sound>,
     /// Whether a subfolder of a repository had no `.git` when the turn began.
@@ -50,6 +54,7 @@ impl Watch {
         Ok(Self {
             grounds,
             mounts: None,
+            fixed: Vec::new(),
             placeholders,
             repositories,
             is_plain_subfolder: false,
@@ -63,6 +68,12 @@ impl Watch {
     pub(in crate::sandbox) fn take_over(&mut self, mounts: Mounts) -> Result<(), Fault> {
         self.mounts = Some(mounts);
         self.cover()
+    }
+
+    /// Notes the covers of a sandbox that can get no others.
+    pub(in crate::sandbox) fn rely_on(&mut self, view: &View) {
+        let covers = view.mounts.iter().filter(|mount| mount.access == Access::Island);
+        self.fixed = covers.map(|it| (it.source.clone(), identity(&it.source))).collect();
     }
 
     fn mend(&mut self) -> Result<(), Fault> {
@@ -90,6 +101,13 @@ impl Watch {
     }
 
     fn cover(&mut self) -> Result<(), Fault> {
+        // A cover falls off a file that the host saves by renaming another.
+        if let Some((path, _)) = self.fixed.iter().find(|(path, was)| identity(path) != *was) {
+            return Err(Fault::new(
+                format!("{path:?} was replaced, and is no longer read-only"),
+                USE_A_BRANCH,
+            ));
+        }
         let mut survey = self.grounds.survey()?;
         let made = self.mounts.as_ref().map(|_| self.placeholders.hold(&survey.blanks));
         let made = made.unwrap_or_default();
@@ -136,6 +154,10 @@ impl Watch {
             )
         })
     }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl Steward for Watch {

@@ -17,9 +17,11 @@ pub use self::warden::ward;
 use super::{Abilities, Backend, Ports, run_true};
 use crate::Permits;
 use crate::fault::Fault;
+use crate::gateway::Entrance;
 use crate::home::follow;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
+use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
@@ -45,17 +47,17 @@ impl Backend for Landlock {
 
     fn abilities(&self) -> Abilities {
         // Its terminals would be the host's.
-        Abilities { mounts: false, terminals: false }
+        Abilities { mounts: false, terminals: false, image: false }
     }
 
-    fn trial(&self, proxy: &Path) -> io::Result<()> {
+    fn trial(&self, proxy: &Path, _: &Container) -> io::Result<()> {
         let mounts = View::of_system().mounts;
         run_true(
             Bounds { mounts, gateway_port: 1, own_port: None, reads_proc: false }.warden(proxy)?,
         )
     }
 
-    fn fix(&self) -> &'static str {
+    fn fix(&self, _: io::ErrorKind) -> &'static str {
         "use Linux 6.7 or later with Landlock enabled"
     }
 
@@ -99,19 +101,14 @@ impl Backend for Landlock {
         Ok(Ports { gateway: gateway.local_addr()?.port(), own, bound: Some(gateway) })
     }
 
-    fn spawn(
-        &self,
-        plan: &Plan,
-        ports: Ports,
-        launch: Launch,
-    ) -> io::Result<(Keeper, TcpListener)> {
+    fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)> {
         let Ports { gateway: gateway_port, own: own_port, bound } = ports;
         let gateway = bound.ok_or_else(|| io::Error::other("no gateway was opened"))?;
         let (mounts, reads_proc) = (plan.view.mounts.clone(), plan.reads_proc);
         let bounds = Bounds { mounts, gateway_port, own_port, reads_proc };
         let mut warden = bounds.warden(&std::env::current_exe()?)?;
         warden.current_dir(&plan.folder);
-        Ok((Keeper::start(Some(warden), &launch)?.0, gateway))
+        Ok((Keeper::start(Some(warden), &launch)?.0, Entrance::on_socket(gateway)?))
     }
 }
 

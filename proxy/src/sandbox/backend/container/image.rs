@@ -1,0 +1,188 @@
+//! Builds the image that holds the keeper and the agents.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::{fs, io};
+
+use nix::unistd::{getegid, geteuid};
+use serde_json::json;
+
+use super::Engine;
+use crate::Policy;
+use crate::fault::Fault;
+use crate::policy::{Container, ImageName};
+use crate::profile::Profile;
+use crate::sandbox::backend::Backend;
+use crate::sandbox::plan::PROXY_IN_IMAGE;
+
+/// Both have the same C library, and so a keeper from the one runs in the other.
+const DEFAULT_BASE: &str = "docker.io/library/node:24-bookworm";
+const BUILDER: &str = "docker.io/library/rust:1-bookworm";
+/// The keeper, and the probe agent for doctor's proof.
+const PROGRAMS: [&str; 2] = ["ringclaw-proxy", "ringclaw"];
+/// All that cargo reads of the source.
+const SOURCE: [&str; 6] = ["Cargo.toml", "Cargo.lock", "src", "proxy", "bot", "tests"];
+
+const TOOLS: &str = "(command -v git && command -v rg && command -v bash) >/dev/null || \
+    (apt-get update && apt-get install -y --no-install-recommends bash git ripgrep)";
+/// Some programs fail for a user who has no name.
+const USER: &str = r#"getent passwd "$0" >/dev/null || echo "sandbox:x:$0:$1::/sandbox/home:/bin/bash" >>/etc/passwd"#;
+const FROM_NPM: &str = r#"command -v "$0" >/dev/null || npm install --global -- "$1""#;
+const FROM_BASE: &str = r#"command -v "$0" >/dev/null || echo "WARNING: the image lacks $0: install it in a base image, and name that with --base""#;
+
+/// An image to build.
+#[non_exhaustive]
+pub struct Image {
+    pub base: Option<String>,
+    /// RingClaw's source, for an engine that cannot run this machine's programs.
+    pub source: Option<PathBuf>,
+    engine: Engine,
+    container: Container,
+    /// Each agent's program, and the npm package that installs it.
+    agents: BTreeSet<(String, Option<String>)>,
+}
+
+/// Why no image was built, and what to do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoImage(String);
+
+impl From<Fault> for NoImage {
+    fn from(fault: Fault) -> Self {
+        Self(fault.to_string())
+    }
+}
+
+impl From<io::Error> for NoImage {
+    fn from(error: io::Error) -> Self {
+        Self(format!("cannot build the image: {error}"))
+    }
+}
+
+impl Image {
+    /// The image that `policy` names, for its engine or else the first that answers. It has no agent yet.
+    pub fn of(policy: &Policy) -> Result<Self, NoImage> {
+        let named = policy.sandbox.backend.filter(|name| name.is_container());
+        let names = named.map_or(super::BackendName::CONTAINERS.into(), |name| vec![name]);
+        let mut fault = Fault::new("neither docker nor podman is on PATH", "install one of them");
+        for engine in
+            names.into_iter().map(Engine).filter(|it| named.is_some() || it.is_installed())
+        {
+            let Err(error) = engine.check_running() else {
+                let (container, agents) = (policy.sandbox.container.clone(), BTreeSet::new());
+                return Ok(Self { base: None, source: None, engine, container, agents });
+            };
+            fault = Fault::new(format!("{} failed ({error})", engine.0), engine.fix(error.kind()));
+        }
+        Err(fault.into())
+    }
+
+    pub fn name(&self) -> &str {
+        self.container.image()
+    }
+
+    /// Adds the agent that `command` starts, unless its policy names another image.
+    pub fn add(&mut self, policy: &Policy, command: &[String]) {
+        if policy.sandbox.container.image() == self.name() {
+            self.agents.extend(Profile::to_install(command));
+        }
+    }
+
+    /// The engine shows its progress on our standard error. `proxy` is `ringclaw-proxy`.
+    pub fn build(&self, proxy: &Path) -> Result<(), NoImage> {
+        let base = ImageName::try_from(json!(self.base.as_deref().unwrap_or(DEFAULT_BASE)));
+        let base = base.map_err(|why| Fault::new("--base is no image's name", why))?.0;
+        let context = tempfile::tempdir()?;
+        let is_from_host = self.source.is_none() && self.runs_in(&base, proxy)?;
+        if is_from_host {
+            for name in PROGRAMS {
+                fs::copy(proxy.with_file_name(name), context.path().join(name))?;
+            }
+        } else {
+            self.copy_source(context.path())?;
+        }
+        fs::write(context.path().join("Dockerfile"), self.recipe(&base, is_from_host))?;
+        let mut build = self.engine.command()?;
+        build.args(["build", "--force-rm", "--tag", self.name()]).arg(context.path());
+        if build.stdout(io::stderr()).status()?.success() {
+            return Ok(());
+        }
+        let fix =
+            "its last lines above say why. A base needs glibc 2.36 or later, and npm or the agent";
+        Err(Fault::new(format!("{} could not build the image", self.engine.0), fix).into())
+    }
+
+    /// Whether this machine's keeper starts in `base`, which the engine pulls if it must.
+    fn runs_in(&self, base: &str, proxy: &Path) -> Result<bool, NoImage> {
+        if !self.engine.succeeds(&["image", "inspect", base])?
+            && !self.engine.command()?.args(["pull", base]).stdout(io::stderr()).status()?.success()
+        {
+            let cause = format!("{} cannot find or pull {base:?}", self.engine.0);
+            return Err(Fault::new(cause, "check the network, or name another with --base").into());
+        }
+        let mut run = self.engine.run(&Container::default())?;
+        run.arg(super::mounts::read_only(proxy, Path::new(PROXY_IN_IMAGE))?);
+        run.args([base, "--version"]).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(run.status()?.success())
+    }
+
+    fn copy_source(&self, context: &Path) -> Result<(), NoImage> {
+        // Cargo keeps the source of what it has installed from git.
+        let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
+        let source = self.source.as_deref().unwrap_or(&built_in);
+        if !SOURCE.iter().all(|name| source.join(name).exists()) {
+            let cause = format!(
+                "the keeper must be built in the image, and {source:?} does not hold RingClaw's source"
+            );
+            return Err(
+                Fault::new(cause, "clone this version of it, and name that with --source").into()
+            );
+        }
+        let mut left: Vec<PathBuf> = SOURCE.map(PathBuf::from).into();
+        while let Some(name) = left.pop() {
+            let (from, to) = (source.join(&name), context.join(&name));
+            let kind = from.symlink_metadata()?.file_type();
+            if kind.is_file() {
+                fs::copy(from, to)?;
+            } else if kind.is_dir() && !name.ends_with("target") {
+                fs::create_dir(to)?;
+                for entry in fs::read_dir(from)? {
+                    left.push(name.join(entry?.file_name()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What changes least comes first, so that an upgrade of RingClaw repeats only the last steps.
+    fn recipe(&self, base: &str, is_from_host: bool) -> String {
+        // In this form, no shell reads a name.
+        let run = |script: &str, words: &[&str]| {
+            format!("RUN {}", json!([&["/bin/sh", "-c", script], words].concat()))
+        };
+        let mut lines = Vec::new();
+        if !is_from_host {
+            lines.extend([format!("FROM {BUILDER} AS keeper"), "COPY . /source".into()]);
+            let programs = PROGRAMS.map(|name| format!("--bin {name}")).join(" ");
+            lines.push(format!(
+                "RUN cargo install --locked --path /source --root /built {programs}"
+            ));
+        }
+        lines.extend([format!("FROM {base}"), "USER 0:0".into(), run(TOOLS, &[])]);
+        lines.push(run(USER, &[&geteuid().to_string(), &getegid().to_string()]));
+        lines.extend(self.agents.iter().filter(|(it, _)| !PROGRAMS.contains(&&**it)).map(
+            |agent| match agent {
+                (program, Some(package)) => run(FROM_NPM, &[program, package]),
+                (program, None) => run(FROM_BASE, &[program]),
+            },
+        ));
+        let from =
+            if is_from_host { PROGRAMS.join(" ") } else { "--from=keeper /built/bin/".into() };
+        lines.extend([
+            format!("COPY {from} /usr/local/bin/"),
+            format!("RUN {}", json!([PROXY_IN_IMAGE, "--version"])),
+        ]);
+        lines.join("\n") + "\n"
+    }
+}

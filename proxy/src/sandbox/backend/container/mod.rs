@@ -1,0 +1,191 @@
+//! The container backends, through the `docker` or `podman` program.
+//!
+//! The engine may run in a virtual machine, so a container gets only folders and the bridge.
+
+mod image;
+mod mounts;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use nix::unistd::{getegid, geteuid};
+
+pub use self::image::{Image, NoImage};
+use super::{Abilities, Backend, OWN_NETWORKS_GATEWAY, Ports};
+use crate::bridge::{self, OTHER_VERSION};
+use crate::fault::Fault;
+use crate::gateway::Entrance;
+use crate::home::follow;
+use crate::keeper::Keeper;
+use crate::launch::Launch;
+use crate::policy::sandbox::BackendName;
+use crate::policy::{Container, expand_tilde};
+use crate::profile::Profile;
+use crate::sandbox::plan::{PROXY_IN_IMAGE, Plan};
+use crate::{Permits, process};
+
+// The kinds of error that have a fix of their own.
+const NOT_INSTALLED: ErrorKind = ErrorKind::NotFound;
+const STOPPED: ErrorKind = ErrorKind::NotConnected;
+const NO_IMAGE: ErrorKind = ErrorKind::AddrNotAvailable;
+
+/// Each engine would fill these in from the host, where they can hold a password.
+const PROXIES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
+/// Where the usual engines keep a socket, or the key to one.
+const ENGINES_OWN: [&str; 12] = [
+    "/var/run/docker.sock",
+    "/run/podman",
+    "/run/containerd",
+    "/run/user",
+    "~/.docker",
+    "~/.colima",
+    "~/.lima",
+    "~/.orbstack",
+    "~/.rd",
+    "~/.config/containers",
+    "~/.local/share/containers",
+    "~/Library/Containers/com.docker.docker",
+];
+
+pub(super) struct Engine(pub(super) BackendName);
+
+impl Engine {
+    fn command(&self) -> io::Result<Command> {
+        let lacking = |_| io::Error::new(NOT_INSTALLED, format!("{} is not on PATH", self.0));
+        let mut command = Command::new(which::which(self.0.to_string()).map_err(lacking)?);
+        command.current_dir("/").stdin(Stdio::null());
+        Ok(command)
+    }
+
+    fn succeeds(&self, args: &[&str]) -> io::Result<bool> {
+        Ok(self.command()?.args(args).output()?.status.success())
+    }
+
+    fn check_running(&self) -> io::Result<()> {
+        let stopped = || io::Error::new(STOPPED, "its engine does not answer");
+        self.succeeds(&["version"])?.then_some(()).ok_or_else(stopped)
+    }
+
+    /// Each engine words these two failures differently, so after a failed start we ask again.
+    fn diagnose(&self, container: &Container, failure: io::Error) -> io::Error {
+        let (image, is_plain) = (container.image(), failure.kind() == ErrorKind::Other);
+        let check = || {
+            self.check_running()?;
+            let lacking = || io::Error::new(NO_IMAGE, format!("it has no image {image:?}"));
+            self.succeeds(&["image", "inspect", image])?.then_some(()).ok_or_else(lacking)
+        };
+        is_plain.then(check).and_then(Result::err).unwrap_or(failure)
+    }
+
+    /// `run`, with every option but the mounts.
+    fn run(&self, container: &Container) -> io::Result<Command> {
+        let mut run = self.command()?;
+        run.args(["run", "--rm", "--interactive", "--pull=never", "--label=ringclaw"]);
+        run.args(["--network=none", "--hostname=sandbox", "--read-only", "--cap-drop=ALL"]);
+        run.args(["--security-opt=no-new-privileges", "--no-healthcheck"]);
+        // Under SELinux, the alternative is to relabel the user's files.
+        run.arg("--security-opt=label=disable");
+        // The streams hold prompts and files, and any byte may come next.
+        run.args(["--log-driver=none", "--detach-keys="]);
+        let names = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_uppercase()]);
+        run.args(names.map(|name| format!("--env={name}=")));
+
+        let own = || format!("{}:{}", geteuid(), getegid());
+        run.arg(format!("--user={}", container.user.as_ref().map_or_else(own, |it| it.0.clone())));
+        // Without root, podman would make that id stand for another, which owns none of our files.
+        let is_rootless = self.0 == BackendName::Podman && !geteuid().is_root();
+        run.args(is_rootless.then_some("--userns=keep-id"));
+
+        run.arg(format!("--pids-limit={}", container.pids()));
+        run.args(container.cpus.map(|cpus| format!("--cpus={}", cpus.0)));
+        if let Some(bytes) = container.memory {
+            run.args(["memory", "memory-swap"].map(|option| format!("--{option}={}", bytes.0)));
+        }
+        run.arg(format!("--entrypoint={PROXY_IN_IMAGE}"));
+        Ok(run)
+    }
+}
+
+impl Backend for Engine {
+    fn name(&self) -> BackendName {
+        self.0
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { mounts: true, terminals: true, image: true }
+    }
+
+    fn is_installed(&self) -> bool {
+        self.command().is_ok()
+    }
+
+    fn trial(&self, _: &Path, container: &Container) -> io::Result<()> {
+        let mut run = self.run(container)?;
+        run.args([container.image(), "--bridge"]);
+        bridge::greet(run).map_err(|failure| self.diagnose(container, failure))
+    }
+
+    fn fix(&self, failure: ErrorKind) -> &'static str {
+        match failure {
+            NOT_INSTALLED => "install it, or choose another sandbox.backend",
+            STOPPED if self.0 == BackendName::Podman => {
+                "start it, as with `podman machine start`; `podman version` says more"
+            }
+            STOPPED => "start Docker, and see that `docker version` works for you",
+            NO_IMAGE => "build it with `ringclaw sandbox image`",
+            OTHER_VERSION => "build the image again with `ringclaw sandbox image`",
+            _ => "check sandbox.docker, or build the image again with `ringclaw sandbox image`",
+        }
+    }
+
+    fn accepts(&self, plan: &Plan) -> Result<(), Fault> {
+        let named = ["DOCKER_HOST", "CONTAINER_HOST"].into_iter().filter_map(|variable| {
+            Some(std::env::var(variable).ok()?.strip_prefix("unix://")?.to_owned())
+        });
+        let usual = ENGINES_OWN.into_iter().map(|path| expand_tilde(path.into()));
+        let paths = usual.chain(named).filter_map(|path| follow(Path::new(&path)));
+        let paths: Vec<PathBuf> = paths.collect();
+        let shown =
+            plan.view.mounts.iter().filter(|it| !it.is_cover() && !it.purpose.is_sandboxes_own());
+        for source in shown.map(|mount| &mount.source) {
+            if let Some(path) =
+                paths.iter().find(|it| it.starts_with(source) || source.starts_with(it))
+            {
+                let cause =
+                    format!("{source:?} would give the container {path:?}, and so the engine");
+                return Err(Fault::new(cause, "name a narrower folder"));
+            }
+        }
+        Ok(())
+    }
+
+    fn gaps(&self, permits: &Permits) -> Vec<Fault> {
+        let cause = "in a container, only the git and editor settings that are there at its start are read-only";
+        let fix = format!("set {} to \"branch\"", permits.key("sandbox.workspaceAccess"));
+        Vec::from_iter(permits.files.writes_in_place().then(|| Fault::new(cause, fix)))
+    }
+
+    fn ports(&self, _: &Profile) -> io::Result<Ports> {
+        Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
+    }
+
+    fn spawn(
+        &self,
+        plan: &Plan,
+        ports: Ports,
+        mut launch: Launch,
+    ) -> io::Result<(Keeper, Entrance)> {
+        launch.gateway_port = Some(ports.gateway);
+        let mut run = self.run(&plan.container)?;
+        run.args(mounts::options(plan)?).arg("--workdir").arg(&plan.folder);
+        run.args([plan.container.image(), "--bridge"]);
+        // Podman leaves a monitor behind, which removes the container. It must outlive us.
+        process::let_orphans_go()?;
+        let (keeper, callers) = bridge::connect(run, &launch).or_else(|failure| {
+            process::adopt_orphans()?;
+            Err(self.diagnose(&plan.container, failure))
+        })?;
+        Ok((keeper, Entrance::over_bridge(ports.gateway, callers)))
+    }
+}

@@ -1,0 +1,91 @@
+//! A plan's view, as the `--mount` options of a container.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use crate::sandbox::plan::Plan;
+use crate::sandbox::view::{Access, Mount, Purpose};
+
+/// Makes the stand-ins that the options name, in the run's own folder.
+pub(super) fn options(plan: &Plan) -> io::Result<Vec<String>> {
+    let stand_ins = plan.run.join("covers");
+    fs::create_dir_all(&stand_ins)?;
+    let mut binds: Vec<Mount> = Vec::new();
+    for (number, mount) in plan.view.in_order().into_iter().enumerate() {
+        let mut bind = mount.clone();
+        // Not a tmpfs, which podman fills with a copy of what it covers.
+        if mount.is_cover() {
+            bind.source = stand_ins.join(number.to_string());
+            fs::create_dir_all(&bind.source)?;
+        }
+        // An engine refuses two mounts at one place. The later one is the one in sight.
+        binds.retain(|earlier| earlier.target != bind.target);
+        binds.push(bind);
+    }
+    let [shut_file, shut_folder] = ["file", "folder"].map(|name| stand_ins.join(name));
+    let shut = plan.view.left_to_shut().map(|(path, is_folder)| Mount {
+        source: if *is_folder { shut_folder.clone() } else { shut_file.clone() },
+        target: path.clone(),
+        access: Access::Read,
+        purpose: Purpose::Workspace,
+    });
+    binds.extend(shut);
+    make(&shut_file, false).and(make(&shut_folder, true))?;
+    for path in [&shut_file, &shut_folder] {
+        fs::set_permissions(path, Permissions::from_mode(0o000))?;
+    }
+
+    for bind in &binds {
+        if let Some(place) = in_new_folder(&binds, &bind.target) {
+            make(&place, bind.source.is_dir())?;
+        }
+    }
+    for (link, holds) in plan.view.loose_links() {
+        if let Some(place) = in_new_folder(&binds, link).filter(|it| it.symlink_metadata().is_err())
+        {
+            place.parent().map(fs::create_dir_all).transpose()?;
+            symlink(holds, place)?;
+        }
+    }
+    plan.view.veil_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
+    binds.iter().map(option).collect()
+}
+
+/// Where a path lies on the host, if that is in a folder which this run has made. The engine could
+/// not make a mount point in a read-only one, and in any other would make it as root.
+fn in_new_folder(binds: &[Mount], inside: &Path) -> Option<PathBuf> {
+    let around = binds.iter().filter(|it| inside.starts_with(&it.target) && inside != it.target);
+    let outer = around.max_by_key(|outer| outer.target.components().count())?;
+    let is_new = outer.is_cover() || outer.purpose == Purpose::Temporary;
+    Some(outer.source.join(inside.strip_prefix(&outer.target).ok().filter(|_| is_new)?))
+}
+
+fn make(path: &Path, is_folder: bool) -> io::Result<()> {
+    match path.parent() {
+        _ if path.exists() => Ok(()),
+        Some(parent) if !is_folder => {
+            fs::create_dir_all(parent).and(File::create_new(path).map(drop))
+        }
+        _ => fs::create_dir_all(path),
+    }
+}
+
+pub(super) fn read_only(source: &Path, target: &Path) -> io::Result<String> {
+    let (source, target) = (source.into(), target.into());
+    option(&Mount { source, target, access: Access::Read, purpose: Purpose::Keeper })
+}
+
+/// Both engines read it as one record of CSV.
+fn option(bind: &Mount) -> io::Result<String> {
+    let field = |name: &str, path: &Path| {
+        // Docker trims a value, so it would mount another folder than the one that was judged.
+        let text = path.to_str().filter(|it| !it.contains(char::is_control) && it.trim() == *it);
+        let odd = || io::Error::other(format!("an engine cannot be given the path {path:?}"));
+        text.map(|text| format!("\"{name}={}\"", text.replace('"', "\"\""))).ok_or_else(odd)
+    };
+    let (source, target) = (field("source", &bind.source)?, field("target", &bind.target)?);
+    let access = if bind.access == Access::Write { "" } else { ",readonly" };
+    Ok(format!("--mount=type=bind,{source},{target}{access}"))
+}
