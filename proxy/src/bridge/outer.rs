@@ -118,9 +118,11 @@ fn last_words(engine: &mut Child, error: io::Error) -> io::Error {
     cause_in(&said).unwrap_or(error)
 }
 
-/// Warnings come first, and after the cause may come a hint at `--help`.
+/// Of an engine's lines, warnings come first, and after the cause may come a hint at `--help`.
 fn cause_in(said: &str) -> Option<io::Error> {
-    let cause = said.lines().rfind(|line| !line.trim().is_empty() && !line.contains("--help"))?;
+    let ours = said.lines().find_map(|line| line.strip_prefix("ringclaw-proxy: "));
+    let is_cause = |line: &&str| !line.trim().is_empty() && !line.contains("--help");
+    let cause = ours.or_else(|| said.lines().rfind(is_cause))?;
     Some(io::Error::other(cause.replace(char::is_control, " ")))
 }
 

@@ -52,6 +52,8 @@ impl Keeper {
         launch: &Launch,
     ) -> io::Result<(Self, Option<TcpListener>)> {
         let program = std::env::current_exe()?;
+        // The leader of a group cannot start the session that a sandboxed keeper needs.
+        let starts_a_session = wrapper.is_none() && launch.sandboxed;
         let mut command = match wrapper {
             Some(mut wrapper) => {
                 // Ours may be a terminal, or a file that could be opened again and read.
@@ -65,7 +67,10 @@ impl Keeper {
         fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
         command.args(["--keeper", &theirs.as_raw_fd().to_string()]).stdin(stdin).stdout(stdout);
         // Signals for the proxy's group, SIGKILL among them, must leave it to clean up.
-        let mut child = command.process_group(0).spawn()?;
+        if !starts_a_session {
+            command.process_group(0);
+        }
+        let mut child = command.spawn()?;
         drop((command, theirs));
 
         let Handed { gateway, loopback, terminal, mounts } = match instruct(&socket, launch) {

@@ -83,7 +83,7 @@ impl Engine {
         let mut run = self.command()?;
         run.args(["run", "--rm", "--interactive", "--pull=never", "--label=ringclaw"]);
         run.args(["--network=none", "--hostname=sandbox", "--read-only", "--cap-drop=ALL"]);
-        run.args(["--security-opt=no-new-privileges", "--no-healthcheck"]);
+        run.arg("--security-opt=no-new-privileges");
         // Under SELinux, the alternative is to relabel the user's files.
         run.arg("--security-opt=label=disable");
         // The streams hold prompts and files, and any byte may come next.
