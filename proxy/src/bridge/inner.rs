@@ -42,8 +42,11 @@ pub async fn bridge() -> io::Result<u8> {
         _ = &mut traffic => return Ok(1),
         () = stop.asked() => return Ok(1),
     };
-    // It now sends what is left, and closes.
-    _ = traffic.await;
+    // The proxy hangs up once it has all. An engine may lose output if we go while it still writes.
+    tokio::select! {
+        _ = traffic => {}
+        () = stop.asked() => {}
+    }
     Ok(status)
 }
 
@@ -64,10 +67,10 @@ async fn serve(opener: Opener, mut arrivals: mpsc::UnboundedReceiver<Stream>) ->
     let gateway = gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
     gateway.set_nonblocking(true)?;
     socket.set_nonblocking(true)?;
-    let (answers, requests) = UnixStream::from_std(socket)?.into_split();
+    let (mut answers, requests) = UnixStream::from_std(socket)?.into_split();
     link.write_u8(0).await?;
 
-    let (from_proxy, to_proxy) = split(link);
+    let (from_proxy, mut to_proxy) = split(link);
     tokio::spawn(pour(from_proxy, requests));
     tokio::spawn(pour(from_client, pipe::Sender::from_owned_fd(agent_input)?));
     let output = pour(pipe::Receiver::from_owned_fd(agent_output)?, to_client);
@@ -80,10 +83,11 @@ async fn serve(opener: Opener, mut arrivals: mpsc::UnboundedReceiver<Stream>) ->
         process::kill_all();
     };
     tokio::select! {
-        _ = async { tokio::join!(keeper_ends, output, pour(answers, to_proxy)) } => {}
+        _ = async { tokio::join!(keeper_ends, output, tokio::io::copy(&mut answers, &mut to_proxy)) } => {}
         () = lead_out(TcpListener::from_std(gateway)?, opener) => {}
         () = lead_in(arrivals) => {}
     }
+    _ = to_proxy.shutdown().await;
     Ok(exit.map_or(1, Exit::status))
 }
 

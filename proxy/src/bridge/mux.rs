@@ -16,7 +16,6 @@ const SHARED_WINDOW: usize = 16 << 20;
 
 pub(crate) type Stream = Compat<yamux::Stream>;
 
-/// The bridge is closed once every copy of this is gone.
 #[derive(Clone)]
 pub(super) struct Opener(mpsc::Sender<oneshot::Sender<Stream>>);
 
@@ -29,7 +28,7 @@ impl Opener {
     }
 }
 
-/// The future moves all bytes, until either end closes. `arrive` gets the other end's streams.
+/// The future moves all bytes, until the other end hangs up. `arrive` gets the other end's streams.
 pub(super) fn start(
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
@@ -46,12 +45,10 @@ pub(super) fn start(
     let mut waiting = None;
     let traffic = poll_fn(move |context| {
         loop {
-            if waiting.is_none() {
-                match wanted.poll_recv(context) {
-                    Poll::Ready(None) => return connection.poll_close(context).map(drop),
-                    Poll::Ready(reply) => waiting = reply,
-                    Poll::Pending => {}
-                }
+            if waiting.is_none()
+                && let Poll::Ready(reply) = wanted.poll_recv(context)
+            {
+                waiting = reply;
             }
             if waiting.is_some()
                 && let Poll::Ready(opened) = connection.poll_new_outbound(context)
@@ -84,7 +81,7 @@ mod tests {
         let ((near_in, near_out), (far_in, far_out)) = (split(near), split(far));
         let (arrive, mut arrived) = mpsc::unbounded_channel();
         let (opener, near) = start(near_in, near_out, Mode::Client, drop);
-        let (_kept, far) = start(far_in, far_out, Mode::Server, move |it| _ = arrive.send(it));
+        let (_, far) = start(far_in, far_out, Mode::Server, move |it| _ = arrive.send(it));
         tokio::spawn(futures_util::future::join(near, far));
 
         let (mut download, mut sent) = (opener.open(b"D").await.unwrap(), 0);

@@ -130,25 +130,29 @@ impl Ends {
     /// `tell` gets the gateway's end of the loopback, once the keeper is in place.
     async fn serve(self, orders: String, tell: &SyncSender<io::Result<OwnedFd>>) -> io::Result<()> {
         let Self { engine_input, engine_output, socket, agent_input, agent_output, gateway } = self;
-        let mut reader = BufReader::new(pipe::Receiver::from_owned_fd(engine_output)?);
+        let mut reader = BufReader::new(pipe::Receiver::from_owned_fd(engine_output.try_clone()?)?);
         let mut greeting = Vec::new();
         (&mut reader).take(MAX_SAID).read_until(b'\n', &mut greeting).await?;
         check(&greeting)?;
         let (writer, mode) = (pipe::Sender::from_owned_fd(engine_input)?, yamux::Mode::Client);
         let (opener, traffic) =
             mux::start(reader, writer, mode, move |it| _ = gateway.try_send(it));
-        tokio::spawn(traffic);
+        let traffic = tokio::spawn(traffic);
 
         let mut keeper = opener.open(orders.as_bytes()).await?;
         let (from_agent, to_agent) = split(opener.open(&[AGENT]).await?);
         keeper.read_u8().await?;
         socket.set_nonblocking(true)?;
-        let mut socket = UnixStream::from_std(socket)?;
+        let (requests, answers) = UnixStream::from_std(socket)?.into_split();
         tokio::spawn(pour(pipe::Receiver::from_owned_fd(agent_input)?, to_agent));
         let output = pour(from_agent, pipe::Sender::from_owned_fd(agent_output)?);
         _ = tell.try_send(open_loopback(move |to, caller| join(opener.clone(), to, caller)));
-        let ((from_keeper, to_keeper), (requests, answers)) = (split(keeper), socket.split());
-        tokio::join!(output, pour(from_keeper, answers), pour(requests, to_keeper));
+        let (from_keeper, to_keeper) = split(keeper);
+        tokio::spawn(pour(requests, to_keeper));
+        tokio::join!(output, pour(from_keeper, answers));
+        // This closes the engine's input, which ends the container. The engine must not find its output closed.
+        traffic.abort();
+        pour(pipe::Receiver::from_owned_fd(engine_output)?, tokio::io::sink()).await;
         Ok(())
     }
 }
