@@ -4,6 +4,7 @@
 use std::fs;
 use std::io::Write;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub(crate) const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
@@ -32,9 +33,36 @@ pub(crate) fn is_running(pid: &str) -> bool {
         .is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+/// Builds the default image from these very programs, if `scripts/with-engine` has an engine for us.
+static HAS_IMAGE: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var_os("RINGCLAW_TEST_ENGINE").is_some_and(|_| {
+        let home = tempfile::tempdir().unwrap();
+        let probe = serde_json::json!({"command": RINGCLAW, "sandbox": {"backend": "podman"}});
+        let config = serde_json::json!({"agents": {"probe": probe}});
+        fs::write(home.path().join("config.json"), config.to_string()).unwrap();
+        let build = ["sandbox", "image", "--agent", "probe", "--base", "ringclaw-test-base"];
+        stdout(Command::new(RINGCLAW).args(build).env("RINGCLAW_HOME", home.path()))
+            .contains("Built")
+    })
+});
+
+/// The backends that run the host's own programs.
+pub(crate) fn native_backends() -> impl Iterator<Item = &'static str> {
+    ["bubblewrap", "landlock"].into_iter().filter(|backend| has_backend(backend))
+}
+
+pub(crate) fn engines() -> impl Iterator<Item = &'static str> {
+    ["docker", "podman"].into_iter().filter(|backend| has_backend(backend))
+}
+
+pub(crate) fn backends() -> impl Iterator<Item = &'static str> {
+    native_backends().chain(engines())
+}
+
 /// Whether this machine can run a sandbox backend. If not, that is said aloud, and CI fails.
 pub(crate) fn has_backend(backend: &str) -> bool {
     let works = match backend {
+        "docker" | "podman" => *HAS_IMAGE,
         "bubblewrap" => {
             let trial = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
             Command::new("bwrap").args(trial).output().is_ok_and(|ran| ran.status.success())

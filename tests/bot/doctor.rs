@@ -75,7 +75,7 @@ fn a_good_set_up_passes_and_the_owners_shell_is_named() {
 
 #[test]
 fn a_sandboxed_owner_reaches_what_explain_says() {
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+    for backend in crate::support::backends() {
         let sandbox = json!({"mode": "non-main", "backend": backend, "workspaceAccess": "ro"});
         let ran = Host::new(json!({"sandbox": sandbox})).doctor();
         assert!(ran.ok, "{}", ran.out);
@@ -87,7 +87,7 @@ fn a_sandboxed_owner_reaches_what_explain_says() {
 
 #[test]
 fn what_a_writable_workspace_leaves_open_is_named_and_a_branch_shuts_it() {
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+    for backend in crate::support::backends() {
         let sandbox = json!({"mode": "all", "backend": backend, "workspaceAccess": "rw"});
         let host = Host::new(json!({"allow_write": true, "sandbox": sandbox}));
         let repository = Repository::new(&host.path("workspace"));

@@ -13,10 +13,6 @@ use crate::support::has_backend;
 /// A bash function that makes one model call, and prints the reply's status line.
 const CALL: &str = r#"call() { u=${ANTHROPIC_BASE_URL#http://}; u=${u%%/*}; exec 3<>/dev/tcp/127.0.0.1/${u#*:}; printf "POST /anthropic/v1/messages HTTP/1.1\r\nx-api-key: $ANTHROPIC_API_KEY\r\nconnection: close\r\ncontent-length: 2\r\n\r\n{}" >&3; grep -a ^HTTP <&3; }"#;
 
-fn backends() -> impl Iterator<Item = &'static str> {
-    ["bubblewrap", "landlock"].into_iter().filter(|backend| has_backend(backend))
-}
-
 /// A bot with one limit set, and the count of calls to its model, each of which costs 100 tokens.
 fn host(backend: &str, key: &str, limit: Value) -> (Host, Arc<AtomicUsize>) {
     let (model, calls) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
@@ -49,7 +45,7 @@ fn a_guest_who_takes_too_much_of_the_machine_is_stopped_and_can_go_on() {
         ("guest_disk_mb", json!(2), "exec 3> big; rm big; head -c 3M /dev/urandom >&3; sleep 2"),
         ("guest_turn_timeout", json!("1s"), "sleep 2"),
     ];
-    for backend in backends() {
+    for backend in crate::support::native_backends() {
         let (twin, _) = host(backend, "guest_turns_per_hour", json!(30));
         for (key, limit, load) in cases.clone() {
             let (host, _) = host(backend, key, limit);
@@ -66,7 +62,7 @@ fn a_guest_who_takes_too_much_of_the_machine_is_stopped_and_can_go_on() {
 
 #[test]
 fn a_guests_turn_has_so_many_model_calls() {
-    for backend in backends() {
+    for backend in crate::support::native_backends() {
         let (host, calls) = host(backend, "guest_calls_per_turn", json!(3));
         (0..2).for_each(|_| drop(host.say("guest", &calling("call; call; call"))));
         assert_eq!(calls.load(SeqCst), 6);
@@ -78,7 +74,7 @@ fn a_guests_turn_has_so_many_model_calls() {
 
 #[test]
 fn a_guests_leftover_process_gets_no_model_call_between_turns() {
-    for backend in backends() {
+    for backend in crate::support::native_backends() {
         let (host, calls) = host(backend, "guest_calls_per_turn", json!(9));
         let wait = "for n in $(seq 400); do [ -e go ] && break; sleep 0.05; done";
         host.say("guest", &calling(&format!("call; ({wait}; call > late) >/dev/null 2>&1 &")));
@@ -93,7 +89,7 @@ fn a_guests_leftover_process_gets_no_model_call_between_turns() {
 
 #[test]
 fn a_guests_tokens_are_counted_and_capped_over_chats_and_restarts() {
-    for backend in backends() {
+    for backend in crate::support::native_backends() {
         let (mut host, calls) = host(backend, "guest_tokens_per_day", json!(250));
         assert_eq!(host.json("usage"), json!([]));
         host.say("guest", &calling("call; call"));

@@ -17,7 +17,7 @@ fn sandboxed(backend: &str, access: &str) -> Host {
 
 #[test]
 fn a_visitor_has_the_agents_home_variables_and_limits_and_gives_its_status() {
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+    for backend in crate::support::backends() {
         let mut host = sandboxed(backend, "rw");
         host.start();
         host.say("operator", "self run echo kept > ~/note");
@@ -107,7 +107,7 @@ fn the_temporary_folder_goes_though_it_is_shut_or_its_proxy_is_killed() {
 
 #[test]
 fn no_inherited_descriptor_reaches_the_sandbox() {
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+    for backend in crate::support::backends() {
         let host = sandboxed(backend, "rw");
         for (through, leaks) in [(format!("{RINGCLAW} sandbox run"), false), (String::new(), true)]
         {
@@ -128,7 +128,7 @@ fn a_new_host_is_asked_about_on_the_terminal_and_the_command_never_hears_the_ans
             read -r _ status _ <&3 && echo $status >>statuses
         done
         read -rt 0.1 heard; echo $heard >heard"#;
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|name| has_backend(name)) {
+    for backend in crate::support::backends() {
         for answer in [Some("Y\n"), Some("\n"), Some("\x1b[?1;2$y\n"), None] {
             if !has_program("script") {
                 return;

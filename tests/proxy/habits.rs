@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use super::sandbox::backends;
 use super::*;
+use crate::support::native_backends;
 
 const CLAUDE: &str = "claude-agent-acp";
 const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
@@ -104,7 +104,8 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
         ("qwen", ".qwen", "QWEN.md", "settings.json", &nested),
         ("opencode", ".config/opencode", "AGENTS.md", "opencode.jsonc", &opencode),
     ] {
-        for (backend, preset) in backends().take(1).flat_map(|it| [(it, true), (it, false)]) {
+        for (backend, preset) in native_backends().take(1).flat_map(|it| [(it, true), (it, false)])
+        {
             let mut sandbox = json!({"backend": backend});
             if preset {
                 sandbox["preset"] = "dev".into();
@@ -149,7 +150,7 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
 
 #[test]
 fn a_copied_folder_keeps_its_programs_and_loses_what_the_host_removed() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (key, value) in [("preset", json!("dev")), ("homeFiles", json!([".claude/skills"]))] {
             let place = place(CLAUDE, json!({"backend": backend, key: value}), json!({}));
             put(&place, ".claude/skills/old/SKILL.md", "SEEN-old");
@@ -179,7 +180,7 @@ fn a_copied_folder_keeps_its_programs_and_loses_what_the_host_removed() {
 
 #[test]
 fn a_linked_skill_comes_along_unless_an_agent_could_have_made_the_link() {
-    for (backend, access) in backends().take(1).flat_map(|it| [(it, "ro"), (it, "rw")]) {
+    for (backend, access) in native_backends().take(1).flat_map(|it| [(it, "ro"), (it, "rw")]) {
         let sandbox = json!({"backend": backend, "preset": "dev", "workspaceAccess": access});
         let place = place(CLAUDE, sandbox, json!({}));
         put(&place, "dotfiles/SKILL.md", "SEEN-linked");
@@ -194,7 +195,7 @@ fn a_linked_skill_comes_along_unless_an_agent_could_have_made_the_link() {
 
 #[test]
 fn tool_policy_judges_the_users_servers_and_their_secrets_stay_the_operators() {
-    for backend in backends() {
+    for backend in native_backends() {
         let sandbox = json!({"backend": backend, "preset": "dev"});
         let place = place(CLAUDE, sandbox.clone(), json!({"deny": ["denied__*"]}));
         let servers =
@@ -222,7 +223,7 @@ fn tool_policy_judges_the_users_servers_and_their_secrets_stay_the_operators() {
 
 #[test]
 fn a_login_made_in_the_sandbox_serves_the_operator_alone() {
-    for backend in backends() {
+    for backend in native_backends() {
         let sandbox = json!({"backend": backend, "preset": "dev"});
         let place = place(CLAUDE, sandbox.clone(), json!({}));
         put(&place, ".claude/.credentials.json", "CANARY-login");
@@ -254,7 +255,7 @@ fn a_login_made_in_the_sandbox_serves_the_operator_alone() {
 
 #[test]
 fn behind_a_bridge_only_the_main_session_has_the_login() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (key, has_login) in [("agent:a:main", true), ("agent:a:bridge:direct:7", false)] {
             let place = place(CLAUDE, json!({"backend": backend}), json!({}));
             put(&place, "notes", "");

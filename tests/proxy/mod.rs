@@ -3,6 +3,8 @@
 
 #[cfg(target_os = "linux")]
 mod branch;
+#[cfg(target_os = "linux")]
+mod container;
 mod control;
 #[cfg(target_os = "linux")]
 mod editor_settings;

@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::symlink;
 
-use super::sandbox::{backends, with};
+use super::sandbox::with;
 use super::*;
 use crate::repository::Repository;
+use crate::support::native_backends;
 
 const CREDENTIALS: [&str; 12] = [
     ".cargo/credentials.toml",
@@ -82,7 +83,7 @@ fn dev(backend: &str) -> Place {
 
 #[test]
 fn only_an_owner_with_the_preset_has_the_toolchains_and_cannot_change_them() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (preset, flags, has) in [
             ("dev", &["--allow-write"][..], true),
             ("none", &["--sandbox"], true),
@@ -108,7 +109,7 @@ fn only_an_owner_with_the_preset_has_the_toolchains_and_cannot_change_them() {
 
 #[test]
 fn the_preset_brings_a_registry_and_no_credential() {
-    for backend in backends() {
+    for backend in native_backends() {
         for mode in ["all", "off"] {
             let place = with(backend, json!({"mode": mode, "preset": "dev"}));
             let folders = place.install_toolchains();
@@ -148,7 +149,7 @@ fn the_preset_brings_a_registry_and_no_credential() {
 
 #[test]
 fn no_toolchain_is_found_through_what_an_agent_can_write() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (folder, is_shown) in [("../work/tools", false), ("tools", true)] {
             let place = dev(backend);
             place.put("private/bin/node", "#!/bin/sh");
@@ -164,7 +165,7 @@ fn no_toolchain_is_found_through_what_an_agent_can_write() {
 
 #[test]
 fn a_key_beside_the_preset_wins_and_caches_last() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (carry, carried) in [(json!(null), true), (json!([]), false)] {
             let sandbox = json!({"mode": "all", "backend": backend, "workspaceAccess": "branch", "preset": "dev", "carry": carry});
             let place = Place::new(
@@ -202,7 +203,7 @@ fn an_agent_starts_through_a_shim_or_a_wrapper_in_any_sandbox() {
             "#!/bin/sh\nbasedir_abs=$(cd \"${0%/*}\" && pwd)\nexec sh \"$basedir_abs\"/'../manager/real/agent' \"$@\"",
         ),
     ];
-    for backend in backends() {
+    for backend in native_backends() {
         for (name, script) in ways {
             for flags in [&["--role", "guest"][..], &[]] {
                 let place = with(backend, json!({"mode": "all"}));
@@ -229,7 +230,7 @@ fn an_agent_starts_through_a_shim_or_a_wrapper_in_any_sandbox() {
 
 #[test]
 fn a_wrapper_that_an_agent_can_write_is_not_believed() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (wrapper, is_believed) in [("work/agent", false), ("home/agent", true)] {
             let place = with(
                 backend,
@@ -252,7 +253,7 @@ fn a_wrapper_that_an_agent_can_write_is_not_believed() {
 
 #[test]
 fn a_runtime_that_the_agent_itself_runs_on_comes_whole() {
-    for backend in backends() {
+    for backend in native_backends() {
         let place = dev(backend);
         place
             .put("home/node/bin/node", &format!("#!/bin/sh\nexec '{RINGCLAW}' probe-agent \"$@\""));

@@ -1,4 +1,4 @@
-//! What the probe agent, which ignores its mode, gets by itself. Every test runs on both backends.
+//! What the probe agent, which ignores its mode, gets by itself. Every test runs on each backend.
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
@@ -6,13 +6,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use super::*;
+pub(super) use crate::support::backends;
 use crate::support::{eventually, has_backend, has_program, is_running};
 
 const GUEST: &[&str] = &["--role", "guest"];
-
-pub(super) fn backends() -> impl Iterator<Item = &'static str> {
-    ["bubblewrap", "landlock"].into_iter().filter(|backend| has_backend(backend))
-}
 
 pub(super) fn with(backend: &str, mut sandbox: Value) -> Place {
     sandbox["backend"] = backend.into();

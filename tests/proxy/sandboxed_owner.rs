@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::sandbox::{backends, with};
 use super::*;
-use crate::support::has_backend;
+use crate::support::{has_backend, native_backends};
 
 const WRITE: &[&str] = &["--allow-write"];
 
@@ -242,7 +242,7 @@ fn a_workspace_that_holds_ringclaws_home_does_not_show_it() {
         let mut command =
             place.command(WRITE, &["sh", "-c", "ls ringclaw > listing; mv ringclaw moved; true"]);
         let started = command.current_dir(place.path("")).status().unwrap().success();
-        assert_eq!((started, place.path("listing").exists()), (backend == "bubblewrap", started));
+        assert_eq!((started, place.path("listing").exists()), (backend != "landlock", started));
         assert!(place.read("listing").is_empty() && place.path("ringclaw/config.json").exists());
     }
 }
@@ -250,7 +250,7 @@ fn a_workspace_that_holds_ringclaws_home_does_not_show_it() {
 #[test]
 fn an_agents_install_is_found_without_the_folder_around_it() {
     let script = "#!/usr/bin/env sh\ncat $(dirname $(realpath $0))/../dependency/file SECRET >&2\n";
-    for backend in backends() {
+    for backend in native_backends() {
         let place = with(backend, json!({}));
         let modules = "home/.npm/_npx/1/node_modules";
         for name in [&format!("{modules}/agent"), &format!("{modules}/dependency"), "home/bin"] {
@@ -312,7 +312,7 @@ fn a_typo_under_sandbox_is_an_error() {
 
 #[test]
 fn a_link_that_an_agent_could_have_planted_opens_nothing() {
-    for backend in backends() {
+    for backend in native_backends() {
         for (target, shown) in [("../../outside", false), ("../../ringclaw", false), ("own", true)]
         {
             let place = with(backend, json!({"workspaceAccess": "rw"}));

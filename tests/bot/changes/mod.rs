@@ -190,7 +190,7 @@ fn a_job_cannot_undo() {
 
 #[test]
 fn under_rw_only_the_agents_changes_are_listed_and_undone() {
-    for backend in ["bubblewrap", "landlock"].into_iter().filter(|backend| has_backend(backend)) {
+    for backend in crate::support::backends() {
         let Some(mut project) = Project::unstarted() else { return };
         let sandbox = json!({"mode": "all", "workspaceAccess": "rw", "backend": backend});
         project.host.set("agents.probe.sandbox", sandbox);
