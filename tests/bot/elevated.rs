@@ -72,6 +72,20 @@ impl Scene {
 }
 
 #[test]
+fn a_command_leaves_a_container_only_while_it_is_elevated() {
+    for engine in crate::support::engines() {
+        let backend = |host: &mut Host| host.set("agents.probe.sandbox.backend", json!(engine));
+        let Some(scene) = Scene::new(backend) else { return };
+        assert!(!scene.escapes("owner"));
+        assert!(scene.host.ok(&["status"]).contains(engine));
+        scene.full("owner");
+        assert!(scene.escapes("owner"));
+        scene.host.ok(&["revoke"]);
+        assert!(!scene.escapes("owner"));
+    }
+}
+
+#[test]
 fn a_host_command_runs_once_approved_and_never_else() {
     let Some(scene) = Scene::new(|host| host.clock = Some(Suspend::new())) else { return };
     let host = &scene.host;

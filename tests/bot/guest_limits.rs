@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::{Value, json};
 
 use super::{Host, eventually, finish};
-use crate::support::has_backend;
 
 /// A bash function that makes one model call, and prints the reply's status line.
 const CALL: &str = r#"call() { u=${ANTHROPIC_BASE_URL#http://}; u=${u%%/*}; exec 3<>/dev/tcp/127.0.0.1/${u#*:}; printf "POST /anthropic/v1/messages HTTP/1.1\r\nx-api-key: $ANTHROPIC_API_KEY\r\nconnection: close\r\ncontent-length: 2\r\n\r\n{}" >&3; grep -a ^HTTP <&3; }"#;

@@ -8,7 +8,7 @@ mod planted;
 use super::branches::Project;
 use super::*;
 use crate::repository::Repository;
-use crate::support::{has_backend, has_program};
+use crate::support::has_program;
 
 impl Project {
     /// An unsandboxed agent in the user's own checkout. The bot is not started yet.
