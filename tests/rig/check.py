@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import asking
 import background
 import branches
+import containers
 import editor
 import elevated
 import files
@@ -26,7 +27,7 @@ Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 EVERY_AGENT += projects.EVERY_AGENT + transparency.EVERY_AGENT
 BOTH = branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX
-WITH_CLAUDE = (asking, background, editor, elevated, files, habits, owners, sandboxed, tools)
+WITH_CLAUDE = (asking, background, containers, editor, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {
     "claude": BOTH + [check for module in WITH_CLAUDE for check in module.CLAUDE],
     "codex": BOTH + habits.CODEX,

@@ -105,6 +105,7 @@ def a_guest_is_answered_by_the_agents_default_model(agent: str) -> None:
 def table() -> str:
     columns = ["no proxy", "no sandbox", *(f"{backend}{user}" for backend in BACKENDS for user in ["", ", root"])]
     columns += [f"project, {backend}" for backend in BACKENDS]
+    columns += sorted({column for cells in ROWS.values() for column in cells} - set(columns))
     rows = [["Agent", *columns], ["---"] * (len(columns) + 1)]
     rows += [[agent, *(cells.get(column, "?") for column in columns)] for agent, cells in sorted(ROWS.items())]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) if ROWS else ""

@@ -24,6 +24,7 @@ class Run:
     folder: Path = field(default_factory=lambda: Path(tempfile.mkdtemp(dir=os.environ["RIG_SCRATCH"])))
     path_first: str = ""
     own_model: bool = False
+    has_engine: bool = False
     output: str = ""
 
     def write(self, name: str, content: str | Json) -> Path:
@@ -48,6 +49,7 @@ class Run:
 
     def rig(self, *args: str) -> "Run":
         env = os.environ | {"RIG_DIR": str(self.folder), "RIG_UID": str(self.uid)}
+        env["RIG_ENGINE"] = os.environ["RINGCLAW_TEST_ENGINE"] if self.has_engine else ""
         command = ["bash", str(RIG / "run.sh"), self.agent, *args]
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
         self.output = done.stdout
