@@ -9,7 +9,7 @@ use ringclaw::program::{self, Outcome};
 
 use self::operator::{
     approval, branches, chat, completions, demo, doctor, editor, logs, revoke, running, sandbox,
-    setup, status, usage,
+    service, setup, status, usage,
 };
 
 #[derive(Parser)]
@@ -27,6 +27,8 @@ enum Command {
     Stop,
     /// Have the running bot start again where it is, with the present config and programs
     Restart,
+    /// Keep the bot running, with systemd or launchd
+    Service(service::Arguments),
     /// Post in a chat, by default to the operator
     Send(running::Sending),
     /// Talk to the running bot on the local channel
@@ -92,6 +94,7 @@ impl Command {
             Self::Start { foreground: _ } => return program::bot().await,
             Self::Stop => running::stop().await?,
             Self::Restart => running::restart().await?,
+            Self::Service(arguments) => service::run(arguments).await?,
             Self::Send(sending) => running::send(sending).await?,
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,

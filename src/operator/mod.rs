@@ -12,6 +12,7 @@ pub(crate) mod logs;
 pub(crate) mod revoke;
 pub(crate) mod running;
 pub(crate) mod sandbox;
+pub(crate) mod service;
 pub(crate) mod setup;
 mod sheet;
 pub(crate) mod status;

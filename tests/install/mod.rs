@@ -3,6 +3,7 @@
 
 mod archive;
 mod completions;
+mod managers;
 #[cfg(target_os = "linux")]
 mod service;
 
