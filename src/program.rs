@@ -78,7 +78,10 @@ fn ignores_hangup() -> io::Result<bool> {
 
 /// Where `ringclaw-proxy` should be: beside this program.
 pub fn proxy() -> io::Result<std::path::PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("ringclaw-proxy"))
+    let program = std::env::current_exe()?;
+    // macOS gives the path by which we were started, which may be a link.
+    let program = if cfg!(target_os = "macos") { program.canonicalize()? } else { program };
+    Ok(program.with_file_name("ringclaw-proxy"))
 }
 
 /// Text that cannot steer a terminal or reorder what it shows.

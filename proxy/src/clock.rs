@@ -8,7 +8,8 @@ use tokio::time::{Sleep, sleep};
 // `Instant` stands still while a laptop sleeps, which would stretch a grant.
 #[cfg(target_os = "linux")]
 const CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
-#[cfg(not(target_os = "linux"))]
+// Apple's "will continue to increment while the system is asleep", says clock_gettime(3).
+#[cfg(target_os = "macos")]
 const CLOCK: ClockId = ClockId::CLOCK_MONOTONIC;
 
 /// The time since boot, time suspended included. Should the clock fail, every lease is over.

@@ -7,6 +7,12 @@ use crate::policy::fold;
 
 /// Linux follows this many links in one path.
 const MAX_LINKS: usize = 40;
+/// Folders whose entries lead elsewhere by other means than a link that reads the same for all.
+const UNFOLLOWABLE: &[&str] = if cfg!(target_os = "macos") {
+    &["/dev/fd", "/.vol", "/.file", "/.nofollow", "/.resolve"]
+} else {
+    &["/proc"]
+};
 
 /// The folder `~/.ringclaw`, or `RINGCLAW_HOME`. It need not exist.
 #[derive(Clone, Debug)]
@@ -98,7 +104,7 @@ impl Home {
 }
 
 /// Where an absolute path leads. Unlike `canonicalize`, this follows dangling links and missing
-/// names, as a write would. `/proc` gives `None`: its links differ for each process that asks.
+/// names, as a write would. What is [`UNFOLLOWABLE`] gives `None`.
 pub(crate) fn follow(path: &Path) -> Option<PathBuf> {
     trace(path, |_, _| {})
 }
@@ -116,7 +122,7 @@ pub(crate) fn trace(path: &Path, mut passed: impl FnMut(&Path, &Path)) -> Option
             Component::ParentDir => drop(real.pop()),
             part => real.push(part),
         }
-        if real.starts_with("/proc") || links > MAX_LINKS {
+        if UNFOLLOWABLE.iter().any(|folder| real.starts_with(folder)) || links > MAX_LINKS {
             return None;
         }
         if let Ok(target) = fs::read_link(&real) {
@@ -124,7 +130,22 @@ pub(crate) fn trace(path: &Path, mut passed: impl FnMut(&Path, &Path)) -> Option
             real.pop();
             tail = target.join(tail);
             links += 1;
+        } else if cfg!(target_os = "macos") {
+            real = respell(real);
         }
         rest = tail;
     }
+}
+
+/// The one spelling of a Mac's path that has no link in it, so that guards can compare paths.
+fn respell(path: PathBuf) -> PathBuf {
+    // The disk ignores case and Unicode's forms, and Apple's `realpath` gives each name as stored.
+    let path = path.canonicalize().unwrap_or(path);
+    // A firmlink, which reads as no link, makes `/Users` of `/System/Volumes/Data/Users`.
+    let short = path.strip_prefix("/System/Volumes/Data").map(|rest| Path::new("/").join(rest));
+    let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
+    short
+        .ok()
+        .filter(|short| identity(short).is_some_and(|it| Some(it) == identity(&path)))
+        .unwrap_or(path)
 }

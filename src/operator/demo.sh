@@ -57,6 +57,8 @@ address=$(grep -o '127[0-9.:]*' "$RINGCLAW_HOME/run/api.json")
 
 heading 'A task. The probe agent has no model, so the message spells out its steps.'
 task=$'/coder todo +Read cart.py; >Fix the total\nask-run sed -i s/-/+/ cart.py'
+# Apple's sed takes the word after -i for the ending of a backup.
+[[ $OSTYPE != darwin* ]] || task=${task/sed -i/perl -pi -e}
 printf "\$ ringclaw chat '%s' &\n" "$task"
 ringclaw chat "$task" >../task.txt 2>&1 &
 turn=$!

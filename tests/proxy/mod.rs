@@ -8,6 +8,7 @@ mod container;
 mod control;
 #[cfg(target_os = "linux")]
 mod editor_settings;
+#[cfg(target_os = "linux")]
 mod editors;
 mod explain;
 #[cfg(target_os = "linux")]

@@ -64,7 +64,8 @@ pub(super) fn ask(
 
 /// If none works, this says why.
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
-    let proxy = env::current_exe()?.with_file_name("ringclaw-proxy");
+    // macOS gives the path by which we were started, which may be a link.
+    let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");
     let mut backends: Vec<_> = explain::backends(&proxy).into();
     if backends.iter().all(|(_, tried)| tried.is_err()) {
         backends.extend(explain::engines(&proxy, &ringclaw_proxy::Policy::default()));

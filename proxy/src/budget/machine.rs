@@ -5,8 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use nix::unistd::Pid;
-
 use crate::process::descendants;
 
 /// What a file or folder counts as at least, so that empty ones have a limit too.
@@ -19,6 +17,16 @@ pub(super) struct Load {
     pub(super) memory: u64,
 }
 
+#[cfg(target_os = "macos")]
+pub(super) fn load() -> Load {
+    let each = descendants().into_iter().filter_map(crate::process::threads_and_memory);
+    each.fold(Load::default(), |sum, (threads, memory)| Load {
+        threads: sum.threads + threads,
+        memory: sum.memory + memory,
+    })
+}
+
+#[cfg(target_os = "linux")]
 pub(super) fn load() -> Load {
     let mut load = Load::default();
     let mut devices: HashSet<u64> = fs::metadata("/dev").iter().map(MetadataExt::dev).collect();
@@ -43,7 +51,8 @@ pub(super) fn load() -> Load {
 }
 
 /// That of any living thread, since a first thread that has ended shows no memory.
-fn status(pid: Pid) -> Option<String> {
+#[cfg(target_os = "linux")]
+fn status(pid: nix::unistd::Pid) -> Option<String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let all = threads.filter_map(|thread| fs::read(thread.path().join("status")).ok());
     all.map(|it| String::from_utf8_lossy(&it).into_owned()).find(|it| it.contains("\nRssAnon:"))
@@ -76,6 +85,7 @@ pub(super) fn fits(folders: &[PathBuf], limit: u64) -> bool {
     total <= limit
 }
 
+/// Only Linux shows them.
 fn deleted_but_open() -> u64 {
     let lists = descendants().into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
     let open = lists.flatten().flatten().filter_map(|entry| fs::metadata(entry.path()).ok());

@@ -3,6 +3,7 @@
 mod command;
 mod controller;
 pub mod oversight;
+mod peer;
 mod server;
 
 use std::time::Duration;

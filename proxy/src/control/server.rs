@@ -58,7 +58,7 @@ impl Link {
         let (listener, _bound) = (listener?, Bound(path.into()));
         loop {
             let (stream, _) = listener.accept().await?;
-            if stream.peer_cred()?.uid() == geteuid().as_raw() {
+            if super::peer::user(&stream)? == geteuid() {
                 let ((gate, commands), (messages, unsent)) =
                     (mpsc::unbounded_channel(), mpsc::channel(MAX_UNREAD));
                 let task =

@@ -129,7 +129,10 @@ fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>)
     let handed: Vec<_> = handed.chain(mounts.iter().map(AsFd::as_fd)).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
-    attached.push(SendAncillaryMessage::ScmRights(&handed));
+    // Only Linux is known to take an empty list.
+    if !handed.is_empty() {
+        attached.push(SendAncillaryMessage::ScmRights(&handed));
+    }
     sendmsg(proxy, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty())?;
     Ok(())
 }

@@ -1,18 +1,40 @@
-//! What a confined process asks of Linux itself, whichever backend holds it.
+//! What a confined process asks of the kernel itself, whichever backend holds it.
 
 #[cfg(target_os = "linux")]
 pub(crate) mod filter;
 #[cfg(target_os = "linux")]
 mod mounts;
 
+use std::{fs, io};
+
+use nix::{errno::Errno, libc};
 pub(crate) use platform::*;
+
+/// Lists this process's descriptors.
+const OPEN: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
+
+/// Keeps descriptors that we were started with from reaching a sandbox. Old kernels and some
+/// containers refuse `close_range`, so this goes through them one by one.
+#[expect(unsafe_code, reason = "the kernel names an inherited descriptor by a bare number")]
+pub(crate) fn close_on_exec() -> io::Result<()> {
+    for entry in fs::read_dir(OPEN)? {
+        if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse() {
+            // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
+            match Errno::result(unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) })
+            {
+                // Another thread may have closed it since.
+                Ok(_) | Err(Errno::EBADF) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    Ok(())
+}
 
 #[cfg(target_os = "linux")]
 mod platform {
     use std::{fs, io};
 
-    use libc::{F_SETFD, FD_CLOEXEC};
-    use nix::errno::Errno;
     use nix::sched::{CloneFlags, unshare};
     use nix::unistd::setsid;
 
@@ -28,23 +50,6 @@ mod platform {
     /// Keeps processes of our own user from tracing us, and from opening our descriptors.
     pub(crate) fn shut_out_others() -> io::Result<()> {
         Ok(nix::sys::prctl::set_dumpable(false)?)
-    }
-
-    /// Keeps descriptors that we were started with from reaching a sandbox. Old kernels and some
-    /// containers refuse `close_range`, so this goes through them one by one.
-    #[expect(unsafe_code, reason = "the kernel names an inherited descriptor by a bare number")]
-    pub(crate) fn close_on_exec() -> io::Result<()> {
-        for entry in fs::read_dir("/proc/self/fd")? {
-            if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse() {
-                // SAFETY: it takes no pointer and closes nothing: it only sets a flag.
-                match Errno::result(unsafe { libc::fcntl(descriptor, F_SETFD, FD_CLOEXEC) }) {
-                    // Another thread may have closed it since.
-                    Ok(_) | Err(Errno::EBADF) => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Enters a user namespace of our own. From there, not even root can undo a mount of ours, or
@@ -69,11 +74,13 @@ mod platform {
     }
 }
 
-/// Elsewhere no backend starts, so nothing gets as far as these.
-#[cfg(not(target_os = "linux"))]
+/// No keeper is confined by macOS itself, so most of these only refuse.
+#[cfg(target_os = "macos")]
 mod platform {
     use std::io::{self, ErrorKind::Unsupported};
     use std::{os::fd::OwnedFd, path::Path};
+
+    use rustix::fs::{Mode, OFlags, open};
 
     #[expect(dead_code, reason = "only Linux has mount namespaces")]
     pub(crate) struct Mounts {
@@ -91,16 +98,15 @@ mod platform {
         }
     }
 
-    pub(crate) fn open_exactly(_: &Path, _: rustix::fs::OFlags) -> io::Result<OwnedFd> {
-        Err(Unsupported.into())
+    /// Opens a path that has no link in it, whatever an agent has swapped meanwhile.
+    pub(crate) fn open_exactly(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+        // It covers the last name too, and is refused together with `O_NOFOLLOW`.
+        let no_links = OFlags::from_bits_retain(nix::libc::O_NOFOLLOW_ANY.cast_unsigned());
+        Ok(open(path, (flags - OFlags::NOFOLLOW) | no_links | OFlags::CLOEXEC, Mode::empty())?)
     }
 
     pub(crate) fn seal() -> io::Result<()> {
         Err(Unsupported.into())
-    }
-
-    pub(crate) fn close_on_exec() -> io::Result<()> {
-        Ok(())
     }
 
     pub(crate) fn shut_out_others() -> io::Result<()> {

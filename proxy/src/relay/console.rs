@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
 
 pub(super) struct Console {
@@ -105,9 +104,26 @@ fn set_mode(mode: &Termios) -> io::Result<()> {
 }
 
 /// With no `patience`, it waits until that is so or a signal comes.
+#[cfg(target_os = "linux")]
 pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
     let patience = patience.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
     poll(&mut [PollFd::new(source, PollFlags::POLLIN)], patience) == Ok(1)
+}
+
+/// Apple's `poll` does not work on `/dev/tty`.
+#[cfg(target_os = "macos")]
+pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
+    use nix::sys::select::{FD_SETSIZE, FdSet, select};
+    use nix::sys::time::{TimeVal, TimeValLike};
+    if std::os::fd::AsRawFd::as_raw_fd(&source) as usize >= FD_SETSIZE {
+        // The read then waits in our place.
+        return true;
+    }
+    let mut sources = FdSet::new();
+    sources.insert(source);
+    let mut patience = patience.map(|time| TimeVal::milliseconds(time.as_millis() as i64));
+    select(None, &mut sources, None, None, patience.as_mut()) == Ok(1)
 }
 
 fn pass_input(mut keys: File, mut to: File, floor: &Floor) {

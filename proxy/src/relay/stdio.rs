@@ -1,5 +1,6 @@
 //! Our standard input and output, without a thread for each.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
@@ -21,17 +22,21 @@ pub(super) fn open() -> io::Result<(Input, Output, Restore)> {
     let flags = |fd: BorrowedFd<'_>| fcntl(fd, FcntlArg::F_GETFL).map(OFlag::from_bits_retain);
     let restore = Restore([flags(stdin.as_fd())?, flags(stdout.as_fd())?]);
     restore.set(OFlag::O_NONBLOCK);
-    let input: Input =
-        match pipe::Receiver::from_owned_fd_unchecked(stdin.as_fd().try_clone_to_owned()?) {
-            Ok(polled) => Box::new(polled),
-            Err(_) => Box::new(tokio::io::stdin()),
-        };
-    let output: Output =
-        match pipe::Sender::from_owned_fd_unchecked(stdout.as_fd().try_clone_to_owned()?) {
-            Ok(polled) => Box::new(polled),
-            Err(_) => Box::new(tokio::io::stdout()),
-        };
+    let input: Input = match unless_file(stdin.as_fd())?.map(pipe::Receiver::from_file_unchecked) {
+        Some(Ok(polled)) => Box::new(polled),
+        _ => Box::new(tokio::io::stdin()),
+    };
+    let output: Output = match unless_file(stdout.as_fd())?.map(pipe::Sender::from_file_unchecked) {
+        Some(Ok(polled)) => Box::new(polled),
+        _ => Box::new(tokio::io::stdout()),
+    };
     Ok((input, output, restore))
+}
+
+/// macOS agrees to poll a file, and then never reports its end.
+fn unless_file(stream: BorrowedFd<'_>) -> io::Result<Option<File>> {
+    let stream = File::from(stream.try_clone_to_owned()?);
+    Ok((!stream.metadata()?.is_file()).then_some(stream))
 }
 
 impl Restore {
@@ -53,8 +58,12 @@ pub(super) async fn hung_up(every: &mut tokio::time::Interval) {
     loop {
         every.tick().await;
         let stdin = io::stdin();
-        let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
-        if poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0) {
+        // macOS reports a hang-up only if it is asked for something.
+        let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLHUP)];
+        _ = poll(&mut watched, PollTimeout::ZERO);
+        // It also calls a terminal that it cannot poll invalid, which is no hang-up.
+        let ended = PollFlags::POLLHUP | PollFlags::POLLERR;
+        if watched.iter().filter_map(PollFd::revents).any(|seen| seen.intersects(ended)) {
             return;
         }
     }

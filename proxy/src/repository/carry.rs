@@ -61,7 +61,10 @@ fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<(), Obs
     }
     make_folder(checkout, folder.parent().unwrap_or(Path::new("")))?;
     // Links are copied as links, and no file shares its inode with the host's.
-    let options = ["-R", "--no-dereference", "--preserve=mode,timestamps", "--reflink=auto", "--"];
+    let options: &[&str] = match cfg!(target_os = "linux") {
+        true => &["-R", "--no-dereference", "--preserve=mode,timestamps", "--reflink=auto", "--"],
+        false => &["-R", "-P", "-p", "--"],
+    };
     let copied = Command::new("cp").args(options).args([&source, &target]).output()?;
     if !copied.status.success() {
         remove_tree(&target)?;

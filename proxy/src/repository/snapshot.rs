@@ -138,31 +138,43 @@ fn make(project: &Project, commit: String, place: &Path) -> Result<(), GitError>
     let listing = Listing::of(&git, project, &commit)?;
     fs::create_dir_all(&top)?;
     let (mut last_folder, mut room) = (top.clone(), MAX_SIZE);
-    let mut prepare = |path: &[u8]| {
-        let path = top.join(OsStr::from_bytes(path));
+    let mut prepare = |entry: &[u8]| {
+        let path = top.join(OsStr::from_bytes(entry));
         if let Some(folder) = path.parent().filter(|folder| *folder != last_folder) {
-            fs::create_dir_all(folder)?;
+            fs::create_dir_all(folder).map_err(clash(entry))?;
             last_folder = folder.into();
         }
         io::Result::Ok(path)
     };
     read_each(&git, &listing.files, |entry, content| {
         let mode = if entry.is_program { 0o555 } else { 0o444 };
-        let mut file =
-            File::options().write(true).create_new(true).mode(mode).open(prepare(&entry.path)?)?;
+        let path = prepare(&entry.path)?;
+        let file = File::options().write(true).create_new(true).mode(mode).open(path);
+        let mut file = file.map_err(clash(&entry.path))?;
         room -= io::copy(&mut content.take(room), &mut file)?;
         (room > 0)
             .then_some(())
             .ok_or_else(|| io::Error::other(format!("it holds over {} GiB", MAX_SIZE >> 30)))
     })?;
     // Every folder is made before any link, so that nothing is written through one.
-    let links = listing.links.iter().map(|(path, target)| Ok((prepare(path)?, target)));
-    for (path, target) in links.collect::<io::Result<Vec<_>>>()? {
-        symlink(OsStr::from_bytes(target), path)?;
+    let links = listing.links.iter().map(|(path, target)| Ok((path, prepare(path)?, target)));
+    for (entry, path, target) in links.collect::<io::Result<Vec<_>>>()? {
+        symlink(OsStr::from_bytes(target), path).map_err(clash(entry))?;
     }
     let record =
         serde_json::to_vec(&Snapshot::of(&listing, commit, place)).map_err(io::Error::from)?;
     Ok(fs::write(place.join(RECORD), record)?)
+}
+
+/// A commit can hold both `a` and `A`, which are one name on a Mac's disk.
+fn clash(entry: &[u8]) -> impl Fn(io::Error) -> io::Error {
+    move |error| match error.kind() {
+        io::ErrorKind::AlreadyExists => io::Error::other(format!(
+            "this disk cannot tell {:?} from another path of the commit",
+            String::from_utf8_lossy(entry)
+        )),
+        _ => error,
+    }
 }
 
 /// `ours` starts the name of each of this project's.

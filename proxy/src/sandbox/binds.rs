@@ -21,6 +21,7 @@ const BLOCKED: &[&str] = &[
     "/run",
     "/var/run",
     "/private/var/run",
+    "/System/Volumes",
     "~/.aws",
     "~/.cargo",
     "~/.config",
@@ -29,6 +30,9 @@ const BLOCKED: &[&str] = &[
     "~/.netrc",
     "~/.npm",
     "~/.ssh",
+    "~/Library/Containers",
+    "~/Library/Keychains",
+    "~/Library/LaunchAgents",
 ];
 
 /// Checks the source as it is written, and again where its links lead.

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
+use rustix::fs::OFlags;
 
 use crate::Home;
 use crate::home::trace;
+use crate::kernel::open_exactly;
 use crate::launch::FirstFile;
 
 /// The largest file, and the most of all files together, in bytes.
@@ -150,15 +150,14 @@ impl<'a> Copies<'a> {
     }
 }
 
-/// Opens a regular file by a path that had no link in it, and makes sure that it still had none.
+/// Opens a regular file by a path that had no link in it, and makes sure that it still has none.
 fn open(real: &Path) -> Result<File, Skip> {
-    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags.bits()).open(real)?;
+    let file = match open_exactly(real, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY) {
+        Err(error) if error.raw_os_error() == Some(nix::libc::ELOOP) => return Err(Skip::Link),
+        opened => File::from(opened?),
+    };
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is no regular file").into());
     }
-    let opened = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-    // The host may have saved a new version since.
-    let replaced = format!("{} (deleted)", real.display());
-    if opened == real || opened == Path::new(&replaced) { Ok(file) } else { Err(Skip::Link) }
+    Ok(file)
 }

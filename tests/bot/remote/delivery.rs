@@ -1,6 +1,7 @@
 //! One outcome for each message, through a crash or an outage.
 
 use std::fs;
+#[cfg(target_os = "linux")]
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -8,6 +9,7 @@ use serde_json::json;
 
 use super::Office;
 use crate::ringcentral::*;
+#[cfg(target_os = "linux")]
 use crate::support::Suspend;
 
 impl Office {

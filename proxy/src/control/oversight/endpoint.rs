@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::folder::{Entry, Folder};
 use super::{Narrowed, REVOKE_WITHIN, Report, Request, SessionReport, receive, send};
 use crate::Home;
+use crate::control::peer;
 
 /// Connections that are served at once. Others wait in the kernel.
 const MAX_CONNECTIONS: usize = 64;
@@ -79,8 +80,8 @@ async fn sweep(folder: &Folder) {
 
 /// A revoke is carried out even if the host has given up waiting.
 async fn answer(mut stream: UnixStream, about: &Report, gate: &mpsc::Sender<Call>) -> Option<()> {
-    let user = stream.peer_cred().ok()?.uid();
-    if user != geteuid().as_raw() && user != 0 {
+    let user = peer::user(&stream).ok()?;
+    if user != geteuid() && !user.is_root() {
         return None;
     }
     match receive(&mut stream, MAX_REQUEST).await.ok()? {

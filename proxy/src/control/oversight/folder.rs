@@ -61,12 +61,23 @@ impl Folder {
     pub(super) async fn connect(&self, entry: &Entry) -> io::Result<Option<UnixStream>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
         match UnixStream::connect(self.path.join(&entry.name)).await {
+            #[cfg(target_os = "macos")]
+            Err(error) if self.is_its_makers(entry) => Err(error),
             Err(error) if matches!(error.kind(), ConnectionRefused | NotFound) => {
                 self.remove(entry);
                 Ok(None)
             }
             connected => connected.map(Some),
         }
+    }
+
+    /// Whether the process that made the socket still runs. macOS also refuses a connection when
+    /// too many wait, as they do for a proxy that is suspended.
+    #[cfg(target_os = "macos")]
+    fn is_its_makers(&self, entry: &Entry) -> bool {
+        let made = fs::metadata(self.path.join(&entry.name)).and_then(|socket| socket.modified());
+        let started = crate::process::started(nix::unistd::Pid::from_raw(entry.pid.cast_signed()));
+        started.zip(made.ok()).is_some_and(|(started, made)| started <= made)
     }
 
     pub(super) fn remove(&self, entry: &Entry) {

@@ -1,5 +1,12 @@
 //! Ending everything that an agent started.
 
+#[cfg(any(target_os = "macos", test))]
+mod family;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::{io, time::Duration};
 
@@ -9,6 +16,11 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{Instant, sleep};
+
+#[cfg(target_os = "linux")]
+pub(crate) use self::linux::*;
+#[cfg(target_os = "macos")]
+pub(crate) use self::macos::*;
 
 /// How long processes have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(1200);
@@ -99,7 +111,16 @@ pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
     };
     let (start, mut pause, mut signal) =
         (Instant::now(), Duration::from_millis(1), Some(Signal::SIGTERM));
-    while reap(&mut ended) && start.elapsed() < PATIENCE && send(signal) {
+    while start.elapsed() < PATIENCE {
+        let has_children = reap(&mut ended);
+        let is_any_left = match ORPHANS_ARE_CHILDREN {
+            true => has_children && send(signal),
+            // A child that is ending is out of reach before it can be collected.
+            false => send(signal) || has_children,
+        };
+        if !is_any_left {
+            break;
+        }
         signal = (start.elapsed() >= GRACE).then_some(Signal::SIGKILL);
         sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(20));
@@ -127,69 +148,4 @@ pub(crate) fn release_stdio() -> io::Result<()> {
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdin(&null)?;
     Ok(nix::unistd::dup2_stdout(&null)?)
-}
-
-pub(crate) use platform::*;
-
-#[cfg(target_os = "linux")]
-mod platform {
-    use std::{collections::HashMap, fs, io};
-
-    use nix::unistd::Pid;
-
-    /// Makes us the parent of any descendant whose own parent ends, so that none gets away.
-    pub(crate) fn adopt_orphans() -> io::Result<()> {
-        Ok(nix::sys::prctl::set_child_subreaper(true)?)
-    }
-
-    pub(crate) fn let_orphans_go() -> io::Result<()> {
-        Ok(nix::sys::prctl::set_child_subreaper(false)?)
-    }
-
-    pub(crate) fn descendants() -> Vec<Pid> {
-        let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        for (parent, pid) in
-            entries.filter_map(|entry| lineage(&fs::read(entry.path().join("stat")).ok()?))
-        {
-            children.entry(parent).or_default().push(pid);
-        }
-        let (mut found, mut next) = (Vec::new(), vec![Pid::this()]);
-        while let Some(parent) = next.pop() {
-            let theirs = children.remove(&parent).unwrap_or_default();
-            found.extend(&theirs);
-            next.extend(theirs);
-        }
-        found
-    }
-
-    /// Whether a process or thread has us among its ancestors.
-    pub(crate) fn is_descendant(pid: Pid) -> bool {
-        let parent = |pid: &Pid| Some(lineage(&fs::read(format!("/proc/{pid}/stat")).ok()?)?.0);
-        std::iter::successors(parent(&pid), parent).any(|ancestor| ancestor == Pid::this())
-    }
-
-    /// The parent and the id in `PID (NAME) STATE PARENT …`. The name may hold any bytes.
-    fn lineage(stat: &[u8]) -> Option<(Pid, Pid)> {
-        let stat = String::from_utf8_lossy(stat);
-        let pid = stat.split(' ').next()?.parse().ok()?;
-        let parent = stat.rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()?;
-        Some((Pid::from_raw(parent), Pid::from_raw(pid)))
-    }
-}
-
-/// Elsewhere, only process groups can be ended.
-#[cfg(not(target_os = "linux"))]
-mod platform {
-    pub(crate) fn adopt_orphans() -> std::io::Result<()> {
-        Ok(())
-    }
-
-    pub(crate) fn let_orphans_go() -> std::io::Result<()> {
-        Ok(())
-    }
-
-    pub(crate) fn descendants() -> Vec<nix::unistd::Pid> {
-        Vec::new()
-    }
 }
