@@ -95,7 +95,8 @@ fn what_a_writable_workspace_leaves_open_is_named_and_a_branch_shuts_it() {
         let ran = host.doctor();
         let open: &[_] = match backend {
             "bubblewrap" => &["nested repository", "up to a second", "cannot check out"],
-            _ => &["nested repository", "cannot keep git's config"],
+            "landlock" => &["nested repository", "cannot keep git's config"],
+            _ => &["nested repository", "that are there at its start"],
         };
         open.iter().for_each(|gap| ran.found("warn", gap, "workspaceAccess to \"branch\""));
         assert!(ran.ok && ran.proof("owner").contains("writing the workspace"), "{}", ran.out);

@@ -99,19 +99,18 @@ fn no_container_outlives_its_proxy() {
 }
 
 #[test]
-fn a_path_reaches_the_engine_whatever_its_letters() {
+fn no_part_of_a_path_is_taken_for_an_option() {
     for engine in engines() {
-        let place = with(engine, json!({"mode": "all", "workspaceAccess": "ro"}));
-        let odd = place.path(r#"work/a, "b":c,readonly=false"#);
-        fs::create_dir(&odd).unwrap();
-        fs::write(odd.join("file"), "FOUND").unwrap();
-        let mut command = place.command(&[], &["sh", "-c", "cat file >&2; touch new"]);
-        command.current_dir(&odd).status().unwrap();
-        assert!(
-            place.read("log").contains("FOUND") && !odd.join("new").exists(),
-            "{}",
-            place.read("log")
-        );
+        for (name, expected) in [(r#"a, "b",readonly=false "#, "FOUND"), ("a:rw", "no colon")] {
+            let place = with(engine, json!({"mode": "all", "workspaceAccess": "ro"}));
+            let odd = place.path("work").join(name);
+            fs::create_dir(&odd).unwrap();
+            fs::write(odd.join("file"), "FOUND").unwrap();
+            let mut command = place.command(&[], &["sh", "-c", "cat file >&2; touch new"]);
+            command.current_dir(&odd).status().unwrap();
+            let log = place.read("log");
+            assert!(log.contains(expected) && !odd.join("new").exists(), "{engine}: {log}");
+        }
     }
 }
 
@@ -140,7 +139,8 @@ fn a_read_only_file_that_the_host_replaces_ends_the_agent_before_its_next_turn()
         fs::remove_file(place.path("work/ran")).unwrap();
         repository.sh("git config user.name B");
         client.begin(plant);
-        assert!(client.reply()["error"].to_string().contains("was replaced"));
+        eventually("the agent is ended", || client.proxy.try_wait().unwrap().is_some());
+        assert!(place.read("log").contains("was replaced"));
         assert!(!place.path("work/ran").exists());
 
         place.probe(&["--allow-write"]).attempt(plant);

@@ -115,7 +115,9 @@ fn company() -> (u16, String, mpsc::Receiver<String>) {
 #[test]
 fn a_listed_host_is_reached_through_the_companys_proxy_with_its_roots() {
     let (port, roots, heard) = company();
-    for backend in backends().filter(|_| has_backend("bubblewrap") && has_program("curl")) {
+    for backend in crate::support::native_backends()
+        .filter(|_| has_backend("bubblewrap") && has_program("curl"))
+    {
         for is_trusted in [true, false] {
             let network = json!({"allow": ["a.test", "private.test"]});
             let place = with(backend, json!({"mode": "all", "network": network}));

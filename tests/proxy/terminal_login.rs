@@ -15,7 +15,7 @@ fi
 "$PROBE" probe-agent | sed -u "s|\"authMethods\":\[\]|\"authMethods\":$METHODS|"
 "#;
 
-fn place(program: &str, sandbox: Value, methods: impl Fn(&Place) -> Value) -> (Place, String) {
+fn place(program: &str, mut sandbox: Value, methods: impl Fn(&Place) -> Value) -> (Place, String) {
     let place = Place::new(json!({}));
     ["bin", "home"].iter().for_each(|name| fs::create_dir(place.path(name)).unwrap());
     let (agent, write) =
@@ -23,13 +23,15 @@ fn place(program: &str, sandbox: Value, methods: impl Fn(&Place) -> Value) -> (P
     stdout(Command::new("sh").args(["-c", write, &agent, AGENT]));
     let env = json!({"METHODS": methods(&place).to_string(), "PROBE": RINGCLAW,
         "PLACE": place.name(""), "FROM_CONFIG": "config", "HOME": place.name("home")});
+    // No image has this agent.
+    sandbox["readPaths"] = json!([RINGCLAW, agent]);
     let defaults = json!({"env": env, "sandbox": sandbox, "allow_write": true});
     place.write("ringclaw/config.json", json!({"agents": {"defaults": defaults}}));
     (place, agent)
 }
 
 fn sandbox(backend: &str) -> Value {
-    json!({"mode": "all", "backend": backend, "workspaceAccess": "rw", "readPaths": [RINGCLAW]})
+    json!({"mode": "all", "backend": backend, "workspaceAccess": "rw"})
 }
 
 fn offered(place: &Place, agent: &str) -> Value {

@@ -185,12 +185,12 @@ struct Docker {
     cpus: Option<Cpus>,
     pids_limit: Option<Count>,
     user: Option<Name>,
-    #[serde(rename = "network")]
-    _network: Option<NoNetwork>,
-    #[serde(rename = "readOnlyRoot")]
-    _root: Option<ReadOnlyRoot>,
-    #[serde(rename = "capDrop")]
-    _capabilities: Option<NoCapabilities>,
+    #[expect(dead_code, reason = "reading it is the check")]
+    network: Option<NoNetwork>,
+    #[expect(dead_code, reason = "reading it is the check")]
+    read_only_root: Option<ReadOnlyRoot>,
+    #[expect(dead_code, reason = "reading it is the check")]
+    cap_drop: Option<NoCapabilities>,
 }
 
 impl Docker {

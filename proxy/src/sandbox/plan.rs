@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::backend::Abilities;
 use super::install::{Checks, Install};
 use super::preset::{Folders, Preset, User};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
@@ -37,6 +36,17 @@ pub(crate) struct Tenant<'a> {
     pub(crate) proxy: &'a Path,
     /// A folder for this run alone.
     pub(crate) run: &'a Path,
+}
+
+/// What a backend can do, on which the plan depends.
+#[derive(Clone, Copy)]
+pub(crate) struct Abilities {
+    /// It can show a folder at another path, and make a part of one read-only or hidden.
+    pub(crate) mounts: bool,
+    /// The agent can open terminals.
+    pub(crate) terminals: bool,
+    /// Its programs come from an image, and no descriptor can be passed in or out.
+    pub(crate) image: bool,
 }
 
 pub(crate) struct Plan {

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::backend::{Abilities, Backend};
+use super::backend::Backend;
 use super::environment::{self, Inside, Key};
 use super::habits::Habits;
 use super::install::Install;
-use super::plan::{Plan, Tenant};
+use super::plan::{Abilities, Plan, Tenant};
 use super::view::Mount;
 use super::workspace::Watch;
 use super::{homes, logins, shield};

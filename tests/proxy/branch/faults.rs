@@ -42,7 +42,8 @@ fn the_locks_of_a_git_that_was_killed_in_the_clone_are_cleared() {
 #[test]
 fn work_waits_in_the_clone_while_the_repositorys_disk_is_full() {
     in_own_mounts(|| {
-        for (place, _) in projects(json!({})) {
+        // An engine is outside these mounts, and would not see the disk.
+        for (place, _) in projects(json!({})).take(crate::support::native_backends().count()) {
             let disk = Disk::at(&place.path("work"));
             let repository = Repository::new(&place.path("work"));
             let mut client = place.probe(SESSION);

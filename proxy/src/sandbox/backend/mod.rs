@@ -12,7 +12,7 @@ use std::process::Command;
 pub(super) use self::bubblewrap::{bwrap, mount_all, nests_in};
 pub use self::container::{Image, NoImage};
 pub use self::landlock::ward;
-use super::plan::Plan;
+use super::plan::{Abilities, Plan};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::gateway::Entrance;
@@ -61,16 +61,6 @@ pub(crate) trait Backend {
 
     /// Starts a keeper in the planned sandbox, and gives it with the way to the gateway.
     fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)>;
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Abilities {
-    /// It can show a folder at another path, and make a part of one read-only or hidden.
-    pub(crate) mounts: bool,
-    /// The agent can open terminals.
-    pub(crate) terminals: bool,
-    /// Its programs come from an image, and no descriptor can be passed in or out.
-    pub(crate) image: bool,
 }
 
 pub(crate) struct Ports {

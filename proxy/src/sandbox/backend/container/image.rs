@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::{fs, io};
 
 use nix::unistd::{getegid, geteuid};
@@ -19,6 +18,8 @@ use crate::sandbox::plan::PROXY_IN_IMAGE;
 /// Both have the same C library, and so a keeper from the one runs in the other.
 const DEFAULT_BASE: &str = "docker.io/library/node:24-bookworm";
 const BUILDER: &str = "docker.io/library/rust:1-bookworm";
+/// The status with which `run` says that the fault is not the command's.
+const ENGINES_FAILURE: i32 = 125;
 /// The keeper, and the probe agent for doctor's proof.
 const PROGRAMS: [&str; 2] = ["ringclaw-proxy", "ringclaw"];
 /// All that cargo reads of the source.
@@ -121,10 +122,18 @@ impl Image {
             let cause = format!("{} cannot find or pull {base:?}", self.engine.0);
             return Err(Fault::new(cause, "check the network, or name another with --base").into());
         }
+        if !cfg!(target_os = "linux") {
+            return Ok(false);
+        }
         let mut run = self.engine.run(&Container::default())?;
         run.arg(super::mounts::read_only(proxy, Path::new(PROXY_IN_IMAGE))?);
-        run.args([base, "--version"]).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(run.status()?.success())
+        let ran = run.args([base, "--version"]).output()?;
+        if ran.status.code() == Some(ENGINES_FAILURE) {
+            let said = String::from_utf8_lossy(&ran.stderr);
+            let cause = format!("{} cannot start a container ({:?})", self.engine.0, said.trim());
+            return Err(Fault::new(cause, "mend the engine, and build again").into());
+        }
+        Ok(ran.status.success())
     }
 
     fn copy_source(&self, context: &Path) -> Result<(), NoImage> {

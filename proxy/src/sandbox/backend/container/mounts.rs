@@ -1,4 +1,4 @@
-//! A plan's view, as the `--mount` options of a container.
+//! A plan's view, as the `--volume` options of a container.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -77,15 +77,14 @@ pub(super) fn read_only(source: &Path, target: &Path) -> io::Result<String> {
     option(&Mount { source, target, access: Access::Read, purpose: Purpose::Keeper })
 }
 
-/// Both engines read it as one record of CSV.
+/// Not `--mount`, in which podman's service takes what follows a comma for an option, quoted or not.
 fn option(bind: &Mount) -> io::Result<String> {
-    let field = |name: &str, path: &Path| {
-        // Docker trims a value, so it would mount another folder than the one that was judged.
-        let text = path.to_str().filter(|it| !it.contains(char::is_control) && it.trim() == *it);
-        let odd = || io::Error::other(format!("an engine cannot be given the path {path:?}"));
-        text.map(|text| format!("\"{name}={}\"", text.replace('"', "\"\""))).ok_or_else(odd)
-    };
-    let (source, target) = (field("source", &bind.source)?, field("target", &bind.target)?);
-    let access = if bind.access == Access::Write { "" } else { ",readonly" };
-    Ok(format!("--mount=type=bind,{source},{target}{access}"))
+    let is_plain =
+        |text: &&str| !text.contains(|it: char| it == ':' || it == '\\' || it.is_control());
+    let [source, target] = [&bind.source, &bind.target].map(|path| {
+        let odd = || format!("an engine takes no colon or backslash in a path: rename {path:?}");
+        path.to_str().filter(is_plain).ok_or_else(|| io::Error::other(odd()))
+    });
+    let access = if bind.access == Access::Write { "rw" } else { "ro" };
+    Ok(format!("--volume={}:{}:{access}", source?, target?))
 }
