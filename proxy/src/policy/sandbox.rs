@@ -185,11 +185,9 @@ struct Docker {
     cpus: Option<Cpus>,
     pids_limit: Option<Count>,
     user: Option<Name>,
-    #[expect(dead_code, reason = "reading it is the check")]
+    // Reading these three is all their use.
     network: Option<NoNetwork>,
-    #[expect(dead_code, reason = "reading it is the check")]
     read_only_root: Option<ReadOnlyRoot>,
-    #[expect(dead_code, reason = "reading it is the check")]
     cap_drop: Option<NoCapabilities>,
 }
 

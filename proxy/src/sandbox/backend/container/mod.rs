@@ -180,6 +180,8 @@ impl Backend for Engine {
         let mut run = self.run(&plan.container)?;
         run.args(mounts::options(plan)?).arg("--workdir").arg(&plan.folder);
         run.args([plan.container.image(), "--bridge"]);
+        // Podman may leave a file where it runs, when a container runs out of memory.
+        run.current_dir(&plan.run);
         // Podman leaves a monitor behind, which removes the container. It must outlive us.
         process::let_orphans_go()?;
         let (keeper, callers) = bridge::connect(run, &launch).or_else(|failure| {
