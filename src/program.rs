@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
+use futures_util::future::LocalBoxFuture;
 use nix::sys::signal::{SigHandler, Signal};
 use ringclaw_bot::{Config, Ending};
 use ringclaw_proxy::Home;
@@ -41,7 +42,14 @@ pub fn complain(name: &str, error: &dyn Display) {
 }
 
 /// Runs the bot until SIGTERM, SIGHUP, Ctrl-C or `ringclaw stop`.
-pub async fn bot() -> Outcome {
+///
+/// A future is compiled where it is first boxed or run, so this spares two programs a copy each.
+#[inline(never)]
+pub fn bot() -> LocalBoxFuture<'static, Outcome> {
+    Box::pin(serve())
+}
+
+async fn serve() -> Outcome {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = (!ignores_hangup()?).then(|| signal(SignalKind::hangup())).transpose()?;
