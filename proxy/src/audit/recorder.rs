@@ -31,6 +31,8 @@ pub(crate) struct Recorder {
 #[derive(Default)]
 struct Queue {
     events: Vec<Event>,
+    /// The places in `events` of those that the writer also logs.
+    unlogged: Vec<usize>,
     overflowed: u64,
     /// Whether the writer waits to be woken.
     is_idle: bool,
@@ -54,12 +56,28 @@ impl Recorder {
 
     /// Never waits for the disk.
     pub(crate) fn record(&self, event: Event) {
+        self.hand_over(event, false);
+    }
+
+    /// Also logs it. A turn's line is left to the writer, so that the prompt does not wait for it.
+    pub(crate) fn log_and_record(&self, event: Event) {
+        let is_turn = matches!(event.kind, Kind::Turn { .. });
+        if !is_turn {
+            event.log();
+        }
+        self.hand_over(event, is_turn);
+    }
+
+    fn hand_over(&self, event: Event, is_unlogged: bool) {
         let room = if event.kind.is_agents_doing() { MAX_WAITING / 2 } else { MAX_WAITING };
         let mut queue = lock(&self.queue);
-        if queue.events.len() < room {
+        let place = queue.events.len();
+        if place < room {
+            queue.unlogged.extend(is_unlogged.then_some(place));
             queue.events.push(event);
         } else {
             queue.overflowed += 1;
+            is_unlogged.then(|| event.log());
         }
         if mem::take(&mut queue.is_idle) {
             drop(queue);
@@ -82,12 +100,13 @@ fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
 fn write(queue: &Mutex<Queue>, file: &AuditFile, secrets: &Secrets) {
     let (mut ration, mut has_warned) = (Ration::default(), false);
     loop {
-        let Queue { events, overflowed, is_closed, .. } = {
+        let Queue { events, unlogged, overflowed, is_closed, .. } = {
             let mut queue = lock(queue);
             let is_idle = queue.events.is_empty();
             mem::replace(&mut *queue, Queue { is_idle, ..Queue::default() })
         };
         let is_idle = events.is_empty();
+        unlogged.into_iter().filter_map(|place| events.get(place)).for_each(Event::log);
         let kept = ration.admit(events, overflowed, clock::now(), is_closed);
         let kept = kept.into_iter().filter_map(|event| event.without(secrets).ok());
         let proxy = process::id();

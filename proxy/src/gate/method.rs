@@ -75,13 +75,13 @@ impl AgentMethod {
             ("terminal/create", AgentMethod::CreateTerminal),
             ("terminal/release", AgentMethod::ReleaseTerminal),
         ];
-        let method = match (look_up(name, KNOWN)?, name.split_once('/')) {
-            (Some(method), _) => method,
-            (None, Some((family, _))) => {
+        let method = match look_up(name, KNOWN)? {
+            Some(method) => method,
+            None if let Some((family, _)) = name.split_once('/') => {
                 let families = [("fs", Self::Fs), ("terminal", Self::Terminal)];
                 look_up(family, &families)?.unwrap_or(Self::Other)
             }
-            (None, None) => Self::Other,
+            None => Self::Other,
         };
         match method {
             Self::Update | Self::CancelRequest if has_id => Ok(Self::Other),
@@ -91,15 +91,22 @@ impl AgentMethod {
     }
 }
 
+#[inline(always)]
 fn look_up<M: Copy>(name: &str, known: &[(&str, M)]) -> Result<Option<M>, Refusal> {
-    if let Some(&(_, method)) = known.iter().find(|(other, _)| *other == name) {
-        Ok(Some(method))
-    } else if name.len() > MAX_NAME || name.contains(char::is_control) {
+    match known.iter().find(|(other, _)| *other == name) {
+        Some(&(_, method)) => Ok(Some(method)),
+        None => check_unknown(name, known).map(|()| None),
+    }
+}
+
+#[cold]
+fn check_unknown<M>(name: &str, known: &[(&str, M)]) -> Result<(), Refusal> {
+    if name.len() > MAX_NAME || name.contains(char::is_control) {
         Err(Refusal::invalid(format!("a method's name is at most {MAX_NAME} bytes of plain text")))
     } else if let Some((meant, _)) = known.iter().find(|(other, _)| reads_as(name.trim(), other)) {
         Err(Refusal::invalid(format!("{name:?} could be read as {meant:?}: spell it that way")))
     } else {
-        Ok(None)
+        Ok(())
     }
 }
 

@@ -245,7 +245,7 @@ impl Gate {
     pub(crate) fn receive(&mut self, from: Peer, line: &[u8]) {
         self.out.to(from).tape.heard(line);
         match Frame::read(line) {
-            Ok(frame) => self.dispatch(from, &frame),
+            Ok(ref frame) => self.dispatch(from, frame),
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(unreadable) => self.refuse_line(from, unreadable),
         }
@@ -258,11 +258,13 @@ impl Gate {
         let judged = match (from, frame.method.as_deref()) {
             (Peer::Agent, None) => return self.agent_reply(frame),
             (_, None) => return self.reply_to_agent(from, frame),
-            (Peer::Agent, Some(method)) => {
-                let filled = self.mirrors.fill_in(frame);
-                let filled = filled.as_ref().and_then(|line| Frame::read(line.as_bytes()).ok());
-                self.agent_call(method, filled.as_ref().unwrap_or(frame))
-            }
+            (Peer::Agent, Some(method)) => match self.mirrors.fill_in(frame) {
+                None => self.agent_call(method, frame),
+                Some(line) => {
+                    let filled = Frame::read(line.as_bytes());
+                    self.agent_call(method, filled.as_ref().unwrap_or(frame))
+                }
+            },
             (Peer::Client, Some(method)) => self.client_call(method, frame),
             (Peer::Keeper | Peer::Host, Some(method)) => self.keeper_call(method, frame),
         };

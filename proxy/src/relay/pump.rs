@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -120,7 +121,13 @@ impl Pump {
         Self { witness, ..self }
     }
 
-    pub(super) async fn run(mut self, stop: Stop) -> io::Result<Ending> {
+    /// Boxed, so that the loop is compiled in this crate, which is optimised for speed.
+    #[inline(never)]
+    pub(super) fn run(self, stop: Stop) -> LocalBoxFuture<'static, io::Result<Ending>> {
+        Box::pin(self.until_ended(stop))
+    }
+
+    async fn until_ended(mut self, stop: Stop) -> io::Result<Ending> {
         let (mut signals, mut watch) = (signals::listen(stop)?, stdio::watch());
         // It may have ended before we listened.
         self.reap();
@@ -258,14 +265,15 @@ impl Pump {
 
     fn report(&mut self) {
         for event in self.gate.out.events.drain(..) {
-            if !self.link.as_mut().is_some_and(|link| link.report(&event)) {
-                event.log();
-            }
+            let is_reported = self.link.as_mut().is_some_and(|link| link.report(&event));
             if let Some(flood) = self.link.as_ref().and_then(Link::flood) {
                 self.gate.out.stop.get_or_insert(flood);
             }
-            if let Some(witness) = &self.witness {
-                witness.recorder.record(event);
+            match (&self.witness, is_reported) {
+                (Some(witness), true) => witness.recorder.record(event),
+                (Some(witness), false) => witness.recorder.log_and_record(event),
+                (None, true) => {}
+                (None, false) => event.log(),
             }
         }
     }

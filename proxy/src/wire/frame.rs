@@ -14,6 +14,8 @@ use super::{Exact, Id, Refusal, reads_as};
 /// The most members and list items in a frame that we look further into. As a tree, each can take
 /// a hundred times its bytes.
 const MAX_ITEMS: usize = 100_000;
+/// It opens two objects. With `update`, they have five members.
+const UPDATE_HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
 
 /// A request, a notification or a reply.
 #[derive(Default)]
@@ -48,10 +50,35 @@ impl<'a> Frame<'a> {
     /// Reads a line that has lost its line feed.
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, Unreadable> {
         let not_text = |_| Unreadable::of(&String::from_utf8_lossy(line), "it is not UTF-8");
-        let text = str::from_utf8(line).map_err(not_text)?;
-        Self::judge(text).map_err(|why| Unreadable::of(text, &why))
+        let text = simdutf8::basic::from_utf8(line).map_err(not_text)?;
+        match Self::usual_update(text) {
+            Some(frame) => Ok(frame),
+            None => Self::judge(text).map_err(|why| Unreadable::of(text, &why)),
+        }
     }
 
+    /// Most frames are updates, spelt alike round their two values. To compare that spelling is
+    /// quicker than to scan it. This gives what [`Self::judge`] would, or leaves the line to it.
+    #[inline(always)]
+    fn usual_update(line: &'a str) -> Option<Self> {
+        let (mut session, mut update) = (None, None);
+        let items = Scanner::whole(
+            line,
+            #[inline(always)]
+            |line| {
+                line.exactly(UPDATE_HEAD)?;
+                line.count(2, 5);
+                session = Some(line.text()?);
+                line.exactly(r#","update":"#)?;
+                scan_update(line, &mut update)?;
+                line.exactly("}}")
+            },
+        );
+        let method = Some("session/update".into());
+        Some(Self { line, method, session, update, items: items.ok()?, ..Self::default() })
+    }
+
+    #[inline(never)]
     fn judge(line: &'a str) -> Result<Self, Cow<'static, str>> {
         let (mut frame, mut id) = (Self { line, ..Self::default() }, None);
         let names = ["jsonrpc", "method", "params", "id", "result", "error"];
@@ -80,12 +107,11 @@ impl<'a> Frame<'a> {
         Ok(frame)
     }
 
+    #[inline(never)]
     fn scan_params(&mut self, params: &mut Scanner<'a>) -> Result<(), Flaw> {
         params.members(["sessionId", "update"], |value, name| match name {
             "sessionId" => value.text_or_null().map(|id| self.session = id),
-            _ => value.members(["sessionUpdate"], |kind, _| {
-                kind.text_or_null().map(|kind| self.update = kind)
-            }),
+            _ => scan_update(value, &mut self.update),
         })
     }
 
@@ -156,6 +182,15 @@ impl<'a> Frame<'a> {
     }
 }
 
+#[inline(always)]
+fn scan_update<'a>(update: &mut Scanner<'a>, kind: &mut Option<Cow<'a, str>>) -> Result<(), Flaw> {
+    update.members(
+        ["sessionUpdate"],
+        #[inline(always)]
+        |value, _| value.text_or_null().map(|text| *kind = text),
+    )
+}
+
 impl Unreadable {
     /// Works out who is left waiting by a line that was refused.
     fn of(line: &str, why: &str) -> Self {
@@ -203,5 +238,48 @@ impl<'de> Visitor<'de> for Outline {
             }
         }
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s""#;
+
+    /// Says whether the line is a usual update.
+    fn is_read_alike(line: &str) -> bool {
+        let Some(usual) = Frame::usual_update(line) else { return false };
+        let parts = |Frame { line, id, method, session, update, result, error, items }| {
+            format!("{:?}", (line, id, method, session, update, result, error, items))
+        };
+        assert_eq!(Frame::judge(line).map(parts), Ok(parts(usual)));
+        true
+    }
+
+    #[test]
+    fn a_usual_update_with_any_character_changed_is_read_as_any_frame_is() {
+        let update = r#"{"sessionUpdate":"k","sessionUpdatf":[1,{"a":"\n"}],"SessionUpdatf":0}"#;
+        let line = format!(r#"{HEAD},"update":{update}}}}}"#);
+        assert!(is_read_alike(&line));
+        for at in 0..line.len() {
+            let (before, after) = (line.split_at(at).0, line.split_at(at + 1).1);
+            is_read_alike(before);
+            is_read_alike(&format!("{before}{after}"));
+            for new in (0..=0x80_u8).map(char::from) {
+                is_read_alike(&format!("{before}{new}{after}"));
+                is_read_alike(&format!("{before}{new}{}", line.split_at(at).1));
+            }
+        }
+    }
+
+    #[test]
+    fn a_usual_update_hides_no_further_member_and_no_depth() {
+        for end in [r#","sessionId":"t"}}"#, r#"},"method":"fs/write_text_file"}"#, "}}{}"] {
+            assert!(Frame::read(format!(r#"{HEAD},"update":{{}}{end}"#).as_bytes()).is_err());
+        }
+        let nested = |n| format!(r#"{HEAD},"update":{}{}}}}}"#, "[".repeat(n), "]".repeat(n));
+        assert!(is_read_alike(&nested(125)));
+        assert!(Frame::read(nested(126).as_bytes()).is_err());
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! serde_json takes over twice as long, with further passes for depth and line ends. It still
 //! decodes every escape and number that we use, and the fuzz target holds the two to one reading.
+//!
+//! What every frame needs is inlined by force, so that names become constants. The rest is kept out.
 
 use std::borrow::Cow;
 
@@ -42,6 +44,7 @@ pub(super) struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// Checks that `line` holds the one value that `read` takes from it, and no more. Gives the
     /// number of members and list items in it.
+    #[inline(always)]
     pub(super) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned<usize> {
         let mut scanner = Self { line, rest: line.as_bytes(), depth: 0, items: 0 };
         read(&mut scanner)?;
@@ -49,8 +52,22 @@ impl<'a> Scanner<'a> {
         ended.then_some(scanner.items).ok_or(Flaw::Syntax)
     }
 
+    /// Takes these very bytes, which the caller knows to be right in this place.
+    #[inline(always)]
+    pub(super) fn exactly(&mut self, text: &str) -> Scanned {
+        self.rest = self.rest.strip_prefix(text.as_bytes()).ok_or(Flaw::Syntax)?;
+        Ok(())
+    }
+
+    /// Counts the open objects and the members that [`Self::exactly`] takes.
+    pub(super) fn count(&mut self, objects: usize, members: usize) {
+        self.depth += objects;
+        self.items += members;
+    }
+
     /// Has `read` take the value of each member in `names`, which must be spelt exactly and come at
     /// most once. Anything but an object has no members.
+    #[inline(always)]
     pub(super) fn members<const N: usize>(
         &mut self,
         names: [&'static str; N],
@@ -60,21 +77,26 @@ impl<'a> Scanner<'a> {
             return self.skip();
         }
         let mut seen = [false; N];
-        self.list(b'}', |scanner| {
-            let key = scanner.key(names)?;
-            scanner.expect(b':')?;
-            match key.and_then(|key| names.get(key).zip(seen.get_mut(key))) {
-                Some((name, true)) => Err(Flaw::Repeated(name)),
-                Some((name, seen)) => {
-                    *seen = true;
-                    read(scanner, name)
+        self.list(
+            b'}',
+            #[inline(always)]
+            |scanner| {
+                let key = scanner.key(names)?;
+                scanner.expect(b':')?;
+                match key.and_then(|key| names.get(key).zip(seen.get_mut(key))) {
+                    Some((name, true)) => Err(Flaw::Repeated(name)),
+                    Some((name, seen)) => {
+                        *seen = true;
+                        read(scanner, name)
+                    }
+                    None => scanner.skip(),
                 }
-                None => scanner.skip(),
-            }
-        })
+            },
+        )
     }
 
     /// Takes a key, and gives its place in `names`.
+    #[inline(always)]
     fn key<const N: usize>(&mut self, names: [&'static str; N]) -> Scanned<Option<usize>> {
         // No name needs an escape, so these very bytes are a whole string that decodes to it.
         for (place, name) in names.into_iter().enumerate() {
@@ -93,17 +115,19 @@ impl<'a> Scanner<'a> {
     }
 
     /// A string, which is borrowed unless it has escapes.
+    #[inline(always)]
     pub(super) fn text(&mut self) -> Scanned<Cow<'a, str>> {
         let (Some(b'"'), start) = (self.peek(), self.offset()) else {
             return self.skip().and(Err(Flaw::NotText));
         };
         let text = match self.string()? {
             false => self.line.get(start + 1..self.offset() - 1).map(Cow::Borrowed),
-            true => serde_json::from_str(self.since(start)).ok().map(Cow::Owned),
+            true => decode(self.since(start)).map(Cow::Owned),
         };
         text.ok_or(Flaw::NotText)
     }
 
+    #[inline(always)]
     pub(super) fn text_or_null(&mut self) -> Scanned<Option<Cow<'a, str>>> {
         match self.peek() {
             Some(b'n') => self.skip().map(|()| None),
@@ -119,20 +143,33 @@ impl<'a> Scanner<'a> {
     }
 
     /// Checks any value.
+    #[inline(always)]
     pub(super) fn skip(&mut self) -> Scanned {
         match self.peek() {
             Some(b'"') => self.string().map(drop),
+            _ => self.skip_all_but_text(),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_all_but_text(&mut self) -> Scanned {
+        match self.rest.first() {
             Some(b'[') => self.list(b']', Self::skip),
-            Some(b'{') => self.list(b'}', |scanner| {
-                scanner.string()?;
-                scanner.expect(b':')?;
-                scanner.skip()
-            }),
+            Some(b'{') => self.list(
+                b'}',
+                #[inline(always)]
+                |scanner| {
+                    scanner.string()?;
+                    scanner.expect(b':')?;
+                    scanner.skip()
+                },
+            ),
             _ => self.word(),
         }
     }
 
     /// From an opening bracket, takes items with commas between them, and then `close`.
+    #[inline(always)]
     fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Scanned) -> Scanned {
         if self.depth == MAX_DEPTH {
             return Err(Flaw::TooDeep);
@@ -149,31 +186,18 @@ impl<'a> Scanner<'a> {
         self.expect(close)
     }
 
-    /// Says whether it has escapes. Half a surrogate pair passes: Node splits text anywhere.
+    /// Says whether it has escapes.
+    #[inline(always)]
     fn string(&mut self) -> Scanned<bool> {
         self.expect(b'"')?;
-        let (mut rest, mut escaped) = (self.rest, false);
-        loop {
-            rest = match after_plain_text(rest) {
-                [b'"', after @ ..] => {
-                    self.rest = after;
-                    return Ok(escaped);
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', after @ ..] => {
-                    after
-                }
-                [b'\\', b'u', a, b, c, d, after @ ..]
-                    if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
-                {
-                    after
-                }
-                _ => return Err(Flaw::Syntax),
-            };
-            (rest, escaped) = (after_simple_blocks(rest), true);
-        }
+        let rest = after_plain_text(self.rest);
+        let plain = rest.strip_prefix(b"\"");
+        self.rest = plain.or_else(|| after_escaped_text(rest)).ok_or(Flaw::Syntax)?;
+        Ok(plain.is_none())
     }
 
     /// A number, `true`, `false` or `null`.
+    #[inline(never)]
     fn word(&mut self) -> Scanned {
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let length = self.rest.iter().take_while(is_in_word).count();
@@ -184,22 +208,28 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Scanned {
         if self.takes(byte) { Ok(()) } else { Err(self.unexpected()) }
     }
 
+    #[inline(always)]
     fn takes(&mut self, byte: u8) -> bool {
-        self.peek() == Some(byte) && self.rest.split_off_first().is_some()
+        (self.rest.first() == Some(&byte) || self.peek() == Some(byte))
+            && self.rest.split_off_first().is_some()
     }
 
     /// Moves past any space, and gives the next byte.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
-        while let [b' ' | b'\t', after @ ..] = self.rest {
-            self.rest = after;
+        if let [next @ b'!'..=u8::MAX, ..] = self.rest {
+            return Some(*next);
         }
+        self.rest = after_space(self.rest);
         self.rest.first().copied()
     }
 
+    #[cold]
     fn unexpected(&self) -> Flaw {
         if self.rest.starts_with(b"\r") { Flaw::CarriageReturn } else { Flaw::Syntax }
     }
@@ -213,19 +243,60 @@ impl<'a> Scanner<'a> {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn after_space(mut bytes: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t', after @ ..] = bytes {
+        bytes = after;
+    }
+    bytes
+}
+
+#[cold]
+fn decode(string: &str) -> Option<String> {
+    serde_json::from_str(string).ok()
+}
+
+/// From a string's first escape, moves past its closing quote. Half a surrogate pair passes: Node
+/// splits text anywhere.
+#[inline(never)]
+fn after_escaped_text(mut bytes: &[u8]) -> Option<&[u8]> {
+    loop {
+        let after = match bytes {
+            [b'"', after @ ..] => return Some(after),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', after @ ..] => after,
+            [b'\\', b'u', a, b, c, d, after @ ..]
+                if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
+            {
+                after
+            }
+            _ => return None,
+        };
+        bytes = after_plain_text(after_simple_blocks(after));
+    }
+}
+
 /// From the first quote, backslash or control character on. It looks at eight bytes at a time.
+#[inline(always)]
 fn after_plain_text(mut bytes: &[u8]) -> &[u8] {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
     // Marks the bytes under `limit`. A borrow can mark others too, but only after the first.
-    let under = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    let under = |word: u64, limit: u8| word.wrapping_sub(each(limit));
     while let Some((word, after)) = bytes.split_first_chunk() {
         let word = u64::from_le_bytes(*word);
-        let marks = under(word ^ each(b'"'), 1) | under(word ^ each(b'\\'), 1) | under(word, b' ');
+        // Flipping one bit puts the quote right after the control characters.
+        let marks = under(word ^ each(b'"' ^ b' '), b' ' + 1) | under(word ^ each(b'\\'), 1);
+        let marks = marks & !word & each(0x80);
         if marks != 0 {
             return bytes.get(marks.trailing_zeros() as usize / 8..).unwrap_or_default();
         }
         bytes = after;
     }
+    after_plain_tail(bytes)
+}
+
+#[inline(never)]
+fn after_plain_tail(bytes: &[u8]) -> &[u8] {
     let plain = bytes.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
     bytes.get(plain..).unwrap_or_default()
 }
