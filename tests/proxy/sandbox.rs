@@ -66,6 +66,29 @@ fn a_guest_reaches_no_file() {
 }
 
 #[test]
+fn modes_and_times_change_only_where_files_can_be_written() {
+    use std::os::unix::fs::MetadataExt;
+    for backend in backends() {
+        for (access, expected) in [("ro", false), ("rw", true)] {
+            let place = with(backend, json!({"mode": "all", "workspaceAccess": access}));
+            ["work/named", "work/open", "work/target"]
+                .iter()
+                .for_each(|name| place.write(name, ""));
+            symlink("target", place.path("work/link")).unwrap();
+            let (mut client, work) = (place.probe(&["--allow-write"]), place.name("work"));
+            client.attempt(&format!(
+                "self run cd {work}; chmod 705 named; touch -c -d @7 named; touch -h -d @7 link; touch -d @7 - 1<open"
+            ));
+            let of = |name| fs::symlink_metadata(place.path("work").join(name)).unwrap();
+            let times = ["named", "open", "link"].map(|name| of(name).mtime() == 7);
+            assert_eq!(times, [expected; 3], "{access} on {backend}");
+            assert_eq!(of("named").mode() & 0o777 == 0o705, expected, "{access} on {backend}");
+            assert_ne!(of("target").mtime(), 7);
+        }
+    }
+}
+
+#[test]
 fn a_guest_reaches_no_process() {
     if !has_program("prlimit") {
         return;

@@ -4,50 +4,82 @@
 //! a file's mode or times ourselves, through the descriptor that we checked.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::{self, File};
+use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::{c_long, seccomp_notif, seccomp_notif_resp};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
+use rustix::path::DecInt;
 
 use crate::kernel::filter::{OLD_CHMOD, ON_A_PROCESS};
 use crate::process;
 
-/// Answers for as long as anything is in the sandbox.
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and we take turns on one core, and neither
+/// waits for another core to wake.
+const SYNC_WAKE_UP: u64 = 1;
+/// Every size of page is a multiple of this.
+const PAGE: usize = 4096;
+
+pub(super) struct Supervisor {
+    listener: OwnedFd,
+    writable: Vec<PathBuf>,
+    /// `/proc` and `/proc/self/fd`, kept open since each step of a path costs every call.
+    processes: OwnedFd,
+    descriptors: OwnedFd,
+}
+
 #[expect(unsafe_code, reason = "no library wraps seccomp's listener")]
-pub(super) fn supervise(listener: &OwnedFd, writable: Vec<PathBuf>) {
-    loop {
-        // SAFETY: it is made of integers, and the kernel wants it zeroed.
-        let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
-        // SAFETY: this request fills in a `seccomp_notif`.
-        if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) }
-            < 0
-        {
-            // The caller was interrupted, or the last process has gone and we are about to.
-            std::thread::sleep(std::time::Duration::from_millis(1));
-            continue;
-        }
-        let (error, flags) = match c_long::from(call.data.nr) {
-            number if ON_A_PROCESS.contains(&number) => match is_inside(call.data.args[0] as i32) {
-                true => (None, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-                false => (Some(Errno::SRCH), 0),
-            },
-            number => (
-                Caller { thread: call.pid, writable: &writable }
-                    .change(number, call.data.args)
-                    .err(),
-                0,
-            ),
+impl Supervisor {
+    pub(super) fn new(listener: OwnedFd, writable: Vec<PathBuf>) -> io::Result<Self> {
+        // SAFETY: this request takes a number. Where it fails, calls are only slower.
+        unsafe {
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
         };
-        let error = error.map_or(0, |error| -error.raw_os_error());
-        let answer = seccomp_notif_resp { id: call.id, val: 0, error, flags };
-        // SAFETY: this request reads a `seccomp_notif_resp`. It fails only if the caller has gone.
-        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        Ok(Self {
+            listener,
+            writable,
+            processes: open("/proc")?,
+            descriptors: open("/proc/self/fd")?,
+        })
+    }
+
+    /// Answers for as long as anything is in the sandbox.
+    pub(super) fn run(&self) {
+        let listener = self.listener.as_raw_fd();
+        loop {
+            // SAFETY: it is made of integers, and the kernel wants it zeroed.
+            let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
+            // SAFETY: this request fills in a `seccomp_notif`.
+            if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } < 0 {
+                // The caller was interrupted, or the last process has gone and we are about to.
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                continue;
+            }
+            let (error, flags) = match c_long::from(call.data.nr) {
+                number if ON_A_PROCESS.contains(&number) => {
+                    match is_inside(call.data.args[0] as i32) {
+                        true => (None, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+                        false => (Some(Errno::SRCH), 0),
+                    }
+                }
+                number => (
+                    Caller { thread: call.pid, supervisor: self }
+                        .change(number, call.data.args)
+                        .err(),
+                    0,
+                ),
+            };
+            let error = error.map_or(0, |error| -error.raw_os_error());
+            let answer = seccomp_notif_resp { id: call.id, val: 0, error, flags };
+            // SAFETY: this request reads a `seccomp_notif_resp`. It fails only if the caller has gone.
+            unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+        }
     }
 }
 
@@ -68,14 +100,15 @@ fn is_inside(target: i32) -> bool {
 
 struct Caller<'a> {
     thread: u32,
-    writable: &'a [PathBuf],
+    supervisor: &'a Supervisor,
 }
 
 impl Caller<'_> {
     fn change(&self, call: c_long, args: [u64; 6]) -> Result<(), Errno> {
         let [first, second, third, fourth, ..] = args;
         let chmod = |file: OwnedFd, mode: u64| {
-            rustix::fs::chmod(name_of(&file), Mode::from_raw_mode(mode as u32 & 0o1777))
+            let (name, mode) = (DecInt::from_fd(&file), Mode::from_raw_mode(mode as u32 & 0o1777));
+            rustix::fs::chmodat(&self.supervisor.descriptors, name, mode, AtFlags::empty())
         };
         match call {
             libc::SYS_fchmod => chmod(self.open(first as i32, 0, true)?, second),
@@ -89,7 +122,7 @@ impl Caller<'_> {
                     second,
                     fourth as i32 & libc::AT_SYMLINK_NOFOLLOW == 0,
                 )?;
-                rustix::fs::utimensat(CWD, name_of(&file), &self.times(third)?, AtFlags::empty())
+                rustix::fs::utimensat(file, c"", &self.times(third)?, AtFlags::EMPTY_PATH)
             }
             _ => Err(Errno::NOSYS),
         }
@@ -97,22 +130,29 @@ impl Caller<'_> {
 
     /// Opens what a descriptor and a path of the caller's name, if that is its to write.
     fn open(&self, folder: i32, path: u64, follow: bool) -> Result<OwnedFd, Errno> {
-        let own = PathBuf::from(format!("/proc/{}", self.thread));
-        let mut whole =
-            own.join(if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") });
+        let (Supervisor { writable, processes, descriptors, .. }, thread) =
+            (self.supervisor, self.thread);
+        let mut whole = PathBuf::from(match folder {
+            libc::AT_FDCWD => format!("{thread}/cwd"),
+            _ => format!("{thread}/fd/{folder}"),
+        });
         let mut flags = OFlags::PATH | OFlags::CLOEXEC;
         if path != 0 {
-            let bytes = self.read(path, libc::PATH_MAX as usize)?;
-            let path = CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?;
+            let mut bytes = [0; libc::PATH_MAX as usize];
+            let path = CStr::from_bytes_until_nul(self.read(path, &mut bytes)?)
+                .map_err(|_| Errno::NAMETOOLONG)?;
             let path = Path::new(OsStr::from_bytes(path.to_bytes()));
-            whole = path
-                .strip_prefix("/proc/self")
-                .map_or_else(|_| whole.join(path), |rest| own.join(rest));
+            whole = path.strip_prefix("/proc/self").map_or_else(
+                |_| whole.join(path),
+                |rest| Path::new(&thread.to_string()).join(rest),
+            );
             flags.set(OFlags::NOFOLLOW, !follow);
         }
-        let file = rustix::fs::open(whole, flags, Mode::empty())?;
-        let real = fs::read_link(name_of(&file)).map_err(|_| Errno::PERM)?;
-        self.writable.iter().any(|tree| real.starts_with(tree)).then_some(file).ok_or(Errno::PERM)
+        let file = rustix::fs::openat(processes, whole, flags, Mode::empty())?;
+        let real = rustix::fs::readlinkat(descriptors, DecInt::from_fd(&file), Vec::new())
+            .map_err(|_| Errno::PERM)?;
+        let real = Path::new(OsStr::from_bytes(real.to_bytes()));
+        writable.iter().any(|tree| real.starts_with(tree)).then_some(file).ok_or(Errno::PERM)
     }
 
     fn times(&self, address: u64) -> Result<Timestamps, Errno> {
@@ -120,8 +160,9 @@ impl Caller<'_> {
         if address == 0 {
             return Ok(Timestamps { last_access: now, last_modification: now });
         }
-        let bytes = self.read(address, 32)?;
-        let words = <&[[u8; 8]; 4]>::try_from(bytes.as_chunks().0).map_err(|_| Errno::FAULT)?;
+        let mut bytes = [0; 32];
+        let words = self.read(address, &mut bytes)?.as_chunks().0;
+        let words = <&[[u8; 8]; 4]>::try_from(words).map_err(|_| Errno::FAULT)?;
         let [a, b, c, d] = words.map(i64::from_ne_bytes);
         Ok(Timestamps {
             last_access: Timespec { tv_sec: a, tv_nsec: b },
@@ -129,16 +170,15 @@ impl Caller<'_> {
         })
     }
 
-    /// At most `count` bytes of the caller's memory.
-    fn read(&self, address: u64, count: usize) -> Result<Vec<u8>, Errno> {
-        let mut bytes = vec![0; count];
-        let read = File::open(format!("/proc/{}/mem", self.thread))
-            .and_then(|memory| memory.read_at(&mut bytes, address));
-        bytes.truncate(read.map_err(|_| Errno::PERM)?);
-        Ok(bytes)
+    /// As much of the caller's memory as there is, and as fits in `bytes`, which is a page at most.
+    fn read<'b>(&self, address: u64, bytes: &'b mut [u8]) -> Result<&'b [u8], Errno> {
+        // Each piece is read whole or not at all, and the second page may not exist.
+        let base = address as usize;
+        let len = bytes.len().min(PAGE - base % PAGE);
+        let second = RemoteIoVec { base: base.wrapping_add(len), len: bytes.len() - len };
+        let (thread, pieces) =
+            (Pid::from_raw(self.thread.cast_signed()), [RemoteIoVec { base, len }, second]);
+        let read = process_vm_readv(thread, &mut [IoSliceMut::new(bytes)], &pieces);
+        read.ok().and_then(|count| bytes.get(..count)).ok_or(Errno::PERM)
     }
-}
-
-fn name_of(file: &OwnedFd) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
 }

@@ -18,7 +18,8 @@ use nix::unistd::Pid;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Bounds, supervisor};
+use super::Bounds;
+use super::supervisor::Supervisor;
 use crate::kernel::filter;
 use crate::process::{self, Exit, Stop};
 use crate::sandbox::view::Access;
@@ -41,8 +42,8 @@ pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
         entered.map_err(|_| io::Error::other("the sandbox was not entered"))??;
     process::release_stdio()?;
     let writable = bounds.mounts.into_iter().filter(|mount| mount.access == Access::Write);
-    let writable = writable.map(|mount| mount.source).collect();
-    std::thread::spawn(move || supervisor::supervise(&requests, writable));
+    let supervisor = Supervisor::new(requests, writable.map(|mount| mount.source).collect())?;
+    std::thread::spawn(move || supervisor.run());
 
     let mut exit = None;
     while exit.is_none() {
