@@ -253,3 +253,33 @@ fn a_key_that_would_open_a_container_is_refused_by_name() {
     let place = with("docker", json!({"docker": {"network": "none"}}));
     assert_eq!(place.start(&[], &["true"]).close(), Some(0));
 }
+
+/// The builder is a stand-in, whose `cargo` makes a keeper that prints the source's manifest.
+#[test]
+fn a_keeper_is_built_from_the_source_only_where_the_hosts_cannot_run() {
+    let Some(engine) = engines().last() else { return };
+    let place = Place::new(json!({}));
+    let build = |tag: &str, steps: &str| {
+        place.write("work/Dockerfile", format!("FROM ringclaw-test-base\n{steps}\n"));
+        stdout(Command::new(engine).args(["build", "--tag", tag]).arg(place.path("work")));
+    };
+    let cargo = "#!/bin/sh\nmkdir -p /built/bin; cd /built/bin; test ! -e /source/target || exit 1\n\
+        { echo '#!/bin/sh'; echo 'cat <<\"END\"'; cat /source/proxy/Cargo.toml; echo END; } > ringclaw-proxy\n\
+        chmod +x ringclaw-proxy";
+    place.write("work/cargo", cargo);
+    build("docker.io/library/rust:1-bookworm", "COPY cargo /usr/bin/\nRUN chmod +x /usr/bin/cargo");
+    build("ringclaw-test-foreign", "RUN rm /lib/*/libgcc_s.so.1");
+
+    let sandbox = json!({"backend": engine, "docker": {"image": "ringclaw-test-built"}});
+    place.write(
+        "ringclaw/config.json",
+        json!({"agents": {"probe": {"command": RINGCLAW, "sandbox": sandbox}}}),
+    );
+    for (base, is_built) in [("ringclaw-test-foreign", true), ("ringclaw-test-base", false)] {
+        let image = ["sandbox", "image", "--agent", "probe", "--base", base];
+        stdout(Command::new(RINGCLAW).args(image).env("RINGCLAW_HOME", place.path("ringclaw")));
+        let run =
+            ["run", "--rm", "--network=none", "ringclaw-test-built", "ringclaw-proxy", "--version"];
+        assert_eq!(stdout(Command::new(engine).args(run)).contains("[dependencies]"), is_built);
+    }
+}
