@@ -88,7 +88,7 @@ heading 'The probe agent tries whatever it is told. For a guest, the proxy refus
 show ringclaw chat --as guest --group 'read notes.txt'
 if [[ $said == *'Guests cannot be served here'* ]]; then
     guest_mode='Guests cannot be served here'
-    heading 'No sandbox starts on this machine, so guests are turned away. It takes bubblewrap or Linux 6.7.'
+    heading 'No sandbox starts on this machine, so guests are turned away. It takes bubblewrap, Linux 6.7 or a container.'
 else
     guest_mode='mode: plan'
     expect 'refused (-32001)'

@@ -161,9 +161,16 @@ impl Backend for Engine {
     }
 
     fn gaps(&self, permits: &Permits) -> Vec<Fault> {
-        let cause = "in a container, only the git and editor settings that are there at its start are read-only";
+        let mut causes = vec![
+            "in a container, only the git and editor settings that are there at its start are read-only",
+        ];
+        if cfg!(target_os = "macos") {
+            causes
+                .push("on a disk that ignores case, the agent may write those by another spelling");
+        }
         let fix = format!("set {} to \"branch\"", permits.key("sandbox.workspaceAccess"));
-        Vec::from_iter(permits.files.writes_in_place().then(|| Fault::new(cause, fix)))
+        let gaps = causes.into_iter().map(|cause| Fault::new(cause, &fix));
+        gaps.filter(|_| permits.files.writes_in_place()).collect()
     }
 
     fn ports(&self, _: &Profile) -> io::Result<Ports> {
