@@ -1,14 +1,13 @@
 //! The agents that one reading of the config offers.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::secrets::in_variables;
 use ringclaw_proxy::{Home, Permits, Project, Role, SessionKey};
 
 use crate::fault::Fault;
-use crate::secrets::is_secret;
 use crate::{Config, discovery};
 
 /// An agent that is ready to be started, and where.
@@ -70,12 +69,8 @@ impl Roster {
 
     /// The config's credentials, and the keys that its agents get.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
-        let inherited = env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
         let agents = self.config.agents.iter().chain(self.usable().map(|(_, spec)| &spec.agent));
-        let variables = inherited.chain(agents.flat_map(|agent| agent.policy.env.clone()));
-        let keys = variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
+        let keys = in_variables(agents.map(|agent| &agent.policy)).into_iter();
         keys.chain(self.config.secrets().map(String::from))
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-pub(crate) use ringclaw_proxy::secrets::{Secrets, is_secret};
+pub(crate) use ringclaw_proxy::secrets::Secrets;
 
 /// `N` random bytes, in hexadecimal.
 pub(crate) fn random<const N: usize>() -> io::Result<String> {

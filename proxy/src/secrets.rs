@@ -4,6 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
+use crate::Policy;
+
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
 const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
@@ -42,6 +44,17 @@ impl Secrets {
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
+}
+
+/// The secrets among our own variables, and among those that the config gives these agents.
+pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<String> {
+    let inherited = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let given = agents
+        .into_iter()
+        .flat_map(|it| [&it.env, &it.sandbox.container.env].map(Clone::clone))
+        .flatten();
+    inherited.chain(given).filter(|(name, _)| is_secret(name)).map(|(_, value)| value).collect()
 }
 
 /// Whether an environment variable's name says that its value is a secret.

@@ -283,3 +283,58 @@ fn a_keeper_is_built_from_the_source_only_where_the_hosts_cannot_run() {
         assert_eq!(stdout(Command::new(engine).args(run)).contains("[dependencies]"), is_built);
     }
 }
+
+#[test]
+fn a_file_system_below_a_read_only_folder_is_read_only_too() {
+    for engine in engines() {
+        for (flags, writes) in [(&[][..], false), (&["--allow-write"], true)] {
+            let place = with(engine, json!({"mode": "all", "workspaceAccess": "rw"}));
+            let disk = place.name("work/other disk");
+            fs::create_dir(&disk).unwrap();
+            stdout(Command::new("mount").args(["-t", "tmpfs", "test", &disk]));
+            let ran = place.command(flags, &["sh", "-c", "touch other\\ disk/new; true"]).status();
+            let is_written = place.path("work/other disk/new").exists();
+            stdout(Command::new("umount").args(["--lazy", &disk]));
+            assert!(ran.unwrap().success() && is_written == writes, "{}", place.read("log"));
+        }
+    }
+}
+
+#[test]
+fn a_base_with_a_volume_is_refused() {
+    let Some(engine) = engines().last() else { return };
+    let probe = json!({"command": RINGCLAW, "sandbox": {"backend": engine, "docker": {"image": "ringclaw-test-refused"}}});
+    let place = Place::new(json!({"agents": {"probe": probe}}));
+    place.write("work/Dockerfile", "FROM ringclaw-test-base\nVOLUME /data\n");
+    stdout(
+        Command::new(engine)
+            .args(["build", "--tag", "ringclaw-test-volume"])
+            .arg(place.path("work")),
+    );
+    let image = ["sandbox", "image", "--agent", "probe", "--base", "ringclaw-test-volume"];
+    let ran = Command::new(RINGCLAW)
+        .args(image)
+        .env("RINGCLAW_HOME", place.path("ringclaw"))
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&ran.stderr).contains("declares the volume"));
+    assert!(
+        !Command::new(engine)
+            .args(["image", "exists", "ringclaw-test-refused"])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_secret_among_a_containers_variables_stays_out_of_the_audit_log() {
+    let Some(engine) = engines().last() else { return };
+    let env = json!({"MY_TOKEN": "CANARY-secret", "OTHER": "CANARY-plain"});
+    let place = with(engine, json!({"mode": "all", "docker": {"env": env}}));
+    let mut client = place.probe(&[]);
+    client.attempt("run echo CANARY-secret CANARY-plain");
+    client.close();
+    let log = place.read("ringclaw/audit.jsonl");
+    assert!(log.contains("CANARY-plain") && !log.contains("CANARY-secret"), "{log}");
+}

@@ -138,8 +138,8 @@ pub(super) async fn start(
         Ok(opened) => (Finding::good(who, format!("a session opens {place}")), Some(opened)),
         Err(why) => {
             // An agent's last words may quote its key.
-            let keys = policy.env.iter().filter(|(name, _)| crate::secrets::is_secret(name));
-            let secrets = crate::secrets::Secrets::new(keys.map(|(_, key)| key.clone()));
+            let secrets =
+                crate::secrets::Secrets::new(ringclaw_proxy::secrets::in_variables([&policy]));
             let text = format!("no session opens {place}: {}", secrets.remove(&why.to_string()));
             let command = policy.key("command");
             let first = match backend {

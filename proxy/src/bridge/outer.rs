@@ -19,7 +19,7 @@ use super::{AGENT, GREETING, KEEPER, LOOPBACK, pour};
 use crate::audit::clip;
 use crate::keeper::{Keeper, open_loopback};
 use crate::launch::Launch;
-use crate::process::pid_of;
+use crate::process::{output_within, pid_of};
 
 /// The kind of the error for an image whose keeper is not of this version.
 pub(crate) const OTHER_VERSION: io::ErrorKind = io::ErrorKind::InvalidData;
@@ -89,7 +89,7 @@ pub(crate) fn connect(
 
 /// Runs `engine` with no input, so that the inner end only greets.
 pub(crate) fn greet(mut engine: Command) -> io::Result<()> {
-    let ran = engine.stdin(Stdio::piped()).output()?;
+    let ran = output_within(&mut engine, READY_WITHIN)?;
     let greeting = ran.stdout.split_inclusive(|byte| *byte == b'\n').next();
     check(greeting.unwrap_or_default()).map_err(|error| match error.kind() {
         OTHER_VERSION => error,

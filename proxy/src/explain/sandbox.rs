@@ -304,7 +304,7 @@ fn nesting(backend: &dyn Backend, permits: &Permits, profile: &Profile) -> Optio
         None => "must be off in its settings",
     };
     let (name, fix) =
-        (backend.name(), "use bubblewrap; under AppArmor, load scripts/bwrap.apparmor");
+        (backend.name(), "use bubblewrap, on Linux; under AppArmor, load scripts/bwrap.apparmor");
     let cause = format!("{name} allows no nesting here, so a sandbox of the agent's own {effect}");
     (permits.may_ask_client() && !backend.can_nest()).then(|| Fault::new(cause, fix))
 }

@@ -7,6 +7,7 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 
+use std::process::{Command, Output, Stdio};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::{io, time::Duration};
 
@@ -139,6 +140,21 @@ pub(crate) fn kill_all() {
     stopped.into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
 }
 
+/// Runs a command with an input that is closed at once, and kills it if it takes longer than `limit`.
+pub(crate) fn output_within(command: &mut Command, limit: Duration) -> io::Result<Output> {
+    let child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (pid, (tell, told)) = (pid_of(&child), std::sync::mpsc::channel());
+    std::thread::Builder::new().spawn(move || tell.send(child.wait_with_output()))?;
+    told.recv_timeout(limit).unwrap_or_else(|_| {
+        _ = kill(pid, Signal::SIGKILL);
+        Err(io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("it did not answer in {} s", limit.as_secs()),
+        ))
+    })
+}
+
 pub(crate) fn pid_of(child: &std::process::Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
@@ -148,4 +164,17 @@ pub(crate) fn release_stdio() -> io::Result<()> {
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdin(&null)?;
     Ok(nix::unistd::dup2_stdout(&null)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_never_answers_is_given_up() {
+        let hung = output_within(Command::new("sleep").arg("600"), Duration::ZERO);
+        assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        let answered = output_within(Command::new("echo").arg("a"), Duration::from_secs(600));
+        assert_eq!(answered.unwrap().stdout, b"a\n");
+    }
 }

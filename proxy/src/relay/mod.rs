@@ -129,6 +129,7 @@ impl Proxy {
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
         let account = Budget::account(&policy, &home, key.as_ref());
+        let secrets = [secrets, crate::secrets::in_variables([&policy])].concat();
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         if !permits.confinement.needs_an_image() {
@@ -143,7 +144,7 @@ impl Proxy {
         };
         let link = link.map(|link| link.rationed(&permits));
         let nonce = random()? as u32;
-        let announced = is_by_hand.then(|| Announced::new(&home, &launch, secrets, nonce));
+        let announced = is_by_hand.then(|| Announced::new(&home, secrets, nonce));
         process::adopt_orphans()?;
         let run = RunFolder::new()?;
         let workspace = std::env::current_dir().map_err(Error::NoFolder)?;

@@ -1,14 +1,13 @@
 //! What lets the host see a proxy that was started by hand: its endpoint, and its audit events.
 
-use std::{env, io};
+use std::io;
 
 use tokio::sync::mpsc;
 
 use crate::Home;
 use crate::audit::{AuditFile, Event, Kind, Recorder, Subject, clip};
 use crate::control::oversight::{Call, Endpoint, Report};
-use crate::launch::Launch;
-use crate::secrets::{Secrets, is_secret};
+use crate::secrets::Secrets;
 
 /// A proxy that the host can find, and whose agent has yet to start.
 pub(super) struct Announced {
@@ -25,19 +24,14 @@ pub(super) struct Witness {
 
 impl Announced {
     /// Call it before a sandbox is planned, which can hide only a home that exists.
-    pub(super) fn new(home: &Home, launch: &Launch, secrets: Vec<String>, nonce: u32) -> Self {
+    pub(super) fn new(home: &Home, secrets: Vec<String>, nonce: u32) -> Self {
         let endpoint = Endpoint::open(home, nonce).inspect_err(|error| {
             tracing::warn!(
                 "cannot write in {} ({error}), so `ringclaw status` and `ringclaw revoke` do not reach this proxy; fix that, or set RINGCLAW_HOME",
                 home.path().display()
             );
         });
-        let inherited = env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let variables = inherited.chain(launch.env.clone());
-        let keys = variables.filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
-        let secrets = Secrets::new(keys.chain(secrets));
+        let secrets = Secrets::new(secrets);
         Self { endpoint: endpoint.ok(), file: AuditFile::of(home), secrets }
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::unistd::{getegid, geteuid};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Engine;
 use crate::Policy;
@@ -94,6 +94,7 @@ impl Image {
     pub fn build(&self, proxy: &Path) -> Result<(), NoImage> {
         let base = ImageName::try_from(json!(self.base.as_deref().unwrap_or(DEFAULT_BASE)));
         let base = base.map_err(|why| Fault::new("--base is no image's name", why))?.0;
+        self.fetch(&base)?;
         let context = tempfile::tempdir()?;
         let is_from_host = self.source.is_none() && self.runs_in(&base, proxy)?;
         if is_from_host {
@@ -114,14 +115,32 @@ impl Image {
         Err(Fault::new(format!("{} could not build the image", self.engine.0), fix).into())
     }
 
-    /// Whether this machine's keeper starts in `base`, which the engine pulls if it must.
-    fn runs_in(&self, base: &str, proxy: &Path) -> Result<bool, NoImage> {
+    /// Pulls `base` if it must, and refuses one that would leave a writable place which no limit sees.
+    fn fetch(&self, base: &str) -> Result<(), NoImage> {
         if !self.engine.succeeds(&["image", "inspect", base])?
             && !self.engine.command()?.args(["pull", base]).stdout(io::stderr()).status()?.success()
         {
             let cause = format!("{} cannot find or pull {base:?}", self.engine.0);
             return Err(Fault::new(cause, "check the network, or name another with --base").into());
         }
+        let told = self.engine.ask(&["image", "inspect", base])?.stdout;
+        let told: Value = serde_json::from_slice(&told).map_err(io::Error::from)?;
+        match told
+            .pointer("/0/Config/Volumes")
+            .and_then(Value::as_object)
+            .and_then(|it| it.keys().next())
+        {
+            Some(volume) => {
+                let cause =
+                    format!("{base:?} declares the volume {volume:?}, which a guest could fill");
+                Err(Fault::new(cause, "name a base with no VOLUME").into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether this machine's keeper starts in `base`.
+    fn runs_in(&self, base: &str, proxy: &Path) -> Result<bool, NoImage> {
         if !cfg!(target_os = "linux") {
             return Ok(false);
         }

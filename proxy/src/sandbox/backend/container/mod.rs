@@ -7,7 +7,8 @@ mod mounts;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use nix::unistd::{getegid, geteuid};
 
@@ -25,9 +26,12 @@ use crate::profile::Profile;
 use crate::sandbox::plan::{PROXY_IN_IMAGE, Plan};
 use crate::{Permits, process};
 
+/// How long an engine has for a question that starts nothing.
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
+
 // The kinds of error that have a fix of their own.
 const NOT_INSTALLED: ErrorKind = ErrorKind::NotFound;
-const STOPPED: ErrorKind = ErrorKind::NotConnected;
+const STOPPED: ErrorKind = ErrorKind::TimedOut;
 const NO_IMAGE: ErrorKind = ErrorKind::AddrNotAvailable;
 
 /// Each engine would fill these in from the host, where they can hold a password.
@@ -58,8 +62,16 @@ impl Engine {
         Ok(command)
     }
 
+    fn is_rootless_podman(&self) -> bool {
+        self.0 == BackendName::Podman && !geteuid().is_root()
+    }
+
+    fn ask(&self, args: &[&str]) -> io::Result<Output> {
+        process::output_within(self.command()?.args(args), ANSWER_WITHIN)
+    }
+
     fn succeeds(&self, args: &[&str]) -> io::Result<bool> {
-        Ok(self.command()?.args(args).output()?.status.success())
+        Ok(self.ask(args)?.status.success())
     }
 
     fn check_running(&self) -> io::Result<()> {
@@ -84,6 +96,8 @@ impl Engine {
         run.args(["run", "--rm", "--interactive", "--pull=never", "--label=ringclaw"]);
         run.args(["--network=none", "--hostname=sandbox", "--read-only", "--cap-drop=ALL"]);
         run.arg("--security-opt=no-new-privileges");
+        // Only as the first process is the bridge safe from the agent's SIGSTOP.
+        run.arg("--init=false");
         // Under SELinux, the alternative is to relabel the user's files.
         run.arg("--security-opt=label=disable");
         // The streams hold prompts and files, and any byte may come next.
@@ -94,8 +108,7 @@ impl Engine {
         let own = || format!("{}:{}", geteuid(), getegid());
         run.arg(format!("--user={}", container.user.as_ref().map_or_else(own, |it| it.0.clone())));
         // Without root, podman would make that id stand for another, which owns none of our files.
-        let is_rootless = self.0 == BackendName::Podman && !geteuid().is_root();
-        run.args(is_rootless.then_some("--userns=keep-id"));
+        run.args(self.is_rootless_podman().then_some("--userns=keep-id"));
 
         run.arg(format!("--pids-limit={}", container.pids()));
         run.args(container.cpus.map(|cpus| format!("--cpus={}", cpus.0)));
@@ -121,6 +134,7 @@ impl Backend for Engine {
     }
 
     fn trial(&self, _: &Path, container: &Container) -> io::Result<()> {
+        self.check_running()?;
         let mut run = self.run(container)?;
         run.args([container.image(), "--bridge"]);
         bridge::greet(run).map_err(|failure| self.diagnose(container, failure))
@@ -135,6 +149,9 @@ impl Backend for Engine {
             STOPPED => "start Docker, and see that `docker version` works for you",
             NO_IMAGE => "build it with `ringclaw sandbox image`",
             OTHER_VERSION => "build the image again with `ringclaw sandbox image`",
+            _ if self.is_rootless_podman() => {
+                "check sandbox.docker, your ranges in /etc/subuid and /etc/subgid, and the image from `ringclaw sandbox image`"
+            }
             _ => "check sandbox.docker, or build the image again with `ringclaw sandbox image`",
         }
     }

@@ -1,5 +1,6 @@
 //! A plan's view, as the `--volume` options of a container.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -24,6 +25,7 @@ pub(super) fn options(plan: &Plan) -> io::Result<Vec<String>> {
         binds.retain(|earlier| earlier.target != bind.target);
         binds.push(bind);
     }
+    binds.extend(below_read_only(&binds)?);
     let [shut_file, shut_folder] = ["file", "folder"].map(|name| stand_ins.join(name));
     let shut = plan.view.left_to_shut().map(|(path, is_folder)| Mount {
         source: if *is_folder { shut_folder.clone() } else { shut_file.clone() },
@@ -51,6 +53,30 @@ pub(super) fn options(plan: &Plan) -> io::Result<Vec<String>> {
     }
     plan.view.veil_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
     binds.iter().map(option).collect()
+}
+
+/// An engine makes a folder read-only, but not a file system that is mounted below it.
+fn below_read_only(binds: &[Mount]) -> io::Result<Vec<Mount>> {
+    // Elsewhere, the engine's machine sees each folder as one file system.
+    let table = cfg!(target_os = "linux").then(|| fs::read("/proc/self/mounts")).transpose()?;
+    let table = String::from_utf8_lossy(table.as_deref().unwrap_or_default());
+    // Any other escape leaves a backslash, which is refused.
+    let points =
+        table.lines().filter_map(|line| Some(line.split(' ').nth(1)?.replace(r"\040", " ")));
+    let mut below = Vec::new();
+    for source in points.map(PathBuf::from).collect::<BTreeSet<_>>() {
+        for outer in binds.iter().filter(|it| it.access != Access::Write && it.source != source) {
+            let Ok(rest) = source.strip_prefix(&outer.source) else { continue };
+            let target = outer.target.join(rest);
+            let is_over_it = |it: &Mount| {
+                target.starts_with(&it.target) && !outer.target.starts_with(&it.target)
+            };
+            if !binds.iter().any(is_over_it) {
+                below.push(Mount { source: source.clone(), target, ..outer.clone() });
+            }
+        }
+    }
+    Ok(below)
 }
 
 /// Where a path lies on the host, if that is in a folder which this run has made. The engine could
