@@ -65,7 +65,10 @@ pub(crate) fn has_backend(backend: &str) -> bool {
         "docker" | "podman" => *HAS_IMAGE,
         "bubblewrap" => {
             let trial = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
-            Command::new("bwrap").args(trial).output().is_ok_and(|ran| ran.status.success())
+            // It fails if a container of another test ends meanwhile.
+            (0..5).any(|_| {
+                Command::new("bwrap").args(trial).output().is_ok_and(|ran| ran.status.success())
+            })
         }
         _ => {
             let bounds = r#"{"mounts": [{"source": "/", "target": "/", "access": "read"}], "gateway_port": 1}"#;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Host, Ran};
 
 /// The commands that only act or converse, or print what another program reads.
-const REPORT_NO_STATE: [&str; 15] = [
+const REPORT_NO_STATE: [&str; 16] = [
     "setup",
     "start",
     "stop",
@@ -22,6 +22,7 @@ const REPORT_NO_STATE: [&str; 15] = [
     "sandbox login",
     "sandbox image",
     "service install",
+    "service print",
     "service uninstall",
 ];
 
@@ -64,12 +65,19 @@ fn every_command_that_reports_a_state_prints_it_as_json() {
         );
     }
 
+    // It needs a service manager, whose stand-ins the tests of installing have.
+    let elsewhere = ["service status"];
     let all = commands(&host, &[]).into_iter();
     let stateful =
         all.filter(|(name, takes_json)| *takes_json || !REPORT_NO_STATE.contains(&&**name));
     assert_eq!(
         BTreeSet::from_iter(stateful),
-        reports.iter().map(|(command, ..)| (command.to_string(), true)).collect()
+        reports
+            .iter()
+            .map(|report| report.0)
+            .chain(elsewhere)
+            .map(|it| (it.into(), true))
+            .collect()
     );
 }
 

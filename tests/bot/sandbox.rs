@@ -12,9 +12,13 @@ use crate::support::{RINGCLAW, has_backend, stdout};
 impl Host {
     /// A bot on whose `PATH` there is no bubblewrap.
     fn start_without_bubblewrap(&mut self) {
+        self.start_with_path(self.path("workspace"));
+    }
+
+    pub(super) fn start_with_path(&mut self, path: impl AsRef<std::ffi::OsStr>) {
         let log = fs::File::create(self.path("log")).unwrap();
         let mut bot = self.command(BOT, &[]);
-        self.bot = Some(bot.env("PATH", self.path("workspace")).stderr(log).spawn().unwrap());
+        self.bot = Some(bot.env("PATH", path).stderr(log).spawn().unwrap());
         eventually("the bot is ready", || self.read("log").contains("ready"));
     }
 

@@ -92,3 +92,29 @@ fn behind_the_shield_root_still_works_on_other_users_files() {
     assert_eq!(host.path("workspace/theirs").metadata().unwrap().uid(), 4321);
     assert!(host.say("owner", "/status").contains("the shield hides"));
 }
+
+#[test]
+fn the_shield_outlasts_a_mount_that_goes_while_it_starts() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    for (failure, is_shielded) in [("Unable to apply mount flags", true), ("No permissions", false)]
+    {
+        let (mut host, bin) = (Host::new(json!({})), tempfile::tempdir().unwrap());
+        let real = crate::support::stdout(std::process::Command::new("which").arg("bwrap"));
+        // Each start of a keeper fails once.
+        let script = format!(
+            "#!/bin/sh\ncase $* in *--keeper*) mkdir \"$0.$PPID\" 2>&- && echo '{failure}' >&2 && exit 1; esac\nexec {} \"$@\"\n",
+            real.trim()
+        );
+        let write = ["-c", r#"printf %s "$0" > bwrap && chmod +x bwrap"#, &script];
+        crate::support::stdout(std::process::Command::new("sh").args(write).current_dir(&bin));
+        host.start_with_path(format!(
+            "{}:{}",
+            bin.path().display(),
+            std::env::var("PATH").unwrap()
+        ));
+        let read = host.say("owner", &format!("self read {}", host.path("config.json").display()));
+        assert_eq!(read.contains("probe-agent"), !is_shielded, "{read}");
+    }
+}

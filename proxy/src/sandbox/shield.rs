@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use super::backend::{Backend, bwrap, mount_all, nests_in, run_true};
+use super::backend::{Backend, bwrap, despite_passing_mounts, mount_all, nests_in, run_true};
 use super::view::{Access, Purpose, View};
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -29,7 +29,8 @@ pub(crate) fn on_host(
         // For any other user, bubblewrap makes a user namespace by itself.
         let launch =
             Launch { own_user_namespace: nix::unistd::geteuid().is_root(), ..launch.clone() };
-        match wrapper(permits, home, open).and_then(|shield| Keeper::start(Some(shield), &launch)) {
+        let start = || Keeper::start(Some(wrapper(permits, home, open)?), &launch);
+        match despite_passing_mounts(start) {
             Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
             Err(cause) => {
                 let reason = format!("the agent can read RingClaw's home ({cause}): {}", fix());

@@ -22,6 +22,8 @@ use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 
+/// Further starts of a bubblewrap that a passing mount has tripped.
+const MAX_RETRIES: usize = 4;
 /// In a network of its own, any port is free.
 const OWN_NETWORKS_GATEWAY: u16 = 18012;
 
@@ -89,7 +91,19 @@ impl dyn Backend {
 
 /// Has a wrapper run `true`.
 pub(super) fn run_true(mut wrapper: Command) -> io::Result<()> {
-    let ran = wrapper.arg("true").output()?;
-    let failed = || io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
-    ran.status.success().then_some(()).ok_or_else(failed)
+    wrapper.arg("true");
+    despite_passing_mounts(|| {
+        let ran = wrapper.output()?;
+        let failed = || io::Error::other(String::from_utf8_lossy(&ran.stderr).trim());
+        ran.status.success().then_some(()).ok_or_else(failed)
+    })
+}
+
+/// Bubblewrap fails if a mount goes while it binds the folder above, as a container's does at its end.
+pub(super) fn despite_passing_mounts<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let is_passing = |error: &io::Error| error.to_string().contains("Unable to apply mount flags");
+    (0..MAX_RETRIES).fold(start(), |result, _| match result {
+        Err(error) if is_passing(&error) => start(),
+        settled => settled,
+    })
 }
