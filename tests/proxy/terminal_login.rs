@@ -12,7 +12,7 @@ if [ $# -gt 0 ] && [ "$1" != --serve ]; then
     touch "$PLACE/work/mark" "$PLACE/mark"
     exit "${STATUS:-0}"
 fi
-"$PROBE" probe-agent | sed -u "s|\"authMethods\":\[\]|\"authMethods\":$METHODS|"
+"$PROBE" probe-agent | sed -u "s|ringclaw-probe|other|; s|\"authMethods\":\[\]|\"authMethods\":$METHODS|"
 "#;
 
 fn place(program: &str, mut sandbox: Value, methods: impl Fn(&Place) -> Value) -> (Place, String) {

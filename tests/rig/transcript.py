@@ -21,6 +21,8 @@ BY_CHANCE = {
     r"(?<!\d)\d{13}(?!\d)": "0",
     r"127\.0\.0\.1:\d+": "MODEL",
     r'(PGID: |Wall time: |aborted by user after |duration_ms: |(Ms|_ms|"pid)": )[\d.]+': r"\g<1>0",
+    # A call to the model in the background, or one that a cancel cuts short, may or may not be counted.
+    r'((Tokens|"amount|"used)": )[\d.e-]+': r"\g<1>0",
     r'(nickname\\*": ?\\*")[^"\\]+': r"\1NAME",
 }
 

@@ -118,7 +118,7 @@ fn leaving_the_mode_ends_the_grant_and_the_agent_cannot_go_back() {
 
 fn options(current: &str) -> Value {
     let values = ["default", FULL].map(|id| json!({"value": id, "name": id}));
-    json!([{"id": "mode", "currentValue": current, "options": values}])
+    json!([{"id": "mode", "name": "Mode", "type": "select", "currentValue": current, "options": values}])
 }
 
 /// The session `t` has its mode in `modes` and in a config option.
