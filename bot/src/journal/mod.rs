@@ -41,15 +41,18 @@ pub(crate) struct Journal {
     last_id: Id,
     general_lines: usize,
     unsynced: BTreeSet<Id>,
+    /// Wakes whoever syncs, who then need not look while nothing happens.
+    pub(crate) changed: std::sync::Arc<tokio::sync::Notify>,
     /// Only the first of a run of failed writes is logged.
     failing: bool,
 }
 
 impl Journal {
     pub(crate) fn open(home: &Path) -> Self {
-        let (ledger, last_id, general_lines, unsynced, failing) = Default::default();
+        let (ledger, last_id, general_lines, unsynced, changed, failing) = Default::default();
         let folder = home.join("journal");
-        let mut journal = Self { folder, ledger, last_id, general_lines, unsynced, failing };
+        let mut journal =
+            Self { folder, ledger, last_id, general_lines, unsynced, changed, failing };
         let read = journal.read();
         journal.report(read);
         journal
@@ -108,6 +111,7 @@ impl Journal {
         };
         self.report(written);
         self.unsynced.insert(id);
+        self.changed.notify_one();
         self.general_lines += usize::from(id == GENERAL);
         let marks = change.marks().to_vec();
         self.ledger.apply(id, change);

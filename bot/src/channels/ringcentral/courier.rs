@@ -56,12 +56,14 @@ impl Author {
     }
 
     pub(super) async fn keep_synced(&self) {
+        let changed = Arc::clone(&lock(&self.journal).changed);
         loop {
             sleep(SYNC_EVERY).await;
             let sync = lock(&self.journal).sync();
             if let Some(sync) = sync {
                 _ = tokio::task::spawn_blocking(sync).await;
             }
+            changed.notified().await;
         }
     }
 
