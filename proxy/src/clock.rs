@@ -1,9 +1,8 @@
 //! The clock that leases run on.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
 use nix::time::ClockId;
-use tokio::time::{Sleep, sleep};
 
 // `Instant` stands still while a laptop sleeps, which would stretch a grant.
 #[cfg(target_os = "linux")]
@@ -21,20 +20,13 @@ pub fn now() -> Duration {
 ///
 /// Timers stand still during a suspend too, so the caller looks at the clock again.
 pub async fn approach(deadline: Option<Duration>) {
-    Alarm::default().approach(deadline).await;
+    match deadline {
+        Some(deadline) => tokio::time::sleep(nap(deadline)).await,
+        None => std::future::pending().await,
+    }
 }
 
-/// [`approach`] for a busy loop. It keeps its timer, since setting one costs a system call.
-#[derive(Default)]
-pub(crate) struct Alarm(Option<(Duration, Pin<Box<Sleep>>)>);
-
-impl Alarm {
-    /// Cancel safe.
-    pub(crate) async fn approach(&mut self, deadline: Option<Duration>) {
-        self.0.take_if(|(set, _)| Some(*set) != deadline);
-        let Some(at) = deadline else { return std::future::pending().await };
-        let nap = || sleep(at.saturating_sub(now()).min(Duration::from_secs(1)));
-        self.0.get_or_insert_with(|| (at, Box::pin(nap()))).1.as_mut().await;
-        self.0 = None;
-    }
+/// How long [`approach`] waits.
+pub(crate) fn nap(deadline: Duration) -> Duration {
+    deadline.saturating_sub(now()).min(Duration::from_secs(1))
 }

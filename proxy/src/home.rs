@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, os::unix::fs::MetadataExt};
 
+use crate::kernel;
 use crate::policy::fold;
 
 /// Linux follows this many links in one path.
@@ -78,7 +79,8 @@ impl Home {
     pub fn guards(&self, path: &Path) -> bool {
         let Some(home) = follow(&self.0) else { return true };
         // Some clients fold `..` before the kernel sees the path.
-        [path, &fold(path)].into_iter().any(|path| match follow(path) {
+        let folded = Some(fold(path)).filter(|folded| folded != path);
+        [path].into_iter().chain(folded.as_deref()).any(|path| match follow(path) {
             None => true,
             Some(real) if self.aliases(&real) => true,
             Some(real) => real.starts_with(&home) && !real.starts_with(home.join("workspace")),
@@ -111,7 +113,12 @@ pub(crate) fn follow(path: &Path) -> Option<PathBuf> {
 
 /// Like [`follow`], and reports each link on the way with what it holds.
 pub(crate) fn trace(path: &Path, mut passed: impl FnMut(&Path, &Path)) -> Option<PathBuf> {
-    let mut rest = path.is_absolute().then(|| path.to_owned())?;
+    if !path.is_absolute() {
+        return None;
+    } else if is_direct(path) {
+        return Some(fold(path));
+    }
+    let mut rest = path.to_owned();
     let (mut real, mut links) = (PathBuf::new(), 0);
     loop {
         let mut parts = rest.components();
@@ -137,6 +144,13 @@ pub(crate) fn trace(path: &Path, mut passed: impl FnMut(&Path, &Path)) -> Option
     }
 }
 
+/// Whether a path has no link and no `..` in it. Most are so, and Linux can say it in one call.
+fn is_direct(path: &Path) -> bool {
+    !path.components().any(|part| part == Component::ParentDir)
+        && !UNFOLLOWABLE.iter().any(|folder| path.starts_with(folder))
+        && kernel::is_known_to_pass_no_link(path)
+}
+
 /// The one spelling of a Mac's path that has no link in it, so that guards can compare paths.
 fn respell(path: PathBuf) -> PathBuf {
     // The disk ignores case and Unicode's forms, and Apple's `realpath` gives each name as stored.
@@ -148,4 +162,30 @@ fn respell(path: PathBuf) -> PathBuf {
         .ok()
         .filter(|short| identity(short).is_some_and(|it| Some(it) == identity(&path)))
         .unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn the_short_way_leads_where_the_long_one_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        fs::create_dir(top.join("folder")).unwrap();
+        fs::write(top.join("file"), "").unwrap();
+        for (link, to) in [("to-folder", "folder"), ("to-file", "file"), ("dangling", "missing")] {
+            symlink(top.join(to), top.join(link)).unwrap();
+            symlink(top.join(to), top.join("folder").join(link)).unwrap();
+        }
+        let names = ["", ".", "folder", "file", "missing", "to-folder", "to-file", "dangling"];
+        for (first, second) in names.iter().flat_map(|a| names.iter().map(move |b| (a, b))) {
+            let path = format!("{}/{first}/{second}", top.display());
+            let with_dots = format!("/..{path}");
+            assert_eq!(follow(path.as_ref()), follow(with_dots.as_ref()), "{path}");
+        }
+        assert_eq!(follow(&top.join("folder/dangling/x")), Some(top.join("missing/x")));
+    }
 }

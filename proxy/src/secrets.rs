@@ -8,7 +8,11 @@ use crate::Policy;
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+/// How a word of a secret's name ends, but for a plural's S.
+const ENDINGS: [&str; 7] =
+    ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
+/// These are too short to look for within a word.
+const WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "HEADER", "JWT", "PASS", "PAT"];
 
 pub struct Secrets(Mutex<Vec<String>>);
 
@@ -54,10 +58,48 @@ pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<Str
         .into_iter()
         .flat_map(|it| [&it.env, &it.sandbox.container.env].map(Clone::clone))
         .flatten();
-    inherited.chain(given).filter(|(name, _)| is_secret(name)).map(|(_, value)| value).collect()
+    let secrets = inherited.chain(given).filter(|(name, value)| is_secret(name, value));
+    secrets.flat_map(|(_, value)| password_in(&value).into_iter().chain([value])).collect()
 }
 
-/// Whether an environment variable's name says that its value is a secret.
-pub fn is_secret(name: &str) -> bool {
-    name.to_uppercase().split('_').any(|part| SECRET_WORDS.iter().any(|word| part.ends_with(word)))
+/// Whether an environment variable looks like a secret.
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+    let (name, value) = (name.to_uppercase(), value.trim());
+    let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|it| word.ends_with(it));
+    let is_named =
+        name.split('_').any(|word| says_so(word) || word.strip_suffix('S').is_some_and(says_so));
+    // A switch, a count of tokens, or where the SSH agent listens.
+    let is_setting = ["", "0", "1", "true", "false"].contains(&value)
+        || (name.contains("TOKENS") && value.parse::<u32>().is_ok())
+        || name.ends_with("_SOCK");
+    (is_named && !is_setting) || password_in(value).is_some()
+}
+
+fn password_in(url: &str) -> Option<String> {
+    url::Url::parse(url).ok()?.password().map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_variable_that_explain_warns_of_is_also_kept_out_of_posts() {
+        let secrets =
+            ["RC_JWT", "gpg_passphrase", "GH_PAT", "DB_PASS", "APIKEYS", "X_CUSTOM_HEADERS"];
+        let settings = ["SSH_AUTH_SOCK", "KEYCLOAK_REALM", "GIT_AUTHOR_NAME", "COMPAT"];
+        let value = |name: &str| format!("the value of {name}");
+        let mut policy = Policy::default();
+        policy.env.extend(secrets.iter().chain(&settings).map(|&name| (name.into(), value(name))));
+        policy.env.insert("DATABASE".into(), "postgres://me:long-word@db/x".into());
+
+        let known = Secrets::new(in_variables([&policy]));
+        for name in secrets {
+            assert_eq!(known.remove(&value(name)), "[secret]");
+        }
+        for name in settings {
+            assert_eq!(known.remove(&value(name)), value(name));
+        }
+        assert_eq!(known.remove("postgres://me:long-word@db/x, long-word"), "[secret], [secret]");
+    }
 }

@@ -46,7 +46,9 @@ pub async fn examine(
         return show("Files", &files);
     }
     show("Files", &files)?;
-    let backends = backends(proxy, home, &config);
+    let agent = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    let policy = agent.map(|it| it.agent.policy).unwrap_or_default();
+    let backends: Vec<_> = explain::every_backend(proxy, &policy).collect();
     let one_works = backends.iter().any(|(_, tried)| tried.is_ok());
     let backends = backends.into_iter().map(|(name, tried)| match tried {
         Ok(()) => Finding::good(&name, "works"),
@@ -88,18 +90,6 @@ pub async fn examine(
         }
     }
     Ok(())
-}
-
-/// Tries this system's own backends, and each engine with the default agent's image.
-fn backends(
-    proxy: &Path,
-    home: &Home,
-    config: &Config,
-) -> Vec<(String, Result<(), explain::Broken>)> {
-    let agent = AgentSpec::new(home, config, config.default_agent.as_deref());
-    let engines = explain::engines(proxy, &agent.map(|it| it.agent.policy).unwrap_or_default());
-    let native = cfg!(target_os = "linux").then(|| explain::backends(proxy));
-    native.into_iter().flatten().chain(engines).collect()
 }
 
 /// Opens one real session as the operator's, and says how that went.

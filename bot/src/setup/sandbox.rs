@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, io};
 
 use ringclaw_proxy::repository::can_branch;
-use ringclaw_proxy::{Home, Permits, explain};
+use ringclaw_proxy::{Home, Permits, Policy, explain};
 
 use super::lock_files;
 use crate::config_file::Settings;
@@ -66,18 +66,13 @@ pub(super) fn ask(
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
     // macOS gives the path by which we were started, which may be a link.
     let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");
-    let mut backends: Vec<_> = explain::backends(&proxy).into();
-    if backends.iter().all(|(_, tried)| tried.is_err()) {
-        backends.extend(explain::engines(&proxy, &ringclaw_proxy::Policy::default()));
-    }
-    if backends.iter().any(|(_, tried)| tried.is_ok()) {
-        return Ok(true);
+    let mut failures = Vec::new();
+    for (name, tried) in explain::every_backend(&proxy, &Policy::default()) {
+        let Err(broken) = tried else { return Ok(true) };
+        failures.push(format!("  {name} failed ({}): {}.", broken.cause, broken.fix));
     }
     dialogue.tell("No sandbox backend works here.")?;
-    for (name, broken) in backends.iter().filter_map(|(name, it)| Some((name, it.as_ref().err()?)))
-    {
-        dialogue.tell(&format!("  {name} failed ({}): {}.", broken.cause, broken.fix))?;
-    }
+    failures.iter().try_for_each(|line| dialogue.tell(line))?;
     Ok(false)
 }
 

@@ -91,11 +91,16 @@ pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
     BackendName::NATIVE.map(|name| try_backend(name, proxy, &Container::default()))
 }
 
-/// Tries each container engine that is installed, with the image that `policy` names.
-pub fn engines(proxy: &Path, policy: &Policy) -> Vec<(String, Result<(), Broken>)> {
-    let installed =
+/// Tries this system's own backends, and then each container engine that is installed, with the
+/// image that `policy` names. Each is tried only once the iterator gets to it.
+pub fn every_backend(
+    proxy: &Path,
+    policy: &Policy,
+) -> impl Iterator<Item = (String, Result<(), Broken>)> {
+    let native = BackendName::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
+    let engines =
         BackendName::CONTAINERS.into_iter().filter(|it| <dyn Backend>::named(*it).is_installed());
-    installed.map(|name| try_backend(name, proxy, &policy.sandbox.container)).collect()
+    native.chain(engines).map(|name| try_backend(name, proxy, &policy.sandbox.container))
 }
 
 fn try_backend(

@@ -1,15 +1,12 @@
 //! What of the config's `env` enters a sandbox.
 
+use std::collections::BTreeSet;
+
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::sandbox::{Key, is_withheld};
-
-/// Parts of the names of secrets.
-const SECRET_PARTS: [&str; 7] =
-    ["KEY", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "CUSTOM_HEADERS"];
-/// These are too short to look for within a word.
-const SECRET_WORDS: [&str; 6] = ["AUTH", "COOKIE", "DSN", "JWT", "PASS", "PAT"];
+use crate::secrets::is_secret;
 
 /// The names of all that enter as they are, and of those among them that look like secrets.
 pub(super) fn entering(permits: &Permits, launch: &Launch, keys: &[Key]) -> [Vec<String>; 2] {
@@ -20,21 +17,13 @@ pub(super) fn entering(permits: &Permits, launch: &Launch, keys: &[Key]) -> [Vec
 }
 
 pub(super) fn gap(permits: &Permits, secrets: &[String]) -> Option<Fault> {
+    let in_container = &permits.confinement.container.env;
+    let key = |name| if in_container.contains_key(name) { "sandbox.docker.env" } else { "env" };
+    let keys: BTreeSet<_> = secrets.iter().map(|name| permits.key(key(name))).collect();
     (!secrets.is_empty()).then(|| {
         Fault::new(
             format!("the agent and its commands can read {}", secrets.join(", ")),
-            format!("take what it can do without out of {}", permits.key("env")),
+            format!("take what it can do without out of {}", Vec::from_iter(keys).join(" and ")),
         )
     })
-}
-
-fn is_secret(name: &str, value: &str) -> bool {
-    let (name, value) = (name.to_uppercase(), value.trim());
-    let is_named = SECRET_PARTS.iter().any(|part| name.contains(part))
-        || name.split('_').any(|word| SECRET_WORDS.contains(&word));
-    // A switch, or a count of tokens.
-    let is_setting = value.is_empty()
-        || (name.contains("TOKENS") && value.parse::<u32>().is_ok())
-        || ["0", "1", "true", "false"].contains(&value);
-    (is_named && !is_setting) || url::Url::parse(value).is_ok_and(|url| url.password().is_some())
 }

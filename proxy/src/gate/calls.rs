@@ -114,7 +114,7 @@ impl Gate {
         if let Some(session) = self.sessions.get_mut(id) {
             session.turns = session.turns.saturating_sub(1);
             if session.turns == 0 {
-                session.calls = Calls::default();
+                session.calls.0.clear();
                 session.stop_by = None;
             }
         }

@@ -13,7 +13,7 @@ const FURTHER: &str = "additionalDirectories";
 const MAX_FURTHER: usize = 256;
 
 /// Where a sandbox has the host's folders. A refusal names the key that would show one.
-pub(crate) trait Folders {
+pub(crate) trait Folders: Send {
     /// Where a session runs that asks for a folder.
     fn of_session(&self, asked: &Path) -> Result<PathBuf, Refusal>;
     /// Where one of a session's further folders is.

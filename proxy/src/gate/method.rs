@@ -1,6 +1,8 @@
 //! The methods that the gate tells apart.
 
-use crate::wire::{Refusal, reads_as};
+use ringclaw_scan::reads_as;
+
+use crate::wire::Refusal;
 
 /// The longest method name, in bytes.
 const MAX_NAME: usize = 256;

@@ -62,7 +62,7 @@ const MAX_PENDING: usize = 4096;
 /// Skipped lines that get a line in the log.
 const MAX_LOGGED_SKIPS: u32 = 100;
 
-type Guard = dyn Fn(&Path) -> bool;
+type Guard = dyn Fn(&Path) -> bool + Send;
 
 /// What does not change in a proxy's life.
 pub(crate) struct Rules {

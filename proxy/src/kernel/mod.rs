@@ -38,7 +38,7 @@ mod platform {
     use nix::sched::{CloneFlags, unshare};
     use nix::unistd::setsid;
 
-    pub(crate) use super::mounts::{Mounts, open_exactly};
+    pub(crate) use super::mounts::{Mounts, is_known_to_pass_no_link, open_exactly};
 
     /// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
     pub(crate) fn seal() -> io::Result<()> {
@@ -103,6 +103,10 @@ mod platform {
         // It covers the last name too, and is refused together with `O_NOFOLLOW`.
         let no_links = OFlags::from_bits_retain(nix::libc::O_NOFOLLOW_ANY.cast_unsigned());
         Ok(open(path, (flags - OFlags::NOFOLLOW) | no_links | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    pub(crate) fn is_known_to_pass_no_link(_: &Path) -> bool {
+        false
     }
 
     pub(crate) fn seal() -> io::Result<()> {

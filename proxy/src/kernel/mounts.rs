@@ -31,6 +31,14 @@ pub(crate) fn open_exactly(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     Ok(open_below(CWD, path, flags)?)
 }
 
+/// Whether no name of a path is a link, up to the first that is missing.
+pub(crate) fn is_known_to_pass_no_link(path: &Path) -> bool {
+    // Without `NOFOLLOW`, a link as the last name is refused too.
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(opened, Ok(_) | Err(rustix::io::Errno::NOENT))
+}
+
 fn open_below(
     folder: impl AsFd,
     path: impl rustix::path::Arg,

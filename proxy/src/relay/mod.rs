@@ -1,5 +1,6 @@
 //! One run of the proxy: its peers, and the gate between them.
 
+mod bell;
 mod console;
 mod folders;
 mod host;
@@ -10,6 +11,7 @@ mod run_folder;
 mod signals;
 mod stdio;
 mod steward;
+mod streams;
 mod visit;
 mod witness;
 
@@ -17,7 +19,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::folders::SandboxFolders;
@@ -40,9 +41,9 @@ use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
 use crate::repository::{BranchSession, SandboxPaths, Snapshot};
 use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::secrets::in_variables;
 use crate::steward::Steward;
 use crate::terminal_login::Invocation;
-use crate::wire::Outbox;
 use crate::{Home, Permits, Policy, Role, SessionKey};
 
 /// The gateway's audit events that may wait to be reported.
@@ -129,7 +130,7 @@ impl Proxy {
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
         let account = Budget::account(&policy, &home, key.as_ref());
-        let secrets = [secrets, crate::secrets::in_variables([&policy])].concat();
+        let secrets = is_by_hand.then(|| [secrets, in_variables([&policy])].concat());
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         if !permits.confinement.needs_an_image() {
@@ -144,7 +145,7 @@ impl Proxy {
         };
         let link = link.map(|link| link.rationed(&permits));
         let nonce = random()? as u32;
-        let announced = is_by_hand.then(|| Announced::new(&home, secrets, nonce));
+        let announced = secrets.map(|secrets| Announced::new(&home, secrets, nonce));
         process::adopt_orphans()?;
         let run = RunFolder::new()?;
         let workspace = std::env::current_dir().map_err(Error::NoFolder)?;
@@ -191,31 +192,28 @@ impl Proxy {
             nonce: random()?,
         };
         let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();
-        let about = Report {
-            agent: permits.agent().into(),
-            folder: workspace.to_string_lossy().into(),
-            sandbox: sandbox.as_ref().map(|sandbox| sandbox.backend.name().to_string()),
-            sessions: Vec::new(),
-        };
+        let backend = sandbox.as_ref().map(|sandbox| sandbox.backend.name());
         let host_keeper = match sandbox {
             Some(sandbox) => {
                 open_sandbox(sandbox, &mut rules, tenant, report, ask, budget.clone())?
             }
-            None => {
-                // With no gateway there are no more events, so the pump can stop asking.
-                drop(report);
-                None
-            }
+            None => None,
         };
         let mut gate = Gate::new(rules);
         if link.is_none() {
             gate.client_grants = client_grants;
         }
 
+        let about = || Report {
+            agent: permits.agent().into(),
+            folder: workspace.to_string_lossy().into(),
+            sandbox: backend.map(|name| name.to_string()),
+            sessions: Vec::new(),
+        };
         let errors = keeper.errors.take();
         let ending = Pump::new(gate, link, reported, new_hosts, keeper, host_keeper, steward)?
             .within(budget)
-            .seen_by(announced.map(|announced| announced.begin(about)).transpose()?)
+            .seen_by(announced.map(|announced| announced.begin(about())).transpose()?)
             .run(stop)
             .await?;
         _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))
@@ -297,22 +295,9 @@ fn open_sandbox(
 }
 
 async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<Link, Error> {
-    let mut watch = stdio::watch();
     tokio::select! {
         link = Link::accept(&path) => link.map_err(|cause| Error::Control { path: path.clone(), cause }),
         () = stop.asked() => Err(Error::NoController),
-        () = stdio::hung_up(&mut watch) => Err(Error::NoController),
+        () = stdio::hung_up() => Err(Error::NoController),
     }
-}
-
-/// Writes once. What is meant for a peer that has gone is dropped. Cancel safe.
-async fn write(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
-    let written = match peer {
-        Some(writer) => writer.write(outbox.unwritten()).await.ok(),
-        None => None,
-    };
-    if written.is_none() {
-        *peer = None;
-    }
-    outbox.advance(written.unwrap_or(outbox.unwritten().len()));
 }

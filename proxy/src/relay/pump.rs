@@ -1,31 +1,33 @@
 //! The loop that moves bytes between the peers and the gate.
+//!
+//! It has a thread of its own, which waits in `poll`. A frame then passes through no executor,
+//! which halves what it costs, and waits for none of the gateway's work.
 
 use std::io;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use nix::unistd::Pid;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use tokio::time::{Interval, timeout};
+use tokio::task::spawn_blocking;
 
+use super::bell::Bell;
 use super::host::HostKeeper;
 use super::signals::{self, Signal};
+use super::stdio;
 use super::steward::StewardLink;
+use super::streams::{Streams, is_ready_within, wait};
 use super::witness::Witness;
-use super::{stdio, write};
 use crate::audit::{Event, Kind};
 use crate::budget::{Breach, Budget};
-use crate::clock::{self, Alarm};
+use crate::clock;
 use crate::control::Link;
 use crate::gate::{Gate, NewHost, Output, Peer};
 use crate::keeper::Keeper;
 use crate::process::{self, Exit, Stop};
-use crate::wire::{Inbox, Outbox, Refusal};
+use crate::wire::{Outbox, Refusal};
 
 /// Unwritten bytes at which we stop reading from the peer that causes them.
 const HIGH_WATER: usize = 256 << 10;
@@ -39,6 +41,8 @@ const FINISH_WITHIN: Duration = Duration::from_secs(2);
 const CLEAN_UP_WITHIN: Duration = Duration::from_millis(2600);
 /// How long the client may take to read more of the last frames.
 const LAST_READ_WITHIN: Duration = Duration::from_secs(2);
+/// How long to wait for more of an ended agent's output, which another process may hold open.
+const LAST_WORDS_WITHIN: Duration = Duration::from_millis(100);
 
 pub(super) struct Pump {
     gate: Gate,
@@ -48,23 +52,21 @@ pub(super) struct Pump {
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
     new_hosts: Option<mpsc::Receiver<NewHost>>,
-    keeper: Pid,
     host: Option<HostKeeper>,
     steward: Option<StewardLink>,
+    /// Rings for the channels of all those.
+    bell: Bell,
     /// A guest's, and the limit at which the agent was ended.
     budget: Option<Arc<Budget>>,
     breach: Option<Breach>,
-    from_client: Inbox<stdio::Input>,
-    from_agent: Inbox<pipe::Receiver>,
-    from_keeper: Inbox<OwnedReadHalf>,
-    to_client: Option<stdio::Output>,
-    to_agent: Option<pipe::Sender>,
-    to_keeper: Option<OwnedWriteHalf>,
+    client: Streams,
+    agent: Streams,
+    keeper: Streams,
+    keepers_pid: Pid,
     /// When to tell the keeper to end the agent.
     end_at: Option<Duration>,
     /// When to stop waiting for the keeper.
     give_up_at: Option<Duration>,
-    alarm: Alarm,
     exit: Option<Exit>,
     _restore: stdio::Restore,
 }
@@ -85,29 +87,24 @@ impl Pump {
         host: Option<HostKeeper>,
         steward: Option<StewardLink>,
     ) -> io::Result<Self> {
-        let (input, output, restore) = stdio::open()?;
-        keeper.socket.set_nonblocking(true)?;
-        let (from_keeper, to_keeper) = UnixStream::from_std(keeper.socket)?.into_split();
+        let (client, restore) = stdio::open()?;
         Ok(Self {
             gate,
             link,
             witness: None,
             events,
             new_hosts,
-            keeper: keeper.pid,
             host,
             steward,
+            bell: Bell::new()?,
             budget: None,
             breach: None,
-            from_client: Inbox::new(input),
-            from_agent: Inbox::new(pipe::Receiver::from_owned_fd(keeper.agent_output)?),
-            from_keeper: Inbox::new(from_keeper),
-            to_client: Some(output),
-            to_agent: Some(pipe::Sender::from_owned_fd(keeper.agent_input)?),
-            to_keeper: Some(to_keeper),
+            client,
+            agent: Streams::new(keeper.agent_output, keeper.agent_input),
+            keeper: Streams::of_socket(keeper.socket)?,
+            keepers_pid: keeper.pid,
             end_at: None,
             give_up_at: None,
-            alarm: Alarm::default(),
             exit: None,
             _restore: restore,
         })
@@ -121,90 +118,119 @@ impl Pump {
         Self { witness, ..self }
     }
 
-    /// Boxed, so that the loop is compiled in this crate, which is optimised for speed.
-    #[inline(never)]
-    pub(super) fn run(self, stop: Stop) -> LocalBoxFuture<'static, io::Result<Ending>> {
-        Box::pin(self.until_ended(stop))
+    /// To drop this future ends the agent, as a signal does.
+    pub(super) async fn run(self, stop: Stop) -> io::Result<Ending> {
+        let ((tell, signals), budget) = (mpsc::channel(1), self.budget.clone());
+        let ending = spawn_blocking(|| self.until_ended(signals));
+        let listened = signals::pass_on(stop, budget.as_deref(), tell).await;
+        listened.and(ending.await.map_err(io::Error::other))
     }
 
-    async fn until_ended(mut self, stop: Stop) -> io::Result<Ending> {
-        let (mut signals, mut watch) = (signals::listen(stop)?, stdio::watch());
-        // It may have ended before we listened.
-        self.reap();
+    fn until_ended(mut self, mut signals: mpsc::Receiver<Signal>) -> Ending {
         while self.exit.is_none() && self.give_up_at.is_none_or(|at| clock::now() < at) {
-            self.step(&mut signals, &mut watch).await;
+            self.step(&mut signals);
             self.follow_up();
         }
+        let runtime = Handle::current();
         // If the keeper was killed, its orphans are ours.
-        process::end_all(&[], Exit::of(self.keeper, &mut self.exit)).await;
+        runtime.block_on(process::end_all(&[], Exit::of(self.keepers_pid, &mut self.exit)));
         self.budget.iter().for_each(|budget| budget.clear_up());
-        self.finish().await;
-        Ok(Ending { exit: self.exit, fault: self.gate.out.stop })
+        self.finish(&runtime);
+        Ending { exit: self.exit, fault: self.gate.out.stop }
     }
 
-    /// Waits for one thing to happen. What guards the machine goes first, and writes before reads.
-    async fn step(&mut self, signals: &mut mpsc::Receiver<Signal>, watch: &mut Interval) {
+    /// Waits for something to happen. What guards the machine goes first, and then one peer is read.
+    fn step(&mut self, signals: &mut mpsc::Receiver<Signal>) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
-        let out = &self.gate.out;
+        let (out, host) = (&self.gate.out, self.host.as_ref().and_then(HostKeeper::streams));
         let agent_has_room = has_room(&out.agent);
         let client_has_room = has_room(&out.client)
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
-        let hear_agent = self.from_agent.open && client_has_room && has_room(&out.keeper);
-        // Asking a source that can have nothing would cost every frame.
-        let hear_keeper = self.from_keeper.open && agent_has_room && self.gate.awaits_the_keeper();
-        let hear_events = !self.events.is_closed() || !self.events.is_empty();
-        let deadline =
-            [self.gate.deadline(), self.end_at, self.give_up_at].into_iter().flatten().min();
+        let ending_at = self.end_at.or(self.give_up_at);
+        let deadline = self.gate.deadline().into_iter().chain(ending_at).min();
+        let interests = [
+            self.bell.rung(),
+            self.client.hung_up(!agent_has_room && ending_at.is_none()),
+            host.and_then(|host| host.readable(agent_has_room)),
+            self.client.readable(agent_has_room),
+            // Asking a source that can have nothing would cost every frame.
+            self.keeper.readable(agent_has_room && self.gate.awaits_the_keeper()),
+            self.agent.readable(client_has_room && has_room(&out.keeper)),
+            // `follow_up` does the writing.
+            self.client.writable(&out.client),
+            self.agent.writable(&out.agent),
+            self.keeper.writable(&out.keeper),
+            host.and_then(|host| host.writable(&out.host)),
+        ];
+        let [rung, hung_up, host, client, keeper, agent, ..] =
+            wait(interests, deadline.map(clock::nap));
 
-        let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
-        tokio::select! {
-            biased;
-            command = async { self.link.as_mut()?.commands.recv().await }, if self.link.is_some() => {
+        self.gate.advance(clock::now());
+        if rung {
+            self.bell.silence();
+            while self.take_news(signals) {
+                self.follow_up();
                 self.gate.advance(clock::now());
-                match command {
-                    Some(command) => self.gate.command(command),
-                    None => {
-                        self.link = None;
-                        self.gate.lose_controller();
-                    }
+            }
+        }
+        if hung_up {
+            self.end_in(FINISH_WITHIN);
+        } else if let Some(host) = self.host.as_mut().filter(|_| host) {
+            host.hear(&mut self.gate);
+        } else if client {
+            hear(&mut self.client, Peer::Client, &mut self.gate);
+        } else if keeper {
+            hear(&mut self.keeper, Peer::Keeper, &mut self.gate);
+        } else if agent {
+            hear(&mut self.agent, Peer::Agent, &mut self.gate);
+        }
+        // After the agent's frames, which may say that the turn which wants this host is over.
+        while let Some(host) = self.bell.take(self.new_hosts.as_mut().filter(|_| rung)) {
+            self.gate.new_host(host);
+        }
+    }
+
+    /// Acts on the most urgent message in a channel, and says whether there was one.
+    #[cold]
+    fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
+        let Self { bell, gate, link, witness, host, steward, .. } = self;
+        let command = link.as_mut().map(|link| link.commands.poll_recv(&mut bell.context()));
+        if let Some(Poll::Ready(command)) = command {
+            match command {
+                Some(command) => gate.command(command),
+                None => {
+                    *link = None;
+                    gate.lose_controller();
                 }
             }
-            Some(call) = async { self.witness.as_mut()?.calls.as_mut()?.recv().await }, if self.witness.is_some() => {
-                self.gate.advance(clock::now());
-                self.gate.oversee(call);
+        } else if let Some(call) = bell.take(witness.as_mut().and_then(|it| it.calls.as_mut())) {
+            gate.oversee(call);
+        } else if let Some(signal) = bell.take(Some(signals)) {
+            self.obey(signal);
+        } else if let Some(kind) = bell.take(Some(&mut self.events)) {
+            self.note(kind);
+        } else if let Some(call) = bell.take(host.as_mut().map(|host| &mut host.calls)) {
+            gate.host_exec(call);
+        } else if let Some(report) = bell.take(steward.as_mut().map(|it| &mut it.reports)) {
+            report.tell(gate);
+        } else {
+            signals.is_closed().then(|| self.obey(Signal::Stop));
+            return false;
+        }
+        true
+    }
+
+    fn obey(&mut self, signal: Signal) {
+        match signal {
+            Signal::Stop => self.end_in(Duration::ZERO),
+            Signal::ChildEnded => {
+                let pid = self.keepers_pid;
+                process::reap_beside_threads(pid, Exit::of(pid, &mut self.exit));
             }
-            Some(breach) = async { Some(self.budget.as_ref()?.breached().await) }, if self.budget.is_some() && self.breach.is_none() => {
+            Signal::Breach(breach) => {
                 process::kill_all();
-                self.breach = Some(breach);
-                self.gate.out.stop = Some(breach.to_string());
+                (self.breach, self.gate.out.stop) = (Some(breach), Some(breach.to_string()));
             }
-            () = write(&mut self.to_agent, agent), if !agent.unwritten().is_empty() => {}
-            () = write(&mut self.to_client, client), if !client.unwritten().is_empty() => {}
-            () = write(&mut self.to_keeper, keeper), if !keeper.unwritten().is_empty() => {}
-            Some(kind) = self.events.recv(), if hear_events => self.note(kind),
-            Some(news) = async { self.host.as_mut()?.next(host, agent_has_room).await } => {
-                self.gate.advance(clock::now());
-                if let Some(host) = &mut self.host {
-                    host.hear(news, &mut self.gate);
-                }
-            }
-            Some(report) = async { self.steward.as_mut()?.next().await }, if self.steward.is_some() => {
-                self.gate.advance(clock::now());
-                report.tell(&mut self.gate);
-            }
-            Some(signal) = signals.recv() => match signal {
-                Signal::Stop => self.end_in(Duration::ZERO),
-                Signal::ChildEnded => self.reap(),
-            },
-            () = self.from_client.fill(), if self.from_client.open && agent_has_room => hear(&mut self.from_client, Peer::Client, &mut self.gate),
-            () = self.from_keeper.fill(), if hear_keeper => hear(&mut self.from_keeper, Peer::Keeper, &mut self.gate),
-            () = self.from_agent.fill(), if hear_agent => hear(&mut self.from_agent, Peer::Agent, &mut self.gate),
-            Some(host) = async { self.new_hosts.as_mut()?.recv().await }, if self.new_hosts.is_some() => {
-                self.gate.advance(clock::now());
-                self.gate.new_host(host);
-            }
-            () = stdio::hung_up(watch), if !agent_has_room && self.end_at.is_none() => self.end_in(FINISH_WITHIN),
-            () = self.alarm.approach(deadline) => self.gate.advance(clock::now()),
         }
     }
 
@@ -219,9 +245,12 @@ impl Pump {
         if let Some(steward) = &self.steward {
             steward.follow(&mut self.gate);
         }
-        self.report();
-        write_now(&mut self.to_agent, &mut self.gate.out.agent);
-        write_now(&mut self.to_client, &mut self.gate.out.client);
+        if !self.gate.out.events.is_empty() {
+            self.report();
+        }
+        self.keeper.write(&mut self.gate.out.keeper);
+        self.agent.write(&mut self.gate.out.agent);
+        self.client.write(&mut self.gate.out.client);
         // Not within a turn, where the next large frame would pay for every page again.
         if self.gate.is_idle() {
             self.trim();
@@ -232,29 +261,28 @@ impl Pump {
                 self.gate.out.stop.get_or_insert(fault);
             }
         }
-        if self.gate.out.stop.is_some() || self.to_client.is_none() {
-            (self.from_client.open, self.from_agent.open) = (false, false);
+        if self.gate.out.stop.is_some() || !self.client.has_output() {
+            (self.client.inbox.open, self.agent.inbox.open) = (false, false);
             self.end_in(Duration::ZERO);
-        } else if !self.from_client.open || !self.from_agent.open {
+        } else if !self.client.inbox.open || !self.agent.inbox.open {
             self.end_in(FINISH_WITHIN);
         }
-        if !self.from_client.open
+        if !self.client.inbox.open
             && self.gate.out.agent.unwritten().is_empty()
             && !self.gate.is_steering()
             && !self.gate.has_errands()
         {
-            self.to_agent = None;
+            self.agent.end_output();
         }
         if self.end_at.take_if(|at| *at <= clock::now()).is_some() {
-            self.to_keeper = None;
+            self.keeper.end_output();
             self.give_up_at = Some(clock::now().saturating_add(CLEAN_UP_WITHIN));
         }
     }
 
     fn trim(&mut self) {
-        self.from_client.trim();
-        self.from_agent.trim();
-        self.from_keeper.trim();
+        let peers = [&mut self.client, &mut self.agent, &mut self.keeper];
+        peers.into_iter().for_each(|peer| peer.inbox.trim());
         let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
         [client, agent, keeper, host].into_iter().for_each(Outbox::trim);
     }
@@ -285,16 +313,11 @@ impl Pump {
         }
     }
 
-    fn reap(&mut self) {
-        process::reap_beside_threads(self.keeper, Exit::of(self.keeper, &mut self.exit));
-    }
-
     /// Passes on the agent's last frames, and answers the requests that it left.
-    async fn finish(&mut self) {
-        while self.from_agent.open
-            && timeout(Duration::from_millis(100), self.from_agent.fill()).await.is_ok()
-        {
-            hear(&mut self.from_agent, Peer::Agent, &mut self.gate);
+    fn finish(&mut self, runtime: &Handle) {
+        while is_ready_within(self.agent.readable(true), LAST_WORDS_WITHIN) {
+            self.gate.advance(clock::now());
+            hear(&mut self.agent, Peer::Agent, &mut self.gate);
         }
         let status = self.exit.map_or(1, Exit::status);
         let reason =
@@ -308,35 +331,26 @@ impl Pump {
         }
         self.report();
         if let Some(link) = self.link.take() {
-            link.close().await;
+            // As a task, so that it comes after the one which sends the last answers.
+            _ = runtime.block_on(runtime.spawn(link.close()));
         }
         let last = &mut self.gate.out.client;
-        while !last.unwritten().is_empty()
-            && timeout(LAST_READ_WITHIN, write(&mut self.to_client, last)).await.is_ok()
-        {}
-        if !last.unwritten().is_empty() {
+        while is_ready_within(self.client.writable(last), LAST_READ_WITHIN) {
+            self.client.write(last);
+        }
+        if self.client.writable(last).is_some() {
             tracing::warn!("the client has stopped reading; its last frames are dropped");
         }
-        if let Some(output) = &mut self.to_client {
-            _ = output.flush().await;
-        }
         if let Some(witness) = self.witness.take() {
-            witness.close().await;
+            runtime.block_on(witness.close());
         }
     }
 }
 
 /// Has the gate judge each whole line that a peer has sent.
-fn hear(inbox: &mut Inbox<impl AsyncRead + Unpin>, peer: Peer, gate: &mut Gate) {
-    gate.advance(clock::now());
-    if let Err(too_long) = inbox.lines(|line| gate.receive(peer, line)) {
+fn hear(streams: &mut Streams, peer: Peer, gate: &mut Gate) {
+    streams.inbox.fill_now();
+    if let Err(too_long) = streams.inbox.lines(|line| gate.receive(peer, line)) {
         gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
-    }
-}
-
-/// Writes if the peer has room, as it nearly always does, which spares a whole step.
-fn write_now(peer: &mut Option<impl AsyncWrite + Unpin>, outbox: &mut Outbox) {
-    if !outbox.unwritten().is_empty() {
-        write(peer, outbox).now_or_never();
     }
 }

@@ -1,26 +1,40 @@
-//! The signals that the pump acts on, through one channel: to poll each would cost every frame.
+//! What the pump must act on besides its peers: signals, and a guest's limits.
 
 use std::io;
 
+use futures_util::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+use crate::budget::{Breach, Budget};
 use crate::process::Stop;
 
 pub(super) enum Signal {
     Stop,
     ChildEnded,
+    Breach(Breach),
 }
 
-pub(super) fn listen(mut stop: Stop) -> io::Result<mpsc::Receiver<Signal>> {
-    let (mut child_ended, (pump, signals)) = (signal(SignalKind::child())?, mpsc::channel(1));
-    tokio::spawn(async move {
-        while let Ok(place) = pump.reserve().await {
-            tokio::select! {
-                () = stop.asked() => place.send(Signal::Stop),
-                _ = child_ended.recv() => place.send(Signal::ChildEnded),
+/// Passes them on until the pump has gone.
+pub(super) async fn pass_on(
+    mut stop: Stop,
+    mut budget: Option<&Budget>,
+    pump: mpsc::Sender<Signal>,
+) -> io::Result<()> {
+    let mut child_ended = signal(SignalKind::child())?;
+    // One may have ended before we listened.
+    let mut next = Signal::ChildEnded;
+    while pump.send(next).await.is_ok() {
+        next = tokio::select! {
+            biased;
+            () = pump.closed() => break,
+            Some(breach) = OptionFuture::from(budget.map(Budget::breached)) => {
+                budget = None;
+                Signal::Breach(breach)
             }
-        }
-    });
-    Ok(signals)
+            () = stop.asked() => Signal::Stop,
+            _ = child_ended.recv() => Signal::ChildEnded,
+        };
+    }
+    Ok(())
 }

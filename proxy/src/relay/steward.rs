@@ -19,7 +19,7 @@ const RUN_WITHIN: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct StewardLink {
     errands: blocking::Sender<Edge>,
-    reports: mpsc::Receiver<Report>,
+    pub(super) reports: mpsc::Receiver<Report>,
 }
 
 pub(super) enum Report {
@@ -39,11 +39,6 @@ impl StewardLink {
         let ((errands, to_do), (report, reports)) = (blocking::channel(), mpsc::channel(1));
         let gate = ToGate { reports: report, runtime: tokio::runtime::Handle::current() };
         (Self { errands, reports }, thread::spawn(move || serve(steward, &to_do, &gate)))
-    }
-
-    /// Cancel safe.
-    pub(super) async fn next(&mut self) -> Option<Report> {
-        self.reports.recv().await
     }
 
     /// Passes on the errands that the gate has for it.

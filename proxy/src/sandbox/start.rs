@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Permissions};
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::{io, thread};
 
 use serde_json::Value;
 
@@ -174,15 +175,21 @@ impl Tenant<'_> {
         if let (Network::Listed { hosts, .. }, Some(login)) = (&mut network, login) {
             hosts.extend(login.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()));
         }
-        let mut plan = self.plan(launch, abilities).map_err(Step::Plan)?;
+        // The first waits for git, and the second for the disk.
+        let (home_files, plan) = thread::scope(|scope| {
+            let files =
+                scope.spawn(|| homes::first_files(self.permits, self.home, self.writable()));
+            let plan = self.plan(launch, abilities);
+            (files.join().unwrap_or_else(|panic| resume_unwind(panic)), plan)
+        });
+        let mut plan = plan.map_err(Step::Plan)?;
         let habits = self.habits(launch);
         if !abilities.image {
             self.show_servers(&habits.servers, &mut plan.view);
         }
         backend.accepts(&plan).map_err(Step::Plan)?;
         self.check_reading(backend).map_err(Step::Plan)?;
-        let home_files = homes::first_files(self.permits, self.home, self.writable())
-            .map_err(Step::HomeFiles)?;
+        let home_files = home_files.map_err(Step::HomeFiles)?;
         Ok(Prepared { keys, plan, network, habits, login, home_files })
     }
 

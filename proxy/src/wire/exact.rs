@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
+use ringclaw_scan::respelt;
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -10,28 +11,6 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 /// ignores letter case and keeps the last of two. Anything but an object reads as an empty one.
 #[derive(Default)]
 pub(crate) struct Exact<T>(pub(crate) T);
-
-/// Whether some parser could take `written` for `name`: by folding case, or stopping at a NUL.
-pub(crate) fn reads_as(written: &str, name: &str) -> bool {
-    let fold = |letter: char| match letter {
-        'ſ' => 's',
-        '\u{212a}' => 'k',
-        'ı' | 'İ' => 'i',
-        letter => letter.to_ascii_lowercase(),
-    };
-    written.chars().take_while(|&letter| letter != '\0').map(fold).eq(name.chars().map(fold))
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("another spelling of `{0}`")]
-pub(super) struct Respelt(&'static str);
-
-/// The name that a key could stand for, though it is none of `names`.
-pub(super) fn respelt(key: &str, names: &[&'static str]) -> Option<Respelt> {
-    // Under this key, a peer's `serde_json::Value` reads a string as the whole object.
-    let unwrapped = key == "$serde_json::private::RawValue";
-    names.iter().find(|name| unwrapped || reads_as(key, name)).map(|name| Respelt(name))
-}
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Exact<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

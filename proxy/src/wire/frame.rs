@@ -2,23 +2,20 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
+use ringclaw_scan::{Members, reads_as};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::exact::Text;
-use super::scan::{Flaw, Scanner};
-use super::{Exact, Id, Refusal, reads_as};
+use super::{Exact, Id, Refusal};
 
 /// The most members and list items in a frame that we look further into. As a tree, each can take
 /// a hundred times its bytes.
 const MAX_ITEMS: usize = 100_000;
-/// It opens two objects. With `update`, they have five members.
-const UPDATE_HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
 
 /// A request, a notification or a reply.
-#[derive(Default)]
 pub(crate) struct Frame<'a> {
     pub(crate) line: &'a str,
     pub(crate) id: Option<Id>,
@@ -49,70 +46,18 @@ pub(crate) enum Unreadable {
 impl<'a> Frame<'a> {
     /// Reads a line that has lost its line feed.
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, Unreadable> {
-        let not_text = |_| Unreadable::of(&String::from_utf8_lossy(line), "it is not UTF-8");
-        let text = simdutf8::basic::from_utf8(line).map_err(not_text)?;
-        match Self::usual_update(text) {
-            Some(frame) => Ok(frame),
-            None => Self::judge(text).map_err(|why| Unreadable::of(text, &why)),
+        let refused = |why: &dyn fmt::Display| Unreadable::of(&String::from_utf8_lossy(line), why);
+        let Members { line, id, method, session, update, mut result, error, items } =
+            Members::read(line).map_err(|flaw| refused(&flaw))?;
+        let id = id
+            .map(|id| Id::read(id).ok_or_else(|| refused(&"its id is no short string or number")));
+        let (id, answers) = (id.transpose()?, result.is_some() || error.is_some());
+        if method.is_some() == answers || (answers && id.is_none()) {
+            return Err(refused(&"it needs either a method, or an id with a result or an error"));
+        } else if error.is_some() && result.take().is_some_and(|json| json != "null") {
+            return Err(refused(&"it has both a result and an error"));
         }
-    }
-
-    /// Most frames are updates, spelt alike round their two values. To compare that spelling is
-    /// quicker than to scan it. This gives what [`Self::judge`] would, or leaves the line to it.
-    #[inline(always)]
-    fn usual_update(line: &'a str) -> Option<Self> {
-        let (mut session, mut update) = (None, None);
-        let items = Scanner::whole(
-            line,
-            #[inline(always)]
-            |line| {
-                line.exactly(UPDATE_HEAD)?;
-                line.count(2, 5);
-                session = Some(line.text()?);
-                line.exactly(r#","update":"#)?;
-                scan_update(line, &mut update)?;
-                line.exactly("}}")
-            },
-        );
-        let method = Some("session/update".into());
-        Some(Self { line, method, session, update, items: items.ok()?, ..Self::default() })
-    }
-
-    #[inline(never)]
-    fn judge(line: &'a str) -> Result<Self, Cow<'static, str>> {
-        let (mut frame, mut id) = (Self { line, ..Self::default() }, None);
-        let names = ["jsonrpc", "method", "params", "id", "result", "error"];
-        let member = |value: &mut Scanner<'a>, name| {
-            match name {
-                "method" => frame.method = Some(value.text()?),
-                "params" => frame.scan_params(value)?,
-                "id" => id = Some(value.raw()?),
-                "result" => frame.result = Some(value.raw()?),
-                "error" => frame.error = Some(value.raw()?).filter(|&error| error != "null"),
-                _ => value.skip()?,
-            }
-            Ok(())
-        };
-        frame.items = Scanner::whole(line, |line| line.members(names, member))
-            .map_err(|flaw| flaw.to_string())?;
-
-        let id = id.map(|id| Id::read(id).ok_or("its id is no short string or number"));
-        frame.id = id.transpose()?;
-        let answers = frame.result.is_some() || frame.error.is_some();
-        if frame.method.is_some() == answers || (answers && frame.id.is_none()) {
-            return Err("it needs either a method, or an id with a result or an error".into());
-        } else if frame.error.is_some() && frame.result.take().is_some_and(|json| json != "null") {
-            return Err("it has both a result and an error".into());
-        }
-        Ok(frame)
-    }
-
-    #[inline(never)]
-    fn scan_params(&mut self, params: &mut Scanner<'a>) -> Result<(), Flaw> {
-        params.members(["sessionId", "update"], |value, name| match name {
-            "sessionId" => value.text_or_null().map(|id| self.session = id),
-            _ => scan_update(value, &mut self.update),
-        })
+        Ok(Self { line, id, method, session, update, result, error, items })
     }
 
     /// Reads a part of the frame again.
@@ -182,24 +127,18 @@ impl<'a> Frame<'a> {
     }
 }
 
-#[inline(always)]
-fn scan_update<'a>(update: &mut Scanner<'a>, kind: &mut Option<Cow<'a, str>>) -> Result<(), Flaw> {
-    update.members(
-        ["sessionUpdate"],
-        #[inline(always)]
-        |value, _| value.text_or_null().map(|text| *kind = text),
-    )
-}
-
 impl Unreadable {
     /// Works out who is left waiting by a line that was refused.
-    fn of(line: &str, why: &str) -> Self {
+    #[cold]
+    fn of(line: &str, why: &dyn fmt::Display) -> Self {
         if let Err(error) = serde_json::from_str::<IgnoredAny>(line) {
             return Self::Noise(Refusal::not_json(format!("not JSON: {error}")));
         }
-        let refusal = |why| Refusal::invalid(format!("ringclaw-proxy refused a message: {why}"));
+        let refusal = |why: &dyn fmt::Display| {
+            Refusal::invalid(format!("ringclaw-proxy refused a message: {why}"))
+        };
         if line.trim_ascii_start().starts_with('[') {
-            return Self::Request(Id::null(), refusal("ACP v1 has no batches; send one a line"));
+            return Self::Request(Id::null(), refusal(&"ACP v1 has no batches; send one a line"));
         }
         let outline = serde_json::Deserializer::from_str(line).deserialize_map(Outline::default());
         match outline.unwrap_or_default() {
@@ -238,48 +177,5 @@ impl<'de> Visitor<'de> for Outline {
             }
         }
         Ok(self)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s""#;
-
-    /// Says whether the line is a usual update.
-    fn is_read_alike(line: &str) -> bool {
-        let Some(usual) = Frame::usual_update(line) else { return false };
-        let parts = |Frame { line, id, method, session, update, result, error, items }| {
-            format!("{:?}", (line, id, method, session, update, result, error, items))
-        };
-        assert_eq!(Frame::judge(line).map(parts), Ok(parts(usual)));
-        true
-    }
-
-    #[test]
-    fn a_usual_update_with_any_character_changed_is_read_as_any_frame_is() {
-        let update = r#"{"sessionUpdate":"k","sessionUpdatf":[1,{"a":"\n"}],"SessionUpdatf":0}"#;
-        let line = format!(r#"{HEAD},"update":{update}}}}}"#);
-        assert!(is_read_alike(&line));
-        for at in 0..line.len() {
-            let (before, after) = (line.split_at(at).0, line.split_at(at + 1).1);
-            is_read_alike(before);
-            is_read_alike(&format!("{before}{after}"));
-            for new in (0..=0x80_u8).map(char::from) {
-                is_read_alike(&format!("{before}{new}{after}"));
-                is_read_alike(&format!("{before}{new}{}", line.split_at(at).1));
-            }
-        }
-    }
-
-    #[test]
-    fn a_usual_update_hides_no_further_member_and_no_depth() {
-        for end in [r#","sessionId":"t"}}"#, r#"},"method":"fs/write_text_file"}"#, "}}{}"] {
-            assert!(Frame::read(format!(r#"{HEAD},"update":{{}}{end}"#).as_bytes()).is_err());
-        }
-        let nested = |n| format!(r#"{HEAD},"update":{}{}}}}}"#, "[".repeat(n), "]".repeat(n));
-        assert!(is_read_alike(&nested(125)));
-        assert!(Frame::read(nested(126).as_bytes()).is_err());
     }
 }

@@ -1,7 +1,9 @@
 //! Lines as they arrive from one peer.
 
-use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::buffer::spare_capacity;
+use rustix::io::{Errno, read};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::SPARE;
@@ -22,17 +24,13 @@ pub(crate) struct Inbox<R> {
 #[error("a frame larger than {} MiB, the limit", MAX_FRAME >> 20)]
 pub(crate) struct TooLong;
 
-impl<R: AsyncRead + Unpin> Inbox<R> {
+impl<R> Inbox<R> {
     pub(crate) fn new(source: R) -> Self {
         Self { source, bytes: Vec::new(), scanned: 0, open: true }
     }
 
-    /// Reads once. Cancel safe.
-    pub(crate) async fn fill(&mut self) {
-        self.bytes.reserve(CHUNK);
-        let read: io::Result<usize> =
-            (&mut self.source).take(4 * CHUNK as u64).read_buf(&mut self.bytes).await;
-        if read.unwrap_or(0) == 0 {
+    fn note_read(&mut self, count: usize) {
+        if count == 0 {
             self.open = false;
             // The last line needs no line feed.
             self.bytes.push(b'\n');
@@ -49,7 +47,11 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
             each(self.bytes.get(start..end).unwrap_or_default());
             start = end + 1;
         }
-        self.bytes.drain(..start);
+        if start == self.bytes.len() {
+            self.bytes.clear();
+        } else {
+            self.bytes.drain(..start);
+        }
         self.scanned = self.bytes.len();
         if self.bytes.len() > MAX_FRAME {
             (self.bytes, self.scanned, self.open) = (Vec::new(), 0, false);
@@ -60,8 +62,32 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
 
     /// Gives back the memory that large frames took.
     pub(crate) fn trim(&mut self) {
-        if self.bytes.is_empty() {
+        if self.bytes.capacity() > SPARE && self.bytes.is_empty() {
             self.bytes.shrink_to(SPARE);
         }
+    }
+}
+
+impl<R: AsyncRead + Unpin> Inbox<R> {
+    /// Reads once. Cancel safe.
+    pub(crate) async fn fill(&mut self) {
+        self.bytes.reserve(CHUNK);
+        let read = (&mut self.source).take(4 * CHUNK as u64).read_buf(&mut self.bytes).await;
+        self.note_read(read.unwrap_or(0));
+    }
+}
+
+impl Inbox<OwnedFd> {
+    /// Reads what has come, from a source that does not block.
+    pub(crate) fn fill_now(&mut self) {
+        self.bytes.reserve(CHUNK);
+        match self.open.then(|| read(&self.source, spare_capacity(&mut self.bytes))) {
+            None | Some(Err(Errno::AGAIN | Errno::INTR)) => {}
+            Some(read) => self.note_read(read.unwrap_or(0)),
+        }
+    }
+
+    pub(crate) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.source.as_fd()
     }
 }

@@ -6,10 +6,9 @@ mod id;
 mod inbox;
 mod outbox;
 mod refusal;
-mod scan;
 mod tape;
 
-pub(crate) use exact::{Exact, reads_as};
+pub(crate) use exact::Exact;
 pub(crate) use frame::{Frame, Unreadable};
 pub(crate) use id::Id;
 pub(crate) use inbox::Inbox;

@@ -81,7 +81,7 @@ impl Outbox {
 
     /// Gives back the memory that large frames took.
     pub(crate) fn trim(&mut self) {
-        if self.bytes.is_empty() {
+        if self.bytes.capacity() > SPARE && self.bytes.is_empty() {
             self.bytes.shrink_to(SPARE);
         }
     }

@@ -4,13 +4,12 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
-use super::{Abilities, Backend, OWN_NETWORKS_GATEWAY, Ports, run_true};
+use super::{Abilities, Backend, Ports, run_true};
 use crate::gateway::Entrance;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
-use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Access, Purpose, View};
 
@@ -66,10 +65,6 @@ impl Backend for Bubblewrap {
             Some((.., fix)) => fix,
             None => "allow user namespaces in the container or service that RingClaw runs in",
         }
-    }
-
-    fn ports(&self, _: &Profile) -> io::Result<Ports> {
-        Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
     }
 
     fn spawn(

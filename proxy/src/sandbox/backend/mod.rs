@@ -59,7 +59,9 @@ pub(crate) trait Backend {
     }
 
     /// Chooses the sandbox's ports, which the agent's settings must name before it starts.
-    fn ports(&self, profile: &Profile) -> io::Result<Ports>;
+    fn ports(&self, _profile: &Profile) -> io::Result<Ports> {
+        Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
+    }
 
     /// Starts a keeper in the planned sandbox, and gives it with the way to the gateway.
     fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)>;

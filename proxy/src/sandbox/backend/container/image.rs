@@ -23,7 +23,7 @@ const ENGINES_FAILURE: i32 = 125;
 /// The keeper, and the probe agent for doctor's proof.
 const PROGRAMS: [&str; 2] = ["ringclaw-proxy", "ringclaw"];
 /// All that cargo reads of the source.
-const SOURCE: [&str; 6] = ["Cargo.toml", "Cargo.lock", "src", "proxy", "bot", "tests"];
+const SOURCE: [&str; 7] = ["Cargo.toml", "Cargo.lock", "src", "scan", "proxy", "bot", "tests"];
 
 const TOOLS: &str = "(command -v git && command -v rg && command -v bash) >/dev/null || \
     (apt-get update && apt-get install -y --no-install-recommends bash git ripgrep)";

@@ -13,7 +13,7 @@ use std::time::Duration;
 use nix::unistd::{getegid, geteuid};
 
 pub use self::image::{Image, NoImage};
-use super::{Abilities, Backend, OWN_NETWORKS_GATEWAY, Ports};
+use super::{Abilities, Backend, Ports};
 use crate::bridge::{self, OTHER_VERSION};
 use crate::fault::Fault;
 use crate::gateway::Entrance;
@@ -22,7 +22,6 @@ use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::policy::{Container, expand_tilde};
-use crate::profile::Profile;
 use crate::sandbox::plan::{PROXY_IN_IMAGE, Plan};
 use crate::{Permits, process};
 
@@ -188,10 +187,6 @@ impl Backend for Engine {
         let fix = format!("set {} to \"branch\"", permits.key("sandbox.workspaceAccess"));
         let gaps = causes.into_iter().map(|cause| Fault::new(cause, &fix));
         gaps.filter(|_| permits.files.writes_in_place()).collect()
-    }
-
-    fn ports(&self, _: &Profile) -> io::Result<Ports> {
-        Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
     }
 
     fn spawn(

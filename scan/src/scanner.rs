@@ -9,15 +9,18 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use super::exact::{Respelt, respelt};
+use crate::spelling::{Respelt, respelt};
 
 /// The deepest nesting in a frame. Parsers that recurse give up, or crash, at different depths.
 const MAX_DEPTH: usize = 127;
 /// Bytes of a long string that are looked at together.
 const BLOCK: usize = 32;
 
+/// Why a line is refused.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Flaw {
+pub enum Flaw {
+    #[error("it is not UTF-8")]
+    NotUtf8,
     #[error("it is not JSON")]
     Syntax,
     #[error("it holds a carriage return, where some readers would end the line")]
@@ -34,7 +37,7 @@ pub(super) enum Flaw {
 
 type Scanned<T = ()> = Result<T, Flaw>;
 
-pub(super) struct Scanner<'a> {
+pub(crate) struct Scanner<'a> {
     line: &'a str,
     rest: &'a [u8],
     depth: usize,
@@ -45,7 +48,7 @@ impl<'a> Scanner<'a> {
     /// Checks that `line` holds the one value that `read` takes from it, and no more. Gives the
     /// number of members and list items in it.
     #[inline(always)]
-    pub(super) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned<usize> {
+    pub(crate) fn whole(line: &'a str, read: impl FnOnce(&mut Self) -> Scanned) -> Scanned<usize> {
         let mut scanner = Self { line, rest: line.as_bytes(), depth: 0, items: 0 };
         read(&mut scanner)?;
         let ended = scanner.rest.iter().all(|byte| b" \t\r".contains(byte));
@@ -54,13 +57,13 @@ impl<'a> Scanner<'a> {
 
     /// Takes these very bytes, which the caller knows to be right in this place.
     #[inline(always)]
-    pub(super) fn exactly(&mut self, text: &str) -> Scanned {
+    pub(crate) fn exactly(&mut self, text: &str) -> Scanned {
         self.rest = self.rest.strip_prefix(text.as_bytes()).ok_or(Flaw::Syntax)?;
         Ok(())
     }
 
     /// Counts the open objects and the members that [`Self::exactly`] takes.
-    pub(super) fn count(&mut self, objects: usize, members: usize) {
+    pub(crate) fn count(&mut self, objects: usize, members: usize) {
         self.depth += objects;
         self.items += members;
     }
@@ -68,7 +71,7 @@ impl<'a> Scanner<'a> {
     /// Has `read` take the value of each member in `names`, which must be spelt exactly and come at
     /// most once. Anything but an object has no members.
     #[inline(always)]
-    pub(super) fn members<const N: usize>(
+    pub(crate) fn members<const N: usize>(
         &mut self,
         names: [&'static str; N],
         mut read: impl FnMut(&mut Self, &'static str) -> Scanned,
@@ -116,7 +119,7 @@ impl<'a> Scanner<'a> {
 
     /// A string, which is borrowed unless it has escapes.
     #[inline(always)]
-    pub(super) fn text(&mut self) -> Scanned<Cow<'a, str>> {
+    pub(crate) fn text(&mut self) -> Scanned<Cow<'a, str>> {
         let (Some(b'"'), start) = (self.peek(), self.offset()) else {
             return self.skip().and(Err(Flaw::NotText));
         };
@@ -128,7 +131,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn text_or_null(&mut self) -> Scanned<Option<Cow<'a, str>>> {
+    pub(crate) fn text_or_null(&mut self) -> Scanned<Option<Cow<'a, str>>> {
         match self.peek() {
             Some(b'n') => self.skip().map(|()| None),
             _ => self.text().map(Some),
@@ -136,7 +139,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Any value, as it is written.
-    pub(super) fn raw(&mut self) -> Scanned<&'a str> {
+    pub(crate) fn raw(&mut self) -> Scanned<&'a str> {
         self.peek();
         let start = self.offset();
         self.skip().map(|()| self.since(start))
@@ -144,7 +147,7 @@ impl<'a> Scanner<'a> {
 
     /// Checks any value.
     #[inline(always)]
-    pub(super) fn skip(&mut self) -> Scanned {
+    pub(crate) fn skip(&mut self) -> Scanned {
         match self.peek() {
             Some(b'"') => self.string().map(drop),
             _ => self.skip_all_but_text(),

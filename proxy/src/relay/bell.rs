@@ -1,0 +1,59 @@
+//! Lets a thread that waits in `poll` hear tokio's channels too.
+
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+
+use rustix::event::PollFlags;
+use rustix::io::ioctl_fionbio;
+use tokio::sync::mpsc;
+
+use super::streams::Interest;
+
+/// Rings once a channel that was found empty may have something.
+pub(super) struct Bell {
+    heard: PipeReader,
+    waker: Waker,
+}
+
+struct Rope(PipeWriter);
+
+impl Wake for Rope {
+    fn wake(self: Arc<Self>) {
+        // If the pipe is full, the bell is ringing already.
+        _ = (&self.0).write(&[0]);
+    }
+}
+
+impl Bell {
+    /// It starts out ringing, since no channel knows of it before a first look.
+    pub(super) fn new() -> io::Result<Self> {
+        let (heard, rope) = io::pipe()?;
+        [heard.as_fd(), rope.as_fd()].into_iter().try_for_each(|end| ioctl_fionbio(end, true))?;
+        let waker = Waker::from(Arc::new(Rope(rope)));
+        waker.wake_by_ref();
+        Ok(Self { heard, waker })
+    }
+
+    pub(super) fn rung(&self) -> Interest<'_> {
+        Some((self.heard.as_fd(), PollFlags::IN))
+    }
+
+    /// Look at every channel after this, until each is empty.
+    pub(super) fn silence(&self) {
+        _ = (&self.heard).read(&mut [0; 64]);
+    }
+
+    pub(super) fn context(&self) -> Context<'_> {
+        Context::from_waker(&self.waker)
+    }
+
+    /// A channel's next message, if it is open and has one.
+    pub(super) fn take<T>(&self, channel: Option<&mut mpsc::Receiver<T>>) -> Option<T> {
+        match channel?.poll_recv(&mut self.context()) {
+            Poll::Ready(message) => message,
+            Poll::Pending => None,
+        }
+    }
+}
