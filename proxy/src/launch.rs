@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+type Maker = fn() -> Option<Vec<u8>>;
+
 /// It has no `Debug`, because `env` holds keys.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Launch {
@@ -12,6 +14,9 @@ pub(crate) struct Launch {
     pub(crate) env: BTreeMap<String, String>,
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
     pub(crate) files: BTreeMap<PathBuf, FirstFile>,
+    /// One more, unless `files` has that path. It is worked out while the sandbox starts.
+    #[serde(skip)]
+    pub(crate) slow_file: Option<(PathBuf, Maker)>,
     /// The file of the private home that lists those, so that the next start can remove them.
     pub(crate) list_of_files: Option<PathBuf>,
     /// Links that the keeper makes, and where each leads.
@@ -71,6 +76,17 @@ impl From<String> for FirstFile {
 }
 
 impl Launch {
+    /// The line that a keeper reads first.
+    pub(crate) fn orders(&self) -> serde_json::Result<String> {
+        let mut whole = self.clone();
+        if let Some((path, make)) = whole.slow_file.take()
+            && let Some(bytes) = make()
+        {
+            whole.files.entry(path).or_insert(FirstFile::new(bytes, false));
+        }
+        Ok(serde_json::to_string(&whole)? + "\n")
+    }
+
     pub(crate) fn has_agent(&self) -> bool {
         self.occupant == Occupant::Agent && !self.command.is_empty()
     }

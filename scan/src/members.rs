@@ -12,7 +12,7 @@ const UPDATE_HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params"
 pub struct Members<'a> {
     pub line: &'a str,
     /// As JSON, like `result` and `error`.
-    pub id: Option<&'a str>,
+    pub id_as_written: Option<&'a str>,
     pub method: Option<Cow<'a, str>>,
     /// `params.sessionId`.
     pub session: Option<Cow<'a, str>>,
@@ -26,54 +26,51 @@ pub struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
-    /// Reads a line that has lost its line feed.
+    /// Reads a line that has lost its line feed. It does so in place, since to move the members
+    /// would take a tenth of a small frame's time.
     #[inline(never)]
-    pub fn read(line: &'a [u8]) -> Result<Self, Flaw> {
+    pub fn read(&mut self, line: &'a [u8]) -> Result<(), Flaw> {
         let line = simdutf8::basic::from_utf8(line).map_err(|_| Flaw::NotUtf8)?;
-        match Self::of_usual_update(line) {
-            Some(members) => Ok(members),
-            None => Self::of_any(line),
-        }
+        self.read_usual_update(line).or_else(|_| self.read_any(line))
     }
 
     /// Most frames are updates, spelt alike round their two values. To compare that spelling is
-    /// quicker than to scan it. This gives what [`Self::of_any`] would, or leaves the line to it.
+    /// quicker than to scan it. This reads what [`Self::read_any`] would, or leaves the line to it.
     #[inline(always)]
-    fn of_usual_update(line: &'a str) -> Option<Self> {
-        let (mut session, mut update) = (None, None);
-        let items = Scanner::whole(
+    fn read_usual_update(&mut self, line: &'a str) -> Result<(), Flaw> {
+        *self = Self { line, method: Some("session/update".into()), ..Self::default() };
+        self.items = Scanner::whole(
             line,
             #[inline(always)]
             |line| {
                 line.exactly(UPDATE_HEAD)?;
                 line.count(2, 5);
-                session = Some(line.text()?);
+                self.session = Some(line.text()?);
                 line.exactly(r#","update":"#)?;
-                scan_update(line, &mut update)?;
+                scan_update(line, &mut self.update)?;
                 line.exactly("}}")
             },
-        );
-        let method = Some("session/update".into());
-        Some(Self { line, method, session, update, items: items.ok()?, ..Self::default() })
+        )?;
+        Ok(())
     }
 
     #[inline(never)]
-    fn of_any(line: &'a str) -> Result<Self, Flaw> {
-        let mut found = Self { line, ..Self::default() };
+    fn read_any(&mut self, line: &'a str) -> Result<(), Flaw> {
+        *self = Self { line, ..Self::default() };
         let names = ["jsonrpc", "method", "params", "id", "result", "error"];
         let member = |value: &mut Scanner<'a>, name| {
             match name {
-                "method" => found.method = Some(value.text()?),
-                "params" => found.scan_params(value)?,
-                "id" => found.id = Some(value.raw()?),
-                "result" => found.result = Some(value.raw()?),
-                "error" => found.error = Some(value.raw()?).filter(|&error| error != "null"),
+                "method" => self.method = Some(value.text()?),
+                "params" => self.scan_params(value)?,
+                "id" => self.id_as_written = Some(value.raw()?),
+                "result" => self.result = Some(value.raw()?),
+                "error" => self.error = Some(value.raw()?).filter(|&error| error != "null"),
                 _ => value.skip()?,
             }
             Ok(())
         };
-        found.items = Scanner::whole(line, |line| line.members(names, member))?;
-        Ok(found)
+        self.items = Scanner::whole(line, |line| line.members(names, member))?;
+        Ok(())
     }
 
     #[inline(never)]
@@ -102,8 +99,10 @@ mod tests {
 
     /// Says whether the line is a usual update.
     fn is_read_alike(line: &str) -> bool {
-        let Some(usual) = Members::of_usual_update(line) else { return false };
-        assert_eq!(Members::of_any(line).unwrap(), usual);
+        let (mut usual, mut any) = <(Members<'_>, Members<'_>)>::default();
+        let Ok(()) = usual.read_usual_update(line) else { return false };
+        any.read_any(line).unwrap();
+        assert_eq!(any, usual);
         true
     }
 
@@ -126,10 +125,14 @@ mod tests {
     #[test]
     fn a_usual_update_hides_no_further_member_and_no_depth() {
         for end in [r#","sessionId":"t"}}"#, r#"},"method":"fs/write_text_file"}"#, "}}{}"] {
-            assert!(Members::read(format!(r#"{HEAD},"update":{{}}{end}"#).as_bytes()).is_err());
+            assert!(
+                Members::default()
+                    .read(format!(r#"{HEAD},"update":{{}}{end}"#).as_bytes())
+                    .is_err()
+            );
         }
         let nested = |n| format!(r#"{HEAD},"update":{}{}}}}}"#, "[".repeat(n), "]".repeat(n));
         assert!(is_read_alike(&nested(125)));
-        assert!(Members::read(nested(126).as_bytes()).is_err());
+        assert!(Members::default().read(nested(126).as_bytes()).is_err());
     }
 }

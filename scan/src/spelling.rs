@@ -1,6 +1,7 @@
 //! Keys that another parser could take for one that we read.
 
-/// Whether some parser could take `written` for `name`: by folding case, or stopping at a NUL.
+/// Whether some parser could take `written` for an ASCII `name`: by folding case, or stopping at a NUL.
+#[inline]
 pub fn reads_as(written: &str, name: &str) -> bool {
     let fold = |letter: char| match letter {
         'ſ' => 's',
@@ -8,7 +9,8 @@ pub fn reads_as(written: &str, name: &str) -> bool {
         'ı' | 'İ' => 'i',
         letter => letter.to_ascii_lowercase(),
     };
-    written.chars().take_while(|&letter| letter != '\0').map(fold).eq(name.chars().map(fold))
+    let read = written.chars().take_while(|&letter| letter != '\0');
+    written.len() >= name.len() && read.map(fold).eq(name.chars().map(fold))
 }
 
 #[derive(Debug, thiserror::Error)]

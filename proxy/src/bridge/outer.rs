@@ -63,7 +63,7 @@ pub(crate) fn connect(
         agent_output: far_output.into(),
         gateway,
     };
-    let orders = format!("{}{}\n", char::from(KEEPER), serde_json::to_string(launch)?);
+    let orders = format!("{}{}", char::from(KEEPER), launch.orders()?);
     let (tell, told) = sync_channel(1);
     std::thread::Builder::new().spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -46,6 +46,7 @@ impl Children {
 
 impl Gate {
     /// The session that a frame is judged as. One that the client opened is never another's child.
+    #[inline(always)]
     pub(super) fn session_of<'a>(&self, frame: &'a Frame<'_>) -> Cow<'a, str> {
         let named = frame.session.as_deref().unwrap_or_default();
         match self.children.0.get(named) {

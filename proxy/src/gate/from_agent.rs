@@ -55,8 +55,9 @@ struct Content {
 impl Gate {
     pub(super) fn agent_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = AgentMethod::of(name, frame.id.is_some())?;
-        let (id, asker) = (&*self.session_of(frame), frame.session.as_deref().unwrap_or_default());
+        let id = &*self.session_of(frame);
         let Some(request) = &frame.id else { return self.notification(method, id, frame) };
+        let asker = frame.session.as_deref().unwrap_or_default();
         admit(&self.from_agent, Some(request))?;
         if method == AgentMethod::Permission {
             return self.ask_permission(request, frame);

@@ -67,6 +67,7 @@ impl ClientMethod {
 }
 
 impl AgentMethod {
+    #[inline(always)]
     pub(super) fn of(name: &str, has_id: bool) -> Result<Self, Refusal> {
         const KNOWN: &[(&str, AgentMethod)] = &[
             ("session/update", AgentMethod::Update),

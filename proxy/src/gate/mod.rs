@@ -244,8 +244,9 @@ impl Gate {
     /// Judges one line, without its line feed.
     pub(crate) fn receive(&mut self, from: Peer, line: &[u8]) {
         self.out.to(from).tape.heard(line);
-        match Frame::read(line) {
-            Ok(ref frame) => self.dispatch(from, frame),
+        let mut frame = Frame::default();
+        match frame.read_in_place(line) {
+            Ok(()) => self.dispatch(from, &frame),
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(unreadable) => self.refuse_line(from, unreadable),
         }

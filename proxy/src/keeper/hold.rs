@@ -128,7 +128,7 @@ impl Write for Relay {
 fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Handed> {
     socket.set_read_timeout(Some(READY_WITHIN))?;
     socket.set_write_timeout(Some(READY_WITHIN))?;
-    socket.write_all(format!("{}\n", serde_json::to_string(launch)?).as_bytes())?;
+    socket.write_all(launch.orders()?.as_bytes())?;
     if launch.own_user_namespace {
         let mut keeper = [0; 4];
         socket.read_exact(&mut keeper)?;

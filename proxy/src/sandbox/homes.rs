@@ -6,11 +6,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::copies::{Copies, Skip};
-use super::workspace;
 use crate::fault::Fault;
 use crate::home::follow;
 use crate::launch::FirstFile;
-use crate::policy::{HomeName, Workspace, fold};
+use crate::policy::{HomeName, fold};
 use crate::repository::remove_tree;
 use crate::{Home, Permits, SessionKey};
 
@@ -121,10 +120,6 @@ pub(super) fn first_files(
 ) -> Result<BTreeMap<PathBuf, FirstFile>, Fault> {
     let mut copies = Copies::new(home, writable, false);
     let Some(real_home) = std::env::home_dir() else { return Ok(copies.files) };
-    if permits.files.workspace == Workspace::Writable {
-        let identity = workspace::git_identity().map(|text| FirstFile::new(text, false));
-        copies.files.extend(identity.map(|file| (".config/git/config".into(), file)));
-    }
     let key = permits.key("sandbox.homeFiles");
     let refused = |cause| Fault::new(cause, format!("take it out of {key}"));
     for named in &permits.files.home_files {

@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use super::backend::{Backend, bwrap, despite_passing_mounts, mount_all, nests_in, run_true};
+use super::backend::{
+    Backend, Inlays, bwrap, despite_passing_mounts, mount_all, nests_in, run_true,
+};
 use super::view::{Access, Purpose, View};
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -95,7 +97,7 @@ fn wrapper(permits: &Permits, home: &Home, open: Option<&Path>) -> io::Result<Co
     if let Some(folder) = permits.attachments() {
         view.keep(folder, Access::Read, Purpose::Attachments);
     }
-    mount_all(&mut bwrap, &view, "--dev-bind");
+    mount_all(&mut bwrap, &view, &Inlays::default(), "--dev-bind");
     bwrap.arg("--");
     Ok(bwrap)
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Permissions};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::{io, thread};
 
 use serde_json::Value;
 
@@ -15,14 +14,14 @@ use super::habits::Habits;
 use super::install::Install;
 use super::plan::{Abilities, Plan, Tenant};
 use super::view::Mount;
-use super::workspace::Watch;
+use super::workspace::{Watch, git_identity};
 use super::{homes, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::{Entrance, Route};
 use crate::keeper::{Keeper, Loopback};
 use crate::launch::{FirstFile, Launch, Occupant};
-use crate::policy::{HostRule, Network};
+use crate::policy::{HostRule, Network, Workspace};
 use crate::profile::{Login, Site};
 use crate::{Permits, kernel};
 
@@ -175,21 +174,15 @@ impl Tenant<'_> {
         if let (Network::Listed { hosts, .. }, Some(login)) = (&mut network, login) {
             hosts.extend(login.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()));
         }
-        // The first waits for git, and the second for the disk.
-        let (home_files, plan) = thread::scope(|scope| {
-            let files =
-                scope.spawn(|| homes::first_files(self.permits, self.home, self.writable()));
-            let plan = self.plan(launch, abilities);
-            (files.join().unwrap_or_else(|panic| resume_unwind(panic)), plan)
-        });
-        let mut plan = plan.map_err(Step::Plan)?;
+        let mut plan = self.plan(launch, abilities).map_err(Step::Plan)?;
         let habits = self.habits(launch);
         if !abilities.image {
             self.show_servers(&habits.servers, &mut plan.view);
         }
         backend.accepts(&plan).map_err(Step::Plan)?;
         self.check_reading(backend).map_err(Step::Plan)?;
-        let home_files = home_files.map_err(Step::HomeFiles)?;
+        let home_files = homes::first_files(self.permits, self.home, self.writable())
+            .map_err(Step::HomeFiles)?;
         Ok(Prepared { keys, plan, network, habits, login, home_files })
     }
 
@@ -242,6 +235,9 @@ impl Tenant<'_> {
         let routes = inside.furnish(&mut launch, keys).map_err(Step::Environment)?;
         let files = habits.files.into_iter().chain(home_files);
         launch.files.extend(files.map(|(name, file)| (plan.home.join(name), file)));
+        if permits.files.workspace == Workspace::Writable {
+            launch.slow_file = Some((plan.home.join(".config/git/config"), git_identity));
+        }
         if let Some(preset) = &plan.preset {
             preset.settle_in(&mut launch, &plan.home, ports.gateway);
         }

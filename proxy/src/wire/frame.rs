@@ -1,6 +1,6 @@
 //! One frame, read in one pass and without a copy.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Deref};
 
 use ringclaw_scan::{Members, reads_as};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
@@ -15,20 +15,20 @@ use super::{Exact, Id, Refusal};
 /// a hundred times its bytes.
 const MAX_ITEMS: usize = 100_000;
 
-/// A request, a notification or a reply.
+/// A request, a notification or a reply. A reply has no `method`, and one of `result` and `error`.
+#[derive(Default)]
 pub(crate) struct Frame<'a> {
-    pub(crate) line: &'a str,
+    members: Members<'a>,
     pub(crate) id: Option<Id>,
-    /// `None` in a reply.
-    pub(crate) method: Option<Cow<'a, str>>,
-    /// `params.sessionId`.
-    pub(crate) session: Option<Cow<'a, str>>,
-    /// `params.update.sessionUpdate`.
-    pub(crate) update: Option<Cow<'a, str>>,
-    /// As JSON, like `error`. A reply has one of the two.
-    pub(crate) result: Option<&'a str>,
-    pub(crate) error: Option<&'a str>,
-    items: usize,
+}
+
+impl<'a> Deref for Frame<'a> {
+    type Target = Members<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Members<'a> {
+        &self.members
+    }
 }
 
 /// A line that is not passed on.
@@ -46,18 +46,26 @@ pub(crate) enum Unreadable {
 impl<'a> Frame<'a> {
     /// Reads a line that has lost its line feed.
     pub(crate) fn read(line: &'a [u8]) -> Result<Self, Unreadable> {
+        let mut frame = Self::default();
+        frame.read_in_place(line).map(|()| frame)
+    }
+
+    /// [`Self::read`] for the way that every frame takes. After an error, it holds nothing of use.
+    #[inline(always)]
+    pub(crate) fn read_in_place(&mut self, line: &'a [u8]) -> Result<(), Unreadable> {
         let refused = |why: &dyn fmt::Display| Unreadable::of(&String::from_utf8_lossy(line), why);
-        let Members { line, id, method, session, update, mut result, error, items } =
-            Members::read(line).map_err(|flaw| refused(&flaw))?;
-        let id = id
-            .map(|id| Id::read(id).ok_or_else(|| refused(&"its id is no short string or number")));
-        let (id, answers) = (id.transpose()?, result.is_some() || error.is_some());
-        if method.is_some() == answers || (answers && id.is_none()) {
+        self.members.read(line).map_err(|flaw| refused(&flaw))?;
+        let Members { id_as_written: id, method, result, error, .. } = &mut self.members;
+        let answers = result.is_some() || error.is_some();
+        self.id = id.and_then(Id::read);
+        if self.id.is_some() != id.is_some() {
+            return Err(refused(&"its id is no short string or number"));
+        } else if method.is_some() == answers || (answers && id.is_none()) {
             return Err(refused(&"it needs either a method, or an id with a result or an error"));
         } else if error.is_some() && result.take().is_some_and(|json| json != "null") {
             return Err(refused(&"it has both a result and an error"));
         }
-        Ok(Self { line, id, method, session, update, result, error, items })
+        Ok(())
     }
 
     /// Reads a part of the frame again.

@@ -1,8 +1,13 @@
 //! The bubblewrap backend: namespaces for mounts, processes, the network and IPC.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::{Abilities, Backend, Ports, run_true};
 use crate::gateway::Entrance;
@@ -11,7 +16,7 @@ use crate::launch::Launch;
 use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::sandbox::plan::Plan;
-use crate::sandbox::view::{Access, Purpose, View};
+use crate::sandbox::view::{Access, Mount, Purpose, View};
 
 /// The kernel's switches that stop bubblewrap: under `/proc/sys`, at this value, and the fix.
 const SWITCHES: [(&str, &str, &str); 3] = [
@@ -32,6 +37,9 @@ const SWITCHES: [(&str, &str, &str); 3] = [
     ),
 ];
 
+/// The largest file that is copied and not bound, in bytes.
+const MAX_INLAY: u64 = 256 << 10;
+
 pub(super) struct Bubblewrap;
 
 impl Backend for Bubblewrap {
@@ -44,7 +52,7 @@ impl Backend for Bubblewrap {
     }
 
     fn trial(&self, _: &Path, _: &Container) -> io::Result<()> {
-        run_true(wrapper(&View::of_system(), Path::new("/"))?)
+        run_true(wrapper(&View::of_system(), &Inlays::default(), Path::new("/"))?)
     }
 
     fn can_nest(&self) -> bool {
@@ -52,7 +60,7 @@ impl Backend for Bubblewrap {
         view.show(Path::new(program.get_program()), Access::Read, Purpose::System);
         // Bubblewrap builds its root there, and each real sandbox has one.
         view.keep("/tmp".into(), Access::Hidden, Purpose::Temporary);
-        wrapper(&view, Path::new("/")).is_ok_and(nests_in)
+        wrapper(&view, &Inlays::default(), Path::new("/")).is_ok_and(nests_in)
     }
 
     fn fix(&self, _: io::ErrorKind) -> &'static str {
@@ -74,9 +82,34 @@ impl Backend for Bubblewrap {
         mut launch: Launch,
     ) -> io::Result<(Keeper, Entrance)> {
         launch.gateway_port = Some(ports.gateway);
-        let (keeper, gateway) = Keeper::start(Some(wrapper(&plan.view, &plan.folder)?), &launch)?;
+        let inlays = Inlays::of(&plan.view);
+        let wrapper = wrapper(&plan.view, &inlays, &plan.folder)?;
+        let (keeper, gateway) = Keeper::start(Some(wrapper), &launch)?;
         let gateway = gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
         Ok((keeper, Entrance::on_socket(gateway)?))
+    }
+}
+
+/// Small files of `/etc` that bubblewrap copies into its own root, by their places there. To bind
+/// one takes half a millisecond, since it reads the whole table of mounts each time.
+#[derive(Default)]
+pub(in crate::sandbox) struct Inlays(BTreeMap<PathBuf, File>);
+
+impl Inlays {
+    /// The next program that starts inherits them, and bubblewrap closes each once it is copied.
+    fn of(view: &View) -> Self {
+        let open = |mount: &Mount| {
+            // Within another mount, the copy would be written to the host.
+            let around = view.mounts.iter().filter(|it| mount.target.starts_with(&it.target));
+            let is_small = |about: Metadata| about.is_file() && about.len() <= MAX_INLAY;
+            (around.count() == 1 && mount.source.metadata().is_ok_and(is_small)).then_some(())?;
+            let file = File::open(&mount.source).ok()?;
+            fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty())).ok()?;
+            Some((mount.target.clone(), file))
+        };
+        let is_setting =
+            |it: &&Mount| it.purpose == Purpose::System && it.target.starts_with("/etc");
+        Self(view.mounts.iter().filter(is_setting).filter_map(open).collect())
     }
 }
 
@@ -92,7 +125,7 @@ pub(in crate::sandbox) fn nests_in(mut wrapper: Command) -> bool {
 }
 
 /// A command that runs its further arguments in `view`, and in namespaces of their own.
-fn wrapper(view: &View, cwd: &Path) -> io::Result<Command> {
+fn wrapper(view: &View, inlays: &Inlays, cwd: &Path) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
     // It stays inside as the first process, where its environment can be read.
     bwrap.env_clear().current_dir("/");
@@ -102,15 +135,18 @@ fn wrapper(view: &View, cwd: &Path) -> io::Result<Command> {
         bwrap.args(["--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"]);
     }
     bwrap.args(["--proc", "/proc", "--dev", "/dev"]);
-    mount_all(&mut bwrap, view, "--bind");
+    mount_all(&mut bwrap, view, inlays, "--bind");
     bwrap.args(["--remount-ro", "/", "--chdir"]).arg(cwd).arg("--");
     Ok(bwrap)
 }
 
 /// `bind` is the option for what is writable.
-pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, bind: &str) {
+pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &Inlays, bind: &str) {
     for mount in view.in_order() {
         match mount.access {
+            _ if let Some(file) = inlays.0.get(&mount.target) => {
+                bwrap.args(["--file", &file.as_raw_fd().to_string()])
+            }
             Access::Write => bwrap.arg(bind).arg(&mount.source),
             Access::Read | Access::Island => bwrap.arg("--ro-bind").arg(&mount.source),
             Access::Hidden | Access::Veiled => bwrap.arg("--tmpfs"),
@@ -131,4 +167,18 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, bind: &str
         bwrap.arg("--remount-ro").arg(&veil.target);
     }
     view.veil_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_file_is_copied_into_a_folder_of_the_hosts() {
+        let (mut view, file) = (View::default(), PathBuf::from("/etc/passwd"));
+        view.keep(file.clone(), Access::Read, Purpose::System);
+        assert!(Inlays::of(&view).0.contains_key(&file));
+        view.keep("/etc".into(), Access::Write, Purpose::Bind);
+        assert!(Inlays::of(&view).0.is_empty());
+    }
 }

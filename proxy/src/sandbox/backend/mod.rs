@@ -9,7 +9,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-pub(super) use self::bubblewrap::{bwrap, mount_all, nests_in};
+pub(super) use self::bubblewrap::{Inlays, bwrap, mount_all, nests_in};
 pub use self::container::{Image, NoImage};
 pub use self::landlock::ward;
 use super::plan::{Abilities, Plan};
