@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use nix::unistd::Pid;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -182,11 +183,20 @@ impl Pump {
         } else if keeper {
             hear(&mut self.keeper, Peer::Keeper, &mut self.gate);
         } else if agent {
-            hear(&mut self.agent, Peer::Agent, &mut self.gate);
+            self.hear_agent();
         }
         // After the agent's frames, which may say that the turn which wants this host is over.
         while let Some(host) = self.bell.take(self.new_hosts.as_mut().filter(|_| rung)) {
             self.gate.new_host(host);
+        }
+    }
+
+    fn hear_agent(&mut self) {
+        self.agent.inbox.fill_now();
+        // An agent can answer the gateway's refusal before the signal of that breach gets here.
+        match self.budget.as_ref().and_then(|budget| budget.breached().now_or_never()) {
+            Some(breach) => self.obey(Signal::Breach(breach)),
+            None => judge(&mut self.agent, Peer::Agent, &mut self.gate),
         }
     }
 
@@ -347,9 +357,13 @@ impl Pump {
     }
 }
 
-/// Has the gate judge each whole line that a peer has sent.
 fn hear(streams: &mut Streams, peer: Peer, gate: &mut Gate) {
     streams.inbox.fill_now();
+    judge(streams, peer, gate);
+}
+
+/// Has the gate judge each whole line that was read from a peer.
+fn judge(streams: &mut Streams, peer: Peer, gate: &mut Gate) {
     if let Err(too_long) = streams.inbox.lines(|line| gate.receive(peer, line)) {
         gate.out.stop.get_or_insert(format!("the {peer} sent {too_long}"));
     }
