@@ -149,9 +149,14 @@ impl Pump {
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
         let ending_at = self.end_at.or(self.give_up_at);
         let deadline = self.gate.deadline().into_iter().chain(ending_at).min();
+        let mut limit = deadline.map(clock::nap);
+        // The client is not read meanwhile, so we would miss the end of its input.
+        let watches_client = !agent_has_room && ending_at.is_none();
+        if watches_client {
+            limit = limit.into_iter().chain([stdio::LOOK_EVERY]).min();
+        }
         let interests = [
             self.bell.rung(),
-            self.client.hung_up(!agent_has_room && ending_at.is_none()),
             host.and_then(|host| host.readable(agent_has_room)),
             self.client.readable(agent_has_room),
             // Asking a source that can have nothing would cost every frame.
@@ -163,8 +168,7 @@ impl Pump {
             self.keeper.writable(&out.keeper),
             host.and_then(|host| host.writable(&out.host)),
         ];
-        let [rung, hung_up, host, client, keeper, agent, ..] =
-            wait(interests, deadline.map(clock::nap));
+        let [rung, host, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
         if rung {
@@ -174,7 +178,7 @@ impl Pump {
                 self.gate.advance(clock::now());
             }
         }
-        if hung_up {
+        if watches_client && stdio::has_hung_up() {
             self.end_in(FINISH_WITHIN);
         } else if let Some(host) = self.host.as_mut().filter(|_| host) {
             host.hear(&mut self.gate);
@@ -186,8 +190,8 @@ impl Pump {
             self.hear_agent();
         }
         // After the agent's frames, which may say that the turn which wants this host is over.
-        while let Some(host) = self.bell.take(self.new_hosts.as_mut().filter(|_| rung)) {
-            self.gate.new_host(host);
+        while let Some(wanted) = self.bell.take(self.new_hosts.as_mut().filter(|_| rung)) {
+            self.gate.new_host(wanted);
         }
     }
 

@@ -9,8 +9,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::streams::Streams;
 
-/// How often [`hung_up`] looks.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// How often to ask [`has_hung_up`]. To wait for a hang-up in `poll` is not portable: macOS watches
+/// for it with the one event that unread input sets off too.
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Puts back the flags of both, which whoever started us shares.
 pub(super) struct Restore([OFlag; 2]);
@@ -31,16 +32,21 @@ impl Drop for Restore {
     }
 }
 
+/// Whether the client has closed our input, even if some of it is unread.
+pub(super) fn has_hung_up() -> bool {
+    let stdin = io::stdin();
+    // macOS reports a hang-up only if it is asked for something.
+    let mut watched = [PollFd::new(&stdin, PollFlags::HUP)];
+    _ = poll(&mut watched, Some(&Timespec::default()));
+    // It also calls a terminal that it cannot poll invalid, which is no hang-up.
+    watched.iter().any(|seen| seen.revents().intersects(PollFlags::HUP | PollFlags::ERR))
+}
+
 /// Waits for the client to close our input, before we read it.
 pub(super) async fn hung_up() {
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        let stdin = io::stdin();
-        // macOS reports a hang-up only if it is asked for something.
-        let mut watched = [PollFd::new(&stdin, PollFlags::HUP)];
-        _ = poll(&mut watched, Some(&Timespec::default()));
-        // It also calls a terminal that it cannot poll invalid, which is no hang-up.
-        if watched.iter().any(|seen| seen.revents().intersects(PollFlags::HUP | PollFlags::ERR)) {
+        if has_hung_up() {
             return;
         }
     }

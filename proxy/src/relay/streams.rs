@@ -34,12 +34,6 @@ impl Streams {
         (is_wanted && self.inbox.open).then(|| (self.inbox.as_fd(), PollFlags::IN))
     }
 
-    /// The end of the input, for times when it is not read.
-    pub(super) fn hung_up(&self, is_wanted: bool) -> Interest<'_> {
-        // macOS reports a hang-up only if it is asked for something.
-        is_wanted.then(|| (self.inbox.as_fd(), PollFlags::HUP))
-    }
-
     pub(super) fn writable(&self, outbox: &Outbox) -> Interest<'_> {
         let output = self.output.as_ref().filter(|_| !outbox.unwritten().is_empty())?;
         Some((output.as_fd(), PollFlags::OUT))
