@@ -92,8 +92,10 @@ impl Link {
     /// Lets the last answers and events out.
     pub(crate) async fn close(self) {
         let Self { commands, messages, task, .. } = self;
+        // First, so that no answer waits at its barrier.
+        drop(commands);
         tokio::task::yield_now().await;
-        drop((commands, messages));
+        drop(messages);
         _ = tokio::time::timeout(Duration::from_millis(500), task).await;
     }
 }
@@ -153,6 +155,10 @@ impl Handler {
         let (reply, answer) = oneshot::channel();
         _ = self.0.send(command(reply));
         let answer = answer.await.unwrap_or_else(|_| Err(Refusal::failed("the proxy is ending")));
+        // The gate answers from another thread, which has yet to report what the call did.
+        let (barrier, reached) = oneshot::channel();
+        _ = self.0.send(Command::Barrier(barrier));
+        _ = reached.await;
         answer.map_err(|refusal| ErrorObject::owned(refusal.code, refusal.message, None::<()>))
     }
 }
@@ -192,5 +198,30 @@ impl ControlServer for Handler {
 
     async fn status(&self) -> RpcResult<Status> {
         self.ask(Command::Status).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_waits_for_the_events_of_its_call_but_not_for_a_gate_that_has_gone() {
+        for has_gone in [false, true] {
+            let (gate, mut commands) = mpsc::unbounded_channel();
+            let handler = Handler(gate);
+            let mut call = handler.revoke();
+            assert!((&mut call).now_or_never().is_none());
+            let Ok(Command::Revoke(reply)) = commands.try_recv() else { panic!("no revoke") };
+            reply.send(Ok(Revoked::default())).unwrap();
+            assert!((&mut call).now_or_never().is_none());
+            match has_gone {
+                true => drop(commands),
+                false => drop(commands.try_recv().unwrap()),
+            }
+            assert_eq!(call.now_or_never(), Some(Ok(Revoked::default())));
+        }
     }
 }
