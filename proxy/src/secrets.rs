@@ -8,7 +8,7 @@ use crate::Policy;
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
-/// How a word of a secret's name ends, but for a plural's S.
+/// How a word of a secret's name ends, but for a plural's S or a number.
 const ENDINGS: [&str; 7] =
     ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
 /// These are too short to look for within a word.
@@ -59,15 +59,15 @@ pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<Str
         .flat_map(|it| [&it.env, &it.sandbox.container.env].map(Clone::clone))
         .flatten();
     let secrets = inherited.chain(given).filter(|(name, value)| is_secret(name, value));
-    secrets.flat_map(|(_, value)| password_in(&value).into_iter().chain([value])).collect()
+    secrets.flat_map(|(_, value)| password_in(&value).into_iter().chain([value.trim().into()])).collect()
 }
 
 /// Whether an environment variable looks like a secret.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let (name, value) = (name.to_uppercase(), value.trim());
     let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|it| word.ends_with(it));
-    let is_named =
-        name.split('_').any(|word| says_so(word) || word.strip_suffix('S').is_some_and(says_so));
+    let mut words = name.split('_').map(|word| word.trim_end_matches(char::is_numeric));
+    let is_named = words.any(|word| says_so(word) || word.strip_suffix('S').is_some_and(says_so));
     // A switch, a count of tokens, or where the SSH agent listens.
     let is_setting = ["", "0", "1", "true", "false"].contains(&value)
         || (name.contains("TOKENS") && value.parse::<u32>().is_ok())
@@ -86,17 +86,19 @@ mod tests {
     #[test]
     fn each_variable_that_explain_warns_of_is_also_kept_out_of_posts() {
         let secrets =
-            ["RC_JWT", "gpg_passphrase", "GH_PAT", "DB_PASS", "APIKEYS", "X_CUSTOM_HEADERS"];
+            ["RC_JWT", "gpg_passphrase", "GH_PAT", "DB_PASS", "APIKEYS", "API_KEY2", "X_CUSTOM_HEADERS"];
         let settings = ["SSH_AUTH_SOCK", "KEYCLOAK_REALM", "GIT_AUTHOR_NAME", "COMPAT"];
         let value = |name: &str| format!("the value of {name}");
         let mut policy = Policy::default();
         policy.env.extend(secrets.iter().chain(&settings).map(|&name| (name.into(), value(name))));
         policy.env.insert("DATABASE".into(), "postgres://me:long-word@db/x".into());
+        policy.env.insert("PASTED_TOKEN".into(), " with-a-line-end\n".into());
 
         let known = Secrets::new(in_variables([&policy]));
         for name in secrets {
             assert_eq!(known.remove(&value(name)), "[secret]");
         }
+        assert_eq!(known.remove("with-a-line-end"), "[secret]");
         for name in settings {
             assert_eq!(known.remove(&value(name)), value(name));
         }
