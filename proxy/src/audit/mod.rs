@@ -43,7 +43,7 @@ pub struct Subject {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
-    /// What holds the agent: `bubblewrap`, `landlock`, `shield` or `none`.
+    /// What holds the agent: `bubblewrap`, `landlock`, `docker`, `podman`, `shield` or `none`.
     Confined {
         by: String,
     },
@@ -81,7 +81,7 @@ pub enum Kind {
     ModeAboveCeiling {
         mode_id: String,
     },
-    /// Refused for who asked. Reported once for each session and method.
+    /// The session's role forbade a request. Reported once for each session and method.
     ToolCallDenied {
         method: String,
         reason: String,

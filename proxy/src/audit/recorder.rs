@@ -13,9 +13,10 @@ use crate::secrets::Secrets;
 
 /// The least time between two writes. What happens meanwhile is written together.
 const PAUSE: Duration = Duration::from_millis(20);
-/// Events that may wait for the disk. Half of these places are kept from the agent.
+/// Events that may wait for the disk. The agent's own may fill only half of these places.
 const MAX_WAITING: usize = 8192;
-/// Bytes of log that an agent may cause in each [`RATION_LASTS`]. More could push the past out.
+/// Bytes of log that an agent may cause in each [`RATION_LASTS`]. More could rotate
+/// older events away.
 const RATION: usize = 1 << 20;
 const RATION_LASTS: Duration = Duration::from_secs(3600);
 /// What a line has beside its event, rounded up: the version, the time and the process.

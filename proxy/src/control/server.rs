@@ -24,7 +24,7 @@ use crate::{Permits, Role};
 
 /// Calls that may wait for an answer.
 const MAX_CALLS: usize = 1024;
-/// Bytes of audit events in one turn of the bot's. More could push the past out of its audit log.
+/// Bytes of audit events in one turn of the bot's. More could rotate older events out of its log.
 const OWNERS_RATION: usize = 2 << 20;
 const GUESTS_RATION: usize = 128 << 10;
 

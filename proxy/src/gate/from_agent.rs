@@ -276,7 +276,7 @@ impl Gate {
         Ok(())
     }
 
-    /// Gives the session's epoch.
+    /// Gives the number of times that the session's terminals have been ended.
     fn create_terminal(
         &mut self,
         id: &str,

@@ -94,7 +94,7 @@ impl Gate {
     }
 
     /// Ends the grant, if there is one, and gives the sessions that are to be demoted.
-    pub(crate) fn end_grant(&mut self) -> Vec<String> {
+    pub(super) fn end_grant(&mut self) -> Vec<String> {
         if self.grant.take().is_none() || self.rules.permits.has_static_full_access() {
             return Vec::new();
         }

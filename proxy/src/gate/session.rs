@@ -48,7 +48,7 @@ pub(super) struct Session {
     /// When the turn that the host has stopped must be over.
     pub(super) stop_by: Option<Duration>,
     pub(super) calls: Calls,
-    /// Terminals that the client runs for it, each after the id under which it was asked for.
+    /// Terminals that the client runs for it, each as the asker's session id and its own id.
     pub(super) terminals: HashSet<(String, String)>,
     /// The ids under which the keeper may be running any: its own, and its subagents'.
     pub(super) keeper_askers: HashSet<String>,

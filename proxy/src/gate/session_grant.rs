@@ -135,7 +135,7 @@ impl Gate {
         self.end_terminals(id, false);
     }
 
-    /// All that a session needs which is closed or dropped.
+    /// Ends the grant with no demotion, which a closed or dropped session does not need.
     pub(super) fn forget_session_grant(&mut self, id: &str, by: GrantEnd) {
         if self.sessions.get_mut(id).and_then(|session| session.granted_until.take()).is_some() {
             self.audit(id, Kind::SessionGrantEnded { by });

@@ -97,7 +97,8 @@ impl Gate {
         Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.cwd().or(cwd), number })))
     }
 
-    /// They come before tool policy, which judges them like the client's. The client's win a name.
+    /// They come before tool policy, which judges them like the client's. Of two with one name,
+    /// the client's is kept.
     fn add_users_servers(&self, params: &mut Map<String, Value>) {
         for server in &self.rules.servers {
             let listed = params.entry("mcpServers").or_insert(Value::Null);

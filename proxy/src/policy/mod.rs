@@ -1,6 +1,6 @@
 //! What the config says of an agent ([`Policy`]), and what follows for one session ([`Permits`]).
 //!
-//! It does no I/O, and imports no other module.
+//! It imports no other module, and looks at the disk only in `Permits::attachments`.
 
 mod ask;
 mod container;

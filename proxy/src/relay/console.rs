@@ -22,7 +22,7 @@ pub(super) struct Console {
 /// Who has the user's terminal: the command, or a question of ours.
 #[derive(Default)]
 pub(super) struct Floor {
-    turn: Mutex<()>,
+    lock: Mutex<()>,
     is_closed: AtomicBool,
     /// How the user had set it, and how it is set for a command that has a terminal.
     modes: Option<(Termios, Termios)>,
@@ -67,7 +67,7 @@ impl Drop for Console {
     fn drop(&mut self) {
         self.floor.close();
         if let Some((usual, _)) = &self.floor.modes {
-            let _turn = self.floor.wait();
+            let _held = self.floor.wait();
             _ = set_mode(usual);
         }
     }
@@ -76,7 +76,7 @@ impl Drop for Console {
 impl Floor {
     /// While `ask` runs, the command hears no key and cannot write over the question.
     pub(super) fn take(&self, ask: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
-        let (_turn, _errors) = (self.wait(), io::stderr().lock());
+        let (_held, _errors) = (self.wait(), io::stderr().lock());
         if self.is_closed() {
             return Ok(false);
         }
@@ -95,7 +95,7 @@ impl Floor {
     }
 
     fn wait(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -130,7 +130,7 @@ fn pass_input(mut keys: File, mut to: File, floor: &Floor) {
     let is_typed = keys.is_terminal();
     let read = |buffer: &mut [u8]| {
         is_readable(keys.as_fd(), None);
-        let _turn = is_typed.then(|| floor.wait());
+        let _held = is_typed.then(|| floor.wait());
         // A question may have taken it meanwhile.
         match is_readable(keys.as_fd(), Some(Duration::ZERO)) {
             true => keys.read(buffer),
@@ -143,7 +143,7 @@ fn pass_input(mut keys: File, mut to: File, floor: &Floor) {
 fn pass_output(mut from: File, mut screen: File, floor: &Floor) {
     let is_shown = screen.is_terminal();
     let write = |bytes: &[u8]| {
-        let _turn = is_shown.then(|| floor.wait());
+        let _held = is_shown.then(|| floor.wait());
         screen.write_all(bytes)
     };
     pour(|buffer| from.read(buffer), write);

@@ -50,7 +50,7 @@ impl<'a> Frame<'a> {
         frame.read_in_place(line).map(|()| frame)
     }
 
-    /// [`Self::read`] for the way that every frame takes. After an error, it holds nothing of use.
+    /// [`Self::read`] without a move, for the hot path. After an error, it holds nothing of use.
     #[inline(always)]
     pub(crate) fn read_in_place(&mut self, line: &'a [u8]) -> Result<(), Unreadable> {
         let refused = |why: &dyn fmt::Display| Unreadable::of(&String::from_utf8_lossy(line), why);

@@ -22,10 +22,10 @@ macro_rules! codes {
 }
 
 codes! {
-    /// For who is asking.
+    /// The session's role forbids the request, or the session has none.
     role = -32001,
     not_found = -32002,
-    /// By a setting, which the message names.
+    /// A setting forbids it, which the message names.
     policy = -32003,
     invalid = -32600,
     unknown_method = -32601,

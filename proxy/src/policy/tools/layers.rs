@@ -120,12 +120,12 @@ impl Settings {
 /// The most specific profile, widened by the most specific `alsoAllow`.
 fn profile(blocks: &[(String, &Written)]) -> Option<Layer> {
     let specific = || blocks.iter().rev();
-    let (key, preset) = specific().find_map(|(key, block)| Some((key, block.profile?)))?;
+    let (key, profile) = specific().find_map(|(key, block)| Some((key, block.profile?)))?;
     let also = specific().find_map(|(key, block)| Some((key, block.also_allow.clone()?)));
     let (also_key, also) = also.unwrap_or((key, Vec::new()));
     Some(Layer {
         denies: false,
-        entries: [preset.tools(), also].concat(),
+        entries: [profile.tools(), also].concat(),
         key: format!("{key}.profile"),
         widen: Some(format!("{also_key}.alsoAllow")),
     })

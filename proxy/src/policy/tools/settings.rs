@@ -24,7 +24,7 @@ pub(crate) struct Settings {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Written {
-    pub(crate) profile: Option<Preset>,
+    pub(crate) profile: Option<ToolProfile>,
     pub(crate) allow: Option<Vec<Entry>>,
     pub(crate) also_allow: Option<Vec<Entry>>,
     pub(crate) deny: Option<Vec<Entry>>,
@@ -55,17 +55,17 @@ pub(crate) struct Elevated {
     pub(crate) allow_from: Option<BTreeMap<String, Vec<String>>>,
 }
 
-/// A tool profile: the list that the other layers narrow.
+/// The list that the other layers narrow.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Preset {
+pub(crate) enum ToolProfile {
     Minimal,
     Messaging,
     Coding,
     Full,
 }
 
-impl Preset {
+impl ToolProfile {
     pub(crate) fn tools(self) -> Vec<Entry> {
         Entry::list(match self {
             Self::Minimal => "session_status",
