@@ -59,7 +59,9 @@ pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<Str
         .flat_map(|it| [&it.env, &it.sandbox.container.env].map(Clone::clone))
         .flatten();
     let secrets = inherited.chain(given).filter(|(name, value)| is_secret(name, value));
-    secrets.flat_map(|(_, value)| password_in(&value).into_iter().chain([value.trim().into()])).collect()
+    secrets
+        .flat_map(|(_, value)| password_in(&value).into_iter().chain([value.trim().into()]))
+        .collect()
 }
 
 /// Whether an environment variable looks like a secret.
@@ -85,8 +87,15 @@ mod tests {
 
     #[test]
     fn each_variable_that_explain_warns_of_is_also_kept_out_of_posts() {
-        let secrets =
-            ["RC_JWT", "gpg_passphrase", "GH_PAT", "DB_PASS", "APIKEYS", "API_KEY2", "X_CUSTOM_HEADERS"];
+        let secrets = [
+            "RC_JWT",
+            "gpg_passphrase",
+            "GH_PAT",
+            "DB_PASS",
+            "APIKEYS",
+            "API_KEY2",
+            "X_CUSTOM_HEADERS",
+        ];
         let settings = ["SSH_AUTH_SOCK", "KEYCLOAK_REALM", "GIT_AUTHOR_NAME", "COMPAT"];
         let value = |name: &str| format!("the value of {name}");
         let mut policy = Policy::default();

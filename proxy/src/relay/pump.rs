@@ -207,6 +207,8 @@ impl Pump {
     /// Acts on the most urgent message in a channel, and says whether there was one.
     #[cold]
     fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
+        // A deadline may have left events, which must not follow a controller's barrier.
+        self.report();
         let Self { bell, gate, link, witness, host, steward, .. } = self;
         let command = link.as_mut().map(|link| link.commands.poll_recv(&mut bell.context()));
         if let Some(Poll::Ready(command)) = command {
