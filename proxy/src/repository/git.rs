@@ -112,15 +112,17 @@ impl Git {
             return Err(GitError::Start(io::ErrorKind::BrokenPipe.into()));
         };
         let (pid, (done, waited)) = (pid_of(&child), mpsc::channel::<()>());
-        let (mut output, mut remarks) = (Vec::new(), Vec::new());
+        let (mut output, mut remarks, mut is_late) = (Vec::new(), Vec::new(), false);
         thread::scope(|scope| {
             scope.spawn(move || io::copy(&mut input, &mut stdin));
             scope.spawn(|| {
                 (&mut stderr).take(MAX_REMARKS).read_to_end(&mut remarks)?;
                 io::copy(&mut stderr, &mut io::sink())
             });
+            let is_late = &mut is_late;
             scope.spawn(move || {
-                if waited.recv_timeout(RUN_WITHIN) == Err(RecvTimeoutError::Timeout) {
+                *is_late = waited.recv_timeout(RUN_WITHIN) == Err(RecvTimeoutError::Timeout);
+                if *is_late {
                     _ = kill(pid, Signal::SIGTERM);
                 }
             });
@@ -133,6 +135,7 @@ impl Git {
         match status.code() {
             _ if output.len() as u64 == MAX_OUTPUT => Err(GitError::TooMuch { command }),
             Some(0) => Ok((output, remarks.into())),
+            _ if is_late => Err(GitError::TooMuch { command }),
             code => {
                 let complaint = remarks.trim().chars().take(MAX_COMPLAINT).collect();
                 Err(GitError::Failed { command, code, complaint })
