@@ -74,6 +74,9 @@ fn trial() -> io::Result<Command> {
 }
 
 fn fix() -> &'static str {
+    if cfg!(target_os = "macos") {
+        return "macOS has no shield, so set sandbox.mode to \"all\", with Docker or Podman";
+    }
     <dyn Backend>::named(BackendName::Bubblewrap).fix(io::ErrorKind::Other)
 }
 
