@@ -14,10 +14,10 @@ pub(crate) struct Launch {
     pub(crate) env: BTreeMap<String, String>,
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
     pub(crate) files: BTreeMap<PathBuf, FirstFile>,
-    /// One more, unless `files` has that path. It is worked out while the sandbox starts.
+    /// A file whose content is worked out while the sandbox starts. `files` wins a clash.
     #[serde(skip)]
     pub(crate) slow_file: Option<(PathBuf, Maker)>,
-    /// The file of the private home that lists those, so that the next start can remove them.
+    /// The file of the private home that lists `files`, so that the next start can remove them.
     pub(crate) list_of_files: Option<PathBuf>,
     /// Links that the keeper makes, and where each leads.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,

@@ -90,7 +90,7 @@ struct Shared {
     services: Vec<String>,
 }
 
-struct Reader<'a> {
+struct Collector<'a> {
     document: &'a Document,
     shared: &'a Shared,
     /// The path of each entry that was read.
@@ -111,28 +111,28 @@ impl Entries {
         super::tools::check(&shared.tools, &shared.services, document, &["tools"])?;
         document.claim("agents");
         let (obeyed, entries, skipped) = Default::default();
-        let mut reader = Reader { document, shared: &shared, obeyed, entries, skipped };
-        reader.read_by_name(&["agents"])?;
-        if reader.holds_entries() {
-            reader.read_by_name(&["agents", "entries"])?;
+        let mut collector = Collector { document, shared: &shared, obeyed, entries, skipped };
+        collector.read_by_name(&["agents"])?;
+        if collector.holds_entries() {
+            collector.read_by_name(&["agents", "entries"])?;
         }
-        reader.read_list()?;
-        let defaults = reader.read(&["agents", "defaults"], "agents.defaults")?;
-        reader.refuse_other_blocks()?;
-        if !services.is_empty() && reader.holds_entries() {
-            reader.refuse_idle_blocks()?;
+        collector.read_list()?;
+        let defaults = collector.read(&["agents", "defaults"], "agents.defaults")?;
+        collector.refuse_other_blocks()?;
+        if !services.is_empty() && collector.holds_entries() {
+            collector.refuse_idle_blocks()?;
         }
 
         let resolve = |(name, entry): (_, Entry)| entry.resolve(Some(name), &defaults, &shared);
         Ok(Self {
-            named: reader.entries.into_iter().map(resolve).collect(),
-            skipped: reader.skipped,
+            named: collector.entries.into_iter().map(resolve).collect(),
+            skipped: collector.skipped,
             defaults: Entry::default().resolve(None, &defaults, &shared),
         })
     }
 }
 
-impl Reader<'_> {
+impl Collector<'_> {
     /// `agents.entries` may also be an agent of that name.
     fn holds_entries(&self) -> bool {
         !self.has_command(&["agents", "entries"])

@@ -6,7 +6,6 @@ mod entries;
 mod guest_limits;
 mod node;
 mod projects;
-mod reader;
 #[cfg(test)]
 mod tests;
 mod tools;

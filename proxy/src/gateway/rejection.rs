@@ -27,7 +27,7 @@ pub(super) struct Rejection {
 
 impl Rejection {
     pub(super) fn new(status: StatusCode, reason: impl AsRef<str>) -> Self {
-        Self { status, reason: clip(reason.as_ref()), key: None, is_reported: false }
+        Self { status, reason: shorten(reason.as_ref()), key: None, is_reported: false }
     }
 
     pub(super) fn forbidden(reason: impl AsRef<str>) -> Self {
@@ -52,7 +52,7 @@ impl Rejection {
         Self::new(StatusCode::BAD_GATEWAY, format!("cannot reach {host}: {cause}"))
     }
 
-    /// All three providers put an error's text at `error.message`, so agents show it.
+    /// The providers put an error's text at `error.message`, so agents show it.
     pub(super) fn into_response(self) -> Response {
         let message = format!("RingClaw: {}", self.reason);
         let body = json!({"type": "error", "error": {"type": "gateway_error", "message": message}});
@@ -83,7 +83,7 @@ impl Reporter {
 
     pub(super) fn report(&self, target: &str, rejection: &Rejection) {
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
-        let denial = (clip(target), rejection.reason.clone());
+        let denial = (shorten(target), rejection.reason.clone());
         if rejection.is_reported || rejection.status.is_server_error() || reported.contains(&denial)
         {
             return;
@@ -100,6 +100,6 @@ impl Reporter {
     }
 }
 
-fn clip(text: &str) -> String {
+fn shorten(text: &str) -> String {
     text.chars().take(MAX_CHARS).collect()
 }

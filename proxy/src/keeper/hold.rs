@@ -102,7 +102,7 @@ impl Keeper {
 
     pub(crate) fn relay_errors(wrapper: &mut Child) -> Option<JoinHandle<()>> {
         let mut errors = wrapper.stderr.take()?;
-        Some(std::thread::spawn(move || _ = io::copy(&mut errors, &mut Relay)))
+        Some(std::thread::spawn(move || _ = io::copy(&mut errors, &mut OurErrors)))
     }
 
     /// Lets a keeper that awaits covers start the agent.
@@ -112,9 +112,9 @@ impl Keeper {
 }
 
 /// Our standard error, locked for one write at a time so that our own log gets its turn.
-struct Relay;
+struct OurErrors;
 
-impl Write for Relay {
+impl Write for OurErrors {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // An agent must not die of a log that nobody reads.
         io::stderr().write(bytes).or(Ok(bytes.len()))

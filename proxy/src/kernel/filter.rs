@@ -52,7 +52,7 @@ pub(crate) const ON_A_PROCESS: &[c_long] = &[
     SYS_sched_setscheduler,
 ];
 
-/// For both backends.
+/// Takes away the calls that no sandbox may make, whichever backend holds it.
 pub(crate) fn seal() -> io::Result<()> {
     // The keyring is the user's; io_uring makes calls that no filter sees; the rest is risk.
     let absent = [

@@ -54,7 +54,8 @@ fn is_gone(error: rustix::io::Errno) -> bool {
 }
 
 impl Mounts {
-    /// Whether the agent can write to a path, or else, without `read_only`, move it.
+    /// Whether a path still needs a cover: it is writable, and either must be `read_only` or is
+    /// not yet a mount point, which the agent could not move.
     pub(crate) fn lacks(&self, path: &Path, read_only: bool) -> bool {
         let holds = || {
             let file =

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 
 use super::family::{Family, Process};
 
-/// They become launchd's.
+/// An orphan becomes launchd's child, so having no child does not mean that none is left.
 pub(super) const ORPHANS_ARE_CHILDREN: bool = false;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Ids end at 99,999.

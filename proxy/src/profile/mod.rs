@@ -210,8 +210,9 @@ const LAUNCHERS: &[&str] = &[
 impl Profile {
     /// The profile of the agent that a command line starts.
     pub(crate) fn of(command: &[String]) -> &'static Self {
-        let names =
-            agent_in(command).map(|word| [program(word), package(word)]).unwrap_or_default();
+        let names = Self::program_in(command)
+            .map(|word| [program(word), package(word)])
+            .unwrap_or_default();
         let matches = |profile: &&Self| profile.known_as.iter().any(|name| names.contains(name));
         ALL.into_iter().find(matches).unwrap_or(&OTHER)
     }
@@ -225,18 +226,20 @@ impl Profile {
     pub(crate) fn name_for(command: &[String]) -> &str {
         match Self::of(command).on_path {
             Some(known) => known.name,
-            None => agent_in(command).map(program).unwrap_or_default(),
+            None => Self::program_in(command).map(program).unwrap_or_default(),
         }
     }
 
-    /// The word of a command line that names the agent.
+    /// The word of a command line that names the agent itself.
     pub(crate) fn program_in(command: &[String]) -> Option<&str> {
-        agent_in(command)
+        let is_setting = |word: &str| word.starts_with('-') || word.contains('=');
+        let mut words = command.iter().map(String::as_str);
+        words.find(|word| !is_setting(word) && !LAUNCHERS.contains(&program(word)))
     }
 
     /// The name of a command line's agent on an image's `PATH`, and the npm package that installs it.
     pub(crate) fn to_install(command: &[String]) -> Option<(String, Option<String>)> {
-        let (word, known_as) = (agent_in(command)?, Self::of(command).known_as);
+        let (word, known_as) = (Self::program_in(command)?, Self::of(command).known_as);
         let name = known_as.first().copied().unwrap_or(program(word));
         let usual = Self::of(command).on_path.map_or(known_as.get(1).copied(), |it| it.package);
         // A package may come with its version.
@@ -247,7 +250,7 @@ impl Profile {
 
     /// How many arguments a command line gives its agent, if `name` means that agent too.
     pub(crate) fn arguments_after(command: &[String], name: &str) -> Option<usize> {
-        let agent = agent_in(command)?;
+        let agent = Self::program_in(command)?;
         let is_same =
             name == agent || name == program(agent) || Self::of(command).known_as.contains(&name);
         command.iter().skip_while(|word| *word != agent).count().checked_sub(1).filter(|_| is_same)
@@ -342,13 +345,6 @@ impl Policy {
         let permits = Permits::of(self, command, Role::Owner, None);
         Profile::of(command).enforced_by(&permits, &canonical(tool), sandboxed)
     }
-}
-
-/// The word of a command line that names the agent itself.
-fn agent_in(command: &[String]) -> Option<&str> {
-    let is_setting = |word: &str| word.starts_with('-') || word.contains('=');
-    let mut words = command.iter().map(String::as_str);
-    words.find(|word| !is_setting(word) && !LAUNCHERS.contains(&program(word)))
 }
 
 fn program(word: &str) -> &str {

@@ -7,7 +7,7 @@ use super::branch::Branch;
 use super::git::{Git, GitError};
 use super::host::HostRepository;
 
-/// In the branch's folder: each commit that we set out to push, one to a line.
+/// In the branch's folder: each ref and commit that we set out to push, one pair to a line.
 const RECORD: &str = "pushed";
 
 #[derive(Debug)]

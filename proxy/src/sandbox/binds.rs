@@ -43,6 +43,7 @@ pub(super) fn mount(bind: &Bind, home: &Home) -> Result<Mount, Fault> {
             fix,
         )
     };
+    // A source that cannot be followed counts as a blocked one.
     let real = follow(&bind.source).unwrap_or_else(|| "/proc".into());
     let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
     let in_workspace = follow(&home.workspace()).is_some_and(|open| real.starts_with(open));

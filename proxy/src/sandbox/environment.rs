@@ -110,7 +110,7 @@ fn is_common_key(name: &str) -> bool {
     Provider::COMMON.iter().any(|provider| provider.key_variables().contains(&name))
 }
 
-/// The same, but a guest must have one.
+/// As [`find_keys`], but a guest must have one.
 pub(super) fn keys(
     permits: &Permits,
     profile: &Profile,
@@ -128,15 +128,15 @@ pub(super) fn keys(
     }
 }
 
-/// What the environment is made from.
-pub(super) struct Inside<'a> {
+/// What a sandbox's variables are made from.
+pub(super) struct Environment<'a> {
     pub(super) permits: &'a Permits,
     pub(super) profile: &'a Profile,
     pub(super) plan: &'a Plan,
     pub(super) gateway_port: u16,
 }
 
-impl Inside<'_> {
+impl Environment<'_> {
     /// Replaces the environment of `launch`, and gives the routes that its stand-ins stand for.
     pub(super) fn furnish(&self, launch: &mut Launch, keys: Vec<Key>) -> io::Result<Vec<Route>> {
         let listed = ["LANG", "TZ"].iter().chain(self.profile.variables);

@@ -29,7 +29,7 @@ impl HomeName {
         Some(inherited.unwrap_or(own))
     }
 
-    /// The same for the home in which the operator logs in. Nobody else has one.
+    /// The folder of the home in which the operator logs in. Nobody else has one.
     pub(super) fn login_folder(&self, home: &Home) -> Option<PathBuf> {
         Some(follow(home.path())?.join("sandboxes").join(escaped(self.for_login.as_ref()?)))
     }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::backend::Backend;
-use super::environment::{self, Inside, Key};
+use super::environment::{self, Environment, Key};
 use super::habits::Habits;
 use super::install::Install;
 use super::plan::{Abilities, Plan, Tenant};
@@ -231,8 +231,9 @@ impl Tenant<'_> {
         launch.command.clone_from(command);
         launch.env.insert("PATH".into(), search_path.clone());
         launch.links.extend(in_home.iter().map(|(link, to)| (plan.home.join(link), to.clone())));
-        let inside = Inside { permits, profile, plan: &plan, gateway_port: ports.gateway };
-        let routes = inside.furnish(&mut launch, keys).map_err(Step::Environment)?;
+        let environment =
+            Environment { permits, profile, plan: &plan, gateway_port: ports.gateway };
+        let routes = environment.furnish(&mut launch, keys).map_err(Step::Environment)?;
         let files = habits.files.into_iter().chain(home_files);
         launch.files.extend(files.map(|(name, file)| (plan.home.join(name), file)));
         if permits.files.workspace == Workspace::Writable {

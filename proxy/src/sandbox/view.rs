@@ -126,6 +126,7 @@ impl Mount {
         if self.purpose == Purpose::Clone { &self.target } else { &self.source }
     }
 
+    /// Whether it hides a folder, and shows nothing of the host.
     pub(crate) fn is_cover(&self) -> bool {
         matches!(self.access, Access::Hidden | Access::Veiled)
     }

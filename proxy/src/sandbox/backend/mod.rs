@@ -22,9 +22,9 @@ use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 
-/// Further starts of a bubblewrap that a passing mount has tripped.
+/// How often [`despite_passing_mounts`] starts again.
 const MAX_RETRIES: usize = 4;
-/// In a network of its own, any port is free.
+/// The gateway's port in a sandbox with a network of its own, where any port is free.
 const OWN_NETWORKS_GATEWAY: u16 = 18012;
 
 pub(crate) trait Backend {

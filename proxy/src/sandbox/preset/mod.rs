@@ -13,6 +13,7 @@ use crate::launch::Launch;
 /// Where `pip`, `cargo` and `go` install programs, within the private home.
 const OWN_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
+/// Holds a copy of `PATH`, which the private home's `.profile` puts back.
 const KEPT_PATH: &str = "RINGCLAW_PATH";
 
 #[derive(Default)]

@@ -13,7 +13,7 @@ use crate::home::trace;
 use crate::profile::WorkspaceSettings;
 
 /// Beside the agents' own settings, what the user's editor or git may run.
-const OTHER_SETTINGS: &[&str] = &[".husky", ".vscode", ".zed"];
+const EDITORS_AND_HOOKS: &[&str] = &[".husky", ".vscode", ".zed"];
 /// A `commondir` that names its own folder. Without the slash, libgit2 refuses the repository.
 pub(super) const OWN_FOLDER: &str = "./\n";
 /// The most repositories in which the agent can commit, each of which takes about ten mounts.
@@ -22,7 +22,7 @@ const MAX_COVERS: usize = 2000;
 /// The most entries of one folder of settings that are looked at for links.
 const MAX_ENTRIES: usize = 1000;
 
-/// Of two covers for one path, the later one here holds.
+/// How a path is held. Of two covers for one path, the later variant wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cover {
     /// A folder on the way to another cover, which must not be moved.
@@ -42,7 +42,7 @@ pub(super) enum Blank {
     Folder(Option<(&'static str, &'static str)>),
 }
 
-/// What stays the same while a sandbox runs.
+/// The folders that a survey looks at, which stay the same while a sandbox runs.
 pub(super) struct Grounds {
     pub(super) workspace: PathBuf,
     /// The top of the checkout, which is the workspace or a folder above it.
@@ -78,7 +78,7 @@ impl Grounds {
             }
         }
         let others = WorkspaceSettings::all().flat_map(|settings| settings.others);
-        for name in others.chain(OTHER_SETTINGS) {
+        for name in others.chain(EDITORS_AND_HOOKS) {
             self.keep_whole(&mut survey, &workspace.join(name), None);
         }
         self.keep_marker(&mut survey, workspace);

@@ -25,7 +25,7 @@ use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
-use crate::sandbox::view::{Access, Mount, View};
+use crate::sandbox::view::{Mount, View};
 
 pub(super) struct Landlock;
 
@@ -62,8 +62,8 @@ impl Backend for Landlock {
     }
 
     fn accepts(&self, plan: &Plan) -> Result<(), Fault> {
-        for Mount { source, target, access, .. } in &plan.view.mounts {
-            if matches!(access, Access::Hidden | Access::Veiled) {
+        for mount @ Mount { source, target, .. } in &plan.view.mounts {
+            if mount.is_cover() {
                 let cause = format!(
                     "Landlock cannot hide RingClaw's own files in {}, within a folder that it shows",
                     source.display()
