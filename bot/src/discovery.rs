@@ -33,6 +33,12 @@ pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
     known_agents().map(|known| known.name)
 }
 
+/// The names of the config's agents, then those of the known agents that it does not list.
+pub(crate) fn candidates(agents: &Agents) -> impl Iterator<Item = &str> {
+    let listed = agents.iter().map(|agent| agent.name.as_str());
+    listed.chain(names().filter(|name| agents.named(name).is_none()))
+}
+
 pub(crate) fn knows(name: &str) -> bool {
     names().any(|known| known.eq_ignore_ascii_case(name))
 }
@@ -59,11 +65,8 @@ pub struct Installed {
 
 /// The config's agents, then those on PATH. Having none is an error.
 pub fn installed(agents: &Agents) -> Result<Vec<Installed>, String> {
-    let listed = agents.iter().map(|agent| agent.name.as_str());
-    let unlisted = names().filter(|name| agents.named(name).is_none());
     let mut found: Vec<Installed> = Vec::new();
-    for (Agent { name, args, .. }, program) in
-        listed.chain(unlisted).flat_map(|it| locate(agents, it))
+    for (Agent { name, args, .. }, program) in candidates(agents).flat_map(|it| locate(agents, it))
     {
         // A known agent is its entry under another name, if one has the same command.
         if found.iter().all(|other| other.name != name) {

@@ -15,9 +15,8 @@ pub fn plan(home: &Home, config: &Config, names: &[String]) -> Result<Image, Box
         names.iter().map(|name| find(Some(name.trim()))).collect::<Result<Vec<_>, _>>()?;
     if names.is_empty() {
         agents.push(find(config.default_agent.as_deref())?);
-        let listed = config.agents.iter().map(|agent| agent.name.as_str());
-        let known = discovery::names().map(|name| -> &str { name });
-        agents.extend(listed.chain(known).filter_map(|name| find(Some(name)).ok()));
+        agents
+            .extend(discovery::candidates(&config.agents).filter_map(|name| find(Some(name)).ok()));
     }
     let mut image = Image::of(&agents.first().ok_or("there is no agent")?.agent.policy)?;
     agents.iter().for_each(|spec| image.add(&spec.agent.policy, &spec.command()));

@@ -41,7 +41,9 @@ pub mod setup;
 pub mod visit;
 mod workspace;
 
+use std::fs::DirBuilder;
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -54,6 +56,20 @@ pub use discovery::{Installed, installed};
 /// Nothing panics under our locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes a folder, and any above it that are missing, for this user alone.
+fn create_private(folder: impl AsRef<Path>) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// The top of the git checkout that `folder` lies in.
+fn checkout_top(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok())
+}
+
+fn hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
+    bytes.into_iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Replaces a file of ours whole, or not at all.

@@ -72,7 +72,7 @@ impl Audience {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         Veil(self.has_guests().then(|| {
             let own = real(workspace);
-            let top = own.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok());
+            let top = crate::checkout_top(&own);
             let (root, top) = (real(&self.project.path), top.unwrap_or(&own).into());
             Hidden { project: self.project.clone(), root, top }
         }))

@@ -1,7 +1,5 @@
 //! Whose sandbox `ringclaw sandbox run` enters.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use ringclaw_proxy::{Home, Proxy, Role, SessionKey};
@@ -16,7 +14,7 @@ pub fn proxy(
     agent: Option<&str>,
 ) -> Result<(Proxy, PathBuf), String> {
     // A failure shows below, if this is the workspace.
-    _ = DirBuilder::new().recursive(true).mode(0o700).create(home.workspace());
+    _ = crate::create_private(home.workspace());
     let name = agent.map(str::trim).or(config.default_agent.as_deref());
     let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::App;
+use super::{App, sender_in};
 use crate::channels::{Channel, Chat, Standing};
 use crate::commands::{Command, Invocation};
-use crate::identity::{ConversationId, Sender, Source};
+use crate::identity::{ConversationId, Source};
 use crate::lock;
 
 impl App {
@@ -52,10 +52,9 @@ impl App {
         if !(is_operator && self.lineup.roster().config.start_ahead) {
             return;
         }
-        let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
+
         let voice = self.channels.voice(channel.outlet(&chat));
-        let sender =
-            Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
+        let sender = sender_in(&**channel, chat, id, standing);
         let agent = self.lineup.in_folder_of(&sender, &self.lineup.default_agent());
         // As their message would be, so that the two cannot differ.
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);

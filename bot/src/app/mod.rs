@@ -18,7 +18,9 @@ use crate::actions::Performer;
 use crate::api::SessionStatus;
 use crate::audit::Record;
 use crate::authority::Knock;
-use crate::channels::{Admitted, Channel, Channels, Dropped, Enclosed, Message, Post, Step};
+use crate::channels::{
+    Admitted, Channel, Channels, Chat, Dropped, Enclosed, Message, Post, Standing, Step,
+};
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
@@ -89,9 +91,7 @@ impl App {
         voice.note(Step::Admitted(&text));
         let (named, read) =
             commands::read_for(&self.lineup.roster(), &mut text, standing, chat.direct);
-        let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
-        let sender =
-            Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
+        let sender = sender_in(&**channel, chat, id, standing);
         let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.lineup.default_agent());
         let agent = self.lineup.in_folder_of(&sender, &agent);
@@ -245,4 +245,9 @@ impl App {
         let _ = tokio::time::timeout(patience, self.fleet.tasks.wait()).await;
         self.fleet.audit.record(Record::BotStopped);
     }
+}
+
+fn sender_in(channel: &dyn Channel, chat: Chat, id: String, standing: Standing) -> Sender {
+    let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
+    Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator }
 }

@@ -1,10 +1,9 @@
 //! Starting and stopping the bot.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -175,13 +174,14 @@ impl Running {
 
 /// Takes the home for this bot, and clears what a killed one left behind.
 fn claim(home: &Home) -> Result<File, TryLockError> {
-    let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
     let run = api::run_folder(home);
-    let lock = [&home.workspace(), &run].into_iter().try_for_each(|folder| create(folder));
+    let lock = [&home.workspace(), &run].into_iter().try_for_each(crate::create_private);
     let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
     let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock()?;
-    fs::remove_dir_all(&run).and_then(|()| create(&run)).map_err(TryLockError::Error)?;
+    fs::remove_dir_all(&run)
+        .and_then(|()| crate::create_private(&run))
+        .map_err(TryLockError::Error)?;
     Ok(lock)
 }
 

@@ -236,9 +236,9 @@ impl Voice {
         Self::new(outlet, Arc::clone(&self.secrets))
     }
 
-    /// Says whether the post was accepted for delivery.
-    pub(crate) async fn say(&self, post: Post) -> bool {
-        delivered(self.outlet.send(self.clean(post)).await)
+    /// A failure is only logged.
+    pub(crate) async fn say(&self, post: Post) {
+        delivered(self.outlet.send(self.clean(post)).await);
     }
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
@@ -269,24 +269,24 @@ impl Voice {
         self.outlet.afterwards().map(|outlet| self.to(outlet))
     }
 
-    pub(crate) async fn settle(&self, post: Post) -> bool {
-        delivered(self.outlet.settle(self.clean(post)).await)
+    pub(crate) async fn settle(&self, post: Post) {
+        delivered(self.outlet.settle(self.clean(post)).await);
     }
 
     pub(crate) fn add_change(&self, post: Post, line: &str) -> Post {
         self.outlet.add_change(post, self.secrets.remove(line))
     }
 
-    pub(crate) async fn settle_late(&self, post: Post) -> bool {
-        delivered(self.outlet.settle_late(self.clean(post)).await)
+    pub(crate) async fn settle_late(&self, post: Post) {
+        delivered(self.outlet.settle_late(self.clean(post)).await);
     }
 
-    pub(crate) async fn abandon(&self, post: Post) -> bool {
-        delivered(self.outlet.abandon(self.clean(post)).await)
+    pub(crate) async fn abandon(&self, post: Post) {
+        delivered(self.outlet.abandon(self.clean(post)).await);
     }
 
-    pub(crate) async fn acknowledge(&self, post: Post) -> bool {
-        delivered(self.outlet.acknowledge(self.clean(post)).await)
+    pub(crate) async fn acknowledge(&self, post: Post) {
+        delivered(self.outlet.acknowledge(self.clean(post)).await);
     }
 
     pub(crate) fn note(&self, step: Step<'_>) {

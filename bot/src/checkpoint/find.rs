@@ -50,7 +50,7 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
                 (top.clone(), top.join(branch.workspace.strip_prefix(&branch.repository).ok()?))
             }
             None => {
-                let top = own.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok());
+                let top = crate::checkout_top(&own);
                 (top.unwrap_or(&own).to_owned(), own.clone())
             }
         };

@@ -71,7 +71,7 @@ impl Checkpoints {
         let (id, workspace) = (&spec.conversation, &spec.agent.workspace);
         let parts = [id.session.as_str(), &id.sender.id, &workspace.to_string_lossy()].join("\0");
         let key = digest(&SHA256, parts.as_bytes());
-        let key: String = key.as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+        let key = crate::hex(key.as_ref().iter().take(16));
         let folder = self.home.path().join("checkpoints").join(key);
         let mut in_use = lock(&self.in_use);
         in_use.retain(|_, history| history.strong_count() > 0);

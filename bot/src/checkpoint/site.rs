@@ -32,7 +32,7 @@ impl Site {
     /// `None` outside a git repository.
     pub(super) fn in_place(workspace: &Path, home: &Home) -> Option<Self> {
         let workspace = workspace.canonicalize().ok()?;
-        let top = workspace.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok())?;
+        let top = crate::checkout_top(&workspace)?;
         let home = home.path().canonicalize().ok().filter(|home| home.starts_with(&workspace));
         Some(Self {
             top: bytes(top),

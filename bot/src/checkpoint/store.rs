@@ -3,9 +3,8 @@
 //! `pack` holds the bytes. `state` says what they are, and is replaced whole once they are on the
 //! disk. `turn` exists while a turn is under way, so that one which a crash cut short still counts.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -72,7 +71,7 @@ impl Store {
     /// Takes the place of whatever the folder held.
     pub(super) fn create(folder: &Path, site: Site) -> io::Result<Self> {
         remove(folder)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        crate::create_private(folder)?;
         let mut store = Self::with(folder, State { site, ..State::default() })?;
         store.save().map(|()| store)
     }

@@ -66,7 +66,7 @@ impl Config {
 
     /// The sender of a session, if the operator's login and secrets are plainly not theirs.
     pub(crate) fn other_owner<'a>(&self, key: &'a SessionKey) -> Option<&'a str> {
-        let ((channel, sender), is_direct) = (key.sender()?, key.rest().contains(":direct:"));
+        let ((channel, sender), (_, is_direct)) = key.sender().zip(key.chat())?;
         let is_other = match &self.ringcentral {
             _ if channel == "local" => sender != "operator",
             Some(section) => checks::is_other_owner(section, sender, is_direct),

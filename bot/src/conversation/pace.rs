@@ -45,7 +45,7 @@ pub(super) async fn answer(
         Ok(post) if start.elapsed() < LATE => voice.settle(post).await,
         Ok(post) => voice.settle_late(post).await,
         Err(post) => voice.abandon(post).await,
-    };
+    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,8 @@
 //! What a guest leaves on the disk, which is a home and a bookmark, and when both go.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -110,7 +109,7 @@ fn is_idle(own: &GuestHome) -> bool {
 }
 
 fn mark(own: &GuestHome, access: &str) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(own.path())?;
+    crate::create_private(own.path())?;
     let new = tempfile::NamedTempFile::new_in(own.path())?;
     fs::write(&new, access)?;
     Ok(new.persist(own.path().join(MARK)).map(drop)?)

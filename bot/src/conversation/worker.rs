@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Ask, Role};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -97,7 +97,7 @@ impl Worker {
             let (Prompt { voice, performer, stop, .. }, inquiries) =
                 (&prompt, &self.shared.fleet.inquiries);
             afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
-                let ask = awake.session.ask.max(self.shared.steering.least_ask(&self.spec));
+                let ask = self.ask(&awake.session);
                 Afterwards::new(voice, performer, stop, inquiries, ask)
             });
         }
@@ -158,7 +158,7 @@ impl Worker {
         session.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.conversation);
-        let ask = session.ask.max(self.shared.steering.least_ask(&self.spec));
+        let ask = self.ask(session);
         let asker = Asker::new(inquiries, id, ask, &prompt.voice, &prompt.stop);
         let (reply, end) =
             session.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
@@ -194,6 +194,11 @@ impl Worker {
             Some(line) => prompt.voice.add_change(post, &line),
             None => post,
         }
+    }
+
+    /// How much of what the agent asks is put to the sender.
+    fn ask(&self, session: &Session) -> Ask {
+        session.ask.max(self.shared.steering.least_ask(&self.spec))
     }
 
     /// Whether this is a session's second refusal in a row, as when its context is full.

@@ -6,9 +6,7 @@ mod proof;
 mod subject;
 mod trial;
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use ringclaw_proxy::explain::{self, Credential, Explanation};
@@ -36,7 +34,7 @@ pub async fn examine(
         Err(why) => return show("Files", &[Finding::problem("config", why, "correct that line")]),
     };
     let mut files = files::check(home, &config, ringcentral::checks::judge_warning);
-    if let Err(error) = make_workspace(home) {
+    if let Err(error) = crate::create_private(home.workspace()) {
         let text = format!("cannot write in {}: {error}", home.path().display());
         files.push(Finding::problem("home", text, "fix that, or set RINGCLAW_HOME"));
     }
@@ -99,7 +97,7 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
         Err(why) => return Finding::problem("config", why, "correct that line"),
     };
     // A failure shows below, if this is the workspace.
-    _ = make_workspace(home);
+    _ = crate::create_private(home.workspace());
     let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
     match spec.and_then(AgentSpec::usable).map(Subject::of) {
         Ok(subject) => {
@@ -118,10 +116,6 @@ pub fn needs_login(home: &Home, proxy: &Path) -> bool {
         let case = subject.case(home, proxy, Role::Owner);
         case.can_log_in() && matches!(case.credential(), Credential::Missing(_))
     })
-}
-
-fn make_workspace(home: &Home) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(home.workspace())
 }
 
 fn has_several_owners(config: &Config) -> bool {

@@ -18,9 +18,10 @@ pub(super) struct Subject {
 
 impl Subject {
     pub(super) fn of(spec: AgentSpec) -> Self {
-        let AgentSpec { agent, program, workspace, .. } = spec;
+        let command = spec.command();
+        let AgentSpec { agent, workspace, .. } = spec;
         Self {
-            command: [vec![program.to_string_lossy().into()], agent.args].concat(),
+            command,
             workspace: workspace.canonicalize().unwrap_or(workspace),
             name: agent.name,
             policy: agent.policy,

@@ -212,6 +212,9 @@ fn looks_secret(path: &Path) -> bool {
 
 /// Each fenced block that is too long for a post, and where it stands.
 fn long_code(text: &str) -> Vec<(Range<usize>, File)> {
+    if text.len() <= MAX_CODE {
+        return Vec::new();
+    }
     let (mut found, mut events) = (Vec::new(), Parser::new(text).into_offset_iter());
     while let Some((event, place)) = events.next() {
         if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event

@@ -26,7 +26,7 @@ impl Shelf {
     /// Each file gets a folder of its own, so that it keeps its name and replaces no other.
     pub(super) fn put(&self, file: &File) -> io::Result<PathBuf> {
         let folder = self.0.join(secrets::random::<4>()?);
-        SessionSpec::make_attachments(&self.0)?;
+        crate::create_private(&self.0)?;
         fs::create_dir(&folder)?;
         let path = folder.join(&file.name);
         fs::write(&path, &file.bytes)?;

@@ -126,7 +126,7 @@ impl Fleet {
         settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
         // On a full disk the agent still starts, and a file is refused when it is sent.
         let folder = spec.attachments(&self.home);
-        settings.attachments = folder.filter(|it| SessionSpec::make_attachments(it).is_ok());
+        settings.attachments = folder.filter(|it| crate::create_private(it).is_ok());
         policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);

@@ -1,9 +1,6 @@
 //! All that decides how a session is started.
 
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
@@ -68,12 +65,8 @@ impl SessionSpec {
     pub(crate) fn attachments(&self, home: &Home) -> Option<PathBuf> {
         let ConversationId { sender, session, .. } = &self.conversation;
         let key = digest(&SHA256, [session.as_str(), &sender.id].join("\0").as_bytes());
-        let key: String = key.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect();
+        let key = crate::hex(key.as_ref().iter().take(12));
         (self.role() == Role::Owner).then(|| home.path().join("files").join(key))
-    }
-
-    pub(crate) fn make_attachments(folder: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 
     pub(super) fn may_elevate(&self) -> bool {

@@ -8,10 +8,10 @@
 mod ledger;
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -151,7 +151,7 @@ impl Journal {
     }
 
     fn read(&mut self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        crate::create_private(&self.folder)?;
         let id_of =
             |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
         let ids: BTreeSet<Id> = fs::read_dir(&self.folder)?.flatten().filter_map(id_of).collect();

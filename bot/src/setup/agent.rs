@@ -28,8 +28,7 @@ pub(super) fn choose(
     is_new: bool,
 ) -> io::Result<Chosen> {
     let (agents, default) = (&config.agents, config.default_agent.as_deref());
-    let unlisted = discovery::names().filter(|name| agents.named(name).is_none());
-    let names = agents.iter().map(|agent| agent.name.as_str()).chain(unlisted);
+    let names = discovery::candidates(agents);
     let installed: Vec<_> =
         names.filter_map(|name| Some(discovery::choose(agents, Some(name)).ok()?.0)).collect();
     let present = match discovery::choose(agents, default) {

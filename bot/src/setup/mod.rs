@@ -10,8 +10,6 @@ mod sandbox;
 mod tests;
 
 use std::error::Error;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -59,7 +57,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     }
 
     let is_about_agent = write.is_some() || !variables.is_empty() || sandbox.changes();
-    DirBuilder::new().recursive(true).mode(0o700).create(home.path())?;
+    crate::create_private(home.path())?;
     config::edit(home, |settings, now| {
         channel.iter().for_each(|channel| channel.save(settings));
         projects.iter().for_each(|project| project.save(settings));

@@ -26,7 +26,7 @@ pub struct RingCentral {
     pub group_mention_only: bool,
     pub(crate) session_per_thread: bool,
     pub allow_group_mention_authorize: bool,
-    pub quote_others: bool,
+    pub(crate) quote_others: bool,
     pub group_summary_group_id: Option<String>,
     pub group_summary_message_limit: u32,
 }
