@@ -4,7 +4,8 @@
 //! runs it as one of the `commands`, or queues it in a `conversation`. Each conversation's agent
 //! runs behind a proxy of the `fleet`, and is spoken to through `acp`. The `authority` decides what
 //! access there is beyond the config, and only the host can widen that, through the [`api`] and the
-//! `desk`.
+//! `desk`. What is still owed to a chat waits in the `journal`, and what a turn changed on the disk
+//! is kept in a `checkpoint`.
 
 mod acp;
 #[doc(hidden)]

@@ -16,7 +16,7 @@ pub(crate) struct AgentSpec {
     pub(crate) agent: Agent,
     pub(crate) program: PathBuf,
     pub(crate) workspace: PathBuf,
-    /// That of the chat in which an owner uses it.
+    /// The project of the chat, if an owner uses the agent in one that has a project.
     pub(crate) project: Option<Project>,
     /// Set once the agent has turned out to have no restricted mode.
     pub(crate) refuses_guests: OnceLock<()>,

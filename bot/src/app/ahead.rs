@@ -56,7 +56,7 @@ impl App {
         let voice = self.channels.voice(channel.outlet(&chat));
         let sender = sender_in(&**channel, chat, id, standing);
         let agent = self.lineup.in_folder_of(&sender, &self.lineup.default_agent());
-        // As their message would be, so that the two cannot differ.
+        // The spec is made as for a message of theirs, so that the two cannot differ.
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
         lock(&self.conversations).start_ahead(from.in_thread(thread).session_spec());
     }

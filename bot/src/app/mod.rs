@@ -56,7 +56,7 @@ struct App {
 }
 
 impl App {
-    /// Takes a channel's message all its way. Begin each message before the next.
+    /// Admits a message and handles it, or drops it. Begin messages in their order of arrival.
     async fn receive(&self, channel: &Arc<dyn Channel>, message: Message) {
         let (chat, user) = (message.chat.id.clone(), message.sender.clone());
         message.reply.note(Step::Heard);
@@ -102,9 +102,9 @@ impl App {
         };
         let overheard = || answers::overhear(&text, names_agent, &from, &self.fleet.inquiries);
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
-        let is_unseen = enclosed.has_attachments()
+        let drops_attachments = enclosed.has_attachments()
             && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(_, text) if !text.is_empty()));
-        let enclosed = if is_unseen { Enclosed::default() } else { enclosed };
+        let enclosed = if drops_attachments { Enclosed::default() } else { enclosed };
         let by_job = from.source == Source::Job;
         let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
         let post = match read {
@@ -139,12 +139,13 @@ impl App {
             ),
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
-        let unseen = "A command takes no attachments. Send them with a message for the agent.";
+        let no_attachments =
+            "A command takes no attachments. Send them with a message for the agent.";
         let ration = |post| self.desk.ration(from.sender(), post);
         if let Some(post) = post.and_then(ration) {
             from.voice.acknowledge(post).await;
         }
-        if is_unseen && let Some(post) = ration(Post::plain(unseen)) {
+        if drops_attachments && let Some(post) = ration(Post::plain(no_attachments)) {
             from.voice.say(post).await;
         }
         from.voice.note(Step::Handled);

@@ -19,7 +19,7 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
-use super::send::Unsent;
+use super::send::Unposted;
 use super::{App, Ending};
 use crate::api::{
     Challenge, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
@@ -193,7 +193,7 @@ async fn send(api: Shared, body: Bytes) -> Result<(StatusCode, Json<Sent>), Http
     let channel =
         api.app.channels.named(if is_local { api.local.name() } else { RingCentral::CHANNEL });
     let delivered =
-        api.app.send(&*channel.ok_or(Unsent::Unreachable)?, to.as_deref(), text).await?;
+        api.app.send(&*channel.ok_or(Unposted::Unreachable)?, to.as_deref(), text).await?;
     Ok((if delivered { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(Sent { delivered })))
 }
 
@@ -261,12 +261,12 @@ impl From<Unresolved> for HttpError {
     }
 }
 
-impl From<Unsent> for HttpError {
-    fn from(why: Unsent) -> Self {
+impl From<Unposted> for HttpError {
+    fn from(why: Unposted) -> Self {
         let status = match why {
-            Unsent::Unreachable | Unsent::Refused(_) | Unsent::NoMatch(NoMatch::Failed { .. }) => {
-                StatusCode::BAD_GATEWAY
-            }
+            Unposted::Unreachable
+            | Unposted::Refused(_)
+            | Unposted::NoMatch(NoMatch::Failed { .. }) => StatusCode::BAD_GATEWAY,
             _ => StatusCode::BAD_REQUEST,
         };
         Self(status, why.to_string())

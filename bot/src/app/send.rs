@@ -16,7 +16,7 @@ const MAX_TEXT: usize = 256 << 10;
 const PATIENCE: Duration = Duration::from_secs(12);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unsent {
+pub(super) enum Unposted {
     #[error("the text is empty")]
     Empty,
     #[error("the text is over {} KiB; shorten it", MAX_TEXT >> 10)]
@@ -38,14 +38,14 @@ impl App {
         channel: &dyn Channel,
         to: Option<&str>,
         text: String,
-    ) -> Result<bool, Unsent> {
+    ) -> Result<bool, Unposted> {
         if text.trim().is_empty() {
-            return Err(Unsent::Empty);
+            return Err(Unposted::Empty);
         } else if text.len() > MAX_TEXT {
-            return Err(Unsent::Long);
+            return Err(Unposted::Long);
         }
         let found = tokio::time::timeout(PATIENCE, chat_for(channel, to)).await;
-        let chat = found.or(Err(Unsent::Unreachable))??;
+        let chat = found.or(Err(Unposted::Unreachable))??;
         self.fleet.audit.record(Record::HostPosted { chat_id: &chat.id });
         let voice = self.channels.voice(channel.outlet(&chat));
         match tokio::time::timeout(PATIENCE, voice.say_and_wait(Post::plain(text))).await {
@@ -55,10 +55,10 @@ impl App {
     }
 }
 
-async fn chat_for(channel: &dyn Channel, to: Option<&str>) -> Result<Chat, Unsent> {
+async fn chat_for(channel: &dyn Channel, to: Option<&str>) -> Result<Chat, Unposted> {
     let person = match (to, channel.operator_chat()) {
         (None, Some(chat)) => return Ok(chat),
-        (None, None) => lock(channel.trust()).sole_operator().ok_or(Unsent::NoOperator)?.into(),
+        (None, None) => lock(channel.trust()).sole_operator().ok_or(Unposted::NoOperator)?.into(),
         (Some(text), _) => {
             let named = Query { text, wanted: Kind::Chat, role: Role::Owner }.one(channel).await?;
             match named.kind {

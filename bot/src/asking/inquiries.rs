@@ -29,7 +29,7 @@ pub(crate) struct Inquiries {
 pub(super) struct Waiting {
     pub(super) conversation: ConversationId,
     pub(super) question: Option<Question>,
-    pub(super) settle: oneshot::Sender<Verdict>,
+    pub(super) settle: oneshot::Sender<Decision>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub(crate) enum Answer {
     Words(String),
 }
 
-pub(super) enum Verdict {
+pub(super) enum Decision {
     Yes,
     YesToAll,
     No,
@@ -92,20 +92,20 @@ impl Inquiries {
             if named.is_none() && waiting.conversation.thread != from.thread {
                 return Err(Unanswered::Elsewhere(number));
             }
-            let verdict = match (answer, &waiting.question) {
-                (Answer::No(_), _) => Verdict::No,
-                (Answer::Yes, None) => Verdict::Yes,
-                (Answer::YesToAll, None) => Verdict::YesToAll,
+            let decision = match (answer, &waiting.question) {
+                (Answer::No(_), _) => Decision::No,
+                (Answer::Yes, None) => Decision::Yes,
+                (Answer::YesToAll, None) => Decision::YesToAll,
                 (Answer::Words(_), None) => return Err(Unanswered::NoQuestion(number)),
                 (Answer::Words(text), Some(it)) => {
                     let unfit = Unanswered::Unfit(number, words::takes(it));
                     let (key, value) = words::fill(it, text).ok_or(unfit)?;
-                    Verdict::Filled(key, value)
+                    Decision::Filled(key, value)
                 }
                 (_, Some(it)) => return Err(Unanswered::Unfit(number, words::takes(it))),
             };
             let waiting = board.answered(number).ok_or(Unmatched::Nothing)?;
-            waiting.settle.send(verdict).or(Err(Unmatched::Nothing))?;
+            waiting.settle.send(decision).or(Err(Unmatched::Nothing))?;
             Ok((number, waiting.conversation))
         })
     }

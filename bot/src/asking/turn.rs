@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::board::MAX_WAITING;
-use super::inquiries::{Inquiries, Verdict, Waiting};
+use super::inquiries::{Decision, Inquiries, Waiting};
 use super::words::{MAX_SHOWN, Shown};
 use crate::acp::{Call, Question, Request, Responder};
 use crate::channels::{Post, Voice};
@@ -96,14 +96,14 @@ impl Turn {
     async fn permits(&self, call: &Call) -> bool {
         let asked = self.put(Shown::call(call), None);
         // A yes to all is about steps. A new plan is still the sender's to read.
-        let verdict = match call.level {
+        let decision = match call.level {
             Ask::Plans => asked.await,
-            _ => self.one_by_one.run_until_cancelled(asked).await.unwrap_or(Verdict::Yes),
+            _ => self.one_by_one.run_until_cancelled(asked).await.unwrap_or(Decision::Yes),
         };
-        if matches!(verdict, Verdict::YesToAll) {
+        if matches!(decision, Decision::YesToAll) {
             self.one_by_one.cancel();
         }
-        matches!(verdict, Verdict::Yes | Verdict::YesToAll)
+        matches!(decision, Decision::Yes | Decision::YesToAll)
     }
 
     async fn fill(&self, questions: &[Question]) -> Option<Map<String, serde_json::Value>> {
@@ -114,14 +114,14 @@ impl Turn {
         let mut content = Map::new();
         for question in questions {
             match self.put(Shown::question(question), Some(question.clone())).await {
-                Verdict::Filled(key, value) => content.insert(key, value),
+                Decision::Filled(key, value) => content.insert(key, value),
                 _ => return None,
             };
         }
         Some(content)
     }
 
-    async fn put(&self, shown: Option<Shown>, question: Option<Question>) -> Verdict {
+    async fn put(&self, shown: Option<Shown>, question: Option<Question>) -> Decision {
         let Self { inquiries, conversation, voice, .. } = self;
         let Some(shown) = shown else {
             let limit = MAX_SHOWN >> 10;
@@ -143,7 +143,7 @@ impl Turn {
             }
         }
         match timeout(PATIENCE, settled).await {
-            Ok(verdict) => verdict.unwrap_or(Verdict::No),
+            Ok(decision) => decision.unwrap_or(Decision::No),
             Err(_) => {
                 inquiries.with(sender, |board| board.expire(number));
                 let patience = duration::format(PATIENCE);
@@ -152,9 +152,9 @@ impl Turn {
         }
     }
 
-    async fn refuse(&self, why: String) -> Verdict {
+    async fn refuse(&self, why: String) -> Decision {
         self.voice.say(Post::plain(format!("I said no to the agent: {why}."))).await;
-        Verdict::No
+        Decision::No
     }
 }
 

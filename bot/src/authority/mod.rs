@@ -153,9 +153,9 @@ impl Authority {
         event: Event<'_>,
         now: Duration,
     ) -> Result<Vec<Effect>, Declined> {
-        let mut step = Step { authority: self, now, effects: Vec::new() };
-        step.take(event)?;
-        Ok(step.effects)
+        let mut transition = Transition { authority: self, now, effects: Vec::new() };
+        transition.take(event)?;
+        Ok(transition.effects)
     }
 
     /// When [`Event::TimePassed`] next has something to end.
@@ -203,13 +203,13 @@ impl Authority {
 }
 
 /// One event at one moment, and the effects that it has had so far.
-struct Step<'a> {
+struct Transition<'a> {
     authority: &'a mut Authority,
     now: Duration,
     effects: Vec<Effect>,
 }
 
-impl Step<'_> {
+impl Transition<'_> {
     fn take(&mut self, event: Event<'_>) -> Result<(), Declined> {
         match event {
             Event::Asked { challenge, ask } => self.issue(challenge, *ask)?,

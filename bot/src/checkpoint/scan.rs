@@ -91,7 +91,7 @@ pub(super) enum Moment {
     AfterTurn,
 }
 
-pub(super) struct Found {
+pub(super) struct Scanned {
     /// In order of path. Only after a turn.
     pub(super) changes: Vec<FileChange>,
     /// Whether the tree changed by more than its stamps.
@@ -125,7 +125,7 @@ pub(super) fn scan(
     site: &Site,
     pack: &Pack,
     moment: Moment,
-) -> Result<Found, ScanError> {
+) -> Result<Scanned, ScanError> {
     let top = &site.open()?;
     let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
     let (tracked, names, changes, is_news) = Default::default();
@@ -139,7 +139,7 @@ pub(super) fn scan(
     scan.folder(tree, &Place { fd: top, path: b"", is_ignored: false }, &stat, &rules)?;
     let mut changes = take(&mut *lock(&scan.changes));
     changes.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(Found { changes, is_news: scan.is_news.into_inner() })
+    Ok(Scanned { changes, is_news: scan.is_news.into_inner() })
 }
 
 impl Scan<'_> {

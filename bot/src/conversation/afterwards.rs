@@ -23,7 +23,7 @@ const LONGEST_REPORT: Duration = Duration::from_secs(60);
 const MAX_REPORTS: usize = 20;
 /// How long after its turn an agent's work may put off the idle timeout.
 const BACKGROUND_LIMIT: Duration = Duration::from_secs(4 * 60 * 60);
-/// More than can wait to be heard.
+/// Events that are taken before the next turn. The client never holds this many.
 const MAX_UNHEARD: usize = 64;
 
 /// What is kept of a turn, for whatever follows it.

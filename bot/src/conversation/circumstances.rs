@@ -65,7 +65,7 @@ impl Circumstances {
             for path in ringclaw_proxy::settings_of(&command) {
                 note(&path, SETTINGS_DEPTH, &mut self.files);
             }
-            // Every agent keeps a project's in pages and hidden files at the top, or one folder down.
+            // A project's own are Markdown or hidden files at its top, or lie in a hidden folder.
             for path in entries(&workspace) {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 if (name.starts_with('.') && name != ".git") || name.ends_with(".md") {

@@ -38,7 +38,7 @@ use crate::identity::{ConversationId, Sender, Source};
 
 /// A person's messages that may wait in one conversation.
 const MAX_QUEUED: usize = 16;
-/// Every job may wait there too, once.
+/// The most jobs. A queue has room for one run of each, besides a person's messages.
 pub(crate) const MAX_JOBS: usize = 100;
 /// Conversations of one role that may have an agent or wait for one.
 const MAX_OPEN: usize = 256;
@@ -241,7 +241,7 @@ impl Conversation {
         }
     }
 
-    /// With no message and no agent, its bookmark is all there is to it.
+    /// Whether it has a message or an agent. Any other can be dropped, since its bookmark stays.
     fn is_live(&self) -> bool {
         self.busy() || self.monitor.borrow().is_some()
     }

@@ -9,7 +9,7 @@ use crate::channels::{Post, Voice, WORKING};
 use crate::duration;
 
 /// A reply that is ready by then costs one call.
-const PROMPT: Duration = Duration::from_secs(2);
+const QUICK: Duration = Duration::from_secs(2);
 /// While only the time changes, it is shown this often at first.
 const PROGRESS_EVERY: Duration = Duration::from_secs(15);
 /// By then the sender has looked away, and a phone does not announce an edit.
@@ -28,7 +28,7 @@ pub(super) async fn answer(
         turn.await
     };
     let progress = async {
-        let (mut pause, mut shown, mut stale) = (PROMPT, Vec::new(), Duration::ZERO);
+        let (mut pause, mut shown, mut stale) = (QUICK, Vec::new(), Duration::ZERO);
         while done.run_until_cancelled(sleep(pause)).await.is_some() {
             let (spent, lines) = (start.elapsed(), details());
             if lines != shown || spent >= stale {

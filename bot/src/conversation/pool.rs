@@ -115,7 +115,8 @@ impl Pool {
     }
 }
 
-/// The longest idle, a guest for choice. A guest never ends an owner's agent.
+/// The agent to end for a newcomer: the one that has been idle longest, starting with guests'. An
+/// owner's agent is never ended for a guest.
 fn gives_way(claims: &[&Claim], newcomer: Role) -> Option<usize> {
     let idle = claims.iter().enumerate().filter_map(|(index, claim)| match claim.get() {
         State::Idle(since) if claim.role <= newcomer => Some((claim.role, since, index)),
@@ -155,7 +156,7 @@ impl Slot {
     }
 
     /// Offers the slot to others. Returns once one needs it, or it has been idle for too long.
-    /// With `since` yet to come, it is the last of its role to give way.
+    /// A `since` in the future makes it the last of its role to give way.
     pub(crate) async fn idle(&self, since: Instant) {
         self.enter(State::Idle(since));
         let expiry = async {

@@ -87,7 +87,7 @@ impl Steering {
         Ok(format!("The mode is now `{mode}`."))
     }
 
-    /// A turn, a grant or its end may have moved the session. It is then not moved back.
+    /// Forgets the chosen mode if a turn, a grant or its end has moved the session to another.
     pub(super) async fn follow(&self, session: &Session, spec: &SessionSpec) {
         if let Some(chosen) = self.of(spec).mode
             && mode_of(session).await.is_some_and(|now| now != chosen)

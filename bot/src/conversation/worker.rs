@@ -35,7 +35,7 @@ pub(super) struct Shared {
     pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
-    /// The sessions whose last turn the agent refused. They outlast an agent that is put away.
+    /// The sessions whose last turn the agent refused. They outlast an idle agent's end.
     pub(super) failing: Mutex<HashMap<ConversationId, String>>,
 }
 

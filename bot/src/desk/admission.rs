@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use tracing::{debug, error, info, warn};
 
 use super::Desk;
-use super::asking::{NotAsked, Petition};
+use super::petition::{NotAsked, Petition};
 use crate::authority::{Ask, Challenge, Knock, Outcome};
 use crate::channels::{Channel, Channels, Chat, Post, Profile, label};
 use crate::lock;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ringclaw_proxy::Home;
 
-use super::asking::{NotAsked, Petition, approver};
+use super::petition::{NotAsked, Petition, approver};
 use super::{Desk, Unresolved};
 use crate::audit::Record;
 use crate::authority::{Ask, Challenge, Event, Outcome, Verdict};

@@ -4,8 +4,8 @@
 //! Access changes before any post is made, and no caller waits for a chat service.
 
 mod admission;
-mod asking;
 mod hosts;
+mod petition;
 mod questions;
 mod ration;
 
@@ -21,7 +21,7 @@ use ringclaw_proxy::{Role, clock};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
-pub(crate) use self::asking::{NotAsked, Petition, approver, operator_chat};
+pub(crate) use self::petition::{NotAsked, Petition, approver, operator_chat};
 use self::ration::Rations;
 use crate::api::{ElevationStatus, GrantStatus, Revoked};
 use crate::audit::{Audit, Record};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::Desk;
-use super::asking::{NotAsked, Petition, approver};
+use super::petition::{NotAsked, Petition, approver};
 use crate::authority::{Ask, Challenge, Outcome};
 use crate::channels::Post;
 use crate::fleet::{HostCommand, Question, Responder, Topic};

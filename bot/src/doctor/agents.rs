@@ -97,7 +97,7 @@ pub(super) async fn check_project(
     findings
 }
 
-/// A guest's trouble troubles nobody until there are guests.
+/// While the config admits no guests, a problem with a guest's session is only a note.
 fn unused(found: Finding) -> Finding {
     match found.verdict {
         Verdict::Good => found,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Confinement {
-    /// `bubblewrap`, `landlock`, `shield` or `none`.
+    /// The sandbox's backend, such as `bubblewrap` or `docker`. Without one, `shield` or `none`.
     pub by: String,
     /// Why the shield or a guest's sandbox is missing. It may hold paths of the host.
     pub warning: Option<String>,

@@ -40,7 +40,7 @@ impl SessionSpec {
         self.agent.agent.policy.project.as_ref().filter(|_| self.role() == Role::Guest)
     }
 
-    /// The least of those who read the session's progress.
+    /// The lowest role among those who can read the session's progress.
     pub(crate) fn reader(&self) -> Role {
         let is_overheard = self.audience.as_ref().is_some_and(Audience::has_guests);
         if is_overheard { Role::Guest } else { self.role() }

@@ -36,9 +36,9 @@ impl Author {
 
     /// Has the oldest letter in this address's queue posted. Call it once for each letter.
     pub(super) fn dispatch(self: &Arc<Self>, to: &Address, priority: Priority) {
-        let (author, turn, to) = (Arc::clone(self), self.turn_at(to), to.clone());
+        let (author, queue, to) = (Arc::clone(self), self.queue_lock(to), to.clone());
         self.deliveries.spawn(priority.over(async move {
-            let _turn = turn.lock().await;
+            let _held = queue.lock().await;
             let next = lock(&author.journal).ledger().next_for(&to);
             if let Some(id) = next {
                 author.deliver(id).await;
@@ -48,11 +48,11 @@ impl Author {
     }
 
     /// Whoever holds it posts for this address's queue.
-    pub(super) fn turn_at(&self, to: &Address) -> Arc<Mutex<()>> {
-        let mut turns = lock(&self.turns);
-        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+    pub(super) fn queue_lock(&self, to: &Address) -> Arc<Mutex<()>> {
+        let mut queue_locks = lock(&self.queue_locks);
+        queue_locks.retain(|_, queue| Arc::strong_count(queue) > 1);
         let (chat, reader) = to.queue();
-        Arc::clone(turns.entry((chat.into(), reader.map(Into::into))).or_default())
+        Arc::clone(queue_locks.entry((chat.into(), reader.map(Into::into))).or_default())
     }
 
     pub(super) async fn keep_synced(&self) {

@@ -122,7 +122,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         match found {
             Found::Kind(chat, found) => {
                 let line = self.line(&chat);
-                line.is_looked_up = false;
+                line.is_looking_up = false;
                 match found {
                     Ok(found) => _ = line.direct.send_replace(Some(found.is_direct())),
                     Err(_) if line.is_direct().is_some() => {}
@@ -228,8 +228,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
             return self.release(direct, all);
         }
         let (known, mut waiting) = (line.is_direct(), std::mem::take(&mut line.waiting));
-        if known.is_none() && !waiting.is_empty() && !line.is_looked_up {
-            line.is_looked_up = true;
+        if known.is_none() && !waiting.is_empty() && !line.is_looking_up {
+            line.is_looking_up = true;
             // Whoever wrote first in a listed chat, an owner may be next.
             let priority = line.priority.filter(|&own| own == Priority::Operator || !is_listed);
             let (author, id) = (Arc::clone(&self.author), chat.to_owned());

@@ -16,7 +16,8 @@ const MAX_WAITING: usize = 256;
 pub(super) struct Line {
     /// Whether the chat is direct. A post does not say.
     pub(super) direct: watch::Sender<Option<bool>>,
-    pub(super) is_looked_up: bool,
+    /// A call that asks for its kind is under way.
+    pub(super) is_looking_up: bool,
     pub(super) catch_up: Option<CatchUp>,
     /// That of whoever wrote last.
     pub(super) priority: Option<Priority>,
@@ -68,6 +69,6 @@ impl Line {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.catch_up.is_none() && !self.is_looked_up
+        self.waiting.is_empty() && self.catch_up.is_none() && !self.is_looking_up
     }
 }

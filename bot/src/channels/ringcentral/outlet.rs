@@ -169,12 +169,12 @@ impl Outlet for Place {
     fn progress(&self, text: String) -> BoxFuture<'_, ()> {
         if let Some((id, _)) = self.unanswered()
             && self.author.rest.rates.has_room(Group::Medium)
-            && let Ok(turn) = self.author.turn_at(&self.to).try_lock_owned()
+            && let Ok(held) = self.author.queue_lock(&self.to).try_lock_owned()
             && let Some(text) = render(&text).into_iter().next()
         {
             let author = Arc::clone(&self.author);
             self.author.deliveries.spawn(self.priority.over(async move {
-                let _turn = turn;
+                let _held = held;
                 let shown = show(&author, id, &text).await;
                 shown.unwrap_or_else(|error| debug!(%error, "progress not shown"));
             }));

@@ -61,7 +61,7 @@ pub(super) struct Author {
     /// When this run first subscribed, by the server's clock. Older posts are not its business.
     pub(super) started: OnceLock<Timestamp>,
     pub(super) journal: Mutex<Journal>,
-    pub(super) turns: Mutex<HashMap<Queue, Arc<tokio::sync::Mutex<()>>>>,
+    pub(super) queue_locks: Mutex<HashMap<Queue, Arc<tokio::sync::Mutex<()>>>>,
     pub(super) deliveries: TaskTracker,
     /// For each letter whose writer waits to hear what became of it.
     pub(super) receipts: Mutex<HashMap<Id, oneshot::Sender<Result<(), Error>>>>,
@@ -129,13 +129,13 @@ impl Rest {
 
 impl Author {
     pub(super) fn new(rest: Rest, id: String, journal: Journal) -> Self {
-        let (started, turns, deliveries, receipts, token_refused) = Default::default();
+        let (started, queue_locks, deliveries, receipts, token_refused) = Default::default();
         Self {
             rest,
             id,
             started,
             journal: journal.into(),
-            turns,
+            queue_locks,
             deliveries,
             receipts,
             token_refused,

@@ -52,7 +52,7 @@ struct Lane {
 }
 
 /// One call's way through a lane. Dropping it at any point makes way for the next.
-struct Turn<'a> {
+struct Passage<'a> {
     lane: &'a Mutex<Lane>,
     priority: Priority,
     ticket: Ticket,
@@ -124,14 +124,14 @@ where
                 Group::Auth => Priority::Operator,
                 _ => Priority::current(),
             };
-            let (mut turn, mut penalties) =
-                (Turn::join(rates.lane(group), priority), 0..MAX_PENALTIES);
+            let (mut passage, mut penalties) =
+                (Passage::join(rates.lane(group), priority), 0..MAX_PENALTIES);
             loop {
-                turn.begin().await;
+                passage.begin().await;
                 let copy = request.try_clone();
                 let response = inner.clone().oneshot(request).await?;
                 let refused = response.status() == StatusCode::TOO_MANY_REQUESTS;
-                turn.answered(refused, response.headers());
+                passage.answered(refused, response.headers());
                 match copy {
                     Some(copy) if refused && penalties.next().is_some() => request = copy,
                     _ => return Ok(response),
@@ -142,7 +142,7 @@ where
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Passage<'a> {
     fn join(lane: &'a Mutex<Lane>, priority: Priority) -> Self {
         let bell = Arc::default();
         let ticket = lock(lane).queue.join(priority, Arc::clone(&bell));
@@ -194,7 +194,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Passage<'_> {
     fn drop(&mut self) {
         let mut lane = lock(self.lane);
         self.land(&mut lane);
@@ -291,7 +291,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_call_that_hangs_holds_up_the_next_for_a_second_and_one_given_up_not_at_all() {
         let (rates, start) = (Rates::new(), Instant::now());
-        let join = |priority| Turn::join(rates.lane(Group::Medium), priority);
+        let join = |priority| Passage::join(rates.lane(Group::Medium), priority);
         let (mut hanging, mut next) = (join(Priority::Owner), join(Priority::Owner));
         hanging.begin().await;
         drop(join(Priority::Operator));

@@ -46,7 +46,7 @@ struct Wsc {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum Output {
     Send(String),
     Ping,
     Tell(Event),
@@ -76,7 +76,7 @@ impl Session {
     }
 
     /// An error ends the connection.
-    pub(super) fn receive(&mut self, text: &str) -> Result<Vec<Step>, Error> {
+    pub(super) fn receive(&mut self, text: &str) -> Result<Vec<Output>, Error> {
         let Ok(Value::Array(parts)) = super::lenient::parse(text.as_bytes()) else {
             tracing::debug!("ignoring a WebSocket message that is not a JSON array");
             return Ok(Vec::new());
@@ -107,15 +107,15 @@ impl Session {
     }
 
     /// Nothing marks a replay's end. The pong should follow it, and if not, only order is lost.
-    pub(super) fn pong(&mut self) -> Vec<Step> {
+    pub(super) fn pong(&mut self) -> Vec<Output> {
         if self.phase == Phase::Replaying { self.go_live().collect() } else { Vec::new() }
     }
 
-    fn greeted(&mut self, details: &Value) -> Step {
+    fn greeted(&mut self, details: &Value) -> Output {
         if self.subscribed && details["recoveryState"] == "Successful" {
             let capacity = usize::deserialize(&details["recoveryBufferSize"]).unwrap_or(REPLAY);
             (self.phase, self.until_full) = (Phase::Replaying, Some(capacity));
-            return Step::Ping;
+            return Output::Ping;
         }
         (self.phase, self.subscribed) = (Phase::Subscribing, false);
         let request = json!([
@@ -123,19 +123,19 @@ impl Session {
              "path": "/restapi/v1.0/subscription/"},
             {"eventFilters": [FILTER], "deliveryMode": {"transportType": "WebSocket"}},
         ]);
-        Step::Send(request.to_string())
+        Output::Send(request.to_string())
     }
 
-    fn answered(&mut self, header: &Value, body: &Value) -> Result<Vec<Step>, Error> {
+    fn answered(&mut self, header: &Value, body: &Value) -> Result<Vec<Output>, Error> {
         let disabled = body["disabledFilters"].as_array().is_some_and(|list| !list.is_empty());
         match (header["status"].as_u64(), reason(body)) {
             (Some(200..300), _) if disabled => Err(Error::Scope("posts are disabled".into())),
             (Some(200..300), _) if header["type"] == "ClientRequest" => {
                 self.subscribed = true;
                 let at = Timestamp::deserialize(&body["creationTime"]).ok();
-                let mut steps = vec![Step::Tell(Event::Subscribed(at))];
-                steps.extend(self.go_live());
-                Ok(steps)
+                let mut outputs = vec![Output::Tell(Event::Subscribed(at))];
+                outputs.extend(self.go_live());
+                Ok(outputs)
             }
             // SUB-505 is too many subscriptions, and abandoned ones lapse.
             (Some(400 | 403), code) if code != "SUB-505" => Err(Error::Scope(code)),
@@ -143,7 +143,7 @@ impl Session {
         }
     }
 
-    fn notified(&mut self, event: &Value) -> Result<Vec<Step>, Error> {
+    fn notified(&mut self, event: &Value) -> Result<Vec<Output>, Error> {
         self.until_full = self.until_full.and_then(|count| count.checked_sub(1));
         self.gap |= self.until_full == Some(0);
         if event["eventType"] == "PostAdded" {
@@ -156,11 +156,11 @@ impl Session {
         Ok(if self.is_live() { self.go_live().collect() } else { Vec::new() })
     }
 
-    fn go_live(&mut self) -> impl Iterator<Item = Step> {
+    fn go_live(&mut self) -> impl Iterator<Item = Output> {
         self.phase = Phase::Live;
         let gap = mem::take(&mut self.gap).then_some(Event::Gap);
         let posts = self.held.drain(..).map(|post| Event::Post(post.into()));
-        gap.into_iter().chain(posts).map(Step::Tell)
+        gap.into_iter().chain(posts).map(Output::Tell)
     }
 }
 
@@ -168,21 +168,21 @@ impl Session {
 mod tests {
     use super::*;
 
-    fn hear(session: &mut Session, header: Value, body: Value) -> Result<Vec<Step>, Error> {
+    fn hear(session: &mut Session, header: Value, body: Value) -> Result<Vec<Output>, Error> {
         session.receive(&json!([header, body]).to_string())
     }
 
-    fn greet(session: &mut Session, state: Option<&str>) -> Vec<Step> {
+    fn greet(session: &mut Session, state: Option<&str>) -> Vec<Output> {
         let header = json!({"type": "ConnectionDetails", "wsc": {"token": "a", "sequence": 1}});
         hear(session, header, json!({"recoveryState": state, "recoveryBufferSize": 2})).unwrap()
     }
 
-    fn answer(session: &mut Session, status: u16, body: Value) -> Result<Vec<Step>, Error> {
+    fn answer(session: &mut Session, status: u16, body: Value) -> Result<Vec<Output>, Error> {
         let header = json!({"type": "ClientRequest", "messageId": SUBSCRIBE_ID, "status": status});
         hear(session, header, body)
     }
 
-    fn post(session: &mut Session, token: &str, sequence: u64) -> Vec<Step> {
+    fn post(session: &mut Session, token: &str, sequence: u64) -> Vec<Output> {
         let wsc = json!({"token": token, "sequence": sequence});
         let event = json!({"body": {"eventType": "PostAdded", "id": token, "groupId": "5"}});
         hear(session, json!({"type": "ServerNotification", "wsc": wsc}), event).unwrap()
@@ -191,7 +191,7 @@ mod tests {
     fn live() -> Session {
         let mut session = Session::default();
         assert_eq!(session.begin(), None);
-        assert!(matches!(greet(&mut session, None)[..], [Step::Send(_)]));
+        assert!(matches!(greet(&mut session, None)[..], [Output::Send(_)]));
         answer(&mut session, 200, json!({})).unwrap();
         session
     }
@@ -212,12 +212,12 @@ mod tests {
             let mut session = live();
             for &count in replays {
                 session.begin();
-                assert_eq!(greet(&mut session, Some("Successful")), [Step::Ping]);
+                assert_eq!(greet(&mut session, Some("Successful")), [Output::Ping]);
                 (0..count).for_each(|_| assert_eq!(post(&mut session, "b", 2), []));
             }
-            let steps = session.pong();
-            assert_eq!(steps[0] == Step::Tell(Event::Gap), gap);
-            assert!(matches!(steps.last(), Some(Step::Tell(Event::Post(_)))));
+            let outputs = session.pong();
+            assert_eq!(outputs[0] == Output::Tell(Event::Gap), gap);
+            assert!(matches!(outputs.last(), Some(Output::Tell(Event::Post(_)))));
         }
     }
 
@@ -227,7 +227,8 @@ mod tests {
         session.begin();
         greet(&mut session, Some("Successful"));
         assert_eq!(session.pong(), []);
-        let gaps = [2, 3, 4].map(|n| post(&mut session, "b", n).contains(&Step::Tell(Event::Gap)));
+        let gaps =
+            [2, 3, 4].map(|n| post(&mut session, "b", n).contains(&Output::Tell(Event::Gap)));
         assert_eq!(gaps, [false, true, false]);
     }
 
@@ -235,7 +236,7 @@ mod tests {
     fn a_failed_recovery_subscribes_again() {
         let mut session = live();
         session.begin();
-        assert!(matches!(greet(&mut session, Some("Failed"))[..], [Step::Send(_)]));
+        assert!(matches!(greet(&mut session, Some("Failed"))[..], [Output::Send(_)]));
         assert_eq!(session.begin(), None);
     }
 

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::rate::Group;
 use super::rest::TIMEOUT;
-use super::session::{Event, Session, Step};
+use super::session::{Event, Output, Session};
 use super::{Connection, Error, Rest};
 
 /// Silence after which we ping.
@@ -111,8 +111,8 @@ async fn converse(
         let deadline = if was_live { Instant::now() + wait } else { ready_by };
         let heard = timeout_at(deadline, socket.next()).await;
         let silent = heard.is_err();
-        let steps = match heard {
-            Err(_) if was_live && !pinged => vec![Step::Ping],
+        let outputs = match heard {
+            Err(_) if was_live && !pinged => vec![Output::Ping],
             Err(_) => return Err(lost("went silent")),
             Ok(None | Some(Ok(Message::Close(_)))) => return Err(lost("was closed")),
             Ok(Some(message)) => match message? {
@@ -122,11 +122,11 @@ async fn converse(
             },
         };
         pinged = silent;
-        for step in steps {
-            let message = match step {
-                Step::Send(text) => Message::text(text),
-                Step::Ping => Message::Ping(Default::default()),
-                Step::Tell(event) => {
+        for output in outputs {
+            let message = match output {
+                Output::Send(text) => Message::text(text),
+                Output::Ping => Message::Ping(Default::default()),
+                Output::Tell(event) => {
                     // A full queue holds up the socket, and recovery makes up for that.
                     events.send(event).await.map_err(|_| lost("has no reader"))?;
                     continue;

@@ -105,6 +105,7 @@ impl Schedule {
         let mut jobs = self.jobs.clone().map_err(ScheduleError::Unreadable)?;
         let answer = match order {
             Order::Run(name) => {
+                // Each copy of a job counts as a run of it.
                 drop(jobs);
                 return self.call(&name);
             }

@@ -73,7 +73,7 @@ pub(crate) enum CommandError {
     Duration,
 }
 
-/// Kept from agents, and no command either.
+/// `/approval` never reaches an agent, and only says that approvals are made on the host.
 const APPROVAL: &str = "approval";
 
 /// The commands that win over an agent of the same name. Never add to it: a newer command gives way,
