@@ -2,6 +2,7 @@
 
 mod operator;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -84,7 +85,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    program::run("ringclaw", Command::parse().run())
+    let command = Command::parse();
+    program::run("ringclaw", async {
+        command.run().await.or_else(|error| match error.downcast_ref().map(io::Error::kind) {
+            // As under `head`, whose user needs no message.
+            Some(io::ErrorKind::BrokenPipe) => Ok(ExitCode::FAILURE),
+            _ => Err(error),
+        })
+    })
 }
 
 impl Command {
