@@ -1,6 +1,6 @@
 //! Standard error, without what its reader has no room for.
 //!
-//! Each program has one thread, so a write that blocked would also stop revokes, expiries and SIGTERM.
+//! Each program has one event loop, so a write that blocked would also stop revokes, expiries and SIGTERM.
 
 use std::io;
 use std::os::fd::AsFd;

@@ -10,7 +10,7 @@ use ringclaw_bot::Config;
 use ringclaw_proxy::Home;
 use serde_json::{Map, Value, json};
 
-use super::print_json;
+use super::{print_json, sibling};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -48,11 +48,7 @@ pub(crate) fn run(
     Arguments { client, allow_write, allow_grant, sandbox }: Arguments,
 ) -> Outcome<()> {
     let home = Home::locate()?;
-    let proxy = program::proxy()?;
-    if !proxy.is_file() {
-        let fix = "install RingClaw's three programs in one folder";
-        return Err(format!("cannot find {}: {fix}", proxy.display()).into());
-    }
+    let proxy = sibling("ringclaw-proxy")?;
     let switches = [("--sandbox", sandbox), ("--allow-write", allow_write)];
     let mut flags: Vec<_> = switches.iter().filter(|it| it.1).map(|it| it.0.to_owned()).collect();
     flags.extend(allow_grant.map(|length| format!("--allow-grant={length}")));
@@ -68,7 +64,7 @@ pub(crate) fn run(
     }
     let mut env = BTreeMap::new();
     if std::env::var_os("RINGCLAW_HOME").is_some() {
-        env.insert("RINGCLAW_HOME", text(&std::path::absolute(home.path())?)?);
+        env.insert("RINGCLAW_HOME", text(home.path())?);
     }
     let place = match client {
         Client::Zed | Client::Jetbrains => {

@@ -21,14 +21,25 @@ pub(crate) mod usage;
 use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
-use ringclaw::program::{Outcome, printable};
+use ringclaw::program::{self, Outcome, printable};
 use ringclaw_bot::api::Client;
 use ringclaw_proxy::Home;
 use serde::Serialize;
 
 pub(crate) fn bot() -> Outcome<Client> {
     Ok(Client::find(&Home::locate()?)?)
+}
+
+/// The path of another of our programs.
+fn sibling(name: &str) -> Outcome<PathBuf> {
+    let path = program::proxy()?.with_file_name(name);
+    if !path.is_file() {
+        let fix = "install RingClaw's three programs in one folder";
+        return Err(format!("cannot find {}: {fix}", path.display()).into());
+    }
+    Ok(path)
 }
 
 fn nothing_runs(home: &Home) -> Box<dyn Error> {

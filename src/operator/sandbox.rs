@@ -5,13 +5,12 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 use ringclaw::arguments::Visit;
-use ringclaw::program::{self, Outcome};
-use ringclaw_bot::doctor::Question;
-
+use ringclaw::program::Outcome;
 use ringclaw_bot::Config;
+use ringclaw_bot::doctor::Question;
 use ringclaw_proxy::Home;
 
-use super::{explain, print};
+use super::{explain, print, sibling};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -60,7 +59,7 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
             let home = Home::locate()?;
             let mut image = ringclaw_bot::image::plan(&home, &Config::load(&home)?, &agent)?;
             (image.base, image.source) = (base, source);
-            image.build(&program::proxy()?)?;
+            image.build(&sibling("ringclaw-proxy")?)?;
             Ok(print(format!("Built {}. `ringclaw doctor` now tries it.", image.name()))?)
         }
         Command::Login { agent } => enter(&Visit { agent, command: Vec::new(), logs_in: true }),
@@ -69,8 +68,7 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
 
 /// Becomes `ringclaw-proxy`, which alone can be a sandbox's keeper.
 fn enter(visit: &Visit) -> Outcome<()> {
-    let (proxy, visit) = (program::proxy()?, serde_json::to_string(visit)?);
+    let (proxy, visit) = (sibling("ringclaw-proxy")?, serde_json::to_string(visit)?);
     let error = std::process::Command::new(&proxy).args(["--visit", &visit]).exec();
-    let fix = "install RingClaw's three programs in one folder";
-    Err(format!("cannot run {} ({error}): {fix}", proxy.display()).into())
+    Err(format!("cannot run {} ({error}): install RingClaw again", proxy.display()).into())
 }

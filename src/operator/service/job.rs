@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
 
-use ringclaw::program::{self, Outcome};
+use ringclaw::program::Outcome;
 use ringclaw_proxy::Home;
+
+use crate::operator::sibling;
 
 /// All of it is UTF-8 with no control character.
 pub(super) struct Job {
@@ -16,12 +18,8 @@ pub(super) struct Job {
 impl Job {
     /// `names` are further variables of ours that it gets.
     pub(super) fn new(home: &Home, names: &[String]) -> Outcome<Self> {
-        let proxy = program::proxy()?;
-        let bot = proxy.with_file_name("ringclaw-bot");
-        if let Some(missing) = [&bot, &proxy].into_iter().find(|it| !it.is_file()) {
-            let fix = "install RingClaw's three programs in one folder";
-            return Err(format!("cannot find {}: {fix}", missing.display()).into());
-        }
+        let bot = sibling("ringclaw-bot")?;
+        sibling("ringclaw-proxy")?;
         let mut values = BTreeMap::new();
         for name in names {
             if name.is_empty() || !name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_') {
