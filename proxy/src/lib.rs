@@ -42,7 +42,7 @@ pub use policy::{
     Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Project, Role, SessionKey, tools,
 };
 #[doc(hidden)]
-pub use profile::settings_of;
+pub use profile::{is_mode_notice, settings_of};
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{GuestHome, Image, NoImage, hook_folders, ward};
 pub use terminal_login::TerminalLogin;

@@ -7,7 +7,8 @@ use crate::support::{PROXY, RINGCLAW};
 
 #[test]
 fn each_claim_of_the_threat_model_names_tests_that_exist() {
-    let rust = ["bot/src", "proxy/src", "tests"].iter().flat_map(|folder| files(folder, "rs"));
+    let rust =
+        ["bot/src", "proxy/src", "scan/src", "tests"].iter().flat_map(|folder| files(folder, "rs"));
     let rust: String = rust.map(read).collect();
     let rig: String = files("tests/rig", "py").iter().map(read).collect();
     let is_test = |name: &str| {

@@ -179,8 +179,8 @@ fn settings_that_are_a_link_or_appear_later_are_read_only() {
     for project in Project::twins() {
         project.host.sh("mkdir shared && ln -s shared .claude && ln -s absent .codex");
         let mut client = project.start();
-        project.host.sh("mkdir .vscode && echo {} > new && mv new .mcp.json");
-        for file in [".claude/a", ".codex/a", ".vscode/a", ".mcp.json"] {
+        project.host.sh("mkdir .agents .vscode && echo {} > new && mv new .mcp.json");
+        for file in [".agents/a", ".claude/a", ".codex/a", ".vscode/a", ".mcp.json"] {
             let plant = format!("f={file}; rm -r ${{f%/a}}; mkdir -p $(dirname $f); echo X > $f");
             project.turn(&mut client, &plant);
             let is_planted = project.place.read(&format!("work/{file}")) == "X\n";

@@ -131,8 +131,7 @@ impl Session {
         };
         match event {
             Event::Ended(_) => pending().await,
-            // That is how Gemini confirms a change of mode.
-            Event::Text(text) if text.starts_with("[MODE_UPDATE]") => {}
+            Event::Text(text) if ringclaw_proxy::is_mode_notice(&text) => {}
             event => self.handle(event, stop, asker, transcript),
         }
     }

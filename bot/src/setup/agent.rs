@@ -20,6 +20,7 @@ pub(super) struct Chosen {
     pub(super) agent: Agent,
     /// Whether the bot would run another, as the config stands.
     pub(super) is_another: bool,
+    pub(super) is_installed: bool,
 }
 
 pub(super) fn choose(
@@ -49,7 +50,8 @@ pub(super) fn choose(
     }
     let agent = name.as_deref().and_then(|name| agents.find(name));
     let agent = agent.unwrap_or_else(|| agents.running("defaults", "", &[]));
-    Ok(Chosen { is_another: name != present, name, agent })
+    let is_installed = discovery::choose(agents, name.as_deref()).is_ok();
+    Ok(Chosen { is_another: name != present, is_installed, name, agent })
 }
 
 fn pick(dialogue: &mut dyn Dialogue, installed: &[Agent], suggested: &str) -> io::Result<String> {

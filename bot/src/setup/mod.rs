@@ -51,7 +51,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
         let what = if sandbox.is_on { "its plans" } else { "its plans and commands" };
         dialogue.tell(&format!("Your agent puts {what} to you in chat: ask is {level}."))?;
         let command = Vec::from_iter(agent.command.iter().chain(&agent.args).cloned());
-        if let Some(gap) = agent.policy.ask_gap(&command, level) {
+        if let Some(gap) = agent.policy.ask_gap(&command, level).filter(|_| name.is_some()) {
             dialogue.tell(&format!("But {gap}."))?;
         }
     }
@@ -83,8 +83,9 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
         Some(_) => "send the bot a direct message",
         None => "`ringclaw chat` in another terminal",
     };
+    let run = if chosen.is_installed { "Run" } else { "Once your agent is installed, run" };
     let path = home.config();
-    Ok(dialogue.tell(&format!("Saved {}. Run `ringclaw start`, then {next}.", path.display()))?)
+    Ok(dialogue.tell(&format!("Saved {}. {run} `ringclaw start`, then {next}.", path.display()))?)
 }
 
 /// The current folder, unless it is too wide or too private to suggest.

@@ -370,6 +370,11 @@ pub fn settings_of(command: &[String]) -> Vec<std::path::PathBuf> {
     known.copied.iter().chain(known.files).map(|name| known.on_host(name, &home)).collect()
 }
 
+/// Whether a piece of a reply is how some agent confirms a change of mode.
+pub fn is_mode_notice(text: &str) -> bool {
+    ALL.iter().filter_map(|profile| profile.mode_text).any(|marker| text.starts_with(marker))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, unlinkat};
+use rustix::fs::{
+    AtFlags, Mode, OFlags, RenameFlags, mkdirat, openat, renameat, renameat_with, unlinkat,
+};
+use rustix::io::Errno;
 
 use super::files::{self, date};
 use super::survey::{Blank, OWN_FOLDER};
@@ -66,12 +69,22 @@ fn make(path: &Path, blank: Blank) -> io::Result<()> {
     let (folder, name) = files::place(path)?;
     match blank {
         Blank::File(text) => {
+            // The host's git fails at an empty `commondir`, so a file gets its name once it is whole.
+            let number = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
+            let draft = format!(".ringclaw-{number:08x}");
             let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(openat(&folder, name, new, Mode::from_raw_mode(0o666))?);
-            // On a full disk, an empty `commondir` would stop git.
-            file.write_all(text.as_bytes())
-                .inspect_err(|_| _ = unlinkat(&folder, name, AtFlags::empty()))?;
-            date(&file)
+            let mut file = File::from(openat(&folder, &draft, new, Mode::from_raw_mode(0o666))?);
+            let mut finish = || {
+                file.write_all(text.as_bytes()).and_then(|()| date(&file))?;
+                match renameat_with(&folder, &draft, &folder, name, RenameFlags::NOREPLACE) {
+                    // Some network file systems take no flags, and must not be left without it.
+                    Err(Errno::INVAL | Errno::NOTSUP) => {
+                        Ok(renameat(&folder, &draft, &folder, name)?)
+                    }
+                    renamed => Ok(renamed?),
+                }
+            };
+            finish().inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))
         }
         Blank::Folder(needs) => {
             mkdirat(&folder, name, Mode::from_raw_mode(0o777))?;
@@ -97,4 +110,29 @@ fn remove(path: &Path, blank: Blank) -> io::Result<()> {
     let Blank::Folder(needs) = blank else { return Ok(unlinkat(folder, name, AtFlags::empty())?) };
     needs.inspect(|(name, text)| _ = remove(&path.join(name), Blank::File(text)));
     Ok(unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn the_host_never_sees_half_a_placeholder_and_keeps_its_own_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().canonicalize().unwrap().join("commondir");
+        let blank = Blank::File(OWN_FOLDER);
+        thread::scope(|scope| {
+            let churn = || make(&path, blank).and_then(|()| remove(&path, blank)).unwrap();
+            let sessions = scope.spawn(move || (0..2000).for_each(|_| churn()));
+            while !sessions.is_finished() {
+                assert_ne!(fs::read_to_string(&path).ok().as_deref(), Some(""));
+            }
+        });
+        fs::write(&path, "the host's").unwrap();
+        assert!(make(&path, blank).is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "the host's");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
 }

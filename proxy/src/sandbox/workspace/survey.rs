@@ -11,9 +11,8 @@ use crate::Home;
 use crate::fault::Fault;
 use crate::home::trace;
 use crate::profile::WorkspaceSettings;
+use crate::profile::conventions::OTHER_SETTINGS;
 
-/// Beside the agents' own settings, what the user's editor or git may run.
-const EDITORS_AND_HOOKS: &[&str] = &[".husky", ".vscode", ".zed"];
 /// A `commondir` that names its own folder. Without the slash, libgit2 refuses the repository.
 pub(super) const OWN_FOLDER: &str = "./\n";
 /// The most repositories in which the agent can commit, each of which takes about ten mounts.
@@ -78,7 +77,7 @@ impl Grounds {
             }
         }
         let others = WorkspaceSettings::all().flat_map(|settings| settings.others);
-        for name in others.chain(EDITORS_AND_HOOKS) {
+        for name in others.chain(&OTHER_SETTINGS) {
             self.keep_whole(&mut survey, &workspace.join(name), None);
         }
         self.keep_marker(&mut survey, workspace);
