@@ -33,6 +33,4 @@ pub(crate) enum Command {
         allow: bool,
         reply: Reply<()>,
     },
-    /// Does nothing. Once it is dropped, the events of all that came before it have been reported.
-    Barrier(oneshot::Sender<()>),
 }

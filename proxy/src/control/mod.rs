@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use command::{Command, Reply};
 pub use controller::{Controller, Events};
-pub(crate) use server::Link;
+pub(crate) use server::{Link, accept};
 
 use crate::Role;
 
 /// The longest grant.
 pub const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// The longest message, in bytes.
-const MAX_MESSAGE: usize = 1 << 20;
+pub(crate) const MAX_MESSAGE: usize = 1 << 20;
 /// Messages that may wait for the controller, at either end. Past that the proxy disconnects it,
 /// or its [`Events`] end.
 const MAX_UNREAD: usize = 16_384;

@@ -1,25 +1,24 @@
 //! The proxy's end of the control socket.
 
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io, time::Duration};
 
-use futures_util::stream::FuturesUnordered;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use jsonrpsee::RpcModule;
 use jsonrpsee::core::{RpcResult, async_trait};
 use jsonrpsee::types::ErrorObject;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 use serde_json::{Value, json};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-use super::{
-    AUDIT, Assigned, Command, ControlServer, Granted, Level, MAX_MESSAGE, MAX_UNREAD, Revoked,
-    Status,
-};
+use super::{AUDIT, Assigned, Command, ControlServer, Granted, Level, MAX_UNREAD, Revoked, Status};
 use crate::audit::{Event, Kind};
-use crate::wire::Refusal;
+use crate::wire::{Outbox, Refusal};
 use crate::{Permits, Role};
 
 /// Calls that may wait for an answer.
@@ -28,12 +27,17 @@ const MAX_CALLS: usize = 1024;
 const OWNERS_RATION: usize = 2 << 20;
 const GUESTS_RATION: usize = 128 << 10;
 
-/// The one controller, for as long as it is connected.
+/// The talk with the one controller, with no I/O: lines go in, and commands and lines come out.
 pub(crate) struct Link {
-    /// Ends when the controller disconnects.
-    pub(crate) commands: mpsc::UnboundedReceiver<Command>,
-    messages: mpsc::Sender<String>,
-    task: tokio::task::JoinHandle<()>,
+    pub(crate) outbox: Outbox,
+    /// Whether it must be disconnected, since it lags or has sent what is not text.
+    pub(crate) is_broken: bool,
+    methods: Arc<RpcModule<Handler>>,
+    /// Each gives its answer. They wait only for the gate, so they need no waker.
+    calls: Vec<BoxFuture<'static, String>>,
+    commands: mpsc::UnboundedReceiver<Command>,
+    /// The outbox holds no more messages than this.
+    unread: usize,
     ration: usize,
     /// Bytes of events since the last turn began.
     spent: usize,
@@ -48,38 +52,85 @@ impl Drop for Bound {
     }
 }
 
+/// Listens at `path` until a process of our own user connects, and then no longer.
+pub(crate) async fn accept(path: &Path) -> io::Result<UnixStream> {
+    // The socket takes its mode as it is made: a later `chmod` would leave a gap.
+    let mask = umask(Mode::from_bits_truncate(0o177));
+    let listener = UnixListener::bind(path);
+    umask(mask);
+    let (listener, _bound) = (listener?, Bound(path.into()));
+    loop {
+        let (stream, _) = listener.accept().await?;
+        if super::peer::user(&stream)? == geteuid() {
+            return stream.into_std();
+        }
+    }
+}
+
 impl Link {
-    /// Listens at `path` until a process of our own user connects, and then no longer.
-    pub(crate) async fn accept(path: &Path) -> io::Result<Self> {
-        // The socket takes its mode as it is made: a later `chmod` would leave a gap.
-        let mask = umask(Mode::from_bits_truncate(0o177));
-        let listener = UnixListener::bind(path);
-        umask(mask);
-        let (listener, _bound) = (listener?, Bound(path.into()));
-        loop {
-            let (stream, _) = listener.accept().await?;
-            if super::peer::user(&stream)? == geteuid() {
-                let ((gate, commands), (messages, unsent)) =
-                    (mpsc::unbounded_channel(), mpsc::channel(MAX_UNREAD));
-                let task =
-                    tokio::spawn(converse(stream, Handler(gate), messages.downgrade(), unsent));
-                return Ok(Self { commands, messages, task, ration: usize::MAX, spent: 0 });
+    pub(crate) fn new(permits: &Permits) -> Self {
+        let (gate, commands) = mpsc::unbounded_channel();
+        let ration = if permits.may_ask_client() { OWNERS_RATION } else { GUESTS_RATION };
+        Self {
+            outbox: Outbox::default(),
+            is_broken: false,
+            methods: Arc::new(Handler(gate).into_rpc()),
+            calls: Vec::new(),
+            commands,
+            unread: 0,
+            ration: if permits.confinement.under_bot { ration } else { usize::MAX },
+            spent: 0,
+        }
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.calls.len() < MAX_CALLS
+    }
+
+    pub(crate) fn receive(&mut self, line: &[u8]) {
+        match str::from_utf8(line) {
+            Err(_) => self.is_broken = true,
+            Ok(line) if self.is_broken || line.trim().is_empty() => {}
+            Ok(line) => self.calls.push(answer(Arc::clone(&self.methods), line.into()).boxed()),
+        }
+    }
+
+    /// Also collects answers.
+    pub(crate) fn next_command(&mut self) -> Option<Command> {
+        if self.commands.is_empty() {
+            self.collect_answers();
+        }
+        self.commands.try_recv().ok()
+    }
+
+    /// Report the gate's events first, so that each comes before the answer of the call that caused it.
+    pub(crate) fn collect_answers(&mut self) {
+        for mut call in std::mem::take(&mut self.calls) {
+            match (&mut call).now_or_never() {
+                Some(answer) => self.send(&answer),
+                None => self.calls.push(call),
             }
         }
     }
 
-    /// Sends an event, and says whether it could. A controller that lags is disconnected.
+    /// Sends an event, and says whether it could.
     pub(crate) fn report(&mut self, event: &Event) -> bool {
         let message = json!({"jsonrpc": "2.0", "method": AUDIT, "params": event}).to_string();
         let earlier = if matches!(event.kind, Kind::Turn { .. }) { 0 } else { self.spent };
         self.spent = earlier.saturating_add(message.len());
-        self.messages.try_send(message).inspect_err(|_| self.task.abort()).is_ok()
+        self.send(&message);
+        !self.is_broken
     }
 
-    /// Limits the events of each turn, under the bot.
-    pub(crate) fn rationed(self, permits: &Permits) -> Self {
-        let ration = if permits.may_ask_client() { OWNERS_RATION } else { GUESTS_RATION };
-        if permits.confinement.under_bot { Self { ration, ..self } } else { self }
+    fn send(&mut self, message: &str) {
+        if self.unread == MAX_UNREAD && !self.is_broken {
+            self.unread = memchr::memchr_iter(b'\n', self.outbox.unwritten()).count();
+            self.is_broken = self.unread == MAX_UNREAD;
+        }
+        if !self.is_broken {
+            self.unread += 1;
+            self.outbox.forward(message);
+        }
     }
 
     /// Why the agent must be ended, if this turn is past its ration.
@@ -88,29 +139,10 @@ impl Link {
         (self.spent > self.ration)
             .then(|| format!("it caused over {limit} KiB of audit events in one turn, the limit"))
     }
-
-    /// Lets the last answers and events out.
-    pub(crate) async fn close(self) {
-        let Self { commands, messages, task, .. } = self;
-        // First, so that no answer waits at its barrier.
-        drop(commands);
-        tokio::task::yield_now().await;
-        drop(messages);
-        _ = tokio::time::timeout(Duration::from_millis(500), task).await;
-    }
 }
 
-async fn converse(
-    mut stream: UnixStream,
-    handler: Handler,
-    answers: mpsc::WeakSender<String>,
-    mut unsent: mpsc::Receiver<String>,
-) {
-    let (read, write) = stream.split();
-    let mut lines = FramedRead::new(read, LinesCodec::new_with_max_length(MAX_MESSAGE));
-    let mut sink = FramedWrite::new(write, LinesCodec::new());
-    let module = handler.into_rpc();
-    let call = async |line: String| match module.raw_json_request(&line, 1).await {
+async fn answer(methods: Arc<RpcModule<Handler>>, line: String) -> String {
+    match methods.raw_json_request(&line, 1).await {
         Ok((answer, _)) => answer.get().to_owned(),
         Err(error) => {
             let message = format!("expected a JSON-RPC 2.0 request with an id: {error}");
@@ -121,28 +153,7 @@ async fn converse(
             };
             json!({"jsonrpc": "2.0", "id": Value::Null, "error": refusal}).to_string()
         }
-    };
-    let reading = async {
-        let mut calls = FuturesUnordered::new();
-        loop {
-            tokio::select! {
-                biased;
-                Some(answer) = calls.next() => answers.upgrade()?.try_send(answer).ok()?,
-                line = lines.next(), if calls.len() < MAX_CALLS => match line?.ok()? {
-                    line if line.trim().is_empty() => {}
-                    line => calls.push(call(line)),
-                },
-            }
-        }
-    };
-    let writing = async {
-        let mut messages = futures_util::stream::poll_fn(|cx| unsent.poll_recv(cx)).map(Ok);
-        sink.send_all(&mut messages).await
-    };
-    let _: Option<()> = tokio::select! {
-        end = reading => end,
-        _ = writing => None,
-    };
+    }
 }
 
 struct Handler(mpsc::UnboundedSender<Command>);
@@ -155,10 +166,6 @@ impl Handler {
         let (reply, answer) = oneshot::channel();
         _ = self.0.send(command(reply));
         let answer = answer.await.unwrap_or_else(|_| Err(Refusal::failed("the proxy is ending")));
-        // The gate answers from another thread, which has yet to report what the call did.
-        let (barrier, reached) = oneshot::channel();
-        _ = self.0.send(Command::Barrier(barrier));
-        _ = reached.await;
         answer.map_err(|refusal| ErrorObject::owned(refusal.code, refusal.message, None::<()>))
     }
 }
@@ -203,25 +210,41 @@ impl ControlServer for Handler {
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-
     use super::*;
+    use crate::Policy;
+    use crate::audit::Subject;
+
+    fn link() -> Link {
+        Link::new(&Permits::of(&Policy::default(), &[], Role::Owner, None))
+    }
+
+    fn event() -> Event {
+        Event { subject: Subject::default(), kind: Kind::ProxyStopped }
+    }
 
     #[test]
-    fn an_answer_waits_for_the_events_of_its_call_but_not_for_a_gate_that_has_gone() {
-        for has_gone in [false, true] {
-            let (gate, mut commands) = mpsc::unbounded_channel();
-            let handler = Handler(gate);
-            let mut call = handler.revoke();
-            assert!((&mut call).now_or_never().is_none());
-            let Ok(Command::Revoke(reply)) = commands.try_recv() else { panic!("no revoke") };
-            reply.send(Ok(Revoked::default())).unwrap();
-            assert!((&mut call).now_or_never().is_none());
-            match has_gone {
-                true => drop(commands),
-                false => drop(commands.try_recv().unwrap()),
-            }
-            assert_eq!(call.now_or_never(), Some(Ok(Revoked::default())));
+    fn a_calls_events_come_before_its_answer() {
+        let mut link = link();
+        link.receive(br#"{"jsonrpc":"2.0","id":7,"method":"revoke"}"#);
+        let Some(Command::Revoke(reply)) = link.next_command() else { panic!("no revoke") };
+        reply.send(Ok(Revoked::default())).unwrap();
+        link.report(&event());
+        assert!(link.next_command().is_none());
+        let sent = serde_json::Deserializer::from_slice(link.outbox.unwritten()).into_iter();
+        let ids: Vec<_> = sent.map(|it: Result<Value, _>| it.unwrap()["id"].clone()).collect();
+        assert_eq!(ids, [Value::Null, 7.into()]);
+    }
+
+    #[test]
+    fn only_a_controller_that_lags_is_given_up() {
+        for reads in [true, false] {
+            let mut link = link();
+            let mut report = || {
+                link.outbox.advance(if reads { link.outbox.unwritten().len() / 2 } else { 0 });
+                link.report(&event())
+            };
+            let reported = (0..3 * MAX_UNREAD).filter(|_| report()).count();
+            assert_eq!(reported, if reads { 3 * MAX_UNREAD } else { MAX_UNREAD });
         }
     }
 }

@@ -35,7 +35,6 @@ impl Gate {
     /// A controller that has stopped listening is no error.
     pub(crate) fn command(&mut self, command: Command) {
         let (sessions, answer) = match command {
-            Command::Barrier(reached) => return drop(reached),
             Command::Status(reply) => return drop(reply.send(Ok(self.status()))),
             Command::Elevate { session, level, ttl, reply } => {
                 return drop(reply.send(self.elevate(&session, level, ttl)));

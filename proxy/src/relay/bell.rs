@@ -45,13 +45,9 @@ impl Bell {
         _ = (&self.heard).read(&mut [0; 64]);
     }
 
-    pub(super) fn context(&self) -> Context<'_> {
-        Context::from_waker(&self.waker)
-    }
-
     /// A channel's next message, if it is open and has one.
     pub(super) fn take<T>(&self, channel: Option<&mut mpsc::Receiver<T>>) -> Option<T> {
-        match channel?.poll_recv(&mut self.context()) {
+        match channel?.poll_recv(&mut Context::from_waker(&self.waker)) {
             Poll::Ready(message) => message,
             Poll::Pending => None,
         }

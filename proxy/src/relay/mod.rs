@@ -2,6 +2,7 @@
 
 mod bell;
 mod console;
+mod control;
 mod folders;
 mod host;
 mod login;
@@ -15,12 +16,14 @@ mod streams;
 mod visit;
 mod witness;
 
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
 use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 
+use self::control::ControlSocket;
 use self::folders::SandboxFolders;
 use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
@@ -30,8 +33,8 @@ pub use self::visit::Visited;
 use self::witness::Announced;
 use crate::audit::Kind;
 use crate::budget::Budget;
-use crate::control::Link;
 use crate::control::oversight::Report;
+use crate::control::{Link, accept};
 use crate::fault::Fault;
 use crate::gate::{ClientGrants, Gate, Host, NewHost, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
@@ -139,11 +142,11 @@ impl Proxy {
         }
 
         let mut stop = Stop::listen()?;
-        let link = match control {
+        let socket = match control {
             Some(path) => Some(wait_for_controller(path, &mut stop).await?),
             None => None,
         };
-        let link = link.map(|link| link.rationed(&permits));
+        let control = socket.map(|it| ControlSocket::new(it, Link::new(&permits))).transpose()?;
         let nonce = random()? as u32;
         let announced = secrets.map(|secrets| Announced::new(&home, secrets, nonce));
         process::adopt_orphans()?;
@@ -182,7 +185,7 @@ impl Proxy {
         let mut rules = Rules {
             permits: Arc::clone(&permits),
             profile,
-            controlled: link.is_some(),
+            controlled: control.is_some(),
             guards: Box::new(move |path| guarded.guards_but(attachments.as_deref(), path)),
             folders: None,
             host: None,
@@ -200,7 +203,7 @@ impl Proxy {
             None => None,
         };
         let mut gate = Gate::new(rules);
-        if link.is_none() {
+        if control.is_none() {
             gate.client_grants = client_grants;
         }
 
@@ -211,7 +214,7 @@ impl Proxy {
             sessions: Vec::new(),
         };
         let errors = keeper.errors.take();
-        let ending = Pump::new(gate, link, reported, new_hosts, keeper, host_keeper, steward)?
+        let ending = Pump::new(gate, control, reported, new_hosts, keeper, host_keeper, steward)?
             .within(budget)
             .seen_by(announced.map(|announced| announced.begin(about())).transpose()?)
             .run(stop)
@@ -294,9 +297,9 @@ fn open_sandbox(
     Ok(host_keeper)
 }
 
-async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<Link, Error> {
+async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<UnixStream, Error> {
     tokio::select! {
-        link = Link::accept(&path) => link.map_err(|cause| Error::Control { path: path.clone(), cause }),
+        socket = accept(&path) => socket.map_err(|cause| Error::Control { path: path.clone(), cause }),
         () = stop.asked() => Err(Error::NoController),
         () = stdio::hung_up() => Err(Error::NoController),
     }

@@ -5,7 +5,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::bell::Bell;
+use super::control::ControlSocket;
 use super::host::HostKeeper;
 use super::signals::{self, Signal};
 use super::stdio;
@@ -24,7 +24,6 @@ use super::witness::Witness;
 use crate::audit::{Event, Kind};
 use crate::budget::{Breach, Budget};
 use crate::clock;
-use crate::control::Link;
 use crate::gate::{Gate, NewHost, Output, Peer};
 use crate::keeper::Keeper;
 use crate::process::{self, Exit, Stop};
@@ -47,7 +46,7 @@ const LAST_WORDS_WITHIN: Duration = Duration::from_millis(100);
 
 pub(super) struct Pump {
     gate: Gate,
-    link: Option<Link>,
+    control: Option<ControlSocket>,
     /// `None` under the bot, which shows and records its own proxies.
     witness: Option<Witness>,
     /// Events about the whole process, such as the gateway's.
@@ -81,7 +80,7 @@ pub(super) struct Ending {
 impl Pump {
     pub(super) fn new(
         gate: Gate,
-        link: Option<Link>,
+        control: Option<ControlSocket>,
         events: mpsc::Receiver<Kind>,
         new_hosts: Option<mpsc::Receiver<NewHost>>,
         keeper: Keeper,
@@ -91,7 +90,7 @@ impl Pump {
         let (client, restore) = stdio::open()?;
         Ok(Self {
             gate,
-            link,
+            control,
             witness: None,
             events,
             new_hosts,
@@ -157,18 +156,20 @@ impl Pump {
         }
         let interests = [
             self.bell.rung(),
+            self.control.as_ref().and_then(ControlSocket::readable),
             host.and_then(|host| host.readable(agent_has_room)),
             self.client.readable(agent_has_room),
             // Asking a source that can have nothing would cost every frame.
             self.keeper.readable(agent_has_room && self.gate.awaits_the_keeper()),
             self.agent.readable(client_has_room && has_room(&out.keeper)),
             // `follow_up` does the writing.
+            self.control.as_ref().and_then(ControlSocket::writable),
             self.client.writable(&out.client),
             self.agent.writable(&out.agent),
             self.keeper.writable(&out.keeper),
             host.and_then(|host| host.writable(&out.host)),
         ];
-        let [rung, host, client, keeper, agent, ..] = wait(interests, limit);
+        let [rung, control, host, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
         if rung {
@@ -178,7 +179,9 @@ impl Pump {
                 self.gate.advance(clock::now());
             }
         }
-        if watches_client && stdio::has_hung_up() {
+        if control {
+            self.hear_controller();
+        } else if watches_client && stdio::has_hung_up() {
             self.end_in(FINISH_WITHIN);
         } else if let Some(host) = self.host.as_mut().filter(|_| host) {
             host.hear(&mut self.gate);
@@ -195,6 +198,18 @@ impl Pump {
         }
     }
 
+    #[cold]
+    fn hear_controller(&mut self) {
+        self.control.iter_mut().for_each(ControlSocket::hear);
+        loop {
+            self.report();
+            let Some(command) = self.control.as_mut().and_then(|it| it.link.next_command()) else {
+                return;
+            };
+            self.gate.command(command);
+        }
+    }
+
     fn hear_agent(&mut self) {
         self.agent.inbox.fill_now();
         // An agent can answer the gateway's refusal before the signal of that breach gets here.
@@ -207,19 +222,8 @@ impl Pump {
     /// Acts on the most urgent message in a channel, and says whether there was one.
     #[cold]
     fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
-        // A deadline may have left events, which must not follow a controller's barrier.
-        self.report();
-        let Self { bell, gate, link, witness, host, steward, .. } = self;
-        let command = link.as_mut().map(|link| link.commands.poll_recv(&mut bell.context()));
-        if let Some(Poll::Ready(command)) = command {
-            match command {
-                Some(command) => gate.command(command),
-                None => {
-                    *link = None;
-                    gate.lose_controller();
-                }
-            }
-        } else if let Some(call) = bell.take(witness.as_mut().and_then(|it| it.calls.as_mut())) {
+        let Self { bell, gate, witness, host, steward, .. } = self;
+        if let Some(call) = bell.take(witness.as_mut().and_then(|it| it.calls.as_mut())) {
             gate.oversee(call);
         } else if let Some(signal) = bell.take(Some(signals)) {
             self.obey(signal);
@@ -267,6 +271,11 @@ impl Pump {
         self.keeper.write(&mut self.gate.out.keeper);
         self.agent.write(&mut self.gate.out.agent);
         self.client.write(&mut self.gate.out.client);
+        if self.control.as_mut().is_some_and(|control| !control.write()) {
+            self.control = None;
+            self.gate.lose_controller();
+            return self.follow_up();
+        }
         // Not within a turn, where the next large frame would pay for every page again.
         if self.gate.is_idle() {
             self.trim();
@@ -309,8 +318,8 @@ impl Pump {
 
     fn report(&mut self) {
         for event in self.gate.out.events.drain(..) {
-            let is_reported = self.link.as_mut().is_some_and(|link| link.report(&event));
-            if let Some(flood) = self.link.as_ref().and_then(Link::flood) {
+            let is_reported = self.control.as_mut().is_some_and(|it| it.link.report(&event));
+            if let Some(flood) = self.control.as_ref().and_then(|it| it.link.flood()) {
                 self.gate.out.stop.get_or_insert(flood);
             }
             match (&self.witness, is_reported) {
@@ -346,10 +355,7 @@ impl Pump {
             None => self.gate.close(&reason),
         }
         self.report();
-        if let Some(link) = self.link.take() {
-            // As a task, so that it comes after the one which sends the last answers.
-            _ = runtime.block_on(runtime.spawn(link.close()));
-        }
+        self.control.take().into_iter().for_each(ControlSocket::close);
         let last = &mut self.gate.out.client;
         while is_ready_within(self.client.writable(last), LAST_READ_WITHIN) {
             self.client.write(last);

@@ -18,15 +18,17 @@ pub(crate) struct Inbox<R> {
     /// No line ends before this.
     scanned: usize,
     pub(crate) open: bool,
+    /// The most bytes in a line.
+    pub(crate) longest: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a frame larger than {} MiB, the limit", MAX_FRAME >> 20)]
-pub(crate) struct TooLong;
+#[error("a frame larger than {} MiB, the limit", .0 >> 20)]
+pub(crate) struct TooLong(usize);
 
 impl<R> Inbox<R> {
     pub(crate) fn new(source: R) -> Self {
-        Self { source, bytes: Vec::new(), scanned: 0, open: true }
+        Self { source, bytes: Vec::new(), scanned: 0, open: true, longest: MAX_FRAME }
     }
 
     fn note_read(&mut self, count: usize) {
@@ -41,7 +43,7 @@ impl<R> Inbox<R> {
     pub(crate) fn lines(&mut self, mut each: impl FnMut(&[u8])) -> Result<(), TooLong> {
         let (mut start, fresh) = (0, self.bytes.get(self.scanned..).unwrap_or_default());
         for end in memchr::memchr_iter(b'\n', fresh).map(|at| self.scanned + at) {
-            if end - start > MAX_FRAME {
+            if end - start > self.longest {
                 break;
             }
             each(self.bytes.get(start..end).unwrap_or_default());
@@ -53,9 +55,9 @@ impl<R> Inbox<R> {
             self.bytes.drain(..start);
         }
         self.scanned = self.bytes.len();
-        if self.bytes.len() > MAX_FRAME {
+        if self.bytes.len() > self.longest {
             (self.bytes, self.scanned, self.open) = (Vec::new(), 0, false);
-            return Err(TooLong);
+            return Err(TooLong(self.longest));
         }
         Ok(())
     }
