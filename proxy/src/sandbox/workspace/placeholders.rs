@@ -9,10 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{
-    AtFlags, Mode, OFlags, RenameFlags, mkdirat, openat, renameat, renameat_with, unlinkat,
-};
-use rustix::io::Errno;
+use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, mkdirat, openat, renameat_with, unlinkat};
 
 use super::files::{self, date};
 use super::survey::{Blank, OWN_FOLDER};
@@ -69,22 +66,20 @@ fn make(path: &Path, blank: Blank) -> io::Result<()> {
     let (folder, name) = files::place(path)?;
     match blank {
         Blank::File(text) => {
+            let create = |name: &Path| {
+                let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let mut file = File::from(openat(&folder, name, new, Mode::from_raw_mode(0o666))?);
+                file.write_all(text.as_bytes()).and_then(|()| date(&file))
+            };
             // The host's git fails at an empty `commondir`, so a file gets its name once it is whole.
             let number = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
             let draft = format!(".ringclaw-{number:08x}");
-            let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(openat(&folder, &draft, new, Mode::from_raw_mode(0o666))?);
-            let mut finish = || {
-                file.write_all(text.as_bytes()).and_then(|()| date(&file))?;
-                match renameat_with(&folder, &draft, &folder, name, RenameFlags::NOREPLACE) {
-                    // Some network file systems take no flags, and must not be left without it.
-                    Err(Errno::INVAL | Errno::NOTSUP) => {
-                        Ok(renameat(&folder, &draft, &folder, name)?)
-                    }
-                    renamed => Ok(renamed?),
-                }
-            };
-            finish().inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))
+            let rename = || renameat_with(&folder, &draft, &folder, name, RenameFlags::NOREPLACE);
+            create(draft.as_ref()).and_then(|()| Ok(rename()?)).or_else(|_| {
+                _ = unlinkat(&folder, &draft, AtFlags::empty());
+                // Some network file systems cannot rename so, and must not be left without it.
+                create(name)
+            })
         }
         Blank::Folder(needs) => {
             mkdirat(&folder, name, Mode::from_raw_mode(0o777))?;
