@@ -46,7 +46,6 @@ const LAST_WORDS_WITHIN: Duration = Duration::from_millis(100);
 
 pub(super) struct Pump {
     gate: Gate,
-    control: Option<ControlSocket>,
     /// `None` under the bot, which shows and records its own proxies.
     witness: Option<Witness>,
     /// Events about the whole process, such as the gateway's.
@@ -56,6 +55,7 @@ pub(super) struct Pump {
     steward: Option<StewardLink>,
     /// Rings for the channels of all those.
     bell: Bell,
+    control: Option<ControlSocket>,
     /// A guest's, and the limit at which the agent was ended.
     budget: Option<Arc<Budget>>,
     breach: Option<Breach>,
@@ -90,13 +90,13 @@ impl Pump {
         let (client, restore) = stdio::open()?;
         Ok(Self {
             gate,
-            control,
             witness: None,
             events,
             new_hosts,
             host,
             steward,
             bell: Bell::new()?,
+            control,
             budget: None,
             breach: None,
             client,
@@ -172,16 +172,21 @@ impl Pump {
         let [rung, control, host, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
+        if control {
+            self.hear_controller();
+        }
         if rung {
             self.bell.silence();
             while self.take_news(signals) {
                 self.follow_up();
                 self.gate.advance(clock::now());
+                // A revoke must not wait for the rest, which may start commands on the host.
+                if self.control.as_ref().is_some_and(ControlSocket::has_spoken) {
+                    self.hear_controller();
+                }
             }
         }
-        if control {
-            self.hear_controller();
-        } else if watches_client && stdio::has_hung_up() {
+        if watches_client && stdio::has_hung_up() {
             self.end_in(FINISH_WITHIN);
         } else if let Some(host) = self.host.as_mut().filter(|_| host) {
             host.hear(&mut self.gate);
@@ -204,7 +209,7 @@ impl Pump {
         loop {
             self.report();
             let Some(command) = self.control.as_mut().and_then(|it| it.link.next_command()) else {
-                return;
+                return self.follow_up();
             };
             self.gate.command(command);
         }
@@ -310,6 +315,7 @@ impl Pump {
         peers.into_iter().for_each(|peer| peer.inbox.trim());
         let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
         [client, agent, keeper, host].into_iter().for_each(Outbox::trim);
+        self.control.iter_mut().for_each(ControlSocket::trim);
     }
 
     fn note(&mut self, kind: Kind) {
@@ -318,7 +324,7 @@ impl Pump {
 
     fn report(&mut self) {
         for event in self.gate.out.events.drain(..) {
-            let is_reported = self.control.as_mut().is_some_and(|it| it.link.report(&event));
+            let is_reported = self.control.as_mut().is_some_and(|it| it.report(&event));
             if let Some(flood) = self.control.as_ref().and_then(|it| it.link.flood()) {
                 self.gate.out.stop.get_or_insert(flood);
             }
