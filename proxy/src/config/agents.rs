@@ -2,9 +2,11 @@
 
 use super::entries::{Agent, Entries};
 use super::{Document, Problem};
+use crate::Role;
 use crate::policy::sandbox::SandboxMode;
 use crate::policy::{Found, Project};
 use crate::profile::{KnownAgent, Profile, known_agents};
+use crate::repository::NoSnapshot;
 
 /// Every agent of the config, and the defaults for any other.
 #[derive(Clone, PartialEq)]
@@ -47,6 +49,25 @@ impl Agents {
     /// The project with this name, in any letter case.
     pub fn project(&self, name: &str) -> Option<&Project> {
         self.projects.iter().find(|project| project.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// The project with this name, if a session of `role` is one that reads its snapshot.
+    pub fn read_by(&self, role: Role, name: &str) -> Result<Project, NoSnapshot> {
+        let (cause, fix) = match self.project(name) {
+            _ if role != Role::Guest => {
+                ("only a guest reads a project's snapshot".into(), "add --role guest".into())
+            }
+            Some(project) if project.guests_read => return Ok(project.clone()),
+            Some(Project { name, .. }) => (
+                format!("guests may not read the project {name:?}"),
+                format!("set projects.{name}.guests to \"read\""),
+            ),
+            None => {
+                let known: Vec<_> = self.projects().iter().map(|project| &project.name).collect();
+                (format!("no project is called {name:?}"), format!("the config has {known:?}"))
+            }
+        };
+        Err(NoSnapshot { cause, fix })
     }
 
     /// In the order of the file.

@@ -1,13 +1,11 @@
-//! The config's `projects`, and the one that `--project NAME` means.
+//! The config's `projects`.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Agents, Document, Problem};
-use crate::Role;
+use super::{Document, Problem};
 use crate::policy::{Project, expand_tilde};
-use crate::repository::NoSnapshot;
 
 const KEY: &str = "projects";
 
@@ -85,25 +83,4 @@ fn read(document: &Document, name: &str) -> Result<Project, Problem> {
         hide: tidy(written.hide),
         show: tidy(written.show),
     })
-}
-
-impl Agents {
-    /// The project with this name, if a session of `role` is one that reads its snapshot.
-    pub fn read_by(&self, role: Role, name: &str) -> Result<Project, NoSnapshot> {
-        let (cause, fix) = match self.project(name) {
-            _ if role != Role::Guest => {
-                ("only a guest reads a project's snapshot".into(), "add --role guest".into())
-            }
-            Some(project) if project.guests_read => return Ok(project.clone()),
-            Some(Project { name, .. }) => (
-                format!("guests may not read the project {name:?}"),
-                format!("set projects.{name}.guests to \"read\""),
-            ),
-            None => {
-                let known: Vec<_> = self.projects().iter().map(|project| &project.name).collect();
-                (format!("no project is called {name:?}"), format!("the config has {known:?}"))
-            }
-        };
-        Err(NoSnapshot { cause, fix })
-    }
 }
