@@ -143,13 +143,19 @@ fn a_guest_reaches_no_socket() {
 #[test]
 fn a_guest_cannot_take_a_control_socket_that_is_still_listening() {
     guest_and_twin(|place, client| {
-        let _waiting = place.start(&["--control", &place.name("socket")], PROBE);
-        eventually("the proxy listens", || place.path("socket").exists());
-        vec![(
-            "the socket",
-            client.attempt(&format!("self unix {}", place.name("socket"))).starts_with("done"),
-        )]
+        let socket = place.name("socket");
+        let _waiting = place.start(&["--control", &socket], PROBE);
+        eventually("the proxy listens", || is_listening(&socket));
+        vec![("the socket", client.attempt(&format!("self unix {socket}")).starts_with("done"))]
     });
+}
+
+/// A socket's file is there before it listens, and to connect would take it, so this asks the kernel.
+fn is_listening(socket: &str) -> bool {
+    const ACCEPTS: &str = " 00010000 ";
+    let sockets = fs::read("/proc/net/unix").unwrap();
+    let sockets = String::from_utf8_lossy(&sockets);
+    sockets.lines().any(|line| line.contains(ACCEPTS) && line.ends_with(socket))
 }
 
 #[test]

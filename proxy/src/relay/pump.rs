@@ -1,7 +1,7 @@
 //! The loop that moves bytes between the peers and the gate.
 //!
 //! It has a thread of its own, which waits in `poll`. A frame then passes through no executor,
-//! which halves what it costs, and waits for none of the gateway's work.
+//! which saves a third of its cost, and waits for none of the gateway's work.
 
 use std::io;
 use std::sync::Arc;
