@@ -61,7 +61,9 @@ class Link:
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
+        """Of every thread: the process's own `schedstat` covers only the first."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
     def __enter__(self) -> Self:
         return self
