@@ -11,8 +11,10 @@ use super::{AuditFile, Event, Kind, Subject};
 use crate::clock;
 use crate::secrets::Secrets;
 
-/// The least time between two writes. What happens meanwhile is written together.
+/// The time between two writes. What happens meanwhile is written together.
 const PAUSE: Duration = Duration::from_millis(20);
+/// Events that end that pause early, since the allocator keeps the memory of the largest batch.
+const BATCH: usize = 64;
 /// Events that may wait for the disk. The agent's own may fill only half of these places.
 const MAX_WAITING: usize = 8192;
 /// Bytes of log that an agent may cause in each [`RATION_LASTS`]. More could rotate
@@ -80,7 +82,7 @@ impl Recorder {
             queue.overflowed += 1;
             is_unlogged.then(|| event.log());
         }
-        if mem::take(&mut queue.is_idle) {
+        if mem::take(&mut queue.is_idle) || place == BATCH {
             drop(queue);
             self.writer.thread().unpark();
         }
