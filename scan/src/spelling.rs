@@ -18,6 +18,7 @@ pub fn reads_as(written: &str, name: &str) -> bool {
 pub struct Respelt(&'static str);
 
 /// The name that a key could stand for, though it is none of `names`.
+#[inline]
 pub fn respelt(key: &str, names: &[&'static str]) -> Option<Respelt> {
     // Under this key, a peer's `serde_json::Value` reads a string as the whole object.
     let unwrapped = key == "$serde_json::private::RawValue";

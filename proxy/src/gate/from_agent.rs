@@ -56,7 +56,22 @@ impl Gate {
     pub(super) fn agent_call(&mut self, name: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = AgentMethod::of(name, frame.id.is_some())?;
         let id = &*self.session_of(frame);
-        let Some(request) = &frame.id else { return self.notification(method, id, frame) };
+        match &frame.id {
+            None => self.notification(method, id, frame),
+            Some(request) => self.agent_request(method, id, request, frame),
+        }
+    }
+
+    /// Kept out of its caller, or each notification would pay for the stack that this needs.
+    #[inline(never)]
+    fn agent_request(
+        &mut self,
+        method: AgentMethod,
+        id: &str,
+        request: &Id,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        let name = frame.method.as_deref().unwrap_or_default();
         let asker = frame.session.as_deref().unwrap_or_default();
         admit(&self.from_agent, Some(request))?;
         if method == AgentMethod::Permission {

@@ -57,10 +57,12 @@ impl<'a> Frame<'a> {
         self.members.read(line).map_err(|flaw| refused(&flaw))?;
         let Members { id_as_written: id, method, result, error, .. } = &mut self.members;
         let answers = result.is_some() || error.is_some();
-        self.id = id.and_then(Id::read);
-        if self.id.is_some() != id.is_some() {
-            return Err(refused(&"its id is no short string or number"));
-        } else if method.is_some() == answers || (answers && id.is_none()) {
+        self.id = None;
+        if let Some(id) = id {
+            let unusable = || refused(&"its id is no short string or number");
+            self.id = Some(Id::read(id).ok_or_else(unusable)?);
+        }
+        if method.is_some() == answers || (answers && id.is_none()) {
             return Err(refused(&"it needs either a method, or an id with a result or an error"));
         } else if error.is_some() && result.take().is_some_and(|json| json != "null") {
             return Err(refused(&"it has both a result and an error"));
