@@ -96,7 +96,7 @@ impl Gate {
         } else if self.rules.controlled {
             Ok(None)
         } else {
-            let known = assigned().filter(|session| session.reply.is_none());
+            let known = assigned().filter(|session| !self.openings.has(&session.id));
             let busiest = known.max_by_key(|session| (session.turns > 0, session.number));
             Ok(Some(busiest.ok_or("no session is open yet")?.id.clone()))
         }

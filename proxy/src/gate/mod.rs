@@ -17,6 +17,7 @@ mod lease;
 mod method;
 mod mirrors;
 mod mode_machine;
+mod opening;
 mod oversight;
 mod permission;
 mod session;
@@ -46,6 +47,7 @@ pub(crate) use self::hosts::NewHost;
 use self::initialize::Served;
 use self::lease::Waiter;
 use self::mirrors::Mirrors;
+use self::opening::Openings;
 use self::permission::PermissionRequest;
 use self::session::Session;
 pub use self::session_grant::ClientGrants;
@@ -190,6 +192,7 @@ pub(crate) struct Gate {
     grant: Option<Duration>,
     pub(crate) client_grants: ClientGrants,
     sessions: BTreeMap<String, Session>,
+    openings: Openings,
     children: Children,
     mirrors: Mirrors,
     to_agent: HashMap<Id, ToAgent>,
@@ -224,6 +227,7 @@ impl Gate {
             grant: None,
             client_grants: ClientGrants::Impossible,
             sessions: BTreeMap::new(),
+            openings: Openings::default(),
             children: Children::default(),
             mirrors: Mirrors::default(),
             to_agent: HashMap::new(),
@@ -348,9 +352,8 @@ impl Gate {
             }
         }
         self.refuse_held_answers(&refusal);
-        for mut session in std::mem::take(&mut self.sessions).into_values() {
-            session.refuse_held(&mut self.out.client, &refusal);
-        }
+        self.ids(|_| true).iter().for_each(|id| self.refuse_held(id, &refusal));
+        self.sessions.clear();
         self.answer_waiters();
     }
 

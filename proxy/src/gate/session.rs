@@ -10,7 +10,7 @@ use super::mode_machine::ModeMachine;
 use crate::audit::Subject;
 use crate::control::Level;
 use crate::policy::Ceiling;
-use crate::wire::{Frame, Id, Outbox, Refusal};
+use crate::wire::{Frame, Id, Refusal};
 use crate::{MAX_FRAME, Permits, Role};
 
 /// Frames that may wait for one session's mode, in each direction.
@@ -31,10 +31,6 @@ pub(super) struct Session {
     pub(super) granted_until: Option<Duration>,
     pub(super) dropped: Option<Dropped>,
 
-    /// The agent's reply to the set-up, until we can put the true mode in it.
-    pub(super) reply: Option<(Id, String)>,
-    /// The agent's notifications that came after that reply.
-    pub(super) updates: Held,
     /// The client's frames that wait for a change of mode, or for the steward.
     pub(super) held: Held,
     pub(super) readiness: Readiness,
@@ -107,15 +103,6 @@ impl Session {
             None => self.mode.deadline(),
         }
     }
-
-    /// Answers the client's requests that wait for this session's mode.
-    pub(super) fn refuse_held(&mut self, client: &mut Outbox, refusal: &Refusal) {
-        self.updates = Held::default();
-        let held = std::mem::take(&mut self.held).frames.into_iter().filter_map(|(id, _)| id);
-        for id in self.reply.take().map(|(id, _)| id).into_iter().chain(held) {
-            client.refuse(&id, refusal);
-        }
-    }
 }
 
 /// Frames in order, each with its id.
@@ -145,6 +132,10 @@ impl Held {
         let (_, line) = self.frames.pop_front()?;
         self.bytes -= line.len();
         Some(line)
+    }
+
+    pub(super) fn into_ids(self) -> impl Iterator<Item = Id> {
+        self.frames.into_iter().filter_map(|(id, _)| id)
     }
 
     pub(super) fn has_prompt(&self) -> bool {

@@ -146,7 +146,7 @@ impl Gate {
         (session.cwd, session.number) = (set_up.cwd, set_up.number);
         session.mode.unsettle();
         match session.permits {
-            Some(_) => session.reply = Some((request, frame.line.into())),
+            Some(_) => self.openings.hold(&id, request, frame.line),
             // The controller needs the id from this reply in order to assign a role.
             None => self.out.client.forward(frame.line),
         }
@@ -187,9 +187,8 @@ impl Gate {
         self.end_terminals(id, true);
         self.withdraw_questions(id);
         self.children.forget(id);
-        if let Some(mut session) = self.sessions.remove(id) {
-            session.refuse_held(&mut self.out.client, &Refusal::role("this session is not open"));
-        }
+        self.refuse_held(id, &Refusal::role("this session is not open"));
+        self.sessions.remove(id);
     }
 }
 

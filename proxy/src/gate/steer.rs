@@ -93,7 +93,7 @@ impl Gate {
         }
         let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
-            && (session.reply.is_some() || before.as_ref() == Some(&mode));
+            && (self.openings.has(id) || before.as_ref() == Some(&mode));
         // The agent may have announced a demotion in only one of the two ways.
         if !client_knows || (session.mode.is_shown_twice() && session.mode.is_being_demoted()) {
             let options = options.filter(|_| session.mode.set_by().is_some());
@@ -229,14 +229,7 @@ impl Gate {
 
     /// Passes what waited for a session's mode: the set-up's reply, then the rest in order.
     fn release(&mut self, id: &str) {
-        if let Some((request, line)) = self.sessions.get_mut(id).and_then(|it| it.reply.take()) {
-            let reply = self.true_reply(id, &line);
-            self.out.client.pass(&request, reply);
-        }
-        let Some(session) = self.sessions.get_mut(id) else { return };
-        while let Some(update) = session.updates.pop() {
-            self.out.client.forward(&update);
-        }
+        self.finish_opening(id);
         while let Some(session) = self.sessions.get_mut(id).filter(|s| !s.makes_client_wait())
             && let Some(line) = session.held.pop()
             && let Ok(frame) = Frame::read(line.as_bytes())
@@ -246,22 +239,10 @@ impl Gate {
     }
 
     /// A set-up's reply, as the client is to see it.
-    fn true_reply(&self, id: &str, line: &str) -> Result<String, Refusal> {
+    pub(super) fn true_reply(&self, id: &str, line: &str) -> Result<String, Refusal> {
         let mode = &self.sessions.get(id).ok_or_else(|| self.unusable(id))?.mode;
         let narrowed = self.for_client(id, &reread(line)?)?;
         with_true_mode(&reread(&narrowed)?, mode.current(), mode.modes().option.as_deref())
-    }
-
-    /// Sends a notification about a session, but never ahead of the reply that opens it.
-    pub(super) fn tell_client(&mut self, id: &str, line: &str) {
-        match self.sessions.get_mut(id).filter(|session| session.reply.is_some()) {
-            None => self.out.client.forward(line),
-            Some(session) => {
-                if let Err(refusal) = session.updates.push(None, line) {
-                    self.drop_session(id, &refusal);
-                }
-            }
-        }
     }
 
     fn turn_guest_away(&mut self, id: &str, what: &str) {
@@ -297,10 +278,10 @@ impl Gate {
         }
         session.readiness = Readiness::Unprepared;
         session.dropped = Some(Dropped { why: refusal.message.clone(), deadline });
-        session.refuse_held(&mut self.out.client, refusal);
         if session.turns > 0 {
             self.out.agent.notify("session/cancel", &json!({"sessionId": id}));
         }
+        self.refuse_held(id, refusal);
         self.cancel_children(id);
         self.withdraw_questions(id);
         self.end_terminals(id, true);
