@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// How long the reader may keep us waiting in each [`WINDOW`], in all.
-const PATIENCE: Duration = Duration::from_secs(1);
+const READER_WAIT: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(60);
 /// What a pipe with any room takes without blocking.
 const PIECE: usize = nix::libc::PIPE_BUF;
@@ -64,7 +64,7 @@ impl Lag {
         if self.since.is_none_or(|since| now >= since + WINDOW) {
             (self.since, self.waited) = (Some(now), Duration::ZERO);
         }
-        PATIENCE.saturating_sub(self.waited)
+        READER_WAIT.saturating_sub(self.waited)
     }
 }
 

@@ -1,17 +1,18 @@
 //! Decides who may ask a coding agent from chat.
 //!
 //! A message comes from one of the `channels`, whose allowlist admits it or drops it. The `app`
-//! runs it as one of the `commands`, or queues it in a `conversation`. Each conversation's agent
+//! runs it as one of the `commands`, or queues it in one of the `sessions`. Each session's agent
 //! runs behind a proxy of the `fleet`, and is spoken to through `acp`. The `authority` decides what
 //! access there is beyond the config, and only the host can widen that, through the [`api`] and the
-//! `desk`. What is still owed to a chat waits in the `journal`, and what a turn changed on the disk
-//! is kept in a `checkpoint`.
+//! `approvals`. What is still owed to a chat waits in the `journal`, and what a turn changed on the
+//! disk is kept in a `checkpoint`.
 
 mod acp;
-#[doc(hidden)]
 pub mod actions;
+mod agents;
 pub mod api;
 mod app;
+mod approvals;
 mod asking;
 mod audit;
 mod authority;
@@ -19,49 +20,28 @@ mod channels;
 mod checkpoint;
 mod commands;
 pub mod config;
-mod config_file;
-mod conversation;
-mod desk;
-mod dialogue;
-mod discovery;
-pub mod doctor;
-pub mod duration;
-mod fault;
 mod files;
-mod finding;
 mod fleet;
-mod host_list;
+pub mod host;
 mod identity;
-pub mod image;
 mod journal;
-mod lineup;
-mod project;
-mod roster;
-mod secrets;
-pub mod setup;
-pub mod visit;
-mod workspace;
+mod projects;
+mod sessions;
+pub mod words;
 
-use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use agents::discovery::{Installed, installed};
 pub use app::{Ending, StartError, serve, serve_until_ended};
 pub use audit::audit_files;
 pub use channels::ringcentral;
 pub use config::Config;
-pub use discovery::{Installed, installed};
 
 /// Nothing panics under our locks, so poison carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Makes a folder, and any above it that are missing, for this user alone.
-fn create_private(folder: impl AsRef<Path>) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 /// The top of the git checkout that `folder` lies in.

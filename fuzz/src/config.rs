@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use ringclaw_bot::Config;
-use ringclaw_proxy::{Home, Policy};
+use ringclaw_proxy::{AgentPolicy, Home};
 use tempfile::TempDir;
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
@@ -14,7 +14,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(policies) = load(bytes) else { return };
     for policy in &policies {
         // This is how the bot hands it to a proxy.
-        let handed: Policy = serde_json::from_slice(&serde_json::to_vec(policy).unwrap()).unwrap();
+        let handed: AgentPolicy =
+            serde_json::from_slice(&serde_json::to_vec(policy).unwrap()).unwrap();
         assert!(handed == *policy);
         let text = String::from_utf8_lossy(bytes).to_lowercase();
         assert!(!policy.full_access || text.contains("full_access_ack") || text.contains('\\'));
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 });
 
-fn load(bytes: &[u8]) -> Option<Vec<Policy>> {
+fn load(bytes: &[u8]) -> Option<Vec<AgentPolicy>> {
     let home = Home::at(FOLDER.path());
     fs::write(home.config(), bytes).unwrap();
     let loaded = Config::load(&home);

@@ -50,20 +50,6 @@ impl Home {
         &self.0
     }
 
-    pub fn config(&self) -> PathBuf {
-        self.0.join("config.json")
-    }
-
-    /// Where the proxies that were started by hand have their sockets.
-    pub fn proxies(&self) -> PathBuf {
-        self.0.join("proxies")
-    }
-
-    /// The one part of the home that agents may use.
-    pub fn workspace(&self) -> PathBuf {
-        self.0.join("workspace")
-    }
-
     /// What must be hidden to hide the home.
     pub(crate) fn private(&self) -> Private {
         let Ok(home) = self.0.canonicalize() else { return Private::default() };

@@ -1,6 +1,6 @@
 //! Wraps an Agent Client Protocol (ACP) agent and enforces policy on it.
 //!
-//! This library knows nothing of chat. A [`Policy`] comes from the [`config`], and gives a session its
+//! This library knows nothing of chat. A [`AgentPolicy`] comes from the [`config`], and gives a session its
 //! [`Permits`]. The gate holds every frame to those, and a controller steers it over the [`control`] socket.
 
 pub mod audit;
@@ -23,13 +23,12 @@ mod policy;
 mod process;
 mod profile;
 mod relay;
-#[doc(hidden)]
 pub mod repository;
 mod sandbox;
-#[doc(hidden)]
 pub mod secrets;
-mod steward;
+pub mod store;
 mod terminal_login;
+mod turn_hooks;
 pub mod usage;
 mod wire;
 
@@ -39,14 +38,13 @@ pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Policy, Project, Role, SessionKey, tools,
+    AgentPolicy, Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Project, Role, SessionKey,
+    tools,
 };
-#[doc(hidden)]
 pub use profile::{is_mode_notice, settings_of};
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{GuestHome, Image, NoImage, hook_folders, ward};
 pub use terminal_login::TerminalLogin;
-#[doc(hidden)]
 pub use wire::Tape;
 
 /// The longest ACP frame, in bytes.

@@ -1,10 +1,11 @@
 //! Keeps secrets out of posts and logs.
 
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use crate::Policy;
+use crate::AgentPolicy;
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
@@ -51,7 +52,7 @@ impl Secrets {
 }
 
 /// The secrets among our own variables, and among those that the config gives these agents.
-pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<String> {
+pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a AgentPolicy>) -> Vec<String> {
     let inherited = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let given = agents
@@ -62,6 +63,13 @@ pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a Policy>) -> Vec<Str
     secrets
         .flat_map(|(_, value)| password_in(&value).into_iter().chain([value.trim().into()]))
         .collect()
+}
+
+/// `N` random bytes, in hexadecimal.
+pub fn random<const N: usize>() -> io::Result<String> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// Whether an environment variable looks like a secret.
@@ -98,7 +106,7 @@ mod tests {
         ];
         let settings = ["SSH_AUTH_SOCK", "KEYCLOAK_REALM", "GIT_AUTHOR_NAME", "COMPAT"];
         let value = |name: &str| format!("the value of {name}");
-        let mut policy = Policy::default();
+        let mut policy = AgentPolicy::default();
         policy.env.extend(secrets.iter().chain(&settings).map(|&name| (name.into(), value(name))));
         policy.env.insert("DATABASE".into(), "postgres://me:long-word@db/x".into());
         policy.env.insert("PASTED_TOKEN".into(), " with-a-line-end\n".into());

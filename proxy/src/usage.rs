@@ -15,7 +15,6 @@ const VERSION: u32 = 1;
 
 /// What one person used on one day.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Row {
     /// In UTC, as `2026-01-31`.
     pub day: String,

@@ -11,7 +11,9 @@ use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::{LogLevel, Logging};
 use ringclaw_proxy::config::{Agents, Document};
-use ringclaw_proxy::{ClientGrants, Error, Home, Policy, Proxy, Role, TURNED_AWAY, TerminalLogin};
+use ringclaw_proxy::{
+    AgentPolicy, ClientGrants, Error, Home, Proxy, Role, TURNED_AWAY, TerminalLogin,
+};
 
 const NAME: &str = "ringclaw-proxy";
 
@@ -79,7 +81,7 @@ fn client_grants(arguments: &Arguments) -> Outcome<ClientGrants> {
 async fn visit(Visit { agent, command, logs_in }: Visit) -> Outcome {
     let home = Home::locate()?;
     let (proxy, workspace) =
-        ringclaw_bot::visit::proxy(&home, &Config::load(&home)?, agent.as_deref())?;
+        ringclaw_bot::host::visit::proxy(&home, &Config::load(&home)?, agent.as_deref())?;
     logging::init(Logging { level: LogLevel::Error, ..Logging::default() });
     std::env::set_current_dir(workspace)?;
     if logs_in {
@@ -95,20 +97,20 @@ async fn visit(Visit { agent, command, logs_in }: Visit) -> Outcome {
     Ok(visited.status.into())
 }
 
-fn resolved(file: &Path) -> Outcome<Policy> {
+fn resolved(file: &Path) -> Outcome<AgentPolicy> {
     logging::init(Logging::default());
     let read = || -> Outcome<_> { Ok(serde_json::from_slice(&std::fs::read(file)?)?) };
     read().map_err(|error| format!("cannot read the policy {}: {error}", file.display()).into())
 }
 
-fn configured(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<Policy> {
+fn configured(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<AgentPolicy> {
     let project = arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
     let (project, mut policy) = (project.transpose()?, of_agent(agents, home, arguments)?);
     policy.project = project;
     Ok(policy)
 }
 
-fn of_agent(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<Policy> {
+fn of_agent(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<AgentPolicy> {
     let Some(name) = &arguments.agent else {
         let (program, args) = arguments.command.split_first().ok_or("give the agent's command")?;
         return Ok(agents.running(program, program, args).policy);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use ringclaw::program::Outcome;
 use ringclaw_bot::api::{Challenge, Verdict};
-use ringclaw_bot::duration;
+use ringclaw_bot::words::duration;
 
 use super::{bot, print, print_json, print_table};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use ringclaw::program::Outcome;
-use ringclaw_bot::duration;
+use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::{Branch, ChangeSize};
 use serde::Serialize;

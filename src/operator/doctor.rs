@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use ringclaw::program::{self, Outcome};
-use ringclaw_bot::doctor::{self, Verdict};
+use ringclaw_bot::host::doctor::{self, Verdict};
 use ringclaw_proxy::Home;
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use ringclaw::program::{self, Outcome};
-use ringclaw_bot::doctor::{Finding, Question};
+use ringclaw_bot::host::doctor::{ExplainArguments, Finding};
 use ringclaw_proxy::explain::{
-    Caveat, Credential, Explanation, Habits, McpServer, Mount, Project, Sandbox, Tool,
+    Caveat, Credential, Explanation, ImportedSettings, McpServer, Mount, Project, Sandbox, Tool,
 };
 use ringclaw_proxy::tools::Failure;
 use ringclaw_proxy::{Home, NoElevation};
@@ -15,7 +15,7 @@ use super::sheet::section;
 
 const NAMES_A_LINE: usize = 4;
 
-pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
+pub(super) fn run(question: &ExplainArguments, json: bool) -> Outcome<()> {
     let told = question.answer(&Home::locate()?, &program::proxy()?)?;
     if json {
         return Ok(print_json(&told)?);
@@ -27,9 +27,9 @@ pub(super) fn run(question: &Question, json: bool) -> Outcome<()> {
     if let Some(shown) = &told.sandbox.project {
         section("Project", &project(shown))?;
     }
-    let habits = habits(&told.sandbox.habits);
-    if !habits.is_empty() {
-        section("Your way of working", &habits)?;
+    let imported_settings = imported_settings(&told.sandbox.imported_settings);
+    if !imported_settings.is_empty() {
+        section("Your way of working", &imported_settings)?;
     }
     section("Tools", &tools(&told))?;
     section("Elevated mode", &elevation(&told))?;
@@ -45,8 +45,9 @@ fn session(told: &Explanation) -> Vec<Finding> {
     let Sandbox { reason, backend, image, network, .. } = &told.sandbox;
     let mut rows = vec![Finding::note("key", &told.session_key), Finding::note("role", told.role)];
     if told.sandbox.session_is_sandboxed {
-        let hosts = if network.is_empty() { "none".into() } else { network.join(", ") };
-        let hosts = hosts + if told.sandbox.network_ask { "; a new host is asked for" } else { "" };
+        let destinations = if network.is_empty() { "none".into() } else { network.join(", ") };
+        let destinations =
+            destinations + if told.sandbox.network_ask { "; a new host is asked for" } else { "" };
         rows.extend([
             Finding::note("sandboxed", format!("yes: {reason}")),
             Finding::note(
@@ -56,7 +57,7 @@ fn session(told: &Explanation) -> Vec<Finding> {
                     (backend, _) => backend.unwrap_or("none").into(),
                 },
             ),
-            Finding::note("network", hosts),
+            Finding::note("network", destinations),
         ]);
         let variables = told.sandbox.env.chunks(NAMES_A_LINE);
         rows.extend(variables.map(|names| Finding::note("env", names.join(", "))));
@@ -114,7 +115,9 @@ fn project(Project { name, commit, shown, hidden, .. }: &Project) -> Vec<Finding
     [shown].into_iter().chain(hidden).collect()
 }
 
-fn habits(Habits { copied, keys, mcp_servers, .. }: &Habits) -> Vec<Finding> {
+fn imported_settings(
+    ImportedSettings { copied, keys, mcp_servers, .. }: &ImportedSettings,
+) -> Vec<Finding> {
     let server = |McpServer { name, secrets, withheld, .. }: &McpServer| {
         let text = match withheld {
             Some(why) => format!("{name} is left out: {why}"),

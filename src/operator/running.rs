@@ -11,7 +11,7 @@ use ringclaw_proxy::Home;
 use super::{bot, print};
 
 /// How long the bot may take to stop, and to be back.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RESTART_LIMIT: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// The most that is read from standard input, in bytes. The bot's own limit is lower.
 const MAX_INPUT: u64 = 300 << 10;
@@ -74,5 +74,5 @@ async fn wait_until(holds: impl AsyncFn() -> bool, otherwise: &str) -> Outcome<(
             tokio::time::sleep(LOOK_AGAIN).await;
         }
     };
-    tokio::time::timeout(PATIENCE, wait).await.or(Err(otherwise.into()))
+    tokio::time::timeout(RESTART_LIMIT, wait).await.or(Err(otherwise.into()))
 }

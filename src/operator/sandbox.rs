@@ -7,7 +7,7 @@ use clap::ValueHint;
 use ringclaw::arguments::Visit;
 use ringclaw::program::Outcome;
 use ringclaw_bot::Config;
-use ringclaw_bot::doctor::Question;
+use ringclaw_bot::host::doctor::ExplainArguments;
 use ringclaw_proxy::Home;
 
 use super::{explain, print, sibling};
@@ -17,7 +17,7 @@ pub(crate) enum Command {
     /// Show what a session may do, why, and which keys change it
     Explain {
         #[command(flatten)]
-        question: Question,
+        question: ExplainArguments,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -57,7 +57,7 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
         Command::Run { agent, command } => enter(&Visit { agent, command, logs_in: false }),
         Command::Image { agent, base, source } => {
             let home = Home::locate()?;
-            let mut image = ringclaw_bot::image::plan(&home, &Config::load(&home)?, &agent)?;
+            let mut image = ringclaw_bot::host::image::plan(&home, &Config::load(&home)?, &agent)?;
             (image.base, image.source) = (base, source);
             image.build(&sibling("ringclaw-proxy")?)?;
             Ok(print(format!("Built {}. `ringclaw doctor` now tries it.", image.name()))?)

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::process::{Command, ExitCode};
 
 use ringclaw::program::{self, Outcome, printable};
-use ringclaw_bot::doctor::{self, Verdict};
-use ringclaw_bot::setup::{self, Dialogue};
+use ringclaw_bot::host::doctor::{self, Verdict};
+use ringclaw_bot::host::setup::{self, Dialogue};
 use ringclaw_proxy::Home;
 
 pub(crate) async fn run() -> Outcome {

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 use ringclaw::program::printable;
-use ringclaw_bot::doctor::{Finding, Verdict};
+use ringclaw_bot::host::doctor::{Finding, Verdict};
 
 /// Labels are padded to this width at least, so that sections line up with each other.
 const LABEL_WIDTH: usize = 14;

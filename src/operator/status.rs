@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringclaw::program::Outcome;
 use ringclaw_bot::api::{Client, Error, Status};
-use ringclaw_bot::duration;
+use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::control::oversight::{self, Answer, Report, SessionReport};
 use serde::Serialize;

@@ -13,8 +13,8 @@ const WIRING: [&str; 7] = [
     "bot/src/lib.rs",
     "bot/src/api/mod.rs",
     "bot/src/config/mod.rs",
-    "bot/src/doctor/mod.rs",
-    "bot/src/setup",
+    "bot/src/host/doctor/mod.rs",
+    "bot/src/host/setup",
 ];
 
 /// The code of each file in a folder, by its path in the checkout.

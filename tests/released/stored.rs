@@ -1,4 +1,4 @@
-//! `home/` and `policy.json` are as the programs of 0.1.0 wrote them, with the probe agent
+//! `home/` is as the programs of 0.1.0 wrote it, with the probe agent
 //! behind both agents. Only paths, the server and the token became `@PLACEHOLDERS@`.
 
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use ringclaw_bot::Config;
 use ringclaw_bot::config::Person;
-use ringclaw_proxy::{Home, Policy, Role};
+use ringclaw_proxy::{Home, Role};
 use tempfile::TempDir;
 
 use crate::ringcentral::{BOT_TOKEN, OWNER, StandIn, TEAM};
@@ -26,9 +26,7 @@ struct Upgraded {
 impl Upgraded {
     fn new() -> Self {
         let host = Self { root: tempfile::tempdir().unwrap(), server: StandIn::start(), bot: None };
-        for name in ["home", "policy.json"] {
-            host.unpack(&Path::new(CHECKOUT).join("tests/released").join(name), &host.path(name));
-        }
+        host.unpack(&Path::new(CHECKOUT).join("tests/released/home"), &host.path("home"));
         for folder in ["project", "bin", "user"] {
             fs::create_dir(host.path(folder)).unwrap();
         }
@@ -102,7 +100,7 @@ impl Drop for Upgraded {
 }
 
 #[test]
-fn the_config_and_the_policy_keep_their_meaning() {
+fn the_config_keeps_its_meaning() {
     let host = Upgraded::new();
     let config = Config::load(&Home::at(host.path("home"))).unwrap();
     assert!(config.warnings.is_empty(), "{:?}", config.warnings);
@@ -113,16 +111,14 @@ fn the_config_and_the_policy_keep_their_meaning() {
     assert_eq!(section.chat_ids, [TEAM]);
     assert_eq!(section.source_user_ids, [Person::Id(OWNER.into())]);
 
-    let written: Policy = serde_json::from_str(&host.read("policy.json")).unwrap();
-    for policy in [&config.agents.named("pr").unwrap().policy, &written] {
-        assert!(policy.allow_write && policy.is_sandboxed(Role::Owner, None));
-        assert_eq!(policy.env["GREETING"], "hello");
-        assert_eq!(policy.tool("exec", true).key.as_deref(), Some("agents.probe.tools.deny"));
-        let allowed = ["read", "exec", "browser"].map(|tool| policy.tool(tool, true).allowed);
-        assert_eq!(allowed, [true, false, false]);
-        assert!(policy.elevation("ringcentral", Some(OWNER)).allowed_by_config);
-        assert!(!policy.elevation("ringcentral", Some("1")).allowed_by_config);
-    }
+    let policy = &config.agents.named("pr").unwrap().policy;
+    assert!(policy.allow_write && policy.is_sandboxed(Role::Owner, None));
+    assert_eq!(policy.env["GREETING"], "hello");
+    assert_eq!(policy.tool("exec", true).key.as_deref(), Some("agents.probe.tools.deny"));
+    let allowed = ["read", "exec", "browser"].map(|tool| policy.tool(tool, true).allowed);
+    assert_eq!(allowed, [true, false, false]);
+    assert!(policy.elevation("ringcentral", Some(OWNER)).allowed_by_config);
+    assert!(!policy.elevation("ringcentral", Some("1")).allowed_by_config);
 }
 
 #[test]

@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::parse::{Parsed, parse};
 use super::preview::{excerpt, quote};
+use crate::agents::{AgentSelection, ToolBarred};
+use crate::approvals::{Approvals, ChallengeRequest, NotAsked, operator_chat};
 use crate::audit::{Audit, Record};
-use crate::authority::{Ask, Challenge, Outcome};
+use crate::authority::{Challenge, ChallengeKind, Outcome};
 use crate::channels::{Action, Channel, Channels, Item, Kind, Named, NoMatch, Post, Query};
-use crate::desk::{Desk, NotAsked, Petition, operator_chat};
 use crate::files::{Dispatch, Unsent, Wanted};
-use crate::identity::{ConversationId, Sender};
-use crate::lineup::{Lineup, ToolBarred};
+use crate::identity::{Sender, Session};
 use crate::lock;
 
 const NOTICE_LIMIT: Duration = Duration::from_secs(5);
@@ -26,11 +26,11 @@ const NOTICE_LIMIT: Duration = Duration::from_secs(5);
 /// Acts for one conversation.
 #[derive(Clone)]
 pub(crate) struct Performer {
-    pub(crate) conversation: ConversationId,
+    pub(crate) session: Session,
     pub(crate) channel: Arc<dyn Channel>,
     pub(crate) channels: Arc<Channels>,
-    pub(crate) lineup: Arc<Lineup>,
-    pub(crate) desk: Arc<Desk>,
+    pub(crate) selection: Arc<AgentSelection>,
+    pub(crate) approvals: Arc<Approvals>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) dispatch: Dispatch,
 }
@@ -68,7 +68,7 @@ impl Performer {
         let mut failure = !faults.is_empty();
         for action in actions {
             // What was meant for another chat is shown only where nobody else reads it.
-            let shown = action.chat.is_none() || self.conversation.sender.chat.direct;
+            let shown = action.chat.is_none() || self.session.sender.chat.direct;
             let kept = if shown && !action.body.is_empty() {
                 format!(" Its text:\n{}", action.body)
             } else {
@@ -104,8 +104,7 @@ impl Performer {
 
     /// Gives the line that reports it.
     async fn attempt(&self, mut action: Action) -> Result<String, NotDone> {
-        let (Sender { chat: origin, id, role, .. }, kind) =
-            (&self.conversation.sender, action.kind());
+        let (Sender { chat: origin, id, role, .. }, kind) = (&self.session.sender, action.kind());
         self.still_allowed()?;
         let target = match &action.chat {
             Some(text) => self.find(text, Kind::Chat).await?,
@@ -133,7 +132,7 @@ impl Performer {
     }
 
     async fn find(&self, text: &str, wanted: Kind) -> Result<Named, NoMatch> {
-        Query { text, wanted, role: self.conversation.sender.role }.one(&*self.channel).await
+        Query { text, wanted, role: self.session.sender.role }.one(&*self.channel).await
     }
 
     async fn chat_of(&self, target: &Named) -> io::Result<String> {
@@ -145,17 +144,17 @@ impl Performer {
 
     /// Trust can be lost and tool policy change during a turn, or while a challenge waits.
     fn still_allowed(&self) -> Result<(), NotDone> {
-        let Sender { chat, id, role, .. } = &self.conversation.sender;
+        let Sender { chat, id, role, .. } = &self.session.sender;
         let standing = lock(self.channel.trust()).hears(id, chat);
         match standing.is_some_and(|standing| standing.role() == *role) {
-            true => Ok(self.lineup.use_tool("message", &self.conversation)?),
+            true => Ok(self.selection.use_tool("message", &self.session)?),
             false => Err(NotDone::AccessChanged),
         }
     }
 
     async fn carry_out(&self, target: &str, action: &Action) -> Result<(), NotDone> {
         self.still_allowed()?;
-        let Sender { chat, id: sender_id, role, .. } = &self.conversation.sender;
+        let Sender { chat, id: sender_id, role, .. } = &self.session.sender;
         let outcome = self.channel.carry_out(target, action, *role).await;
         let (action, origin, done) = (action.kind(), &chat.id, outcome.is_ok());
         self.audit.record(Record::Action { action, sender_id, origin, target, done });
@@ -167,7 +166,7 @@ impl Performer {
         if operator.id == target {
             return Ok(());
         }
-        let (Sender { channel, chat, id, .. }, now) = (&self.conversation.sender, Timestamp::now());
+        let (Sender { channel, chat, id, .. }, now) = (&self.session.sender, Timestamp::now());
         let text =
             format!("[notice] {kind} by {id} at {now:.0}: origin={} target={target}", chat.id);
         match timeout(NOTICE_LIMIT, self.channels.say(channel, &operator, Post::plain(text))).await
@@ -179,19 +178,19 @@ impl Performer {
 
     /// Makes a guest's action wait for the host. Its names are resolved, so it cannot stray.
     async fn hold(&self, target: Named, action: Action) -> Result<(), NotAsked> {
-        let (sender, operator) = (&self.conversation.sender, operator_chat(&*self.channel)?);
+        let (sender, operator) = (&self.session.sender, operator_chat(&*self.channel)?);
         let (kind, text) = (action.kind(), action.text());
         let recipients = match &action.item {
             Item::Task { assignee: Some(id), .. } => format!("{target}\nAssignee: person {id}"),
             _ => target.to_string(),
         };
-        let petition = Petition {
-            ask: Ask::Action(sender.clone()),
+        let challenge_request = ChallengeRequest {
+            ask: ChallengeKind::Action(sender.clone()),
             intent: format!("cross-chat {kind}"),
             details: Some(format!("Target: {recipients}\nContent:\n{}", quote(&text))),
         };
         let performer = self.clone();
-        let issued = self.desk.issue(petition, move |ended: &Challenge| {
+        let issued = self.approvals.issue(challenge_request, move |ended: &Challenge| {
             tokio::spawn(performer.conclude(ended.status, target, action));
         })?;
         let description = format!(
@@ -221,6 +220,6 @@ impl Performer {
             Ok(()) => Post::plain(format!("Approved: {} sent to {target}.", action.kind())),
             Err(why) => Post::failure(format!("Cross-chat {} not done: {why}.", action.kind())),
         };
-        self.desk.tell(&self.conversation.sender, post);
+        self.approvals.tell(&self.session.sender, post);
     }
 }

@@ -19,8 +19,8 @@ pub use crate::authority::{Challenge, Outcome, Verdict};
 pub use crate::channels::Post;
 pub use crate::channels::local::{Seat, Speaker};
 use crate::channels::ringcentral::Connection;
-use crate::duration;
 pub use crate::fleet::Confinement;
+use crate::words::duration;
 
 pub(crate) const TOKEN_HEADER: &str = "x-ringclaw-token";
 /// With it, the replies to a message include its progress.
@@ -125,7 +125,6 @@ impl fmt::Display for Revoked {
 
 /// The answer to `POST /api/send`.
 #[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Sent {
     /// If not, the bot goes on trying.
     pub delivered: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{App, sender_in};
 use crate::channels::{Channel, Chat, Standing};
 use crate::commands::{Command, Invocation};
-use crate::identity::{ConversationId, Source};
+use crate::identity::{Session, Source};
 use crate::lock;
 
 impl App {
@@ -19,22 +19,16 @@ impl App {
 
     /// The conversation to start ahead once this command has run. Ask before it runs, since it may
     /// discard the agent that waits.
-    pub(super) fn expected_after(
-        &self,
-        command: &Command,
-        from: &Invocation,
-    ) -> Option<ConversationId> {
+    pub(super) fn expected_after(&self, command: &Command, from: &Invocation) -> Option<Session> {
         match command {
-            Command::New if from.source == Source::Person => Some(from.conversation.clone()),
-            Command::Reload | Command::Cwd(_) | Command::Switch(_) => {
-                lock(&self.conversations).ahead()
-            }
+            Command::New if from.source == Source::Person => Some(from.session.clone()),
+            Command::Reload | Command::Cwd(_) | Command::Switch(_) => lock(&self.sessions).ahead(),
             _ => None,
         }
     }
 
     /// In the same chat and thread, with the default agent and the folder that they have by now.
-    pub(super) fn start_ahead_again(&self, ConversationId { sender, thread, .. }: &ConversationId) {
+    pub(super) fn start_ahead_again(&self, Session { sender, thread, .. }: &Session) {
         if let Some(channel) = self.channels.named(sender.channel) {
             self.start_ahead(&channel, sender.chat.clone(), sender.id.clone(), thread.clone());
         }
@@ -49,15 +43,15 @@ impl App {
     ) {
         let standing = Standing::Operator;
         let is_operator = lock(channel.trust()).hears(&id, &chat) == Some(standing);
-        if !(is_operator && self.lineup.roster().config.start_ahead) {
+        if !(is_operator && self.selection.catalog().config.start_ahead) {
             return;
         }
 
         let voice = self.channels.voice(channel.outlet(&chat));
         let sender = sender_in(&**channel, chat, id, standing);
-        let agent = self.lineup.in_folder_of(&sender, &self.lineup.default_agent());
+        let agent = self.selection.in_folder_of(&sender, &self.selection.default_agent());
         // The spec is made as for a message of theirs, so that the two cannot differ.
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
-        lock(&self.conversations).start_ahead(from.in_thread(thread).session_spec());
+        lock(&self.sessions).start_ahead(from.in_thread(thread).session_spec());
     }
 }

@@ -2,7 +2,7 @@
 //! that deals with it.
 
 mod ahead;
-mod lobby;
+mod lookup_queue;
 mod ringcentral;
 mod routes;
 mod send;
@@ -15,7 +15,9 @@ use futures_util::future::join_all;
 
 pub use self::serve::{StartError, serve, serve_until_ended};
 use crate::actions::Performer;
+use crate::agents::AgentSelection;
 use crate::api::SessionStatus;
+use crate::approvals::Approvals;
 use crate::audit::Record;
 use crate::authority::Knock;
 use crate::channels::{
@@ -27,17 +29,14 @@ use crate::commands::{
     self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get,
     session, status, summarize,
 };
-use crate::conversation::Conversations;
-use crate::desk::Desk;
 use crate::files::Dispatch;
 use crate::fleet::Fleet;
 use crate::identity::{Sender, Source};
-use crate::lineup::Lineup;
 use crate::lock;
+use crate::sessions::Sessions;
 
 /// How the host asked the bot to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ending {
     Stop,
     /// The caller is to run the bot again.
@@ -47,10 +46,10 @@ pub enum Ending {
 struct App {
     ending: tokio::sync::SetOnce<Ending>,
     channels: Arc<Channels>,
-    lineup: Arc<Lineup>,
-    desk: Arc<Desk>,
+    selection: Arc<AgentSelection>,
+    approvals: Arc<Approvals>,
     fleet: Arc<Fleet>,
-    conversations: Mutex<Conversations>,
+    sessions: Mutex<Sessions>,
     scheduler: Scheduler,
     reloader: Reloader,
 }
@@ -63,7 +62,7 @@ impl App {
         match channel.admit(message) {
             Ok(admitted) => self.handle(channel, admitted, None).await,
             Err(Dropped::Knock) => {
-                self.desk.knock(channel, Knock { channel: channel.name(), chat, user });
+                self.approvals.knock(channel, Knock { channel: channel.name(), chat, user });
             }
             Err(_) => {}
         }
@@ -77,7 +76,7 @@ impl App {
     /// Removes idle guests' homes, from the start on. Never returns.
     async fn keep_tidy(&self) {
         loop {
-            self.reloader.sweep(&self.conversations).await;
+            self.reloader.sweep(&self.sessions).await;
             tokio::time::sleep(Duration::from_secs(60 * 60)).await;
         }
     }
@@ -90,11 +89,11 @@ impl App {
         let voice = self.channels.voice(reply);
         voice.note(Step::Admitted(&text));
         let (named, read) =
-            commands::read_for(&self.lineup.roster(), &mut text, standing, chat.direct);
+            commands::read_for(&self.selection.catalog(), &mut text, standing, chat.direct);
         let sender = sender_in(&**channel, chat, id, standing);
         let names_agent = named.is_some();
-        let agent = named.unwrap_or_else(|| self.lineup.default_agent());
-        let agent = self.lineup.in_folder_of(&sender, &agent);
+        let agent = named.unwrap_or_else(|| self.selection.default_agent());
+        let agent = self.selection.in_folder_of(&sender, &agent);
         let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
         let from = match job {
             Some(Run { folder }) => from.by_job(folder),
@@ -106,12 +105,12 @@ impl App {
             && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(_, text) if !text.is_empty()));
         let enclosed = if drops_attachments { Enclosed::default() } else { enclosed };
         let by_job = from.source == Source::Job;
-        let is_barred = |folder| !self.lineup.roster().allows_folder(folder, &self.fleet.home);
+        let is_barred = |folder| !self.selection.catalog().allows_folder(folder, &self.fleet.home);
         let post = match read {
-            _ if by_job && let Err(why) = self.lineup.use_tool("cron", &from.conversation) => {
+            _ if by_job && let Err(why) = self.selection.use_tool("cron", &from.session) => {
                 Some(Post::failure(format!("Not run: {why}.")))
             }
-            _ if from.conversation.aside.as_deref().is_some_and(is_barred) => Some(Post::failure(
+            _ if from.session.aside.as_deref().is_some_and(is_barred) => Some(Post::failure(
                 "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
                  agent_allow_workspace_list, or delete the job and add it again.",
             )),
@@ -126,22 +125,17 @@ impl App {
             Ok(Some(command)) => {
                 let expected = self.expected_after(&command, &from);
                 let post = self.run(command, enclosed, &from).await;
-                expected.inspect(|conversation| self.start_ahead_again(conversation));
+                expected.inspect(|session| self.start_ahead_again(session));
                 post
             }
-            Ok(None) => session::prompt(
-                text,
-                enclosed,
-                None,
-                &from,
-                self.performer(&from),
-                &self.conversations,
-            ),
+            Ok(None) => {
+                session::prompt(text, enclosed, None, &from, self.performer(&from), &self.sessions)
+            }
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
         };
         let no_attachments =
             "A command takes no attachments. Send them with a message for the agent.";
-        let ration = |post| self.desk.ration(from.sender(), post);
+        let ration = |post| self.approvals.ration(from.sender(), post);
         if let Some(post) = post.and_then(ration) {
             from.voice.acknowledge(post).await;
         }
@@ -152,59 +146,54 @@ impl App {
     }
 
     async fn run(&self, command: Command, enclosed: Enclosed, from: &Invocation) -> Option<Post> {
-        let Self { lineup, desk, conversations, scheduler, reloader, .. } = self;
+        let Self { selection, approvals, sessions, scheduler, reloader, .. } = self;
         let Fleet { home, audit, inquiries, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
-                let monitor = lock(conversations).get(&from.conversation).and_then(|it| it.monitor);
+                let monitor = lock(sessions).get(&from.session).and_then(|it| it.monitor);
                 let own = monitor.map(|monitor| monitor.facts().commands).unwrap_or_default();
-                commands::help(&lineup.roster(), from.standing, from.sender().chat.direct, &own)
+                commands::help(&selection.catalog(), from.standing, from.sender().chat.direct, &own)
             }
-            Command::Steer(steer, text) => session::prompt(
-                text,
-                enclosed,
-                Some(steer),
-                from,
-                self.performer(from),
-                conversations,
-            )?,
-            Command::Status => status::show(from, desk, conversations, home).await,
-            Command::Stop => session::stop(from, desk, conversations),
-            Command::New => session::restart(from, desk, conversations, home).await,
-            Command::Switch(name) => agents::switch(&name, lineup, home),
-            Command::Cwd(path) => agents::change_folder(&path, from, lineup, conversations, home),
+            Command::Steer(steer, text) => {
+                session::prompt(text, enclosed, Some(steer), from, self.performer(from), sessions)?
+            }
+            Command::Status => status::show(from, approvals, sessions, home).await,
+            Command::Stop => session::stop(from, approvals, sessions),
+            Command::New => session::restart(from, approvals, sessions, home).await,
+            Command::Switch(name) => agents::switch(&name, selection, home),
+            Command::Cwd(path) => agents::change_folder(&path, from, selection, sessions, home),
             Command::Changes(request) => {
-                changes::answer(request, from, conversations, &self.dispatch(from)).await
+                changes::answer(request, from, sessions, &self.dispatch(from)).await
             }
             Command::Get(path) => get::get(&path, &self.dispatch(from)).await,
             Command::Answer(answer) => {
                 let performer = self.performer(from);
-                answers::answer(answer, from, inquiries, performer, conversations, audit).await
+                answers::answer(answer, from, inquiries, performer, sessions, audit).await
             }
             Command::Ask(to) => answers::set_level(to, from, inquiries),
-            Command::Reload => reloader.reload(from.sender(), desk, conversations, audit).await,
+            Command::Reload => reloader.reload(from.sender(), approvals, sessions, audit).await,
             Command::Push => branches::push(from, home, audit).await,
-            Command::Cron(order) => scheduler.obey(order, from, lineup),
+            Command::Cron(order) => scheduler.obey(order, from, selection),
             Command::Summarize(scope) => {
-                summarize::summarize(scope, from, lineup, conversations).await?
+                summarize::summarize(scope, from, selection, sessions).await?
             }
             Command::Elevated(to) => {
-                elevated::set_level(to, from, desk, conversations, audit).await
+                elevated::set_level(to, from, approvals, sessions, audit).await
             }
-            Command::Exec(to) => elevated::set_exec(to, from, desk, conversations, audit).await,
-            Command::FullAccessStatus => full_access::status(from, desk),
-            Command::FullAccessGrant(ttl) => full_access::grant(ttl, from, desk).await?,
-            Command::FullAccessRevoke => full_access::revoke(from, desk).await,
+            Command::Exec(to) => elevated::set_exec(to, from, approvals, sessions, audit).await,
+            Command::FullAccessStatus => full_access::status(from, approvals),
+            Command::FullAccessGrant(ttl) => full_access::grant(ttl, from, approvals).await?,
+            Command::FullAccessRevoke => full_access::revoke(from, approvals).await,
         })
     }
 
     fn performer(&self, from: &Invocation) -> Performer {
         Performer {
-            conversation: from.conversation.clone(),
+            session: from.session.clone(),
             channel: Arc::clone(&from.channel),
             channels: Arc::clone(&self.channels),
-            lineup: Arc::clone(&self.lineup),
-            desk: Arc::clone(&self.desk),
+            selection: Arc::clone(&self.selection),
+            approvals: Arc::clone(&self.approvals),
             audit: Arc::clone(&self.fleet.audit),
             dispatch: self.dispatch(from),
         }
@@ -216,17 +205,17 @@ impl App {
             home: self.fleet.home.clone(),
             channel: Arc::clone(&from.channel),
             channels: Arc::clone(&self.channels),
-            lineup: Arc::clone(&self.lineup),
+            selection: Arc::clone(&self.selection),
             audit: Arc::clone(&self.fleet.audit),
         }
     }
 
     async fn sessions(&self) -> Vec<SessionStatus> {
-        let snapshots = lock(&self.conversations).all();
+        let snapshots = lock(&self.sessions).all();
         let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
             let status = snapshot.status().await;
             SessionStatus {
-                conversation: snapshot.spec.conversation.session.to_string(),
+                conversation: snapshot.spec.session.key.to_string(),
                 role: snapshot.spec.role(),
                 elevated: status.as_ref().map(|status| status.elevated),
                 mode: status.and_then(|status| status.mode),
@@ -241,7 +230,7 @@ impl App {
 
     /// Ends every agent, and waits this long for them to go.
     async fn shut_down(&self, patience: Duration) {
-        lock(&self.conversations).end_all();
+        lock(&self.sessions).end_all();
         self.fleet.tasks.close();
         let _ = tokio::time::timeout(patience, self.fleet.tasks.wait()).await;
         self.fleet.audit.record(Record::BotStopped);

@@ -25,11 +25,11 @@ use crate::api::{
     Challenge, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
     WithFiles,
 };
+use crate::approvals::Unresolved;
 use crate::authority::Event;
 use crate::channels::local::Local;
 use crate::channels::ringcentral::{Connection, RingCentral};
 use crate::channels::{Attachment, Channel, NoMatch};
-use crate::desk::Unresolved;
 use crate::lock;
 
 /// The largest request body, in bytes.
@@ -109,12 +109,12 @@ fn names_loopback(headers: &HeaderMap) -> bool {
 }
 
 async fn challenges(api: Shared) -> Json<Vec<Challenge>> {
-    Json(api.app.desk.challenges())
+    Json(api.app.approvals.challenges())
 }
 
 async fn challenge(api: Shared, Path(id): Path<String>) -> Result<Json<Challenge>, HttpError> {
     api.app
-        .desk
+        .approvals
         .challenge(&id)
         .map(Json)
         .map_err(|why| HttpError(StatusCode::NOT_FOUND, why.to_string()))
@@ -125,11 +125,11 @@ async fn resolve(
     Path(id): Path<String>,
     verdict: Verdict,
 ) -> Result<Json<Challenge>, HttpError> {
-    Ok(Json(api.app.desk.resolve(&id, verdict).await?))
+    Ok(Json(api.app.approvals.resolve(&id, verdict).await?))
 }
 
 async fn approve_always(api: Shared, Path(id): Path<String>) -> Result<Json<Challenge>, HttpError> {
-    let saved = async move { api.app.desk.approve_always(&id, &api.app.fleet.home).await };
+    let saved = async move { api.app.approvals.approve_always(&id, &api.app.fleet.home).await };
     Ok(Json(to_the_end(saved).await??))
 }
 
@@ -143,11 +143,11 @@ async fn status(api: Shared) -> Json<Status> {
         pid: std::process::id(),
         channels: channels.collect(),
         ringcentral: api.connection.borrow().clone(),
-        agent: api.app.lineup.default_agent().agent.name.clone(),
-        static_full_access: api.app.lineup.default_agent().agent.policy.full_access,
-        grant: api.app.desk.grant(),
-        elevations: api.app.desk.elevations(),
-        pending_challenges: api.app.desk.challenges().len(),
+        agent: api.app.selection.default_agent().agent.name.clone(),
+        static_full_access: api.app.selection.default_agent().agent.policy.full_access,
+        grant: api.app.approvals.grant(),
+        elevations: api.app.approvals.elevations(),
+        pending_challenges: api.app.approvals.challenges().len(),
     })
 }
 
@@ -158,8 +158,8 @@ struct RevokeOptions {
 }
 
 async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
-    let stopped = if options.stop { lock(&api.app.conversations).stop_all() } else { 0 };
-    let revoked = api.app.desk.apply(Event::Revoked { by: None }).await;
+    let stopped = if options.stop { lock(&api.app.sessions).stop_all() } else { 0 };
+    let revoked = api.app.approvals.apply(Event::Revoked { by: None }).await;
     Json(Revoked { stopped, ..revoked })
 }
 
@@ -254,7 +254,7 @@ impl From<Unresolved> for HttpError {
     fn from(why: Unresolved) -> Self {
         let status = match why {
             Unresolved::Unrecorded(_) | Unresolved::Unsaved(_) => StatusCode::INSUFFICIENT_STORAGE,
-            Unresolved::NotAHost => StatusCode::BAD_REQUEST,
+            Unresolved::NotADestination => StatusCode::BAD_REQUEST,
             _ => StatusCode::NOT_FOUND,
         };
         Self(status, why.to_string())

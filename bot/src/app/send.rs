@@ -13,7 +13,7 @@ use crate::lock;
 /// The longest text, in bytes.
 const MAX_TEXT: usize = 256 << 10;
 /// How long the caller waits for a look-up, and then for the post.
-const PATIENCE: Duration = Duration::from_secs(12);
+const STEP_LIMIT: Duration = Duration::from_secs(12);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Unposted {
@@ -44,11 +44,11 @@ impl App {
         } else if text.len() > MAX_TEXT {
             return Err(Unposted::Long);
         }
-        let found = tokio::time::timeout(PATIENCE, chat_for(channel, to)).await;
+        let found = tokio::time::timeout(STEP_LIMIT, chat_for(channel, to)).await;
         let chat = found.or(Err(Unposted::Unreachable))??;
         self.fleet.audit.record(Record::HostPosted { chat_id: &chat.id });
         let voice = self.channels.voice(channel.outlet(&chat));
-        match tokio::time::timeout(PATIENCE, voice.say_and_wait(Post::plain(text))).await {
+        match tokio::time::timeout(STEP_LIMIT, voice.say_and_wait(Post::plain(text))).await {
             Ok(posted) => Ok(posted.map(|()| true)?),
             Err(_) => Ok(false),
         }

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use axum::serve::ListenerExt;
 use ringclaw_proxy::Home;
+use ringclaw_proxy::secrets::{self, Secrets};
+use ringclaw_proxy::store::create_private;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +18,10 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{info, warn};
 
 use super::{App, Ending, ringcentral, routes};
+use crate::agents::AgentCatalog;
+use crate::agents::AgentSelection;
 use crate::api::{self, Endpoint};
+use crate::approvals::Approvals;
 use crate::audit::{Audit, Record};
 use crate::channels::local::Local;
 use crate::channels::ringcentral::Connection;
@@ -25,13 +30,9 @@ use crate::commands::branches;
 use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
 use crate::config::Config;
-use crate::conversation::{Bookmarks, Conversations};
-use crate::desk::Desk;
-use crate::fault::Fault;
-use crate::fleet::{Fleet, Question};
-use crate::lineup::Lineup;
-use crate::roster::Roster;
-use crate::secrets::{self, Secrets};
+use crate::fleet::{Escalation, Fleet};
+use crate::sessions::{Bookmarks, Sessions};
+use crate::words::Fault;
 
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
@@ -88,7 +89,7 @@ pub async fn serve_until_ended(
             ending = asked;
             Ok(())
         }
-        () = running.app.desk.keep_time() => Ok(()),
+        () = running.app.approvals.keep_time() => Ok(()),
         () = stop => Ok(()),
         outcome = ringcentral::serve(&running.app, &running.connection) => outcome,
     };
@@ -115,10 +116,10 @@ impl Running {
             TryLockError::Error(error) => unwritable(error),
         })?;
         let token = secrets::random::<32>().map_err(unwritable)?;
-        let roster = Arc::new(Roster::new(home, config)?);
-        let (config, spec) = (&roster.config, &roster.default);
-        let (questions, asked) = mpsc::unbounded_channel();
-        let app = Arc::new(assemble(home, &roster, proxy, &token, questions)?);
+        let catalog = Arc::new(AgentCatalog::new(home, config)?);
+        let (config, spec) = (&catalog.config, &catalog.default);
+        let (escalations, asked) = mpsc::unbounded_channel();
+        let app = Arc::new(assemble(home, &catalog, proxy, &token, escalations)?);
 
         let deaf = |error| Obstacle::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
@@ -128,7 +129,7 @@ impl Running {
         app.fleet.audit.try_record(started).map_err(unwritable)?;
 
         branches::prune(home);
-        roster.idle_entries().for_each(|warning| warn!("{warning}"));
+        catalog.idle_entries().for_each(|warning| warn!("{warning}"));
         if spec.agent.policy.allow_unsandboxed_guests {
             warn!(
                 "allow_unsandboxed_guests is set: where no sandbox works, a guest's agent can do \
@@ -145,7 +146,7 @@ impl Running {
             app.expect_operator(&channel);
         }
         let errands = tokio::spawn(async move {
-            tokio::join!(ours.run_jobs(&channel), ours.desk.hear(asked), ours.keep_tidy());
+            tokio::join!(ours.run_jobs(&channel), ours.approvals.hear(asked), ours.keep_tidy());
         });
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
@@ -175,23 +176,21 @@ impl Running {
 /// Takes the home for this bot, and clears what a killed one left behind.
 fn claim(home: &Home) -> Result<File, TryLockError> {
     let run = api::run_folder(home);
-    let lock = [&home.workspace(), &run].into_iter().try_for_each(crate::create_private);
+    let lock = [&home.workspace(), &run].into_iter().try_for_each(create_private);
     let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
     let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock()?;
-    fs::remove_dir_all(&run)
-        .and_then(|()| crate::create_private(&run))
-        .map_err(TryLockError::Error)?;
+    fs::remove_dir_all(&run).and_then(|()| create_private(&run)).map_err(TryLockError::Error)?;
     Ok(lock)
 }
 
 /// Builds every part, and checks now what would otherwise fail at the first message.
 fn assemble(
     home: &Home,
-    roster: &Arc<Roster>,
+    catalog: &Arc<AgentCatalog>,
     proxy: PathBuf,
     token: &str,
-    questions: mpsc::UnboundedSender<Question>,
+    escalations: mpsc::UnboundedSender<Escalation>,
 ) -> Result<App, Obstacle> {
     let run = api::run_folder(home);
     if !proxy.is_file() {
@@ -201,39 +200,39 @@ fn assemble(
     }
     let bookmarks =
         Bookmarks::open(home).map_err(|error| Obstacle::Home(home.path().into(), error))?;
-    let secrets = Arc::new(Secrets::new(roster.secrets().chain([token.into()])));
+    let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
     let channels = Arc::new(Channels::new(Arc::clone(&secrets)));
-    let lineup = Arc::new(Lineup::new(Arc::clone(roster), Arc::clone(&audit)));
-    let desk = Arc::new(Desk::new(Arc::clone(&channels), Arc::clone(&audit)));
+    let selection = Arc::new(AgentSelection::new(Arc::clone(catalog), Arc::clone(&audit)));
+    let approvals = Arc::new(Approvals::new(Arc::clone(&channels), Arc::clone(&audit)));
     let reloader = Reloader {
         home: home.clone(),
         proxy: proxy.clone(),
-        first: Arc::clone(roster),
+        first: Arc::clone(catalog),
         attached: tokio::sync::Mutex::default(),
         channels: Arc::clone(&channels),
-        lineup: Arc::clone(&lineup),
+        selection: Arc::clone(&selection),
         secrets: Arc::clone(&secrets),
     };
     let fleet = Arc::new(Fleet {
         home: home.clone(),
         program: proxy,
         run,
-        leases: desk.leases(),
-        questions,
+        leases: approvals.leases(),
+        escalations,
         inquiries: Arc::default(),
         audit,
         secrets,
         tasks: TaskTracker::new(),
     });
-    let conversations = Conversations::new(Arc::clone(&fleet), bookmarks, roster.config.limits);
+    let sessions = Sessions::new(Arc::clone(&fleet), bookmarks, catalog.config.limits);
     Ok(App {
         ending: tokio::sync::SetOnce::new(),
-        conversations: Mutex::new(conversations),
+        sessions: Mutex::new(sessions),
         scheduler: Scheduler::open(home, Arc::clone(&channels)),
         channels,
-        lineup,
-        desk,
+        selection,
+        approvals,
         fleet,
         reloader,
     })
@@ -265,7 +264,7 @@ mod tests {
         };
 
         let late = ask().await;
-        running.app.desk.apply_at(Event::TimePassed, clock::now() + CHALLENGE_TTL).await;
+        running.app.approvals.apply_at(Event::TimePassed, clock::now() + CHALLENGE_TTL).await;
         let refusal = client.resolve(&late, Verdict::Approve).await.unwrap_err();
         assert!(refusal.to_string().contains("has expired"), "{refusal}");
         assert!(client.status().await.unwrap().grant.is_none());

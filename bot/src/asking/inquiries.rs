@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::board::{Board, Unmatched};
 use super::words;
 use crate::acp::Question;
-use crate::identity::{ConversationId, Sender};
+use crate::identity::{Sender, Session};
 use crate::lock;
 
 /// How long an answer waits to learn when a request was posted. A reader can be quicker than that.
@@ -23,11 +23,11 @@ const POSTING: Duration = Duration::from_secs(2);
 pub(crate) struct Inquiries {
     boards: Mutex<HashMap<Sender, Board<Waiting>>>,
     changed: Notify,
-    levels: Mutex<HashMap<ConversationId, Ask>>,
+    levels: Mutex<HashMap<Session, Ask>>,
 }
 
 pub(super) struct Waiting {
-    pub(super) conversation: ConversationId,
+    pub(super) session: Session,
     pub(super) question: Option<Question>,
     pub(super) settle: oneshot::Sender<Decision>,
 }
@@ -62,22 +62,22 @@ pub(crate) enum Unanswered {
 
 impl Inquiries {
     /// The level that holds in a conversation whose config says `configured`.
-    pub(crate) fn level(&self, conversation: &ConversationId, configured: Ask) -> Ask {
-        lock(&self.levels).get(conversation).map_or(configured, |&set| set.max(configured))
+    pub(crate) fn level(&self, session: &Session, configured: Ask) -> Ask {
+        lock(&self.levels).get(session).map_or(configured, |&set| set.max(configured))
     }
 
-    pub(crate) fn tighten(&self, conversation: &ConversationId, level: Ask) {
-        lock(&self.levels).insert(conversation.clone(), level);
+    pub(crate) fn tighten(&self, session: &Session, level: Ask) {
+        lock(&self.levels).insert(session.clone(), level);
     }
 
     /// Settles a request of this sender's. Gives its number, and whose request it was.
     pub(crate) async fn answer(
         &self,
-        from: &ConversationId,
+        from: &Session,
         named: Option<u32>,
         answer: &Answer,
         written: Timestamp,
-    ) -> Result<(u32, ConversationId), Unanswered> {
+    ) -> Result<(u32, Session), Unanswered> {
         let sender = &from.sender;
         let posted = async {
             let mut changed = self.changed.notified();
@@ -89,7 +89,7 @@ impl Inquiries {
         _ = timeout(POSTING, posted).await;
         self.with(sender, |board| {
             let (number, waiting) = board.find(named, written)?;
-            if named.is_none() && waiting.conversation.thread != from.thread {
+            if named.is_none() && waiting.session.thread != from.thread {
                 return Err(Unanswered::Elsewhere(number));
             }
             let decision = match (answer, &waiting.question) {
@@ -106,19 +106,15 @@ impl Inquiries {
             };
             let waiting = board.answered(number).ok_or(Unmatched::Nothing)?;
             waiting.settle.send(decision).or(Err(Unmatched::Nothing))?;
-            Ok((number, waiting.conversation))
+            Ok((number, waiting.session))
         })
     }
 
     /// The conversation whose question a plain message, written then, could answer.
-    pub(crate) fn awaiting_words(
-        &self,
-        sender: &Sender,
-        written: Timestamp,
-    ) -> Option<ConversationId> {
+    pub(crate) fn awaiting_words(&self, sender: &Sender, written: Timestamp) -> Option<Session> {
         let boards = lock(&self.boards);
         let (_, waiting) = boards.get(sender)?.find(None, written).ok()?;
-        waiting.question.is_some().then(|| waiting.conversation.clone())
+        waiting.question.is_some().then(|| waiting.session.clone())
     }
 
     pub(super) fn with<T>(&self, sender: &Sender, act: impl FnOnce(&mut Board<Waiting>) -> T) -> T {

@@ -15,11 +15,11 @@ use super::inquiries::{Decision, Inquiries, Waiting};
 use super::words::{MAX_SHOWN, Shown};
 use crate::acp::{Call, Question, Request, Responder};
 use crate::channels::{Post, Voice};
-use crate::duration;
-use crate::identity::ConversationId;
+use crate::identity::Session;
+use crate::words::duration;
 
 /// Silence for this long is a no.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const ANSWER_WAIT: Duration = Duration::from_secs(30 * 60);
 /// Questions in one form.
 const MAX_QUESTIONS: usize = 16;
 
@@ -32,7 +32,7 @@ pub(crate) struct Asker {
 
 struct Turn {
     inquiries: Arc<Inquiries>,
-    conversation: ConversationId,
+    session: Session,
     voice: Arc<Voice>,
     /// Cancelled by `/yes all`.
     one_by_one: CancellationToken,
@@ -45,14 +45,14 @@ struct Listed<'a>(&'a Turn, u32);
 impl Asker {
     pub(crate) fn new(
         inquiries: &Arc<Inquiries>,
-        conversation: &ConversationId,
+        session: &Session,
         level: Ask,
         voice: &Arc<Voice>,
         stop: &CancellationToken,
     ) -> Self {
         let turn = Turn {
             inquiries: Arc::clone(inquiries),
-            conversation: conversation.clone(),
+            session: session.clone(),
             voice: Arc::clone(voice),
             one_by_one: CancellationToken::new(),
             has_waited: AtomicBool::new(false),
@@ -122,13 +122,13 @@ impl Turn {
     }
 
     async fn put(&self, shown: Option<Shown>, question: Option<Question>) -> Decision {
-        let Self { inquiries, conversation, voice, .. } = self;
+        let Self { inquiries, session, voice, .. } = self;
         let Some(shown) = shown else {
             let limit = MAX_SHOWN >> 10;
             return self.refuse(format!("it is empty, or over the {limit} KiB that I show")).await;
         };
-        let ((settle, settled), sender) = (oneshot::channel(), &conversation.sender);
-        let waiting = Waiting { conversation: conversation.clone(), question, settle };
+        let ((settle, settled), sender) = (oneshot::channel(), &session.sender);
+        let waiting = Waiting { session: session.clone(), question, settle };
         let added = inquiries.with(sender, |it| Some((it.add(waiting)?, it.needs_number())));
         let Some((number, needs_number)) = added else {
             return self.refuse(format!("{MAX_WAITING} requests already wait for you")).await;
@@ -142,11 +142,11 @@ impl Turn {
                 return self.refuse(format!("it could not be posted ({error})")).await;
             }
         }
-        match timeout(PATIENCE, settled).await {
+        match timeout(ANSWER_WAIT, settled).await {
             Ok(decision) => decision.unwrap_or(Decision::No),
             Err(_) => {
                 inquiries.with(sender, |board| board.expire(number));
-                let patience = duration::format(PATIENCE);
+                let patience = duration::format(ANSWER_WAIT);
                 self.refuse(format!("request {number} had no answer for {patience}")).await
             }
         }
@@ -161,7 +161,7 @@ impl Turn {
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
         let Self(turn, number) = *self;
-        turn.inquiries.with(&turn.conversation.sender, |board| board.withdraw(number));
+        turn.inquiries.with(&turn.session.sender, |board| board.withdraw(number));
     }
 }
 
@@ -178,7 +178,7 @@ mod tests {
     use crate::asking::Answer;
     use crate::channels::{Chat, Outlet};
     use crate::identity::Sender;
-    use crate::secrets::Secrets;
+    use ringclaw_proxy::secrets::Secrets;
 
     struct Works(bool);
 
@@ -193,8 +193,8 @@ mod tests {
         let (role, place) = (Role::Owner, Chat { id: "1".into(), direct: true });
         let sender =
             Sender { channel: "c", chat: place, id: "2".into(), role, is_sole_operator: true };
-        let session = SessionKey::main("a");
-        let id = ConversationId { sender, agent: "a".into(), session, aside: None, thread: None };
+        let key = SessionKey::main("a");
+        let id = Session { sender, agent: "a".into(), key, aside: None, thread: None };
         let voice = Arc::new(Voice::new(Box::new(chat), Arc::new(Secrets::new([]))));
         let (inquiries, start) = (Arc::default(), Instant::now());
         let asker = Asker::new(&inquiries, &id, Ask::Commands, &voice, &CancellationToken::new());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::ask::Knock;
+use super::challenge_kind::Knock;
 
 pub(super) const COOLDOWN: Duration = Duration::from_secs(24 * 60 * 60);
 

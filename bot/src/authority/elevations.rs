@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::control::Level;
 
-use crate::identity::ConversationId;
+use crate::identity::Session;
 
 pub(crate) const TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -20,7 +20,7 @@ pub(crate) struct Elevation {
 /// The settings that `/exec` was given. They can only take away.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Exec {
-    host: Option<Host>,
+    host: Option<ExecPlace>,
     /// `security=deny`.
     denies: Option<bool>,
     /// `ask=always`.
@@ -28,7 +28,7 @@ pub(crate) struct Exec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Host {
+enum ExecPlace {
     Auto,
     Sandbox,
     Gateway,
@@ -37,8 +37,8 @@ enum Host {
 /// What `/elevated` and `/exec` have set in each conversation.
 #[derive(Default)]
 pub(super) struct Elevations {
-    raised: HashMap<ConversationId, Elevation>,
-    execs: HashMap<ConversationId, Exec>,
+    raised: HashMap<Session, Elevation>,
+    execs: HashMap<Session, Exec>,
 }
 
 impl Exec {
@@ -51,9 +51,9 @@ impl Exec {
         let mut exec = Self::default();
         while let Some(key) = words.next() {
             match (key, words.next()?) {
-                ("host", "auto") => exec.host = Some(Host::Auto),
-                ("host", "sandbox") => exec.host = Some(Host::Sandbox),
-                ("host", "gateway") => exec.host = Some(Host::Gateway),
+                ("host", "auto") => exec.host = Some(ExecPlace::Auto),
+                ("host", "sandbox") => exec.host = Some(ExecPlace::Sandbox),
+                ("host", "gateway") => exec.host = Some(ExecPlace::Gateway),
                 ("security", "deny") => exec.denies = Some(true),
                 ("security", "full") => exec.denies = Some(false),
                 ("ask", "always") => exec.always_asks = Some(true),
@@ -66,7 +66,7 @@ impl Exec {
 
     fn limit(self, level: Level) -> Level {
         match level {
-            _ if self.host == Some(Host::Sandbox) || self.denies == Some(true) => Level::Off,
+            _ if self.host == Some(ExecPlace::Sandbox) || self.denies == Some(true) => Level::Off,
             Level::Full if self.always_asks == Some(true) => Level::Ask,
             _ => level,
         }
@@ -76,9 +76,9 @@ impl Exec {
 impl fmt::Display for Exec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let host = match self.host {
-            None | Some(Host::Auto) => "auto",
-            Some(Host::Sandbox) => "sandbox",
-            Some(Host::Gateway) => "gateway",
+            None | Some(ExecPlace::Auto) => "auto",
+            Some(ExecPlace::Sandbox) => "sandbox",
+            Some(ExecPlace::Gateway) => "gateway",
         };
         let security = if self.denies == Some(true) { "deny" } else { "full" };
         let ask = if self.always_asks == Some(true) { "always" } else { "off" };
@@ -87,20 +87,20 @@ impl fmt::Display for Exec {
 }
 
 impl Elevations {
-    pub(super) fn raise(&mut self, of: &ConversationId, level: Level, now: Duration) {
+    pub(super) fn raise(&mut self, of: &Session, level: Level, now: Duration) {
         self.raised.insert(of.clone(), Elevation { level, deadline: now.saturating_add(TTL) });
     }
 
     /// Ends these elevations. What `/exec` set stays, since it only takes away.
-    pub(super) fn end_if(&mut self, ends: impl Fn(&ConversationId) -> bool) -> Vec<ConversationId> {
+    pub(super) fn end_if(&mut self, ends: impl Fn(&Session) -> bool) -> Vec<Session> {
         self.raised.extract_if(|of, _| ends(of)).map(|(of, _)| of).collect()
     }
 
-    pub(super) fn exec(&self, of: &ConversationId) -> Exec {
+    pub(super) fn exec(&self, of: &Session) -> Exec {
         self.execs.get(of).copied().unwrap_or_default()
     }
 
-    pub(super) fn change_exec(&mut self, of: &ConversationId, change: Exec) {
+    pub(super) fn change_exec(&mut self, of: &Session, change: Exec) {
         let old = self.execs.entry(of.clone()).or_default();
         *old = Exec {
             host: change.host.or(old.host),
@@ -109,22 +109,22 @@ impl Elevations {
         };
     }
 
-    pub(super) fn reset_exec(&mut self, of: &ConversationId) {
+    pub(super) fn reset_exec(&mut self, of: &Session) {
         self.execs.remove(of);
     }
 
     /// What `/elevated` gave, less what `/exec` takes away.
-    pub(super) fn get(&self, of: &ConversationId, now: Duration) -> Option<Elevation> {
+    pub(super) fn get(&self, of: &Session, now: Duration) -> Option<Elevation> {
         let raised = self.raised.get(of).filter(|raised| now < raised.deadline)?;
         let level = self.exec(of).limit(raised.level);
         (level != Level::Off).then_some(Elevation { level, ..*raised })
     }
 
-    pub(super) fn all(&self, now: Duration) -> Vec<(ConversationId, Elevation)> {
+    pub(super) fn all(&self, now: Duration) -> Vec<(Session, Elevation)> {
         self.raised.keys().filter_map(|of| Some((of.clone(), self.get(of, now)?))).collect()
     }
 
-    pub(super) fn due(&self, now: Duration) -> Vec<ConversationId> {
+    pub(super) fn due(&self, now: Duration) -> Vec<Session> {
         let due = self.raised.iter().filter(|(_, raised)| raised.deadline <= now);
         due.map(|(of, _)| of.clone()).collect()
     }

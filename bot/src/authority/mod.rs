@@ -4,7 +4,7 @@
 //! and gives the [`Effect`]s that its caller must carry out, in order. It lives in memory only, so
 //! a bot that starts has granted nothing.
 
-mod ask;
+mod challenge_kind;
 mod challenges;
 mod cooldowns;
 pub(crate) mod elevations;
@@ -18,32 +18,32 @@ use std::time::Duration;
 
 use ringclaw_proxy::control::Level;
 
-pub(crate) use self::ask::{Ask, Knock, NoRoom};
+pub(crate) use self::challenge_kind::{ChallengeKind, Knock, NoRoom};
 use self::challenges::Challenges;
 pub use self::challenges::{Challenge, Outcome, Verdict};
 pub(crate) use self::challenges::{NotPending, TTL as CHALLENGE_TTL};
 use self::cooldowns::Cooldowns;
 use self::elevations::{Elevation, Elevations, Exec};
 use self::grant::Grant;
-use crate::identity::{ConversationId, Sender};
+use crate::identity::{Sender, Session};
 
 #[derive(Default)]
 pub(crate) struct Authority {
-    challenges: Challenges<Ask>,
+    challenges: Challenges<ChallengeKind>,
     grant: Grant<Sender>,
     elevations: Elevations,
     cooldowns: Cooldowns,
     /// Approved for a conversation. They outlast its proxy, which the pool may replace.
-    hosts: HashSet<(ConversationId, String)>,
+    destinations: HashSet<(Session, String)>,
     /// Saved in an agent's list since the config was read.
-    saved_hosts: HashSet<(String, String)>,
+    saved_destinations: HashSet<(String, String)>,
 }
 
 pub(crate) enum Event<'a> {
     /// Someone wants the host's approval.
     Asked {
         challenge: Challenge,
-        ask: Box<Ask>,
+        ask: Box<ChallengeKind>,
     },
     /// The host has answered. No other event starts a grant or a full elevation.
     Resolved {
@@ -55,16 +55,16 @@ pub(crate) enum Event<'a> {
         id: &'a str,
     },
     /// `/elevated on`, after which each host command is a challenge.
-    ElevatedOn(&'a ConversationId),
-    ElevatedOff(&'a ConversationId),
-    ExecChanged(&'a ConversationId, Exec),
+    ElevatedOn(&'a Session),
+    ElevatedOff(&'a Session),
+    ExecChanged(&'a Session, Exec),
     /// The config now lists an approved host for these agents.
     HostSaved {
         host: &'a str,
         agents: Vec<String>,
     },
     /// `/new`.
-    Restarted(&'a ConversationId),
+    Restarted(&'a Session),
     /// `/stop`.
     Stopped(&'a Sender),
     /// Ends the grant, every elevation and every approval of a new host, for a sender or, with
@@ -75,7 +75,7 @@ pub(crate) enum Event<'a> {
     /// A new config is in force.
     Reloaded {
         demotes: &'a dyn Fn(&Sender) -> bool,
-        bars_elevation: &'a dyn Fn(&ConversationId) -> bool,
+        bars_elevation: &'a dyn Fn(&Session) -> bool,
     },
     /// Ends whatever is past its deadline.
     TimePassed,
@@ -98,11 +98,11 @@ pub(crate) enum Effect {
         cause: Cause,
     },
     ElevationStarted {
-        conversation: ConversationId,
+        session: Session,
         level: Level,
     },
     ElevationEnded {
-        conversation: ConversationId,
+        session: Session,
         cause: Cause,
     },
     Lease(Lease),
@@ -118,7 +118,7 @@ pub(crate) enum Lease {
     EndGrant,
     /// Ends the grant, every elevation and every command on the host.
     EndAll,
-    Elevate(ConversationId, Option<Elevation>),
+    Elevate(Session, Option<Elevation>),
 }
 
 /// What ended a grant or an elevation.
@@ -176,28 +176,28 @@ impl Authority {
         self.grant.remaining(now)
     }
 
-    pub(crate) fn elevation(&self, of: &ConversationId, now: Duration) -> Option<Elevation> {
+    pub(crate) fn elevation(&self, of: &Session, now: Duration) -> Option<Elevation> {
         self.elevations.get(of, now)
     }
 
-    pub(crate) fn elevations(&self, now: Duration) -> Vec<(ConversationId, Elevation)> {
+    pub(crate) fn elevations(&self, now: Duration) -> Vec<(Session, Elevation)> {
         self.elevations.all(now)
     }
 
-    pub(crate) fn allows_host(&self, of: &ConversationId, host: &str) -> bool {
-        self.hosts.contains(&(of.clone(), host.into()))
-            || self.saved_hosts.contains(&(of.agent.to_string(), host.into()))
+    pub(crate) fn allows_destination(&self, of: &Session, host: &str) -> bool {
+        self.destinations.contains(&(of.clone(), host.into()))
+            || self.saved_destinations.contains(&(of.agent.to_string(), host.into()))
     }
 
     /// The agent and the host, if this challenge waits and is for a new host.
     pub(crate) fn asked_host(&self, id: &str) -> Option<(String, String)> {
         match self.challenges.ask(id)? {
-            Ask::Network(of, host) => Some((of.agent.to_string(), host.clone())),
+            ChallengeKind::Network(of, host) => Some((of.agent.to_string(), host.clone())),
             _ => None,
         }
     }
 
-    pub(crate) fn exec(&self, of: &ConversationId) -> Exec {
+    pub(crate) fn exec(&self, of: &Session) -> Exec {
         self.elevations.exec(of)
     }
 }
@@ -222,7 +222,9 @@ impl Transition<'_> {
                 self.effects.push(Effect::Withdrawn(ended.0));
             }
             Event::ElevatedOn(ours) => {
-                self.withdraw(|ask| matches!(ask, Ask::Elevation(other) if other == ours));
+                self.withdraw(
+                    |ask| matches!(ask, ChallengeKind::Elevation(other) if other == ours),
+                );
                 self.raise(ours, Level::Ask);
             }
             Event::ElevatedOff(ours) => {
@@ -232,25 +234,29 @@ impl Transition<'_> {
             Event::ExecChanged(ours, change) => {
                 self.authority.elevations.change_exec(ours, change);
                 if self.authority.elevation(ours, self.now).is_none() {
-                    self.withdraw(|ask| matches!(ask, Ask::HostCommand(other) if other == ours));
+                    self.withdraw(
+                        |ask| matches!(ask, ChallengeKind::HostCommand(other) if other == ours),
+                    );
                 }
                 self.lease_elevation(ours);
             }
             Event::HostSaved { host, agents } => {
-                self.authority.saved_hosts.extend(agents.into_iter().map(|it| (it, host.into())));
+                self.authority
+                    .saved_destinations
+                    .extend(agents.into_iter().map(|it| (it, host.into())));
             }
             Event::Restarted(ours) => {
-                self.end_hosts(|other| other == ours);
+                self.end_destinations(|other| other == ours);
                 self.lower(|other| other == ours, &Cause::Restart);
                 self.authority.elevations.reset_exec(ours);
             }
             Event::Stopped(sender) => {
-                self.withdraw(|ask| matches!(ask, Ask::HostCommand(of) | Ask::Network(of, _) if of.sender == *sender));
+                self.withdraw(|ask| matches!(ask, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.sender == *sender));
             }
             Event::Revoked { by } => {
                 let cause = Cause::Revoke { by: by.map(Into::into) };
                 self.lower(|_| true, &cause);
-                self.end_hosts(|_| true);
+                self.end_destinations(|_| true);
                 self.end_grant(cause);
                 // Sent even with no grant, so that every proxy confirms that it holds nothing.
                 self.effects.push(Effect::Lease(Lease::EndAll));
@@ -258,33 +264,36 @@ impl Transition<'_> {
             Event::Reloaded { demotes, bars_elevation } => {
                 self.lower(|of| demotes(&of.sender) || bars_elevation(of), &Cause::Reload);
                 self.withdraw(|ask| ask.sender().is_some_and(demotes));
-                self.authority.hosts.clear();
-                self.authority.saved_hosts.clear();
+                self.authority.destinations.clear();
+                self.authority.saved_destinations.clear();
             }
             Event::TimePassed => self.expire(),
         }
         Ok(())
     }
 
-    fn issue(&mut self, challenge: Challenge, ask: Ask) -> Result<(), Declined> {
+    fn issue(&mut self, challenge: Challenge, ask: ChallengeKind) -> Result<(), Declined> {
         let (authority, now) = (&*self.authority, self.now);
         let mut deadline = now.saturating_add(CHALLENGE_TTL);
         match &ask {
-            Ask::Admission(_) if authority.challenges.asks().any(|other| *other == ask) => {
+            ChallengeKind::Admission(_)
+                if authority.challenges.asks().any(|other| *other == ask) =>
+            {
                 return Err(Declined::KnockPending);
             }
-            Ask::Admission(knock) if authority.cooldowns.holds(knock, now) => {
+            ChallengeKind::Admission(knock) if authority.cooldowns.holds(knock, now) => {
                 return Err(Declined::Cooldown);
             }
             // The question may have been on its way when the elevation ended.
-            Ask::HostCommand(of) => {
+            ChallengeKind::HostCommand(of) => {
                 let elevation = authority.elevation(of, now).ok_or(Declined::NotElevated)?;
                 deadline = deadline.min(elevation.deadline);
             }
             _ => {}
         }
         // A conversation's new request for elevation takes the place of its last one.
-        let replaced = |other: &Ask| matches!(ask, Ask::Elevation(_)) && *other == ask;
+        let replaced =
+            |other: &ChallengeKind| matches!(ask, ChallengeKind::Elevation(_)) && *other == ask;
         ask.fits_beside(authority.challenges.asks().filter(|other| !replaced(other)))?;
         self.withdraw(replaced);
         self.authority.challenges.issue(challenge.clone(), ask, deadline);
@@ -292,25 +301,29 @@ impl Transition<'_> {
         Ok(())
     }
 
-    fn conclude(&mut self, challenge: Challenge, ask: Ask) {
+    fn conclude(&mut self, challenge: Challenge, ask: ChallengeKind) {
         let (challenge_id, approved) =
             (challenge.id.clone(), challenge.status == Outcome::Approved);
         self.effects.push(Effect::Concluded(challenge));
         match ask {
-            Ask::Grant { requester, ttl } if approved => {
+            ChallengeKind::Grant { requester, ttl } if approved => {
                 self.end_grant(Cause::NewGrant);
                 let deadline = self.authority.grant.start(ttl, requester.clone(), self.now);
                 self.effects.push(Effect::GrantStarted { challenge_id, ttl, requester });
                 self.effects.push(Effect::Lease(Lease::Grant { deadline }));
             }
-            Ask::Elevation(conversation) if approved => self.raise(&conversation, Level::Full),
-            Ask::Network(of, host) if approved => _ = self.authority.hosts.insert((of, host)),
-            Ask::Admission(knock) if !approved => self.authority.cooldowns.start(knock, self.now),
+            ChallengeKind::Elevation(session) if approved => self.raise(&session, Level::Full),
+            ChallengeKind::Network(of, host) if approved => {
+                _ = self.authority.destinations.insert((of, host))
+            }
+            ChallengeKind::Admission(knock) if !approved => {
+                self.authority.cooldowns.start(knock, self.now)
+            }
             _ => {}
         }
     }
 
-    fn withdraw(&mut self, unwanted: impl Fn(&Ask) -> bool) {
+    fn withdraw(&mut self, unwanted: impl Fn(&ChallengeKind) -> bool) {
         let withdrawn = self.authority.challenges.withdraw(unwanted);
         self.effects.extend(withdrawn.into_iter().map(Effect::Withdrawn));
     }
@@ -320,7 +333,7 @@ impl Transition<'_> {
             self.conclude(challenge, ask);
         }
         let due = self.authority.elevations.due(self.now);
-        self.lower(|conversation| due.contains(conversation), &Cause::Expiry);
+        self.lower(|session| due.contains(session), &Cause::Expiry);
         if let Some(requester) = self.authority.grant.expire(self.now) {
             self.effects.push(Effect::GrantEnded { requester, cause: Cause::Expiry });
             // Each proxy ends its lease by its own clock. This confirms that it did.
@@ -328,9 +341,9 @@ impl Transition<'_> {
         }
     }
 
-    fn end_hosts(&mut self, ends: impl Fn(&ConversationId) -> bool) {
-        self.withdraw(|ask| matches!(ask, Ask::Network(of, _) if ends(of)));
-        self.authority.hosts.retain(|(of, _)| !ends(of));
+    fn end_destinations(&mut self, ends: impl Fn(&Session) -> bool) {
+        self.withdraw(|ask| matches!(ask, ChallengeKind::Network(of, _) if ends(of)));
+        self.authority.destinations.retain(|(of, _)| !ends(of));
     }
 
     fn end_grant(&mut self, cause: Cause) {
@@ -338,29 +351,29 @@ impl Transition<'_> {
         self.effects.extend(ended.map(|requester| Effect::GrantEnded { requester, cause }));
     }
 
-    fn raise(&mut self, conversation: &ConversationId, level: Level) {
-        self.authority.elevations.raise(conversation, level, self.now);
-        self.effects.push(Effect::ElevationStarted { conversation: conversation.clone(), level });
-        self.lease_elevation(conversation);
+    fn raise(&mut self, session: &Session, level: Level) {
+        self.authority.elevations.raise(session, level, self.now);
+        self.effects.push(Effect::ElevationStarted { session: session.clone(), level });
+        self.lease_elevation(session);
     }
 
     /// Ends these conversations' elevations, and each challenge that could take them to the host.
-    fn lower(&mut self, ends: impl Fn(&ConversationId) -> bool, cause: &Cause) {
+    fn lower(&mut self, ends: impl Fn(&Session) -> bool, cause: &Cause) {
         self.withdraw(|ask| match ask {
             // A request to renew an elevation outlives the old one's expiry.
-            Ask::Elevation(of) => ends(of) && *cause != Cause::Expiry,
-            Ask::HostCommand(of) => ends(of),
+            ChallengeKind::Elevation(of) => ends(of) && *cause != Cause::Expiry,
+            ChallengeKind::HostCommand(of) => ends(of),
             _ => false,
         });
-        for conversation in self.authority.elevations.end_if(ends) {
-            self.lease_elevation(&conversation);
-            self.effects.push(Effect::ElevationEnded { conversation, cause: cause.clone() });
+        for session in self.authority.elevations.end_if(ends) {
+            self.lease_elevation(&session);
+            self.effects.push(Effect::ElevationEnded { session, cause: cause.clone() });
         }
     }
 
-    fn lease_elevation(&mut self, conversation: &ConversationId) {
-        let elevation = self.authority.elevation(conversation, self.now);
-        self.effects.push(Effect::Lease(Lease::Elevate(conversation.clone(), elevation)));
+    fn lease_elevation(&mut self, session: &Session) {
+        let elevation = self.authority.elevation(session, self.now);
+        self.effects.push(Effect::Lease(Lease::Elevate(session.clone(), elevation)));
     }
 }
 

@@ -15,31 +15,36 @@ fn sender(n: usize) -> Sender {
     Sender { channel: "test", chat, id: n.to_string(), role: Role::Owner, is_sole_operator: false }
 }
 
-fn conversation(n: usize) -> ConversationId {
-    ConversationId {
+fn session(n: usize) -> Session {
+    Session {
         sender: sender(n),
         agent: "a".into(),
-        session: SessionKey::main("a"),
+        key: SessionKey::main("a"),
         aside: None,
         thread: None,
     }
 }
 
-fn knock(chat: &str, user: usize) -> Ask {
-    Ask::Admission(Knock { channel: "test", chat: chat.into(), user: user.to_string() })
+fn knock(chat: &str, user: usize) -> ChallengeKind {
+    ChallengeKind::Admission(Knock { channel: "test", chat: chat.into(), user: user.to_string() })
 }
 
-fn grant() -> Ask {
-    Ask::Grant { requester: sender(0), ttl: HOUR }
+fn grant() -> ChallengeKind {
+    ChallengeKind::Grant { requester: sender(0), ttl: HOUR }
 }
 
-fn asked(id: impl ToString, ask: Ask) -> Event<'static> {
+fn asked(id: impl ToString, ask: ChallengeKind) -> Event<'static> {
     let challenge = Challenge::new(id.to_string(), String::new(), ask.requester_id(), None);
     Event::Asked { challenge, ask: ask.into() }
 }
 
 impl Authority {
-    fn ask(&mut self, id: impl ToString, ask: Ask, now: Duration) -> Result<(), Declined> {
+    fn ask(
+        &mut self,
+        id: impl ToString,
+        ask: ChallengeKind,
+        now: Duration,
+    ) -> Result<(), Declined> {
         self.handle(asked(id, ask), now).map(drop)
     }
 }
@@ -78,16 +83,16 @@ fn only_so_many_wait_until_they_expire() {
 
 #[test]
 fn a_grant_can_be_asked_for_when_every_other_quota_is_full() {
-    type NthAsk = fn(usize) -> Ask;
+    type NthAsk = fn(usize) -> ChallengeKind;
     let kinds: [(NthAsk, usize); 4] = [
         (|n| knock("a", n), 16),
-        (|n| Ask::Action(sender(n)), 8),
-        (|n| Ask::HostCommand(conversation(n)), 8),
-        (|n| Ask::Elevation(conversation(n)), 32),
+        (|n| ChallengeKind::Action(sender(n)), 8),
+        (|n| ChallengeKind::HostCommand(session(n)), 8),
+        (|n| ChallengeKind::Elevation(session(n)), 32),
     ];
     let mut authority = Authority::default();
     for n in 0..100 {
-        authority.handle(Event::ElevatedOn(&conversation(n)), START).unwrap();
+        authority.handle(Event::ElevatedOn(&session(n)), START).unwrap();
     }
     for (kind, (ask, limit)) in kinds.into_iter().enumerate() {
         let issued = (0..100).filter(|&n| authority.ask(kind * 100 + n, ask(n), START).is_ok());
@@ -98,7 +103,7 @@ fn a_grant_can_be_asked_for_when_every_other_quota_is_full() {
 
 #[test]
 fn a_grant_that_expires_or_is_replaced_touches_no_elevation() {
-    let (mut authority, ours) = (Authority::default(), conversation(1));
+    let (mut authority, ours) = (Authority::default(), session(1));
     authority.handle(Event::ElevatedOn(&ours), START).unwrap();
     let mut effects = Vec::new();
     for id in ["1", "2"] {
@@ -115,10 +120,10 @@ fn a_grant_that_expires_or_is_replaced_touches_no_elevation() {
 
 #[test]
 fn a_request_for_elevation_outlives_the_expiry_of_the_last_one() {
-    let (mut authority, ours) = (Authority::default(), conversation(1));
+    let (mut authority, ours) = (Authority::default(), session(1));
     authority.handle(Event::ElevatedOn(&ours), START).unwrap();
     let end = authority.deadline().unwrap();
-    authority.ask(1, Ask::Elevation(ours.clone()), end).unwrap();
+    authority.ask(1, ChallengeKind::Elevation(ours.clone()), end).unwrap();
     authority.handle(Event::TimePassed, end).unwrap();
     authority.handle(Event::Resolved { id: "1", verdict: Verdict::Approve }, end).unwrap();
     assert_eq!(authority.elevation(&ours, end).map(|elevation| elevation.level), Some(Level::Full));
@@ -128,19 +133,20 @@ fn a_request_for_elevation_outlives_the_expiry_of_the_last_one() {
 #[derive(Default)]
 struct Allowed {
     grant_until: Duration,
-    elevations: HashMap<ConversationId, (Level, Duration)>,
+    elevations: HashMap<Session, (Level, Duration)>,
     /// The challenges that may still be approved, and until when.
-    open: HashMap<String, (Ask, Duration)>,
+    open: HashMap<String, (ChallengeKind, Duration)>,
 }
 
 impl Allowed {
-    fn lower(&mut self, ours: &ConversationId) {
+    fn lower(&mut self, ours: &Session) {
         self.elevations.remove(ours);
-        let theirs = [Ask::Elevation(ours.clone()), Ask::HostCommand(ours.clone())];
+        let theirs =
+            [ChallengeKind::Elevation(ours.clone()), ChallengeKind::HostCommand(ours.clone())];
         self.open.retain(|_, (ask, _)| !theirs.contains(ask));
     }
 
-    fn level(&self, of: &ConversationId, now: Duration) -> Option<Level> {
+    fn level(&self, of: &Session, now: Duration) -> Option<Level> {
         self.elevations.get(of).filter(|(_, until)| now < *until).map(|(level, _)| *level)
     }
 }
@@ -149,7 +155,7 @@ impl Allowed {
 #[derive(Default)]
 struct Leased {
     grant_until: Duration,
-    elevations: HashMap<ConversationId, Elevation>,
+    elevations: HashMap<Session, Elevation>,
     unended: HashSet<String>,
 }
 
@@ -193,14 +199,14 @@ proptest! {
         let mut ids = vec!["none".to_owned(); 2];
         for (step, n, seconds) in steps {
             now += Duration::from_secs(seconds);
-            let (ours, id) = (conversation(n), ids[ids.len() - 1 - n].clone());
+            let (ours, id) = (session(n), ids[ids.len() - 1 - n].clone());
             let (demoted, barred) = (|who: &Sender| *who == ours.sender, |of: &_| *of == ours);
             let event = match step {
                 0..6 => {
                     let ask = match step {
-                        0 | 1 => Ask::Grant { requester: sender(n), ttl: HOUR },
-                        2 | 3 => Ask::Elevation(ours.clone()),
-                        _ => Ask::HostCommand(ours.clone()),
+                        0 | 1 => ChallengeKind::Grant { requester: sender(n), ttl: HOUR },
+                        2 | 3 => ChallengeKind::Elevation(ours.clone()),
+                        _ => ChallengeKind::HostCommand(ours.clone()),
                     };
                     let id = ids.len().to_string();
                     ids.push(id.clone());
@@ -225,7 +231,7 @@ proptest! {
                     if seconds == 0 { Event::ElevatedOff(&ours) } else { Event::Restarted(&ours) }
                 }
                 14 => {
-                    (0..2).for_each(|n| allowed.lower(&conversation(n)));
+                    (0..2).for_each(|n| allowed.lower(&session(n)));
                     allowed.grant_until = START;
                     Event::Revoked { by: None }
                 }
@@ -239,7 +245,7 @@ proptest! {
                     Event::Reloaded { demotes: &|_| false, bars_elevation: &barred }
                 }
                 17 => {
-                    allowed.open.retain(|_, (ask, _)| *ask != Ask::HostCommand(ours.clone()));
+                    allowed.open.retain(|_, (ask, _)| *ask != ChallengeKind::HostCommand(ours.clone()));
                     Event::Stopped(&ours.sender)
                 }
                 _ => Event::TimePassed,
@@ -250,12 +256,12 @@ proptest! {
             if approving && handled.is_ok() {
                 let open = allowed.open.remove(&id).filter(|(_, until)| now < *until);
                 match open.expect("a challenge was approved after its end").0 {
-                    Ask::Grant { ttl, .. } => allowed.grant_until = now + ttl,
-                    Ask::Elevation(of) => {
+                    ChallengeKind::Grant { ttl, .. } => allowed.grant_until = now + ttl,
+                    ChallengeKind::Elevation(of) => {
                         allowed.elevations.insert(of, (Level::Full, now + elevations::TTL));
                     }
-                    Ask::HostCommand(of) => prop_assert!(allowed.level(&of, now).is_some()),
-                    Ask::Network(..) | Ask::Action(_) | Ask::Admission(_) => {}
+                    ChallengeKind::HostCommand(of) => prop_assert!(allowed.level(&of, now).is_some()),
+                    ChallengeKind::Network(..) | ChallengeKind::Action(_) | ChallengeKind::Admission(_) => {}
                 }
             }
             leased.apply(handled.unwrap_or_default());
@@ -263,7 +269,7 @@ proptest! {
             let granted = now < allowed.grant_until;
             prop_assert_eq!(authority.grant_left(now).is_some(), granted);
             prop_assert_eq!(now < leased.grant_until, granted);
-            for of in (0..2).map(conversation) {
+            for of in (0..2).map(session) {
                 let level = allowed.level(&of, now);
                 prop_assert_eq!(authority.elevation(&of, now).map(|held| held.level), level);
                 let held = leased.elevations.get(&of).filter(|held| on_time || now < held.deadline);

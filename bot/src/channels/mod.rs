@@ -16,6 +16,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use ringclaw_proxy::Role;
+use ringclaw_proxy::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::Action;
@@ -26,7 +27,6 @@ pub(crate) use self::names::{Kind, Named, NoMatch, Query, label};
 pub(crate) use self::registry::Channels;
 pub(crate) use self::trust::{Admitted, Dropped, Standing, Trust};
 use crate::lock;
-use crate::secrets::Secrets;
 
 /// How a placeholder begins.
 pub(crate) const WORKING: &str = "Working…";

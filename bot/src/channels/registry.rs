@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
+use ringclaw_proxy::secrets::Secrets;
 
 use super::{Channel, Chat, Outlet, Post, Voice, delivered};
 use crate::lock;
-use crate::secrets::Secrets;
 
 pub(crate) struct Channels {
     served: Mutex<Vec<Arc<dyn Channel>>>,

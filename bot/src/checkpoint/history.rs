@@ -15,7 +15,7 @@ use super::site::Site;
 use super::store::{self, Store};
 use crate::audit::{Audit, Record};
 use crate::fleet::SessionSpec;
-use crate::project::Veil;
+use crate::projects::HiddenPaths;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
@@ -112,7 +112,7 @@ impl History {
             let turn = store.state.done.last().filter(|it| has_changed && !it.changes.is_empty());
             let name = branch.as_ref().map(|branch| branch.name.as_str());
             let summary =
-                turn.map(|turn| render::summary(&turn.changes, &spec.veil(), name, store));
+                turn.map(|turn| render::summary(&turn.changes, &spec.hidden_paths(), name, store));
             Ok(summary.transpose()?.map(|summary| format!("Changed {summary}")))
         })?;
         line.ok_or_else(|| io::Error::other("another session needed the room").into())
@@ -136,23 +136,23 @@ impl History {
         }
         let name = branch.as_ref().map(|branch| branch.name.clone());
         let record = |way, files| {
-            let id = &spec.conversation;
-            let (conversation, sender_id) = (id.session.as_str(), &*id.sender.id);
+            let id = &spec.session;
+            let (conversation, sender_id) = (id.key.as_str(), &*id.sender.id);
             let branch = name.as_deref();
             audit.record(match way {
                 Way::Back => Record::TurnUndone { conversation, sender_id, branch, files },
                 Way::Forth => Record::TurnRedone { conversation, sender_id, branch, files },
             });
         };
-        let veil = &spec.veil();
+        let hidden_paths = &spec.hidden_paths();
         let answer = self.attempt(|store| {
             store.end_turn(branch.as_ref().and_then(|branch| branch.tip.clone()))?;
             match request {
                 Request::Undo { is_confirmed } => {
-                    step(store, branch, Way::Back, *is_confirmed, veil, record)
+                    step(store, branch, Way::Back, *is_confirmed, hidden_paths, record)
                 }
-                Request::Redo => step(store, branch, Way::Forth, true, veil, record),
-                _ => Ok(Ok(show(store, branch, request, veil)?)),
+                Request::Redo => step(store, branch, Way::Forth, true, hidden_paths, record),
+                _ => Ok(Ok(show(store, branch, request, hidden_paths)?)),
             }
         })?;
         Ok(answer.unwrap_or(Err(none)))
@@ -185,8 +185,11 @@ impl History {
 }
 
 fn note(paths: &[Vec<u8>]) -> String {
-    let files =
-        if paths.is_empty() { "none".into() } else { render::paths(paths, &Veil::default()) };
+    let files = if paths.is_empty() {
+        "none".into()
+    } else {
+        render::paths(paths, &HiddenPaths::default())
+    };
     format!(
         "[RingClaw: since your last turn, the user has used /undo or /redo on your work. Files \
          and commits may not be as you left them, so look before you rely on them. Files: {files}.]"
@@ -197,7 +200,7 @@ fn show(
     store: &Store,
     branch: Option<Branch>,
     request: &Request,
-    veil: &Veil,
+    hidden_paths: &HiddenPaths,
 ) -> io::Result<String> {
     let last = store.state.done.last().map(|turn| turn.changes.clone()).unwrap_or_default();
     let (request, most) = match request {
@@ -227,8 +230,9 @@ fn show(
     if changes.is_empty() {
         return Ok(format!("{who} has changed no file."));
     }
-    let summary = render::summary(&changes, veil, branch.as_ref().map(|it| &*it.name), store)?;
-    let changes = render::unveiled(&changes, veil);
+    let summary =
+        render::summary(&changes, hidden_paths, branch.as_ref().map(|it| &*it.name), store)?;
+    let changes = render::shown(&changes, hidden_paths);
     if changes.is_empty() {
         return Ok(format!("{who} changed {summary}"));
     }
@@ -246,7 +250,7 @@ fn step(
     branch: Option<Branch>,
     way: Way,
     is_confirmed: bool,
-    veil: &Veil,
+    hidden_paths: &HiddenPaths,
     record: impl FnOnce(Way, usize),
 ) -> Result<Result<String, &'static str>, Failure> {
     let Store { state, pack, is_quiet, .. } = store;
@@ -266,14 +270,14 @@ fn step(
         return Ok(Ok(format!(
             "This would {}.\nEdits that you made during that turn look like the agent's, and would \
              go too. Ignored files and commits are not covered. To go ahead, send /undo yes.",
-            render::plan(&changes, veil)
+            render::plan(&changes, hidden_paths)
         )));
     }
     // First, so that one which a crash cuts short is on record too.
     record(way, changes.len());
     *is_quiet = false;
     let restored = restore(&changes, &state.site, pack)?;
-    let mut text = format!("{verb}. {}", render::outcome(&restored, veil));
+    let mut text = format!("{verb}. {}", render::outcome(&restored, hidden_paths));
     if let Some(mut branch) = branch {
         text.extend(branch.rewind(tip.as_deref())?.map(|notice| format!("\n{notice}")));
         text += &match tip {

@@ -40,7 +40,7 @@ use crate::fleet::SessionSpec;
 use crate::lock;
 
 /// How long a command waits for a turn to end.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TURN_END_WAIT: Duration = Duration::from_secs(1);
 
 /// The checkpoints of every session.
 pub(crate) struct Checkpoints {
@@ -68,8 +68,8 @@ impl Checkpoints {
     }
 
     pub(crate) fn of(&self, spec: &SessionSpec) -> Trail {
-        let (id, workspace) = (&spec.conversation, &spec.agent.workspace);
-        let parts = [id.session.as_str(), &id.sender.id, &workspace.to_string_lossy()].join("\0");
+        let (id, workspace) = (&spec.session, &spec.agent.workspace);
+        let parts = [id.key.as_str(), &id.sender.id, &workspace.to_string_lossy()].join("\0");
         let key = digest(&SHA256, parts.as_bytes());
         let key = crate::hex(key.as_ref().iter().take(16));
         let folder = self.home.path().join("checkpoints").join(key);
@@ -96,7 +96,7 @@ impl Trail {
     }
 
     pub(crate) async fn answer(self, request: Request, audit: Arc<Audit>) -> Post {
-        let Ok(mut history) = timeout(PATIENCE, self.history.lock_owned()).await else {
+        let Ok(mut history) = timeout(TURN_END_WAIT, self.history.lock_owned()).await else {
             return Post::failure("A turn is under way. Let it finish, or send /stop.");
         };
         match blocking(move || history.answer(&self.spec, &request, &audit)).await {
@@ -116,7 +116,7 @@ impl Trail {
                 warn!(%error, "cannot remove a session's checkpoints");
             }
         });
-        _ = timeout(PATIENCE, removal).await;
+        _ = timeout(TURN_END_WAIT, removal).await;
     }
 }
 

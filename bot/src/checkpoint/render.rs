@@ -12,7 +12,7 @@ use super::pack::Pack;
 use super::restore::Restored;
 use super::store::Store;
 use super::unasked::runs_unasked;
-use crate::project::Veil;
+use crate::projects::HiddenPaths;
 
 /// A larger file is not compared line by line.
 const MAX_TEXT: u64 = 4 << 20;
@@ -25,24 +25,24 @@ pub(super) const MAX_PATCH: usize = 8 << 20;
 const MAX_LISTED: usize = 40;
 const MAX_IN_LINE: usize = 5;
 /// After this, a diff is still right, but may be longer than it need be.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DIFF_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 /// A file's text before and after, or why there is none to compare.
 type Texts = Result<[String; 2], String>;
 
 /// Those that the chat may see.
-pub(super) fn unveiled(changes: &[FileChange], veil: &Veil) -> Vec<FileChange> {
-    changes.iter().filter(|change| !veil.hides(&change.path)).cloned().collect()
+pub(super) fn shown(changes: &[FileChange], hidden_paths: &HiddenPaths) -> Vec<FileChange> {
+    changes.iter().filter(|change| !hidden_paths.hides(&change.path)).cloned().collect()
 }
 
 /// Such as "2 files (+3 -1) on ringclaw/1f3a9c20: `a`, `b`."
 pub(super) fn summary(
     all: &[FileChange],
-    veil: &Veil,
+    hidden_paths: &HiddenPaths,
     branch: Option<&str>,
     Store { pack, state, .. }: &Store,
 ) -> io::Result<String> {
-    let (deadline, changes) = (Instant::now() + PATIENCE, unveiled(all, veil));
+    let (deadline, changes) = (Instant::now() + DIFF_TIME_LIMIT, shown(all, hidden_paths));
     let count = |change| {
         let Ok([before, after]) = texts(change, pack)? else { return Ok((0, 0)) };
         let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
@@ -52,13 +52,14 @@ pub(super) fn summary(
     let counts = changes.par_iter().map(count);
     let (added, removed) = counts.try_reduce(|| (0, 0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
     let on = branch.map(|name| format!(" on {name}")).unwrap_or_default();
-    let named = some(all.iter().map(|change| veiled(&change.path, veil)), MAX_IN_LINE);
+    let named = some(all.iter().map(|change| hidden(&change.path, hidden_paths)), MAX_IN_LINE);
     let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
     let hooks = state.site.hooks();
     let runs = |path| runs_unasked(path) || hooks.iter().any(|folder| is_within(path, folder));
     let unasked: Vec<_> = all.iter().filter(|change| runs(&change.path)).collect();
     if !unasked.is_empty() {
-        let named = some(unasked.iter().map(|change| veiled(&change.path, veil)), MAX_LISTED);
+        let named =
+            some(unasked.iter().map(|change| hidden(&change.path, hidden_paths)), MAX_LISTED);
         line += &format!(" May run without your asking: {named}.");
     }
     Ok(line)
@@ -66,7 +67,8 @@ pub(super) fn summary(
 
 /// A block of code that no line within it can end.
 pub(super) fn diff(changes: &[FileChange], pack: &Pack, most: usize) -> io::Result<String> {
-    let (deadline, mut shown, mut cut) = (Instant::now() + PATIENCE, String::new(), Vec::new());
+    let (deadline, mut shown, mut cut) =
+        (Instant::now() + DIFF_TIME_LIMIT, String::new(), Vec::new());
     for change in changes {
         if cut.len() > MAX_LISTED {
             cut.push(name(&change.path));
@@ -143,8 +145,8 @@ fn texts(change: &FileChange, pack: &Pack) -> io::Result<Texts> {
 }
 
 /// What `/undo yes` would do.
-pub(super) fn plan(changes: &[FileChange], veil: &Veil) -> String {
-    let name = |path| veiled(path, veil);
+pub(super) fn plan(changes: &[FileChange], hidden_paths: &HiddenPaths) -> String {
+    let name = |path| hidden(path, hidden_paths);
     let steps = changes.iter().map(|change| match (change.before, change.after) {
         (_, None) => format!("remove {}", name(&change.path)),
         (None, _) => format!("bring back {}", name(&change.path)),
@@ -153,22 +155,26 @@ pub(super) fn plan(changes: &[FileChange], veil: &Veil) -> String {
     some(steps, MAX_LISTED)
 }
 
-pub(super) fn outcome(Restored { written, removed, left_alone }: &Restored, veil: &Veil) -> String {
+pub(super) fn outcome(
+    Restored { written, removed, left_alone }: &Restored,
+    hidden_paths: &HiddenPaths,
+) -> String {
     let done = [("Put back", written), ("Removed", removed)].into_iter();
     let done = done.filter(|(_, all)| !all.is_empty());
     let done: Vec<_> = done
-        .map(|(verb, all)| format!("{verb} {}: {}.", files(all.len()), paths(all, veil)))
+        .map(|(verb, all)| format!("{verb} {}: {}.", files(all.len()), paths(all, hidden_paths)))
         .collect();
     let mut text = if done.is_empty() { "No file was changed.".into() } else { done.join(" ") };
     if !left_alone.is_empty() {
-        let named = left_alone.iter().map(|(path, why)| format!("{} ({why})", veiled(path, veil)));
+        let named =
+            left_alone.iter().map(|(path, why)| format!("{} ({why})", hidden(path, hidden_paths)));
         text += &format!("\nLeft alone: {}.", some(named, MAX_LISTED));
     }
     text
 }
 
-pub(super) fn paths(paths: &[Vec<u8>], veil: &Veil) -> String {
-    some(paths.iter().map(|path| veiled(path, veil)), MAX_LISTED)
+pub(super) fn paths(paths: &[Vec<u8>], hidden_paths: &HiddenPaths) -> String {
+    some(paths.iter().map(|path| hidden(path, hidden_paths)), MAX_LISTED)
 }
 
 fn files(count: usize) -> String {
@@ -181,8 +187,8 @@ fn some(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
     if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
-fn veiled(path: &[u8], veil: &Veil) -> String {
-    if veil.hides(path) { "a hidden file".into() } else { name(path) }
+fn hidden(path: &[u8], hidden_paths: &HiddenPaths) -> String {
+    if hidden_paths.hides(path) { "a hidden file".into() } else { name(path) }
 }
 
 fn name(path: &[u8]) -> String {

@@ -71,7 +71,7 @@ impl Store {
     /// Takes the place of whatever the folder held.
     pub(super) fn create(folder: &Path, site: Site) -> io::Result<Self> {
         remove(folder)?;
-        crate::create_private(folder)?;
+        ringclaw_proxy::store::create_private(folder)?;
         let mut store = Self::with(folder, State { site, ..State::default() })?;
         store.save().map(|()| store)
     }

@@ -5,20 +5,22 @@ use std::sync::Mutex;
 use ringclaw_proxy::Home;
 
 use super::invocation::Invocation;
+use crate::agents::AgentSelection;
+use crate::agents::folders;
 use crate::channels::Post;
-use crate::conversation::Conversations;
-use crate::lineup::Lineup;
-use crate::{config, lock, workspace};
+use crate::config;
+use crate::lock;
+use crate::sessions::Sessions;
 
-pub(crate) fn switch(name: &str, lineup: &Lineup, home: &Home) -> Post {
-    let roster = lineup.roster();
-    let Some(Ok(spec)) = roster.find(name) else {
+pub(crate) fn switch(name: &str, selection: &AgentSelection, home: &Home) -> Post {
+    let catalog = selection.catalog();
+    let Some(Ok(spec)) = catalog.find(name) else {
         return Post::failure("That agent has left the config. /help lists the others.");
     };
     let name = spec.agent.name.as_str();
     match config::edit(home, |settings, _| settings.set("default_agent", name)) {
         Ok(()) => {
-            lineup.switch(spec);
+            selection.switch(spec);
             Post::plain(format!("The default agent is now {name}."))
         }
         Err(error) => Post::failure(format!("The default agent is unchanged: {error}")),
@@ -28,22 +30,22 @@ pub(crate) fn switch(name: &str, lineup: &Lineup, home: &Home) -> Post {
 pub(crate) fn change_folder(
     typed: &str,
     from: &Invocation,
-    lineup: &Lineup,
-    conversations: &Mutex<Conversations>,
+    selection: &AgentSelection,
+    sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
     let current = &from.agent.workspace;
     let chosen = match typed {
         "" => Ok(current.clone()),
-        _ => workspace::choose(typed, current, &lineup.roster().config, home),
+        _ => folders::choose(typed, current, &selection.catalog().config, home),
     };
     match chosen {
         Ok(folder) if folder == *current => Post::plain(format!("Workspace: {}", folder.display())),
         Ok(folder) => {
             let text =
                 format!("Workspace: {}\nYour next message here runs in it.", folder.display());
-            lineup.move_to(from.sender(), folder);
-            lock(conversations).end_if(|spec| spec.conversation.sender == *from.sender());
+            selection.move_to(from.sender(), folder);
+            lock(sessions).end_if(|spec| spec.session.sender == *from.sender());
             Post::plain(text)
         }
         Err(barred) => Post::failure(barred),

@@ -10,8 +10,8 @@ use crate::actions::Performer;
 use crate::asking::{Answer, Inquiries};
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
-use crate::conversation::Conversations;
 use crate::identity::Source;
+use crate::sessions::Sessions;
 
 /// An answer, and the number of the request that it names.
 pub(crate) type Numbered = (Option<u32>, Answer);
@@ -57,7 +57,7 @@ pub(crate) fn overhear(
     let is_plain = text.trim_start().starts_with(|first| first != '/' && first != '>');
     let is_awaited =
         inquiries.awaiting_words(from.sender(), from.voice.written()).is_some_and(|asked_in| {
-            let here = &from.conversation;
+            let here = &from.session;
             asked_in.thread == here.thread && (!names_agent || asked_in.agent == here.agent)
         });
     (is_plain && is_awaited && from.source == Source::Person)
@@ -69,14 +69,13 @@ pub(crate) async fn answer(
     from: &Invocation,
     inquiries: &Inquiries,
     performer: Performer,
-    conversations: &Mutex<Conversations>,
+    sessions: &Mutex<Sessions>,
     audit: &Audit,
 ) -> Post {
     if from.source == Source::Job {
         return from.refuse("A job cannot answer a request.", audit);
     }
-    let answered =
-        inquiries.answer(&from.conversation, number, &answer, from.voice.written()).await;
+    let answered = inquiries.answer(&from.session, number, &answer, from.voice.written()).await;
     let (request, asked_in) = match answered {
         Ok(answered) => answered,
         Err(why) => return Post::failure(why),
@@ -87,21 +86,20 @@ pub(crate) async fn answer(
         Answer::No(_) => ("no", format!("No to request {request}.")),
         Answer::Words(_) => ("words", format!("Request {request} is answered.")),
     };
-    let (conversation, sender_id) = (asked_in.session.as_str(), &from.sender().id);
+    let (conversation, sender_id) = (asked_in.key.as_str(), &from.sender().id);
     audit.record(Record::RequestAnswered { conversation, sender_id, request, answer: word });
     match answer {
         Answer::No(reason) if reason.is_empty() => Post::plain(text),
-        Answer::No(_) if asked_in.thread != from.conversation.thread => {
+        Answer::No(_) if asked_in.thread != from.session.thread => {
             Post::plain(format!("{text} Send your reason where it was asked."))
         }
-        Answer::No(_) if asked_in != from.conversation => {
+        Answer::No(_) if asked_in != from.session => {
             Post::plain(format!("{text} Send your reason with /{} TEXT.", asked_in.agent))
         }
         // A refusal in ACP has no room for words.
         Answer::No(reason) => {
             let reason = format!("I said no to your request:\n{reason}");
-            match session::prompt(reason, Default::default(), None, from, performer, conversations)
-            {
+            match session::prompt(reason, Default::default(), None, from, performer, sessions) {
                 Some(busy) if busy.failure => Post::failure(format!("{text} {}", busy.text)),
                 _ => Post::plain(format!("{text} Your reason is the agent's next message.")),
             }
@@ -118,10 +116,10 @@ pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquirie
         Some(level) if level < configured => {
             return Post::failure(format!("/ask can only tighten {key}, which is {configured}."));
         }
-        Some(level) => inquiries.tighten(&from.conversation, level),
+        Some(level) => inquiries.tighten(&from.session, level),
         None => {}
     }
-    let level = inquiries.level(&from.conversation, configured);
+    let level = inquiries.level(&from.session, configured);
     let what = match level {
         Ask::Never => "nothing",
         Ask::Plans => "plans and the agent's questions",

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use super::invocation::Invocation;
 use crate::channels::Post;
 use crate::checkpoint::{Request, TOO_LONG};
-use crate::conversation::Conversations;
 use crate::files::Dispatch;
 use crate::lock;
+use crate::sessions::Sessions;
 
 /// A shorter answer fits in a post.
 const LONG: usize = 7 << 10;
@@ -25,11 +25,11 @@ pub(super) fn read_diff(keyword: &str, typed: &str) -> Request {
 pub(crate) async fn answer(
     request: Request,
     from: &Invocation,
-    conversations: &Mutex<Conversations>,
+    sessions: &Mutex<Sessions>,
     dispatch: &Dispatch,
 ) -> Post {
     let answer = |request| {
-        let trail = lock(conversations).trail(&from.session_spec());
+        let trail = lock(sessions).trail(&from.session_spec());
         trail.answer(request, Arc::clone(&dispatch.audit))
     };
     let post = answer(request.clone()).await;

@@ -6,14 +6,15 @@ use ringclaw_proxy::NoElevation;
 use ringclaw_proxy::control::Level;
 
 use super::invocation::Invocation;
+use crate::approvals::{Approvals, ChallengeRequest, NotAsked, approver};
 use crate::audit::Audit;
 use crate::authority::elevations::{Exec, TTL};
-use crate::authority::{Ask, Challenge, Event, Outcome};
+use crate::authority::{Challenge, ChallengeKind, Event, Outcome};
 use crate::channels::Post;
-use crate::conversation::Conversations;
-use crate::desk::{Desk, NotAsked, Petition, approver};
-use crate::identity::ConversationId;
-use crate::{duration, lock};
+use crate::identity::Session;
+use crate::lock;
+use crate::sessions::Sessions;
+use crate::words::duration;
 
 /// Reads a level, in any of OpenClaw's spellings.
 pub(super) fn read_level(word: &str) -> Option<Level> {
@@ -29,31 +30,31 @@ pub(super) fn read_level(word: &str) -> Option<Level> {
 pub(crate) async fn set_level(
     wanted: Option<Level>,
     from: &Invocation,
-    desk: &Arc<Desk>,
-    conversations: &Mutex<Conversations>,
+    approvals: &Arc<Approvals>,
+    sessions: &Mutex<Sessions>,
     audit: &Audit,
 ) -> Post {
-    let (ours, available) = (&from.conversation, available(from));
+    let (ours, available) = (&from.session, available(from));
     match (wanted, &available) {
         (None, _) => {}
-        (Some(Level::Off), _) => _ = desk.apply(Event::ElevatedOff(ours)).await,
+        (Some(Level::Off), _) => _ = approvals.apply(Event::ElevatedOff(ours)).await,
         (Some(_), Err(why)) => return refuse(why, from, audit),
-        (Some(Level::Ask), Ok(())) => _ = desk.apply(Event::ElevatedOn(ours)).await,
+        (Some(Level::Ask), Ok(())) => _ = approvals.apply(Event::ElevatedOn(ours)).await,
         (Some(Level::Full), Ok(())) => {
-            return match ask_for_full(from, desk).await {
+            return match ask_for_full(from, approvals).await {
                 Ok(()) => Post::plain("Full elevation waits for approval on the host."),
                 Err(why) => Post::failure(format!("Full elevation not requested: {why}.")),
             };
         }
     }
-    let level = level(from, desk, conversations).await;
-    let effect = match (available, desk.elevation(ours)) {
+    let level = level(from, approvals, sessions).await;
+    let effect = match (available, approvals.elevation(ours)) {
         (Err(why), _) => format!("It is not available: {why}."),
         (_, None) => "Commands stay in the sandbox.".into(),
         (_, Some(Level::Full)) => "Host commands run unasked.".into(),
         (_, Some(_)) => "Each host command waits for `ringclaw approval`.".into(),
     };
-    let exec = Some(desk.exec(ours)).filter(|exec| *exec != Exec::default());
+    let exec = Some(approvals.exec(ours)).filter(|exec| *exec != Exec::default());
     let exec = exec.map(|exec| format!("\nExec: {exec}")).unwrap_or_default();
     Post::plain(format!("Elevated: {level}\n{effect}{exec}"))
 }
@@ -61,33 +62,33 @@ pub(crate) async fn set_level(
 pub(crate) async fn set_exec(
     change: Exec,
     from: &Invocation,
-    desk: &Desk,
-    conversations: &Mutex<Conversations>,
+    approvals: &Approvals,
+    sessions: &Mutex<Sessions>,
     audit: &Audit,
 ) -> Post {
     if change != Exec::default() {
         if let Err(why) = available(from) {
             return refuse(&why, from, audit);
         }
-        desk.apply(Event::ExecChanged(&from.conversation, change)).await;
+        approvals.apply(Event::ExecChanged(&from.session, change)).await;
     }
-    let (exec, level) = (desk.exec(&from.conversation), level(from, desk, conversations).await);
+    let (exec, level) = (approvals.exec(&from.session), level(from, approvals, sessions).await);
     Post::plain(format!("Exec: {exec}\nElevated: {level}"))
 }
 
 /// The proxy's own word while there is one, so that this cannot differ from what runs.
 pub(super) async fn level(
     from: &Invocation,
-    desk: &Desk,
-    conversations: &Mutex<Conversations>,
+    approvals: &Approvals,
+    sessions: &Mutex<Sessions>,
 ) -> String {
-    let snapshot = lock(conversations).get(&from.conversation);
+    let snapshot = lock(sessions).get(&from.session);
     if let Some(snapshot) = snapshot
         && let Some(status) = snapshot.status().await
     {
         return status.elevated.to_string();
     }
-    match desk.elevation(&from.conversation) {
+    match approvals.elevation(&from.session) {
         Some(level) => format!("{level}, once your agent starts"),
         None => Level::Off.to_string(),
     }
@@ -101,23 +102,23 @@ fn refuse(why: &NoElevation, from: &Invocation, audit: &Audit) -> Post {
     from.refuse(format!("Elevation is not available: {why}."), audit)
 }
 
-async fn ask_for_full(from: &Invocation, desk: &Arc<Desk>) -> Result<(), NotAsked> {
-    let (ConversationId { sender, session, .. }, ttl) = (&from.conversation, duration::format(TTL));
+async fn ask_for_full(from: &Invocation, approvals: &Arc<Approvals>) -> Result<(), NotAsked> {
+    let (Session { sender, key, .. }, ttl) = (&from.session, duration::format(TTL));
     let operator = approver(&*from.channel, sender)?;
-    let petition = Petition {
-        ask: Ask::Elevation(from.conversation.clone()),
-        intent: format!("run any command on the host for {ttl}, from {session}"),
+    let challenge_request = ChallengeRequest {
+        ask: ChallengeKind::Elevation(from.session.clone()),
+        intent: format!("run any command on the host for {ttl}, from {key}"),
         details: None,
     };
-    let (teller, requester) = (Arc::clone(desk), sender.clone());
-    let issued = desk.issue(petition, move |Challenge { id, status, .. }| {
+    let (teller, requester) = (Arc::clone(approvals), sender.clone());
+    let issued = approvals.issue(challenge_request, move |Challenge { id, status, .. }| {
         if *status != Outcome::Approved {
             let text = format!("Full elevation not granted: challenge `{id}` {status}.");
             teller.tell(&requester, Post::plain(text));
         }
     })?;
     let description = format!(
-        "Action: Full elevation of {session}\n\
+        "Action: Full elevation of {key}\n\
          Requester: {}\n\
          Effect: this session's agent runs any command on the host without asking, for {ttl} \
          or until `/elevated off`, `/new`, a revoke or a restart.",

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::invocation::Invocation;
-use crate::authority::{Ask, Challenge, Event, Outcome};
+use crate::approvals::{Approvals, ChallengeRequest, NotAsked};
+use crate::authority::{Challenge, ChallengeKind, Event, Outcome};
 use crate::channels::Post;
-use crate::desk::{Desk, NotAsked, Petition};
-use crate::duration;
+use crate::words::duration;
 
-pub(crate) fn status(from: &Invocation, desk: &Desk) -> Post {
-    Post::plain(format!("Full-access: {}.", describe(from, desk)))
+pub(crate) fn status(from: &Invocation, approvals: &Approvals) -> Post {
+    Post::plain(format!("Full-access: {}.", describe(from, approvals)))
 }
 
-pub(super) fn describe(from: &Invocation, desk: &Desk) -> String {
-    match desk.grant() {
+pub(super) fn describe(from: &Invocation, approvals: &Approvals) -> String {
+    match approvals.grant() {
         _ if from.permits().has_static_full_access() => {
             format!("always on, by {}", from.agent.agent.policy.key("full_access"))
         }
@@ -24,24 +24,28 @@ pub(super) fn describe(from: &Invocation, desk: &Desk) -> String {
 }
 
 /// Gives a reply only if no challenge was shown.
-pub(crate) async fn grant(ttl: Duration, from: &Invocation, desk: &Arc<Desk>) -> Option<Post> {
-    let why = ask(ttl, from, desk).await.err()?;
+pub(crate) async fn grant(
+    ttl: Duration,
+    from: &Invocation,
+    approvals: &Arc<Approvals>,
+) -> Option<Post> {
+    let why = ask(ttl, from, approvals).await.err()?;
     Some(Post::failure(format!("Full-access not requested: {why}.")))
 }
 
-pub(crate) async fn revoke(from: &Invocation, desk: &Desk) -> Post {
-    Post::plain(desk.apply(Event::Revoked { by: Some(&from.sender().id) }).await.to_string())
+pub(crate) async fn revoke(from: &Invocation, approvals: &Approvals) -> Post {
+    Post::plain(approvals.apply(Event::Revoked { by: Some(&from.sender().id) }).await.to_string())
 }
 
-async fn ask(ttl: Duration, from: &Invocation, desk: &Arc<Desk>) -> Result<(), NotAsked> {
+async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Result<(), NotAsked> {
     let (shown, requester) = (duration::format(ttl), from.sender().clone());
-    let petition = Petition {
-        ask: Ask::Grant { requester: requester.clone(), ttl },
+    let challenge_request = ChallengeRequest {
+        ask: ChallengeKind::Grant { requester: requester.clone(), ttl },
         intent: format!("grant ACP full-access for {shown}"),
         details: None,
     };
-    let teller = Arc::clone(desk);
-    let issued = desk.issue(petition, move |Challenge { id, status, .. }| {
+    let teller = Arc::clone(approvals);
+    let issued = approvals.issue(challenge_request, move |Challenge { id, status, .. }| {
         if *status != Outcome::Approved {
             let text = format!("Full-access not granted: challenge `{id}` {status}.");
             teller.tell(&requester, Post::plain(text));

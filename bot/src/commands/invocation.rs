@@ -6,16 +6,16 @@ use std::sync::Arc;
 use ringclaw_proxy::{ChatKind, Permits, SessionKey};
 
 use crate::actions::BRIEFING;
+use crate::agents::AgentSpec;
 use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Post, Standing, Voice};
 use crate::fleet::SessionSpec;
-use crate::identity::{ConversationId, Sender, Source};
-use crate::project::Audience;
-use crate::roster::AgentSpec;
+use crate::identity::{Sender, Session, Source};
+use crate::projects::Audience;
 
 pub(crate) struct Invocation {
     pub(crate) channel: Arc<dyn Channel>,
-    pub(crate) conversation: ConversationId,
+    pub(crate) session: Session,
     pub(crate) standing: Standing,
     /// Replies to the message.
     pub(crate) voice: Arc<Voice>,
@@ -35,33 +35,24 @@ impl Invocation {
         let name = &agent.agent.name;
         let in_chat =
             |kind| SessionKey::in_chat(name, sender.channel, kind, &sender.chat.id, &sender.id);
-        let session = match (sender.chat.direct, standing) {
+        let key = match (sender.chat.direct, standing) {
             (true, Standing::Operator) => SessionKey::main(name),
             (true, _) => in_chat(ChatKind::Direct),
             (false, _) => in_chat(ChatKind::Group),
         };
-        let conversation =
-            ConversationId { sender, agent: name.clone(), session, aside: None, thread: None };
-        Self {
-            channel,
-            conversation,
-            standing,
-            voice: Arc::new(voice),
-            agent,
-            source: Source::Person,
-        }
+        let session = Session { sender, agent: name.clone(), key, aside: None, thread: None };
+        Self { channel, session, standing, voice: Arc::new(voice), agent, source: Source::Person }
     }
 
     /// With a thread, in that thread's own conversation.
     pub(crate) fn in_thread(mut self, thread: Option<String>) -> Self {
         if let Some(thread) = &thread {
-            let ConversationId { sender: Sender { channel, chat, id, .. }, agent, .. } =
-                &self.conversation;
+            let Session { sender: Sender { channel, chat, id, .. }, agent, .. } = &self.session;
             let kind = if chat.direct { ChatKind::Direct } else { ChatKind::Group };
             let outer = SessionKey::in_chat(agent, channel, kind, &chat.id, id);
-            self.conversation.session = outer.in_thread(thread);
+            self.session.key = outer.in_thread(thread);
         }
-        self.conversation.thread = thread;
+        self.session.thread = thread;
         self
     }
 
@@ -70,22 +61,22 @@ impl Invocation {
         let elsewhere = folder.filter(|folder| *folder != self.agent.workspace);
         if let Some(folder) = elsewhere.filter(|_| self.standing > Standing::Guest) {
             self.agent = self.agent.in_folder(folder.clone());
-            self.conversation.aside = Some(folder);
+            self.session.aside = Some(folder);
         }
         Self { source: Source::Job, ..self }
     }
 
     pub(crate) fn sender(&self) -> &Sender {
-        &self.conversation.sender
+        &self.session.sender
     }
 
     pub(super) fn permits(&self) -> Permits {
-        self.agent.permits(self.sender().role, &self.conversation.session)
+        self.agent.permits(self.sender().role, &self.session.key)
     }
 
     pub(crate) fn session_spec(&self) -> SessionSpec {
         SessionSpec {
-            conversation: self.conversation.clone(),
+            session: self.session.clone(),
             agent: Arc::clone(&self.agent),
             throw_away: false,
             briefing: Some(BRIEFING),

@@ -10,20 +10,21 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::CstRootNode;
 use ringclaw_proxy::config::Problem;
 use ringclaw_proxy::explain::{Case, Explanation};
+use ringclaw_proxy::secrets::Secrets;
 use ringclaw_proxy::{ChatKind, Home, Role, SessionKey};
 
+use crate::agents::AgentSelection;
+use crate::agents::folders;
+use crate::agents::{AgentCatalog, AgentSpec};
+use crate::approvals::Approvals;
 use crate::audit::{Audit, Record};
 use crate::authority::Event;
 use crate::channels::{Channel, Channels, Chat, Post, Standing, Trust};
 use crate::config::Config;
-use crate::conversation::{Access, Conversations, Unknown};
-use crate::desk::Desk;
-use crate::fault::Fault;
-use crate::identity::{ConversationId, Sender};
-use crate::lineup::Lineup;
-use crate::roster::{AgentSpec, Roster};
-use crate::secrets::Secrets;
-use crate::{lock, workspace};
+use crate::identity::{Sender, Session};
+use crate::lock;
+use crate::sessions::{Access, Sessions, Unknown};
+use crate::words::Fault;
 
 /// A channel whose trust comes from the config.
 pub(crate) trait Reloadable: Channel {
@@ -39,11 +40,11 @@ pub(crate) struct Reloader {
     /// `ringclaw-proxy`.
     pub(crate) proxy: PathBuf,
     /// What the bot started with, some of which a reload cannot change.
-    pub(crate) first: Arc<Roster>,
+    pub(crate) first: Arc<AgentCatalog>,
     /// Held for the whole of a reload.
     pub(crate) attached: tokio::sync::Mutex<Vec<Arc<dyn Reloadable>>>,
     pub(crate) channels: Arc<Channels>,
-    pub(crate) lineup: Arc<Lineup>,
+    pub(crate) selection: Arc<AgentSelection>,
     pub(crate) secrets: Arc<Secrets>,
 }
 
@@ -71,7 +72,7 @@ enum Unfit {
 
 /// A config that has passed every check.
 struct Prepared {
-    roster: Arc<Roster>,
+    catalog: Arc<AgentCatalog>,
     /// Each channel, and whom the new config trusts there.
     trusts: Vec<(Arc<dyn Reloadable>, Trust)>,
     warnings: Vec<String>,
@@ -79,9 +80,13 @@ struct Prepared {
 
 impl Reloader {
     /// Puts a channel under `/reload`, unless one has replaced the roster that its trust is from.
-    pub(crate) async fn attach(&self, channel: Arc<dyn Reloadable>, roster: &Arc<Roster>) -> bool {
+    pub(crate) async fn attach(
+        &self,
+        channel: Arc<dyn Reloadable>,
+        catalog: &Arc<AgentCatalog>,
+    ) -> bool {
         let mut attached = self.attached.lock().await;
-        let current = Arc::ptr_eq(roster, &self.lineup.roster());
+        let current = Arc::ptr_eq(catalog, &self.selection.catalog());
         attached.extend(current.then_some(channel));
         current
     }
@@ -90,8 +95,8 @@ impl Reloader {
     pub(crate) async fn reload(
         &self,
         by: &Sender,
-        desk: &Desk,
-        conversations: &Mutex<Conversations>,
+        approvals: &Approvals,
+        sessions: &Mutex<Sessions>,
         audit: &Audit,
     ) -> Post {
         let attached = self.attached.lock().await;
@@ -101,10 +106,10 @@ impl Reloader {
         };
         let mut lines = vec!["Config reloaded.".to_owned()];
         lines.extend(prepared.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        let waiting = prepared.roster.config.fixed_at_start(&self.first.config).join(", ");
+        let waiting = prepared.catalog.config.fixed_at_start(&self.first.config).join(", ");
         lines.extend((!waiting.is_empty()).then(|| format!("Restart the bot for: {waiting}.")));
-        let ended = self.apply(prepared, desk, conversations).await;
-        self.sweep(conversations).await;
+        let ended = self.apply(prepared, approvals, sessions).await;
+        self.sweep(sessions).await;
         audit.record(Record::ConfigReloaded { by: &by.id, ended });
         lines.extend((ended > 0).then(|| format!("Conversations ended: {ended}.")));
         Post::plain(lines.join("\n"))
@@ -115,33 +120,33 @@ impl Reloader {
         &self,
         channel: &dyn Reloadable,
         former: &HashSet<String>,
-        desk: &Desk,
-        conversations: &Mutex<Conversations>,
+        approvals: &Approvals,
+        sessions: &Mutex<Sessions>,
         audit: &Audit,
     ) {
         let _no_reload = self.attached.lock().await;
         // A config for which this fails is never in force.
-        let Ok(new) = channel.trust_under(&self.lineup.roster().config) else { return };
+        let Ok(new) = channel.trust_under(&self.selection.catalog().config) else { return };
         lock(channel.trust()).forget_newcomers(former);
         let old = lock(channel.trust()).replace_with(new);
         if !lock(channel.trust()).takes_from(&old) {
             return;
         }
         let demotes = |sender: &Sender| is_demoted(sender, channel, &old);
-        let bars_elevation = |_: &ConversationId| false;
+        let bars_elevation = |_: &Session| false;
         let lowered =
-            desk.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
-        let ending = lock(conversations).end_if(|spec| demotes(&spec.conversation.sender));
+            approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
+        let ending = lock(sessions).end_if(|spec| demotes(&spec.session.sender));
         lowered.await;
         let ended = join_all(ending).await.len();
-        self.sweep(conversations).await;
+        self.sweep(sessions).await;
         audit.record(Record::ConfigReloaded { by: "directory", ended });
     }
 
     /// Removes what guests have left, as far as the config in force no longer lets them have it.
-    pub(crate) async fn sweep(&self, conversations: &Mutex<Conversations>) {
-        let (channels, lineup) = (Arc::clone(&self.channels), Arc::clone(&self.lineup));
-        let sweep = lock(conversations).sweep(move |key| {
+    pub(crate) async fn sweep(&self, sessions: &Mutex<Sessions>) {
+        let (channels, selection) = (Arc::clone(&self.channels), Arc::clone(&self.selection));
+        let sweep = lock(sessions).sweep(move |key| {
             let ((channel, sender), (id, direct)) = key.sender().zip(key.chat()).ok_or(Unknown)?;
             let (channel, chat) = (channels.named(channel), Chat { id: id.into(), direct });
             let channel = channel.ok_or(Unknown)?;
@@ -152,8 +157,8 @@ impl Reloader {
                 return Err(Unknown);
             }
             drop(trust);
-            let roster = lineup.roster();
-            let project = roster.config.project_of(id).filter(|project| project.guests_read);
+            let catalog = selection.catalog();
+            let project = catalog.config.project_of(id).filter(|project| project.guests_read);
             Ok((standing == Some(Standing::Guest)).then(|| Access::to(project)))
         });
         _ = sweep.await;
@@ -165,38 +170,38 @@ impl Reloader {
         attached: &[Arc<dyn Reloadable>],
     ) -> Result<Prepared, Unfit> {
         // What the bot saves from here on is not in what we read, so it is carried over.
-        self.lineup.begin_reload();
+        self.selection.begin_reload();
         attached.iter().for_each(|channel| lock(channel.trust()).begin_reload());
         check_written(&self.home)?;
-        let roster = Arc::new(Roster::new(&self.home, Config::load(&self.home)?)?);
-        self.secrets.learn(roster.secrets());
+        let catalog = Arc::new(AgentCatalog::new(&self.home, Config::load(&self.home)?)?);
+        self.secrets.learn(catalog.secrets());
 
-        let (old, new) = (self.lineup.roster(), Arc::clone(&roster));
-        let default = self.lineup.default_agent();
+        let (old, new) = (self.selection.catalog(), Arc::clone(&catalog));
+        let default = self.selection.default_agent();
         let (home, proxy) = (self.home.clone(), self.proxy.clone());
         // A trial of a sandbox runs a program and waits for it.
         let tried =
             tokio::task::spawn_blocking(move || try_sandboxes(&old, &default, &new, &home, &proxy));
         let mut warnings = tried.await.map_err(io::Error::other)??;
-        warnings.extend(roster.config.warnings.iter().map(Problem::to_string));
-        warnings.extend(roster.idle_entries());
+        warnings.extend(catalog.config.warnings.iter().map(Problem::to_string));
+        warnings.extend(catalog.idle_entries());
 
         let trusts =
-            attached.iter().map(|it| Ok((Arc::clone(it), it.trust_under(&roster.config)?)));
+            attached.iter().map(|it| Ok((Arc::clone(it), it.trust_under(&catalog.config)?)));
         let trusts: Vec<_> = trusts.collect::<io::Result<_>>()?;
         let theirs = trusts.iter().find(|(channel, _)| channel.name() == by.channel);
         if theirs.is_some_and(|(_, trust)| !trust.is_operator(&by.id)) {
             return Err(Unfit::Lockout);
         }
-        Ok(Prepared { roster, trusts, warnings })
+        Ok(Prepared { catalog, trusts, warnings })
     }
 
     /// Everything changes before the first wait, so no message meets half of each config.
     async fn apply(
         &self,
-        Prepared { roster, trusts, .. }: Prepared,
-        desk: &Desk,
-        conversations: &Mutex<Conversations>,
+        Prepared { catalog, trusts, .. }: Prepared,
+        approvals: &Approvals,
+        sessions: &Mutex<Sessions>,
     ) -> usize {
         let renew = |(channel, new): (Arc<dyn Reloadable>, Trust)| {
             let old = lock(channel.trust()).replace_with(new);
@@ -206,30 +211,30 @@ impl Reloader {
         let demotes = |sender: &Sender| {
             renewed.iter().any(|(channel, old)| is_demoted(sender, &**channel, old))
         };
-        let bars_elevation = |ConversationId { sender, agent, session, .. }: &ConversationId| {
-            roster.find(agent).and_then(Result::ok).is_none_or(|new| {
-                new.permits(sender.role, session).elevation_for(sender.channel, &sender.id).is_err()
+        let bars_elevation = |Session { sender, agent, key, .. }: &Session| {
+            catalog.find(agent).and_then(Result::ok).is_none_or(|new| {
+                new.permits(sender.role, key).elevation_for(sender.channel, &sender.id).is_err()
             })
         };
         let lowered =
-            desk.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
-        self.lineup.replace(Arc::clone(&roster), |sender, folder| {
-            !demotes(sender) && workspace::check(folder, &roster.config, &self.home).is_ok()
+            approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
+        self.selection.replace(Arc::clone(&catalog), |sender, folder| {
+            !demotes(sender) && folders::check(folder, &catalog.config, &self.home).is_ok()
         });
-        lock(conversations).discard_ahead();
-        let ending = lock(conversations).end_if(|spec| {
-            let sender = &spec.conversation.sender;
-            let same = |(_, new): (_, &Arc<AgentSpec>)| match &spec.conversation.aside {
+        lock(sessions).discard_ahead();
+        let ending = lock(sessions).end_if(|spec| {
+            let sender = &spec.session.sender;
+            let same = |(_, new): (_, &Arc<AgentSpec>)| match &spec.session.aside {
                 _ if spec.throw_away => *new == spec.agent,
                 Some(folder) => {
-                    roster.allows_folder(folder, &self.home)
-                        && self.lineup.in_folder_of(sender, new).in_folder(folder.clone()) == spec.agent
+                    catalog.allows_folder(folder, &self.home)
+                        && self.selection.in_folder_of(sender, new).in_folder(folder.clone()) == spec.agent
                         // Otherwise two conversations would want one branch.
-                        && self.lineup.in_folder_of(sender, new).workspace != *folder
+                        && self.selection.in_folder_of(sender, new).workspace != *folder
                 }
-                None => self.lineup.in_folder_of(sender, new) == spec.agent,
+                None => self.selection.in_folder_of(sender, new) == spec.agent,
             };
-            demotes(sender) || !roster.usable().any(same)
+            demotes(sender) || !catalog.usable().any(same)
         });
         renewed.iter().for_each(|(channel, _)| channel.reloaded());
         lowered.await;
@@ -265,9 +270,9 @@ fn check_written(home: &Home) -> Result<(), Unfit> {
 /// The rest are warnings: what was already broken, or turns only guests away, must not stop a reload
 /// that takes access away.
 fn try_sandboxes(
-    old: &Roster,
+    old: &AgentCatalog,
     old_default: &AgentSpec,
-    new: &Roster,
+    new: &AgentCatalog,
     home: &Home,
     proxy: &std::path::Path,
 ) -> Result<Vec<String>, Unfit> {

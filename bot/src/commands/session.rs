@@ -7,13 +7,13 @@ use ringclaw_proxy::Home;
 use super::branches;
 use super::invocation::Invocation;
 use crate::actions::Performer;
+use crate::approvals::Approvals;
 use crate::authority::Event;
 use crate::channels::{Enclosed, Post};
-use crate::conversation::{Conversations, Queued, Steer};
-use crate::desk::Desk;
 use crate::files::Shelf;
 use crate::identity::Source;
 use crate::lock;
+use crate::sessions::{Queued, Sessions, Steer};
 
 /// The longest message, in bytes.
 const MAX_TEXT: usize = 256 << 10;
@@ -25,7 +25,7 @@ pub(crate) fn prompt(
     steer: Option<Steer>,
     from: &Invocation,
     performer: Performer,
-    conversations: &Mutex<Conversations>,
+    sessions: &Mutex<Sessions>,
 ) -> Option<Post> {
     if text.trim().is_empty() && !enclosed.files.is_empty() {
         text = "See what is attached.".into();
@@ -44,7 +44,7 @@ pub(crate) fn prompt(
         return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
     }
     let voice = Arc::clone(&from.voice);
-    match lock(conversations).send(
+    match lock(sessions).send(
         from.session_spec(),
         (text, enclosed),
         voice,
@@ -59,21 +59,21 @@ pub(crate) fn prompt(
     }
 }
 
-pub(crate) fn stop(from: &Invocation, desk: &Desk, conversations: &Mutex<Conversations>) -> Post {
-    drop(desk.apply(Event::Stopped(from.sender())));
-    let stopped = lock(conversations).stop(&from.conversation);
+pub(crate) fn stop(from: &Invocation, approvals: &Approvals, sessions: &Mutex<Sessions>) -> Post {
+    drop(approvals.apply(Event::Stopped(from.sender())));
+    let stopped = lock(sessions).stop(&from.session);
     Post::plain(if stopped { "Stopping." } else { "Nothing of yours is running." })
 }
 
 pub(crate) async fn restart(
     from: &Invocation,
-    desk: &Desk,
-    conversations: &Mutex<Conversations>,
+    approvals: &Approvals,
+    sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
     let (spec, mut text) =
         (from.session_spec(), "Your next message starts a fresh session.".into());
-    let lowered = desk.apply(Event::Restarted(&from.conversation));
+    let lowered = approvals.apply(Event::Restarted(&from.session));
     if let Some(branch) = spec.branch(home) {
         text = match branch.end() {
             Ok(()) if branch.tip == branch.base => text,
@@ -81,8 +81,8 @@ pub(crate) async fn restart(
             Err(error) => format!("{text} It goes on with {}: {error}.", branch.name),
         };
     }
-    lock(conversations).forget(&spec);
-    let trail = lock(conversations).trail(&spec);
+    lock(sessions).forget(&spec);
+    let trail = lock(sessions).trail(&spec);
     Shelf::of(&spec, home).inspect(Shelf::clear);
     branches::prune(home);
     lowered.await;

@@ -7,22 +7,23 @@ use ringclaw_proxy::{Home, Permits};
 use super::invocation::Invocation;
 use super::{elevated, full_access};
 use crate::acp::Facts;
+use crate::agents::AgentSpec;
+use crate::approvals::Approvals;
 use crate::channels::{Post, Standing, WORKING};
-use crate::conversation::{Conversations, Snapshot};
-use crate::desk::Desk;
 use crate::fleet::Monitor;
-use crate::roster::AgentSpec;
-use crate::{duration, lock};
+use crate::lock;
+use crate::sessions::{Sessions, Snapshot};
+use crate::words::duration;
 
 pub(crate) async fn show(
     from: &Invocation,
-    desk: &Desk,
-    conversations: &Mutex<Conversations>,
+    approvals: &Approvals,
+    sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
     let AgentSpec { agent, .. } = &*from.agent;
     let sandboxed = from.permits().is_sandboxed();
-    let snapshot = lock(conversations).get(&from.conversation);
+    let snapshot = lock(sessions).get(&from.session);
     let (mode, confinement) = match &snapshot {
         Some(snapshot) => {
             (snapshot.status().await.and_then(|status| status.mode), snapshot.confinement())
@@ -52,9 +53,9 @@ pub(crate) async fn show(
             lines.push(format!("Branch: {}", name.as_deref().unwrap_or("none yet")));
         }
         lines.push(format!("allow_write: {}", agent.policy.allow_write));
-        lines.push(format!("Full-access: {}", full_access::describe(from, desk)));
+        lines.push(format!("Full-access: {}", full_access::describe(from, approvals)));
         if sandboxed {
-            lines.push(format!("Elevated: {}", elevated::level(from, desk, conversations).await));
+            lines.push(format!("Elevated: {}", elevated::level(from, approvals, sessions).await));
         }
     }
     if let Some(project) = &agent.policy.project {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use ringclaw_proxy::config::edit::setting;
 use ringclaw_proxy::config::{Document, Problem};
 
-use crate::config_file::setting;
-use crate::duration;
+use crate::words::duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Limits {

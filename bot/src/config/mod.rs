@@ -1,10 +1,13 @@
 //! `config.json`, as the three programs read it. Its policy part is the proxy's.
 
 mod limits;
+#[cfg(test)]
+mod tests_of_edit;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+use ringclaw_proxy::config::edit::{self, Settings, Unwritten, setting};
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
 use ringclaw_proxy::{Home, SessionKey};
 use serde::Deserialize;
@@ -12,12 +15,9 @@ use serde::Deserialize;
 pub(crate) use self::limits::Limits;
 use crate::channels::ringcentral::checks;
 pub use crate::channels::ringcentral::config::{BotCredentials, Person, PrivateApp, RingCentral};
-use crate::config_file::{self, Settings, Unwritten, setting};
-use crate::discovery;
 
 const DEFAULT_API_PORT: u16 = 18011;
 
-#[non_exhaustive]
 pub struct Config {
     pub agents: Agents,
     pub default_agent: Option<String>,
@@ -125,14 +125,14 @@ impl Config {
 
 /// Changes `config.json` as it is now, unless it would not load before or after.
 pub(crate) fn edit(home: &Home, change: impl FnOnce(&Settings, &Config)) -> Result<(), Unwritten> {
-    config_file::edit(home, Config::read, change)
+    edit::edit(home, Config::read, change)
 }
 
 fn default_agent(document: &mut Document, agents: &Agents) -> Result<Option<String>, Problem> {
     let Some(name) = setting(document.take("default_agent")?) else { return Ok(None) };
     let message = if agents.skipped(&name) {
         format!("{name:?} is not of type acp, so no policy can hold it; choose an ACP agent")
-    } else if agents.named(&name).is_none() && !discovery::knows(&name) {
+    } else if agents.find(&name).is_none() {
         format!("no agent is called {name:?}; add it under agents")
     } else {
         return Ok(Some(name));

@@ -15,13 +15,14 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{MAX_FILE, plain_name};
+use crate::agents::folders;
+use crate::agents::{AgentSelection, ToolBarred};
 use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Channels, File};
 use crate::checkpoint::{Found, Unreachable, find};
 use crate::fleet::SessionSpec;
 use crate::identity::Sender;
-use crate::lineup::{Lineup, ToolBarred};
-use crate::{lock, workspace};
+use crate::lock;
 
 /// A longer block of code would not fit in one post.
 const MAX_CODE: usize = 9_900;
@@ -54,7 +55,7 @@ pub(crate) struct Dispatch {
     pub(crate) home: Home,
     pub(crate) channel: Arc<dyn Channel>,
     pub(crate) channels: Arc<Channels>,
-    pub(crate) lineup: Arc<Lineup>,
+    pub(crate) selection: Arc<AgentSelection>,
     pub(crate) audit: Arc<Audit>,
 }
 
@@ -97,7 +98,7 @@ impl Dispatch {
     pub(crate) async fn send_path(&self, path: &str, wanted: Wanted) -> Result<String, Unsent> {
         self.check_owner()?;
         for tool in ["read", "message"] {
-            self.lineup.use_tool(tool, &self.spec.conversation)?;
+            self.selection.use_tool(tool, &self.spec.session)?;
         }
         let (this, path) = (self.clone(), path.to_owned());
         let file =
@@ -149,9 +150,9 @@ impl Dispatch {
 
     fn read(&self, typed: &str, wanted: Wanted) -> Result<File, Unsent> {
         let Found { file, path, real, is_ignored } = find(&self.spec, &self.home, typed)?;
-        if workspace::credentials_around(&real).is_some() {
+        if folders::credentials_around(&real).is_some() {
             return Err(Unsent::Credentials);
-        } else if self.spec.veil().hides(path.as_os_str().as_bytes()) {
+        } else if self.spec.hidden_paths().hides(path.as_os_str().as_bytes()) {
             return Err(Unsent::Hidden);
         }
         let mut bytes = Vec::new();
@@ -171,7 +172,7 @@ impl Dispatch {
 
     /// Trust can be lost during a turn.
     fn check_owner(&self) -> Result<(), Unsent> {
-        let Sender { chat, id, .. } = &self.spec.conversation.sender;
+        let Sender { chat, id, .. } = &self.spec.session.sender;
         let now = lock(self.channel.trust()).hears(id, chat).map(|standing| standing.role());
         let is_owner = (self.spec.role(), now) == (Role::Owner, Some(Role::Owner));
         is_owner.then_some(()).ok_or(Unsent::NotAnOwner)
@@ -184,7 +185,7 @@ impl Dispatch {
             size if size > MAX_FILE => return Err(Unsent::Large),
             _ => {}
         }
-        let Sender { chat, id: sender_id, .. } = &self.spec.conversation.sender;
+        let Sender { chat, id: sender_id, .. } = &self.spec.session.sender;
         let outcome = timeout(limit, self.channel.upload(chat, file)).await;
         let (origin, done) = (&chat.id, matches!(outcome, Ok(Ok(()))));
         self.audit.record(Record::Action {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ringclaw_proxy::Home;
+use ringclaw_proxy::secrets;
+use ringclaw_proxy::store::create_private;
 
 use crate::channels::File;
 use crate::fleet::SessionSpec;
-use crate::secrets;
 
 /// Past either, the oldest files go. One message's files always fit.
 const MAX_BYTES: u64 = 300_000_000;
@@ -26,7 +27,7 @@ impl Shelf {
     /// Each file gets a folder of its own, so that it keeps its name and replaces no other.
     pub(super) fn put(&self, file: &File) -> io::Result<PathBuf> {
         let folder = self.0.join(secrets::random::<4>()?);
-        crate::create_private(&self.0)?;
+        create_private(&self.0)?;
         fs::create_dir(&folder)?;
         let path = folder.join(&file.name);
         fs::write(&path, &file.bytes)?;

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{AgentError, Session};
+use super::{AgentError, RunningAgent};
 use crate::acp::{Answer, Choices};
 use crate::lock;
 
-impl Session {
+impl RunningAgent {
     pub(crate) async fn set_model(&self, id: &str) -> Result<(), AgentError> {
         let facts = self.client.facts();
         let choices = lock(&facts).models.clone();

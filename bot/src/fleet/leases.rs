@@ -15,7 +15,7 @@ use tracing::warn;
 
 use crate::authority::elevations::Elevation;
 use crate::authority::{Authority, Lease};
-use crate::identity::ConversationId;
+use crate::identity::Session;
 use crate::lock;
 
 /// Twice what a proxy gives its agent to change mode.
@@ -32,7 +32,7 @@ struct Proxy {
     queue: mpsc::UnboundedSender<(Change, oneshot::Sender<Confirmed>)>,
     controller: Weak<Controller>,
     /// Its conversation and the id of its session, if that can be elevated.
-    session: Option<(ConversationId, String)>,
+    session: Option<(Session, String)>,
 }
 
 /// A [`Lease`], as one proxy hears it.
@@ -40,7 +40,7 @@ enum Change {
     Grant { deadline: Duration },
     EndGrant,
     EndAll,
-    Elevate { session: String, elevation: Option<Elevation> },
+    Elevate { acp_id: String, elevation: Option<Elevation> },
 }
 
 /// What a change did to a proxy's session.
@@ -66,7 +66,7 @@ impl Leases {
             Lease::EndAll => Some(Change::EndAll),
             Lease::Elevate(of, elevation) => {
                 let (_, id) = proxy.session.as_ref().filter(|(theirs, _)| theirs == of)?;
-                Some(Change::Elevate { session: id.clone(), elevation: *elevation })
+                Some(Change::Elevate { acp_id: id.clone(), elevation: *elevation })
             }
         };
         let proxies = lock(&self.proxies);
@@ -102,15 +102,15 @@ impl Leases {
     pub(super) fn name_session(
         &self,
         controller: &Arc<Controller>,
-        conversation: &ConversationId,
+        session: &Session,
         id: &str,
     ) -> impl Future<Output = Vec<Confirmed>> + use<> {
         let (authority, mut proxies) = (lock(&self.authority), lock(&self.proxies));
         let theirs = |proxy: &&mut Proxy| proxy.controller.as_ptr() == Arc::as_ptr(controller);
         let sent = proxies.iter_mut().find(theirs).and_then(|proxy| {
-            proxy.session = Some((conversation.clone(), id.into()));
-            let elevation = Some(authority.elevation(conversation, clock::now())?);
-            Some(proxy.send(Change::Elevate { session: id.into(), elevation }))
+            proxy.session = Some((session.clone(), id.into()));
+            let elevation = Some(authority.elevation(session, clock::now())?);
+            Some(proxy.send(Change::Elevate { acp_id: id.into(), elevation }))
         });
         answers(Vec::from_iter(sent))
     }
@@ -162,8 +162,8 @@ async fn deliver(
 async fn make(controller: &Controller, change: Change) -> Confirmed {
     let revoked = match change {
         Change::Grant { deadline } => return grant(controller, deadline).await,
-        Change::Elevate { session, elevation } => {
-            return elevate(controller, session, elevation).await;
+        Change::Elevate { acp_id, elevation } => {
+            return elevate(controller, acp_id, elevation).await;
         }
         Change::EndGrant => timeout(ANSWER_LIMIT, controller.demote()).await,
         Change::EndAll => timeout(ANSWER_LIMIT, controller.revoke()).await,
@@ -188,10 +188,10 @@ async fn grant(controller: &Controller, deadline: Duration) -> Confirmed {
     Confirmed::Done
 }
 
-async fn elevate(controller: &Controller, session: String, to: Option<Elevation>) -> Confirmed {
+async fn elevate(controller: &Controller, acp_id: String, to: Option<Elevation>) -> Confirmed {
     let level = to.map_or(Level::Off, |to| to.level);
     let ttl_ms = to.filter(|_| level == Level::Full).map(|to| millis_until(to.deadline));
-    if let Ok(Ok(())) = timeout(ANSWER_LIMIT, controller.elevate(session, level, ttl_ms)).await {
+    if let Ok(Ok(())) = timeout(ANSWER_LIMIT, controller.elevate(acp_id, level, ttl_ms)).await {
         return Confirmed::Done;
     }
     warn!("a proxy did not confirm its level of elevation; ending it");

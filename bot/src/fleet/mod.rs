@@ -4,11 +4,11 @@
 mod choosing;
 mod confinement;
 mod error;
+mod escalation;
 mod leases;
 mod opening;
 mod process;
-mod question;
-mod session;
+mod running_agent;
 mod spec;
 
 use std::io::{self, Write};
@@ -19,6 +19,8 @@ use std::time::Duration;
 
 use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::control::{Controller, Events};
+use ringclaw_proxy::secrets::{self, Secrets};
+use ringclaw_proxy::store::create_private;
 use ringclaw_proxy::{Ask, Home};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
@@ -28,19 +30,18 @@ use tokio_util::task::TaskTracker;
 
 pub use self::confinement::Confinement;
 pub(crate) use self::error::AgentError;
+pub(crate) use self::escalation::{Escalation, HostCommand, Responder, Topic};
 pub(crate) use self::leases::{Confirmed, Leases};
 use self::process::Process;
 pub(crate) use self::process::Reservation;
-pub(crate) use self::question::{HostCommand, Question, Responder, Topic};
-pub(crate) use self::session::{Monitor, Session};
+pub(crate) use self::running_agent::{Monitor, RunningAgent};
 pub(crate) use self::spec::SessionSpec;
 use crate::acp::Client;
+use crate::agents::AgentSpec;
 use crate::asking::Inquiries;
 use crate::audit::Audit;
 use crate::lock;
-use crate::project::Sight;
-use crate::roster::AgentSpec;
-use crate::secrets::{self, Secrets};
+use crate::projects::SnapshotVersion;
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 /// Refused connections of which a sender hears in one turn.
@@ -62,7 +63,7 @@ pub(crate) struct Fleet {
     pub(crate) run: PathBuf,
     pub(crate) leases: Arc<Leases>,
     /// Its reader never waits, and a proxy limits the questions that its agent may have open.
-    pub(crate) questions: mpsc::UnboundedSender<Question>,
+    pub(crate) escalations: mpsc::UnboundedSender<Escalation>,
     pub(crate) inquiries: Arc<Inquiries>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) secrets: Arc<Secrets>,
@@ -81,26 +82,26 @@ impl Fleet {
     pub(crate) fn ask(&self, spec: &SessionSpec) -> Ask {
         match spec.permits() {
             permits if !permits.may_ask_client() || spec.reads().is_some() => Ask::Never,
-            permits => self.inquiries.level(&spec.conversation, permits.ask()),
+            permits => self.inquiries.level(&spec.session, permits.ask()),
         }
     }
 
     /// Gives a session that was started ahead the grant and the elevation that are in force now.
-    pub(crate) async fn put_to_use(&self, spec: &SessionSpec, session: &Session) {
-        session.is_ahead.store(false, Ordering::SeqCst);
-        self.lease(spec, session).await;
-        self.name_session(spec, session).await;
+    pub(crate) async fn put_to_use(&self, spec: &SessionSpec, running: &RunningAgent) {
+        running.is_ahead.store(false, Ordering::SeqCst);
+        self.lease(spec, running).await;
+        self.name_session(spec, running).await;
     }
 
-    async fn lease(&self, spec: &SessionSpec, session: &Session) {
+    async fn lease(&self, spec: &SessionSpec, running: &RunningAgent) {
         // An agent that can no longer be demoted must not go on.
-        let end = session.process.end_token().drop_guard();
-        self.leases.enrol(spec.role(), Arc::clone(&session.controller), end).await;
+        let end = running.process.end_token().drop_guard();
+        self.leases.enrol(spec.role(), Arc::clone(&running.controller), end).await;
     }
 
-    async fn name_session(&self, spec: &SessionSpec, session: &Session) {
+    async fn name_session(&self, spec: &SessionSpec, running: &RunningAgent) {
         if spec.may_elevate() {
-            self.leases.name_session(&session.controller, &spec.conversation, &session.id).await;
+            self.leases.name_session(&running.controller, &spec.session, &running.id).await;
         }
     }
 
@@ -110,11 +111,11 @@ impl Fleet {
         spec: &SessionSpec,
         reservation: Reservation,
         start: Start,
-    ) -> Result<Session, AgentError> {
+    ) -> Result<RunningAgent, AgentError> {
         let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
         spec.agent.check_workspace().map_err(|fault| io::Error::other(fault.to_string()))?;
         // Before the proxy looks, so that a commit in between is noticed at the next message.
-        let sight = Sight::of(spec.reads()).await?;
+        let snapshot = SnapshotVersion::of(spec.reads()).await?;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
@@ -122,11 +123,11 @@ impl Fleet {
         settings.ask = self.ask(spec);
         settings.is_ahead = start == Start::Ahead;
         settings.may_elevate = spec.may_elevate();
-        settings.sender = Some(spec.conversation.sender.id.clone());
-        settings.sender_is_operator = spec.conversation.sender.is_sole_operator;
+        settings.sender = Some(spec.session.sender.id.clone());
+        settings.sender_is_operator = spec.session.sender.is_sole_operator;
         // On a full disk the agent still starts, and a file is refused when it is sent.
         let folder = spec.attachments(&self.home);
-        settings.attachments = folder.filter(|it| crate::create_private(it).is_ok());
+        settings.attachments = folder.filter(|it| create_private(it).is_ok());
         policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);
@@ -136,7 +137,7 @@ impl Fleet {
         command.args(["--role", &spec.role().to_string()]);
         // With no key, the proxy keeps no home for the agent.
         if !spec.throw_away {
-            command.args(["--session", spec.conversation.session.as_str()]);
+            command.args(["--session", spec.session.key.as_str()]);
         }
         command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
         let (process, stdin, stdout) =
@@ -152,7 +153,7 @@ impl Fleet {
         let end = process.end_token().drop_guard();
         let confinement =
             self.listen(spec, events, Arc::downgrade(&controller), Arc::clone(&is_ahead), end);
-        let session = Session {
+        let running = RunningAgent {
             is_ahead,
             id: String::new(),
             takes_images: false,
@@ -160,7 +161,7 @@ impl Fleet {
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),
             ask: settings.ask,
-            sight,
+            snapshot,
             client: Client::new(stdin, stdout, process.end_token()),
             process,
             controller,
@@ -169,9 +170,9 @@ impl Fleet {
             last_turn: Default::default(),
         };
         if start == Start::ForMessage {
-            self.lease(spec, &session).await;
+            self.lease(spec, &running).await;
         }
-        Ok(session)
+        Ok(running)
     }
 
     /// Audits a proxy's events for as long as they come. Gives what they say of its confinement.
@@ -185,9 +186,9 @@ impl Fleet {
     ) -> Arc<Mutex<Option<Confinement>>> {
         let confinement = Arc::new(Mutex::new(None));
         let (audit, reported) = (Arc::clone(&self.audit), Arc::clone(&confinement));
-        let (questions, conversation) = (self.questions.clone(), spec.conversation.clone());
+        let (escalations, session) = (self.escalations.clone(), spec.session.clone());
         let in_clone = spec.permits().is_on_branch();
-        let (asks_about_hosts, mut refusals) = (spec.permits().asks_about_hosts(), 0);
+        let (asks_about_destinations, mut refusals) = (spec.permits().asks_about_destinations(), 0);
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
                 audit.relay(&event);
@@ -208,10 +209,10 @@ impl Fleet {
                         responder(request),
                     ),
                     Kind::NetworkAsked { request, host } => {
-                        Topic::NewHost(host, responder(request))
+                        Topic::NewDestination(host, responder(request))
                     }
                     Kind::NetworkDenied { reason, key: Some(_), .. }
-                        if asks_about_hosts && refusals < MAX_TOLD_REFUSALS =>
+                        if asks_about_destinations && refusals < MAX_TOLD_REFUSALS =>
                     {
                         refusals += 1;
                         Topic::Refused(reason)
@@ -224,7 +225,7 @@ impl Fleet {
                     continue;
                 }
                 // With nobody to read it, the question is dropped, which denies it.
-                let _ = questions.send(Question { conversation: conversation.clone(), topic });
+                let _ = escalations.send(Escalation { session: session.clone(), topic });
             }
         });
         confinement

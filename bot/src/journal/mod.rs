@@ -151,7 +151,7 @@ impl Journal {
     }
 
     fn read(&mut self) -> io::Result<()> {
-        crate::create_private(&self.folder)?;
+        ringclaw_proxy::store::create_private(&self.folder)?;
         let id_of =
             |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
         let ids: BTreeSet<Id> = fs::read_dir(&self.folder)?.flatten().filter_map(id_of).collect();

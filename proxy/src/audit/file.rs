@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 const MAX_SIZE: u64 = 8 << 20;
 const ROTATED_FILES: u32 = 4;
 /// How long another writer may keep us waiting. One that is suspended must not delay a revoke.
-const PATIENCE: Duration = Duration::from_millis(100);
+const LOCK_WAIT: Duration = Duration::from_millis(100);
 const LOOK_AGAIN: Duration = Duration::from_micros(200);
 
 #[derive(Serialize)]
@@ -90,7 +90,7 @@ impl AuditFile {
     }
 
     fn lock(&self, file: &File) -> bool {
-        let patience = if self.was_stuck.load(Relaxed) { Duration::ZERO } else { PATIENCE };
+        let patience = if self.was_stuck.load(Relaxed) { Duration::ZERO } else { LOCK_WAIT };
         let start = Instant::now();
         let is_locked = loop {
             match file.try_lock() {

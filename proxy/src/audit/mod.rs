@@ -6,7 +6,6 @@ mod recorder;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
-#[doc(hidden)]
 pub use self::file::AuditFile;
 pub(crate) use self::recorder::Recorder;
 use crate::secrets::Secrets;
@@ -41,7 +40,6 @@ pub struct Subject {
 /// `oob:/full-access`, `config:full_access+oob` or `client:--allow-grant`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Kind {
     /// What holds the agent: `bubblewrap`, `landlock`, `docker`, `podman`, `shield` or `none`.
     Confined {
@@ -163,7 +161,6 @@ pub enum Kind {
 /// What ended a session's grant.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum GrantEnd {
     Expiry,
     Revoke,
@@ -207,7 +204,6 @@ impl Permits {
 
 impl Event {
     /// The event without any secret that its command or path quotes.
-    #[doc(hidden)]
     pub fn without(&self, secrets: &Secrets) -> serde_json::Result<Self> {
         let mut value = serde_json::to_value(self)?;
         let fields = value.as_object_mut().into_iter().flatten();

@@ -14,9 +14,9 @@ use tokio::time::sleep;
 
 pub(crate) use self::tokens::Tally;
 use crate::policy::GuestLimits;
-use crate::repository::remove_tree;
+use crate::store::remove_tree;
 use crate::usage::Account;
-use crate::{Home, Policy, SessionKey, clock};
+use crate::{AgentPolicy, Home, SessionKey, clock};
 
 /// How often the processes and the clock are looked at, and how often the folders.
 const PROCESS_PERIOD: Duration = Duration::from_millis(250);
@@ -67,7 +67,7 @@ struct Turn {
 impl Budget {
     /// Whose record a guest's session goes on.
     pub(crate) fn account(
-        policy: &Policy,
+        policy: &AgentPolicy,
         home: &Home,
         key: Option<&SessionKey>,
     ) -> Option<Account> {

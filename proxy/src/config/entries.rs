@@ -9,7 +9,7 @@ use super::document::Search;
 use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
-use crate::policy::{Ask, Policy, expand_tilde, tools};
+use crate::policy::{AgentPolicy, Ask, expand_tilde, tools};
 use crate::profile::known_agents;
 
 /// The blocks that narrow an agent. One that we overlooked would leave something open.
@@ -17,7 +17,6 @@ const BLOCKS: [&str; 3] = ["tools", "sandbox", "toolsBySender"];
 
 /// One agent of the config.
 #[derive(Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Agent {
     pub name: String,
     /// The program, with a leading `~` expanded. `None` in an entry that only sets policy.
@@ -27,7 +26,7 @@ pub struct Agent {
     pub aliases: Vec<String>,
     pub model: Option<String>,
     pub system_prompt: Option<String>,
-    pub policy: Policy,
+    pub policy: AgentPolicy,
 }
 
 /// All that the config says of agents.
@@ -335,7 +334,7 @@ impl Entry {
             aliases: all.aliases,
             model,
             system_prompt: text(all.system_prompt),
-            policy: Policy {
+            policy: AgentPolicy {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
                 push: all.push.unwrap_or(false),

@@ -2,6 +2,7 @@
 
 mod agents;
 mod document;
+pub mod edit;
 mod entries;
 mod guest_limits;
 mod node;

@@ -211,11 +211,11 @@ impl ControlServer for Handler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Policy;
+    use crate::AgentPolicy;
     use crate::audit::Subject;
 
     fn link() -> Link {
-        Link::new(&Permits::of(&Policy::default(), &[], Role::Owner, None))
+        Link::new(&Permits::of(&AgentPolicy::default(), &[], Role::Owner, None))
     }
 
     fn event() -> Event {

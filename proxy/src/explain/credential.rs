@@ -12,7 +12,6 @@ use crate::sandbox::{find_keys, logins, unsigned_cloud};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
-#[non_exhaustive]
 pub enum Credential {
     /// A key that is set in this variable.
     Key {

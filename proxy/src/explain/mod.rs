@@ -1,7 +1,7 @@
 //! What a session may do and why, from the same values that the proxy enforces.
 
 mod credential;
-mod habits;
+mod imported_settings;
 mod modes;
 mod project;
 mod sandbox;
@@ -14,7 +14,7 @@ use std::path::Path;
 use serde::Serialize;
 
 pub use self::credential::Credential;
-pub use self::habits::{Habits, McpServer};
+pub use self::imported_settings::{ImportedSettings, McpServer};
 pub use self::modes::Modes;
 pub use self::project::{Hidden, Project};
 pub use self::sandbox::{Broken, Mount, Sandbox, backends, every_backend};
@@ -22,14 +22,14 @@ pub use self::tools::Tool;
 use crate::fault::Fault;
 use crate::profile::Profile;
 use crate::tools::Elevation;
-use crate::{Ask, Home, NoElevation, Permits, Policy, Role, SessionKey};
+use crate::{AgentPolicy, Ask, Home, NoElevation, Permits, Role, SessionKey};
 
 const VERSION: u32 = 1;
 
 /// A session that could be started.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
-    pub policy: &'a Policy,
+    pub policy: &'a AgentPolicy,
     /// The agent's program and arguments.
     pub command: &'a [String],
     pub role: Role,
@@ -44,7 +44,6 @@ pub struct Case<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Explanation {
     version: u32,
     pub agent_id: Option<String>,
@@ -67,7 +66,6 @@ pub struct Explanation {
 
 /// Something that is left open, and what would shut it.
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct Caveat {
     pub text: String,
     pub fix: String,

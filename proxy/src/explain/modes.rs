@@ -13,7 +13,6 @@ use crate::profile::Profile;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Modes {
     pub restricted: Option<String>,
     pub default: Option<String>,

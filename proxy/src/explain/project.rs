@@ -9,7 +9,6 @@ use crate::repository::Snapshot;
 use crate::sandbox::Plan;
 
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct Project {
     pub name: String,
     pub commit: String,
@@ -20,7 +19,6 @@ pub struct Project {
 
 /// Something committed that the snapshot leaves out.
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct Hidden {
     pub path: String,
     pub reason: String,

@@ -5,23 +5,22 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Case, Caveat, Habits, Project, project, variables};
+use super::{Case, Caveat, ImportedSettings, Project, project, variables};
 use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::policy::Container;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
 use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
-use crate::sandbox::{self, Access, Backend, Choice, Prepared, Step, Tenant};
+use crate::sandbox::{self, Access, Backend, Choice, Prepared, SandboxRequest, Step};
 use crate::tools::SandboxLists;
-use crate::{Permits, Policy};
+use crate::{AgentPolicy, Permits};
 
 /// Stands for the folder that each run makes for itself.
 const RUN: &str = "(new for each run)";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Sandbox {
     pub mode: String,
     pub scope: String,
@@ -60,7 +59,8 @@ pub struct Sandbox {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<Project>,
     /// What the preset brings of the user's way of working.
-    pub habits: Habits,
+    #[serde(rename = "habits")]
+    pub imported_settings: ImportedSettings,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,
     /// The gaps that come with the backend or the folder, and with no choice in the config.
@@ -70,7 +70,6 @@ pub struct Sandbox {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Mount {
     pub host_root: PathBuf,
     pub container_root: PathBuf,
@@ -80,7 +79,6 @@ pub struct Mount {
 }
 
 /// A backend that does not work here.
-#[non_exhaustive]
 pub struct Broken {
     pub cause: String,
     pub fix: &'static str,
@@ -95,7 +93,7 @@ pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
 /// image that `policy` names. Each is tried only once the iterator gets to it.
 pub fn every_backend(
     proxy: &Path,
-    policy: &Policy,
+    policy: &AgentPolicy,
 ) -> impl Iterator<Item = (String, Result<(), Broken>)> {
     let native = BackendName::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
     let engines =
@@ -146,11 +144,11 @@ impl Sandbox {
                 Some(Carry::Usual) => USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
                 None => Vec::new(),
             },
-            network_ask: permits.asks_about_hosts(),
+            network_ask: permits.asks_about_destinations(),
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),
             limits: Vec::new(),
-            habits: Habits::default(),
+            imported_settings: ImportedSettings::default(),
             project: None,
             tools: policy.sandbox_tools(permits.files.has_preset),
         };
@@ -164,7 +162,7 @@ impl Sandbox {
             Err(why) => return (told.refused(why.into()), None),
         };
         told.project = permits.project().zip(snapshot.as_ref()).map(Project::of);
-        let tenant = Tenant {
+        let request = SandboxRequest {
             permits,
             profile,
             home,
@@ -179,14 +177,14 @@ impl Sandbox {
         // The steps of a real start, with a trial in the place of the spawn.
         let choice = sandbox::choose(permits, |backend| {
             let mut launch = launch.clone();
-            let prepared = tenant.prepare(backend, &mut launch);
+            let prepared = request.prepare(backend, &mut launch);
             let trial = backend.trial(proxy, &permits.confinement.container);
             told.backend = trial.is_ok().then(|| backend.name().to_string());
             Ok((prepared?, launch, trial.map(|()| backend).map_err(Step::Spawn)?))
         });
         match choice {
             Ok(Choice::Sandbox((prepared, launch, backend))) => {
-                gaps.extend(prepared.plan.view.veil_costs());
+                gaps.extend(prepared.plan.view.filter_costs());
                 let (can_mount, has_image) =
                     (backend.abilities().mounts, backend.abilities().image);
                 told.image = has_image.then(|| permits.confinement.container.image().into());
@@ -215,7 +213,7 @@ impl Sandbox {
                     told.toolchain_files.extend(preset.files().cloned());
                     gaps.extend(preset.gaps.iter().cloned());
                 }
-                gaps.extend(prepared.habits.missing.iter().cloned());
+                gaps.extend(prepared.imported_settings.missing.iter().cloned());
                 if snapshot.is_some() {
                     gaps.extend(
                         project::missing_search(profile, &prepared.plan).filter(|_| !has_image),
@@ -279,11 +277,11 @@ impl Sandbox {
         &mut self,
         permits: &Permits,
         backend: &dyn Backend,
-        Prepared { keys, plan, network, habits, .. }: Prepared,
+        Prepared { keys, plan, network, imported_settings, .. }: Prepared,
     ) {
         self.network.extend(keys.iter().map(|key| key.base.origin().ascii_serialization()));
-        self.habits = Habits::of(&habits, permits);
-        self.network.extend(network.hosts().iter().map(ToString::to_string));
+        self.imported_settings = ImportedSettings::of(&imported_settings, permits);
+        self.network.extend(network.destinations().iter().map(ToString::to_string));
         self.workspace_source = "agent";
         self.runtime_workdir.clone_from(&plan.folder);
         if let Some(scratch) = plan.scratch() {

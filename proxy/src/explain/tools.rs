@@ -18,7 +18,6 @@ const OURS: [&str; 4] = ["process", "message", "cron", "host_exec"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Tool {
     pub allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

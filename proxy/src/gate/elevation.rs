@@ -26,7 +26,7 @@ const MAX_COMMAND: usize = 4000;
 const MAX_UNDECIDED: usize = 8;
 
 /// What a proxy needs if its sessions may be elevated.
-pub(crate) struct Host {
+pub(crate) struct ElevationSetup {
     /// Where the agent finds `host_exec`. A session's number is added to it.
     pub(crate) tool_url: String,
     /// Where a command runs if its folder is the sandbox's own.
@@ -121,9 +121,9 @@ impl Gate {
         (self.out.host, self.out.hang_up_host) = (Outbox::on(self.out.host.tape.clone()), true);
         self.undecided.clear();
         self.mirrors.end_those_on_host();
-        let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::Host);
+        let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::ElevatedKeeper);
         let owed: Vec<Id> = owed.map(|(id, _)| id.clone()).collect();
-        owed.iter().for_each(|id| self.refuse_for(Peer::Host, id, &Refusal::policy(why)));
+        owed.iter().for_each(|id| self.refuse_for(Peer::ElevatedKeeper, id, &Refusal::policy(why)));
     }
 
     pub(super) fn is_elevated(&self, id: &str) -> bool {
@@ -214,7 +214,7 @@ impl Gate {
     }
 
     fn submit(&mut self, asked: Undecided, answer: FromAgent) {
-        self.from_agent.insert(asked.request.clone(), (Peer::Host, answer));
+        self.from_agent.insert(asked.request.clone(), (Peer::ElevatedKeeper, answer));
         if self.sessions.get(&asked.session).is_some_and(|session| session.level == Level::Full) {
             return self.run(asked);
         }
@@ -229,12 +229,12 @@ impl Gate {
         match asked.ok_or_else(|| Refusal::not_found("that request is no longer waiting"))? {
             asked if allow && self.stays(&asked.cwd) => self.run(asked),
             asked if allow => self.refuse_for(
-                Peer::Host,
+                Peer::ElevatedKeeper,
                 &asked.request,
                 &Refusal::policy("its folder has become a link since it was shown"),
             ),
             asked => self.refuse_for(
-                Peer::Host,
+                Peer::ElevatedKeeper,
                 &asked.request,
                 &Refusal::policy("the command was not approved on the host"),
             ),

@@ -1,4 +1,4 @@
-//! A turn's two edges, at which its prompt and its answer wait for the workspace's steward.
+//! A turn's two edges, at which its prompt and its answer wait for the turn hooks.
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -33,7 +33,7 @@ impl Gate {
     /// Says whether a prompt has to wait. It is judged only afterwards, under the ceiling of that time.
     pub(super) fn holds_prompt(&mut self, id: &str, frame: &Frame<'_>) -> Result<bool, Refusal> {
         let session = self.sessions.get_mut(id).filter(|session| session.permits().is_some());
-        let Some(session) = session.filter(|_| self.rules.has_steward) else { return Ok(false) };
+        let Some(session) = session.filter(|_| self.rules.has_turn_hooks) else { return Ok(false) };
         if std::mem::take(&mut session.readiness) == Readiness::Prepared {
             return Ok(false);
         }

@@ -110,7 +110,7 @@ impl Gate {
                     session.terminals.remove(&(asker.into(), terminal_id.clone()));
                 }
                 match terminal_id.starts_with(HOST_TERMINAL) && self.is_elevated(id) {
-                    true => (Peer::Host, FromAgent::Other),
+                    true => (Peer::ElevatedKeeper, FromAgent::Other),
                     false => (peer(self.served.terminal), FromAgent::Other),
                 }
             }
@@ -344,7 +344,7 @@ impl Gate {
         };
         match asked {
             FromAgent::Ours => {}
-            FromAgent::NewHost(request) => self.client_decided(request, frame),
+            FromAgent::NewDestination(request) => self.client_decided(request, frame),
             FromAgent::Run(reply) => drop(reply.send(frame.outcome())),
             FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
             FromAgent::Read if self.stands_for_a_new_file(frame) => {

@@ -84,7 +84,7 @@ impl Gate {
             ClientTrust::AsSent => frame.line.into(),
         };
         let grant = self.grant_source(id);
-        self.hosts.begin_turn();
+        self.destinations.begin_turn();
         if let Some(session) = self.sessions.get_mut(id) {
             session.turns += 1;
             session.mode.begin_turn();
@@ -140,7 +140,7 @@ impl Gate {
                 let reply = self.for_client(id, frame);
                 self.out.client.pass(&request, reply);
             }
-            ToAgent::Prompt(ref id) if self.rules.has_steward => {
+            ToAgent::Prompt(ref id) if self.rules.has_turn_hooks => {
                 self.hold_answer(id.clone(), request, frame.line)
             }
             _ => self.out.client.forward(frame.line),

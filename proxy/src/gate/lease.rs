@@ -39,7 +39,7 @@ impl Gate {
             Command::Elevate { session, level, ttl, reply } => {
                 return drop(reply.send(self.elevate(&session, level, ttl)));
             }
-            Command::Decide { request, allow, reply } if self.hosts.awaits(request) => {
+            Command::Decide { request, allow, reply } if self.destinations.awaits(request) => {
                 self.decide_host(request, allow);
                 return drop(reply.send(Ok(())));
             }
@@ -79,7 +79,7 @@ impl Gate {
 
     fn revoke(&mut self) -> Vec<String> {
         self.end_elevations();
-        self.end_hosts();
+        self.end_destinations();
         self.demote_all()
     }
 
@@ -140,7 +140,7 @@ impl Gate {
         session.conversation = conversation.or(session.conversation.take());
         let was_steered = session.mode.was_steered();
         if role == Role::Guest {
-            self.end_hosts();
+            self.end_destinations();
         }
         match before {
             Some(before) if before > role && was_steered => {

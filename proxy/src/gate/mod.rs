@@ -5,13 +5,13 @@
 
 mod calls;
 mod children;
+mod destinations;
 mod elevation;
 mod errands;
 mod folders;
 mod from_agent;
 mod from_client;
 mod guest;
-mod hosts;
 mod initialize;
 mod lease;
 mod method;
@@ -36,14 +36,14 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use self::children::Children;
+use self::destinations::Destinations;
+pub(crate) use self::destinations::NewDestination;
 use self::elevation::Undecided;
-pub(crate) use self::elevation::{Host, HostExec};
+pub(crate) use self::elevation::{ElevationSetup, HostExec};
 pub(crate) use self::errands::Edge;
 use self::errands::Errand;
 pub(crate) use self::folders::Folders;
 use self::folders::Listing;
-use self::hosts::Hosts;
-pub(crate) use self::hosts::NewHost;
 use self::initialize::Served;
 use self::lease::Waiter;
 use self::mirrors::Mirrors;
@@ -78,11 +78,11 @@ pub(crate) struct Rules {
     /// `None` if the agent has no sandbox.
     pub(crate) folders: Option<Box<dyn Folders>>,
     /// `None` if no session may be elevated.
-    pub(crate) host: Option<Host>,
+    pub(crate) host: Option<ElevationSetup>,
     /// The user's own MCP servers, which join those that a client names.
     pub(crate) servers: Vec<serde_json::Value>,
     /// Whether each prompt and its answer wait for an errand.
-    pub(crate) has_steward: bool,
+    pub(crate) has_turn_hooks: bool,
     /// How a client starts the proxy again, for a login.
     pub(crate) invocation: crate::terminal_login::Invocation,
     /// Starts the ids of our own requests, so that no peer can guess one.
@@ -96,7 +96,7 @@ pub(crate) enum Peer {
     /// Serves `fs/*` and `terminal/*` when the client does not.
     Keeper,
     /// A keeper outside the sandbox, for elevated sessions.
-    Host,
+    ElevatedKeeper,
 }
 
 impl fmt::Display for Peer {
@@ -105,7 +105,7 @@ impl fmt::Display for Peer {
             Self::Client => "client",
             Self::Agent => "agent",
             Self::Keeper => "keeper",
-            Self::Host => "host's keeper",
+            Self::ElevatedKeeper => "host's keeper",
         })
     }
 }
@@ -131,7 +131,7 @@ impl Output {
             Peer::Client => &mut self.client,
             Peer::Agent => &mut self.agent,
             Peer::Keeper => &mut self.keeper,
-            Peer::Host => &mut self.host,
+            Peer::ElevatedKeeper => &mut self.host,
         }
     }
 
@@ -175,7 +175,7 @@ enum FromAgent {
     /// A command of ours or of `host_exec`, whose output goes here.
     Run(oneshot::Sender<Result<Value, Refusal>>),
     /// Our question about a host, by its number.
-    NewHost(u64),
+    NewDestination(u64),
     /// Our own request, whose answer goes no further.
     Ours,
 }
@@ -201,7 +201,7 @@ pub(crate) struct Gate {
     errands: VecDeque<Errand>,
     /// Host commands that wait for the controller's decision.
     undecided: HashMap<u64, Undecided>,
-    hosts: Hosts,
+    destinations: Destinations,
     served: Served,
     /// The modes that the agent last listed.
     last_modes: Option<Modes>,
@@ -235,7 +235,7 @@ impl Gate {
             waiters: Vec::new(),
             errands: VecDeque::new(),
             undecided: HashMap::new(),
-            hosts: Hosts::default(),
+            destinations: Destinations::default(),
             served: Served::ALL,
             last_modes: None,
             no_guests: None,
@@ -271,7 +271,7 @@ impl Gate {
                 }
             },
             (Peer::Client, Some(method)) => self.client_call(method, frame),
-            (Peer::Keeper | Peer::Host, Some(method)) => self.keeper_call(method, frame),
+            (Peer::Keeper | Peer::ElevatedKeeper, Some(method)) => self.keeper_call(method, frame),
         };
         if let Err(refusal) = judged {
             self.refuse(from, frame.id.as_ref(), &refusal);
@@ -329,7 +329,7 @@ impl Gate {
         let late: Vec<String> = self.sessions.values().filter(due).map(|s| s.id.clone()).collect();
         late.iter().for_each(|id| self.time_out(id));
         let leases = self.expire_elevations().into_iter().chain(self.grant);
-        let leases = leases.chain(self.expire_hosts());
+        let leases = leases.chain(self.expire_destinations());
         let leases = leases.chain(self.expire_session_grants()).chain(self.expire_stops());
         self.alarm = self.sessions.values().filter_map(Session::deadline).chain(leases).min();
         self.answer_waiters();

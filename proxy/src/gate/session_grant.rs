@@ -15,7 +15,6 @@ use crate::wire::Refusal;
 
 /// What comes of a client's choice of the full-access mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum ClientGrants {
     /// It is refused: the client is a chat, which must not widen access.
     #[default]

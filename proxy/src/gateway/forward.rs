@@ -18,9 +18,9 @@ use url::Host;
 
 use super::outer::OuterProxy;
 use super::{CONNECT_LIMIT, Error, Rejection, Request, Response, Slot, strip_hop_headers};
-use crate::gate::NewHost;
+use crate::gate::NewDestination;
 use crate::keeper::Loopback;
-use crate::policy::{HostRule, Network, host_of, is_public, parse_host};
+use crate::policy::{DestinationRule, Network, host_of, is_public, parse_host};
 
 /// The longest name that DNS has.
 const MAX_NAME: usize = 253;
@@ -34,7 +34,7 @@ pub(super) struct Forwarder {
     /// The providers' hosts. At the gateway's own port, each means the gateway.
     pub(super) own_names: Vec<String>,
     /// Where to ask about a host that is not listed.
-    pub(super) new_hosts: Option<mpsc::Sender<NewHost>>,
+    pub(super) new_destinations: Option<mpsc::Sender<NewDestination>>,
     pub(super) loopback: Option<Loopback>,
     /// The host's own proxy variables.
     pub(super) outer: Matcher,
@@ -126,14 +126,14 @@ impl Forwarder {
     }
 
     fn lists(&self, host: &Host, port: u16) -> bool {
-        self.network.hosts().iter().any(|rule| rule.allows(host, port))
+        self.network.destinations().iter().any(|rule| rule.allows(host, port))
     }
 
     fn unlisted(&self, why: &str, host: Host, port: u16) -> Rejection {
         match &self.network {
             Network::WordsOnly => Rejection::forbidden("a guest has no network but the model"),
             Network::Listed { key, .. } => {
-                Rejection::unlisted(why, &HostRule::only(host, port).to_string(), key)
+                Rejection::unlisted(why, &DestinationRule::only(host, port).to_string(), key)
             }
         }
     }
@@ -145,9 +145,10 @@ impl Forwarder {
             return Ok(CancellationToken::new());
         }
         let unlisted = || self.unlisted("the sandbox may not reach this host", host.clone(), port);
-        let gate = self.new_hosts.as_ref().filter(|_| self.approval_could_help(host, port));
+        let gate = self.new_destinations.as_ref().filter(|_| self.approval_could_help(host, port));
         let (reply, answer) = oneshot::channel();
-        let question = NewHost { host: HostRule::only(host.clone(), port).to_string(), reply };
+        let question =
+            NewDestination { host: DestinationRule::only(host.clone(), port).to_string(), reply };
         _ = gate.ok_or_else(unlisted)?.send(question).await;
         answer.await.map_err(|_| unlisted())?.map_err(Rejection::reported)
     }

@@ -33,7 +33,7 @@ pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 
 use crate::audit;
 use crate::budget::Budget;
-use crate::gate::NewHost;
+use crate::gate::NewDestination;
 use crate::keeper::Loopback;
 use crate::policy::Network;
 use crate::profile::Provider;
@@ -70,7 +70,7 @@ pub(crate) struct Gateway {
     pub(crate) events: mpsc::Sender<audit::Kind>,
     pub(crate) host_tool: Option<HostTool>,
     /// Where to ask about a host that is not listed. With none, it is refused.
-    pub(crate) new_hosts: Option<mpsc::Sender<NewHost>>,
+    pub(crate) new_destinations: Option<mpsc::Sender<NewDestination>>,
     /// The sandbox's own, if it has one.
     pub(crate) loopback: Option<Loopback>,
     /// A guest's.
@@ -80,13 +80,13 @@ pub(crate) struct Gateway {
 impl Gateway {
     /// Serves for as long as the sandbox can call.
     pub(crate) async fn serve(self, mut entrance: Entrance) {
-        let Self { routes, network, events, host_tool, new_hosts, loopback, budget } = self;
+        let Self { routes, network, events, host_tool, new_destinations, loopback, budget } = self;
         let (own, outer) = (entrance.address, Matcher::from_env());
         let names = routes.iter().filter_map(|route| route.base.domain());
         let own_names = names.map(Into::into).collect();
         let server = Arc::new(Server {
             models: Models::new(routes, matches!(network, Network::WordsOnly), budget),
-            forwarder: Forwarder { network, own, own_names, new_hosts, loopback, outer },
+            forwarder: Forwarder { network, own, own_names, new_destinations, loopback, outer },
             reporter: Reporter::new(events),
             host_tool,
         });

@@ -9,7 +9,7 @@ use memchr::{memmem, memrchr};
 
 use super::{Error, Rejection, Response, events, strip_hop_headers};
 
-/// A shorter key is a local server's placeholder, such as `none`, and a word that a model may
+/// A shorter key is a local server's dummy key, such as `none`, and a word that a model may
 /// well write. It is taken out of errors only.
 const MIN_SECRET: usize = 12;
 const MASK: &[u8] = b"[redacted]";

@@ -1,11 +1,11 @@
-//! What the config says of an agent ([`Policy`]), and what follows for one session ([`Permits`]).
+//! What the config says of an agent ([`AgentPolicy`]), and what follows for one session ([`Permits`]).
 //!
 //! It imports no other module, and looks at the disk only in `Permits::attachments`.
 
 mod ask;
 mod container;
+mod destinations;
 mod guest_limits;
-mod hosts;
 mod paths;
 mod permits;
 mod project;
@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::ask::Ask;
 pub(crate) use self::container::{Container, Name as ImageName};
+pub(crate) use self::destinations::{DestinationRule, host_of, is_public, parse_host};
 pub(crate) use self::guest_limits::GuestLimits;
-pub(crate) use self::hosts::{HostRule, host_of, is_public, parse_host};
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
 pub(crate) use self::permits::{
@@ -65,8 +65,7 @@ impl fmt::Display for Role {
 /// It has no `Debug`, because `env` holds keys.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Policy {
+pub struct AgentPolicy {
     /// The agent's name in the config, if it has an entry there.
     pub agent: Option<String>,
     pub allow_write: bool,
@@ -119,7 +118,7 @@ pub(crate) struct Found {
     pub(crate) is_heir: bool,
 }
 
-impl Policy {
+impl AgentPolicy {
     /// Stands for the name of an agent that has none.
     const NAMELESS: &str = "default";
 
@@ -137,7 +136,7 @@ impl Policy {
     }
 
     /// Whether `sandbox.network.allow` has this very rule.
-    pub fn lists_host(&self, rule: &str) -> bool {
+    pub fn lists_destination(&self, rule: &str) -> bool {
         rule.parse().is_ok_and(|rule| self.sandbox.network_allow.contains(&rule))
     }
 

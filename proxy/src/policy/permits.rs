@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sandbox::{BackendName, Bind, Carry, Preset, SandboxMode, Scope, WorkspaceAccess};
 use super::tools::{Decision, Tools, canonical};
-use super::{Ask, HostRule, Policy, Project, Role, SessionKey};
+use super::{AgentPolicy, Ask, DestinationRule, Project, Role, SessionKey};
 
 /// The tools that change files, which also need `allow_write`.
 pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
@@ -14,7 +14,7 @@ pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
 #[derive(Clone)]
 pub struct Permits {
     /// What this was resolved from. It is private, so that nothing else can decide from it.
-    policy: Policy,
+    policy: AgentPolicy,
     role: Role,
     pub(crate) modes: ModeRules,
     pub(crate) client: ClientTrust,
@@ -145,12 +145,11 @@ pub(crate) enum Network {
     WordsOnly,
     /// Any model call, and traffic to the hosts that the setting `key` lists. With `asks`,
     /// any other host is a question.
-    Listed { hosts: Vec<HostRule>, key: String, asks: bool },
+    Listed { destinations: Vec<DestinationRule>, key: String, asks: bool },
 }
 
 /// Why a session may not use a tool.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Denial {
     #[error("a guest gets words only")]
     Role,
@@ -162,7 +161,6 @@ pub enum Denial {
 
 /// Why a session cannot be elevated.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum NoElevation {
     #[error("only an owner's session can be elevated")]
     Role,
@@ -176,7 +174,6 @@ pub enum NoElevation {
 
 /// Why a session's work cannot be pushed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum NoPush {
     #[error("this session works on no branch; that needs a sandbox, and {key} set to \"branch\"")]
     NoBranch { key: String },
@@ -187,7 +184,7 @@ pub enum NoPush {
 impl Permits {
     /// `provider` is the only one that the agent's real command speaks to, if that is known.
     pub(crate) fn resolve(
-        policy: &Policy,
+        policy: &AgentPolicy,
         provider: Option<&str>,
         role: Role,
         key: Option<&SessionKey>,
@@ -196,7 +193,7 @@ impl Permits {
         let confinement = Confinement::resolve(policy, role, key);
         let as_guest = || {
             // An owner's proxy has no snapshot.
-            let policy = Policy { project: None, ..policy.clone() };
+            let policy = AgentPolicy { project: None, ..policy.clone() };
             Arc::new(Self::resolve(&policy, provider, Role::Guest, key))
         };
         Self {
@@ -208,7 +205,7 @@ impl Permits {
             network: match role {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
-                    hosts: settings.network_allow.clone(),
+                    destinations: settings.network_allow.clone(),
                     key: policy.key("sandbox.network.allow"),
                     asks: !policy.is_trial
                         && settings.network_ask.unwrap_or(settings.preset == Preset::Dev),
@@ -261,12 +258,12 @@ impl Permits {
     }
 
     /// The hosts that the config lets a sandbox reach.
-    pub fn hosts(&self) -> Vec<String> {
-        self.network.hosts().iter().map(ToString::to_string).collect()
+    pub fn destinations(&self) -> Vec<String> {
+        self.network.destinations().iter().map(ToString::to_string).collect()
     }
 
     /// Whether a host that is not listed is a question, and not a refusal.
-    pub fn asks_about_hosts(&self) -> bool {
+    pub fn asks_about_destinations(&self) -> bool {
         self.is_sandboxed() && matches!(self.network, Network::Listed { asks: true, .. })
     }
 
@@ -353,7 +350,7 @@ impl Permits {
 }
 
 impl ModeRules {
-    fn resolve(policy: &Policy, role: Role) -> Self {
+    fn resolve(policy: &AgentPolicy, role: Role) -> Self {
         let (ceiling, granted_ceiling) = match role {
             Role::Guest => (Ceiling::Restricted, Ceiling::Restricted),
             Role::Owner if policy.full_access => (Ceiling::FullAccess, Ceiling::FullAccess),
@@ -376,7 +373,7 @@ impl Confinement {
         self.sandboxed && !self.optional && self.backends.iter().all(|name| name.is_container())
     }
 
-    pub(super) fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Self {
+    pub(super) fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Self {
         let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
         let is_main = key.is_none_or(|key| key.is_main_of(policy.agent.as_deref()));
         let (sandboxed, reason) = match (role, settings.mode) {
@@ -414,7 +411,7 @@ impl Confinement {
 }
 
 impl HomeName {
-    fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Option<Self> {
+    fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Option<Self> {
         let named_for = |agent: &str| match (role, policy.sandbox.scope, key) {
             (Role::Guest, _, key) => key.map(|key| format!("guest.{key}")),
             (_, Scope::Session, Some(key)) => Some(format!("session.{key}")),
@@ -430,7 +427,7 @@ impl HomeName {
             return Some(Self { own: format!("operator.{own}"), for_login, shared: None });
         }
         let shared = policy.found.as_ref().and_then(|found| {
-            let name = named_for(Policy::NAMELESS).filter(|name| *name != own)?;
+            let name = named_for(AgentPolicy::NAMELESS).filter(|name| *name != own)?;
             Some(SharedHome { name, is_heir: found.is_heir })
         });
         Some(Self { own, for_login, shared })
@@ -443,7 +440,7 @@ impl Files {
         self.workspace == Workspace::Writable && self.branch.is_none()
     }
 
-    fn resolve(policy: &Policy, role: Role, key: Option<&SessionKey>) -> Self {
+    fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Self {
         let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
         let is_sandboxed = policy.is_sandboxed(role, key.map(SessionKey::as_str));
         let on_branch =
@@ -479,10 +476,10 @@ impl Files {
 }
 
 impl Network {
-    pub(crate) fn hosts(&self) -> &[HostRule] {
+    pub(crate) fn destinations(&self) -> &[DestinationRule] {
         match self {
             Self::WordsOnly => &[],
-            Self::Listed { hosts, .. } => hosts,
+            Self::Listed { destinations, .. } => destinations,
         }
     }
 }

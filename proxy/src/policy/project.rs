@@ -15,7 +15,6 @@ pub(crate) const SECRETS: &str = ".env* *.env *.pem *.key *.p8 *.p12 *.pfx *.ppk
     credentials.y*ml secrets.json secrets.toml secrets.y*ml service-account*.json";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Project {
     pub name: String,
     pub path: PathBuf,

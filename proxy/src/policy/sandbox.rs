@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::container::{
     Bytes, Container, Count, Cpus, Name, NoCapabilities, NoNetwork, ReadOnlyRoot,
 };
-use super::{HostRule, expand_tilde, fold};
+use super::{DestinationRule, expand_tilde, fold};
 
 /// Which of an owner's sessions are sandboxed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,7 +151,7 @@ pub(crate) struct Settings {
     pub(crate) read_paths: Vec<PathBuf>,
     pub(crate) home_files: Vec<PathBuf>,
     pub(crate) carry: Carry,
-    pub(crate) network_allow: Vec<HostRule>,
+    pub(crate) network_allow: Vec<DestinationRule>,
     /// `None` leaves it to the preset.
     pub(crate) network_ask: Option<bool>,
     pub(crate) no_shield: bool,
@@ -209,7 +209,7 @@ impl Docker {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Network {
-    allow: Option<Vec<HostRule>>,
+    allow: Option<Vec<DestinationRule>>,
     ask: Option<bool>,
 }
 

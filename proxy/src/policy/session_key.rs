@@ -10,7 +10,6 @@ pub struct SessionKey(String);
 
 /// The kind of chat that a session serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ChatKind {
     Direct,
     Group,

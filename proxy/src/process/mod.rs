@@ -26,7 +26,7 @@ pub(crate) use self::macos::*;
 /// How long processes have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(1200);
 /// How long we go on killing. A process stuck in the kernel outlasts any signal.
-const PATIENCE: Duration = Duration::from_millis(2500);
+const KILL_LIMIT: Duration = Duration::from_millis(2500);
 
 /// How often [`kill_all`] looks for processes that were started meanwhile.
 const MAX_SWEEPS: usize = 100;
@@ -112,7 +112,7 @@ pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
     };
     let (start, mut pause, mut signal) =
         (Instant::now(), Duration::from_millis(1), Some(Signal::SIGTERM));
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < KILL_LIMIT {
         let has_children = reap(&mut ended);
         let is_any_left = match ORPHANS_ARE_CHILDREN {
             true => has_children && send(signal),

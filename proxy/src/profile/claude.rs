@@ -80,7 +80,7 @@ pub(super) const CURRENT: Profile = Profile {
     login: Some(Login {
         args: &["--cli", "auth", "login", "--claudeai"],
         file: ".claude/.credentials.json",
-        hosts: &["api.anthropic.com", "platform.claude.com"],
+        destinations: &["api.anthropic.com", "platform.claude.com"],
     }),
     terminal_logins: &[
         &["--cli", "auth", "login", "--claudeai"],

@@ -10,7 +10,7 @@ const CONFIG: &str = ".codex/config.toml";
 pub(super) const LOGIN: Login = Login {
     args: &["cli", "login", "--device-auth"],
     file: ".codex/auth.json",
-    hosts: &["auth.openai.com", "chatgpt.com"],
+    destinations: &["auth.openai.com", "chatgpt.com"],
 };
 
 pub(super) const PROFILE: Profile = Profile {

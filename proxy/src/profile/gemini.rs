@@ -67,7 +67,7 @@ pub(super) const PROFILE: Profile = Profile {
     login: Some(Login {
         args: &[],
         file: ".gemini/oauth_creds.json",
-        hosts: &["oauth2.googleapis.com", "cloudcode-pa.googleapis.com"],
+        destinations: &["oauth2.googleapis.com", "cloudcode-pa.googleapis.com"],
     }),
     providers: &[Provider::Google],
     clouds: &[Cloud { switch: "GOOGLE_GENAI_USE_VERTEXAI", provider: None, unsigned: "Vertex AI" }],

@@ -6,7 +6,7 @@ pub(crate) struct Login {
     /// Where it keeps the login, within its home.
     pub(crate) file: &'static str,
     /// Whom it then talks to, for the model and to renew the login.
-    pub(crate) hosts: &'static [&'static str],
+    pub(crate) destinations: &'static [&'static str],
 }
 
 /// How any agent's arguments end when they ask for a login.

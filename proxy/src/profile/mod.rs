@@ -27,7 +27,7 @@ use crate::launch::Launch;
 use crate::policy::{EDITS, Workspace};
 use crate::tools::canonical;
 use crate::wire::Refusal;
-use crate::{Ask, Permits, Policy, Role, SessionKey};
+use crate::{AgentPolicy, Ask, Permits, Role, SessionKey};
 
 /// The best first, since that is the order in which the bot looks for one.
 static ALL: [&Profile; 8] = [
@@ -131,7 +131,6 @@ type ToolNames = &'static [(&'static str, &'static str)];
 
 /// An agent that needs no entry in the config, since the bot looks for it on `PATH`.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub struct KnownAgent {
     pub name: &'static str,
     pub program: &'static str,
@@ -299,7 +298,9 @@ impl Profile {
     ) -> Vec<&'static str> {
         let kernel = match tool {
             edit if EDITS.contains(&edit) => permits.files.workspace != Workspace::Writable,
-            "web_fetch" => permits.network.hosts().is_empty() && !permits.asks_about_hosts(),
+            "web_fetch" => {
+                permits.network.destinations().is_empty() && !permits.asks_about_destinations()
+            }
             _ => false,
         };
         let wire = ["message", "cron", "host_exec"].contains(&tool)
@@ -313,12 +314,17 @@ impl Profile {
 
 impl Permits {
     /// What a session may do with the agent that `command` starts. No key means the main session.
-    pub fn of(policy: &Policy, command: &[String], role: Role, key: Option<&SessionKey>) -> Self {
+    pub fn of(
+        policy: &AgentPolicy,
+        command: &[String],
+        role: Role,
+        key: Option<&SessionKey>,
+    ) -> Self {
         Self::resolve(policy, Profile::of(command).provider(), role, key)
     }
 }
 
-impl Policy {
+impl AgentPolicy {
     /// Why `level` cannot hold for the agent that `command` starts, if it cannot.
     pub fn ask_gap(&self, command: &[String], level: Ask) -> Option<String> {
         let can_be_made_to = Profile::of(command).own_tools().any(|(ours, _)| ours == "exec");

@@ -73,7 +73,7 @@ pub(super) const PROFILE: Profile = Profile {
         args: &["auth", "login"],
         file: ".local/share/opencode/auth.json",
         // The hosts of its other providers must be listed.
-        hosts: codex::LOGIN.hosts,
+        destinations: codex::LOGIN.destinations,
     }),
     providers: &[Provider::Anthropic, Provider::OpenAi, Provider::Google, Provider::OpenRouter],
     key_hint: Some("ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY"),

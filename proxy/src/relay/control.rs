@@ -79,13 +79,13 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{Permits, Policy, Role};
+    use crate::{AgentPolicy, Permits, Role};
 
     const CALL: &[u8] = b"{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"status\"}\n";
 
     fn connected() -> (ControlSocket, UnixStream) {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        let link = Link::new(&Permits::of(&Policy::default(), &[], Role::Owner, None));
+        let link = Link::new(&Permits::of(&AgentPolicy::default(), &[], Role::Owner, None));
         (ControlSocket::new(ours, link).unwrap(), theirs)
     }
 

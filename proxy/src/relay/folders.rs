@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::gate::Folders;
 use crate::home::follow;
 use crate::repository::Layout;
-use crate::sandbox::{Mount, Sandbox, Tenant};
+use crate::sandbox::{Mount, Sandbox, SandboxRequest};
 use crate::wire::Refusal;
 
 pub(super) struct SandboxFolders {
@@ -21,15 +21,15 @@ pub(super) struct SandboxFolders {
 }
 
 impl SandboxFolders {
-    pub(super) fn new(tenant: Tenant<'_>, sandbox: &Sandbox) -> Self {
+    pub(super) fn new(request: SandboxRequest<'_>, sandbox: &Sandbox) -> Self {
         Self {
-            workspace: tenant.workspace.into(),
-            ignores_cwd: tenant.permits.files.ignores_cwd,
+            workspace: request.workspace.into(),
+            ignores_cwd: request.permits.files.ignores_cwd,
             scratch: sandbox.scratch.clone(),
-            clone: tenant.clone.filter(|clone| clone.checkout == sandbox.folder).cloned(),
+            clone: request.clone.filter(|clone| clone.checkout == sandbox.folder).cloned(),
             mounts: sandbox.mounts.clone(),
-            access_key: tenant.permits.key("sandbox.workspaceAccess"),
-            paths_key: tenant.permits.key("sandbox.readPaths"),
+            access_key: request.permits.key("sandbox.workspaceAccess"),
+            paths_key: request.permits.key("sandbox.readPaths"),
         }
     }
 

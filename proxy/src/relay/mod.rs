@@ -1,20 +1,20 @@
 //! One run of the proxy: its peers, and the gate between them.
 
-mod bell;
 mod console;
 mod control;
+mod elevated_keeper;
 mod folders;
-mod host;
 mod login;
 mod prompt;
 mod pump;
 mod run_folder;
 mod signals;
+mod standalone_audit;
 mod stdio;
-mod steward;
 mod streams;
+mod turn_hooks;
 mod visit;
-mod witness;
+mod wakeup;
 
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -24,43 +24,42 @@ use std::{io, thread::JoinHandle, time::Duration};
 use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 
 use self::control::ControlSocket;
+use self::elevated_keeper::ElevatedKeeper;
 use self::folders::SandboxFolders;
-use self::host::HostKeeper;
 use self::pump::{Ending, Pump};
 use self::run_folder::RunFolder;
-use self::steward::StewardLink;
+use self::standalone_audit::Announced;
+use self::turn_hooks::TurnHooksLink;
 pub use self::visit::Visited;
-use self::witness::Announced;
 use crate::audit::Kind;
 use crate::budget::Budget;
 use crate::control::oversight::Report;
 use crate::control::{Link, accept};
 use crate::fault::Fault;
-use crate::gate::{ClientGrants, Gate, Host, NewHost, Rules};
+use crate::gate::{ClientGrants, ElevationSetup, Gate, NewDestination, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
 use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
 use crate::repository::{BranchSession, SandboxPaths, Snapshot};
-use crate::sandbox::{self, Sandbox, Started, Tenant};
+use crate::sandbox::{self, Sandbox, SandboxRequest, Started};
 use crate::secrets::in_variables;
-use crate::steward::Steward;
 use crate::terminal_login::Invocation;
-use crate::{Home, Permits, Policy, Role, SessionKey};
+use crate::turn_hooks::TurnHooks;
+use crate::{AgentPolicy, Home, Permits, Role, SessionKey};
 
 /// The gateway's audit events that may wait to be reported.
 const MAX_EVENTS: usize = 256;
 
 /// How long the steward has to clear up. What it leaves is pruned later.
-const STEWARD_ENDS_WITHIN: Duration = Duration::from_secs(5);
+const HOOKS_END_WITHIN: Duration = Duration::from_secs(5);
 
 /// A proxy that has yet to start.
-#[non_exhaustive]
 pub struct Proxy {
     /// The agent's program and arguments.
     pub command: Vec<String>,
-    pub policy: Policy,
+    pub policy: AgentPolicy,
     pub home: Home,
     /// The most that any session can be.
     pub role: Role,
@@ -76,7 +75,6 @@ pub struct Proxy {
 
 /// Why a proxy did not start, or ended its agent.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot find the agent {0:?}: install it, or give the full path of its program")]
     NoAgent(String),
@@ -102,7 +100,7 @@ pub enum Error {
 
 impl Proxy {
     /// A proxy for an owner, with no controller.
-    pub fn new(command: Vec<String>, policy: Policy, home: Home) -> Self {
+    pub fn new(command: Vec<String>, policy: AgentPolicy, home: Home) -> Self {
         Self {
             command,
             policy,
@@ -160,7 +158,7 @@ impl Proxy {
         let clone = branch.as_ref().map(BranchSession::layout);
         let snapshot = permits.project().map(|project| Snapshot::open(&home, project));
         let snapshot = snapshot.transpose().map_err(|why| refused(why.into()))?;
-        let tenant = Tenant {
+        let request = SandboxRequest {
             permits: &permits,
             profile,
             home: &home,
@@ -171,13 +169,13 @@ impl Proxy {
             run: run.path(),
         };
         let Started { mut keeper, mut sandbox, events } =
-            sandbox::start(tenant, launch)?.map_err(refused)?;
+            sandbox::start(request, launch)?.map_err(refused)?;
         let budget = (role == Role::Guest).then(|| {
             let folders = sandbox.iter().flat_map(|it| it.own_folders.clone()).collect();
             Budget::watch(policy.guest_limits, account, folders)
         });
-        let steward = sandbox.as_mut().and_then(|sandbox| steward(tenant, sandbox, branch));
-        let (steward, stewards_thread) = steward.map(StewardLink::start).unzip();
+        let turn_hooks = sandbox.as_mut().and_then(|sandbox| turn_hooks(request, sandbox, branch));
+        let (turn_hooks, hooks_thread) = turn_hooks.map(TurnHooksLink::start).unzip();
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));
@@ -190,15 +188,16 @@ impl Proxy {
             folders: None,
             host: None,
             servers: Vec::new(),
-            has_steward: steward.is_some(),
+            has_turn_hooks: turn_hooks.is_some(),
             invocation: Invocation::ours()?,
             nonce: random()?,
         };
-        let (ask, new_hosts) = permits.asks_about_hosts().then(|| mpsc::channel(1)).unzip();
+        let (ask, new_destinations) =
+            permits.asks_about_destinations().then(|| mpsc::channel(1)).unzip();
         let backend = sandbox.as_ref().map(|sandbox| sandbox.backend.name());
-        let host_keeper = match sandbox {
+        let elevated_keeper = match sandbox {
             Some(sandbox) => {
-                open_sandbox(sandbox, &mut rules, tenant, report, ask, budget.clone())?
+                open_sandbox(sandbox, &mut rules, request, report, ask, budget.clone())?
             }
             None => None,
         };
@@ -214,13 +213,20 @@ impl Proxy {
             sessions: Vec::new(),
         };
         let errors = keeper.errors.take();
-        let ending = Pump::new(gate, control, reported, new_hosts, keeper, host_keeper, steward)?
-            .within(budget)
-            .seen_by(announced.map(|announced| announced.begin(about())).transpose()?)
-            .run(stop)
-            .await?;
-        _ = timeout(STEWARD_ENDS_WITHIN, spawn_blocking(|| stewards_thread.map(JoinHandle::join)))
-            .await;
+        let ending = Pump::new(
+            gate,
+            control,
+            reported,
+            new_destinations,
+            keeper,
+            elevated_keeper,
+            turn_hooks,
+        )?
+        .within(budget)
+        .seen_by(announced.map(|announced| announced.begin(about())).transpose()?)
+        .run(stop)
+        .await?;
+        _ = timeout(HOOKS_END_WITHIN, spawn_blocking(|| hooks_thread.map(JoinHandle::join))).await;
         // The agent's last words often say why it ended.
         _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
             .await;
@@ -236,19 +242,19 @@ fn random() -> io::Result<u64> {
 }
 
 /// Who looks after a sandbox's workspace around each turn.
-fn steward(
-    tenant: Tenant<'_>,
+fn turn_hooks(
+    request: SandboxRequest<'_>,
     sandbox: &mut Sandbox,
     branch: Option<BranchSession>,
-) -> Option<Box<dyn Steward>> {
+) -> Option<Box<dyn TurnHooks>> {
     if let Some(watch) = sandbox.watch.take() {
         return Some(Box::new(watch));
     }
-    Some(branch?.into_steward(SandboxPaths {
+    Some(branch?.into_turn_hooks(SandboxPaths {
         program: sandbox.keeper.clone(),
         checkout: sandbox.folder.clone(),
         temporary: sandbox.temporary.clone(),
-        temporary_on_host: tenant.run.join("tmp"),
+        temporary_on_host: request.run.join("tmp"),
     }))
 }
 
@@ -257,12 +263,12 @@ fn steward(
 fn open_sandbox(
     sandbox: Sandbox,
     rules: &mut Rules,
-    tenant: Tenant<'_>,
+    request: SandboxRequest<'_>,
     events: mpsc::Sender<Kind>,
-    new_hosts: Option<mpsc::Sender<NewHost>>,
+    new_destinations: Option<mpsc::Sender<NewDestination>>,
     budget: Option<Arc<Budget>>,
-) -> io::Result<Option<HostKeeper>> {
-    rules.folders = Some(Box::new(SandboxFolders::new(tenant, &sandbox)));
+) -> io::Result<Option<ElevatedKeeper>> {
+    rules.folders = Some(Box::new(SandboxFolders::new(request, &sandbox)));
     let Sandbox { backend, gateway: entrance, loopback, routes, network, servers, scratch, .. } =
         sandbox;
     let permits = Arc::clone(&rules.permits);
@@ -270,31 +276,32 @@ fn open_sandbox(
     rules.servers = servers;
     // Inside, the kernel decides.
     rules.guards = Box::new(|_| false);
-    let (mut host_tool, mut host_keeper) = (None, None);
+    let (mut host_tool, mut elevated_keeper) = (None, None);
     if permits.elevatable {
         let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
         let port = entrance.address.port();
         let tool_url = format!("http://localhost:{port}{HOST_TOOL_PATH}{secret}");
-        rules.host = Some(Host {
+        rules.host = Some(ElevationSetup {
             tool_url,
-            workspace: tenant.workspace.into(),
+            workspace: request.workspace.into(),
             scratch,
-            clone: tenant.clone.cloned(),
+            clone: request.clone.cloned(),
             follow,
         });
-        let branch = tenant.clone.and_then(|clone| Some(clone.checkout.parent()?.into()));
-        host_keeper = Some(HostKeeper::new(
+        let branch = request.clone.and_then(|clone| Some(clone.checkout.parent()?.into()));
+        elevated_keeper = Some(ElevatedKeeper::new(
             Arc::clone(&permits),
-            tenant.home.clone(),
+            request.home.clone(),
             branch,
             calls,
             events.clone(),
         ));
         host_tool = Some(HostTool { secret, gate });
     }
-    let gateway = Gateway { routes, network, events, host_tool, new_hosts, loopback, budget };
+    let gateway =
+        Gateway { routes, network, events, host_tool, new_destinations, loopback, budget };
     tokio::spawn(gateway.serve(entrance));
-    Ok(host_keeper)
+    Ok(elevated_keeper)
 }
 
 async fn wait_for_controller(path: PathBuf, stop: &mut Stop) -> Result<UnixStream, Error> {

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::console::{Floor, is_readable};
-use crate::gate::NewHost;
+use crate::gate::NewDestination;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5 * 60);
 /// How often a question looks whether the visit has ended.
@@ -23,13 +23,13 @@ const MAX_REFUSED: usize = 32;
 /// Gives the way to ask, if there is a terminal to ask on. An answer holds for the whole visit.
 ///
 /// `key` is the setting that lists hosts.
-pub(super) fn start(floor: Arc<Floor>, key: String) -> Option<mpsc::Sender<NewHost>> {
+pub(super) fn start(floor: Arc<Floor>, key: String) -> Option<mpsc::Sender<NewDestination>> {
     let open = || File::options().read(true).write(true).open("/dev/tty").ok();
     let terminal = io::stderr().is_terminal().then(open)??;
     let (ask, mut asked) = mpsc::channel(1);
     std::thread::spawn(move || {
         let (mut answers, mut refused) = (HashMap::new(), 0);
-        while let Some(NewHost { host, reply }) = asked.blocking_recv() {
+        while let Some(NewDestination { host, reply }) = asked.blocking_recv() {
             if !answers.contains_key(&host) && refused < MAX_REFUSED {
                 let answer = floor.take(|| question(&terminal, &host, &floor)).unwrap_or(false);
                 refused += usize::from(!answer);

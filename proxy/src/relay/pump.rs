@@ -13,18 +13,18 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
-use super::bell::Bell;
 use super::control::ControlSocket;
-use super::host::HostKeeper;
+use super::elevated_keeper::ElevatedKeeper;
 use super::signals::{self, Signal};
+use super::standalone_audit::StandaloneAudit;
 use super::stdio;
-use super::steward::StewardLink;
 use super::streams::{Streams, is_ready_within, wait};
-use super::witness::Witness;
+use super::turn_hooks::TurnHooksLink;
+use super::wakeup::Wakeup;
 use crate::audit::{Event, Kind};
 use crate::budget::{Breach, Budget};
 use crate::clock;
-use crate::gate::{Gate, NewHost, Output, Peer};
+use crate::gate::{Gate, NewDestination, Output, Peer};
 use crate::keeper::Keeper;
 use crate::process::{self, Exit, Stop};
 use crate::wire::{Outbox, Refusal};
@@ -47,14 +47,14 @@ const LAST_WORDS_WITHIN: Duration = Duration::from_millis(100);
 pub(super) struct Pump {
     gate: Gate,
     /// `None` under the bot, which shows and records its own proxies.
-    witness: Option<Witness>,
+    standalone_audit: Option<StandaloneAudit>,
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
-    new_hosts: Option<mpsc::Receiver<NewHost>>,
-    host: Option<HostKeeper>,
-    steward: Option<StewardLink>,
+    new_destinations: Option<mpsc::Receiver<NewDestination>>,
+    host: Option<ElevatedKeeper>,
+    turn_hooks: Option<TurnHooksLink>,
     /// Rings for the channels of all those.
-    bell: Bell,
+    wakeup: Wakeup,
     control: Option<ControlSocket>,
     /// A guest's, and the limit at which the agent was ended.
     budget: Option<Arc<Budget>>,
@@ -82,20 +82,20 @@ impl Pump {
         gate: Gate,
         control: Option<ControlSocket>,
         events: mpsc::Receiver<Kind>,
-        new_hosts: Option<mpsc::Receiver<NewHost>>,
+        new_destinations: Option<mpsc::Receiver<NewDestination>>,
         keeper: Keeper,
-        host: Option<HostKeeper>,
-        steward: Option<StewardLink>,
+        host: Option<ElevatedKeeper>,
+        turn_hooks: Option<TurnHooksLink>,
     ) -> io::Result<Self> {
         let (client, restore) = stdio::open()?;
         Ok(Self {
             gate,
-            witness: None,
+            standalone_audit: None,
             events,
-            new_hosts,
+            new_destinations,
             host,
-            steward,
-            bell: Bell::new()?,
+            turn_hooks,
+            wakeup: Wakeup::new()?,
             control,
             budget: None,
             breach: None,
@@ -114,8 +114,8 @@ impl Pump {
         Self { budget, ..self }
     }
 
-    pub(super) fn seen_by(self, witness: Option<Witness>) -> Self {
-        Self { witness, ..self }
+    pub(super) fn seen_by(self, standalone_audit: Option<StandaloneAudit>) -> Self {
+        Self { standalone_audit, ..self }
     }
 
     /// To drop this future ends the agent, as a signal does.
@@ -142,7 +142,7 @@ impl Pump {
     /// Waits for something to happen. What guards the machine goes first, and then one peer is read.
     fn step(&mut self, signals: &mut mpsc::Receiver<Signal>) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
-        let (out, host) = (&self.gate.out, self.host.as_ref().and_then(HostKeeper::streams));
+        let (out, host) = (&self.gate.out, self.host.as_ref().and_then(ElevatedKeeper::streams));
         let agent_has_room = has_room(&out.agent);
         let client_has_room = has_room(&out.client)
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
@@ -155,7 +155,7 @@ impl Pump {
             limit = limit.into_iter().chain([stdio::LOOK_EVERY]).min();
         }
         let interests = [
-            self.bell.rung(),
+            self.wakeup.woken(),
             self.control.as_ref().and_then(ControlSocket::readable),
             host.and_then(|host| host.readable(agent_has_room)),
             self.client.readable(agent_has_room),
@@ -169,14 +169,14 @@ impl Pump {
             self.keeper.writable(&out.keeper),
             host.and_then(|host| host.writable(&out.host)),
         ];
-        let [rung, control, host, client, keeper, agent, ..] = wait(interests, limit);
+        let [woken, control, host, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
         if control {
             self.hear_controller();
         }
-        if rung {
-            self.bell.silence();
+        if woken {
+            self.wakeup.silence();
             while self.take_news(signals) {
                 self.follow_up();
                 self.gate.advance(clock::now());
@@ -198,8 +198,9 @@ impl Pump {
             self.hear_agent();
         }
         // After the agent's frames, which may say that the turn which wants this host is over.
-        while let Some(wanted) = self.bell.take(self.new_hosts.as_mut().filter(|_| rung)) {
-            self.gate.new_host(wanted);
+        while let Some(wanted) = self.wakeup.take(self.new_destinations.as_mut().filter(|_| woken))
+        {
+            self.gate.new_destination(wanted);
         }
     }
 
@@ -227,16 +228,17 @@ impl Pump {
     /// Acts on the most urgent message in a channel, and says whether there was one.
     #[cold]
     fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
-        let Self { bell, gate, witness, host, steward, .. } = self;
-        if let Some(call) = bell.take(witness.as_mut().and_then(|it| it.calls.as_mut())) {
+        let Self { wakeup, gate, standalone_audit, host, turn_hooks, .. } = self;
+        if let Some(call) = wakeup.take(standalone_audit.as_mut().and_then(|it| it.calls.as_mut()))
+        {
             gate.oversee(call);
-        } else if let Some(signal) = bell.take(Some(signals)) {
+        } else if let Some(signal) = wakeup.take(Some(signals)) {
             self.obey(signal);
-        } else if let Some(kind) = bell.take(Some(&mut self.events)) {
+        } else if let Some(kind) = wakeup.take(Some(&mut self.events)) {
             self.note(kind);
-        } else if let Some(call) = bell.take(host.as_mut().map(|host| &mut host.calls)) {
+        } else if let Some(call) = wakeup.take(host.as_mut().map(|host| &mut host.calls)) {
             gate.host_exec(call);
-        } else if let Some(report) = bell.take(steward.as_mut().map(|it| &mut it.reports)) {
+        } else if let Some(report) = wakeup.take(turn_hooks.as_mut().map(|it| &mut it.reports)) {
             report.tell(gate);
         } else {
             signals.is_closed().then(|| self.obey(Signal::Stop));
@@ -267,8 +269,8 @@ impl Pump {
         if let Some(host) = &mut self.host {
             host.follow(&mut self.gate);
         }
-        if let Some(steward) = &self.steward {
-            steward.follow(&mut self.gate);
+        if let Some(turn_hooks) = &self.turn_hooks {
+            turn_hooks.follow(&mut self.gate);
         }
         if !self.gate.out.events.is_empty() {
             self.report();
@@ -328,9 +330,9 @@ impl Pump {
             if let Some(flood) = self.control.as_ref().and_then(|it| it.link.flood()) {
                 self.gate.out.stop.get_or_insert(flood);
             }
-            match (&self.witness, is_reported) {
-                (Some(witness), true) => witness.recorder.record(event),
-                (Some(witness), false) => witness.recorder.log_and_record(event),
+            match (&self.standalone_audit, is_reported) {
+                (Some(standalone_audit), true) => standalone_audit.recorder.record(event),
+                (Some(standalone_audit), false) => standalone_audit.recorder.log_and_record(event),
                 (None, true) => {}
                 (None, false) => event.log(),
             }
@@ -369,8 +371,8 @@ impl Pump {
         if self.client.writable(last).is_some() {
             tracing::warn!("the client has stopped reading; its last frames are dropped");
         }
-        if let Some(witness) = self.witness.take() {
-            runtime.block_on(witness.close());
+        if let Some(standalone_audit) = self.standalone_audit.take() {
+            runtime.block_on(standalone_audit.close());
         }
     }
 }

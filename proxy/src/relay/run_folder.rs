@@ -8,7 +8,7 @@ use std::{env, io, thread};
 
 use nix::fcntl::OFlag;
 
-use crate::repository::remove_tree;
+use crate::store::remove_tree;
 
 const PREFIX: &str = "ringclaw-";
 /// Made once the folder is locked. So a folder that has this and no lock was left behind.

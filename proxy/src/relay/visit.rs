@@ -15,7 +15,7 @@ use super::console::Console;
 use super::folders::SandboxFolders;
 use super::prompt;
 use super::run_folder::RunFolder;
-use super::{Error, MAX_EVENTS, Proxy, steward};
+use super::{Error, MAX_EVENTS, Proxy, turn_hooks};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gate::Folders;
@@ -25,8 +25,8 @@ use crate::launch::{Launch, Occupant};
 use crate::process::{self, Stop};
 use crate::profile::Profile;
 use crate::repository::BranchSession;
-use crate::sandbox::{self, Started, Tenant};
-use crate::steward::{Inside, Steward};
+use crate::sandbox::{self, SandboxRequest, Started};
+use crate::turn_hooks::{Inside, TurnHooks};
 use crate::{Permits, SessionKey};
 
 /// As a shell reports a command that was interrupted.
@@ -35,7 +35,6 @@ const INTERRUPTED: u8 = 130;
 const MAX_REFUSALS: usize = 8;
 
 /// How a visit ended.
-#[non_exhaustive]
 pub struct Visited {
     pub status: u8,
     /// The hosts that were refused, and what became of its work. They may quote the sandbox.
@@ -79,7 +78,7 @@ impl Proxy {
         let (run, workspace) = (RunFolder::new()?, std::env::current_dir()?);
         let branch = BranchSession::open(&permits, &home, &workspace).map_err(refused)?;
         let clone = branch.as_ref().map(BranchSession::layout);
-        let tenant = Tenant {
+        let request = SandboxRequest {
             permits: &permits,
             profile,
             home: &home,
@@ -89,10 +88,10 @@ impl Proxy {
             proxy: &std::env::current_exe()?,
             run: run.path(),
         };
-        let Started { keeper, sandbox, .. } = sandbox::start(tenant, launch)?.map_err(refused)?;
+        let Started { keeper, sandbox, .. } = sandbox::start(request, launch)?.map_err(refused)?;
         let mut sandbox = sandbox.ok_or_else(no_sandbox)?;
-        let steward = steward(tenant, &mut sandbox, branch);
-        let folder = SandboxFolders::new(tenant, &sandbox)
+        let turn_hooks = turn_hooks(request, &mut sandbox, branch);
+        let folder = SandboxFolders::new(request, &sandbox)
             .of_session(&workspace)
             .map_err(|refusal| Error::NoVisit(refusal.message.to_string()))?;
 
@@ -103,7 +102,7 @@ impl Proxy {
         };
         let ask =
             || prompt::start(Arc::clone(&console.floor), permits.key("sandbox.network.allow"));
-        let new_hosts = permits.asks_about_hosts().then(ask).flatten();
+        let new_destinations = permits.asks_about_destinations().then(ask).flatten();
         let (events, mut reported) = mpsc::channel(MAX_EVENTS);
         let (routes, network) = (sandbox.routes, sandbox.network);
         let gateway = Gateway {
@@ -113,7 +112,7 @@ impl Proxy {
             network,
             events,
             host_tool: None,
-            new_hosts,
+            new_destinations,
         };
         tokio::spawn(gateway.serve(sandbox.gateway));
 
@@ -121,7 +120,7 @@ impl Proxy {
         let visitor = visitor(&sandbox.command);
         let command = if visitor.is_empty() { shell().collect() } else { visitor };
         let line = Line(socket.try_clone()?);
-        let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, steward));
+        let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, turn_hooks));
         let (mut is_stopped, mut refusals) = (false, BTreeSet::new());
         let visited = loop {
             tokio::select! {
@@ -165,34 +164,38 @@ struct Line(UnixStream);
 
 impl Line {
     /// To the steward, a visit is one turn.
-    fn turn(&self, visit: &Visit, mut steward: Option<Box<dyn Steward>>) -> Result<Visited, Fault> {
-        let before = steward.as_mut().map(|steward| steward.before_turn(self));
+    fn turn(
+        &self,
+        visit: &Visit,
+        mut turn_hooks: Option<Box<dyn TurnHooks>>,
+    ) -> Result<Visited, Fault> {
+        let before = turn_hooks.as_mut().map(|turn_hooks| turn_hooks.before_turn(self));
         let mut notices = before.transpose()?.unwrap_or_default();
-        let status = self.ask(VISIT, &json!(visit), steward.as_mut());
-        notices.extend(steward.iter_mut().flat_map(|steward| steward.after_turn(self)));
+        let status = self.ask(VISIT, &json!(visit), turn_hooks.as_mut());
+        notices.extend(turn_hooks.iter_mut().flat_map(|turn_hooks| turn_hooks.after_turn(self)));
         let status = status?.as_u64().and_then(|status| status.try_into().ok());
         Ok(Visited { status: status.unwrap_or(1), notices })
     }
 
-    /// `steward` patrols until the answer comes.
+    /// `turn_hooks` patrols until the answer comes.
     fn ask(
         &self,
         method: &str,
         params: &Value,
-        mut steward: Option<&mut Box<dyn Steward>>,
+        mut turn_hooks: Option<&mut Box<dyn TurnHooks>>,
     ) -> Result<Value, Fault> {
         let lost = |error: &dyn std::error::Error| {
             Fault::new(format!("the sandbox has ended ({error})"), "run the command again")
         };
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        let period = steward.as_ref().and_then(|steward| steward.period());
+        let period = turn_hooks.as_ref().and_then(|turn_hooks| turn_hooks.period());
         self.0.set_read_timeout(period).map_err(|error| lost(&error))?;
         (&self.0).write_all(format!("{request}\n").as_bytes()).map_err(|error| lost(&error))?;
         let (mut answers, mut line) = (BufReader::new(&self.0), Vec::new());
         while let Err(error) = answers.read_until(b'\n', &mut line) {
-            match &mut steward {
-                Some(steward) if error.kind() == io::ErrorKind::WouldBlock => {
-                    steward.patrol().inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))?;
+            match &mut turn_hooks {
+                Some(turn_hooks) if error.kind() == io::ErrorKind::WouldBlock => {
+                    turn_hooks.patrol().inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))?;
                 }
                 _ => return Err(lost(&error)),
             }

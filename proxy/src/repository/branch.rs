@@ -1,8 +1,7 @@
 //! One session's branch, as RingClaw's home keeps it in `branches/ID/`.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{Git, GitError};
 use crate::home::follow;
+use crate::store::{create_private, remove_tree};
 use crate::{Home, SessionKey};
 
 const VERSION: u32 = 1;
@@ -19,7 +19,6 @@ const LOCK: &str = "lock";
 const MAX_NAMES: u32 = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Branch {
     version: u32,
     pub id: String,
@@ -88,7 +87,7 @@ impl Branch {
     /// Makes the folder and the record of a new branch, and gives its lock.
     pub(super) fn begin(home: &Home, fill: impl FnOnce(&mut Self)) -> io::Result<(Self, File)> {
         let all = Self::folder_of_all(home);
-        DirBuilder::new().recursive(true).mode(0o700).create(&all)?;
+        create_private(&all)?;
         let id = format!(
             "{:08x}",
             getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
@@ -297,22 +296,4 @@ impl Mark {
             Self::Ended => "ended",
         }
     }
-}
-
-/// Removes a folder that an agent has had, read-only folders within it too. It follows no link.
-pub(crate) fn remove_tree(folder: &Path) -> io::Result<()> {
-    if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
-        return Ok(());
-    }
-    let mut shut = vec![folder.to_owned()];
-    while let Some(folder) = shut.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        let entries = fs::read_dir(folder)?.flatten();
-        shut.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path()),
-        );
-    }
-    fs::remove_dir_all(folder)
 }

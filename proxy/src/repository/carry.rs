@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use super::branch::remove_tree;
 use super::git::{GitError, fields};
 use super::host::HostRepository;
+use crate::store::remove_tree;
 
 /// The folders that package managers fill.
 pub(crate) const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];

@@ -42,7 +42,6 @@ pub struct Git {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum GitError {
     #[error("cannot run git ({0})")]
     Start(io::Error),

@@ -18,7 +18,6 @@ mod size;
 mod snapshot;
 
 pub use self::branch::Branch;
-pub(crate) use self::branch::remove_tree;
 pub(crate) use self::carry::USUAL as USUALLY_CARRIED;
 pub use self::git::{Git, GitError};
 pub use self::inside::step;

@@ -11,7 +11,6 @@ use super::host::HostRepository;
 const RECORD: &str = "pushed";
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Pushed {
     pub remote: String,
     pub commit: String,
@@ -20,7 +19,6 @@ pub struct Pushed {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum NotPushed {
     #[error("the branch has no work on it yet")]
     NoWork,

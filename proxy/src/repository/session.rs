@@ -18,7 +18,7 @@ use crate::audit::clip;
 use crate::fault::Fault;
 use crate::home::follow;
 use crate::policy::{BranchRules, Workspace};
-use crate::steward::{Inside, Steward};
+use crate::turn_hooks::{Inside, TurnHooks};
 use crate::{Home, Permits};
 
 /// How long the session's last proxy may take to end.
@@ -185,7 +185,7 @@ impl BranchSession {
         Layout::of(&self.host, self.branch.folder())
     }
 
-    pub(crate) fn into_steward(mut self, sandbox: SandboxPaths) -> Box<dyn Steward> {
+    pub(crate) fn into_turn_hooks(mut self, sandbox: SandboxPaths) -> Box<dyn TurnHooks> {
         self.sandbox = sandbox;
         Box::new(self)
     }
@@ -299,7 +299,7 @@ fn begin(
     Ok((branch, lock))
 }
 
-impl Steward for BranchSession {
+impl TurnHooks for BranchSession {
     fn before_turn(&mut self, inside: &dyn Inside) -> Result<Vec<String>, Fault> {
         if self.rules.is_trial {
             return Ok(Vec::new());

@@ -6,7 +6,6 @@ use super::branch::Branch;
 use super::git::{Git, GitError, fields};
 
 #[derive(Clone, Copy, Default, Serialize)]
-#[non_exhaustive]
 pub struct ChangeSize {
     pub files: u64,
     /// Lines. A binary file has none.

@@ -11,13 +11,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::branch::remove_tree;
 use super::git::{Git, GitError, or_nothing};
 use super::listing::{Listing, read_each};
 use crate::home::follow;
 use crate::policy::SECRETS;
 use crate::profile::conventions::OTHER_SETTINGS;
 use crate::profile::settings_names;
+use crate::store::remove_tree;
 use crate::{Home, Project};
 
 /// A change of what is shown, or how, takes a new version, and so new snapshots.
@@ -31,7 +31,6 @@ const MAX_SIZE: u64 = 2 << 30;
 const KEPT_UNUSED: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct SnapshotId {
     pub commit: String,
     /// It changes with the commit, `hide` and `show`.
@@ -40,7 +39,6 @@ pub struct SnapshotId {
 
 /// It is not removed while this lives.
 #[derive(Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Snapshot {
     version: u32,
     #[serde(skip)]
@@ -55,7 +53,6 @@ pub struct Snapshot {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}; {fix}")]
-#[non_exhaustive]
 pub struct NoSnapshot {
     pub cause: String,
     pub fix: String,

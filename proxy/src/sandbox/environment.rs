@@ -83,13 +83,14 @@ pub(crate) fn unsigned_cloud(
         is_on(cloud, launch) && !is_signed && (enters || keys.is_empty())
     };
     let Cloud { switch, provider, unsigned } = profile.clouds.iter().find(is_unsigned)?;
-    let (env, hosts) = (permits.key("env"), permits.key("sandbox.network.allow"));
+    let (env, destinations) = (permits.key("env"), permits.key("sandbox.network.allow"));
     let mut fix = match provider.and_then(|it| it.key_variables().first()) {
         Some(variable) => format!("put an API key in {variable}, in {env}"),
         None => format!("unset {switch}, and put {} in {env}", profile.key_hint?),
     };
     if permits.confinement.has_credentials {
-        fix += &format!("; or let the cloud's credentials in, and list its hosts in {hosts}");
+        fix +=
+            &format!("; or let the cloud's credentials in, and list its hosts in {destinations}");
     }
     Some(Fault::new(
         format!("{switch} is set, and the gateway cannot sign calls to {unsigned}"),

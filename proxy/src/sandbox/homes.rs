@@ -10,7 +10,7 @@ use crate::fault::Fault;
 use crate::home::follow;
 use crate::launch::FirstFile;
 use crate::policy::{HomeName, fold};
-use crate::repository::remove_tree;
+use crate::store::remove_tree;
 use crate::{Home, Permits, SessionKey};
 
 /// In a home that several agents once shared, this file names the one that has it now.
@@ -47,7 +47,6 @@ impl HomeName {
 }
 
 /// The folder in `sandboxes/` that holds all that one guest's session has written.
-#[doc(hidden)]
 pub struct GuestHome(PathBuf);
 
 impl GuestHome {

@@ -22,7 +22,7 @@ pub(super) const PROXY_IN_IMAGE: &str = "/usr/local/bin/ringclaw-proxy";
 
 /// Whom a sandbox is for.
 #[derive(Clone, Copy)]
-pub(crate) struct Tenant<'a> {
+pub(crate) struct SandboxRequest<'a> {
     pub(crate) permits: &'a Permits,
     pub(crate) profile: &'static Profile,
     pub(crate) home: &'a Home,
@@ -83,7 +83,7 @@ impl Plan {
     }
 }
 
-impl Tenant<'_> {
+impl SandboxRequest<'_> {
     /// Without mounts, the sandbox's own folders stay at their paths on the host.
     pub(super) fn plan(&self, launch: &Launch, abilities: Abilities) -> Result<Plan, Fault> {
         let Abilities { mounts: can_move, image: has_image, .. } = abilities;

@@ -26,7 +26,7 @@ pub(super) fn variables(network: &Network, gateway_port: u16) -> BTreeMap<String
     let gateway = format!("http://127.0.0.1:{gateway_port}");
     // A listed address means the host, so the gateway must see each request for it.
     let own = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].into_iter();
-    let own = own.filter(|&it| !network.hosts().iter().any(|rule| rule.names(&host_of(it))));
+    let own = own.filter(|&it| !network.destinations().iter().any(|rule| rule.names(&host_of(it))));
     let direct = own.fold("localhost".to_owned(), |all, address| format!("{all},{address}"));
     let proxies = ["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"];
     let all = proxies.map(|name| (name, &gateway)).into_iter();

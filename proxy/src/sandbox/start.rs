@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::backend::Backend;
 use super::environment::{self, Environment, Key};
-use super::habits::Habits;
+use super::imported_settings::ImportedSettings;
 use super::install::Install;
-use super::plan::{Abilities, Plan, Tenant};
+use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
 use super::workspace::{Watch, git_identity};
 use super::{homes, logins, shield};
@@ -21,7 +21,7 @@ use crate::fault::Fault;
 use crate::gateway::{Entrance, Route};
 use crate::keeper::{Keeper, Loopback};
 use crate::launch::{FirstFile, Launch, Occupant};
-use crate::policy::{HostRule, Network, Workspace};
+use crate::policy::{DestinationRule, Network, Workspace};
 use crate::profile::{Login, Site};
 use crate::{Permits, kernel};
 
@@ -55,7 +55,7 @@ pub(crate) struct Sandbox {
     pub(crate) own_folders: Vec<PathBuf>,
     /// What it shows of the host besides.
     pub(crate) mounts: Vec<Mount>,
-    /// The workspace's steward, if the agent writes there in place.
+    /// The turn hooks, if the agent writes there in place.
     pub(crate) watch: Option<Watch>,
 }
 
@@ -84,7 +84,7 @@ pub(crate) struct Prepared {
     pub(crate) keys: Vec<Key>,
     pub(crate) plan: Plan,
     pub(crate) network: Network,
-    pub(crate) habits: Habits,
+    pub(crate) imported_settings: ImportedSettings,
     login: Option<&'static Login>,
     home_files: BTreeMap<PathBuf, FirstFile>,
 }
@@ -134,13 +134,16 @@ pub(crate) fn choose<T>(
 }
 
 /// The inner error says why the session cannot have the sandbox that it must.
-pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result<Started, Fault>> {
-    let Tenant { permits, profile, .. } = tenant;
+pub(crate) fn start(
+    request: SandboxRequest<'_>,
+    mut launch: Launch,
+) -> io::Result<Result<Started, Fault>> {
+    let SandboxRequest { permits, profile, .. } = request;
     if let Some(lent) = logins::lent_subscription(permits, profile, &launch, permits.is_sandboxed())
     {
         tracing::warn!("{lent}");
     }
-    let warning = match choose(tenant.permits, |backend| tenant.set_up(backend, launch.clone())) {
+    let warning = match choose(request.permits, |backend| request.set_up(backend, launch.clone())) {
         Err(fault) => return Ok(Err(fault)),
         Ok(Choice::Sandbox(started)) => return Ok(Ok(started)),
         Ok(Choice::Host) => None,
@@ -149,13 +152,13 @@ pub(crate) fn start(tenant: Tenant<'_>, mut launch: Launch) -> io::Result<Result
             reason: format!("this guest's agent is NOT sandboxed: {fault}"),
         }),
     };
-    (tenant.profile.at_launch)(tenant.permits, &mut launch, tenant.run)?;
-    let (keeper, mut events) = shield::on_host(tenant.permits, tenant.home, None, &launch)?;
+    (request.profile.at_launch)(request.permits, &mut launch, request.run)?;
+    let (keeper, mut events) = shield::on_host(request.permits, request.home, None, &launch)?;
     events.extend(warning);
     Ok(Ok(Started { keeper, sandbox: None, events }))
 }
 
-impl Tenant<'_> {
+impl SandboxRequest<'_> {
     pub(crate) fn prepare(
         &self,
         backend: &dyn Backend,
@@ -171,19 +174,21 @@ impl Tenant<'_> {
             None => environment::keys(self.permits, self.profile, launch).map_err(Step::Keys)?,
         };
         let mut network = self.permits.network.clone();
-        if let (Network::Listed { hosts, .. }, Some(login)) = (&mut network, login) {
-            hosts.extend(login.hosts.iter().filter_map(|host| host.parse::<HostRule>().ok()));
+        if let (Network::Listed { destinations, .. }, Some(login)) = (&mut network, login) {
+            destinations.extend(
+                login.destinations.iter().filter_map(|host| host.parse::<DestinationRule>().ok()),
+            );
         }
         let mut plan = self.plan(launch, abilities).map_err(Step::Plan)?;
-        let habits = self.habits(launch);
+        let imported_settings = self.imported_settings(launch);
         if !abilities.image {
-            self.show_servers(&habits.servers, &mut plan.view);
+            self.show_servers(&imported_settings.servers, &mut plan.view);
         }
         backend.accepts(&plan).map_err(Step::Plan)?;
         self.check_reading(backend).map_err(Step::Plan)?;
         let home_files = homes::first_files(self.permits, self.home, self.writable())
             .map_err(Step::HomeFiles)?;
-        Ok(Prepared { keys, plan, network, habits, login, home_files })
+        Ok(Prepared { keys, plan, network, imported_settings, login, home_files })
     }
 
     /// Refuses a project that the agent may not read, or could not in its restricted mode.
@@ -213,9 +218,9 @@ impl Tenant<'_> {
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
             *terminal &= terminals && !image;
         }
-        let Prepared { keys, plan, network, habits, login, home_files } =
+        let Prepared { keys, plan, network, imported_settings, login, home_files } =
             self.prepare(backend, &mut launch)?;
-        habits.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
+        imported_settings.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
         if login.is_some() {
             // That address goes with the key, and must not be sent the login.
             profile.providers.iter().for_each(|it| _ = launch.env.remove(it.base_variable()));
@@ -234,7 +239,7 @@ impl Tenant<'_> {
         let environment =
             Environment { permits, profile, plan: &plan, gateway_port: ports.gateway };
         let routes = environment.furnish(&mut launch, keys).map_err(Step::Environment)?;
-        let files = habits.files.into_iter().chain(home_files);
+        let files = imported_settings.files.into_iter().chain(home_files);
         launch.files.extend(files.map(|(name, file)| (plan.home.join(name), file)));
         if permits.files.workspace == Workspace::Writable {
             launch.slow_file = Some((plan.home.join(".config/git/config"), git_identity));
@@ -246,14 +251,15 @@ impl Tenant<'_> {
         // Some agents hand a server none of their variables, and it must find the gateway.
         let mut way_out = launch.env.clone();
         way_out.retain(|name, _| name.to_uppercase().ends_with("_PROXY"));
-        let servers = habits.servers.iter().map(|server| server.to_acp(&way_out)).collect();
+        let servers =
+            imported_settings.servers.iter().map(|server| server.to_acp(&way_out)).collect();
         let site = Site {
             permits,
             home: &plan.home,
             has_terminals: terminals,
             stand_ins: routes.iter().map(|route| (route.provider, &*route.stand_in)).collect(),
             has_login: login.is_some(),
-            settings: &habits.settings,
+            settings: &imported_settings.settings,
             own_port: ports.own,
         };
         (profile.settle_in)(&mut launch, &site);

@@ -12,8 +12,8 @@ use crate::home::{Private, follow, trace};
 /// Where bubblewrap puts the private home and the scratch folder.
 pub(super) const PRIVATE: &str = "/sandbox";
 
-/// The most entries in a veiled folder, each of which takes a mount.
-const MAX_VEILED: usize = 1000;
+/// The most entries in a filtered folder, each of which takes a mount.
+const MAX_FILTERED: usize = 1000;
 const OWN_FOLDER: &str = "keep the file that RingClaw's home links to in a folder of its own";
 
 /// Programs, libraries and their data. The rest of `/usr`, such as `src`, may be someone's work.
@@ -52,7 +52,7 @@ pub(crate) enum Access {
     /// Out of sight, within another mount.
     Hidden,
     /// A folder that holds a private file. It shows only what further mounts put back.
-    Veiled,
+    Filtered,
 }
 
 /// Why a mount is there.
@@ -128,7 +128,7 @@ impl Mount {
 
     /// Whether it hides a folder, and shows nothing of the host.
     pub(crate) fn is_cover(&self) -> bool {
-        matches!(self.access, Access::Hidden | Access::Veiled)
+        matches!(self.access, Access::Hidden | Access::Filtered)
     }
 }
 
@@ -137,8 +137,8 @@ pub(crate) struct View {
     pub(crate) mounts: Vec<Mount>,
     /// The host's links on the way to a mount, and what each holds.
     links: BTreeMap<PathBuf, PathBuf>,
-    /// The links that were in a veiled folder.
-    veiled_links: BTreeMap<PathBuf, PathBuf>,
+    /// The links that were in a filtered folder.
+    filtered_links: BTreeMap<PathBuf, PathBuf>,
     /// Paths that are to exist and be unreadable, and whether each is a folder.
     pub(super) shut: Vec<(PathBuf, bool)>,
 }
@@ -204,8 +204,8 @@ impl View {
     pub(super) fn hide(&mut self, Private { home, linked }: &Private) -> Result<(), Fault> {
         // A cover on the file itself would fall off when the host saves it by renaming another.
         for folder in linked.iter().filter_map(|file| file.parent()).collect::<BTreeSet<_>>() {
-            for (veil, access) in self.cover(folder, Access::Veiled) {
-                self.put_back(&veil, access, linked)?;
+            for (filtered, access) in self.cover(folder, Access::Filtered) {
+                self.put_back(&filtered, access, linked)?;
             }
         }
         home.iter().for_each(|home| drop(self.cover(home, Access::Hidden)));
@@ -241,46 +241,52 @@ impl View {
         covers
     }
 
-    /// Shows again what a veiled folder holds now, but for the private files and editors' copies of them.
-    fn put_back(&mut self, veil: &Mount, access: Access, private: &[PathBuf]) -> Result<(), Fault> {
-        let here = private.iter().filter(|file| file.parent() == Some(&veil.source));
+    /// Shows again what a filtered folder holds now, but for the private files and editors' copies of them.
+    fn put_back(
+        &mut self,
+        filtered: &Mount,
+        access: Access,
+        private: &[PathBuf],
+    ) -> Result<(), Fault> {
+        let here = private.iter().filter(|file| file.parent() == Some(&filtered.source));
         let secrets: Vec<_> =
             here.filter_map(|file| Some(file.file_name()?.to_string_lossy())).collect();
         let purpose = self
             .mounts
             .iter()
-            .rfind(|outer| !outer.is_cover() && veil.target.starts_with(&outer.target));
-        let purpose = purpose.map_or(veil.purpose, |outer| outer.purpose);
-        for (count, entry) in fs::read_dir(&veil.source).into_iter().flatten().flatten().enumerate()
+            .rfind(|outer| !outer.is_cover() && filtered.target.starts_with(&outer.target));
+        let purpose = purpose.map_or(filtered.purpose, |outer| outer.purpose);
+        for (count, entry) in
+            fs::read_dir(&filtered.source).into_iter().flatten().flatten().enumerate()
         {
             let (source, name) = (entry.path(), entry.file_name());
-            let target = veil.target.join(&name);
+            let target = filtered.target.join(&name);
             let is_secret = secrets.iter().any(|secret| name.to_string_lossy().contains(&**secret));
-            if count == MAX_VEILED {
+            if count == MAX_FILTERED {
                 let cause = format!(
-                    "{} has over {MAX_VEILED} entries beside a file of RingClaw's",
-                    veil.source.display()
+                    "{} has over {MAX_FILTERED} entries beside a file of RingClaw's",
+                    filtered.source.display()
                 );
                 return Err(Fault::new(cause, OWN_FOLDER));
             } else if is_secret || self.mounts.iter().any(|mount| mount.target == target) {
                 continue;
             }
             match fs::read_link(&source) {
-                Ok(holds) => drop(self.veiled_links.insert(target, holds)),
+                Ok(holds) => drop(self.filtered_links.insert(target, holds)),
                 Err(_) => self.mounts.push(Mount { source, target, access, purpose }),
             }
         }
         Ok(())
     }
 
-    /// What an agent loses in the veiled folders that hold anything else.
-    pub(crate) fn veil_costs(&self) -> Vec<Fault> {
-        let is_shared = |veil: &&Mount| {
-            self.mounts.iter().any(|mount| mount.target.parent() == Some(&veil.target))
+    /// What an agent loses in the filtered folders that hold anything else.
+    pub(crate) fn filter_costs(&self) -> Vec<Fault> {
+        let is_shared = |filtered: &&Mount| {
+            self.mounts.iter().any(|mount| mount.target.parent() == Some(&filtered.target))
         };
-        let veils = self.mounts.iter().filter(|mount| mount.access == Access::Veiled);
-        let cost = |veil: &Mount| {
-            let folder = veil.source.display();
+        let veils = self.mounts.iter().filter(|mount| mount.access == Access::Filtered);
+        let cost = |filtered: &Mount| {
+            let folder = filtered.source.display();
             let cause = format!(
                 "{folder} holds a file of RingClaw's, so the agent cannot add or replace files directly in it"
             );
@@ -304,6 +310,6 @@ impl View {
         self.links
             .iter()
             .filter(move |(link, _)| !self.shows(link) && !in_clone(link))
-            .chain(&self.veiled_links)
+            .chain(&self.filtered_links)
     }
 }

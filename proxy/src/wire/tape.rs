@@ -9,7 +9,6 @@ const FOLDER: &str = "RINGCLAW_TEST_TAPES";
 
 /// The frames exchanged with one peer. Each follows a line that holds its direction, the peer and
 /// its length.
-#[doc(hidden)]
 #[derive(Clone, Default)]
 pub struct Tape(Option<(Arc<File>, &'static str)>);
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ringclaw_bot::setup::{self, Dialogue};
+use ringclaw_bot::host::setup::{self, Dialogue};
 use ringclaw_proxy::Home;
 
 use super::*;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
+use ringclaw_proxy::secrets::Secrets;
 use ringclaw_proxy::{Home, Role};
 use tokio::sync::{mpsc, watch};
 
@@ -22,7 +23,6 @@ use crate::channels::{
 };
 use crate::journal::Journal;
 use crate::lock;
-use crate::secrets::Secrets;
 
 /// Events that wait between the socket and the inbox.
 const QUEUE: usize = 4096;

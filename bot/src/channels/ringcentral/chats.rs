@@ -11,7 +11,6 @@ use super::rest::PAGE;
 use super::{Error, Rest, lenient};
 
 #[derive(Debug, Deserialize)]
-#[non_exhaustive]
 pub struct ChatInfo {
     #[serde(deserialize_with = "lenient::id")]
     pub id: String,

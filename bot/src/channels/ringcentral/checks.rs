@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::chats::Closed;
 use super::{ChatInfo, Connection, Error, Rest, RingCentral, allowlist, socket};
-use crate::finding::Finding;
+use crate::words::Finding;
 
 /// A warning that leaves the bot deaf in a chat is a problem.
 pub(crate) fn judge_warning(warning: &Problem) -> Option<Finding> {

@@ -5,18 +5,16 @@ use std::io;
 
 use reqwest::Url;
 use ringclaw_proxy::Home;
+use ringclaw_proxy::config::edit::{self, Unwritten, setting};
 use ringclaw_proxy::config::{Document, Problem};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-
-use crate::config_file::{self, Unwritten, setting};
 
 pub(super) const SECTION: &str = "ringcentral";
 pub(super) const DEFAULT_SERVER: &str = "https://platform.ringcentral.com";
 const DEFAULT_SUMMARY_MESSAGES: u32 = 200;
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct RingCentral {
     pub bot: Option<BotCredentials>,
     pub private_app: Option<PrivateApp>,
@@ -113,7 +111,7 @@ impl RingCentral {
 pub(crate) fn allow_guest(home: &Home, chat: &str, who: &str) -> Result<(), Unwritten> {
     let person = Person::parse(who).ok_or(io::Error::other("that is not an id or an email"))?;
     let read = |mut document| RingCentral::take(&mut document);
-    config_file::edit(home, read, |settings, section| {
+    edit::edit(home, read, |settings, section| {
         let listed = section.as_ref().and_then(|section| section.chat_user_allow.get(chat));
         if !listed.is_some_and(|people| people.contains(&person)) {
             settings.section(SECTION).section("chat_user_allow").push(chat, who);

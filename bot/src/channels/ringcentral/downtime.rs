@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
+use ringclaw_proxy::secrets::Secrets;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -21,7 +22,6 @@ use super::{Connection, Error};
 use crate::channels::{Channel, Chat};
 use crate::journal::excerpt;
 use crate::lock;
-use crate::secrets::Secrets;
 
 /// Nobody still waits for an answer to an older message.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(7 * 24);

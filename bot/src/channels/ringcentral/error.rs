@@ -7,11 +7,10 @@ use std::{fmt, iter};
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use crate::fault::Fault;
+use crate::words::Fault;
 
 /// Why a call to RingCentral failed. It never holds a token or an address.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The bot's token is refused.
     BotToken,

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use crate::channels::{Outlet, Post, Step};
 
 /// How long the answer waits for the look-up. The command itself does not wait.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LOOKUP_WAIT: Duration = Duration::from_secs(2);
 
 /// Posts unless the chat turns out to be of another kind than was assumed.
 pub(super) struct Tentative {
@@ -28,7 +28,7 @@ impl Tentative {
         say: impl FnOnce(&'a dyn Outlet) -> BoxFuture<'a, io::Result<()>>,
     ) -> io::Result<()> {
         let mut direct = self.direct.clone();
-        drop(timeout(PATIENCE, direct.wait_for(Option::is_some)).await);
+        drop(timeout(LOOKUP_WAIT, direct.wait_for(Option::is_some)).await);
         if *direct.borrow() == Some(!self.assumed_direct) {
             return Ok(());
         }

@@ -19,7 +19,6 @@ const MAX_DIRECTORY_PAGES: usize = 500;
 
 /// The user or bot that a credential belongs to.
 #[derive(Debug, Deserialize)]
-#[non_exhaustive]
 pub struct Extension {
     /// Written as text, this is the person id in posts.
     pub id: u64,

@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use reqwest::{Method, StatusCode};
+use ringclaw_proxy::config::edit::Settings;
+use ringclaw_proxy::secrets;
 use secrecy::ExposeSecret;
 
 use super::config::{DEFAULT_SERVER, SECTION, server_url};
 use super::posts::{POSTS, Posted};
 use super::rate::Group;
 use super::{BotCredentials, ChatInfo, Error, Person, PrivateApp, Rest, RingCentral};
-use crate::config_file::Settings;
-use crate::dialogue::Dialogue;
-use crate::secrets;
+use crate::words::Dialogue;
 
 /// How many of the direct chats that changed last are searched for the owner's code.
 const CHATS_SEARCHED: usize = 10;

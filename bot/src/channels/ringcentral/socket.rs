@@ -21,7 +21,7 @@ use super::{Connection, Error, Rest};
 /// Silence after which we ping.
 const QUIET: Duration = Duration::from_secs(30);
 /// How long the other side has to answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// How many refusals in a row are tried again, once the bot has been connected.
 const REFUSALS: u32 = 3;
 const MAX_MESSAGE: usize = 4 << 20;
@@ -107,7 +107,7 @@ async fn converse(
     let (ready_by, mut pinged) = (Instant::now() + TIMEOUT, false);
     loop {
         let was_live = session.is_live();
-        let wait = if pinged { PATIENCE } else { QUIET };
+        let wait = if pinged { ANSWER_LIMIT } else { QUIET };
         let deadline = if was_live { Instant::now() + wait } else { ready_by };
         let heard = timeout_at(deadline, socket.next()).await;
         let silent = heard.is_err();
@@ -132,7 +132,7 @@ async fn converse(
                     continue;
                 }
             };
-            timeout(PATIENCE, socket.send(message)).await.map_err(|_| lost("is stuck"))??;
+            timeout(ANSWER_LIMIT, socket.send(message)).await.map_err(|_| lost("is stuck"))??;
         }
         if session.is_live() && !was_live {
             info!("connected to RingCentral");

@@ -23,9 +23,9 @@ use tracing::{info, warn};
 pub(crate) use self::order::Order;
 use self::schedule::{Due, Job, Origin, Schedule};
 use super::invocation::Invocation;
+use crate::agents::AgentSelection;
 use crate::channels::{Admitted, Channel, Channels, Message, Outlet, Post};
 use crate::identity::Sender;
-use crate::lineup::Lineup;
 use crate::lock;
 
 /// Timers stand still while the host sleeps, and its clock can be set.
@@ -58,9 +58,9 @@ impl Scheduler {
         Self { schedule: Mutex::new(Schedule::open(home)), changed: Notify::new(), channels }
     }
 
-    pub(crate) fn obey(&self, order: Order, from: &Invocation, lineup: &Lineup) -> Post {
+    pub(crate) fn obey(&self, order: Order, from: &Invocation, selection: &AgentSelection) -> Post {
         if matches!(order, Order::Add { .. } | Order::Run(_) | Order::Enable(_))
-            && let Err(why) = lineup.use_tool("cron", &from.conversation)
+            && let Err(why) = selection.use_tool("cron", &from.session)
         {
             return Post::failure(format!("Not scheduled: {why}."));
         }

@@ -13,7 +13,7 @@ use super::order::Order;
 use super::store;
 use super::when::{BadWhen, When};
 use crate::channels::Chat;
-use crate::conversation::MAX_JOBS;
+use crate::sessions::MAX_JOBS;
 
 /// In characters.
 const MAX_NAME: usize = 80;

@@ -8,7 +8,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
-use crate::duration;
+use crate::words::duration;
 
 const MIN_INTERVAL: Duration = Duration::from_secs(60);
 

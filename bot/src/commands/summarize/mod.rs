@@ -13,12 +13,12 @@ use ringclaw_proxy::{ChatKind, Role, SessionKey};
 pub(crate) use self::scope::Scope;
 use self::scope::Target;
 use super::invocation::Invocation;
+use crate::agents::AgentSelection;
 use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, SummariesOff};
-use crate::conversation::{Busy, Conversations, Queued};
 use crate::fleet::SessionSpec;
-use crate::identity::{ConversationId, Sender};
-use crate::lineup::Lineup;
+use crate::identity::{Sender, Session};
 use crate::lock;
+use crate::sessions::{Busy, Queued, Sessions};
 
 /// The most messages in a summary that is asked for in a direct chat.
 const MAX_MESSAGES: usize = 1000;
@@ -47,17 +47,17 @@ enum NoSummary {
 pub(crate) async fn summarize(
     scope: Scope,
     from: &Invocation,
-    lineup: &Lineup,
-    conversations: &Mutex<Conversations>,
+    selection: &AgentSelection,
+    sessions: &Mutex<Sessions>,
 ) -> Option<Post> {
-    queue(scope, from, lineup, conversations).await.unwrap_or_else(|why| Some(Post::failure(why)))
+    queue(scope, from, selection, sessions).await.unwrap_or_else(|why| Some(Post::failure(why)))
 }
 
 async fn queue(
     scope: Scope,
     from: &Invocation,
-    lineup: &Lineup,
-    conversations: &Mutex<Conversations>,
+    selection: &AgentSelection,
+    sessions: &Mutex<Sessions>,
 ) -> Result<Option<Post>, NoSummary> {
     let Sender { channel, chat, id: sender, .. } = from.sender();
     let limit = if chat.direct { MAX_MESSAGES } else { from.channel.summary_limit(&chat.id)? };
@@ -76,13 +76,12 @@ async fn queue(
     }
 
     // The sender's agent, but with no project and no folder from /cwd.
-    let (roster, name) = (lineup.roster(), &from.conversation.agent);
-    let agent = Arc::clone(roster.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
-    let session = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
-    let conversation = ConversationId { session, ..from.conversation.clone() };
-    let spec =
-        SessionSpec { conversation, agent, throw_away: true, briefing: None, audience: None };
-    let queued = lock(conversations).send(
+    let (catalog, name) = (selection.catalog(), &from.session.agent);
+    let agent = Arc::clone(catalog.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
+    let key = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
+    let session = Session { key, ..from.session.clone() };
+    let spec = SessionSpec { session, agent, throw_away: true, briefing: None, audience: None };
+    let queued = lock(sessions).send(
         spec,
         (prompt, Default::default()),
         Arc::clone(&from.voice),

@@ -17,9 +17,9 @@ use crate::authority::elevations::Exec;
 use crate::authority::grant;
 use crate::channels::Standing;
 use crate::checkpoint::Request;
-use crate::conversation::Steer;
-use crate::duration;
-use crate::fault::Fault;
+use crate::sessions::Steer;
+use crate::words::Fault;
+use crate::words::duration;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Command {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use ringclaw_proxy::control::Level;
 
 use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, TABLE, tidy};
+use crate::agents::{AgentCatalog, AgentSpec};
 use crate::channels::{Post, Standing};
 use crate::commands::summarize::Scope;
-use crate::roster::{AgentSpec, Roster};
 
 /// The name after the slash, tidied, and the rest as it was typed.
 fn split(text: &str) -> Option<(String, &str)> {
@@ -29,12 +29,12 @@ fn addressee(text: &str) -> Option<(String, &str)> {
 
 /// Reads a message. A leading `/NAME` is taken off the text, and gives the agent that it is for.
 pub(crate) fn read_for(
-    roster: &Roster,
+    catalog: &AgentCatalog,
     text: &mut String,
     standing: Standing,
     direct: bool,
 ) -> (Option<Arc<AgentSpec>>, Result<Option<Command>, CommandError>) {
-    let named = addressee(text).and_then(|(name, rest)| Some((roster.find(&name)?, name, rest)));
+    let named = addressee(text).and_then(|(name, rest)| Some((catalog.find(&name)?, name, rest)));
     match named {
         None => (None, read_or_pass(text, standing, direct)),
         Some((Err(_), ..)) if standing == Standing::Guest => {
@@ -52,9 +52,9 @@ pub(crate) fn read_for(
 }
 
 /// Whether this is a command by which access can be taken away, or work stopped.
-pub(crate) fn narrows(roster: &Roster, text: &str) -> bool {
+pub(crate) fn narrows(catalog: &AgentCatalog, text: &str) -> bool {
     use Command::{Elevated, FullAccessRevoke, Reload, Stop};
-    let (_, read) = read_for(roster, &mut text.into(), Standing::Operator, true);
+    let (_, read) = read_for(catalog, &mut text.into(), Standing::Operator, true);
     matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
 }
 
@@ -91,17 +91,22 @@ fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>,
 }
 
 /// `own` has the commands of the sender's agent.
-pub(crate) fn help(roster: &Roster, standing: Standing, direct: bool, own: &[String]) -> Post {
-    let is_taken = |name| !RESERVED.contains(&name) && roster.find(name).is_some();
+pub(crate) fn help(
+    catalog: &AgentCatalog,
+    standing: Standing,
+    direct: bool,
+    own: &[String],
+) -> Post {
+    let is_taken = |name| !RESERVED.contains(&name) && catalog.find(name).is_some();
     let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
     let usable = usable.filter(|entry| entry.name == SWITCH.name || !is_taken(entry.name));
     let lines: String = usable.map(|entry| format!("{}: {}\n", entry.usage, entry.does)).collect();
-    let agents = roster.usable().map(|(name, spec)| match &spec.agent.aliases[..] {
+    let agents = catalog.usable().map(|(name, spec)| match &spec.agent.aliases[..] {
         [] => name.into(),
         aliases => format!("{name} ({})", aliases.join(", ")),
     });
     let agents = agents.collect::<Vec<_>>().join(", ");
-    let spell = |name: &String| match entry(name).is_some() || roster.find(name).is_some() {
+    let spell = |name: &String| match entry(name).is_some() || catalog.find(name).is_some() {
         true => format!("`//{name}`"),
         false => format!("`/{name}`"),
     };

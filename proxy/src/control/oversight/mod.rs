@@ -40,7 +40,6 @@ enum Request {
 
 /// What one proxy answered, or why it did not.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Answer<T> {
     pub pid: u32,
     pub outcome: io::Result<T>,
@@ -48,7 +47,6 @@ pub struct Answer<T> {
 
 /// A proxy, as `ringclaw status` shows it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Report {
     pub agent: String,
     /// Where it was started.
@@ -59,7 +57,6 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct SessionReport {
     pub session_id: String,
     pub role: Option<Role>,
@@ -71,7 +68,6 @@ pub struct SessionReport {
 
 /// What a revoke ended in one proxy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Narrowed {
     pub was_granted: bool,
     pub demoted: usize,

@@ -3,12 +3,12 @@
 use super::*;
 use crate::config::{Agents, Document};
 use crate::control::Level;
-use crate::gate::{Host, HostExec};
+use crate::gate::{ElevationSetup, HostExec};
 
 fn admitted(policy: Value) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, policy);
     let tool_url = "http://localhost:1/mcp/secret".into();
-    bench.gate.rules.host = Some(Host {
+    bench.gate.rules.host = Some(ElevationSetup {
         tool_url,
         workspace: "/work".into(),
         scratch: None,
@@ -56,17 +56,17 @@ fn a_terminal_follows_the_level_and_runs_just_what_was_shown() {
     let mut bench = admitted(json!({}));
     bench.create();
     bench.one(Keeper);
-    bench.none(Peer::Host);
+    bench.none(Peer::ElevatedKeeper);
 
     let mut bench = admitted(json!({}));
     bench.elevate(Level::Ask).unwrap();
     bench.create();
     let (request, shown) = bench.asked();
     assert_eq!(shown, r"/work: ls 'it'\''s'");
-    bench.none(Peer::Host);
+    bench.none(Peer::ElevatedKeeper);
     bench.gate.decide(request, true).unwrap();
     assert_eq!(
-        bench.one(Peer::Host)["params"],
+        bench.one(Peer::ElevatedKeeper)["params"],
         json!({"sessionId": "s", "command": r"ls 'it'\''s'", "cwd": "/work"})
     );
     assert!(bench.gate.decide(request, true).is_err());
@@ -94,7 +94,7 @@ fn a_command_that_is_denied_late_or_revoked_never_reaches_the_host() {
         }
         assert!(bench.gate.decide(request, true).is_err());
         assert_eq!(pending.try_recv().unwrap().unwrap_err().code, -32003);
-        bench.none(Peer::Host);
+        bench.none(Peer::ElevatedKeeper);
     }
 }
 
@@ -104,11 +104,11 @@ fn full_needs_no_decision_for_a_day() {
     bench.elevate(Level::Full).unwrap();
     bench.wait(23 * HOUR);
     let mut running = bench.host_exec();
-    bench.one(Peer::Host);
+    bench.one(Peer::ElevatedKeeper);
     bench.wait(HOUR);
     assert!(bench.gate.out.hang_up_host && running.try_recv().unwrap().is_err());
     assert!(bench.host_exec().try_recv().unwrap().is_err());
-    bench.none(Peer::Host);
+    bench.none(Peer::ElevatedKeeper);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn only_an_admitted_owner_is_elevated() {
     bench.assign("s", Guest);
     assert!(bench.host_exec().try_recv().unwrap().is_err());
     assert_eq!(bench.elevate(Level::Ask).unwrap_err().code, -32001);
-    bench.none(Peer::Host);
+    bench.none(Peer::ElevatedKeeper);
 }
 
 #[test]
@@ -131,6 +131,6 @@ fn elevation_never_overrides_tool_policy() {
         bench.elevate(Level::Full).unwrap();
         bench.host_exec();
         bench.create();
-        assert_eq!(bench.frames(Peer::Host).len(), 2 * usize::from(runs), "{denied}");
+        assert_eq!(bench.frames(Peer::ElevatedKeeper).len(), 2 * usize::from(runs), "{denied}");
     }
 }

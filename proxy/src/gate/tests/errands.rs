@@ -1,11 +1,11 @@
-//! Prompts and answers that wait for the workspace's steward.
+//! Prompts and answers that wait for the turn hooks.
 
 use super::*;
 
 /// With the prompt `1` held.
 fn waiting() -> Bench {
     let mut bench = Bench::claude(Owner, json!({}));
-    bench.gate.rules.has_steward = true;
+    bench.gate.rules.has_turn_hooks = true;
     bench.prompt(1, "s");
     bench.none(Agent);
     bench

@@ -2,9 +2,9 @@
 
 mod children;
 mod control;
+mod destinations;
 mod elevation;
 mod errands;
-mod hosts;
 mod interleavings;
 mod modes;
 mod offers;
@@ -55,7 +55,7 @@ impl Bench {
             folders: None,
             host: None,
             servers: Vec::new(),
-            has_steward: false,
+            has_turn_hooks: false,
             invocation: Default::default(),
             nonce: 7,
         };

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 
 use super::*;
-use crate::Policy;
+use crate::AgentPolicy;
 use crate::policy::sandbox::SandboxMode;
 use crate::tools::tests::{configs, policy, seeded};
 
@@ -24,7 +24,7 @@ impl crate::gate::Folders for AsAsked {
     }
 }
 
-fn bench(mut policy: Policy, sandboxed: bool) -> Bench {
+fn bench(mut policy: AgentPolicy, sandboxed: bool) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, json!({}));
     policy.sandbox.mode = if sandboxed { SandboxMode::All } else { SandboxMode::Off };
     let permits = Permits::of(&policy, &[CLAUDE.into()], Owner, None).into();

@@ -1,9 +1,9 @@
 //! The gateway over real loopback sockets, against servers that each test starts.
 
 mod bedrock;
+mod destinations;
 mod forward;
 mod guests;
-mod hosts;
 mod limits;
 mod model;
 mod tls;
@@ -85,7 +85,7 @@ impl Origin {
 struct Running {
     port: u16,
     events: mpsc::Receiver<audit::Kind>,
-    questions: mpsc::Receiver<NewHost>,
+    questions: mpsc::Receiver<NewDestination>,
 }
 
 impl Running {
@@ -110,13 +110,13 @@ impl Running {
         let gateway = Gateway {
             budget: None,
             host_tool: None,
-            new_hosts: Some(ask),
+            new_destinations: Some(ask),
             loopback: None,
             routes: routes.into(),
             network: match role {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
-                    hosts: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
+                    destinations: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
                     key: "sandbox.network.allow".into(),
                     asks: false,
                 },

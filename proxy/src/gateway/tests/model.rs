@@ -89,7 +89,7 @@ async fn the_key_never_comes_back() {
 }
 
 #[tokio::test]
-async fn a_placeholder_key_is_trimmed_and_spoils_no_answer() {
+async fn a_dummy_key_is_trimmed_and_spoils_no_answer() {
     let origin = Origin::start(OK).await;
     let gateway = Running::with_key(" hello\r\n", Role::Owner, &origin.url(), &[]).await;
     assert!(gateway.ask(MESSAGES, SIGNED, "{}").await.ends_with("hello"));

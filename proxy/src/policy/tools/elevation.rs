@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::LOCAL;
 use super::settings::Written;
-use crate::policy::{Policy, SessionKey};
+use crate::policy::{AgentPolicy, SessionKey};
 
 /// Whether a sender may use elevated mode, and if not, what stands in the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,7 +35,7 @@ pub struct Failure {
     pub key: String,
 }
 
-impl Policy {
+impl AgentPolicy {
     /// The gates for a session's sender. The main session's key names none, so any channel that
     /// admits someone counts.
     pub(crate) fn elevation_in(&self, key: &SessionKey) -> Elevation {

@@ -18,7 +18,7 @@ pub use self::layers::{SandboxLists, Source, Sources};
 pub(crate) use self::mcp::server_prefix;
 pub(crate) use self::names::{Entry, canonical};
 pub(crate) use self::settings::{Settings, Written};
-use super::Policy;
+use super::AgentPolicy;
 
 /// The channel of the host's own user, which is no chat service.
 pub(crate) const LOCAL: &str = "local";
@@ -108,7 +108,7 @@ impl Layer {
     }
 }
 
-impl Policy {
+impl AgentPolicy {
     /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
     pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
         Tools::of(&self.tools, sandboxed, self.has_preset()).decide(name)

@@ -7,10 +7,10 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{core_tools, server_prefix};
-use crate::Policy;
+use crate::AgentPolicy;
 use crate::config::{Agents, Document};
 
-fn read(config: &Value) -> Result<(Policy, String), String> {
+fn read(config: &Value) -> Result<(AgentPolicy, String), String> {
     let mut document = Document::parse(Path::new("config.json"), &config.to_string()).unwrap();
     let agents =
         Agents::take_for(&mut document, &["ringcentral"]).map_err(|problem| problem.to_string())?;
@@ -19,11 +19,11 @@ fn read(config: &Value) -> Result<(Policy, String), String> {
     Ok((policy, document.finish().iter().map(ToString::to_string).collect()))
 }
 
-pub(crate) fn policy(config: &Value) -> Policy {
+pub(crate) fn policy(config: &Value) -> AgentPolicy {
     read(config).unwrap().0
 }
 
-fn both(global: Value, own: Value) -> Policy {
+fn both(global: Value, own: Value) -> AgentPolicy {
     let work = json!({"id": "work", "command": "codex-acp", "model": "gpt-5.4", "tools": own});
     policy(&json!({"tools": global, "agents": {"list": [work]}}))
 }
@@ -32,7 +32,7 @@ fn inside(lists: Value) -> Value {
     json!({"sandbox": {"tools": lists}})
 }
 
-fn allowed(policy: &Policy, sandboxed: bool) -> Vec<&'static str> {
+fn allowed(policy: &AgentPolicy, sandboxed: bool) -> Vec<&'static str> {
     core_tools().filter(|tool| policy.tool(tool, sandboxed).allowed).collect()
 }
 

@@ -149,7 +149,7 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &I
             }
             Access::Write => bwrap.arg(bind).arg(&mount.source),
             Access::Read | Access::Island => bwrap.arg("--ro-bind").arg(&mount.source),
-            Access::Hidden | Access::Veiled => bwrap.arg("--tmpfs"),
+            Access::Hidden | Access::Filtered => bwrap.arg("--tmpfs"),
         };
         bwrap.arg(&mount.target);
     }
@@ -163,10 +163,10 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &I
         bwrap.args(stand_in).arg(path);
     }
     // What an agent made there would be lost without a word.
-    for veil in view.mounts.iter().filter(|mount| mount.access == Access::Veiled) {
-        bwrap.arg("--remount-ro").arg(&veil.target);
+    for filtered in view.mounts.iter().filter(|mount| mount.access == Access::Filtered) {
+        bwrap.arg("--remount-ro").arg(&filtered.target);
     }
-    view.veil_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
+    view.filter_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
 }
 
 #[cfg(test)]

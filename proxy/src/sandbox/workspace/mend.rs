@@ -17,7 +17,7 @@ use super::survey::OWN_FOLDER;
 use crate::home::follow;
 
 /// A repository as it was when git last accepted it.
-pub(super) struct Sound {
+pub(super) struct LastValidState {
     pub(super) own: PathBuf,
     common: PathBuf,
     /// Open, so that no other folder can pass for it.
@@ -26,7 +26,7 @@ pub(super) struct Sound {
     commondir: Option<Vec<u8>>,
 }
 
-impl Sound {
+impl LastValidState {
     pub(super) fn of(Repository { own, common, .. }: &Repository) -> Option<Self> {
         let (head, commondir) = (head(own)?, files::read(&own.join("commondir")));
         let folder = files::open(own).ok().filter(|_| has_stores(common))?;

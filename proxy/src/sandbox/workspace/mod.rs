@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use self::git_config::GitConfig;
 use self::repositories::Repository;
-use self::survey::{Cover, Grounds};
+use self::survey::{Cover, SurveyedFolders};
 pub(crate) use self::watch::Watch;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
@@ -38,8 +38,8 @@ pub(super) fn add(
         Repository::at(workspace).inspect(|found| view.show(&found.common, access, Purpose::Git));
         return Ok(());
     }
-    let grounds = Grounds::of(workspace, home);
-    for (path, cover) in grounds.survey()?.covers {
+    let folders = SurveyedFolders::of(workspace, home);
+    for (path, cover) in folders.survey()?.covers {
         match cover {
             Cover::Pin => view.keep(path, Access::Write, Purpose::Workspace),
             Cover::Git => view.keep(path, Access::Write, Purpose::Git),
@@ -48,7 +48,7 @@ pub(super) fn add(
             Cover::Link => {}
         }
     }
-    for above in workspace.ancestors().skip(1).take_while(|above| above.starts_with(&grounds.top)) {
+    for above in workspace.ancestors().skip(1).take_while(|above| above.starts_with(&folders.top)) {
         for entry in fs::read_dir(above).into_iter().flatten().flatten() {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             if kind.is_file() && (name == ".git" || RULES.iter().any(|rules| name == *rules)) {

@@ -42,7 +42,7 @@ pub(super) enum Blank {
 }
 
 /// The folders that a survey looks at, which stay the same while a sandbox runs.
-pub(super) struct Grounds {
+pub(super) struct SurveyedFolders {
     pub(super) workspace: PathBuf,
     /// The top of the checkout, which is the workspace or a folder above it.
     pub(super) top: PathBuf,
@@ -60,7 +60,7 @@ pub(super) struct Survey {
     pub(super) repositories: Vec<Repository>,
 }
 
-impl Grounds {
+impl SurveyedFolders {
     pub(super) fn of(workspace: &Path, home: &Home) -> Self {
         let main = Repository::at(workspace).or_else(|| Repository::around(workspace, home));
         let top = main.as_ref().map_or(workspace, |main| &main.checkout).into();

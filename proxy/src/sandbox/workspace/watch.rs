@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, mem};
 
-use super::mend::{self, Sound};
+use super::mend::{self, LastValidState};
 use super::placeholders::{self, Placeholders};
-use super::survey::{Cover, Grounds, Survey};
+use super::survey::{Cover, Survey, SurveyedFolders};
 use crate::Home;
 use crate::fault::Fault;
 use crate::kernel::Mounts;
 use crate::sandbox::view::{Access, View};
-use crate::steward::{Inside, Steward};
+use crate::turn_hooks::{Inside, TurnHooks};
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// The most paths that one notice names.
@@ -21,13 +21,13 @@ const MAX_NAMED: usize = 8;
 const USE_A_BRANCH: &str = "start again, or set sandbox.workspaceAccess to \"branch\"";
 
 pub(crate) struct Watch {
-    grounds: Grounds,
+    folders: SurveyedFolders,
     /// `None` if the backend cannot mount, or the sandbox has yet to start.
     mounts: Option<Mounts>,
     /// Where no cover can be added later: what each read-only path was at the start.
     fixed: Vec<(PathBuf, Option<(u64, u64)>)>,
     placeholders: Placeholders,
-    repositories: Vec<Sound>,
+    repositories: Vec<LastValidState>,
     /// Whether a subfolder of a repository had no `.git` when the turn began.
     is_plain_subfolder: bool,
     /// What the sender has yet to hear of.
@@ -43,16 +43,16 @@ impl Watch {
         home: &Home,
         can_mount: bool,
     ) -> Result<Self, Fault> {
-        let grounds = Grounds::of(workspace, home);
-        let (mut survey, mut placeholders) = (grounds.survey()?, Placeholders::default());
+        let folders = SurveyedFolders::of(workspace, home);
+        let (mut survey, mut placeholders) = (folders.survey()?, Placeholders::default());
         let commondirs = survey.repositories.iter().map(|found| found.common.join("commondir"));
         let old: Vec<_> = commondirs.filter(|file| placeholders::mend_old(file)).collect();
         survey.blanks.retain(|path, _| can_mount || old.contains(path));
         placeholders.hold(&survey.blanks);
-        let repositories = survey.repositories.iter().filter_map(Sound::of).collect();
+        let repositories = survey.repositories.iter().filter_map(LastValidState::of).collect();
         let (mended, exposed, moved) = Default::default();
         Ok(Self {
-            grounds,
+            folders,
             mounts: None,
             fixed: Vec::new(),
             placeholders,
@@ -90,7 +90,7 @@ impl Watch {
         let gone = self.repositories.extract_if(.., |repository| !repository.is_in_place());
         self.moved.extend(gone.map(|repository| repository.own));
         // In a subfolder, git would come upon these before the repository's own folder.
-        let workspace = &self.grounds.workspace;
+        let workspace = &self.folders.workspace;
         let marker = Some(workspace.join(".git")).filter(|path| path.symlink_metadata().is_ok());
         let head = mend::is_repository(workspace).then(|| workspace.join("HEAD"));
         for planted in marker.into_iter().chain(head).filter(|_| self.is_plain_subfolder) {
@@ -108,16 +108,16 @@ impl Watch {
                 USE_A_BRANCH,
             ));
         }
-        let mut survey = self.grounds.survey()?;
+        let mut survey = self.folders.survey()?;
         let made = self.mounts.as_ref().map(|_| self.placeholders.hold(&survey.blanks));
         let made = made.unwrap_or_default();
         if !made.is_empty() {
-            survey = self.grounds.survey()?;
+            survey = self.folders.survey()?;
         }
         let Survey { covers, repositories, .. } = survey;
         for found in repositories {
             if !self.repositories.iter().any(|known| known.own == found.own) {
-                self.repositories.extend(Sound::of(&found));
+                self.repositories.extend(LastValidState::of(&found));
             }
         }
         let Some(mounts) = &self.mounts else { return Ok(()) };
@@ -137,7 +137,7 @@ impl Watch {
     /// A sentence about some paths, if there are any. An agent may have chosen their names.
     fn notice(&self, paths: BTreeSet<PathBuf>, say: fn(String) -> String) -> Option<String> {
         let short = |path: &PathBuf| {
-            let path = path.strip_prefix(&self.grounds.workspace).unwrap_or(path);
+            let path = path.strip_prefix(&self.folders.workspace).unwrap_or(path);
             format!("{:?}", crate::audit::clip(&path.to_string_lossy()))
         };
         let mut names: Vec<_> = paths.iter().take(MAX_NAMED).map(short).collect();
@@ -160,12 +160,12 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
     path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
-impl Steward for Watch {
+impl TurnHooks for Watch {
     fn before_turn(&mut self, _: &dyn Inside) -> Result<Vec<String>, Fault> {
         self.patrol()?;
         // Between turns, these are the user's doing.
         (self.exposed, self.moved) = Default::default();
-        let Grounds { workspace, top, .. } = &self.grounds;
+        let SurveyedFolders { workspace, top, .. } = &self.folders;
         self.is_plain_subfolder =
             top != workspace && workspace.join(".git").symlink_metadata().is_err();
         Ok(Vec::from_iter(self.tell_of_mending()))

@@ -8,7 +8,7 @@ use nix::unistd::{getegid, geteuid};
 use serde_json::{Value, json};
 
 use super::Engine;
-use crate::Policy;
+use crate::AgentPolicy;
 use crate::fault::Fault;
 use crate::policy::{Container, ImageName};
 use crate::profile::Profile;
@@ -33,7 +33,6 @@ const FROM_NPM: &str = r#"command -v "$0" >/dev/null || npm install --global -- 
 const FROM_BASE: &str = r#"command -v "$0" >/dev/null || echo "WARNING: the image lacks $0: install it in a base image, and name that with --base""#;
 
 /// An image to build.
-#[non_exhaustive]
 pub struct Image {
     pub base: Option<String>,
     /// RingClaw's source, for an engine that cannot run this machine's programs.
@@ -63,7 +62,7 @@ impl From<io::Error> for NoImage {
 
 impl Image {
     /// The image that `policy` names, for its engine or else the first that answers. It has no agent yet.
-    pub fn of(policy: &Policy) -> Result<Self, NoImage> {
+    pub fn of(policy: &AgentPolicy) -> Result<Self, NoImage> {
         let named = policy.sandbox.backend.filter(|name| name.is_container());
         let names = named.map_or(super::BackendName::CONTAINERS.into(), |name| vec![name]);
         let mut fault = Fault::new("neither docker nor podman is on PATH", "install one of them");
@@ -84,7 +83,7 @@ impl Image {
     }
 
     /// Adds the agent that `command` starts, unless its policy names another image.
-    pub fn add(&mut self, policy: &Policy, command: &[String]) {
+    pub fn add(&mut self, policy: &AgentPolicy, command: &[String]) {
         if policy.sandbox.container.image() == self.name() {
             self.agents.extend(Profile::to_install(command));
         }

@@ -1,0 +1,147 @@
+//! The agents that one reading of the config offers.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::secrets::in_variables;
+use ringclaw_proxy::{Home, Permits, Project, Role, SessionKey};
+
+use crate::Config;
+use crate::agents::discovery;
+use crate::words::Fault;
+
+/// An agent that is ready to be started, and where.
+#[derive(Clone)]
+pub(crate) struct AgentSpec {
+    pub(crate) agent: Agent,
+    pub(crate) program: PathBuf,
+    pub(crate) workspace: PathBuf,
+    /// The project of the chat, if an owner uses the agent in one that has a project.
+    pub(crate) project: Option<Project>,
+    /// Set once the agent has turned out to have no restricted mode.
+    pub(crate) refuses_guests: OnceLock<()>,
+}
+
+pub(crate) struct AgentCatalog {
+    pub(crate) config: Config,
+    pub(crate) default: Arc<AgentSpec>,
+    /// The config's agents, then those found on PATH.
+    agents: Vec<(String, Result<Arc<AgentSpec>, Fault>)>,
+}
+
+impl AgentCatalog {
+    /// Whether a job may run there: it is an agent's own folder, or one that `/cwd` could choose.
+    pub(crate) fn allows_folder(&self, folder: &Path, home: &Home) -> bool {
+        self.usable().any(|(_, agent)| agent.workspace == folder)
+            || crate::agents::folders::check(folder, &self.config, home)
+                .is_ok_and(|real| real == folder)
+    }
+
+    /// Only the default agent has to be usable. Any other says why not when it is asked for.
+    pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Fault> {
+        let prepare = |name| AgentSpec::new(home, &config, name)?.usable().map(Arc::new);
+        let default = prepare(config.default_agent.as_deref())?;
+        let listed = config.agents.iter().map(|agent| agent.name.as_str());
+        let listed = listed.map(|name| (name.to_owned(), prepare(Some(name))));
+        let unlisted = discovery::names().filter(|name| config.agents.named(name).is_none());
+        let found = unlisted.map(|name| (name.to_owned(), prepare(Some(name))));
+        let agents = listed.chain(found.filter(|(_, spec)| spec.is_ok())).collect();
+        Ok(Self { config, default, agents })
+    }
+
+    /// The agent with this name or alias, in any letter case.
+    pub(crate) fn find(&self, name: &str) -> Option<Result<&Arc<AgentSpec>, &Fault>> {
+        let name = self.config.agents.named(name).map_or(name, |agent| &agent.name);
+        let found = self.agents.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, spec)| spec.as_ref())
+    }
+
+    /// A warning for each entry that no agent of the bot runs under, such as OpenClaw's `main`. It is
+    /// no error outside `agents.entries`, because existing configs keep such entries for `--agent`.
+    pub(crate) fn idle_entries(&self) -> impl Iterator<Item = String> {
+        let is_idle = |agent: &&Agent| agent.command.is_none() && !discovery::knows(&agent.name);
+        self.config.agents.iter().filter(is_idle).map(|Agent { name, .. }| {
+            format!(
+                "agent {name:?} has no command, so its tools and sandbox settings hold for no \
+                 agent in chat; give it a command, or move them to agents.defaults"
+            )
+        })
+    }
+
+    /// The config's credentials, and the keys that its agents get.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
+        let agents = self.config.agents.iter().chain(self.usable().map(|(_, spec)| &spec.agent));
+        let keys = in_variables(agents.map(|agent| &agent.policy)).into_iter();
+        keys.chain(self.config.secrets().map(String::from))
+    }
+
+    pub(crate) fn usable(&self) -> impl Iterator<Item = (&str, &Arc<AgentSpec>)> {
+        self.agents.iter().filter_map(|(name, spec)| Some((name.as_str(), spec.as_ref().ok()?)))
+    }
+}
+
+impl AgentSpec {
+    pub(crate) fn in_folder(&self, workspace: PathBuf) -> Arc<Self> {
+        Arc::new(Self { workspace, ..self.clone() })
+    }
+
+    /// In a chat of this project, which is an owner's workspace and perhaps a guest's to read.
+    pub(crate) fn in_project(self: &Arc<Self>, project: &Project, role: Role) -> Arc<Self> {
+        let mut spec = Self::clone(self);
+        match role {
+            Role::Owner => {
+                (spec.workspace, spec.project) = (project.path.clone(), Some(project.clone()));
+            }
+            Role::Guest if project.guests_read => spec.agent.policy.project = Some(project.clone()),
+            Role::Guest => return Arc::clone(self),
+        }
+        Arc::new(spec)
+    }
+
+    /// With no name, the agent that the config or PATH offers first.
+    pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
+        let (mut agent, program) = discovery::choose(&config.agents, name)?;
+        agent.policy.under_bot = true;
+        let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
+        workspace.extend(&agent.cwd);
+        Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })
+    }
+
+    /// The program and its arguments.
+    pub(crate) fn command(&self) -> Vec<String> {
+        [&[self.program.to_string_lossy().into()], &*self.agent.args].concat()
+    }
+
+    pub(crate) fn permits(&self, role: Role, session: &SessionKey) -> Permits {
+        Permits::of(&self.agent.policy, &self.command(), role, Some(session))
+    }
+
+    /// Whether that model, or with none every model, has the tool policy of the configured one.
+    pub(crate) fn keeps_policy_with(&self, model: Option<&str>) -> bool {
+        self.agent.policy.keeps_tools_with(&self.command(), model)
+    }
+
+    pub(crate) fn usable(self) -> Result<Self, Fault> {
+        self.check_workspace().map(|()| self)
+    }
+
+    pub(crate) fn check_workspace(&self) -> Result<(), Fault> {
+        if self.workspace.is_dir() {
+            return Ok(());
+        }
+        let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
+        let own = self.project.as_ref().map(|it| format!("projects.{}.path", it.name)).or(own);
+        Err(Fault::new(
+            format!("the workspace {} is not a folder", self.workspace.display()),
+            format!("create it, or change {}", own.unwrap_or("agent_workspace".into())),
+        ))
+    }
+}
+
+impl PartialEq for AgentSpec {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.agent, &self.program, &self.workspace, &self.project)
+            == (&other.agent, &other.program, &other.workspace, &other.project)
+    }
+}

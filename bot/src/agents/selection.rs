@@ -1,0 +1,114 @@
+//! What the bot runs with now: the catalog of agents, the default one, and each sender's folder.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use ringclaw_proxy::Denial;
+use ringclaw_proxy::audit::{Event, Subject};
+
+use super::catalog::{AgentCatalog, AgentSpec};
+use crate::audit::Audit;
+use crate::identity::{Sender, Session};
+use crate::lock;
+
+pub(crate) struct AgentSelection {
+    state: Mutex<State>,
+    audit: Arc<Audit>,
+}
+
+struct State {
+    catalog: Arc<AgentCatalog>,
+    /// The agent that the operator has made the default since the config was last read.
+    switched_to: Option<String>,
+    default: Arc<AgentSpec>,
+    /// Where `/cwd` has moved an operator's conversations in a chat.
+    folders: HashMap<Sender, PathBuf>,
+}
+
+/// Why the bot may not use one of its own tools, `message` or `cron`, for a conversation.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ToolBarred {
+    #[error("the agent has left the config")]
+    AgentGone,
+    #[error("{0}")]
+    Denied(Box<Denial>),
+}
+
+impl AgentSelection {
+    pub(crate) fn new(catalog: Arc<AgentCatalog>, audit: Arc<Audit>) -> Self {
+        let default = Arc::clone(&catalog.default);
+        let state = State { catalog, switched_to: None, default, folders: HashMap::new() };
+        Self { state: Mutex::new(state), audit }
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<AgentCatalog> {
+        Arc::clone(&lock(&self.state).catalog)
+    }
+
+    pub(crate) fn default_agent(&self) -> Arc<AgentSpec> {
+        Arc::clone(&lock(&self.state).default)
+    }
+
+    pub(crate) fn switch(&self, to: &Arc<AgentSpec>) {
+        let mut state = lock(&self.state);
+        (state.switched_to, state.default) = (Some(to.agent.name.clone()), Arc::clone(to));
+    }
+
+    /// The agent, in the folder that this sender has chosen, or else in their chat's project.
+    pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
+        let state = lock(&self.state);
+        let agent = match state.catalog.config.project_of(&sender.chat.id) {
+            Some(project) => agent.in_project(project, sender.role),
+            None => Arc::clone(agent),
+        };
+        match state.folders.get(sender).cloned() {
+            Some(workspace) => agent.in_folder(workspace),
+            None => agent,
+        }
+    }
+
+    pub(crate) fn move_to(&self, sender: &Sender, folder: PathBuf) {
+        lock(&self.state).folders.insert(sender.clone(), folder);
+    }
+
+    /// Call it just before the config is read. A switch after this outlasts [`Self::replace`].
+    pub(crate) fn begin_reload(&self) {
+        lock(&self.state).switched_to = None;
+    }
+
+    pub(crate) fn replace(
+        &self,
+        catalog: Arc<AgentCatalog>,
+        mut keeps_folder: impl FnMut(&Sender, &PathBuf) -> bool,
+    ) {
+        let state = &mut *lock(&self.state);
+        let switched = state.switched_to.as_ref().and_then(|name| catalog.find(name)?.ok());
+        state.default = Arc::clone(switched.unwrap_or(&catalog.default));
+        state.folders.retain(|sender, folder| keeps_folder(sender, folder));
+        state.catalog = catalog;
+    }
+
+    /// Judges by the config as it is now, and audits a denial.
+    pub(crate) fn use_tool(&self, tool: &str, of: &Session) -> Result<(), ToolBarred> {
+        let (catalog, Session { sender, agent, key, .. }) = (self.catalog(), of);
+        let agent = catalog.find(agent).and_then(Result::ok).ok_or(ToolBarred::AgentGone)?;
+        let permits = agent.permits(sender.role, key);
+        // Tool policy alone: the job of a creator who has become a guest still runs, as a guest.
+        let decision = agent.agent.policy.tool(tool, permits.is_sandboxed());
+        if decision.allowed {
+            return Ok(());
+        }
+        let denial = Denial::Policy(decision);
+        if let Some(kind) = permits.tool_event(&denial) {
+            let subject = Subject {
+                session: None,
+                role: Some(sender.role),
+                sender_id: Some(sender.id.clone()),
+                conversation: Some(key.to_string()),
+            };
+            self.audit.relay(&Event { subject, kind });
+        }
+        Err(ToolBarred::Denied(denial.into()))
+    }
+}

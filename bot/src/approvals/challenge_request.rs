@@ -1,0 +1,120 @@
+//! The one way to issue a challenge, show it to the operator, and withdraw it if that fails.
+
+use std::io;
+use std::sync::Arc;
+
+use ringclaw_proxy::clock;
+use ringclaw_proxy::secrets;
+
+use super::Approvals;
+use crate::authority::{CHALLENGE_TTL, Challenge, ChallengeKind, Declined, Event, Outcome};
+use crate::channels::{Channel, Chat, Post, Standing, Voice};
+use crate::identity::Sender;
+use crate::lock;
+use crate::words::duration;
+
+/// What the host is to be asked.
+pub(crate) struct ChallengeRequest {
+    pub(crate) ask: ChallengeKind,
+    /// One line for `ringclaw approval` and the audit log.
+    pub(crate) intent: String,
+    /// What `ringclaw approval show` adds to it.
+    pub(crate) details: Option<String>,
+}
+
+/// A challenge that the operator has yet to see. Nobody may approve what the operator was never
+/// shown, so dropping this withdraws it.
+#[must_use]
+pub(crate) struct Issued {
+    approvals: Arc<Approvals>,
+    id: String,
+    ending: String,
+    shown: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotAsked {
+    #[error("there is no operator to tell; add a Private App with `ringclaw setup`")]
+    NoOperator,
+    #[error(transparent)]
+    Declined(#[from] Declined),
+    #[error("no id could be made for the challenge: {0}")]
+    NoId(io::Error),
+    #[error("the operator could not be asked; try again shortly")]
+    Unshown(#[source] io::Error),
+}
+
+impl Approvals {
+    /// `sequel` is called with the verdict or at the expiry, and must not wait for anything.
+    pub(crate) fn issue(
+        self: &Arc<Self>,
+        ChallengeRequest { ask, intent, details }: ChallengeRequest,
+        sequel: impl FnOnce(&Challenge) + Send + 'static,
+    ) -> Result<Issued, NotAsked> {
+        let id = secrets::random::<6>().map_err(NotAsked::NoId)?;
+        let challenge = Challenge::new(id.clone(), intent, ask.requester_id(), details);
+        let mut authority = lock(&self.authority);
+        let effects =
+            authority.handle(Event::Asked { challenge, ask: ask.into() }, clock::now())?;
+        lock(&self.sequels).insert(id.clone(), Box::new(sequel));
+        drop(self.carry_out(authority, effects));
+        Ok(Issued { approvals: Arc::clone(self), id, ending: String::new(), shown: false })
+    }
+}
+
+impl Issued {
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Adds words to the prompt's last line.
+    pub(crate) fn ending(mut self, words: String) -> Self {
+        self.ending = words;
+        self
+    }
+
+    /// `description` has the lines that say who asks for what, and with which effect.
+    pub(crate) async fn show(mut self, to: &Voice, description: &str) -> Result<(), NotAsked> {
+        let (Self { id, ending, .. }, ttl) = (&self, duration::format(CHALLENGE_TTL));
+        let prompt = format!(
+            "Pending approval (challenge `{id}`).\n{description}\n\n\
+             Run on the host:\n  \
+             ringclaw approval {id}        (approve)\n  \
+             ringclaw approval deny {id}   (deny)\n\n\
+             Expires in {ttl}.{ending}",
+        );
+        let posted = to.try_say(Post::plain(prompt)).await;
+        let waits =
+            self.approvals.challenge(id).is_ok_and(|found| found.status == Outcome::Pending);
+        self.shown = posted.is_ok();
+        match posted {
+            Err(error) if waits => {
+                tracing::warn!(%error, "post not delivered");
+                Err(NotAsked::Unshown(error))
+            }
+            // The host may have answered meanwhile, and then the post no longer matters.
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Issued {
+    fn drop(&mut self) {
+        if !self.shown {
+            drop(self.approvals.apply(Event::Unshown { id: &self.id }));
+        }
+    }
+}
+
+pub(crate) fn operator_chat(channel: &dyn Channel) -> Result<Chat, NotAsked> {
+    channel.operator_chat().ok_or(NotAsked::NoOperator)
+}
+
+/// The chat that is shown this sender's challenges. An operator in a direct chat sees them there.
+pub(crate) fn approver(channel: &dyn Channel, sender: &Sender) -> Result<Chat, NotAsked> {
+    let standing = lock(channel.trust()).hears(&sender.id, &sender.chat);
+    match standing {
+        Some(Standing::Operator) if sender.chat.direct => Ok(sender.chat.clone()),
+        _ => operator_chat(channel),
+    }
+}

@@ -1,0 +1,80 @@
+//! A host that a sandbox may not yet reach: its challenge, and its place in the config.
+
+use std::sync::Arc;
+
+use ringclaw_proxy::Home;
+
+use super::challenge_request::{ChallengeRequest, NotAsked, approver};
+use super::{Approvals, Unresolved};
+use crate::approvals::saved_destinations;
+use crate::audit::Record;
+use crate::authority::{Challenge, ChallengeKind, Event, Outcome, Verdict};
+use crate::channels::Post;
+use crate::fleet::Responder;
+use crate::identity::Session;
+use crate::lock;
+
+impl Approvals {
+    pub(super) async fn ask_about_destination(
+        self: &Arc<Self>,
+        session: Session,
+        host: &str,
+        responder: Responder,
+    ) -> Result<(), NotAsked> {
+        if lock(&self.authority).allows_destination(&session, host) {
+            responder.allow().await;
+            return Ok(());
+        }
+        let Session { sender, key, .. } = &session;
+        let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
+        let operator = approver(&*channel, sender)?;
+        let ask = ChallengeKind::Network(session.clone(), host.into());
+        let intent = format!("connect to {}", self.channels.without_secrets(host));
+        // The proxy reports a refusal, and the sender hears of that.
+        let sequel = move |ended: &Challenge| {
+            if ended.status == Outcome::Approved {
+                tokio::spawn(responder.allow());
+            }
+        };
+        let issued = self.issue(ChallengeRequest { ask, intent, details: None }, sequel)?;
+        let description = format!(
+            "Action: Let the sandbox connect to `{host}`\n\
+             Requester: {}, in {key}\n\
+             Effect: this conversation's agent can send that host whatever it can read, until \
+             `/new`. `ringclaw approval {} --always` also adds the host to the config.",
+            sender.id,
+            issued.id(),
+        );
+        issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;
+        if operator != sender.chat {
+            let text = format!("A connection to `{host}` waits for the operator's approval.");
+            self.tell(sender, Post::plain(text));
+        }
+        Ok(())
+    }
+
+    /// Approves a new host, and adds it to the list that its agent is under.
+    pub(crate) async fn approve_always(
+        &self,
+        id: &str,
+        home: &Home,
+    ) -> Result<Challenge, Unresolved> {
+        let asked = lock(&self.authority).asked_host(id);
+        let waits = self.challenge(id).is_ok_and(|found| found.status == Outcome::Pending);
+        if waits && asked.is_none() {
+            return Err(Unresolved::NotADestination);
+        }
+        let approved = self.resolve(id, Verdict::Approve).await?;
+        let ((agent, host), home) = (asked.ok_or(Unresolved::NotADestination)?, home.clone());
+        // It may wait for another writer of the config, and a revoke must not wait with it.
+        let ours = host.clone();
+        let saved =
+            tokio::task::spawn_blocking(move || saved_destinations::add(&home, &agent, &ours))
+                .await;
+        let saved = saved.unwrap_or_else(|ended| Err(std::io::Error::other(ended).into()));
+        let saved_destinations::Saved { key, agents } = saved.map_err(Unresolved::Unsaved)?;
+        self.audit.record(Record::HostSaved { challenge_id: id, host: &host, key: &key });
+        self.apply(Event::HostSaved { host: &host, agents }).await;
+        Ok(Challenge { details: Some(format!("Saved in {key}.")), ..approved })
+    }
+}

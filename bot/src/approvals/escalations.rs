@@ -1,0 +1,92 @@
+//! A proxy's questions become challenges. At the level `ask`, each host command is one.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::Approvals;
+use super::challenge_request::{ChallengeRequest, NotAsked, approver};
+use crate::authority::{Challenge, ChallengeKind, Outcome};
+use crate::channels::Post;
+use crate::fleet::{Escalation, HostCommand, Responder, Topic};
+use crate::identity::Session;
+
+impl Approvals {
+    pub(crate) async fn hear(
+        self: &Arc<Self>,
+        mut escalations: mpsc::UnboundedReceiver<Escalation>,
+    ) {
+        while let Some(Escalation { session, topic }) = escalations.recv().await {
+            let (approvals, sender) = (Arc::clone(self), session.sender.clone());
+            tokio::spawn(async move {
+                let failure = match topic {
+                    Topic::HostCommand(command, responder) => {
+                        let asked = approvals.ask_about(session, command, responder).await;
+                        asked.err().map(|why| format!("Host command not run: {why}."))
+                    }
+                    Topic::NewDestination(host, responder) => {
+                        let asked =
+                            approvals.ask_about_destination(session, &host, responder).await;
+                        asked.err().map(|why| format!("Nobody was asked about `{host}`: {why}."))
+                    }
+                    Topic::Refused(reason) => {
+                        // The agent chose the name, so it must not become a link.
+                        let text = format!("A connection was refused: `{reason}`");
+                        return approvals.tell(&sender, Post::plain(text));
+                    }
+                };
+                failure.into_iter().for_each(|text| approvals.tell(&sender, Post::failure(text)));
+            });
+        }
+    }
+
+    async fn ask_about(
+        self: &Arc<Self>,
+        session: Session,
+        HostCommand { command, cwd, in_clone }: HostCommand,
+        responder: Responder,
+    ) -> Result<(), NotAsked> {
+        let Session { sender, key, .. } = &session;
+        let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
+        let operator = approver(&*channel, sender)?;
+        // Quoted, so that no line break, escape or invisible character can disguise what runs.
+        let [command, cwd] =
+            [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
+        let (clone, caution) = match in_clone {
+            true => {
+                ("the agent's clone ", ", in the agent's clone, whose git settings it controls")
+            }
+            false => ("", ""),
+        };
+        let intent = format!("run on the host, in {clone}{cwd}: {command}");
+        let ask = ChallengeKind::HostCommand(session.clone());
+        let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
+        // The agent hears of a denial, and says so in its reply.
+        let sequel = move |ended: &Challenge| {
+            if ended.status == Outcome::Approved {
+                tokio::spawn(async move {
+                    if !responder.allow().await {
+                        let text = "The approved host command did not run: the agent no longer \
+                                    waited for it.";
+                        channels.tell(asker.channel, &asker.chat, Post::failure(text));
+                    }
+                });
+            }
+        };
+        let issued = self.issue(ChallengeRequest { ask, intent, details: None }, sequel)?;
+        let description = format!(
+            "Action: Run a command on the host\n\
+             Requester: {}, in {key}\n\
+             ```\nDirectory: {cwd}\nCommand: {command}\n```\n\
+             Effect: it runs once, outside the sandbox{caution}. `ringclaw approval show {}` \
+             prints it with no formatting.",
+            sender.id,
+            issued.id(),
+        );
+        issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;
+        if operator != sender.chat {
+            self.tell(sender, Post::plain("A host command waits for the operator's approval."));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! What a challenge can ask for, and how many of each kind may wait.
+
+use std::mem::discriminant;
+use std::time::Duration;
+
+use crate::identity::{Sender, Session};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ChallengeKind {
+    /// Full access for every owner's session.
+    Grant { requester: Sender, ttl: Duration },
+    /// Any command on the host, for one conversation.
+    Elevation(Session),
+    /// One command on the host.
+    HostCommand(Session),
+    /// That a conversation's sandbox may reach this host.
+    Network(Session, String),
+    /// A guest's post to another chat.
+    Action(Sender),
+    /// That a stranger become a guest.
+    Admission(Knock),
+}
+
+/// A stranger's mention of the bot. It holds nothing of the message, so that cannot be replayed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Knock {
+    pub(crate) channel: &'static str,
+    pub(crate) chat: String,
+    pub(crate) user: String,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum NoRoom {
+    #[error("{limit} {what} already wait for the host; resolve some with `ringclaw approval`")]
+    ForThisKind { limit: usize, what: &'static str },
+    #[error("{limit} of yours already wait for the host; try again later")]
+    ForThisPerson { limit: usize },
+}
+
+/// Each kind of challenge has room of its own, so no kind can crowd out another. Only the
+/// operator asks for a grant, so nobody else can take that room.
+struct Quota {
+    what: &'static str,
+    in_all: usize,
+    /// Over all the chats of a channel.
+    each_person: usize,
+}
+
+impl ChallengeKind {
+    fn quota(&self) -> Quota {
+        let (what, in_all, each_person) = match self {
+            Self::Grant { .. } => ("requests for full access", 32, 32),
+            Self::Elevation(_) => ("requests for elevation", 32, 8),
+            Self::HostCommand(_) => ("host commands", 8, 8),
+            Self::Network(..) => ("new hosts", 32, 8),
+            Self::Action(_) => ("actions", 8, 2),
+            Self::Admission(_) => ("strangers", 16, 16),
+        };
+        Quota { what, in_all, each_person }
+    }
+
+    pub(super) fn fits_beside<'a>(
+        &self,
+        waiting: impl Iterator<Item = &'a Self>,
+    ) -> Result<(), NoRoom> {
+        let Quota { what, in_all, each_person } = self.quota();
+        let alike: Vec<_> =
+            waiting.filter(|ask| discriminant(*ask) == discriminant(self)).collect();
+        if alike.len() >= in_all {
+            Err(NoRoom::ForThisKind { limit: in_all, what })
+        } else if alike.iter().filter(|ask| ask.person() == self.person()).count() >= each_person {
+            Err(NoRoom::ForThisPerson { limit: each_person })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The id of whoever asks.
+    pub(crate) fn requester_id(&self) -> &str {
+        self.person().1
+    }
+
+    /// `None` for a stranger.
+    pub(super) fn sender(&self) -> Option<&Sender> {
+        match self {
+            Self::Grant { requester: sender, .. } | Self::Action(sender) => Some(sender),
+            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => Some(&of.sender),
+            Self::Admission(_) => None,
+        }
+    }
+
+    /// A channel, and an id on it.
+    fn person(&self) -> (&str, &str) {
+        match self {
+            Self::Grant { requester: Sender { channel, id, .. }, .. }
+            | Self::Action(Sender { channel, id, .. })
+            | Self::Admission(Knock { channel, user: id, .. }) => (channel, id),
+            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => {
+                (of.sender.channel, &of.sender.id)
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Checks a set-up, and proves its policy. It needs no running bot.
+
+mod agents;
+mod files;
+mod proof;
+mod subject;
+mod trial;
+
+use std::io;
+use std::path::Path;
+
+use ringclaw_proxy::explain::{self, Credential, Explanation};
+use ringclaw_proxy::store::create_private;
+use ringclaw_proxy::{Home, Role, SessionKey};
+
+pub use self::subject::ExplainArguments;
+use self::subject::Subject;
+use crate::Config;
+use crate::agents::AgentSpec;
+use crate::channels::ringcentral;
+use crate::words::Fault;
+pub use crate::words::{Finding, Verdict};
+
+/// Hands each section to `show` as soon as it is known.
+///
+/// `proxy` is `ringclaw-proxy`, and `probe` is `ringclaw`.
+pub async fn examine(
+    home: &Home,
+    proxy: &Path,
+    probe: &Path,
+    show: &mut dyn FnMut(&str, &[Finding]) -> io::Result<()>,
+) -> io::Result<()> {
+    let config = match Config::load(home) {
+        Ok(config) => config,
+        Err(why) => return show("Files", &[Finding::problem("config", why, "correct that line")]),
+    };
+    let mut files = files::check(home, &config, ringcentral::checks::judge_warning);
+    if let Err(error) = create_private(home.workspace()) {
+        let text = format!("cannot write in {}: {error}", home.path().display());
+        files.push(Finding::problem("home", text, "fix that, or set RINGCLAW_HOME"));
+    }
+    if !proxy.is_file() {
+        let fix = "install RingClaw's three programs in one folder";
+        files.push(Finding::problem("proxy", format!("cannot find {}", proxy.display()), fix));
+        return show("Files", &files);
+    }
+    show("Files", &files)?;
+    let agent = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    let policy = agent.map(|it| it.agent.policy).unwrap_or_default();
+    let backends: Vec<_> = explain::every_backend(proxy, &policy).collect();
+    let one_works = backends.iter().any(|(_, tried)| tried.is_ok());
+    let backends = backends.into_iter().map(|(name, tried)| match tried {
+        Ok(()) => Finding::good(&name, "works"),
+        // An agent that needs this one says so below.
+        Err(broken) if one_works => Finding::warning(&name, broken.cause, broken.fix).noted(),
+        Err(broken) => Finding::warning(&name, broken.cause, broken.fix),
+    });
+    show("Sandbox backends", &backends.collect::<Vec<_>>())?;
+    show("RingCentral", &ringcentral::checks::check(config.ringcentral.as_ref()).await)?;
+
+    let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
+    let has_guests = ringcentral::checks::admits_guests(config.ringcentral.as_ref());
+    let mut seen = Vec::new();
+    for name in [config.default_agent.as_deref()].into_iter().chain(others) {
+        let spec = AgentSpec::new(home, &config, name).and_then(AgentSpec::usable);
+        let subject = spec.map(Subject::of);
+        // The default agent is most often one of the others.
+        let identity = subject.as_ref().map(|subject| subject.name.clone()).map_err(Fault::clone);
+        if seen.contains(&identity) {
+            continue;
+        }
+        seen.push(identity);
+        match subject {
+            Ok(subject) => {
+                let mut findings = agents::check(&subject, home, proxy, probe, has_guests).await;
+                for project in config.agents.projects().iter().filter(|it| it.guests_read) {
+                    findings
+                        .extend(agents::check_project(&subject, project, home, proxy, probe).await);
+                }
+                if has_several_owners(&config) {
+                    findings.extend(other_owners(&subject, home, proxy));
+                }
+                show(&format!("Agent {}", subject.name), &findings)?;
+            }
+            Err(why) => {
+                let title = name.map_or("Default agent".into(), |name| format!("Agent {name}"));
+                show(&title, &[Finding::fault("program", why)])?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Opens one real session as the operator's, and says how that went.
+pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
+    let config = match Config::load(home) {
+        Ok(config) => config,
+        Err(why) => return Finding::problem("config", why, "correct that line"),
+    };
+    // A failure shows below, if this is the workspace.
+    _ = create_private(home.workspace());
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    match spec.and_then(AgentSpec::usable).map(Subject::of) {
+        Ok(subject) => {
+            let case = subject.case(home, proxy, Role::Owner);
+            agents::start(&subject.name, &case, &Explanation::of(&case)).await.0
+        }
+        Err(why) => Finding::fault("program", why),
+    }
+}
+
+/// Whether the default agent has neither a key nor a login, and `ringclaw sandbox login` can mend that.
+pub fn needs_login(home: &Home, proxy: &Path) -> bool {
+    let Ok(config) = Config::load(home) else { return false };
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    spec.map(Subject::of).is_ok_and(|subject| {
+        let case = subject.case(home, proxy, Role::Owner);
+        case.can_log_in() && matches!(case.credential(), Credential::Missing(_))
+    })
+}
+
+fn has_several_owners(config: &Config) -> bool {
+    let mut sections = config.ringcentral.iter();
+    sections.any(|it| it.source_user_ids.len() + usize::from(it.private_app.is_some()) > 1)
+}
+
+/// Warns if the operator's subscription would serve the other owners, or if nothing would.
+fn other_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
+    let (mut policy, key) = (subject.policy.clone(), SessionKey::named(&subject.name, "doctor"));
+    policy.sender = Some("another".into());
+    let case = subject.case(home, proxy, Role::Owner);
+    let case = explain::Case { policy: &policy, session: Some(key.as_str()), ..case };
+    let gap = match case.credential() {
+        Credential::Missing(lack) => Some(lack),
+        _ => case.lent_subscription(),
+    };
+    gap.map(|gap| Finding::warning("other owners", gap.text, gap.fix))
+}

@@ -1,0 +1,6 @@
+//! The commands that are typed on the host, and need no running bot.
+
+pub mod doctor;
+pub mod image;
+pub mod setup;
+pub mod visit;

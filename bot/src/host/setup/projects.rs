@@ -1,0 +1,110 @@
+//! A project for each team: its repository, and whether its guests may read that.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use ringclaw_proxy::config::edit::Settings;
+use ringclaw_proxy::config::expand_tilde;
+
+use crate::config::Config;
+use crate::words::Dialogue;
+
+/// A project, and one more chat for it.
+pub(super) struct Answer {
+    name: String,
+    path: PathBuf,
+    /// The branch that guests read.
+    read_at: Option<String>,
+    /// With none, it is in the config already.
+    chat: Option<String>,
+    is_new: bool,
+}
+
+/// `teams` are ids and labels. One that has a project is not asked about.
+pub(super) fn ask(
+    dialogue: &mut dyn Dialogue,
+    config: &Config,
+    teams: &[(String, String)],
+) -> io::Result<Vec<Answer>> {
+    let known = config.agents.projects().iter().map(|project| Answer {
+        name: project.name.clone(),
+        path: project.path.canonicalize().unwrap_or_else(|_| project.path.clone()),
+        read_at: project.reference.clone().filter(|_| project.guests_read),
+        chat: None,
+        is_new: false,
+    });
+    let mut answers: Vec<_> = known.collect();
+    for (id, label) in teams.iter().filter(|(id, _)| config.project_of(id).is_none()) {
+        let Some(path) = repository(dialogue, label)? else { continue };
+        let chat = Some(id.clone());
+        // A second project of one repository would not hide what the first does.
+        let answer = match answers.iter().find(|other| other.path == path) {
+            Some(Answer { name, read_at, .. }) => {
+                let question = format!("Guests can read the project {name}. Those of {label} too?");
+                if read_at.is_some() && !dialogue.confirm(&question, false)? {
+                    continue;
+                }
+                Answer { name: name.clone(), path, read_at: read_at.clone(), chat, is_new: false }
+            }
+            None => {
+                let (name, read_at) = (name(&path, &answers), branch(dialogue, &path)?);
+                Answer { name, path, read_at, chat, is_new: true }
+            }
+        };
+        answers.push(answer);
+    }
+    Ok(answers)
+}
+
+impl Answer {
+    pub(super) fn save(&self, settings: &Settings) {
+        let Some(chat) = &self.chat else { return };
+        let project = settings.section("projects").section(&self.name);
+        if self.is_new {
+            project.set("path", self.path.display().to_string());
+            if let Some(branch) = &self.read_at {
+                project.set("guests", "read");
+                project.set("ref", branch.as_str());
+            }
+        }
+        project.push("chats", chat);
+    }
+}
+
+fn repository(dialogue: &mut dyn Dialogue, team: &str) -> io::Result<Option<PathBuf>> {
+    loop {
+        let answer =
+            dialogue.text(&format!("A git repository as the project of {team}"), "none")?;
+        if answer.eq_ignore_ascii_case("none") {
+            return Ok(None);
+        }
+        match fs::canonicalize(expand_tilde(answer.trim_matches(['"', '\'']).into())) {
+            Ok(path) if path.join(".git").exists() => return Ok(Some(path)),
+            _ => dialogue.tell("That is not the top folder of a git repository.")?,
+        }
+    }
+}
+
+fn branch(dialogue: &mut dyn Dialogue, path: &Path) -> io::Result<Option<String>> {
+    while dialogue.confirm("May guests there ask about its committed files?", false)? {
+        let branch = dialogue.text("The branch that they read", "main")?;
+        let mut git = Command::new("git");
+        git.current_dir(path).args(["show-ref", "--verify", "--quiet"]).stdin(Stdio::null());
+        if git.arg(format!("refs/heads/{branch}")).status().is_ok_and(|git| git.success()) {
+            return Ok(Some(branch));
+        }
+        dialogue.tell("Git finds no such branch there.")?;
+    }
+    Ok(None)
+}
+
+/// The folder's name, in plain letters and unlike any other project's.
+fn name(path: &Path, others: &[Answer]) -> String {
+    let folder = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let plain = words.collect::<Vec<_>>().join("-");
+    let plain = if plain.is_empty() { "project".into() } else { plain };
+    let mut names = [plain.clone()].into_iter().chain((2..).map(|n| format!("{plain}-{n}")));
+    names.find(|name| !others.iter().any(|it| it.name.eq_ignore_ascii_case(name))).unwrap_or(plain)
+}

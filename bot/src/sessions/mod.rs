@@ -1,0 +1,278 @@
+//! The conversations: each has a queue, and at most one agent.
+
+mod afterwards;
+mod ahead;
+mod allowance;
+mod bookmarks;
+mod circumstances;
+mod pace;
+mod pool;
+mod steering;
+mod traces;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, FutureExt};
+use ringclaw_proxy::control::SessionStatus;
+use ringclaw_proxy::{Role, SessionKey};
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::ahead::Ahead;
+use self::allowance::{Allowance, Spent};
+pub(crate) use self::bookmarks::Bookmarks;
+use self::pool::Pool;
+pub(crate) use self::steering::Steer;
+use self::steering::Steering;
+use self::traces::Traces;
+pub(crate) use self::traces::{Access, Unknown};
+use self::worker::{Prompt, Shared, Worker};
+use crate::actions::Performer;
+use crate::channels::{Enclosed, Step, Voice};
+use crate::checkpoint::{Checkpoints, Trail};
+use crate::config::Limits;
+use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
+use crate::identity::{Sender, Session, Source};
+
+/// A person's messages that may wait in one conversation.
+const MAX_QUEUED: usize = 16;
+/// The most jobs. A queue has room for one run of each, besides a person's messages.
+pub(crate) const MAX_JOBS: usize = 100;
+/// Conversations of one role that may have an agent or wait for one.
+const MAX_OPEN: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Queued {
+    First,
+    /// It waits for an earlier message of the same conversation.
+    Behind,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Busy {
+    #[error("Too many conversations wait for an agent. Try again shortly.")]
+    Everywhere,
+    #[error("{MAX_QUEUED} of your messages already wait. Let them finish, or send /stop.")]
+    Here,
+    #[error(transparent)]
+    Spent(#[from] Spent),
+    #[error("The bot is stopping. Send that again once it is back.")]
+    Stopping,
+}
+
+/// A conversation as it is now.
+pub(crate) struct Snapshot {
+    pub(crate) spec: SessionSpec,
+    pub(crate) busy: bool,
+    pub(crate) monitor: Option<Monitor>,
+}
+
+pub(crate) struct Sessions {
+    shared: Arc<Shared>,
+    allowance: Allowance,
+    open: HashMap<Session, Queue>,
+}
+
+/// Dropping it stops its turns and ends its agent.
+struct Queue {
+    spec: SessionSpec,
+    queue: mpsc::Sender<Prompt>,
+    /// The places in the queue for a person's messages.
+    places: Arc<Semaphore>,
+    /// Shared with every unfinished prompt, so it also counts them.
+    stop: Arc<CancellationToken>,
+    monitor: watch::Receiver<Option<Monitor>>,
+}
+
+impl Sessions {
+    pub(crate) fn new(fleet: Arc<Fleet>, bookmarks: Bookmarks, limits: Limits) -> Self {
+        let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
+        let checkpoints = Checkpoints::new(fleet.home.clone());
+        Self {
+            shared: Arc::new(Shared {
+                traces: Traces::new(fleet.home.clone()),
+                ahead: Ahead::new(Arc::clone(&fleet), Arc::clone(&pool)),
+                fleet,
+                pool,
+                bookmarks,
+                checkpoints,
+                steering: Steering::default(),
+                failing: Default::default(),
+            }),
+            allowance: Allowance::new(limits.guest_turns_per_hour),
+            open: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        spec: SessionSpec,
+        (text, enclosed): (String, Enclosed),
+        voice: Arc<Voice>,
+        performer: Option<Performer>,
+        source: Source,
+        steer: Option<Steer>,
+    ) -> Result<Queued, Busy> {
+        if self.shared.fleet.tasks.is_closed() {
+            return Err(Busy::Stopping);
+        }
+        self.open.retain(|_, open| open.is_live());
+        let id = spec.session.clone();
+        let Sender { channel, id: sender, role, .. } = id.sender.clone();
+        let others = self.open.keys().filter(|&other| other.sender.role == role && *other != id);
+        if others.count() >= MAX_OPEN {
+            return Err(Busy::Everywhere);
+        }
+        let start = || Queue::start(&self.shared, spec);
+        let session = self.open.entry(id).or_insert_with(start);
+        let room = session.queue.try_reserve().map_err(|_| Busy::Here)?;
+        let take_place = || Arc::clone(&session.places).try_acquire_owned().or(Err(Busy::Here));
+        let place = (source == Source::Person).then(take_place).transpose()?;
+        if role == Role::Guest {
+            self.allowance.spend((channel, sender))?;
+        }
+        let queued = if session.busy() { Queued::Behind } else { Queued::First };
+        voice.note(Step::Queued);
+        room.send(Prompt {
+            text,
+            enclosed,
+            stop: Arc::clone(&session.stop),
+            voice,
+            performer,
+            place,
+            steer,
+        });
+        Ok(queued)
+    }
+
+    /// Starts an operator's agent before their next message, unless it runs or is about to.
+    pub(crate) fn start_ahead(&self, spec: SessionSpec) {
+        let is_live =
+            self.open.values().any(|open| open.spec.continues_like(&spec) && open.is_live());
+        if !is_live && !self.shared.fleet.tasks.is_closed() {
+            let earlier = self.shared.bookmarks.get(&spec);
+            self.shared.ahead.start(spec, earlier);
+        }
+    }
+
+    /// The conversation whose agent has been started ahead, and still waits.
+    pub(crate) fn ahead(&self) -> Option<Session> {
+        self.shared.ahead.session()
+    }
+
+    pub(crate) fn discard_ahead(&self) {
+        self.shared.ahead.discard_if(|_| true);
+    }
+
+    /// Cancels the turn, the queue and background work with every agent, and says whether there
+    /// was any. From within a thread, it is only for that thread.
+    pub(crate) fn stop(&mut self, from: &Session) -> bool {
+        let theirs = self.open.iter_mut().filter(|(id, _)| {
+            id.sender == from.sender && (from.thread.is_none() || id.thread == from.thread)
+        });
+        theirs.map(|(_, open)| open.stop()).filter(|&busy| busy).count() > 0
+    }
+
+    /// Gives the number that were busy.
+    pub(crate) fn stop_all(&mut self) -> usize {
+        self.open.values_mut().map(Queue::stop).filter(|&busy| busy).count()
+    }
+
+    /// Ends the conversation for good: nothing of it is restored.
+    pub(crate) fn forget(&mut self, spec: &SessionSpec) {
+        self.open.remove(&spec.session);
+        self.shared.ahead.discard_if(|ahead| ahead.continues_like(spec));
+        self.shared.bookmarks.set(spec, None);
+        self.shared.steering.forget(spec);
+    }
+
+    /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.
+    pub(crate) fn end_if(
+        &mut self,
+        ends: impl Fn(&SessionSpec) -> bool,
+    ) -> Vec<BoxFuture<'static, ()>> {
+        self.shared.ahead.discard_if(&ends);
+        let ended = self.open.extract_if(|_, open| ends(&open.spec));
+        let monitors = ended.filter_map(|(_, open)| open.snapshot().monitor);
+        monitors.map(|monitor| monitor.end().boxed()).collect()
+    }
+
+    /// Removes the home and the bookmark of each guest who has lost access, or has long been idle.
+    pub(crate) fn sweep(
+        &self,
+        access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown> + Send + 'static,
+    ) -> tokio::task::JoinHandle<()> {
+        let shared = Arc::clone(&self.shared);
+        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.bookmarks, access))
+    }
+
+    pub(crate) fn end_all(&mut self) {
+        self.open.clear();
+        self.discard_ahead();
+    }
+
+    pub(crate) fn trail(&self, spec: &SessionSpec) -> Trail {
+        self.shared.checkpoints.of(spec)
+    }
+
+    pub(crate) fn get(&self, id: &Session) -> Option<Snapshot> {
+        self.open.get(id).map(Queue::snapshot)
+    }
+
+    pub(crate) fn all(&self) -> Vec<Snapshot> {
+        self.open.values().filter(|open| open.is_live()).map(Queue::snapshot).collect()
+    }
+}
+
+impl Queue {
+    fn start(shared: &Arc<Shared>, spec: SessionSpec) -> Self {
+        let (queue, prompts) = mpsc::channel(MAX_QUEUED + MAX_JOBS);
+        let (worker, monitor) = Worker::new(Arc::clone(shared), spec.clone(), prompts);
+        shared.fleet.tasks.spawn(worker.run());
+        Self {
+            spec,
+            queue,
+            places: Semaphore::new(MAX_QUEUED).into(),
+            stop: Arc::default(),
+            monitor,
+        }
+    }
+
+    /// Whether it has a message or an agent. Any other can be dropped, since its bookmark stays.
+    fn is_live(&self) -> bool {
+        self.busy() || self.monitor.borrow().is_some()
+    }
+
+    fn busy(&self) -> bool {
+        Arc::strong_count(&self.stop) > 1
+    }
+
+    fn stop(&mut self) -> bool {
+        let busy = self.busy() || self.monitor.borrow().as_ref().is_some_and(Monitor::has_work);
+        std::mem::take(&mut self.stop).cancel();
+        busy
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        let monitor = self.monitor.borrow().clone();
+        Snapshot { spec: self.spec.clone(), busy: self.busy(), monitor }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn confinement(&self) -> Option<Confinement> {
+        self.monitor.as_ref()?.confinement()
+    }
+
+    pub(crate) async fn status(&self) -> Option<SessionStatus> {
+        self.monitor.as_ref()?.status().await
+    }
+}

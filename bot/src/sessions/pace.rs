@@ -1,0 +1,104 @@
+//! When a reply is one post, and when it has a placeholder first.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::channels::{Post, Voice, WORKING};
+use crate::words::duration;
+
+/// A reply that is ready by then costs one call.
+const QUICK: Duration = Duration::from_secs(2);
+/// While only the time changes, it is shown this often at first.
+const PROGRESS_EVERY: Duration = Duration::from_secs(15);
+/// By then the sender has looked away, and a phone does not announce an edit.
+const LATE: Duration = Duration::from_secs(60);
+
+/// Posts what `turn` gives, and shows meanwhile that it is being worked on. An error is
+/// for a turn that the bot's own stop has cut short.
+pub(super) async fn answer(
+    voice: &Voice,
+    turn: impl Future<Output = Result<Post, Post>>,
+    details: impl Fn() -> Vec<String>,
+) {
+    let (start, done) = (Instant::now(), CancellationToken::new());
+    let turn = async {
+        let _done = done.drop_guard_ref();
+        turn.await
+    };
+    let progress = async {
+        let (mut pause, mut shown, mut stale) = (QUICK, Vec::new(), Duration::ZERO);
+        while done.run_until_cancelled(sleep(pause)).await.is_some() {
+            let (spent, lines) = (start.elapsed(), details());
+            if lines != shown || spent >= stale {
+                let head = format!("{WORKING} ({})", duration::format(spent));
+                voice.progress(lines.iter().fold(head, |text, line| text + "\n" + line)).await;
+                shown = lines;
+                stale = spent + if spent < LATE { PROGRESS_EVERY } else { LATE };
+            }
+            pause = voice.progress_pause();
+        }
+    };
+    let (post, ()) = tokio::join!(biased; turn, progress);
+    match post {
+        Ok(post) if start.elapsed() < LATE => voice.settle(post).await,
+        Ok(post) => voice.settle_late(post).await,
+        Err(post) => voice.abandon(post).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::{Arc, Mutex};
+
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+    use crate::channels::Outlet;
+    use crate::lock;
+    use ringclaw_proxy::secrets::Secrets;
+
+    #[derive(Clone, Default)]
+    struct Calls(Arc<Mutex<Vec<String>>>);
+
+    impl Outlet for Calls {
+        fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("post {}", post.text));
+            Box::pin(async { Ok(()) })
+        }
+
+        fn progress(&self, text: String) -> BoxFuture<'_, ()> {
+            Box::pin(async { lock(&self.0).push(text) })
+        }
+
+        fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("settle {}", post.text));
+            Box::pin(async { Ok(()) })
+        }
+
+        fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+            lock(&self.0).push(format!("settle late {}", post.text));
+            Box::pin(async { Ok(()) })
+        }
+    }
+
+    async fn calls_for_a_turn_of(seconds: u64) -> Vec<String> {
+        let (calls, secrets) = (Calls::default(), Secrets::new(["hush-hush".into()]));
+        let turn = async {
+            sleep(Duration::from_secs(seconds)).await;
+            Ok(Post::plain("hush-hush"))
+        };
+        answer(&Voice::new(Box::new(calls.clone()), Arc::new(secrets)), turn, Vec::new).await;
+        lock(&calls.0).clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_slow_reply_has_a_placeholder_and_only_a_late_one_is_posted_anew() {
+        assert_eq!(calls_for_a_turn_of(1).await, ["settle [secret]"]);
+        let slow = ["Working… (2s)", "Working… (17s)", "settle [secret]"];
+        assert_eq!(calls_for_a_turn_of(20).await, slow);
+        assert_eq!(calls_for_a_turn_of(61).await[4..], ["settle late [secret]"]);
+    }
+}

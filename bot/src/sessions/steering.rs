@@ -1,0 +1,164 @@
+//! `/model`, `/mode` and `/plan`, which take their turn in a conversation's queue.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use ringclaw_proxy::Ask;
+
+use crate::acp::Choices;
+use crate::fleet::{AgentError, RunningAgent, SessionSpec};
+use crate::identity::Session;
+use crate::lock;
+
+/// The most choices that a post lists.
+const MAX_SHOWN: usize = 40;
+/// The most conversations whose choices are remembered.
+const MAX_CHOSEN: usize = 4096;
+/// What agents call the mode in which they only plan, the best first.
+const PLAN_MODES: [&str; 2] = ["plan", "read-only"];
+
+/// With no name, it shows the choices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Steer {
+    Model(Option<String>),
+    Mode(Option<String>),
+    Plan,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NotSteered {
+    #[error("The agent has no such {what}. {offered}")]
+    Unknown { what: &'static str, offered: String },
+    #[error(
+        "That model is not used here, because tools.byProvider gives it another tool policy. The \
+         operator can add an agent whose `model` it is."
+    )]
+    OtherPolicy,
+    #[error("This agent has no mode for planning. Ask it for a plan in words.")]
+    NoPlanMode,
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+}
+
+/// What each conversation has chosen, so that it outlasts an idle agent's end.
+#[derive(Default)]
+pub(super) struct Steering(Mutex<HashMap<Session, Chosen>>);
+
+#[derive(Clone, Default)]
+struct Chosen {
+    model: Option<String>,
+    mode: Option<String>,
+}
+
+impl Steering {
+    /// Gives the answer for the sender.
+    pub(super) async fn steer(
+        &self,
+        steer: &Steer,
+        running: &RunningAgent,
+        spec: &SessionSpec,
+    ) -> Result<String, NotSteered> {
+        let facts = running.monitor().facts();
+        let mode = match steer {
+            Steer::Model(None) => {
+                return Ok(show("Model", facts.models.current.as_deref(), &facts.models));
+            }
+            Steer::Model(Some(typed)) => {
+                let model = pick("model", typed, &facts.models)?;
+                spec.agent
+                    .keeps_policy_with(Some(model))
+                    .then_some(())
+                    .ok_or(NotSteered::OtherPolicy)?;
+                running.set_model(model).await?;
+                self.change(spec, |chosen| chosen.model = Some(model.into()));
+                return Ok(format!("The model is now `{model}`."));
+            }
+            Steer::Mode(None) => {
+                return Ok(show("Mode", mode_of(running).await.as_deref(), &facts.modes));
+            }
+            Steer::Mode(Some(typed)) => pick("mode", typed, &facts.modes)?,
+            Steer::Plan => PLAN_MODES
+                .iter()
+                .find_map(|id| facts.modes.find(id))
+                .ok_or(NotSteered::NoPlanMode)?,
+        };
+        running.set_mode(mode).await?;
+        self.change(spec, |chosen| chosen.mode = Some(mode.into()));
+        Ok(format!("The mode is now `{mode}`."))
+    }
+
+    /// Forgets the chosen mode if a turn, a grant or its end has moved the session to another.
+    pub(super) async fn follow(&self, running: &RunningAgent, spec: &SessionSpec) {
+        if let Some(chosen) = self.of(spec).mode
+            && mode_of(running).await.is_some_and(|now| now != chosen)
+        {
+            self.change(spec, |chosen| chosen.mode = None);
+        }
+    }
+
+    /// For an agent that has just started. Gives a notice for each choice that no longer holds.
+    pub(super) async fn restore(&self, running: &RunningAgent, spec: &SessionSpec) -> Vec<String> {
+        let Chosen { model, mode } = self.of(spec);
+        self.forget(spec);
+        let mut notices = Vec::new();
+        let model = model.map(|id| (Steer::Model(Some(id.clone())), "model", id));
+        let mode = mode.map(|id| (Steer::Mode(Some(id.clone())), "mode", id));
+        for (steer, what, id) in model.into_iter().chain(mode) {
+            if self.steer(&steer, running, spec).await.is_err() {
+                notices.push(format!(
+                    "The {what} `{id}` can no longer be used, so the agent has its usual one."
+                ));
+            }
+        }
+        notices
+    }
+
+    /// Whoever has asked for a plan is shown it, whatever `ask` is.
+    pub(super) fn least_ask(&self, spec: &SessionSpec) -> Ask {
+        let is_planning = self.of(spec).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
+        if is_planning { Ask::Plans } else { Ask::Never }
+    }
+
+    pub(super) fn forget(&self, spec: &SessionSpec) {
+        lock(&self.0).remove(&spec.session);
+    }
+
+    fn of(&self, spec: &SessionSpec) -> Chosen {
+        lock(&self.0).get(&spec.session).cloned().unwrap_or_default()
+    }
+
+    fn change(&self, spec: &SessionSpec, change: impl FnOnce(&mut Chosen)) {
+        let mut all = lock(&self.0);
+        if all.len() < MAX_CHOSEN || all.contains_key(&spec.session) {
+            change(all.entry(spec.session.clone()).or_default());
+        }
+    }
+}
+
+async fn mode_of(running: &RunningAgent) -> Option<String> {
+    running.monitor().status().await?.mode
+}
+
+/// An agent that lists nothing is left to judge the name itself.
+fn pick<'a>(
+    what: &'static str,
+    typed: &'a str,
+    choices: &'a Choices,
+) -> Result<&'a str, NotSteered> {
+    let found = choices.find(typed).or(choices.offered.is_empty().then_some(typed));
+    found.ok_or_else(|| NotSteered::Unknown { what, offered: offered(choices) })
+}
+
+fn show(what: &str, current: Option<&str>, choices: &Choices) -> String {
+    let current = current.map_or("the agent's own".into(), |id| format!("`{}`", id.escape_debug()));
+    format!("{what}: {current}\n{}", offered(choices))
+}
+
+fn offered(Choices { offered, .. }: &Choices) -> String {
+    let ids: Vec<_> = offered.iter().take(MAX_SHOWN).map(|(id, _)| format!("`{id}`")).collect();
+    match offered.len() - ids.len() {
+        _ if ids.is_empty() => "The agent lists no others.".into(),
+        0 => format!("It offers {}.", ids.join(", ")),
+        more => format!("It offers {}, and {more} more.", ids.join(", ")),
+    }
+}

@@ -1,0 +1,117 @@
+//! What a guest leaves on the disk, which is a home and a bookmark, and when both go.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ringclaw_proxy::store::create_private;
+use ringclaw_proxy::{GuestHome, Home, Project, SessionKey};
+use tracing::warn;
+
+use super::bookmarks::Bookmarks;
+use crate::lock;
+
+const MAX_IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// Beside the private home, out of the agent's reach. It holds the [`Access`] under which the home
+/// was filled, and was last written at the guest's last turn.
+const MARK: &str = "access";
+
+/// What a guest may read, as text. It is empty for words only.
+pub(crate) struct Access(String);
+
+pub(super) struct Traces {
+    home: Home,
+    /// So that no home is judged while a turn begins in it.
+    turn: Mutex<()>,
+}
+
+impl Access {
+    pub(crate) fn to(project: Option<&Project>) -> Self {
+        let terms = project.map(|Project { name, path, reference, hide, show, .. }| {
+            serde_json::json!([name, path.to_string_lossy(), reference, hide, show]).to_string()
+        });
+        Self(terms.unwrap_or_default())
+    }
+
+    /// Whether a home that was filled under `earlier` can hold nothing that this withholds.
+    fn covers(&self, earlier: &str) -> bool {
+        earlier.is_empty() || earlier == self.0
+    }
+}
+
+impl Traces {
+    pub(super) fn new(home: Home) -> Self {
+        Self { home, turn: Mutex::default() }
+    }
+
+    /// Notes a turn, after removing what was read under another access. It blocks.
+    pub(super) fn enter(
+        &self,
+        key: &SessionKey,
+        access: &Access,
+        bookmarks: &Bookmarks,
+    ) -> io::Result<()> {
+        let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));
+        if !may_stay(&own, access) {
+            bookmarks.forget_guest(key);
+            own.remove()?;
+        }
+        // A full disk need not silence a guest who reads nothing.
+        mark(&own, &access.0).or_else(|error| access.0.is_empty().then_some(()).ok_or(error))
+    }
+
+    /// `access` gives `None` for one who is a guest no more, and fails where that is not known. It
+    /// blocks.
+    pub(super) fn sweep(
+        &self,
+        bookmarks: &Bookmarks,
+        access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown>,
+    ) {
+        let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(bookmarks.guests()).collect();
+        // Any other key was made by hand, and the bot does not know when that is in use.
+        for key in keys.iter().filter(|key| key.sender().is_some()) {
+            let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));
+            let stays = match access(key) {
+                Ok(access) => access.is_some_and(|access| may_stay(&own, &access)),
+                Err(Unknown) => !is_idle(&own),
+            };
+            let done = if !stays {
+                bookmarks.forget_guest(key);
+                own.remove()
+            } else if own.path().join(MARK).exists() {
+                Ok(())
+            } else {
+                // An earlier version made it, so its days count from now.
+                mark(&own, "")
+            };
+            if let Err(error) = done {
+                warn!(%error, conversation = key.as_str(), "cannot tidy a guest's home");
+            }
+        }
+    }
+}
+
+/// The guest's channel is not connected.
+pub(crate) struct Unknown;
+
+fn may_stay(own: &GuestHome, access: &Access) -> bool {
+    let is_covered = match fs::read_to_string(own.path().join(MARK)) {
+        Ok(earlier) => access.covers(&earlier),
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    };
+    is_covered && !is_idle(own)
+}
+
+fn is_idle(own: &GuestHome) -> bool {
+    let used = fs::metadata(own.path().join(MARK)).and_then(|mark| mark.modified());
+    used.is_ok_and(|used| used.elapsed().is_ok_and(|idle| idle > MAX_IDLE))
+}
+
+fn mark(own: &GuestHome, access: &str) -> io::Result<()> {
+    create_private(own.path())?;
+    let new = tempfile::NamedTempFile::new_in(own.path())?;
+    fs::write(&new, access)?;
+    Ok(new.persist(own.path().join(MARK)).map(drop)?)
+}

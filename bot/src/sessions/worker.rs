@@ -1,0 +1,330 @@
+//! Runs one conversation's turns, one at a time and in order.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use ringclaw_proxy::{Ask, Role};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::afterwards::Afterwards;
+use super::ahead::Ahead;
+use super::bookmarks::Bookmarks;
+use super::pace;
+use super::pool::{Pool, Slot};
+use super::steering::{NotSteered, Steer, Steering};
+use super::traces::{Access, Traces};
+use crate::acp::StopReason;
+use crate::actions::Performer;
+use crate::asking::Asker;
+use crate::channels::{Enclosed, Post, Step, Voice};
+use crate::checkpoint::{Checkpoints, Trail};
+use crate::files::Intake;
+use crate::fleet::{AgentError, Fleet, Monitor, RunningAgent, SessionSpec, Start};
+use crate::identity::Session;
+use crate::lock;
+use crate::projects::SnapshotVersion;
+
+/// What every worker uses.
+pub(super) struct Shared {
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) pool: Arc<Pool>,
+    pub(super) ahead: Ahead,
+    pub(super) bookmarks: Bookmarks,
+    pub(super) traces: Traces,
+    pub(super) checkpoints: Checkpoints,
+    pub(super) steering: Steering,
+    /// The sessions whose last turn the agent refused. They outlast an idle agent's end.
+    pub(super) failing: Mutex<HashMap<Session, String>>,
+}
+
+pub(super) struct Prompt {
+    pub(super) text: String,
+    pub(super) enclosed: Enclosed,
+    pub(super) stop: Arc<CancellationToken>,
+    pub(super) voice: Arc<Voice>,
+    /// With none, the reply is only text, whatever blocks it holds.
+    pub(super) performer: Option<Performer>,
+    /// Done first. With no text, it is all that is done.
+    pub(super) steer: Option<Steer>,
+    /// Held while it waits in the queue.
+    pub(super) place: Option<OwnedSemaphorePermit>,
+}
+
+pub(super) struct Worker {
+    shared: Arc<Shared>,
+    spec: SessionSpec,
+    trail: Trail,
+    intake: Intake,
+    prompts: mpsc::Receiver<Prompt>,
+    monitor: watch::Sender<Option<Monitor>>,
+}
+
+/// A running agent, and its slot in the pool.
+struct Awake {
+    running: RunningAgent,
+    slot: Slot,
+}
+
+impl Worker {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        spec: SessionSpec,
+        prompts: mpsc::Receiver<Prompt>,
+    ) -> (Self, watch::Receiver<Option<Monitor>>) {
+        let (monitor, watcher) = watch::channel(None);
+        let trail = shared.checkpoints.of(&spec);
+        let intake = Intake::new(&spec, &shared.fleet.home);
+        (Self { shared, spec, trail, intake, prompts, monitor }, watcher)
+    }
+
+    pub(super) async fn run(mut self) {
+        let (mut awake, mut afterwards) = (None, None);
+        while let Some(mut prompt) = self.next_prompt(&mut awake, afterwards.take()).await {
+            drop(prompt.place.take());
+            let turn = async {
+                let post = self.turn(&prompt, &mut awake).await;
+                awake.take_if(|_| self.spec.throw_away);
+                self.show(awake.as_ref());
+                if post.failure && self.shared.fleet.tasks.is_closed() {
+                    Err(post)
+                } else {
+                    Ok(post)
+                }
+            };
+            pace::answer(&prompt.voice, turn, || self.progress()).await;
+            let (Prompt { voice, performer, stop, .. }, inquiries) =
+                (&prompt, &self.shared.fleet.inquiries);
+            afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
+                let ask = self.ask(&awake.running);
+                Afterwards::new(voice, performer, stop, inquiries, ask)
+            });
+        }
+    }
+
+    /// Meanwhile ends the agent, if it is idle for too long or its slot is needed.
+    async fn next_prompt(
+        &mut self,
+        awake: &mut Option<Awake>,
+        afterwards: Option<Afterwards>,
+    ) -> Option<Prompt> {
+        if let Some(Awake { running, slot }) = awake {
+            let next = self.prompts.recv();
+            let prompt = match afterwards {
+                Some(afterwards) => afterwards.follow(running, slot, next).await,
+                None => {
+                    running.stop_hearing();
+                    slot.idle_unless(Instant::now(), next).await
+                }
+            };
+            if prompt.is_some() || self.prompts.is_closed() {
+                return prompt;
+            }
+            running.end().await;
+            *awake = None;
+            self.show(None);
+        }
+        self.prompts.recv().await
+    }
+
+    async fn turn(&self, prompt: &Prompt, awake: &mut Option<Awake>) -> Post {
+        // Nobody could read the reply, or be asked what the turn needs to ask.
+        if let Some(why) = prompt.voice.obstacle() {
+            return Post::failure(format!("Not run: {why}"));
+        }
+        // Before the agent is woken, so that a slow download takes no slot from another chat.
+        let brought =
+            match prompt.stop.run_until_cancelled(self.intake.fetch(&prompt.enclosed)).await {
+                Some(Ok(brought)) => brought,
+                Some(Err(refusal)) => return refusal,
+                None => return Post::failure("Stopped before it reached the agent."),
+            };
+        let running = match prompt.stop.run_until_cancelled(self.wake(prompt, awake)).await {
+            Some(Ok(running)) => running,
+            Some(Err(failure)) => return Post::failure(self.explain(&failure)),
+            None => return Post::failure("Stopped before it reached the agent."),
+        };
+        if let Some(steer) = &prompt.steer {
+            match self.shared.steering.steer(steer, running, &self.spec).await {
+                Ok(answer) if prompt.text.is_empty() => return Post::plain(answer),
+                Ok(_) => {}
+                Err(NotSteered::Agent(failure)) => return Post::failure(self.explain(&failure)),
+                Err(why) => return Post::failure(why),
+            }
+        }
+        let enclosed = self.intake.hand_over(brought, running.takes_images, &prompt.voice).await;
+        prompt.voice.note(Step::Running);
+        running.begin_turn();
+        let mut checkpoint = self.trail.begin_turn().await;
+        let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.session);
+        let ask = self.ask(running);
+        let asker = Asker::new(inquiries, id, ask, &prompt.voice, &prompt.stop);
+        let (reply, end) =
+            running.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
+        drop(asker);
+        self.shared.steering.follow(running, &self.spec).await;
+        let images = running.take_images();
+        let change = checkpoint.end(end.is_ok()).await;
+        if self.prompts.is_closed() {
+            // Its sender may have lost their trust, so the reply is not posted or acted on.
+            return Post::failure("Stopped.");
+        }
+        let is_stuck = self.fails_again(running, matches!(end, Err(AgentError::Refused { .. })));
+        match end {
+            // After an error that the agent itself gave, the session and its history may be good.
+            Ok(_) | Err(AgentError::Refused { .. }) if !is_stuck => {}
+            Err(AgentError::LoggedOut) => *awake = None,
+            // Its history may be what broke it, and only the operator has /new.
+            _ => {
+                *awake = None;
+                self.bookmark(None);
+            }
+        }
+        let reply = match &prompt.performer {
+            Some(performer) => performer.dispatch.add_images(reply, images, &prompt.stop).await,
+            None => reply,
+        };
+        let mut post = self.answer(prompt, reply, end).await;
+        if is_stuck {
+            post.text +=
+                " That is two failures in a row, so your next message starts a fresh session.";
+        }
+        match change {
+            Some(line) => prompt.voice.add_change(post, &line),
+            None => post,
+        }
+    }
+
+    /// How much of what the agent asks is put to the sender.
+    fn ask(&self, running: &RunningAgent) -> Ask {
+        running.ask.max(self.shared.steering.least_ask(&self.spec))
+    }
+
+    /// Whether this is a session's second refusal in a row, as when its context is full.
+    fn fails_again(&self, running: &RunningAgent, refused: bool) -> bool {
+        let mut failing = lock(&self.shared.failing);
+        let failed = failing.remove(&self.spec.session).is_some_and(|id| id == running.id());
+        if refused && !failed {
+            failing.insert(self.spec.session.clone(), running.id().into());
+        }
+        refused && failed
+    }
+
+    fn progress(&self) -> Vec<String> {
+        self.monitor.borrow().iter().flat_map(|it| it.progress(self.spec.reader())).collect()
+    }
+
+    fn stopped(&self) -> String {
+        let done = self.monitor.borrow().as_ref().map(|it| it.done(self.spec.reader()));
+        let lines = ["Stopped.".into()].into_iter().chain(done.into_iter().flatten());
+        lines.collect::<Vec<String>>().join("\n")
+    }
+
+    async fn answer(
+        &self,
+        prompt: &Prompt,
+        reply: String,
+        end: Result<StopReason, AgentError>,
+    ) -> Post {
+        let shortfall = match end {
+            Ok(StopReason::Cancelled) => self.stopped(),
+            Ok(StopReason::Finished) if reply.is_empty() => {
+                return Post::plain("The agent finished without a reply.");
+            }
+            Ok(StopReason::Finished) => {
+                return match &prompt.performer {
+                    Some(performer) => performer.act(&reply, &prompt.stop).await,
+                    None => Post::plain(reply),
+                };
+            }
+            Ok(StopReason::Early(reason)) => format!("The agent stopped early: {reason:?}."),
+            Err(failure) => self.explain(&failure),
+        };
+        Post::failure(format!("{reply}\n\n{shortfall}").trim_start())
+    }
+
+    /// The last turn's session, unless it has since died or lost its slot, or its snapshot is old.
+    async fn wake<'a>(
+        &self,
+        prompt: &Prompt,
+        awake: &'a mut Option<Awake>,
+    ) -> Result<&'a RunningAgent, AgentError> {
+        let has_slot = awake.as_mut().is_some_and(|awake| awake.slot.reclaim());
+        self.note_guest().await?;
+        if let Some(Awake { running, .. }) = awake
+            && !(has_slot
+                && SnapshotVersion::of(self.spec.reads())
+                    .await
+                    .is_ok_and(|now| now == running.snapshot)
+                && running.ask == self.shared.fleet.ask(&self.spec)
+                && running.monitor().status().await.is_some())
+        {
+            running.end().await;
+            *awake = None;
+        }
+        let ready = match awake.take() {
+            Some(ready) => ready,
+            None => self.start(&prompt.voice).await?,
+        };
+        Ok(&awake.insert(ready).running)
+    }
+
+    async fn note_guest(&self) -> std::io::Result<()> {
+        if self.spec.role() != Role::Guest || self.spec.throw_away {
+            return Ok(());
+        }
+        let (shared, key) = (Arc::clone(&self.shared), self.spec.session.key.clone());
+        let access = Access::to(self.spec.reads());
+        let enter = move || shared.traces.enter(&key, &access, &shared.bookmarks);
+        tokio::task::spawn_blocking(enter).await?
+    }
+
+    async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {
+        let Shared { fleet, pool, bookmarks, ahead, .. } = &*self.shared;
+        let mut earlier = bookmarks.get(&self.spec);
+        let (running, slot) = match ahead.take(&self.spec, earlier.as_deref()).await {
+            Some(ready) => ready,
+            None => {
+                let slot = pool.join(self.spec.role());
+                if slot.waits() {
+                    let text = "Every agent is in use. Your message waits its turn.";
+                    voice.say(Post::plain(text)).await;
+                }
+                slot.granted().await;
+                // A guest may have lost theirs during the wait.
+                earlier = bookmarks.get(&self.spec);
+                let (place, earlier) = (slot.reservation(), earlier.as_deref());
+                (fleet.open(&self.spec, place, earlier, Start::ForMessage).await?, slot)
+            }
+        };
+        self.bookmark(Some(running.id()));
+        if earlier.is_some_and(|id| id != running.id()) {
+            let text = "The earlier session could not be restored, so the agent starts afresh.";
+            voice.say(Post::plain(text)).await;
+        }
+        for notice in self.shared.steering.restore(&running, &self.spec).await {
+            voice.say(Post::plain(notice)).await;
+        }
+        let awake = Awake { running, slot };
+        self.show(Some(&awake));
+        Ok(awake)
+    }
+
+    fn bookmark(&self, session_id: Option<&str>) {
+        // Once the conversation has been ended, by /new or the bot's exit, it has no more say.
+        if !self.prompts.is_closed() && !self.spec.throw_away {
+            self.shared.bookmarks.set(&self.spec, session_id);
+        }
+    }
+
+    fn show(&self, awake: Option<&Awake>) {
+        self.monitor.send_replace(awake.map(|awake| awake.running.monitor()));
+    }
+
+    fn explain(&self, failure: &AgentError) -> String {
+        let error = self.shared.fleet.secrets.remove(&failure.to_string());
+        tracing::warn!(conversation = self.spec.session.key.as_str(), error, "turn failed");
+        failure.explain(&self.spec.permits())
+    }
+}

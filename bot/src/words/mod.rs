@@ -1,0 +1,10 @@
+//! The forms in which the bot's parts speak to a person.
+
+mod dialogue;
+pub mod duration;
+mod fault;
+mod finding;
+
+pub use self::dialogue::Dialogue;
+pub(crate) use self::fault::Fault;
+pub use self::finding::{Finding, Verdict};

@@ -1,0 +1,76 @@
+//! A second keeper, outside the sandbox, which runs an elevated session's commands.
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use tokio::sync::mpsc;
+
+use super::streams::Streams;
+use crate::audit::Kind;
+use crate::gate::{Gate, HostExec, Peer};
+use crate::launch::Launch;
+use crate::{Home, Permits, sandbox};
+
+pub(super) struct ElevatedKeeper {
+    permits: Arc<Permits>,
+    home: Home,
+    /// The folder of the session's branch, in which its commands run.
+    branch: Option<PathBuf>,
+    pub(super) calls: mpsc::Receiver<HostExec>,
+    events: mpsc::Sender<Kind>,
+    /// Started by the first command.
+    streams: Option<Streams>,
+}
+
+impl ElevatedKeeper {
+    pub(super) fn new(
+        permits: Arc<Permits>,
+        home: Home,
+        branch: Option<PathBuf>,
+        calls: mpsc::Receiver<HostExec>,
+        events: mpsc::Sender<Kind>,
+    ) -> Self {
+        Self { permits, home, branch, calls, events, streams: None }
+    }
+
+    pub(super) fn streams(&self) -> Option<&Streams> {
+        self.streams.as_ref()
+    }
+
+    pub(super) fn hear(&mut self, gate: &mut Gate) {
+        let Some(Streams { inbox, .. }) = &mut self.streams else { return };
+        inbox.fill_now();
+        let heard = inbox.lines(|line| gate.receive(Peer::ElevatedKeeper, line));
+        inbox.trim();
+        if heard.is_err() || !inbox.open {
+            gate.end_host_commands("the process that runs host commands has ended");
+        }
+    }
+
+    /// Ends, starts or writes to the keeper, as the gate's output requires.
+    pub(super) fn follow(&mut self, gate: &mut Gate) {
+        if std::mem::take(&mut gate.out.hang_up_host) {
+            self.streams = None;
+        }
+        if self.streams.is_none()
+            && !gate.out.host.unwritten().is_empty()
+            && let Err(error) = self.start()
+        {
+            gate.end_host_commands(&format!("cannot run commands on the host: {error}"));
+        }
+        self.streams.iter_mut().for_each(|streams| streams.write(&mut gate.out.host));
+    }
+
+    fn start(&mut self) -> io::Result<()> {
+        let (keeper, events) = sandbox::on_host(
+            &self.permits,
+            &self.home,
+            self.branch.as_deref(),
+            &Launch::default(),
+        )?;
+        // How the agent itself is confined has not changed.
+        let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
+        warnings.for_each(|event| _ = self.events.try_send(event));
+        self.streams = Some(Streams::of_socket(keeper.socket)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,15 @@
+//! Every file that RingClaw keeps: where it is, and how it is written and read.
+//!
+//! A file is replaced whole or not at all. One that cannot be read is set aside and never deleted,
+//! and one from a newer release is left alone.
+
+mod atomic;
+mod folders;
+mod paths;
+mod stored;
+mod versioned;
+
+pub use self::atomic::{Draft, replace};
+pub use self::folders::{create_private, remove_tree};
+pub use self::stored::Stored;
+pub use self::versioned::{Unreadable, Versioned, read, set_aside, write};

@@ -1,0 +1,53 @@
+//! The name of everything in RingClaw's home.
+
+use std::path::PathBuf;
+
+use crate::Home;
+
+macro_rules! paths {
+    ($($(#[$about:meta])* $method:ident = $name:literal;)*) => {
+        impl Home {$(
+            $(#[$about])*
+            pub fn $method(&self) -> PathBuf {
+                self.path().join($name)
+            }
+        )*}
+    };
+}
+
+paths! {
+    /// The config, which the user writes.
+    config = "config.json";
+    /// The default workspace, which is the one part of the home that agents may use.
+    workspace = "workspace";
+    /// The list of the bot's sessions.
+    sessions = "sessions.json";
+    /// The jobs that `/cron` has added.
+    schedules = "schedules.json";
+    /// Who holds each email address and phone number that the config lists.
+    people = "people.json";
+    /// The audit log.
+    audit_log = "audit.jsonl";
+    /// Each sandbox's private home and scratch folder.
+    sandboxes = "sandboxes";
+    /// The clone and the record of each session that works on a branch.
+    branches = "branches";
+    /// Each session's checkpoints.
+    checkpoints = "checkpoints";
+    /// The files that owners have sent.
+    attachments = "files";
+    /// The messages that have no outcome yet, and the posts that wait.
+    journal = "journal";
+    /// The files that each project's guests read.
+    snapshots = "snapshots";
+    /// Each guest's turns and tokens, in a file for each day.
+    usage = "usage";
+    /// The sockets of the proxies that were started by hand.
+    proxies = "proxies";
+    /// The running bot's address and sockets.
+    run = "run";
+    /// The file that the running bot keeps locked.
+    bot_lock = "bot.lock";
+    /// The token for the running bot's API.
+    api_token = "api_token";
+}
