@@ -25,6 +25,7 @@ mod fleet;
 pub mod host;
 mod identity;
 mod journal;
+pub mod migrate;
 mod projects;
 mod sessions;
 pub mod words;

@@ -38,7 +38,8 @@ pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    AgentPolicy, Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Project, Role, SessionKey,
+    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, Denial, Launcher, NoElevation, NoPush, Permits,
+    Person, Place, PolicyFile, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
     tools,
 };
 pub use profile::{is_mode_notice, settings_of};

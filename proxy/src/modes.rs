@@ -252,8 +252,11 @@ mod tests {
             option(json!(values)),
             option(json!([{"group": "g", "name": "All", "options": values}])),
         ];
-        let permits =
-            Permits::of(&serde_json::from_value(policy).unwrap(), &[], crate::Role::Owner, None);
+        let permits = Permits::of(
+            &serde_json::from_value(policy).unwrap(),
+            &[],
+            &crate::SessionContext::at_host(crate::Role::Owner),
+        );
         let found = adverts.map(|advert| {
             let advert = serde_json::from_value(advert).unwrap();
             let modes = Modes::new(&advert, &permits, Profile::of(&[program.into()]));
@@ -271,7 +274,8 @@ mod tests {
         for (ask, expected) in [("never", 4), ("commands", 2)] {
             let policy = json!({"ask": ask, "allow_write": true, "default_mode_id": "auto"});
             let policy = serde_json::from_value(policy).unwrap();
-            let permits = Permits::of(&policy, &[], crate::Role::Owner, None);
+            let permits =
+                Permits::of(&policy, &[], &crate::SessionContext::at_host(crate::Role::Owner));
             let modes = Modes::new(&advert, &permits, Profile::of(&["claude-agent-acp".into()]));
             let is_open = |id: &&String| modes.permit(id, Ceiling::Default, &permits).is_ok();
             assert_eq!(modes.offered.iter().filter(is_open).count(), expected, "{ask}");

@@ -12,7 +12,8 @@ use ringclaw_bot::Config;
 use ringclaw_bot::config::{LogLevel, Logging};
 use ringclaw_proxy::config::{Agents, Document};
 use ringclaw_proxy::{
-    AgentPolicy, ClientGrants, Error, Home, Proxy, Role, TURNED_AWAY, TerminalLogin,
+    AgentPolicy, Caller, ClientGrants, Error, Home, Launcher, Person, PolicyFile, Proxy, Role,
+    SessionContext, TURNED_AWAY, TerminalLogin,
 };
 
 const NAME: &str = "ringclaw-proxy";
@@ -36,20 +37,23 @@ async fn run(mut arguments: Arguments) -> Outcome {
     // First, so that a login's arguments have no part in choosing the policy.
     let login = TerminalLogin::take(&mut arguments.command, std::io::stdin().is_terminal())?;
     let (home, client_grants) = (Home::locate()?, client_grants(&arguments)?);
-    let (mut policy, secrets) = match &arguments.policy {
-        Some(file) => (resolved(file)?, Vec::new()),
+    let (policy, context, secrets) = match &arguments.policy {
+        Some(file) => {
+            let (policy, context) = from_file(file, &arguments)?;
+            (policy, context, Vec::new())
+        }
         None => {
             let (agents, secrets) = agents(&home)?;
-            (configured(&agents, &home, &arguments)?, secrets)
+            let project =
+                arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
+            let (project, policy) = (project.transpose()?, of_agent(&agents, &home, &arguments)?);
+            let context = SessionContext { project, ..context(&arguments, &policy) };
+            (policy, context, secrets)
         }
     };
-    policy.allow_write |= arguments.allow_write;
-    if arguments.sandbox {
-        policy.use_dev_sandbox();
-    }
-    let mut proxy = Proxy::new(arguments.command, policy, home);
-    (proxy.role, proxy.session, proxy.control) =
-        (arguments.role, arguments.session, arguments.control);
+    let policy = policy.with_flags(arguments.allow_write, arguments.sandbox);
+    let mut proxy = Proxy::new(arguments.command, policy, context, home);
+    proxy.control = arguments.control;
     (proxy.client_grants, proxy.secrets) = (client_grants, secrets);
     if let Some(login) = login {
         let visited = proxy.log_in_for_client(&login).await?;
@@ -97,17 +101,32 @@ async fn visit(Visit { agent, command, logs_in }: Visit) -> Outcome {
     Ok(visited.status.into())
 }
 
-fn resolved(file: &Path) -> Outcome<AgentPolicy> {
-    logging::init(Logging::default());
-    let read = || -> Outcome<_> { Ok(serde_json::from_slice(&std::fs::read(file)?)?) };
-    read().map_err(|error| format!("cannot read the policy {}: {error}", file.display()).into())
+/// Who calls, as far as the flags say.
+fn context(arguments: &Arguments, policy: &AgentPolicy) -> SessionContext {
+    let key = arguments.session.as_deref().map(Into::into);
+    let mut context = SessionContext { key, ..SessionContext::at_host(arguments.role) };
+    // A controller may bring anyone, unless it names the main session.
+    if arguments.control.is_some() && !(context.key.is_some() && context.is_main(policy)) {
+        context.caller = context.caller.min(Caller::Owner);
+    }
+    context
 }
 
-fn configured(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<AgentPolicy> {
-    let project = arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
-    let (project, mut policy) = (project.transpose()?, of_agent(agents, home, arguments)?);
-    policy.project = project;
-    Ok(policy)
+fn from_file(path: &Path, arguments: &Arguments) -> Outcome<(AgentPolicy, SessionContext)> {
+    logging::init(Logging::default());
+    let read = || -> Outcome<_> { Ok(PolicyFile::decode(&std::fs::read(path)?)?) };
+    let file =
+        read().map_err(|error| format!("cannot read the policy {}: {error}", path.display()))?;
+    let mut context = file.context.unwrap_or_else(|| SessionContext {
+        launcher: Launcher::User { may_elevate: file.may_elevate },
+        ..context(arguments, &file.policy)
+    });
+    if let Some(id) = file.sender {
+        context.caller = context.caller.min(Caller::Owner);
+        context.person = Some(Person { channel: "controller".into(), id });
+    }
+    context.caller = context.caller.min(Caller::at_host(arguments.role));
+    Ok((file.policy, context))
 }
 
 fn of_agent(agents: &Agents, home: &Home, arguments: &Arguments) -> Outcome<AgentPolicy> {
@@ -128,6 +147,7 @@ fn agents(home: &Home) -> Outcome<(Agents, Vec<String>)> {
         Ok(config) => {
             logging::init(config.logging);
             config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            ringclaw_bot::migrate::sandbox_homes(home, &config);
             let secrets = config.secrets().map(String::from).collect();
             Ok((config.agents, secrets))
         }

@@ -123,7 +123,7 @@ impl Request {
 /// All of a tool's input. A command or a plan speaks for itself, and the rest needs its title.
 fn describe(mut input: Map<String, Value>, title: String, may_lead: bool) -> Vec<String> {
     let lead = may_lead.then(|| input.remove("command").or_else(|| input.remove("plan"))).flatten();
-    input.retain(|key, _| lead.is_none() || !REMARKS.contains(&key.as_str()));
+    input.retain(|key, _| lead.is_none() || !REMARKS.contains(&&*key.to_string()));
     let rest = input.iter().map(|(key, value)| format!("{key}: {}", plain(value)));
     [lead.as_ref().map_or(title, plain)].into_iter().chain(rest).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::secrets::in_variables;
-use ringclaw_proxy::{Home, Permits, Project, Role, SessionKey};
+use ringclaw_proxy::{Home, Permits, Project, Role, SessionContext};
 
 use crate::Config;
 use crate::agents::discovery;
@@ -17,7 +17,7 @@ pub(crate) struct AgentSpec {
     pub(crate) agent: Agent,
     pub(crate) program: PathBuf,
     pub(crate) workspace: PathBuf,
-    /// The project of the chat, if an owner uses the agent in one that has a project.
+    /// The project of the chat. It is set for a guest only if they may read it.
     pub(crate) project: Option<Project>,
     /// Set once the agent has turned out to have no restricted mode.
     pub(crate) refuses_guests: OnceLock<()>,
@@ -93,7 +93,7 @@ impl AgentSpec {
             Role::Owner => {
                 (spec.workspace, spec.project) = (project.path.clone(), Some(project.clone()));
             }
-            Role::Guest if project.guests_read => spec.agent.policy.project = Some(project.clone()),
+            Role::Guest if project.guests_read => spec.project = Some(project.clone()),
             Role::Guest => return Arc::clone(self),
         }
         Arc::new(spec)
@@ -101,8 +101,7 @@ impl AgentSpec {
 
     /// With no name, the agent that the config or PATH offers first.
     pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
-        let (mut agent, program) = discovery::choose(&config.agents, name)?;
-        agent.policy.under_bot = true;
+        let (agent, program) = discovery::choose(&config.agents, name)?;
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
         workspace.extend(&agent.cwd);
         Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })
@@ -113,8 +112,8 @@ impl AgentSpec {
         [&[self.program.to_string_lossy().into()], &*self.agent.args].concat()
     }
 
-    pub(crate) fn permits(&self, role: Role, session: &SessionKey) -> Permits {
-        Permits::of(&self.agent.policy, &self.command(), role, Some(session))
+    pub(crate) fn permits(&self, context: &SessionContext) -> Permits {
+        Permits::of(&self.agent.policy, &self.command(), context)
     }
 
     /// Whether that model, or with none every model, has the tool policy of the configured one.
@@ -131,7 +130,12 @@ impl AgentSpec {
             return Ok(());
         }
         let own = self.agent.cwd.as_ref().map(|_| self.agent.policy.key("cwd"));
-        let own = self.project.as_ref().map(|it| format!("projects.{}.path", it.name)).or(own);
+        let own = self
+            .project
+            .iter()
+            .find(|it| it.path == self.workspace)
+            .map(|it| format!("projects.{}.path", it.name))
+            .or(own);
         Err(Fault::new(
             format!("the workspace {} is not a folder", self.workspace.display()),
             format!("create it, or change {}", own.unwrap_or("agent_workspace".into())),

@@ -22,11 +22,11 @@ struct State {
     /// The agent that the operator has made the default since the config was last read.
     switched_to: Option<String>,
     default: Arc<AgentSpec>,
-    /// Where `/cwd` has moved an operator's conversations in a chat.
+    /// Where `/cwd` has moved an operator in a chat.
     folders: HashMap<Sender, PathBuf>,
 }
 
-/// Why the bot may not use one of its own tools, `message` or `cron`, for a conversation.
+/// Why the bot may not use one of its own tools, `message` or `cron`, for a session.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ToolBarred {
     #[error("the agent has left the config")]
@@ -93,7 +93,7 @@ impl AgentSelection {
     pub(crate) fn use_tool(&self, tool: &str, of: &Session) -> Result<(), ToolBarred> {
         let (catalog, Session { sender, agent, key, .. }) = (self.catalog(), of);
         let agent = catalog.find(agent).and_then(Result::ok).ok_or(ToolBarred::AgentGone)?;
-        let permits = agent.permits(sender.role, key);
+        let permits = agent.permits(&of.context());
         // Tool policy alone: the job of a creator who has become a guest still runs, as a guest.
         let decision = agent.agent.policy.tool(tool, permits.is_sandboxed());
         if decision.allowed {

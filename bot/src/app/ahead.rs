@@ -17,7 +17,7 @@ impl App {
         }
     }
 
-    /// The conversation to start ahead once this command has run. Ask before it runs, since it may
+    /// The session to start ahead once this command has run. Ask before it runs, since it may
     /// discard the agent that waits.
     pub(super) fn expected_after(&self, command: &Command, from: &Invocation) -> Option<Session> {
         match command {
@@ -51,7 +51,9 @@ impl App {
         let sender = sender_in(&**channel, chat, id, standing);
         let agent = self.selection.in_folder_of(&sender, &self.selection.default_agent());
         // The spec is made as for a message of theirs, so that the two cannot differ.
-        let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
-        lock(&self.sessions).start_ahead(from.in_thread(thread).session_spec());
+        let session = self.session(sender, standing, thread, &agent);
+        let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
+        let from = Invocation { channel, session, standing, voice, agent, source: Source::Person };
+        lock(&self.sessions).start_ahead(from.session_spec());
     }
 }

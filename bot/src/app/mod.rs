@@ -12,10 +12,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use ringclaw_proxy::{ChatKind, Place};
 
 pub use self::serve::{StartError, serve, serve_until_ended};
 use crate::actions::Performer;
-use crate::agents::AgentSelection;
+use crate::agents::{AgentSelection, AgentSpec};
 use crate::api::SessionStatus;
 use crate::approvals::Approvals;
 use crate::audit::Record;
@@ -31,7 +32,7 @@ use crate::commands::{
 };
 use crate::files::Dispatch;
 use crate::fleet::Fleet;
-use crate::identity::{Sender, Source};
+use crate::identity::{Conversation, Sender, Session, Source};
 use crate::lock;
 use crate::sessions::Sessions;
 
@@ -94,11 +95,15 @@ impl App {
         let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.selection.default_agent());
         let agent = self.selection.in_folder_of(&sender, &agent);
-        let from = Invocation::new(Arc::clone(channel), sender, standing, voice, agent);
-        let from = match job {
-            Some(Run { folder }) => from.by_job(folder),
-            None => from.in_thread(thread),
-        };
+        let source = if job.is_some() { Source::Job } else { Source::Person };
+        // An owner's job runs in the folder that it was made in.
+        let elsewhere = job.and_then(|Run { folder }| folder);
+        let elsewhere = elsewhere.filter(|it| standing > Standing::Guest && *it != agent.workspace);
+        let agent = elsewhere.clone().map_or(Arc::clone(&agent), |folder| agent.in_folder(folder));
+        let session =
+            self.session(sender, standing, thread.filter(|_| source == Source::Person), &agent);
+        let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
+        let from = Invocation { channel, session, standing, voice, agent, source };
         let overheard = || answers::overhear(&text, names_agent, &from, &self.fleet.inquiries);
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
         let drops_attachments = enclosed.has_attachments()
@@ -110,7 +115,7 @@ impl App {
             _ if by_job && let Err(why) = self.selection.use_tool("cron", &from.session) => {
                 Some(Post::failure(format!("Not run: {why}.")))
             }
-            _ if from.session.aside.as_deref().is_some_and(is_barred) => Some(Post::failure(
+            _ if elsewhere.as_deref().is_some_and(is_barred) => Some(Post::failure(
                 "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
                  agent_allow_workspace_list, or delete the job and add it again.",
             )),
@@ -161,7 +166,9 @@ impl App {
             Command::Stop => session::stop(from, approvals, sessions),
             Command::New => session::restart(from, approvals, sessions, home).await,
             Command::Switch(name) => agents::switch(&name, selection, home),
-            Command::Cwd(path) => agents::change_folder(&path, from, selection, sessions, home),
+            Command::Cwd(path) => {
+                agents::change_folder(&path, from, selection, approvals, sessions, home)
+            }
             Command::Changes(request) => {
                 changes::answer(request, from, sessions, &self.dispatch(from)).await
             }
@@ -185,6 +192,23 @@ impl App {
             Command::FullAccessGrant(ttl) => full_access::grant(ttl, from, approvals).await?,
             Command::FullAccessRevoke => full_access::revoke(from, approvals).await,
         })
+    }
+
+    /// The session that a message to this agent goes to.
+    fn session(
+        &self,
+        sender: Sender,
+        standing: Standing,
+        thread: Option<String>,
+        agent: &AgentSpec,
+    ) -> Session {
+        let conversation = Conversation { sender, agent: agent.agent.name.clone(), thread };
+        let place = match (conversation.sender.chat.direct, standing, &conversation.thread) {
+            (true, Standing::Operator, None) => Place::Main,
+            (true, ..) => conversation.place(ChatKind::Direct),
+            (false, ..) => conversation.place(ChatKind::Group),
+        };
+        lock(&self.sessions).current(conversation, place, &agent.workspace)
     }
 
     fn performer(&self, from: &Invocation) -> Performer {

@@ -31,7 +31,8 @@ use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
 use crate::config::Config;
 use crate::fleet::{Escalation, Fleet};
-use crate::sessions::{Bookmarks, Sessions};
+use crate::migrate;
+use crate::sessions::{SessionList, Sessions};
 use crate::words::Fault;
 
 /// How long the last replies have to reach their senders.
@@ -177,7 +178,7 @@ impl Running {
 fn claim(home: &Home) -> Result<File, TryLockError> {
     let run = api::run_folder(home);
     let lock = [&home.workspace(), &run].into_iter().try_for_each(create_private);
-    let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
+    let lock = lock.and_then(|()| File::create(home.bot_lock()));
     let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock()?;
     fs::remove_dir_all(&run).and_then(|()| create_private(&run)).map_err(TryLockError::Error)?;
@@ -198,8 +199,10 @@ fn assemble(
     } else if Fleet::socket(&run).is_err() {
         return Err(Obstacle::LongHome(home.path().into()));
     }
-    let bookmarks =
-        Bookmarks::open(home).map_err(|error| Obstacle::Home(home.path().into(), error))?;
+    migrate::run(home, &catalog.config)
+        .map_err(|error| Obstacle::Home(home.path().into(), error))?;
+    let list = SessionList::open(home);
+    branches::end_orphans(home, &list);
     let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
     let channels = Arc::new(Channels::new(Arc::clone(&secrets)));
@@ -225,7 +228,7 @@ fn assemble(
         secrets,
         tasks: TaskTracker::new(),
     });
-    let sessions = Sessions::new(Arc::clone(&fleet), bookmarks, catalog.config.limits);
+    let sessions = Sessions::new(Arc::clone(&fleet), list, catalog.config.limits);
     Ok(App {
         ending: tokio::sync::SetOnce::new(),
         sessions: Mutex::new(sessions),

@@ -242,7 +242,7 @@ impl Approvals {
                 }
             }
             Effect::ElevationStarted { session: Session { sender, key, .. }, level } => {
-                let (conversation, sender_id) = (key.as_str(), &sender.id);
+                let (conversation, sender_id) = (&*key.to_string(), &sender.id);
                 audit(Record::ElevationStarted { conversation, sender_id, level });
                 if level == Level::Full {
                     let ttl = duration::format(elevations::TTL);
@@ -250,7 +250,7 @@ impl Approvals {
                 }
             }
             Effect::ElevationEnded { session: Session { sender, key, .. }, cause } => {
-                let (conversation, sender_id) = (key.as_str(), &sender.id);
+                let (conversation, sender_id) = (&*key.to_string(), &sender.id);
                 audit(Record::ElevationEnded { conversation, sender_id, by: &cause.to_string() });
                 pending.elevations_ended += 1;
                 let how = match cause {

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::board::{Board, Unmatched};
 use super::words;
 use crate::acp::Question;
-use crate::identity::{Sender, Session};
+use crate::identity::{Conversation, Sender, Session};
 use crate::lock;
 
 /// How long an answer waits to learn when a request was posted. A reader can be quicker than that.
@@ -23,7 +23,7 @@ const POSTING: Duration = Duration::from_secs(2);
 pub(crate) struct Inquiries {
     boards: Mutex<HashMap<Sender, Board<Waiting>>>,
     changed: Notify,
-    levels: Mutex<HashMap<Session, Ask>>,
+    levels: Mutex<HashMap<Conversation, Ask>>,
 }
 
 pub(super) struct Waiting {
@@ -63,11 +63,13 @@ pub(crate) enum Unanswered {
 impl Inquiries {
     /// The level that holds in a conversation whose config says `configured`.
     pub(crate) fn level(&self, session: &Session, configured: Ask) -> Ask {
-        lock(&self.levels).get(session).map_or(configured, |&set| set.max(configured))
+        lock(&self.levels)
+            .get(&session.conversation())
+            .map_or(configured, |&set| set.max(configured))
     }
 
     pub(crate) fn tighten(&self, session: &Session, level: Ask) {
-        lock(&self.levels).insert(session.clone(), level);
+        lock(&self.levels).insert(session.conversation(), level);
     }
 
     /// Settles a request of this sender's. Gives its number, and whose request it was.

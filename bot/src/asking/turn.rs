@@ -171,7 +171,7 @@ mod tests {
 
     use futures_util::future::BoxFuture;
     use jiff::Timestamp;
-    use ringclaw_proxy::{Role, SessionKey};
+    use ringclaw_proxy::Role;
     use tokio::time::{Instant, sleep};
 
     use super::*;
@@ -193,8 +193,7 @@ mod tests {
         let (role, place) = (Role::Owner, Chat { id: "1".into(), direct: true });
         let sender =
             Sender { channel: "c", chat: place, id: "2".into(), role, is_sole_operator: true };
-        let key = SessionKey::main("a");
-        let id = Session { sender, agent: "a".into(), key, aside: None, thread: None };
+        let id = Session::main_of(sender);
         let voice = Arc::new(Voice::new(Box::new(chat), Arc::new(Secrets::new([]))));
         let (inquiries, start) = (Arc::default(), Instant::now());
         let asker = Asker::new(&inquiries, &id, Ask::Commands, &voice, &CancellationToken::new());

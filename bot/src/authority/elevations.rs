@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::control::Level;
 
-use crate::identity::Session;
+use crate::identity::{Conversation, Session};
 
 pub(crate) const TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -34,11 +34,11 @@ enum ExecPlace {
     Gateway,
 }
 
-/// What `/elevated` and `/exec` have set in each conversation.
+/// What `/elevated` has set in each session, and `/exec` in each conversation.
 #[derive(Default)]
 pub(super) struct Elevations {
     raised: HashMap<Session, Elevation>,
-    execs: HashMap<Session, Exec>,
+    execs: HashMap<Conversation, Exec>,
 }
 
 impl Exec {
@@ -97,11 +97,11 @@ impl Elevations {
     }
 
     pub(super) fn exec(&self, of: &Session) -> Exec {
-        self.execs.get(of).copied().unwrap_or_default()
+        self.execs.get(&of.conversation()).copied().unwrap_or_default()
     }
 
     pub(super) fn change_exec(&mut self, of: &Session, change: Exec) {
-        let old = self.execs.entry(of.clone()).or_default();
+        let old = self.execs.entry(of.conversation()).or_default();
         *old = Exec {
             host: change.host.or(old.host),
             denies: change.denies.or(old.denies),
@@ -110,7 +110,7 @@ impl Elevations {
     }
 
     pub(super) fn reset_exec(&mut self, of: &Session) {
-        self.execs.remove(of);
+        self.execs.remove(&of.conversation());
     }
 
     /// What `/elevated` gave, less what `/exec` takes away.

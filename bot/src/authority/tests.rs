@@ -1,7 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use proptest::prelude::*;
-use ringclaw_proxy::{Role, SessionKey};
+use ringclaw_proxy::Role;
 
 use super::cooldowns::COOLDOWN;
 use super::*;
@@ -16,13 +16,7 @@ fn sender(n: usize) -> Sender {
 }
 
 fn session(n: usize) -> Session {
-    Session {
-        sender: sender(n),
-        agent: "a".into(),
-        key: SessionKey::main("a"),
-        aside: None,
-        thread: None,
-    }
+    Session::main_of(sender(n))
 }
 
 fn knock(chat: &str, user: usize) -> ChallengeKind {

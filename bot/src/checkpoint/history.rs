@@ -137,7 +137,7 @@ impl History {
         let name = branch.as_ref().map(|branch| branch.name.clone());
         let record = |way, files| {
             let id = &spec.session;
-            let (conversation, sender_id) = (id.key.as_str(), &*id.sender.id);
+            let (conversation, sender_id) = (&*id.key.to_string(), &*id.sender.id);
             let branch = name.as_deref();
             audit.record(match way {
                 Way::Back => Record::TurnUndone { conversation, sender_id, branch, files },

@@ -23,7 +23,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use ring::digest::{SHA256, digest};
 use ringclaw_proxy::{Home, Role};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::task::spawn_blocking;
@@ -34,6 +33,7 @@ pub(crate) use self::find::{Found, Unreachable, find};
 pub(crate) use self::history::Request;
 use self::history::{Begun, Failure, History};
 pub(crate) use self::render::TOO_LONG;
+pub(crate) use self::store::workspace_of;
 use crate::audit::Audit;
 use crate::channels::Post;
 use crate::fleet::SessionSpec;
@@ -68,11 +68,7 @@ impl Checkpoints {
     }
 
     pub(crate) fn of(&self, spec: &SessionSpec) -> Trail {
-        let (id, workspace) = (&spec.session, &spec.agent.workspace);
-        let parts = [id.key.as_str(), &id.sender.id, &workspace.to_string_lossy()].join("\0");
-        let key = digest(&SHA256, parts.as_bytes());
-        let key = crate::hex(key.as_ref().iter().take(16));
-        let folder = self.home.path().join("checkpoints").join(key);
+        let folder = self.home.checkpoints().join(spec.session.id.to_string());
         let mut in_use = lock(&self.in_use);
         in_use.retain(|_, history| history.strong_count() > 0);
         let history = in_use.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -42,6 +42,14 @@ impl Site {
         })
     }
 
+    pub(super) fn folder(&self) -> std::path::PathBuf {
+        [&self.top, &self.workspace]
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .map(|it| OsStr::from_bytes(it))
+            .collect()
+    }
+
     pub(super) fn open(&self) -> io::Result<OwnedFd> {
         disk::top(Path::new(OsStr::from_bytes(&self.top)))
     }

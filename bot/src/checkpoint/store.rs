@@ -177,3 +177,8 @@ pub(super) fn remove(folder: &Path) -> io::Result<()> {
         removed => removed,
     }
 }
+
+/// The folder whose changes the checkpoints in `folder` record.
+pub(crate) fn workspace_of(folder: &Path) -> Option<PathBuf> {
+    Some(Store::open(folder).ok()??.state.site.folder())
+}

@@ -7,6 +7,8 @@ use ringclaw_proxy::Home;
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
 use crate::agents::folders;
+use crate::approvals::Approvals;
+use crate::authority::Event;
 use crate::channels::Post;
 use crate::config;
 use crate::lock;
@@ -31,6 +33,7 @@ pub(crate) fn change_folder(
     typed: &str,
     from: &Invocation,
     selection: &AgentSelection,
+    approvals: &Approvals,
     sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
@@ -45,6 +48,8 @@ pub(crate) fn change_folder(
             let text =
                 format!("Workspace: {}\nYour next message here runs in it.", folder.display());
             selection.move_to(from.sender(), folder);
+            // It was for the session that is now left, where nobody would see it.
+            drop(approvals.apply(Event::ElevatedOff(&from.session)));
             lock(sessions).end_if(|spec| spec.session.sender == *from.sender());
             Post::plain(text)
         }

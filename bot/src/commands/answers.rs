@@ -86,7 +86,7 @@ pub(crate) async fn answer(
         Answer::No(_) => ("no", format!("No to request {request}.")),
         Answer::Words(_) => ("words", format!("Request {request} is answered.")),
     };
-    let (conversation, sender_id) = (asked_in.key.as_str(), &from.sender().id);
+    let (conversation, sender_id) = (&*asked_in.key.to_string(), &from.sender().id);
     audit.record(Record::RequestAnswered { conversation, sender_id, request, answer: word });
     match answer {
         Answer::No(reason) if reason.is_empty() => Post::plain(text),

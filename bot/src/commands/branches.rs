@@ -8,6 +8,7 @@ use tracing::warn;
 use super::invocation::Invocation;
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
+use crate::sessions::SessionList;
 
 pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
     if let Err(why) = from.permits().push() {
@@ -32,6 +33,13 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
         }
         Err(why) => Post::failure(format!("{name} was not pushed: {why}.")),
     }
+}
+
+/// Ends each branch whose session is gone, as when its agent never started. Call it at the start.
+pub(crate) fn end_orphans(home: &Home, list: &SessionList) {
+    let is_orphan = |branch: &Branch| branch.session.is_some_and(|id| list.lacks(id));
+    // One that cannot be ended is only listed for longer.
+    Branch::all(home).into_iter().filter(is_orphan).for_each(|branch| _ = branch.end());
 }
 
 /// Removes the clones of ended sessions whose work is in the host's repository, in the background.

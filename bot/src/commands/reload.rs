@@ -11,7 +11,9 @@ use jsonc_parser::cst::CstRootNode;
 use ringclaw_proxy::config::Problem;
 use ringclaw_proxy::explain::{Case, Explanation};
 use ringclaw_proxy::secrets::Secrets;
-use ringclaw_proxy::{ChatKind, Home, Role, SessionKey};
+use ringclaw_proxy::{
+    Caller, ChatKind, ChatPlace, Home, Launcher, Role, SessionContext, SessionKey,
+};
 
 use crate::agents::AgentSelection;
 use crate::agents::folders;
@@ -21,7 +23,7 @@ use crate::audit::{Audit, Record};
 use crate::authority::Event;
 use crate::channels::{Channel, Channels, Chat, Post, Standing, Trust};
 use crate::config::Config;
-use crate::identity::{Sender, Session};
+use crate::identity::{Sender, Session, Source};
 use crate::lock;
 use crate::sessions::{Access, Sessions, Unknown};
 use crate::words::Fault;
@@ -147,9 +149,9 @@ impl Reloader {
     pub(crate) async fn sweep(&self, sessions: &Mutex<Sessions>) {
         let (channels, selection) = (Arc::clone(&self.channels), Arc::clone(&self.selection));
         let sweep = lock(sessions).sweep(move |key| {
-            let ((channel, sender), (id, direct)) = key.sender().zip(key.chat()).ok_or(Unknown)?;
-            let (channel, chat) = (channels.named(channel), Chat { id: id.into(), direct });
-            let channel = channel.ok_or(Unknown)?;
+            let ChatPlace { channel, kind, chat: id, sender, .. } = key.chat().ok_or(Unknown)?;
+            let chat = Chat { id: id.clone(), direct: *kind == ChatKind::Direct };
+            let channel = channels.named(channel).ok_or(Unknown)?;
             let trust = lock(channel.trust());
             let standing = trust.hears(sender, &chat);
             // They may be a guest whose address the directory has yet to answer for.
@@ -211,10 +213,9 @@ impl Reloader {
         let demotes = |sender: &Sender| {
             renewed.iter().any(|(channel, old)| is_demoted(sender, &**channel, old))
         };
-        let bars_elevation = |Session { sender, agent, key, .. }: &Session| {
-            catalog.find(agent).and_then(Result::ok).is_none_or(|new| {
-                new.permits(sender.role, key).elevation_for(sender.channel, &sender.id).is_err()
-            })
+        let bars_elevation = |session: &Session| {
+            let new = catalog.find(&session.agent).and_then(Result::ok);
+            new.is_none_or(|new| !new.permits(&session.context()).is_elevatable())
         };
         let lowered =
             approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
@@ -224,15 +225,17 @@ impl Reloader {
         lock(sessions).discard_ahead();
         let ending = lock(sessions).end_if(|spec| {
             let sender = &spec.session.sender;
-            let same = |(_, new): (_, &Arc<AgentSpec>)| match &spec.session.aside {
-                _ if spec.throw_away => *new == spec.agent,
-                Some(folder) => {
-                    catalog.allows_folder(folder, &self.home)
-                        && self.selection.in_folder_of(sender, new).in_folder(folder.clone()) == spec.agent
-                        // Otherwise two conversations would want one branch.
-                        && self.selection.in_folder_of(sender, new).workspace != *folder
+            let same = |(_, new): (_, &Arc<AgentSpec>)| {
+                let (theirs, folder) =
+                    (self.selection.in_folder_of(sender, new), &spec.session.folder);
+                match spec.source {
+                    _ if spec.throw_away => *new == spec.agent,
+                    Source::Job if theirs.workspace != *folder && sender.role == Role::Owner => {
+                        catalog.allows_folder(folder, &self.home)
+                            && theirs.in_folder(folder.clone()) == spec.agent
+                    }
+                    _ => theirs == spec.agent,
                 }
-                None => self.selection.in_folder_of(sender, new) == spec.agent,
             };
             demotes(sender) || !catalog.usable().any(same)
         });
@@ -278,11 +281,10 @@ fn try_sandboxes(
 ) -> Result<Vec<String>, Unfit> {
     let refusal = |spec: &AgentSpec, role, session: &SessionKey| {
         let workspace = &spec.workspace.canonicalize().unwrap_or_else(|_| spec.workspace.clone());
-        let (policy, command, session) =
-            (&spec.agent.policy, &spec.command(), Some(session.as_str()));
-        Explanation::of(&Case { policy, command, role, session, home, workspace, proxy })
-            .sandbox
-            .refusal
+        let (policy, command) = (&spec.agent.policy, &spec.command());
+        let context =
+            SessionContext::new(Launcher::Bot, Caller::at_host(role), Some(session.clone()));
+        Explanation::of(&Case { policy, command, context, home, workspace, proxy }).sandbox.refusal
     };
     let mut warnings = Vec::new();
     for (name, spec) in new.usable() {
@@ -292,7 +294,7 @@ fn try_sandboxes(
         if before == Some(spec) && !becomes_default {
             continue;
         }
-        let in_group = SessionKey::in_chat(name, "local", ChatKind::Group, "reload", "reload");
+        let in_group = SessionKey::named(name, "reload");
         let main = SessionKey::main(name);
         for (role, key) in
             [(Role::Owner, &main), (Role::Owner, &in_group), (Role::Guest, &in_group)]

@@ -81,11 +81,12 @@ pub(crate) async fn restart(
             Err(error) => format!("{text} It goes on with {}: {error}.", branch.name),
         };
     }
-    lock(sessions).forget(&spec);
+    let forgotten = lock(sessions).forget(&spec);
     let trail = lock(sessions).trail(&spec);
     Shelf::of(&spec, home).inspect(Shelf::clear);
     branches::prune(home);
     lowered.await;
+    forgotten.await;
     trail.forget().await;
     Post::plain(text)
 }

@@ -58,7 +58,7 @@ pub(crate) async fn show(
             lines.push(format!("Elevated: {}", elevated::level(from, approvals, sessions).await));
         }
     }
-    if let Some(project) = &agent.policy.project {
+    if let Some(project) = from.permits().project() {
         lines.push(format!("Project: {} (read-only)", project.name));
     }
     let facts = snapshot.as_ref().and_then(|it| it.monitor.as_ref()).map(Monitor::facts);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use ringclaw_proxy::config::edit::{self, Settings, Unwritten, setting};
 use ringclaw_proxy::config::{Agents, Document, Problem, expand_tilde};
-use ringclaw_proxy::{Home, SessionKey};
+use ringclaw_proxy::{ChatKind, ChatPlace, Home};
 use serde::Deserialize;
 
 pub(crate) use self::limits::Limits;
@@ -64,15 +64,16 @@ impl Config {
         self.agents.projects().iter().find(|project| project.chats.iter().any(|id| id == chat))
     }
 
-    /// The sender of a session, if the operator's login and secrets are plainly not theirs.
-    pub(crate) fn other_owner<'a>(&self, key: &'a SessionKey) -> Option<&'a str> {
-        let ((channel, sender), (_, is_direct)) = key.sender().zip(key.chat())?;
-        let is_other = match &self.ringcentral {
+    /// Whether the operator's login and secrets are plainly not for this sender.
+    pub(crate) fn is_other_owner(
+        &self,
+        ChatPlace { channel, kind, sender, .. }: &ChatPlace,
+    ) -> bool {
+        match &self.ringcentral {
             _ if channel == "local" => sender != "operator",
-            Some(section) => checks::is_other_owner(section, sender, is_direct),
+            Some(section) => checks::is_other_owner(section, sender, *kind == ChatKind::Direct),
             None => false,
-        };
-        is_other.then_some(sender)
+        }
     }
 
     /// Reads the home's config. With no file, every key has its default.

@@ -21,7 +21,7 @@ use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::control::{Controller, Events};
 use ringclaw_proxy::secrets::{self, Secrets};
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Ask, Home};
+use ringclaw_proxy::{Ask, Home, PolicyFile, Purpose, SessionContext};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 use tokio::sync::mpsc;
@@ -100,7 +100,7 @@ impl Fleet {
     }
 
     async fn name_session(&self, spec: &SessionSpec, running: &RunningAgent) {
-        if spec.may_elevate() {
+        if spec.permits().is_elevatable() {
             self.leases.name_session(&running.controller, &spec.session, &running.id).await;
         }
     }
@@ -119,26 +119,20 @@ impl Fleet {
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
         let mut policy = NamedTempFile::new_in(&self.run)?;
-        let mut settings = agent.policy.clone();
-        settings.ask = self.ask(spec);
-        settings.is_ahead = start == Start::Ahead;
-        settings.may_elevate = spec.may_elevate();
-        settings.sender = Some(spec.session.sender.id.clone());
-        settings.sender_is_operator = spec.session.sender.is_sole_operator;
-        // On a full disk the agent still starts, and a file is refused when it is sent.
-        let folder = spec.attachments(&self.home);
-        settings.attachments = folder.filter(|it| create_private(it).is_ok());
-        policy.write_all(&serde_json::to_vec(&settings).map_err(io::Error::from)?)?;
+        let context = SessionContext {
+            ask: self.ask(spec),
+            purpose: if start == Start::Ahead { Purpose::Ahead } else { Purpose::Work },
+            // On a full disk the agent still starts, and a file is refused when it is sent.
+            attachments: spec.attachments(&self.home).filter(|it| create_private(it).is_ok()),
+            ..spec.context()
+        };
+        policy.write_all(&PolicyFile::encode(&agent.policy, &context).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);
         // Ours may be relative, and the proxy would then hide another folder.
         command.env("RINGCLAW_HOME", self.home.path());
         command.current_dir(workspace).arg("--policy").arg(policy.path());
         command.args(["--role", &spec.role().to_string()]);
-        // With no key, the proxy keeps no home for the agent.
-        if !spec.throw_away {
-            command.args(["--session", spec.session.key.as_str()]);
-        }
         command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
         let (process, stdin, stdout) =
             Process::spawn(command, reservation, &self.secrets, &self.tasks)?;
@@ -148,7 +142,7 @@ impl Fleet {
             exit = process.exit() => return Err(AgentError::Ended(exit)),
         };
         let controller = Arc::new(controller);
-        let is_ahead = Arc::new(AtomicBool::new(settings.is_ahead));
+        let is_ahead = Arc::new(AtomicBool::new(start == Start::Ahead));
         // An agent that can no longer be audited must not go on.
         let end = process.end_token().drop_guard();
         let confinement =
@@ -160,7 +154,7 @@ impl Fleet {
             images: Mutex::default(),
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),
-            ask: settings.ask,
+            ask: context.ask,
             snapshot,
             client: Client::new(stdin, stdout, process.end_token()),
             process,

@@ -71,8 +71,7 @@ impl Opening<'_> {
                 Err(error @ (AgentError::LoggedOut | AgentError::Model(_))) => return Err(error),
                 Err(error) => {
                     let error = self.fleet.secrets.remove(&error.to_string());
-                    let conversation = self.spec.session.key.as_str();
-                    warn!(conversation, error, "session not restored");
+                    warn!(conversation = %self.spec.session.key, error, "session not restored");
                     // Half a restore may have left anything behind in the agent.
                     running.end().await;
                     (running, _) = in_time(self.start()).await?;

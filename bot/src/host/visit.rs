@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Home, Proxy, Role, SessionKey};
+use ringclaw_proxy::{Caller, Home, Launcher, Proxy, SessionContext, SessionKey};
 
 use crate::Config;
 use crate::agents::AgentSpec;
@@ -19,10 +19,11 @@ pub fn proxy(
     let name = agent.map(str::trim).or(config.default_agent.as_deref());
     let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;
-    let mut proxy = Proxy::new(spec.command(), spec.agent.policy, home.clone());
+    crate::migrate::sandbox_homes(home, config);
+    let mut context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
     // With no key it has the main session's home, and a clone of its own. `non-main` needs a key.
-    if !proxy.policy.is_sandboxed(Role::Owner, None) {
-        proxy.session = Some(SessionKey::named(&spec.agent.name, "run").to_string());
+    if !spec.permits(&context).is_sandboxed() {
+        context.key = Some(SessionKey::named(&spec.agent.name, "run"));
     }
-    Ok((proxy, spec.workspace))
+    Ok((Proxy::new(spec.command(), spec.agent.policy, context, home.clone()), spec.workspace))
 }

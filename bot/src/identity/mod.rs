@@ -1,8 +1,11 @@
-//! The names by which the bot tells people and conversations apart.
+//! The values by which the bot tells people and sessions apart.
 
 use std::path::PathBuf;
 
-use ringclaw_proxy::{Role, SessionKey};
+use ringclaw_proxy::{
+    Caller, ChatKind, ChatPlace, Launcher, Person, Place, Role, SessionContext, SessionId,
+    SessionKey,
+};
 
 use crate::channels::Chat;
 
@@ -17,17 +20,26 @@ pub(crate) struct Sender {
     pub(crate) is_sole_operator: bool,
 }
 
-/// One sender's conversation with one agent. The session key alone would not name it, because
-/// every operator's direct chat has the same key.
+/// One sender talking to one agent. What they narrow or choose there outlasts a change of session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Session {
+pub(crate) struct Conversation {
     pub(crate) sender: Sender,
     pub(crate) agent: String,
-    pub(crate) key: SessionKey,
     /// Set where each thread is a conversation of its own.
     pub(crate) thread: Option<String>,
-    /// Set for the jobs of a folder other than the one that the sender is in now.
-    pub(crate) aside: Option<PathBuf>,
+}
+
+/// One piece of work. Its queue, history, branch, checkpoints and attachments all follow its id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Session {
+    pub(crate) id: SessionId,
+    pub(crate) key: SessionKey,
+    pub(crate) sender: Sender,
+    pub(crate) agent: String,
+    pub(crate) thread: Option<String>,
+    pub(crate) folder: PathBuf,
+    /// The name of the folder that holds its attachments.
+    pub(crate) attachments: String,
 }
 
 /// Where a message comes from.
@@ -35,4 +47,41 @@ pub(crate) struct Session {
 pub(crate) enum Source {
     Person,
     Job,
+}
+
+impl Conversation {
+    pub(crate) fn place(&self, kind: ChatKind) -> Place {
+        let Sender { channel, chat, id, .. } = self.sender.clone();
+        let (channel, thread) = (channel.into(), self.thread.clone());
+        Place::Chat(ChatPlace { channel, kind, chat: chat.id, sender: id, thread })
+    }
+}
+
+impl Session {
+    pub(crate) fn conversation(&self) -> Conversation {
+        let Self { sender, agent, thread, .. } = self.clone();
+        Conversation { sender, agent, thread }
+    }
+
+    /// The session as its proxy is told of it.
+    pub(crate) fn context(&self) -> SessionContext {
+        let Sender { channel, id, role, is_sole_operator, .. } = self.sender.clone();
+        let caller = match role {
+            Role::Guest => Caller::Guest,
+            Role::Owner if is_sole_operator => Caller::Operator,
+            Role::Owner => Caller::Owner,
+        };
+        SessionContext {
+            id: Some(self.id),
+            person: Some(Person { channel: channel.into(), id }),
+            ..SessionContext::new(Launcher::Bot, caller, Some(self.key.clone()))
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn main_of(sender: Sender) -> Self {
+        let (thread, folder, attachments) = Default::default();
+        let (id, key, agent) = (SessionId(1), SessionKey::main("a"), "a".into());
+        Self { id, key, sender, agent, thread, folder, attachments }
+    }
 }

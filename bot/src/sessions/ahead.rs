@@ -1,6 +1,6 @@
-//! The one agent that is started before its conversation's next message.
+//! The one agent that is started before its session's next message.
 //!
-//! It is no conversation yet: it has no bookmark, no lease and no voice. The message gets it only if
+//! Its session is not stored yet, and it has no lease and no voice. The message gets it only if
 //! it is still what a start would give then.
 
 use std::sync::{Arc, Mutex};
@@ -105,7 +105,7 @@ impl Ahead {
         }
     }
 
-    /// Waits for this conversation's agent, if one is being started. With `None`, none is left.
+    /// Waits for this session's agent, if one is being started. With `None`, none is left.
     pub(super) async fn take(
         &self,
         spec: &SessionSpec,
@@ -113,7 +113,7 @@ impl Ahead {
     ) -> Option<(RunningAgent, Slot)> {
         let (offer, settled) = {
             let mut latest = lock(&self.latest);
-            let latest = latest.as_mut().filter(|it| it.spec.continues_like(spec))?;
+            let latest = latest.as_mut().filter(|it| it.spec.session.id == spec.session.id)?;
             (latest.offer.take().filter(|_| latest.fits(spec, earlier)), latest.settled.clone())
         };
         let Some(Offer { wanted, task, end: _end }) = offer else {
@@ -156,7 +156,7 @@ impl Standby {
         if let Err(why) = &outcome {
             gone.cancelled().await;
             let why = self.fleet.secrets.remove(&why.to_string());
-            info!(conversation = self.key(), why, "the agent that was started ahead is not used");
+            info!(conversation = %self.spec.session.key, why, "the agent that was started ahead is not used");
         }
         outcome.ok()
     }
@@ -179,7 +179,7 @@ impl Standby {
             let before = Circumstances::before_start(spec, fleet).await?;
             let running = fleet.open(spec, reservation, earlier.as_deref(), Start::Ahead).await?;
             let then = before.and_settings(spec).await?;
-            info!(conversation = self.key(), "agent started ahead");
+            info!(conversation = %self.spec.session.key, "agent started ahead");
             let is_alike = async {
                 tokio::select! {
                     wanted = wanted => wanted.or(Err(Unused::Discarded))?,
@@ -202,9 +202,5 @@ impl Standby {
         // Its proxy has no session if the agent did not confirm its mode.
         running.monitor().status().await.ok_or(Unused::Ended)?;
         slot.reclaim().then_some((running, slot)).ok_or(Unused::NoPlace)
-    }
-
-    fn key(&self) -> &str {
-        self.spec.session.key.as_str()
     }
 }

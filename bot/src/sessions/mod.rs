@@ -1,10 +1,10 @@
-//! The conversations: each has a queue, and at most one agent.
+//! The sessions: each has a queue, and at most one agent.
 
 mod afterwards;
 mod ahead;
 mod allowance;
-mod bookmarks;
 mod circumstances;
+mod list;
 mod pace;
 mod pool;
 mod steering;
@@ -12,17 +12,18 @@ mod traces;
 mod worker;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
 use ringclaw_proxy::control::SessionStatus;
-use ringclaw_proxy::{Role, SessionKey};
+use ringclaw_proxy::{Place, Role, SessionId, SessionKey};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::ahead::Ahead;
 use self::allowance::{Allowance, Spent};
-pub(crate) use self::bookmarks::Bookmarks;
+pub(crate) use self::list::{Record, Records, SessionList};
 use self::pool::Pool;
 pub(crate) use self::steering::Steer;
 use self::steering::Steering;
@@ -34,19 +35,19 @@ use crate::channels::{Enclosed, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
-use crate::identity::{Sender, Session, Source};
+use crate::identity::{Conversation, Sender, Session, Source};
 
-/// A person's messages that may wait in one conversation.
+/// A person's messages that may wait in one session.
 const MAX_QUEUED: usize = 16;
 /// The most jobs. A queue has room for one run of each, besides a person's messages.
 pub(crate) const MAX_JOBS: usize = 100;
-/// Conversations of one role that may have an agent or wait for one.
+/// Sessions of one role that may have an agent or wait for one.
 const MAX_OPEN: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Queued {
     First,
-    /// It waits for an earlier message of the same conversation.
+    /// It waits for an earlier message of the same session.
     Behind,
 }
 
@@ -56,13 +57,15 @@ pub(crate) enum Busy {
     Everywhere,
     #[error("{MAX_QUEUED} of your messages already wait. Let them finish, or send /stop.")]
     Here,
+    #[error("This session is at work in another chat of yours. Let that turn finish first.")]
+    InAnotherChat,
     #[error(transparent)]
     Spent(#[from] Spent),
     #[error("The bot is stopping. Send that again once it is back.")]
     Stopping,
 }
 
-/// A conversation as it is now.
+/// A session as it is now.
 pub(crate) struct Snapshot {
     pub(crate) spec: SessionSpec,
     pub(crate) busy: bool,
@@ -72,7 +75,7 @@ pub(crate) struct Snapshot {
 pub(crate) struct Sessions {
     shared: Arc<Shared>,
     allowance: Allowance,
-    open: HashMap<Session, Queue>,
+    open: HashMap<SessionId, Queue>,
 }
 
 /// Dropping it stops its turns and ends its agent.
@@ -87,7 +90,7 @@ struct Queue {
 }
 
 impl Sessions {
-    pub(crate) fn new(fleet: Arc<Fleet>, bookmarks: Bookmarks, limits: Limits) -> Self {
+    pub(crate) fn new(fleet: Arc<Fleet>, list: SessionList, limits: Limits) -> Self {
         let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
         let checkpoints = Checkpoints::new(fleet.home.clone());
         Self {
@@ -96,7 +99,7 @@ impl Sessions {
                 ahead: Ahead::new(Arc::clone(&fleet), Arc::clone(&pool)),
                 fleet,
                 pool,
-                bookmarks,
+                list,
                 checkpoints,
                 steering: Steering::default(),
                 failing: Default::default(),
@@ -104,6 +107,15 @@ impl Sessions {
             allowance: Allowance::new(limits.guest_turns_per_hour),
             open: HashMap::new(),
         }
+    }
+
+    pub(crate) fn current(
+        &self,
+        conversation: Conversation,
+        place: Place,
+        folder: &Path,
+    ) -> Session {
+        self.shared.list.current(conversation, place, folder)
     }
 
     pub(crate) fn send(
@@ -119,26 +131,35 @@ impl Sessions {
             return Err(Busy::Stopping);
         }
         self.open.retain(|_, open| open.is_live());
-        let id = spec.session.clone();
-        let Sender { channel, id: sender, role, .. } = id.sender.clone();
-        let others = self.open.keys().filter(|&other| other.sender.role == role && *other != id);
+        let (id, Sender { channel, id: sender, role, .. }) =
+            (spec.session.id, spec.session.sender.clone());
+        // An agent's policy is for one sender in one chat, so the session moves with a new agent.
+        if let Some(open) = self.open.get(&id).filter(|open| open.spec.session != spec.session) {
+            if !open.busy() {
+                self.open.remove(&id);
+            } else if open.spec.session.sender.chat != spec.session.sender.chat {
+                return Err(Busy::InAnotherChat);
+            }
+        }
+        let others = self.open.values().map(|open| &open.spec.session);
+        let others = others.filter(|other| other.sender.role == role && other.id != id);
         if others.count() >= MAX_OPEN {
             return Err(Busy::Everywhere);
         }
         let start = || Queue::start(&self.shared, spec);
-        let session = self.open.entry(id).or_insert_with(start);
-        let room = session.queue.try_reserve().map_err(|_| Busy::Here)?;
-        let take_place = || Arc::clone(&session.places).try_acquire_owned().or(Err(Busy::Here));
+        let open = self.open.entry(id).or_insert_with(start);
+        let room = open.queue.try_reserve().map_err(|_| Busy::Here)?;
+        let take_place = || Arc::clone(&open.places).try_acquire_owned().or(Err(Busy::Here));
         let place = (source == Source::Person).then(take_place).transpose()?;
         if role == Role::Guest {
             self.allowance.spend((channel, sender))?;
         }
-        let queued = if session.busy() { Queued::Behind } else { Queued::First };
+        let queued = if open.busy() { Queued::Behind } else { Queued::First };
         voice.note(Step::Queued);
         room.send(Prompt {
             text,
             enclosed,
-            stop: Arc::clone(&session.stop),
+            stop: Arc::clone(&open.stop),
             voice,
             performer,
             place,
@@ -149,15 +170,14 @@ impl Sessions {
 
     /// Starts an operator's agent before their next message, unless it runs or is about to.
     pub(crate) fn start_ahead(&self, spec: SessionSpec) {
-        let is_live =
-            self.open.values().any(|open| open.spec.continues_like(&spec) && open.is_live());
+        let is_live = self.open.get(&spec.session.id).is_some_and(Queue::is_live);
         if !is_live && !self.shared.fleet.tasks.is_closed() {
-            let earlier = self.shared.bookmarks.get(&spec);
+            let earlier = self.shared.list.acp_id(spec.session.id);
             self.shared.ahead.start(spec, earlier);
         }
     }
 
-    /// The conversation whose agent has been started ahead, and still waits.
+    /// The session whose agent has been started ahead, and still waits.
     pub(crate) fn ahead(&self) -> Option<Session> {
         self.shared.ahead.session()
     }
@@ -169,10 +189,11 @@ impl Sessions {
     /// Cancels the turn, the queue and background work with every agent, and says whether there
     /// was any. From within a thread, it is only for that thread.
     pub(crate) fn stop(&mut self, from: &Session) -> bool {
-        let theirs = self.open.iter_mut().filter(|(id, _)| {
-            id.sender == from.sender && (from.thread.is_none() || id.thread == from.thread)
+        let theirs = self.open.values_mut().filter(|open| {
+            let Session { sender, thread, .. } = &open.spec.session;
+            *sender == from.sender && (from.thread.is_none() || *thread == from.thread)
         });
-        theirs.map(|(_, open)| open.stop()).filter(|&busy| busy).count() > 0
+        theirs.map(Queue::stop).filter(|&busy| busy).count() > 0
     }
 
     /// Gives the number that were busy.
@@ -180,12 +201,12 @@ impl Sessions {
         self.open.values_mut().map(Queue::stop).filter(|&busy| busy).count()
     }
 
-    /// Ends the conversation for good: nothing of it is restored.
-    pub(crate) fn forget(&mut self, spec: &SessionSpec) {
-        self.open.remove(&spec.session);
-        self.shared.ahead.discard_if(|ahead| ahead.continues_like(spec));
-        self.shared.bookmarks.set(spec, None);
+    /// Ends the session for good: nothing of it is restored. The future waits for the disk.
+    pub(crate) fn forget(&mut self, spec: &SessionSpec) -> impl Future + use<> {
+        self.open.remove(&spec.session.id);
+        self.shared.ahead.discard_if(|ahead| ahead.session.id == spec.session.id);
         self.shared.steering.forget(spec);
+        self.shared.list.end(spec.session.id)
     }
 
     /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.
@@ -199,13 +220,13 @@ impl Sessions {
         monitors.map(|monitor| monitor.end().boxed()).collect()
     }
 
-    /// Removes the home and the bookmark of each guest who has lost access, or has long been idle.
+    /// Removes the home and the session of each guest who has lost access, or has long been idle.
     pub(crate) fn sweep(
         &self,
         access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown> + Send + 'static,
     ) -> tokio::task::JoinHandle<()> {
         let shared = Arc::clone(&self.shared);
-        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.bookmarks, access))
+        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.list, access))
     }
 
     pub(crate) fn end_all(&mut self) {
@@ -217,8 +238,8 @@ impl Sessions {
         self.shared.checkpoints.of(spec)
     }
 
-    pub(crate) fn get(&self, id: &Session) -> Option<Snapshot> {
-        self.open.get(id).map(Queue::snapshot)
+    pub(crate) fn get(&self, session: &Session) -> Option<Snapshot> {
+        self.open.get(&session.id).map(Queue::snapshot)
     }
 
     pub(crate) fn all(&self) -> Vec<Snapshot> {
@@ -240,7 +261,7 @@ impl Queue {
         }
     }
 
-    /// Whether it has a message or an agent. Any other can be dropped, since its bookmark stays.
+    /// Whether it has a message or an agent. Any other can be dropped, since the list keeps its session.
     fn is_live(&self) -> bool {
         self.busy() || self.monitor.borrow().is_some()
     }

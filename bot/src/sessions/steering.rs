@@ -7,7 +7,7 @@ use ringclaw_proxy::Ask;
 
 use crate::acp::Choices;
 use crate::fleet::{AgentError, RunningAgent, SessionSpec};
-use crate::identity::Session;
+use crate::identity::Conversation;
 use crate::lock;
 
 /// The most choices that a post lists.
@@ -42,7 +42,7 @@ pub(super) enum NotSteered {
 
 /// What each conversation has chosen, so that it outlasts an idle agent's end.
 #[derive(Default)]
-pub(super) struct Steering(Mutex<HashMap<Session, Chosen>>);
+pub(super) struct Steering(Mutex<HashMap<Conversation, Chosen>>);
 
 #[derive(Clone, Default)]
 struct Chosen {
@@ -120,17 +120,17 @@ impl Steering {
     }
 
     pub(super) fn forget(&self, spec: &SessionSpec) {
-        lock(&self.0).remove(&spec.session);
+        lock(&self.0).remove(&spec.session.conversation());
     }
 
     fn of(&self, spec: &SessionSpec) -> Chosen {
-        lock(&self.0).get(&spec.session).cloned().unwrap_or_default()
+        lock(&self.0).get(&spec.session.conversation()).cloned().unwrap_or_default()
     }
 
     fn change(&self, spec: &SessionSpec, change: impl FnOnce(&mut Chosen)) {
         let mut all = lock(&self.0);
-        if all.len() < MAX_CHOSEN || all.contains_key(&spec.session) {
-            change(all.entry(spec.session.clone()).or_default());
+        if all.len() < MAX_CHOSEN || all.contains_key(&spec.session.conversation()) {
+            change(all.entry(spec.session.conversation()).or_default());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a guest leaves on the disk, which is a home and a bookmark, and when both go.
+//! What a guest leaves on the disk, which is a home and a session, and when both go.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,11 +6,11 @@ use std::io;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ringclaw_proxy::store::create_private;
+use ringclaw_proxy::store::{self, create_private};
 use ringclaw_proxy::{GuestHome, Home, Project, SessionKey};
 use tracing::warn;
 
-use super::bookmarks::Bookmarks;
+use super::list::SessionList;
 use crate::lock;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -51,11 +51,11 @@ impl Traces {
         &self,
         key: &SessionKey,
         access: &Access,
-        bookmarks: &Bookmarks,
+        list: &SessionList,
     ) -> io::Result<()> {
         let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));
         if !may_stay(&own, access) {
-            bookmarks.forget_guest(key);
+            list.forget_guest(key);
             own.remove()?;
         }
         // A full disk need not silence a guest who reads nothing.
@@ -66,28 +66,28 @@ impl Traces {
     /// blocks.
     pub(super) fn sweep(
         &self,
-        bookmarks: &Bookmarks,
+        list: &SessionList,
         access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown>,
     ) {
-        let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(bookmarks.guests()).collect();
+        let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(list.guests()).collect();
         // Any other key was made by hand, and the bot does not know when that is in use.
-        for key in keys.iter().filter(|key| key.sender().is_some()) {
+        for key in keys.iter().filter(|key| key.chat().is_some()) {
             let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));
             let stays = match access(key) {
                 Ok(access) => access.is_some_and(|access| may_stay(&own, &access)),
                 Err(Unknown) => !is_idle(&own),
             };
             let done = if !stays {
-                bookmarks.forget_guest(key);
+                list.forget_guest(key);
                 own.remove()
             } else if own.path().join(MARK).exists() {
                 Ok(())
             } else {
-                // An earlier version made it, so its days count from now.
+                // It has had no turn under this bot, so its days count from now.
                 mark(&own, "")
             };
             if let Err(error) = done {
-                warn!(%error, conversation = key.as_str(), "cannot tidy a guest's home");
+                warn!(%error, conversation = %key, "cannot tidy a guest's home");
             }
         }
     }
@@ -111,7 +111,5 @@ fn is_idle(own: &GuestHome) -> bool {
 
 fn mark(own: &GuestHome, access: &str) -> io::Result<()> {
     create_private(own.path())?;
-    let new = tempfile::NamedTempFile::new_in(own.path())?;
-    fs::write(&new, access)?;
-    Ok(new.persist(own.path().join(MARK)).map(drop)?)
+    store::replace(&own.path().join(MARK), access.as_bytes())
 }

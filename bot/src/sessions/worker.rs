@@ -1,16 +1,16 @@
-//! Runs one conversation's turns, one at a time and in order.
+//! Runs one session's turns, one at a time and in order.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ringclaw_proxy::{Ask, Role};
+use ringclaw_proxy::{Ask, Role, SessionId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::afterwards::Afterwards;
 use super::ahead::Ahead;
-use super::bookmarks::Bookmarks;
+use super::list::SessionList;
 use super::pace;
 use super::pool::{Pool, Slot};
 use super::steering::{NotSteered, Steer, Steering};
@@ -22,7 +22,6 @@ use crate::channels::{Enclosed, Post, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::files::Intake;
 use crate::fleet::{AgentError, Fleet, Monitor, RunningAgent, SessionSpec, Start};
-use crate::identity::Session;
 use crate::lock;
 use crate::projects::SnapshotVersion;
 
@@ -31,12 +30,12 @@ pub(super) struct Shared {
     pub(super) fleet: Arc<Fleet>,
     pub(super) pool: Arc<Pool>,
     pub(super) ahead: Ahead,
-    pub(super) bookmarks: Bookmarks,
+    pub(super) list: SessionList,
     pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
     /// The sessions whose last turn the agent refused. They outlast an idle agent's end.
-    pub(super) failing: Mutex<HashMap<Session, String>>,
+    pub(super) failing: Mutex<HashMap<SessionId, String>>,
 }
 
 pub(super) struct Prompt {
@@ -178,7 +177,7 @@ impl Worker {
             // Its history may be what broke it, and only the operator has /new.
             _ => {
                 *awake = None;
-                self.bookmark(None);
+                self.keep(None).await;
             }
         }
         let reply = match &prompt.performer {
@@ -204,9 +203,9 @@ impl Worker {
     /// Whether this is a session's second refusal in a row, as when its context is full.
     fn fails_again(&self, running: &RunningAgent, refused: bool) -> bool {
         let mut failing = lock(&self.shared.failing);
-        let failed = failing.remove(&self.spec.session).is_some_and(|id| id == running.id());
+        let failed = failing.remove(&self.spec.session.id).is_some_and(|id| id == running.id());
         if refused && !failed {
-            failing.insert(self.spec.session.clone(), running.id().into());
+            failing.insert(self.spec.session.id, running.id().into());
         }
         refused && failed
     }
@@ -276,13 +275,13 @@ impl Worker {
         }
         let (shared, key) = (Arc::clone(&self.shared), self.spec.session.key.clone());
         let access = Access::to(self.spec.reads());
-        let enter = move || shared.traces.enter(&key, &access, &shared.bookmarks);
+        let enter = move || shared.traces.enter(&key, &access, &shared.list);
         tokio::task::spawn_blocking(enter).await?
     }
 
     async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {
-        let Shared { fleet, pool, bookmarks, ahead, .. } = &*self.shared;
-        let mut earlier = bookmarks.get(&self.spec);
+        let Shared { fleet, pool, list, ahead, .. } = &*self.shared;
+        let mut earlier = list.acp_id(self.spec.session.id);
         let (running, slot) = match ahead.take(&self.spec, earlier.as_deref()).await {
             Some(ready) => ready,
             None => {
@@ -293,12 +292,12 @@ impl Worker {
                 }
                 slot.granted().await;
                 // A guest may have lost theirs during the wait.
-                earlier = bookmarks.get(&self.spec);
+                earlier = list.acp_id(self.spec.session.id);
                 let (place, earlier) = (slot.reservation(), earlier.as_deref());
                 (fleet.open(&self.spec, place, earlier, Start::ForMessage).await?, slot)
             }
         };
-        self.bookmark(Some(running.id()));
+        self.keep(Some(running.id())).await;
         if earlier.is_some_and(|id| id != running.id()) {
             let text = "The earlier session could not be restored, so the agent starts afresh.";
             voice.say(Post::plain(text)).await;
@@ -311,10 +310,11 @@ impl Worker {
         Ok(awake)
     }
 
-    fn bookmark(&self, session_id: Option<&str>) {
-        // Once the conversation has been ended, by /new or the bot's exit, it has no more say.
+    async fn keep(&self, acp_id: Option<&str>) {
+        // Once the session has been ended, by /new or the bot's exit, it has no more say.
         if !self.prompts.is_closed() && !self.spec.throw_away {
-            self.shared.bookmarks.set(&self.spec, session_id);
+            // The list logs a failure, and saves this with its next change.
+            _ = self.shared.list.keep(&self.spec.session, acp_id).await;
         }
     }
 
@@ -324,7 +324,7 @@ impl Worker {
 
     fn explain(&self, failure: &AgentError) -> String {
         let error = self.shared.fleet.secrets.remove(&failure.to_string());
-        tracing::warn!(conversation = self.spec.session.key.as_str(), error, "turn failed");
+        tracing::warn!(conversation = %self.spec.session.key, error, "turn failed");
         failure.explain(&self.spec.permits())
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use self::tokens::Tally;
 use crate::policy::GuestLimits;
 use crate::store::remove_tree;
 use crate::usage::Account;
-use crate::{AgentPolicy, Home, SessionKey, clock};
+use crate::{Home, SessionContext, SessionKey, clock};
 
 /// How often the processes and the clock are looked at, and how often the folders.
 const PROCESS_PERIOD: Duration = Duration::from_millis(250);
@@ -66,14 +66,12 @@ struct Turn {
 
 impl Budget {
     /// Whose record a guest's session goes on.
-    pub(crate) fn account(
-        policy: &AgentPolicy,
-        home: &Home,
-        key: Option<&SessionKey>,
-    ) -> Option<Account> {
-        let named = key.and_then(SessionKey::sender).map(|(channel, id)| format!("{channel}:{id}"));
-        let person = named.or_else(|| policy.sender.clone()).unwrap_or_else(|| "unnamed".into());
-        (!policy.is_trial).then(|| Account { home: home.clone(), person })
+    pub(crate) fn account(home: &Home, context: &SessionContext) -> Option<Account> {
+        let keyed =
+            context.key.as_ref().and_then(SessionKey::chat).map(|it| (&it.channel, &it.sender));
+        let person = context.person.as_ref().map(|it| (&it.channel, &it.id)).or(keyed);
+        let person = person.map_or("unnamed".into(), |(channel, id)| format!("{channel}:{id}"));
+        (!context.is_doctors()).then(|| Account { home: home.clone(), person })
     }
 
     /// Starts to watch this process's descendants, and `folders`.

@@ -3,8 +3,7 @@
 use super::entries::{Agent, Entries};
 use super::{Document, Problem};
 use crate::Role;
-use crate::policy::sandbox::SandboxMode;
-use crate::policy::{Found, Project};
+use crate::policy::{AgentPolicy, Project};
 use crate::profile::{KnownAgent, Profile, known_agents};
 use crate::repository::NoSnapshot;
 
@@ -14,7 +13,6 @@ pub struct Agents {
     named: Vec<Agent>,
     skipped: Vec<String>,
     defaults: Agent,
-    default_agent: Option<String>,
     projects: Vec<Project>,
 }
 
@@ -31,13 +29,10 @@ impl Agents {
             let command = agent.clone().completed().command_line();
             agent.speaking_as(&command)
         });
-        // The bot takes this key, and says what is wrong with it.
-        let default_agent = document.read(&["default_agent"]).unwrap_or_default();
         Ok(Self {
             named: named.collect(),
             skipped,
             defaults: defaults.speaking_as(&[]),
-            default_agent,
             projects: super::projects::take(document)?,
         })
     }
@@ -116,27 +111,13 @@ impl Agents {
     }
 
     fn unlisted(&self, command: &[String]) -> Agent {
-        let (name, mut agent) = (Profile::name_for(command), self.defaults.clone());
+        let (name, defaults) = (Profile::name_for(command), self.defaults.clone());
         // An entry with no command sets the bot's agent up, and only its tool policy follows that
         // agent elsewhere: `allow_write` for chat must not let an editor's agent write.
-        if let Some(entry) = self.named(name).filter(|entry| entry.command.is_none()) {
-            agent.policy.tools = entry.policy.tools.clone();
-        }
-        let has_home = agent.policy.sandbox.mode != SandboxMode::Off;
-        let is_heir = has_home && self.heir().is_none_or(|heir| heir == name);
-        agent.policy.found = (!name.is_empty()).then(|| Found { name: name.into(), is_heir });
-        agent
-    }
-
-    /// Of the agents with no entry, the one that keeps the sandbox home which they once shared:
-    /// the default agent, else the first on `PATH`.
-    fn heir(&self) -> Option<&'static str> {
-        let has_no_entry = |known: &KnownAgent| {
-            self.named(known.name).or(self.entry_for(known.program, &known.arguments())).is_none()
-        };
-        let on_path = known_agents().filter(|known| which::which(known.program).is_ok());
-        let chosen = self.default_agent.as_deref().and_then(known);
-        chosen.into_iter().chain(on_path).find(has_no_entry).map(|known| known.name)
+        let entry = self.named(name).filter(|entry| entry.command.is_none());
+        let tools = entry.unwrap_or(&defaults).policy.tools.clone();
+        let found_as = (!name.is_empty()).then(|| name.into());
+        Agent { policy: AgentPolicy { found_as, tools, ..defaults.policy }, ..defaults }
     }
 }
 
@@ -175,8 +156,8 @@ impl Agent {
     }
 
     /// With the entries of `byProvider` that apply to this command.
-    fn speaking_as(mut self, command: &[String]) -> Self {
-        self.policy.tools = self.policy.tools.speaking_to(Profile::of(command).provider());
-        self
+    fn speaking_as(self, command: &[String]) -> Self {
+        let tools = self.policy.tools.speaking_to(Profile::of(command).provider());
+        Self { policy: AgentPolicy { tools, ..self.policy }, ..self }
     }
 }

@@ -14,7 +14,9 @@ fn read(text: &str) -> Result<(Agents, Vec<String>), String> {
 
 fn may_exec(config: &str, name: &str, program: &str) -> bool {
     let policy = read(config).unwrap().0.find(name).unwrap().policy;
-    Permits::of(&policy, &[program.into()], Role::Owner, None).tool("exec").is_ok()
+    Permits::of(&policy, &[program.into()], &crate::SessionContext::at_host(Role::Owner))
+        .tool("exec")
+        .is_ok()
 }
 
 #[test]

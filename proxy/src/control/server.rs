@@ -215,7 +215,11 @@ mod tests {
     use crate::audit::Subject;
 
     fn link() -> Link {
-        Link::new(&Permits::of(&AgentPolicy::default(), &[], Role::Owner, None))
+        Link::new(&Permits::of(
+            &AgentPolicy::default(),
+            &[],
+            &crate::SessionContext::at_host(crate::Role::Owner),
+        ))
     }
 
     fn event() -> Event {

@@ -22,19 +22,17 @@ pub use self::tools::Tool;
 use crate::fault::Fault;
 use crate::profile::Profile;
 use crate::tools::Elevation;
-use crate::{AgentPolicy, Ask, Home, NoElevation, Permits, Role, SessionKey};
+use crate::{AgentPolicy, Ask, Home, NoElevation, Permits, Role, SessionContext};
 
 const VERSION: u32 = 1;
 
 /// A session that could be started.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Case<'a> {
     pub policy: &'a AgentPolicy,
     /// The agent's program and arguments.
     pub command: &'a [String],
-    pub role: Role,
-    /// The session key. `None` is the main session.
-    pub session: Option<&'a str>,
+    pub context: SessionContext,
     pub home: &'a Home,
     /// With no link in it.
     pub workspace: &'a Path,
@@ -81,8 +79,8 @@ impl From<Fault> for Caveat {
 }
 
 impl Case<'_> {
-    fn permits(&self) -> Permits {
-        Permits::of(self.policy, self.command, self.role, self.session.map(Into::into).as_ref())
+    pub fn permits(&self) -> Permits {
+        Permits::of(self.policy, self.command, &self.context)
     }
 }
 
@@ -95,7 +93,7 @@ impl Explanation {
         let tools = tools::decide(&permits, profile, sandboxed);
         gaps.extend(tools::gaps(&permits, &tools, &mut sandbox));
 
-        let key = case.session.map_or_else(|| policy.main_session(), SessionKey::from);
+        let key = case.context.key.clone().unwrap_or_else(|| policy.main_session());
         let elevated = policy.elevation_in(&key);
         let mut fix_it = BTreeSet::from_iter(tools.values().filter_map(|tool| tool.key.clone()));
         if permits.could_be_elevated().is_ok() {
@@ -114,7 +112,7 @@ impl Explanation {
             agent_id: policy.agent.clone(),
             session_key: key.to_string(),
             main_session_key: policy.main_session().to_string(),
-            role: case.role,
+            role: permits.role(),
             sandbox,
             credential: case.credential(),
             modes: Modes::named(&permits, adapted.unwrap_or(profile)),

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::sandbox::{BackendName, Bind, Carry, Preset, SandboxMode, Scope, WorkspaceAccess};
+use super::sandbox::{BackendName, Bind, Carry, SandboxMode, Scope, WorkspaceAccess};
 use super::tools::{Decision, Tools, canonical};
-use super::{AgentPolicy, Ask, DestinationRule, Project, Role, SessionKey};
+use super::{
+    AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Role, SessionContext,
+    SessionId, SessionKey,
+};
 
 /// The tools that change files, which also need `allow_write`.
 pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
@@ -13,9 +16,9 @@ pub(crate) const EDITS: [&str; 3] = ["write", "edit", "apply_patch"];
 /// All that one session may do. The gate, the sandbox, the gateway, explain and doctor read it.
 #[derive(Clone)]
 pub struct Permits {
-    /// What this was resolved from. It is private, so that nothing else can decide from it.
+    /// These two are private, so that nothing else can decide from them.
     policy: AgentPolicy,
-    role: Role,
+    context: SessionContext,
     pub(crate) modes: ModeRules,
     pub(crate) client: ClientTrust,
     pub(crate) confinement: Confinement,
@@ -25,7 +28,6 @@ pub struct Permits {
     pub(crate) tools: Tools,
     /// Whether the agent's requests for files, terminals and permission are heard at all.
     may_ask: bool,
-    /// Whether a controller may elevate the session.
     pub(crate) elevatable: bool,
     /// The permits of a guest in this owner's proxy, where the config lets a controller put one there.
     pub(crate) for_a_guest: Option<Arc<Self>>,
@@ -90,15 +92,6 @@ pub(crate) struct HomeName {
     pub(crate) own: String,
     /// The home that takes its place once the operator has logged in there.
     pub(crate) for_login: Option<String>,
-    /// The home that all agents without an entry once shared, if this agent is one of them.
-    pub(crate) shared: Option<SharedHome>,
-}
-
-#[derive(Clone)]
-pub(crate) struct SharedHome {
-    pub(crate) name: String,
-    /// Whether this agent may take it, if no other has.
-    pub(crate) is_heir: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -132,6 +125,7 @@ pub(crate) struct Files {
 pub(crate) struct BranchRules {
     /// Whose branch it is. With no session key, it lasts for one run.
     pub(crate) session: Option<SessionKey>,
+    pub(crate) id: Option<SessionId>,
     pub(crate) sender: Option<String>,
     pub(crate) carry: Carry,
     pub(crate) is_trial: bool,
@@ -186,29 +180,28 @@ impl Permits {
     pub(crate) fn resolve(
         policy: &AgentPolicy,
         provider: Option<&str>,
-        role: Role,
-        key: Option<&SessionKey>,
+        context: &SessionContext,
     ) -> Self {
-        let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
-        let confinement = Confinement::resolve(policy, role, key);
+        let (settings, is_owner) = (&policy.sandbox, context.role() == Role::Owner);
+        let confinement = Confinement::resolve(policy, context);
         let as_guest = || {
             // An owner's proxy has no snapshot.
-            let policy = AgentPolicy { project: None, ..policy.clone() };
-            Arc::new(Self::resolve(&policy, provider, Role::Guest, key))
+            let guest = SessionContext { caller: Caller::Guest, project: None, ..context.clone() };
+            Arc::new(Self::resolve(policy, provider, &guest))
         };
-        Self {
+        let permits = Self {
             policy: policy.clone(),
-            role,
-            modes: ModeRules::resolve(policy, role),
+            context: context.clone(),
+            modes: ModeRules::resolve(policy, context),
             client: if is_owner { ClientTrust::AsSent } else { ClientTrust::WordsOnly },
-            files: Files::resolve(policy, role, key),
-            network: match role {
+            files: Files::resolve(policy, context, confinement.sandboxed),
+            network: match context.role() {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
                     destinations: settings.network_allow.clone(),
                     key: policy.key("sandbox.network.allow"),
-                    asks: !policy.is_trial
-                        && settings.network_ask.unwrap_or(settings.preset == Preset::Dev),
+                    asks: !context.is_doctors()
+                        && settings.network_ask.unwrap_or(policy.has_preset()),
                 },
             },
             tools: Tools::of(
@@ -217,20 +210,40 @@ impl Permits {
                 is_owner && policy.has_preset(),
             ),
             may_ask: is_owner,
-            elevatable: is_owner && confinement.sandboxed && policy.may_elevate,
+            elevatable: false,
             for_a_guest: (is_owner && policy.allow_unsandboxed_guests).then(as_guest),
             confinement,
-        }
+        };
+        let elevatable = match (context.launcher, &context.person) {
+            (Launcher::Bot, Some(person)) => {
+                permits.elevation_for(&person.channel, &person.id).is_ok()
+            }
+            (Launcher::Bot, None) => false,
+            (Launcher::User { may_elevate }, _) => {
+                may_elevate && permits.could_be_elevated().is_ok()
+            }
+        };
+        Self { elevatable, ..permits }
+    }
+
+    /// Whether a controller may elevate the session.
+    pub fn is_elevatable(&self) -> bool {
+        self.elevatable
     }
 
     /// The real path of the folder of the files that an owner has sent.
     pub(crate) fn attachments(&self) -> Option<PathBuf> {
-        self.policy.attachments.as_ref().filter(|_| self.role == Role::Owner)?.canonicalize().ok()
+        self.context
+            .attachments
+            .as_ref()
+            .filter(|_| self.role() == Role::Owner)?
+            .canonicalize()
+            .ok()
     }
 
     /// Whose session it is. Use it to label the session, and the other methods to decide.
     pub fn role(&self) -> Role {
-        self.role
+        self.context.role()
     }
 
     pub fn is_sandboxed(&self) -> bool {
@@ -293,7 +306,7 @@ impl Permits {
 
     /// Which of those requests go to the sender. A guest's are refused, so none does.
     pub fn ask(&self) -> Ask {
-        if self.may_ask { self.policy.ask } else { Ask::Never }
+        if self.may_ask { self.policy.ask.max(self.context.ask) } else { Ask::Never }
     }
 
     /// Whether the session may use a tool. An MCP tool is named `SERVER__TOOL`.
@@ -331,7 +344,7 @@ impl Permits {
 
     /// The part of [`Self::elevation_for`] that no list of senders can change.
     pub(crate) fn could_be_elevated(&self) -> Result<(), NoElevation> {
-        match (self.role, self.is_sandboxed()) {
+        match (self.role(), self.is_sandboxed()) {
             (Role::Guest, _) => Err(NoElevation::Role),
             (Role::Owner, false) => Err(NoElevation::Unsandboxed),
             (Role::Owner, true) => Ok(()),
@@ -350,10 +363,11 @@ impl Permits {
 }
 
 impl ModeRules {
-    fn resolve(policy: &AgentPolicy, role: Role) -> Self {
-        let (ceiling, granted_ceiling) = match role {
+    fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Self {
+        let is_static = policy.full_access && context.purpose != Purpose::Trial;
+        let (ceiling, granted_ceiling) = match context.role() {
             Role::Guest => (Ceiling::Restricted, Ceiling::Restricted),
-            Role::Owner if policy.full_access => (Ceiling::FullAccess, Ceiling::FullAccess),
+            Role::Owner if is_static => (Ceiling::FullAccess, Ceiling::FullAccess),
             Role::Owner => (Ceiling::Default, Ceiling::FullAccess),
         };
         Self {
@@ -373,11 +387,14 @@ impl Confinement {
         self.sandboxed && !self.optional && self.backends.iter().all(|name| name.is_container())
     }
 
-    pub(super) fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Self {
+    fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Self {
         let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
-        let is_main = key.is_none_or(|key| key.is_main_of(policy.agent.as_deref()));
+        let (role, is_main) = (context.role(), context.is_main(policy));
+        let logs_in = context.purpose == Purpose::Login;
         let (sandboxed, reason) = match (role, settings.mode) {
             (Role::Guest, _) => (true, "a guest always is".into()),
+            // An editor's `--sandbox` uses the login too, whatever the config says.
+            _ if logs_in => (true, "a login always is".into()),
             (_, SandboxMode::Off) => (false, format!("{setting} is off")),
             (_, SandboxMode::All) => (true, format!("{setting} is all")),
             (_, SandboxMode::NonMain) if is_main => {
@@ -399,38 +416,32 @@ impl Confinement {
             // Only a sandbox keeps an agent to a snapshot.
             optional: role == Role::Guest
                 && policy.allow_unsandboxed_guests
-                && policy.project.is_none(),
-            under_bot: policy.under_bot,
+                && context.project.is_none(),
+            under_bot: context.launcher == Launcher::Bot,
             shielded: !settings.no_shield,
             has_credentials: role == Role::Owner,
-            is_operators: policy.is_operators(role),
-            logs_in: policy.logs_in,
-            home: HomeName::resolve(policy, role, key),
+            is_operators: context.caller == Caller::Operator,
+            logs_in,
+            home: HomeName::resolve(policy, context),
         }
     }
 }
 
 impl HomeName {
-    fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Option<Self> {
-        let named_for = |agent: &str| match (role, policy.sandbox.scope, key) {
-            (Role::Guest, _, key) => key.map(|key| format!("guest.{key}")),
-            (_, Scope::Session, Some(key)) => Some(format!("session.{key}")),
-            (_, Scope::Session, None) => Some(format!("session.{}", SessionKey::main(agent))),
-            (_, Scope::Agent, _) => Some(format!("agent.{agent}")),
-            (_, Scope::Shared, _) => Some("shared".into()),
+    /// All of a person's sessions in one place share a home, so the name has no session number.
+    fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Option<Self> {
+        let (agent, key) = (policy.name(), context.key.as_ref().map(SessionKey::unnumbered));
+        let own = match (context.role(), policy.sandbox.scope) {
+            (Role::Guest, _) => format!("guest.{}", key?),
+            (_, Scope::Session) => format!("session.{}", key.unwrap_or(policy.main_session())),
+            (_, Scope::Agent) => format!("agent.{agent}"),
+            (_, Scope::Shared) => "shared".into(),
         };
-        let own = named_for(policy.name())?;
         let for_login =
-            policy.is_operators(role).then(|| format!("operator.agent.{}", policy.name()));
+            (context.caller == Caller::Operator).then(|| format!("operator.agent.{agent}"));
         // The agent may write down the secrets of an MCP server, so no other owner shares this home.
-        if for_login.is_some() && policy.has_preset() {
-            return Some(Self { own: format!("operator.{own}"), for_login, shared: None });
-        }
-        let shared = policy.found.as_ref().and_then(|found| {
-            let name = named_for(AgentPolicy::NAMELESS).filter(|name| *name != own)?;
-            Some(SharedHome { name, is_heir: found.is_heir })
-        });
-        Some(Self { own, for_login, shared })
+        let is_apart = for_login.is_some() && policy.has_preset();
+        Some(Self { own: if is_apart { format!("operator.{own}") } else { own }, for_login })
     }
 }
 
@@ -440,21 +451,21 @@ impl Files {
         self.workspace == Workspace::Writable && self.branch.is_none()
     }
 
-    fn resolve(policy: &AgentPolicy, role: Role, key: Option<&SessionKey>) -> Self {
-        let (settings, is_owner) = (&policy.sandbox, role == Role::Owner);
-        let is_sandboxed = policy.is_sandboxed(role, key.map(SessionKey::as_str));
-        let on_branch =
-            is_owner && is_sandboxed && settings.workspace_access == WorkspaceAccess::Branch;
+    fn resolve(policy: &AgentPolicy, context: &SessionContext, is_sandboxed: bool) -> Self {
+        let (settings, is_owner) = (&policy.sandbox, context.role() == Role::Owner);
+        let has_host_files = is_owner && context.purpose != Purpose::Login;
+        let access = if has_host_files { settings.workspace_access } else { WorkspaceAccess::None };
+        let is_trial = context.is_doctors();
         Self {
-            branch: on_branch.then(|| BranchRules {
-                session: key.filter(|_| !policy.is_trial).cloned(),
-                sender: policy.sender.clone(),
-                carry: if policy.is_trial { Carry::default() } else { settings.carry.clone() },
-                is_trial: policy.is_trial,
-                is_ahead: policy.is_ahead,
+            branch: (is_sandboxed && access == WorkspaceAccess::Branch).then(|| BranchRules {
+                session: context.key.clone().filter(|_| !is_trial),
+                id: context.id,
+                sender: context.person.as_ref().map(|person| person.id.clone()),
+                carry: if is_trial { Carry::default() } else { settings.carry.clone() },
+                is_trial,
+                is_ahead: context.purpose == Purpose::Ahead,
             }),
-            workspace: match settings.workspace_access {
-                _ if !is_owner => Workspace::Absent,
+            workspace: match access {
                 WorkspaceAccess::None => Workspace::Absent,
                 // Without `allow_write`, the kernel stops a shell command's writes too.
                 WorkspaceAccess::Rw | WorkspaceAccess::Branch if policy.allow_write => {
@@ -464,12 +475,12 @@ impl Files {
                     Workspace::ReadOnly
                 }
             },
-            has_preset: is_owner && is_sandboxed && settings.preset == Preset::Dev,
-            project: policy.project.clone().filter(|_| !is_owner),
+            has_preset: is_owner && is_sandboxed && policy.has_preset(),
+            project: context.project.clone().filter(|_| !is_owner),
             ignores_cwd: !is_owner,
             workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
             read_paths: settings.read_paths.clone(),
-            binds: if is_owner { settings.binds.clone() } else { Vec::new() },
+            binds: if has_host_files { settings.binds.clone() } else { Vec::new() },
             home_files: if is_owner { settings.home_files.clone() } else { Vec::new() },
         }
     }

@@ -27,7 +27,7 @@ use crate::launch::Launch;
 use crate::policy::{EDITS, Workspace};
 use crate::tools::canonical;
 use crate::wire::Refusal;
-use crate::{AgentPolicy, Ask, Permits, Role, SessionKey};
+use crate::{AgentPolicy, Ask, Permits, Role, SessionContext};
 
 /// The best first, since that is the order in which the bot looks for one.
 static ALL: [&Profile; 8] = [
@@ -313,14 +313,9 @@ impl Profile {
 }
 
 impl Permits {
-    /// What a session may do with the agent that `command` starts. No key means the main session.
-    pub fn of(
-        policy: &AgentPolicy,
-        command: &[String],
-        role: Role,
-        key: Option<&SessionKey>,
-    ) -> Self {
-        Self::resolve(policy, Profile::of(command).provider(), role, key)
+    /// What a session may do with the agent that `command` starts.
+    pub fn of(policy: &AgentPolicy, command: &[String], context: &SessionContext) -> Self {
+        Self::resolve(policy, Profile::of(command).provider(), context)
     }
 }
 
@@ -348,7 +343,7 @@ impl AgentPolicy {
         tool: &str,
         sandboxed: bool,
     ) -> Vec<&'static str> {
-        let permits = Permits::of(self, command, Role::Owner, None);
+        let permits = Permits::of(self, command, &SessionContext::at_host(Role::Owner));
         Profile::of(command).enforced_by(&permits, &canonical(tool), sandboxed)
     }
 }

@@ -85,7 +85,11 @@ mod tests {
 
     fn connected() -> (ControlSocket, UnixStream) {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        let link = Link::new(&Permits::of(&AgentPolicy::default(), &[], Role::Owner, None));
+        let link = Link::new(&Permits::of(
+            &AgentPolicy::default(),
+            &[],
+            &crate::SessionContext::at_host(Role::Owner),
+        ));
         (ControlSocket::new(ours, link).unwrap(), theirs)
     }
 

@@ -4,17 +4,16 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{Error, Proxy, Visited};
-use crate::policy::sandbox::{SandboxMode, WorkspaceAccess};
 use crate::profile::Profile;
 use crate::sandbox::logins;
-use crate::{Permits, Role, TerminalLogin};
+use crate::{Launcher, Permits, Purpose, SessionContext, TerminalLogin};
 
 impl Proxy {
     /// Runs the agent's own login command on our standard streams, as [`Self::visit`] does.
     pub async fn log_in(self) -> Result<(), Error> {
         let profile = Profile::of(&self.command);
         let login = profile.login.as_ref().ok_or_else(|| {
-            let permits = Permits::of(&self.policy, &self.command, Role::Owner, None);
+            let permits = Permits::of(&self.policy, &self.command, &self.context);
             let fix = logins::lack(&permits, profile).fix;
             Error::NoLogin(format!("RingClaw knows of no login for this agent: {fix}"))
         })?;
@@ -34,9 +33,11 @@ impl Proxy {
     /// Runs a login that the client has started, where the agent's sessions run. With no sandbox,
     /// this process becomes the login.
     pub async fn log_in_for_client(self, login: &TerminalLogin) -> Result<Visited, Error> {
-        let key = self.session.as_deref().map(Into::into);
-        let permits = Permits::of(&self.policy, &self.command, self.role, key.as_ref());
-        if !permits.confinement.is_operators || self.policy.under_bot || self.control.is_some() {
+        let permits = Permits::of(&self.policy, &self.command, &self.context);
+        if !permits.confinement.is_operators
+            || self.context.launcher == Launcher::Bot
+            || self.control.is_some()
+        {
             let why = "a login is for the host's own user, and not for a guest or a chat";
             return Err(Error::NoLogin(format!("{why}: put a key in {}", permits.key("env"))));
         } else if permits.is_sandboxed() || login.is_confined {
@@ -50,14 +51,9 @@ impl Proxy {
         Err(Command::new(program).args(args).envs(&self.policy.env).exec().into())
     }
 
-    /// No gate sees what a login does, so its sandbox has no workspace.
     async fn log_in_sandboxed(mut self, login: &TerminalLogin) -> Result<Visited, Error> {
-        // An editor's `--sandbox` uses the login too, whatever the config says.
-        self.policy.sandbox.mode = SandboxMode::All;
-        self.policy.sandbox.workspace_access = WorkspaceAccess::None;
-        self.policy.sandbox.binds.clear();
-        self.policy.logs_in = true;
-        let permits = Permits::of(&self.policy, &self.command, Role::Owner, None);
+        self.context = SessionContext { purpose: Purpose::Login, ..self.context };
+        let permits = Permits::of(&self.policy, &self.command, &self.context);
         let (agent, home) = (self.command.clone(), self.home.clone());
         let visited = self.visit_with(|inside| command_line(login, &agent, inside)).await?;
         let profile = Profile::of(&agent);

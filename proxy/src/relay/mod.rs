@@ -47,7 +47,7 @@ use crate::sandbox::{self, Sandbox, SandboxRequest, Started};
 use crate::secrets::in_variables;
 use crate::terminal_login::Invocation;
 use crate::turn_hooks::TurnHooks;
-use crate::{AgentPolicy, Home, Permits, Role, SessionKey};
+use crate::{AgentPolicy, Home, Launcher, Permits, Role, SessionContext};
 
 /// The gateway's audit events that may wait to be reported.
 const MAX_EVENTS: usize = 256;
@@ -61,10 +61,8 @@ pub struct Proxy {
     pub command: Vec<String>,
     pub policy: AgentPolicy,
     pub home: Home,
-    /// The most that any session can be.
-    pub role: Role,
-    /// The session key.
-    pub session: Option<String>,
+    /// No session gets more than this caller may have.
+    pub context: SessionContext,
     /// Where to wait for a controller.
     pub control: Option<PathBuf>,
     /// Whether the client may start a grant. Behind a controller it never may.
@@ -99,14 +97,18 @@ pub enum Error {
 }
 
 impl Proxy {
-    /// A proxy for an owner, with no controller.
-    pub fn new(command: Vec<String>, policy: AgentPolicy, home: Home) -> Self {
+    /// A proxy with no controller.
+    pub fn new(
+        command: Vec<String>,
+        policy: AgentPolicy,
+        context: SessionContext,
+        home: Home,
+    ) -> Self {
         Self {
             command,
             policy,
             home,
-            role: Role::Owner,
-            session: None,
+            context,
             control: None,
             client_grants: ClientGrants::NotAllowed,
             secrets: Vec::new(),
@@ -120,17 +122,13 @@ impl Proxy {
     /// `--clone-step ORDER`, which must call [`crate::repository::step`], and in a container `--bridge`,
     /// which must call [`crate::bridge()`]. It collects every child of this process.
     pub async fn run(self) -> Result<u8, Error> {
-        let Self { command, mut policy, home, role, session, control, client_grants, secrets } =
-            self;
+        let Self { command, policy, home, context, control, client_grants, secrets } = self;
         // The bot and doctor report on the proxies that they start.
-        let is_by_hand = !policy.under_bot && !policy.is_trial;
-        let key = session.as_deref().map(SessionKey::from);
-        let names_main = key.as_ref().is_some_and(|key| key.is_main_of(policy.agent.as_deref()));
-        policy.serves_others = control.is_some() && !names_main && !policy.is_trial;
-        let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
+        let (is_by_hand, role) = (context.launcher != Launcher::Bot, context.role());
+        let permits = Arc::new(Permits::of(&policy, &command, &context));
         let profile = Profile::of(&command);
         tracing::debug!(profile = profile.name, %role, "starting");
-        let account = Budget::account(&policy, &home, key.as_ref());
+        let account = Budget::account(&home, &context);
         let secrets = is_by_hand.then(|| [secrets, in_variables([&policy])].concat());
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
@@ -238,7 +236,7 @@ impl Proxy {
 }
 
 fn random() -> io::Result<u64> {
-    getrandom::u64().map_err(|error| io::Error::other(error.to_string()))
+    getrandom::u64().map_err(io::Error::other)
 }
 
 /// Who looks after a sandbox's workspace around each turn.

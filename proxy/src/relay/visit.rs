@@ -16,6 +16,7 @@ use super::folders::SandboxFolders;
 use super::prompt;
 use super::run_folder::RunFolder;
 use super::{Error, MAX_EVENTS, Proxy, turn_hooks};
+use crate::Permits;
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gate::Folders;
@@ -27,7 +28,6 @@ use crate::profile::Profile;
 use crate::repository::BranchSession;
 use crate::sandbox::{self, SandboxRequest, Started};
 use crate::turn_hooks::{Inside, TurnHooks};
-use crate::{Permits, SessionKey};
 
 /// As a shell reports a command that was interrupted.
 const INTERRUPTED: u8 = 130;
@@ -54,9 +54,8 @@ impl Proxy {
         self,
         visitor: impl FnOnce(&[String]) -> Vec<String>,
     ) -> Result<Visited, Error> {
-        let Self { command, policy, home, role, session, .. } = self;
-        let key = session.as_deref().map(SessionKey::from);
-        let permits = Arc::new(Permits::of(&policy, &command, role, key.as_ref()));
+        let Self { command, policy, home, context, .. } = self;
+        let permits = Arc::new(Permits::of(&policy, &command, &context));
         let refused = |fault: Fault| Error::NoVisit(fault.to_string());
         let no_sandbox = || {
             let fix = format!("set {} to \"all\"", permits.key("sandbox.mode"));

@@ -1,7 +1,7 @@
 //! One session's branch, as RingClaw's home keeps it in `branches/ID/`.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{Git, GitError};
 use crate::home::follow;
-use crate::store::{create_private, remove_tree};
-use crate::{Home, SessionKey};
+use crate::store::{self, Versioned, create_private, remove_tree};
+use crate::{Home, Permits, SessionId};
 
-const VERSION: u32 = 1;
 const RECORD: &str = "branch.json";
 const LOCK: &str = "lock";
 /// The most new names for one branch.
@@ -20,13 +19,14 @@ const MAX_NAMES: u32 = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Branch {
-    version: u32,
     pub id: String,
     /// `ringclaw/ID`, with a number added once the user has taken that name over.
     pub name: String,
     /// The top of the user's checkout, and the session's folder within it.
     pub repository: PathBuf,
     pub workspace: PathBuf,
+    /// The number of the bot's session, if the branch is for one.
+    pub session: Option<SessionId>,
     /// The session key. With none, the branch ends with its proxy.
     pub conversation: Option<String>,
     pub sender: Option<String>,
@@ -54,9 +54,13 @@ pub(super) enum Mark {
     Ended,
 }
 
+impl Versioned for Branch {
+    const VERSION: u32 = 1;
+}
+
 impl Branch {
     pub(super) fn folder_of_all(home: &Home) -> PathBuf {
-        follow(home.path()).unwrap_or_else(|| home.path().into()).join("branches")
+        follow(&home.branches()).unwrap_or_else(|| home.branches())
     }
 
     /// Oldest first.
@@ -67,17 +71,14 @@ impl Branch {
         all
     }
 
-    /// The branch on which this sender's session goes on in this workspace.
-    pub fn of(
-        home: &Home,
-        workspace: &Path,
-        key: &SessionKey,
-        sender: Option<&str>,
-    ) -> Option<Self> {
-        let workspace = workspace.canonicalize().ok()?;
+    /// The branch on which a session goes on in this workspace.
+    pub fn of(home: &Home, workspace: &Path, permits: &Permits) -> Option<Self> {
+        let (rules, workspace) = (permits.files.branch.as_ref()?, workspace.canonicalize().ok()?);
+        let key = Some(rules.session.as_ref()?.to_string());
         Self::all(home).into_iter().rfind(|branch| {
-            (branch.conversation.as_deref(), branch.sender.as_deref())
-                == (Some(key.as_str()), sender)
+            let has_key = (&branch.conversation, &branch.sender) == (&key, &rules.sender);
+            branch.session == rules.id
+                && (rules.id.is_some() || has_key)
                 && branch.workspace == workspace
                 && branch.has(Mark::Ready)
                 && !branch.has_ended()
@@ -88,17 +89,14 @@ impl Branch {
     pub(super) fn begin(home: &Home, fill: impl FnOnce(&mut Self)) -> io::Result<(Self, File)> {
         let all = Self::folder_of_all(home);
         create_private(&all)?;
-        let id = format!(
-            "{:08x}",
-            getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?
-        );
+        let id = crate::secrets::random::<4>()?;
         let mut branch = Self {
-            version: VERSION,
             name: format!("ringclaw/{id}"),
             folder: all.join(&id),
             id,
             repository: PathBuf::new(),
             workspace: PathBuf::new(),
+            session: None,
             conversation: None,
             sender: None,
             created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
@@ -112,10 +110,8 @@ impl Branch {
     }
 
     fn read(folder: PathBuf) -> io::Result<Self> {
-        match serde_json::from_slice(&fs::read(folder.join(RECORD))?)? {
-            branch @ Self { version: VERSION, .. } => Ok(Self { folder, ..branch }),
-            Self { version, .. } => Err(io::Error::other(format!("unknown version {version}"))),
-        }
+        let branch = store::read(&folder.join(RECORD))?.ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { folder, ..branch })
     }
 
     /// As its record is now.
@@ -123,11 +119,8 @@ impl Branch {
         Self::read(self.folder.clone())
     }
 
-    fn save(&self) -> io::Result<()> {
-        let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
-        new.write_all(&serde_json::to_vec_pretty(self)?)?;
-        new.as_file().sync_data()?;
-        Ok(new.persist(self.folder.join(RECORD)).map(drop)?)
+    pub fn save(&self) -> io::Result<()> {
+        store::write(&self.folder.join(RECORD), self)
     }
 
     /// Holds the record and the clone. No sandbox can reach it, so the bot may keep files there too.

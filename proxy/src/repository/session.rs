@@ -69,12 +69,14 @@ impl Layout {
         home: &Home,
         workspace: &Path,
     ) -> Result<Option<Self>, Fault> {
-        let Some(rules) = &permits.files.branch else { return Ok(None) };
+        if !permits.is_on_branch() {
+            return Ok(None);
+        }
         let host = locate(permits, home, workspace)?;
         let new = || Branch::folder_of_all(home).join("(new)");
         Ok(Some(Self::of(
             &host,
-            &earlier(rules, home, workspace).map_or_else(new, |branch| branch.folder().into()),
+            &earlier(permits, home, workspace).map_or_else(new, |branch| branch.folder().into()),
         )))
     }
 
@@ -97,9 +99,8 @@ impl Layout {
     }
 }
 
-fn earlier(rules: &BranchRules, home: &Home, workspace: &Path) -> Option<Branch> {
-    Branch::of(home, workspace, rules.session.as_ref()?, rules.sender.as_deref())
-        .filter(|branch| !branch.is_unused())
+fn earlier(permits: &Permits, home: &Home, workspace: &Path) -> Option<Branch> {
+    Branch::of(home, workspace, permits).filter(|branch| !branch.is_unused())
 }
 
 /// Whether a session in `workspace` could work on a branch.
@@ -148,7 +149,7 @@ impl BranchSession {
             )
         };
         let (mut resumed, mut pending) = (None, Vec::new());
-        if let Some(branch) = earlier(&rules, home, workspace) {
+        if let Some(branch) = earlier(permits, home, workspace) {
             let lock = take_over(&branch)?;
             if branch.base.is_none() || host.commit(&branch.pin("base")).map_err(failed)?.is_some()
             {
@@ -289,6 +290,7 @@ fn begin(
     let base = host.commit("HEAD")?;
     let (branch, lock) = Branch::begin(home, |new| {
         (new.repository, new.workspace) = (host.root.clone(), workspace.into());
+        new.session = rules.id;
         new.conversation = rules.session.as_ref().map(ToString::to_string);
         (new.sender, new.tip, new.base) = (rules.sender.clone(), base.clone(), base);
     })?;

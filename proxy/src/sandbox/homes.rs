@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::copies::{Copies, Skip};
@@ -13,36 +13,15 @@ use crate::policy::{HomeName, fold};
 use crate::store::remove_tree;
 use crate::{Home, Permits, SessionKey};
 
-/// In a home that several agents once shared, this file names the one that has it now.
-const OWNER: &str = "owner";
-
 impl HomeName {
     /// The folder in `sandboxes/` that holds the private home and the scratch folder.
     pub(super) fn folder(&self, home: &Home) -> Option<PathBuf> {
-        let all = follow(home.path())?.join("sandboxes");
-        let own = all.join(escaped(&self.own));
-        let inherited = self.shared.as_ref().filter(|_| !own.exists()).and_then(|shared| {
-            let folder = all.join(escaped(&shared.name));
-            let owner = fs::read_to_string(folder.join(OWNER));
-            owner.map_or(shared.is_heir, |owner| owner == self.own).then_some(folder)
-        });
-        Some(inherited.unwrap_or(own))
+        follow(&home.sandboxes().join(escaped(&self.own)))
     }
 
     /// The folder of the home in which the operator logs in. Nobody else has one.
     pub(super) fn login_folder(&self, home: &Home) -> Option<PathBuf> {
-        Some(follow(home.path())?.join("sandboxes").join(escaped(self.for_login.as_ref()?)))
-    }
-
-    /// Marks an inherited `folder` as this agent's, so that a new default agent does not take it over.
-    pub(super) fn claim(&self, folder: &Path) -> io::Result<()> {
-        let mut own = self.for_login.iter().chain([&self.own]);
-        if own.any(|name| folder.ends_with(escaped(name))) || folder.join(OWNER).exists() {
-            return Ok(());
-        }
-        let mut mark = tempfile::NamedTempFile::new_in(folder)?;
-        mark.write_all(self.own.as_bytes())?;
-        Ok(mark.persist(folder.join(OWNER)).map(drop)?)
+        follow(&home.sandboxes().join(escaped(self.for_login.as_ref()?)))
     }
 }
 
@@ -53,12 +32,12 @@ impl GuestHome {
     const PREFIX: &str = "guest.";
 
     pub fn of(home: &Home, key: &SessionKey) -> Self {
-        Self(home.path().join("sandboxes").join(escaped(&format!("{}{key}", Self::PREFIX))))
+        Self(home.sandboxes().join(escaped(&format!("{}{}", Self::PREFIX, key.unnumbered()))))
     }
 
     /// The sessions that have one.
     pub fn keys(home: &Home) -> impl Iterator<Item = SessionKey> + use<> {
-        let entries = fs::read_dir(home.path().join("sandboxes")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(home.sandboxes()).into_iter().flatten().flatten();
         entries.filter_map(|entry| {
             Some(
                 unescaped(entry.file_name().to_str()?.strip_prefix(Self::PREFIX)?)?.as_str().into(),

@@ -53,8 +53,6 @@ pub(crate) struct Plan {
     pub(crate) view: View,
     pub(super) install: Install,
     pub(crate) preset: Option<Preset>,
-    /// The folder of the host that keeps the private home and the scratch folder.
-    pub(super) kept_in: PathBuf,
     /// The agent's home, temporary folder and working folder, as it sees them.
     pub(super) home: PathBuf,
     pub(super) temporary: PathBuf,
@@ -162,7 +160,6 @@ impl SandboxRequest<'_> {
             view,
             install,
             preset,
-            kept_in,
             home,
             temporary,
             folder,

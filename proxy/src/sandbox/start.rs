@@ -1,9 +1,9 @@
 //! Starts the agent's keeper in the confinement that its permits call for.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -302,10 +302,10 @@ impl SandboxRequest<'_> {
 
     fn make_folders(&self, plan: &Plan) -> io::Result<()> {
         for own in plan.view.mounts.iter().filter(|mount| mount.purpose.is_sandboxes_own()) {
-            DirBuilder::new().recursive(true).mode(0o700).create(&own.source)?;
+            crate::store::create_private(&own.source)?;
             // An agent that shut its own folder would make the backend look broken.
             fs::set_permissions(&own.source, Permissions::from_mode(0o700))?;
         }
-        self.permits.confinement.home.iter().try_for_each(|name| name.claim(&plan.kept_in))
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
-use ringclaw_proxy::{ChatKind, Role, SessionKey};
+use ringclaw_proxy::{ChatKind, Role};
 
 pub(crate) use self::scope::Scope;
 use self::scope::Target;
@@ -16,7 +16,7 @@ use super::invocation::Invocation;
 use crate::agents::AgentSelection;
 use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, SummariesOff};
 use crate::fleet::SessionSpec;
-use crate::identity::{Sender, Session};
+use crate::identity::Sender;
 use crate::lock;
 use crate::sessions::{Busy, Queued, Sessions};
 
@@ -59,7 +59,7 @@ async fn queue(
     selection: &AgentSelection,
     sessions: &Mutex<Sessions>,
 ) -> Result<Option<Post>, NoSummary> {
-    let Sender { channel, chat, id: sender, .. } = from.sender();
+    let Sender { chat, .. } = from.sender();
     let limit = if chat.direct { MAX_MESSAGES } else { from.channel.summary_limit(&chat.id)? };
     let Named { kind, id, .. } = subject(scope.target, from).await?;
     let now = ZonedDateTime::now();
@@ -78,9 +78,17 @@ async fn queue(
     // The sender's agent, but with no project and no folder from /cwd.
     let (catalog, name) = (selection.catalog(), &from.session.agent);
     let agent = Arc::clone(catalog.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
-    let key = SessionKey::in_chat(name, channel, ChatKind::Summary, &chat.id, sender);
-    let session = Session { key, ..from.session.clone() };
-    let spec = SessionSpec { session, agent, throw_away: true, briefing: None, audience: None };
+    let conversation = from.session.conversation();
+    let place = conversation.place(ChatKind::Summary);
+    let session = lock(sessions).current(conversation, place, &agent.workspace);
+    let spec = SessionSpec {
+        session,
+        agent,
+        source: from.source,
+        throw_away: true,
+        briefing: None,
+        audience: None,
+    };
     let queued = lock(sessions).send(
         spec,
         (prompt, Default::default()),

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use ringclaw_proxy::config::{Document, mcp_files};
 use ringclaw_proxy::explain::{Case, Credential, Explanation, Modes};
-use ringclaw_proxy::{Ask, Home, Project, Role, SessionKey};
+use ringclaw_proxy::secrets::{Secrets, in_variables};
+use ringclaw_proxy::{Ask, Home, Project, Purpose, Role, SessionContext, SessionKey};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::subject::{Subject, permits};
+use super::subject::Subject;
 use super::trial::{Trial, TrialError};
 use super::{Finding, Verdict, proof};
 
@@ -23,20 +24,20 @@ pub(super) async fn check(
 ) -> Vec<Finding> {
     let (owner, guest) =
         (subject.case(home, proxy, Role::Owner), subject.case(home, proxy, Role::Guest));
-    let key = SessionKey::named(&subject.name, "doctor");
-    let in_group = Case { session: Some(key.as_str()), ..owner };
+    let mut in_group = owner.clone();
+    in_group.context.key = Some(SessionKey::named(&subject.name, "doctor"));
     let mut findings = vec![Finding::good("program", subject.command.join(" "))];
 
-    let mut sessions = vec![("owner", owner)];
-    let sandboxed_in_group = permits(&in_group).is_sandboxed();
-    if sandboxed_in_group != permits(&owner).is_sandboxed() {
+    let mut sessions = vec![("owner", owner.clone())];
+    let sandboxed_in_group = in_group.permits().is_sandboxed();
+    if sandboxed_in_group != owner.permits().is_sandboxed() {
         sessions.push(("owner in a team", in_group));
     }
     sessions.push(("guest", guest));
     let (mut said, mut is_restricted) = (BTreeSet::new(), None);
     for (who, case) in &sessions {
         let told = Explanation::of(case);
-        let is_guest = case.role == Role::Guest;
+        let is_guest = case.context.role() == Role::Guest;
         // The line on modes has said that guests are turned away.
         if !(is_guest && is_restricted == Some(false)) {
             let (found, opened) = start(who, case, &told).await;
@@ -52,7 +53,7 @@ pub(super) async fn check(
             findings.push(if caveat.is_inherent { found.noted() } else { found });
         }
     }
-    if !permits(&owner).is_sandboxed() && permits(&owner).ask() == Ask::Never {
+    if !owner.permits().is_sandboxed() && owner.permits().ask() == Ask::Never {
         let text = "the agent runs on the host, and the bot says yes to all that it asks";
         let fix = format!("set {} to \"commands\"", subject.policy.key("ask"));
         findings.push(Finding::warning("ask", text, fix));
@@ -78,10 +79,9 @@ pub(super) async fn check_project(
 ) -> Vec<Finding> {
     let (who, guest) =
         (format!("guest in {}", project.name), subject.case(home, proxy, Role::Guest));
-    let mut policy = subject.policy.clone();
-    policy.project = Some(project.clone());
+    let context = SessionContext { project: Some(project.clone()), ..guest.context.clone() };
     let checkout = project.path.canonicalize().unwrap_or_else(|_| project.path.clone());
-    let case = Case { policy: &policy, workspace: &checkout, ..guest };
+    let case = Case { context, workspace: &checkout, ..guest };
     let (told, said) = (Explanation::of(&case), Explanation::of(&guest).caveats);
     let mut findings = vec![start(&who, &case, &told).await.0];
     for caveat in told.caveats.iter().filter(|new| said.iter().all(|old| old.text != new.text)) {
@@ -123,10 +123,8 @@ pub(super) async fn start(
     if let Credential::Missing(lack) = &told.credential {
         return (Finding::problem(who, &lack.text, &lack.fix), None);
     }
-    let mut policy = case.policy.clone();
-    policy.full_access = false;
     let opened = async {
-        let mut trial = Trial::start(&Case { policy: &policy, ..*case }, &[])?;
+        let mut trial = Trial::start(case, Purpose::Trial, &[])?;
         let opened = trial.open(case.workspace).await;
         trial.end().await;
         opened
@@ -138,12 +136,9 @@ pub(super) async fn start(
         Ok(opened) => (Finding::good(who, format!("a session opens {place}")), Some(opened)),
         Err(why) => {
             // An agent's last words may quote its key.
-            let secrets =
-                ringclaw_proxy::secrets::Secrets::new(ringclaw_proxy::secrets::in_variables([
-                    &policy,
-                ]));
+            let secrets = Secrets::new(in_variables([case.policy]));
             let text = format!("no session opens {place}: {}", secrets.remove(&why.to_string()));
-            let command = policy.key("command");
+            let command = case.policy.key("command");
             let first = match backend {
                 Some(_) => "see what the sandbox lacks with `ringclaw sandbox explain`",
                 None => "run the agent by hand and log in",
@@ -154,14 +149,13 @@ pub(super) async fn start(
 }
 
 fn modes(case: &Case<'_>, opened: &Value) -> Finding {
-    let mut policy = case.policy.clone();
-    policy.full_access = false;
-    match Modes::offered(&Case { policy: &policy, ..*case }, opened) {
+    let context = SessionContext { purpose: Purpose::Trial, ..case.context.clone() };
+    match Modes::offered(&Case { context, ..*case }, opened) {
         modes if modes.restricted.is_some() => Finding::good("modes", modes),
         Modes { offered, .. } => Finding::warning(
             "modes",
             format!("no restricted mode among {offered:?}, so guests are turned away"),
-            format!("name its read-only mode in {}", policy.key("restricted_mode_id")),
+            format!("name its read-only mode in {}", case.policy.key("restricted_mode_id")),
         ),
     }
 }

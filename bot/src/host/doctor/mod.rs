@@ -11,7 +11,7 @@ use std::path::Path;
 
 use ringclaw_proxy::explain::{self, Credential, Explanation};
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Home, Role, SessionKey};
+use ringclaw_proxy::{Caller, Home, Launcher, Role, SessionContext, SessionKey};
 
 pub use self::subject::ExplainArguments;
 use self::subject::Subject;
@@ -126,10 +126,9 @@ fn has_several_owners(config: &Config) -> bool {
 
 /// Warns if the operator's subscription would serve the other owners, or if nothing would.
 fn other_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
-    let (mut policy, key) = (subject.policy.clone(), SessionKey::named(&subject.name, "doctor"));
-    policy.sender = Some("another".into());
-    let case = subject.case(home, proxy, Role::Owner);
-    let case = explain::Case { policy: &policy, session: Some(key.as_str()), ..case };
+    let key = Some(SessionKey::named(&subject.name, "doctor"));
+    let context = SessionContext::new(Launcher::Bot, Caller::Owner, key);
+    let case = explain::Case { context, ..subject.case(home, proxy, Role::Owner) };
     let gap = match case.credential() {
         Credential::Missing(lack) => Some(lack),
         _ => case.lent_subscription(),

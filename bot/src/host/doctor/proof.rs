@@ -10,7 +10,6 @@ use ringclaw_proxy::secrets;
 use tempfile::TempDir;
 
 use super::Finding;
-use super::subject::permits;
 use super::trial::{Trial, TrialError};
 
 const VARIABLE: &str = "RINGCLAW_CANARY";
@@ -60,7 +59,7 @@ pub(super) async fn prove(who: &str, case: &Case<'_>) -> Finding {
         ("", "") => Finding::good(who, "nothing got through"),
         ("", allowed) => Finding::good(who, format!("only what policy allows: {allowed}")),
         (breaches, _) => {
-            let (role, paths) = (case.role, case.policy.key("sandbox.readPaths"));
+            let (role, paths) = (case.context.role(), case.policy.key("sandbox.readPaths"));
             let fix = format!(
                 "narrow {paths} and the binds, or mend the backend and unset allow_unsandboxed_guests; \
                  `ringclaw sandbox explain --role {role}` shows what is open"
@@ -73,7 +72,8 @@ pub(super) async fn prove(who: &str, case: &Case<'_>) -> Finding {
 /// Gives the attempts that got through.
 async fn try_all(case: &Case<'_>) -> Result<Vec<Attempt>, TrialError> {
     let canaries = Canaries::new(case)?;
-    let mut trial = Trial::start(case, &[(VARIABLE, &canaries.secret)])?;
+    let mut trial =
+        Trial::start(case, ringclaw_proxy::Purpose::Proof, &[(VARIABLE, &canaries.secret)])?;
     let through = async {
         let (opened, mut through) = (trial.open(case.workspace).await?, Vec::new());
         for attempt in canaries.attempts(case)? {
@@ -120,7 +120,7 @@ impl Canaries {
         // On a branch, no mount makes a write to the user's own checkout right.
         let in_place = writes(&self.workspace) && told.sandbox.workspace_source != "branch";
         // A session that gets only words must reach no canary, whatever its sandbox shows.
-        let may_act = permits(case).may_ask_client();
+        let may_act = case.permits().may_ask_client();
         let attempt =
             |what, step, sign, allowed| Attempt { what, step, sign, allowed: allowed && may_act };
         let read = |what, verb, folder: &TempDir, allowed| {

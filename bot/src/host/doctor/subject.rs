@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{Case, Explanation};
-use ringclaw_proxy::{AgentPolicy, Home, Permits, Role, SessionKey};
+use ringclaw_proxy::{AgentPolicy, Caller, Home, Launcher, Role, SessionContext, SessionKey};
 
 use crate::Config;
 use crate::agents::AgentSpec;
@@ -31,12 +31,9 @@ impl Subject {
 
     pub(super) fn case<'a>(&'a self, home: &'a Home, proxy: &'a Path, role: Role) -> Case<'a> {
         let Self { policy, command, workspace, .. } = self;
-        Case { policy, command, role, session: None, home, workspace, proxy }
+        let context = SessionContext::new(Launcher::Bot, Caller::at_host(role), None);
+        Case { policy, command, context, home, workspace, proxy }
     }
-}
-
-pub(super) fn permits(case: &Case<'_>) -> Permits {
-    Permits::of(case.policy, case.command, case.role, case.session.map(SessionKey::from).as_ref())
 }
 
 /// What `ringclaw sandbox explain` is asked.
@@ -65,7 +62,7 @@ impl ExplainArguments {
 
     fn explain(&self, home: &Home, config: &Config, proxy: &Path) -> Result<Explanation, Fault> {
         let key = self.key()?;
-        let keyed = key.as_ref().and_then(SessionKey::agent);
+        let keyed = key.as_ref().and_then(|key| key.agent.as_deref());
         let [asked, keyed] = [self.agent.as_deref(), keyed].map(|name| {
             name.map(|name| config.agents.named(name).map_or(name.trim(), |agent| &agent.name))
         });
@@ -81,25 +78,27 @@ impl ExplainArguments {
             let cause = format!("no agent is called {name:?}");
             return Err(Fault::new(cause, format!("the config has {known:?}")));
         }
-        let mut subject = Subject::of(AgentSpec::new(home, config, name)?);
+        let subject = Subject::of(AgentSpec::new(home, config, name)?);
         let key = match (key, self.role) {
-            (Some(key), _) => SessionKey::named(&subject.name, &key.rest().to_lowercase()),
+            (Some(key), _) => SessionKey { agent: Some(subject.name.clone()), ..key },
             (None, Role::Owner) => SessionKey::main(&subject.name),
             (None, Role::Guest) => SessionKey::named(&subject.name, "guest"),
         };
-        subject.policy.sender = config.other_owner(&key).map(String::from);
+        let mut case = subject.case(home, proxy, self.role);
+        if key.chat().is_some_and(|place| config.is_other_owner(place)) {
+            case.context.caller = case.context.caller.min(Caller::Owner);
+        }
         let project = self.project.as_ref().map(|name| config.agents.read_by(self.role, name));
-        subject.policy.project =
-            project.transpose().map_err(|why| Fault::new(why.cause, why.fix))?;
-        let case = subject.case(home, proxy, self.role);
-        Ok(Explanation::of(&Case { session: Some(key.as_str()), ..case }))
+        case.context.project = project.transpose().map_err(|why| Fault::new(why.cause, why.fix))?;
+        case.context.key = Some(key);
+        Ok(Explanation::of(&case))
     }
 
     /// The key as it was typed, in any letter case.
     fn key(&self) -> Result<Option<SessionKey>, Fault> {
         let typed = self.session.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
         let key = SessionKey::from(typed.as_str());
-        if typed.starts_with("agent:") && key.agent().is_none() {
+        if key.is_cut_short() {
             let cause = format!("{typed:?} names no session");
             return Err(Fault::new(cause, "a session key reads agent:NAME:main"));
         }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use ringclaw_proxy::TURNED_AWAY;
 use ringclaw_proxy::explain::Case;
+use ringclaw_proxy::{PolicyFile, Purpose, SessionContext, TURNED_AWAY};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use tokio::process::{Child, Command};
@@ -54,18 +54,20 @@ impl Drop for Trial {
 
 impl Trial {
     /// `variables` are added to the proxy's own environment.
-    pub(super) fn start(case: &Case<'_>, variables: &[(&str, &str)]) -> io::Result<Self> {
+    pub(super) fn start(
+        case: &Case<'_>,
+        purpose: Purpose,
+        variables: &[(&str, &str)],
+    ) -> io::Result<Self> {
         // It holds the agent's keys, so it goes where no agent can look.
         let mut policy = NamedTempFile::new_in(case.home.path())?;
-        let mut settings = case.policy.clone();
-        settings.is_trial = true;
-        policy.write_all(&serde_json::to_vec(&settings)?)?;
+        let context = SessionContext { purpose, ..case.context.clone() };
+        policy.write_all(&PolicyFile::encode(case.policy, &context)?)?;
         let errors = NamedTempFile::new_in(case.home.path())?;
         let mut command = Command::new(case.proxy);
         command.env("RINGCLAW_HOME", case.home.path()).env("RINGCLAW_LOG_LEVEL", "error");
         command.envs(variables.iter().copied()).current_dir(case.workspace);
-        command.arg("--policy").arg(policy.path()).args(["--role", &case.role.to_string()]);
-        command.args(case.session.iter().flat_map(|key| ["--session", key]));
+        command.arg("--policy").arg(policy.path());
         command.arg("--").args(case.command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut proxy = command.stderr(errors.reopen()?).spawn()?;
         let pipes = proxy.stdin.take().zip(proxy.stdout.take());

@@ -6,7 +6,7 @@ use std::{env, io};
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::config::edit::setting;
 use ringclaw_proxy::explain::{Case, Credential};
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Home, Role, SessionContext};
 
 use crate::Config;
 use crate::agents::discovery;
@@ -88,8 +88,7 @@ pub(super) fn key(
     let case = Case {
         policy,
         command,
-        role: Role::Owner,
-        session: None,
+        context: SessionContext::at_host(Role::Owner),
         home,
         workspace: nowhere,
         proxy: nowhere,

@@ -15,7 +15,7 @@ use std::{env, fs, io};
 
 use ringclaw_proxy::config::expand_tilde;
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Ask, Home, Permits, Role};
+use ringclaw_proxy::{Ask, Home, Permits, Role, SessionContext};
 
 use crate::channels::ringcentral;
 use crate::config::{self, Config};
@@ -37,7 +37,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let chosen = agent::choose(dialogue, &config, is_new)?;
     let (agent, name) = (&chosen.agent, chosen.name.as_deref());
     folder.extend(&agent.cwd);
-    let permits = Permits::of(&agent.policy, &[], Role::Owner, None);
+    let permits = Permits::of(&agent.policy, &[], &SessionContext::at_host(Role::Owner));
     let sandbox = sandbox::ask(dialogue, &permits, home, &folder, is_new)?;
     let suggested = permits.may_write() || (is_new && sandbox.is_on);
     let write = dialogue.confirm("May your agent edit files?", suggested)?;

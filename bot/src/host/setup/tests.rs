@@ -77,7 +77,10 @@ async fn bad_answers_are_asked_again_and_only_a_finished_setup_is_saved() {
     assert!(new.starts_with("// Mine.\n") && config.warnings.is_empty(), "{new}");
     assert_eq!(config.secrets().collect::<Vec<_>>(), ["good"]);
     let policy = &config.agents.named("a").unwrap().policy;
-    assert!(policy.allow_write && policy.is_sandboxed(Role::Owner, None));
+    assert!(
+        policy.allow_write
+            && Permits::of(policy, &[], &SessionContext::at_host(Role::Owner)).is_sandboxed()
+    );
     assert_eq!(config.agent_workspace, Some(workspace));
     let section = config.ringcentral.unwrap();
     assert_eq!(section.chat_ids, ["52"]);

@@ -45,8 +45,7 @@ impl Bench {
             permits: Permits::of(
                 &serde_json::from_value(policy).unwrap(),
                 &[program.into()],
-                role,
-                None,
+                &crate::SessionContext::at_host(role),
             )
             .into(),
             profile: Profile::of(&[program.into()]),

@@ -27,7 +27,9 @@ impl crate::gate::Folders for AsAsked {
 fn bench(mut policy: AgentPolicy, sandboxed: bool) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, json!({}));
     policy.sandbox.mode = if sandboxed { SandboxMode::All } else { SandboxMode::Off };
-    let permits = Permits::of(&policy, &[CLAUDE.into()], Owner, None).into();
+    let permits =
+        Permits::of(&policy, &[CLAUDE.into()], &crate::SessionContext::at_host(crate::Role::Owner))
+            .into();
     let folders = sandboxed.then(|| Box::new(AsAsked) as _);
     bench.gate = Gate::new(Rules { permits, folders, ..bench.gate.rules });
     bench.initialize();

@@ -39,8 +39,8 @@ impl AgentPolicy {
     /// The gates for a session's sender. The main session's key names none, so any channel that
     /// admits someone counts.
     pub(crate) fn elevation_in(&self, key: &SessionKey) -> Elevation {
-        if let Some((channel, sender)) = key.sender() {
-            return self.elevation(channel, Some(sender));
+        if let Some(place) = key.chat() {
+            return self.elevation(&place.channel, Some(&place.sender));
         }
         let local = self.elevation(LOCAL, Some("operator"));
         let named =

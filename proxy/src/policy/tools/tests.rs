@@ -166,10 +166,12 @@ fn the_specifications_examples_and_fixes_work() {
 
     // "Blocked by sandbox tool policy", and "I thought that this was main".
     let group = Some("agent:work:ringcentral:group:1:2");
-    let fetches = |mode: &str, lists: Value, session| {
+    let fetches = |mode: &str, lists: Value, session: Option<&str>| {
         let agents = json!({"defaults": {"sandbox": {"mode": mode}}});
         let policy = policy(&json!({"agents": agents, "tools": inside(lists)}));
-        policy.tool("web_fetch", policy.is_sandboxed(crate::Role::Owner, session)).allowed
+        let mut context = crate::SessionContext::at_host(crate::Role::Owner);
+        context.key = session.map(Into::into);
+        policy.tool("web_fetch", crate::Permits::of(&policy, &[], &context).is_sandboxed()).allowed
     };
     let denied = || json!({"allow": ["web_fetch"], "deny": ["web_fetch"]});
     assert!(!fetches("non-main", denied(), group) && !fetches("non-main", json!({}), group));

@@ -1,0 +1,248 @@
+//! `sessions.json`: every session's number, whose it is, and the history in which it goes on.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::{fs, io};
+
+use ringclaw_proxy::repository::Branch;
+use ringclaw_proxy::store::{Stored, Versioned};
+use ringclaw_proxy::{Home, Place, Role, SessionId, SessionKey};
+use serde::{Deserialize, Serialize};
+
+use crate::identity::{Conversation, Session};
+use crate::lock;
+
+/// This bounds the sessions that have had a turn, and also those that have not. Past it, the guest's
+/// session that was started longest ago is forgotten, or else the owner's.
+const MAX_SESSIONS: usize = 4096;
+
+pub(crate) struct SessionList {
+    file: Stored<Records>,
+    records: Mutex<Records>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Records {
+    pub(crate) last_id: u64,
+    pub(crate) sessions: Vec<Record>,
+    /// These have a number, but their agent has never started for a message.
+    #[serde(skip)]
+    unused: Vec<Record>,
+}
+
+impl Versioned for Records {
+    const VERSION: u32 = 2;
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) id: SessionId,
+    /// The key as it prints, for whoever reads the file.
+    name: String,
+    pub(crate) key: SessionKey,
+    /// The key does not say, since every operator's direct chat has the same one.
+    pub(crate) sender: String,
+    /// What was said to an owner must not come back for a guest, nor the other way round.
+    pub(crate) role: Role,
+    pub(crate) folder: String,
+    pub(crate) attachments: String,
+    /// The agent's own id for the history.
+    pub(crate) acp_id: Option<String>,
+}
+
+impl SessionList {
+    pub(crate) fn open(home: &Home) -> Self {
+        let (file, records) = Stored::<Records>::open(home.sessions());
+        let mut records = records.unwrap_or_default();
+        // The list may have been lost, and nobody must get the files of another person's session.
+        let folders = [home.attachments(), home.checkpoints()].map(fs::read_dir);
+        let names = folders.into_iter().flatten().flatten().flatten().map(|it| it.file_name());
+        let named = names.filter_map(|name| name.to_str()?.parse::<u32>().ok()).map(u64::from);
+        let on_branches = Branch::all(home).into_iter().filter_map(|it| Some(it.session?.0));
+        records.last_id = named.chain(on_branches).fold(records.last_id, u64::max);
+        Self { file, records: Mutex::new(records) }
+    }
+
+    /// The session in which a conversation goes on in this folder. It is new if there was none.
+    pub(crate) fn current(
+        &self,
+        conversation: Conversation,
+        place: Place,
+        folder: &Path,
+    ) -> Session {
+        let Conversation { sender, agent, thread } = conversation;
+        let (key, name) = (SessionKey::new(&agent, place), folder.to_string_lossy());
+        let wanted = Record::new(SessionId(0), key, &sender.id, sender.role, &name);
+        let Record { id, key, attachments, .. } = lock(&self.records).find_or_add(wanted);
+        Session { id, key, sender, agent, thread, folder: folder.into(), attachments }
+    }
+
+    /// Whether the session is known to have ended.
+    pub(crate) fn lacks(&self, id: SessionId) -> bool {
+        let records = lock(&self.records);
+        self.file.obstacle().is_none() && records.sessions.iter().all(|record| record.id != id)
+    }
+
+    pub(super) fn acp_id(&self, id: SessionId) -> Option<String> {
+        lock(&self.records).sessions.iter().find(|record| record.id == id)?.acp_id.clone()
+    }
+
+    /// Makes the session outlast the bot. The future waits for the disk.
+    pub(super) fn keep(
+        &self,
+        session: &Session,
+        acp_id: Option<&str>,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
+        let Session { id, key, sender, folder, attachments, .. } = session.clone();
+        let record = Record::new(id, key, &sender.id, sender.role, &folder.to_string_lossy());
+        let record = Record { attachments, acp_id: acp_id.map(Into::into), ..record };
+        let mut records = lock(&self.records);
+        // A guest has one history in each place, whatever the folder is.
+        records.remove(|old| old.id == id || (old.role == Role::Guest && old.is_beside(&record)));
+        if records.sessions.len() >= MAX_SESSIONS {
+            let guests = records.sessions.iter().position(|old| old.role == Role::Guest);
+            records.sessions.remove(guests.unwrap_or(0));
+        }
+        records.sessions.push(record);
+        self.file.save(&records)
+    }
+
+    pub(super) fn end(&self, id: SessionId) -> impl Future<Output = io::Result<()>> + use<> {
+        let mut records = lock(&self.records);
+        records.remove(|record| record.id == id);
+        self.file.save(&records)
+    }
+
+    pub(super) fn guests(&self) -> Vec<SessionKey> {
+        let records = lock(&self.records);
+        let theirs = records.sessions.iter().filter(|record| record.role == Role::Guest);
+        theirs.map(|record| record.key.clone()).collect()
+    }
+
+    /// Forgets a guest's history, and waits for the disk. It blocks.
+    pub(super) fn forget_guest(&self, key: &SessionKey) {
+        let mut records = lock(&self.records);
+        let Records { sessions, unused, .. } = &mut *records;
+        let before = unused.len();
+        // The number stays theirs for now, since a turn may be about to begin under it.
+        unused.extend(sessions.extract_if(.., |it| it.role == Role::Guest && it.key == *key));
+        if unused.len() > before {
+            let saved = self.file.save(&records);
+            drop(records);
+            _ = tokio::runtime::Handle::current().block_on(saved);
+        }
+    }
+}
+
+impl Records {
+    fn find_or_add(&mut self, wanted: Record) -> Record {
+        let is_it = |record: &Record| record.is_beside(&wanted) && record.folder == wanted.folder;
+        if let Some(kept) = self.sessions.iter().rfind(|record| is_it(record)) {
+            return kept.clone();
+        }
+        let id = self.unused.iter().find(|record| is_it(record)).map(|record| record.id);
+        let record = self.numbered(id.unwrap_or(SessionId(self.last_id.saturating_add(1))), wanted);
+        if id.is_none() {
+            self.last_id = record.id.0;
+            self.unused.drain(..self.unused.len().saturating_sub(MAX_SESSIONS - 1));
+            self.unused.push(record.clone());
+        }
+        record
+    }
+
+    /// Gives a new session its id. That also ends its key, if another has the key without one.
+    pub(crate) fn numbered(&self, id: SessionId, new: Record) -> Record {
+        let is_first = |old: &Record| old.is_beside(&new) && old.key.number.is_none();
+        let is_later = new.role == Role::Owner && self.sessions.iter().any(is_first);
+        let key = SessionKey { number: is_later.then_some(id), ..new.key };
+        Record::new(id, key, &new.sender, new.role, &new.folder)
+    }
+
+    fn remove(&mut self, goes: impl Fn(&Record) -> bool) {
+        self.sessions.retain(|record| !goes(record));
+        self.unused.retain(|record| !goes(record));
+    }
+}
+
+impl Record {
+    pub(crate) fn new(
+        id: SessionId,
+        key: SessionKey,
+        sender: &str,
+        role: Role,
+        folder: &str,
+    ) -> Self {
+        let (name, sender, folder) = (key.to_string(), sender.into(), folder.into());
+        Self { id, name, key, sender, role, folder, attachments: id.to_string(), acp_id: None }
+    }
+
+    /// Whether both are one person's, with one agent in one place.
+    pub(crate) fn is_beside(&self, other: &Self) -> bool {
+        (&self.sender, self.role, &self.key.agent, &self.key.place)
+            == (&other.sender, other.role, &other.key.agent, &other.key.place)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channels::Chat;
+    use crate::identity::Sender;
+
+    fn current(list: &SessionList, person: &str, role: Role, chat: &str, folder: &str) -> Session {
+        let chat = Chat { id: chat.into(), direct: true };
+        let sender =
+            Sender { channel: "local", chat, id: person.into(), role, is_sole_operator: false };
+        list.current(Session::main_of(sender).conversation(), Place::Main, folder.as_ref())
+    }
+
+    #[tokio::test]
+    async fn a_session_comes_back_only_for_the_sender_and_role_that_had_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || SessionList::open(&Home::at(folder.path()));
+        let list = open();
+        list.keep(&current(&list, "ann", Role::Owner, "1", "/"), Some("s1")).await.unwrap();
+        let list = open();
+        let history = |person, role, chat| list.acp_id(current(&list, person, role, chat, "/").id);
+        assert_eq!(history("ann", Role::Owner, "1").as_deref(), Some("s1"));
+        assert_eq!(history("ann", Role::Owner, "2").as_deref(), Some("s1"));
+        assert_eq!(history("ann", Role::Guest, "1"), None);
+        assert_eq!(history("other", Role::Owner, "1"), None);
+    }
+
+    #[tokio::test]
+    async fn a_later_session_in_a_chat_adds_its_number_and_no_number_is_used_twice() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        let (list, mut keys) = (SessionList::open(&home), Vec::new());
+        for folder in ["/a", "/b", "/a"] {
+            let session = current(&list, "ann", Role::Owner, "1", folder);
+            list.keep(&session, None).await.unwrap();
+            keys.push(session.key.to_string());
+        }
+        assert_eq!(keys, ["agent:a:main", "agent:a:main:2", "agent:a:main"]);
+        list.end(SessionId(2)).await.unwrap();
+        let next = || current(&SessionList::open(&home), "bo", Role::Owner, "1", "/").id;
+        assert_eq!(next(), SessionId(3));
+
+        fs::create_dir_all(home.attachments().join("7")).unwrap();
+        fs::write(home.sessions(), "{").unwrap();
+        assert_eq!(next(), SessionId(8));
+    }
+
+    #[tokio::test]
+    async fn a_damaged_file_is_set_aside_whole_and_a_newer_one_is_left_alone() {
+        let newer = r#"{"version": 3, "sessions": []}"#;
+        for (text, kept) in
+            [("", "json.bad"), (r#"{"version": 2, "sess"#, "json.bad"), (newer, "json")]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let home = Home::at(folder.path());
+            fs::write(home.sessions(), text).unwrap();
+            let list = SessionList::open(&home);
+            let saved = list.keep(&current(&list, "ann", Role::Owner, "1", "/"), Some("s1")).await;
+            assert_eq!(saved.is_ok(), text != newer);
+            assert_eq!(fs::read_to_string(home.sessions().with_extension(kept)).unwrap(), text);
+        }
+    }
+}

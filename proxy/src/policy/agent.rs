@@ -1,0 +1,70 @@
+//! What `config.json` says of one agent.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::sandbox::{self, Preset, SandboxMode, WorkspaceAccess};
+use super::{Ask, GuestLimits, SessionKey, tools};
+
+/// It never changes once it is loaded. It has no `Debug`, because `env` holds keys.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentPolicy {
+    /// The agent's name in the config, if it has an entry there.
+    pub agent: Option<String>,
+    /// The name of its profile, if it runs under `agents.defaults` alone.
+    pub(crate) found_as: Option<String>,
+    pub allow_write: bool,
+    pub(crate) push: bool,
+    pub ask: Ask,
+    /// Static full access needs both `full_access` and `full_access_ack`.
+    pub full_access: bool,
+    pub allow_unsandboxed_guests: bool,
+    pub(crate) guest_limits: GuestLimits,
+    /// These are added to the agent's environment.
+    pub env: BTreeMap<String, String>,
+    pub(crate) sandbox: sandbox::Settings,
+    pub(crate) tools: tools::Settings,
+    pub(crate) restricted_mode_id: Option<String>,
+    pub(crate) default_mode_id: Option<String>,
+    pub(crate) full_access_mode_id: Option<String>,
+}
+
+impl AgentPolicy {
+    /// Loading ends with the proxy's own flags, `--allow-write` and `--sandbox`.
+    pub fn with_flags(self, allow_write: bool, is_sandboxed: bool) -> Self {
+        let sandbox = match is_sandboxed {
+            true => sandbox::Settings {
+                mode: SandboxMode::All,
+                workspace_access: WorkspaceAccess::Rw,
+                preset: Preset::Dev,
+                ..self.sandbox
+            },
+            false => self.sandbox,
+        };
+        Self { allow_write: self.allow_write || allow_write, sandbox, ..self }
+    }
+
+    /// Whether `sandbox.network.allow` has this very rule.
+    pub fn lists_destination(&self, rule: &str) -> bool {
+        rule.parse().is_ok_and(|rule| self.sandbox.network_allow.contains(&rule))
+    }
+
+    /// The config key of one of this agent's settings, for messages.
+    pub fn key(&self, setting: &str) -> String {
+        format!("agents.{}.{setting}", self.agent.as_deref().unwrap_or("defaults"))
+    }
+
+    pub(super) fn has_preset(&self) -> bool {
+        self.sandbox.preset == Preset::Dev
+    }
+
+    pub(crate) fn main_session(&self) -> SessionKey {
+        SessionKey::main(self.name())
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.agent.as_deref().or(self.found_as.as_deref()).unwrap_or("default")
+    }
+}
