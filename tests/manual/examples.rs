@@ -22,22 +22,22 @@ fn shell(folder: &TempDir, line: &str) -> Command {
 }
 
 #[test]
-fn the_example_bridge_assigns_grants_and_revokes() {
+fn the_example_controller_assigns_grants_and_revokes() {
     if !has_program("python3") {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("docs")).unwrap();
-    fs::write(folder.path().join("docs/bridge.py"), read("docs/bridge.py")).unwrap();
-    let page = read("docs/control.md");
+    fs::write(folder.path().join("docs/controller.py"), read("docs/controller.py")).unwrap();
+    let page = read("docs/proxy.md");
     let (example, printed) = (blocks(&page, "sh").remove(0), blocks(&page, "text").remove(0));
     assert_eq!(stdout(&mut shell(&folder, &example)), printed);
 
     let attempt = |role: &str| {
         let lines = "'!grant 60' 'run touch planted' 'ask execute' mode";
-        let bridge = "python3 docs/bridge.py";
+        let controller = "python3 docs/controller.py";
         let line =
-            format!("printf '%s\\n' {lines} | {bridge} {role} ringclaw probe-agent 2>events");
+            format!("printf '%s\\n' {lines} | {controller} {role} ringclaw probe-agent 2>events");
         let said = stdout(&mut shell(&folder, &line));
         (said, read(folder.path().join("events")), folder.path().join("planted").exists())
     };

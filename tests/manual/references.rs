@@ -6,7 +6,7 @@ use super::*;
 use crate::support::{PROXY, RINGCLAW};
 
 #[test]
-fn each_claim_of_the_threat_model_names_tests_that_exist() {
+fn each_security_claim_names_tests_that_exist() {
     let rust =
         ["bot/src", "proxy/src", "scan/src", "tests"].iter().flat_map(|folder| files(folder, "rs"));
     let rust: String = rust.map(read).collect();
@@ -17,7 +17,7 @@ fn each_claim_of_the_threat_model_names_tests_that_exist() {
         rust.match_indices(&format!("fn {name}(")).any(marked)
             || rig.contains(&format!("\ndef {name}(agent: str)"))
     };
-    let page = read("docs/threat-model.md");
+    let page = read("docs/development/security-claims.md");
     let rows = page.lines().filter(|row| row.starts_with('|'));
     let claims: Vec<_> =
         rows.filter(|row| !row.starts_with("| Claim |") && !row.starts_with("| --- |")).collect();

@@ -110,8 +110,8 @@ def explain(bare: Transcript, wrapped: Transcript) -> set[str]:
 
 
 def listed(agent: str) -> set[str]:
-    """The differences that the manual's first table gives for this agent."""
-    rows = re.findall(r"^\| \*\*(.+?)\*\* \| (.+?) \| .+ \| .+ \|$", (RIG / "differences.md").read_text(), re.M)
+    """The differences that the table in docs/editors.md gives for this agent."""
+    rows = re.findall(r"^\| \*\*(.+?)\*\* \| (.+?) \| .+ \| .+ \|$", (RIG / "editors.md").read_text(), re.M)
     return {name for name, agents in rows if agents == "All" or f"`{agent}`" in agents}
 
 
@@ -142,7 +142,7 @@ def an_editor_sees_only_the_listed_differences(agent: str) -> None:
     left = differences(bare, wrapped)
     run.write("differences.txt", "\n".join(left))
     run.expect(not left, f"nothing else differs from {twin.folder}, yet differences.txt has {len(left)} entries")
-    run.expect(found == listed(agent), f"docs/differences.md lists {sorted(found)} for this agent, and no more")
+    run.expect(found == listed(agent), f"docs/editors.md lists {sorted(found)} for this agent, and no more")
 
 
 EVERY_AGENT = [an_editor_sees_only_the_listed_differences]

@@ -1,8 +1,8 @@
-"""A bridge in small: lines of input in place of a chat service, and one session behind ringclaw-proxy.
+"""A small controller: lines of input in place of a chat service, and one session behind ringclaw-proxy.
 
-usage: python3 bridge.py owner|guest AGENT [ARG...]
+usage: python3 controller.py owner|guest AGENT [ARG...]
 
-Each line is a prompt, except `!grant SECONDS` and `!revoke`. A real bridge takes those from the host, never from chat.
+Each line is a prompt, except `!grant SECONDS` and `!revoke`. A real controller takes those from the host, never from chat.
 Replies go to standard output, and audit events to standard error.
 """
 
@@ -90,7 +90,7 @@ def main(role: str, agent: list[str]) -> None:
                     control.call("revoke")
                 case [_, *_]:
                     acp.call("session/prompt", sessionId=session, prompt=[{"type": "text", "text": line}])
-                    # Any call reads the events that wait. A real bridge reads them as they come.
+                    # Any call reads the events that wait. A real controller reads them as they come.
                     control.call("status")
 
 
