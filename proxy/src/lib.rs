@@ -39,11 +39,11 @@ pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
     AgentPolicy, Ask, ChatKind, Denial, NoElevation, NoPush, Permits, Project, Role, SessionKey,
-    tools,
+    sensitive, tools,
 };
-pub use profile::{is_mode_notice, settings_of};
+pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, Image, NoImage, hook_folders, ward};
+pub use sandbox::{GuestHome, Image, NoImage, hook_folders, uncommitted_ignore_rules, ward};
 pub use terminal_login::TerminalLogin;
 pub use wire::Tape;
 

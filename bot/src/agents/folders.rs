@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::Home;
 use ringclaw_proxy::config::expand_tilde;
+use ringclaw_proxy::sensitive::store_around;
 
 use crate::Config;
-
-/// Folders of credentials, wherever they are.
-const DENIED: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".config/gcloud"];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Barred {
@@ -44,24 +42,13 @@ pub(crate) fn check(path: &Path, config: &Config, home: &Home) -> Result<PathBuf
     let within = |root: &Path| root.canonicalize().is_ok_and(|root| path.starts_with(root));
     let listed = config.agent_workspace.iter().chain(&config.agent_allow_workspace_list);
     let mut roots = listed.chain(config.agents.projects().iter().map(|project| &project.path));
-    match credentials_around(&path) {
+    match store_around(&path) {
         Some(name) => Err(Barred::Denied(name)),
         None if within(&home.workspace()) => Ok(path),
         None if within(home.path()) => Err(Barred::Denied("RingClaw's home")),
         None if roots.any(|root| within(root)) => Ok(path),
         None => Err(Barred::Outside),
     }
-}
-
-/// The folder of credentials that a path with no link in it lies in.
-pub(crate) fn credentials_around(path: &Path) -> Option<&'static str> {
-    let within = |root: PathBuf| root.canonicalize().is_ok_and(|root| path.starts_with(root));
-    // Some file systems ignore letter case, and the user's own folder may be a link to elsewhere.
-    let lower = format!("{}/", path.display()).to_lowercase();
-    DENIED.into_iter().find(|name| {
-        lower.contains(&format!("/{name}/"))
-            || std::env::home_dir().is_some_and(|user| within(user.join(name)))
-    })
 }
 
 fn unquote(text: &str) -> &str {

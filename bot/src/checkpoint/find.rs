@@ -5,12 +5,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::config::expand_tilde;
+use ringclaw_proxy::{Home, uncommitted_ignore_rules};
 
 use super::disk;
 use super::ignore::Rules;
-use super::scan::{MAX_RULES, RULES};
+use super::scan::RULES;
+use super::site::MAX_RULES;
 use crate::fleet::SessionSpec;
 
 pub(crate) struct Found {
@@ -60,18 +61,21 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
         if !real.starts_with(&workspace) || (branch.is_none() && home.guards(&real)) {
             return None;
         }
-        open_beneath(&top, real)
+        // On a branch too the user's own rules count, since the agent can change the clone's copy.
+        let rules = uncommitted_ignore_rules(crate::checkout_top(&own).unwrap_or(&own));
+        open_beneath(&top, real, &rules)
     };
     open().ok_or(Unreachable::NotWithin)
 }
 
 /// Follows no link, so one that was planted since `real` was resolved leads nowhere.
-fn open_beneath(top: &Path, real: PathBuf) -> Option<Found> {
+fn open_beneath(top: &Path, real: PathBuf, rules: &[u8]) -> Option<Found> {
     let (path, top) = (real.strip_prefix(top).ok()?.to_owned(), disk::top(top).ok()?);
     let bytes = path.as_os_str().as_bytes();
     let file = disk::file(&disk::parent(&top, bytes, false).ok()?, disk::split(bytes).1).ok()?;
-    let excluded = Rules::new(None, b"", &disk::read(&top, b".git/info/exclude", MAX_RULES));
-    let is_ignored = is_ignored(&top, &excluded, b"", &disk::names(bytes).collect::<Vec<_>>());
+    let (excluded, names) = (Rules::new(None, b"", rules), Vec::from_iter(disk::names(bytes)));
+    let is_gits = names.iter().any(|name| name.eq_ignore_ascii_case(b".git"));
+    let is_ignored = is_gits || is_ignored(&top, &excluded, b"", &names);
     Some(Found { file, path, real, is_ignored })
 }
 

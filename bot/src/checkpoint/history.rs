@@ -236,7 +236,10 @@ fn show(
     if changes.is_empty() {
         return Ok(format!("{who} changed {summary}"));
     }
-    Ok(format!("{who} changed {summary}\n{}", render::diff(&changes, &store.pack, most)?))
+    Ok(format!(
+        "{who} changed {summary}\n{}",
+        render::diff(&changes, &store.pack, hidden_paths, most)?
+    ))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

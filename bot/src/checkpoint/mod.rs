@@ -15,7 +15,6 @@ mod restore;
 mod scan;
 mod site;
 mod store;
-mod unasked;
 
 use std::collections::HashMap;
 use std::io;

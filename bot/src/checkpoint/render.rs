@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use ringclaw_proxy::unasked;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::{FileChange, Version};
@@ -11,7 +12,6 @@ use super::disk::is_within;
 use super::pack::Pack;
 use super::restore::Restored;
 use super::store::Store;
-use super::unasked::runs_unasked;
 use crate::projects::HiddenPaths;
 
 /// A larger file is not compared line by line.
@@ -44,7 +44,7 @@ pub(super) fn summary(
 ) -> io::Result<String> {
     let (deadline, changes) = (Instant::now() + DIFF_TIME_LIMIT, shown(all, hidden_paths));
     let count = |change| {
-        let Ok([before, after]) = texts(change, pack)? else { return Ok((0, 0)) };
+        let Ok([before, after]) = texts(change, pack, hidden_paths)? else { return Ok((0, 0)) };
         let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
         let lines = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
         io::Result::Ok((lines(ChangeTag::Insert), lines(ChangeTag::Delete)))
@@ -55,7 +55,8 @@ pub(super) fn summary(
     let named = some(all.iter().map(|change| hidden(&change.path, hidden_paths)), MAX_IN_LINE);
     let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
     let hooks = state.site.hooks();
-    let runs = |path| runs_unasked(path) || hooks.iter().any(|folder| is_within(path, folder));
+    let runs =
+        |path| unasked().runs(path).is_some() || hooks.iter().any(|folder| is_within(path, folder));
     let unasked: Vec<_> = all.iter().filter(|change| runs(&change.path)).collect();
     if !unasked.is_empty() {
         let named =
@@ -66,7 +67,12 @@ pub(super) fn summary(
 }
 
 /// A block of code that no line within it can end.
-pub(super) fn diff(changes: &[FileChange], pack: &Pack, most: usize) -> io::Result<String> {
+pub(super) fn diff(
+    changes: &[FileChange],
+    pack: &Pack,
+    hidden_paths: &HiddenPaths,
+    most: usize,
+) -> io::Result<String> {
     let (deadline, mut shown, mut cut) =
         (Instant::now() + DIFF_TIME_LIMIT, String::new(), Vec::new());
     for change in changes {
@@ -74,7 +80,7 @@ pub(super) fn diff(changes: &[FileChange], pack: &Pack, most: usize) -> io::Resu
             cut.push(name(&change.path));
             continue;
         }
-        let patch = patch(change, pack, deadline)?;
+        let patch = patch(change, pack, hidden_paths, deadline)?;
         // Only whole lines, so that no secret is cut in two before it can be taken out.
         let mut room = (most / changes.len().min(3)).min(most - shown.len());
         let lines = patch.split_inclusive('\n');
@@ -94,7 +100,12 @@ pub(super) fn diff(changes: &[FileChange], pack: &Pack, most: usize) -> io::Resu
     Ok(text)
 }
 
-fn patch(change: &FileChange, pack: &Pack, deadline: Instant) -> io::Result<String> {
+fn patch(
+    change: &FileChange,
+    pack: &Pack,
+    hidden_paths: &HiddenPaths,
+    deadline: Instant,
+) -> io::Result<String> {
     let path = escaped(&change.path);
     let side = |mark, version: Option<_>| {
         version.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"))
@@ -115,7 +126,7 @@ fn patch(change: &FileChange, pack: &Pack, deadline: Instant) -> io::Result<Stri
         _ => {}
     }
     Ok(patch
-        + &match texts(change, pack)? {
+        + &match texts(change, pack, hidden_paths)? {
             Ok([before, after]) => {
                 let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
                 diff.unified_diff().to_string()
@@ -124,7 +135,7 @@ fn patch(change: &FileChange, pack: &Pack, deadline: Instant) -> io::Result<Stri
         })
 }
 
-fn texts(change: &FileChange, pack: &Pack) -> io::Result<Texts> {
+fn texts(change: &FileChange, pack: &Pack, hidden_paths: &HiddenPaths) -> io::Result<Texts> {
     let mut texts = [String::new(), String::new()];
     for (text, version) in texts.iter_mut().zip([change.before, change.after]) {
         let mut bytes = Vec::new();
@@ -138,6 +149,8 @@ fn texts(change: &FileChange, pack: &Pack) -> io::Result<Texts> {
         };
         if bytes.contains(&0) {
             return Ok(Err("binary".into()));
+        } else if hidden_paths.hides_file(&change.path, Some(&bytes)) {
+            return Ok(Err("it looks like a secret, so not shown".into()));
         }
         *text = decoded(&bytes);
     }

@@ -13,6 +13,8 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use rayon::prelude::*;
+use ringclaw_proxy::sensitive::Unasked;
+use ringclaw_proxy::unasked;
 use rustix::fs::{AtFlags, Dir, FileType, Stat, fstat, readlinkat, statat};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -21,8 +23,7 @@ use super::change::{FileChange, MAX_FILE, Version};
 use super::disk::{self, join};
 use super::ignore::{Rules, Tracked};
 use super::pack::Pack;
-use super::site::Site;
-use super::unasked;
+use super::site::{MAX_RULES, Site};
 use crate::lock;
 
 /// The pack's size at the start of a turn. The turn may add as much again.
@@ -31,7 +32,6 @@ const MAX_NAMES: usize = 1_000_000;
 /// Many ignore rules for many files could otherwise take days.
 const MAX_TIME: Duration = Duration::from_mins(5);
 const MAX_DEPTH: usize = 64;
-pub(super) const MAX_RULES: u64 = 1 << 20;
 const MAX_INDEX: u64 = 256 << 20;
 pub(super) const RULES: &[u8] = b".gitignore";
 const SECOND: i128 = 1_000_000_000;
@@ -133,8 +133,7 @@ pub(super) fn scan(
     let hooks = &site.hooks();
     let scan =
         Scan { site, top, pack, moment, began, deadline, hooks, tracked, names, changes, is_news };
-    let rules =
-        Rules::new(None, b"", &disk::read(top, b".git/info/exclude", MAX_RULES)).despite(hooks);
+    let rules = Rules::new(None, b"", &site.ignore_rules(top)).despite(hooks);
     let stat = fstat(top).map_err(io::Error::from)?;
     scan.folder(tree, &Place { fd: top, path: b"", is_ignored: false }, &stat, &rules)?;
     let mut changes = take(&mut *lock(&scan.changes));
@@ -190,7 +189,7 @@ impl Scan<'_> {
             let path = join(place.path, name);
             if matches!(name, b"." | b"..")
                 || !self.site.covers(&path)
-                || unasked::is_bookkeeping(&path)
+                || Unasked::is_bookkeeping(&path)
             {
                 continue;
             } else if folder.entries.len() == MAX_NAMES || Instant::now() > self.deadline {
@@ -226,8 +225,8 @@ impl Scan<'_> {
         let read = || Tracked::read(&disk::read(self.top, b".git/index", MAX_INDEX));
         name == RULES
             || disk::is_within(&self.site.workspace, path)
-            || unasked::runs_unasked(path)
-            || unasked::leads_to_some(name)
+            || unasked().runs(path).is_some()
+            || unasked().leads_to_some(name)
             || self.hooks.iter().any(|it| disk::is_within(path, it) || disk::is_within(it, path))
             || self.tracked.get_or_init(read).has(path)
     }

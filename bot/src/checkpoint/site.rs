@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ringclaw_proxy::repository::Branch;
-use ringclaw_proxy::{Home, hook_folders};
+use ringclaw_proxy::{Home, hook_folders, uncommitted_ignore_rules};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, is_within};
+
+pub(super) const MAX_RULES: u64 = 1 << 20;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Site {
@@ -53,6 +55,14 @@ impl Site {
         let within = folders.iter().filter_map(|folder| folder.strip_prefix(top).map(bytes).ok());
         // The top itself would make a hook of every file, `.env` among them.
         within.filter(|folder| !folder.is_empty()).collect()
+    }
+
+    /// The ignore rules that no commit holds. A clone has a copy of the user's.
+    pub(super) fn ignore_rules(&self, top: &OwnedFd) -> Vec<u8> {
+        match self.is_clone {
+            true => disk::read(top, b".git/info/exclude", MAX_RULES),
+            false => uncommitted_ignore_rules(Path::new(OsStr::from_bytes(&self.top))),
+        }
     }
 
     /// A clone is covered whole. Of the user's checkout, only the workspace and the way to it are.

@@ -3,19 +3,18 @@
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use ringclaw_proxy::sensitive::{is_secret, store_around};
 use ringclaw_proxy::{Home, Role};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{MAX_FILE, plain_name};
-use crate::agents::folders;
 use crate::agents::{AgentSelection, ToolBarred};
 use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Channels, File};
@@ -30,23 +29,6 @@ const MAX_CODE_FILES: usize = 3;
 const UPLOAD_LIMIT: Duration = Duration::from_secs(150);
 /// How long a reply waits for each part of it that goes as a file.
 const PART_LIMIT: Duration = Duration::from_secs(20);
-const SECRET_NAMES: [&str; 12] = [
-    ".git",
-    ".env",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
-    ".docker",
-    "id_rsa",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ed25519",
-    "kubeconfig",
-];
-const SECRET_WORDS: [&str; 3] = ["secret", "credential", "password"];
-const SECRET_ENDINGS: [&str; 9] =
-    [".env", ".envrc", ".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate", ".tfvars"];
 
 /// Sends for one conversation.
 #[derive(Clone)]
@@ -150,16 +132,15 @@ impl Dispatch {
 
     fn read(&self, typed: &str, wanted: Wanted) -> Result<File, Unsent> {
         let Found { file, path, real, is_ignored } = find(&self.spec, &self.home, typed)?;
-        if folders::credentials_around(&real).is_some() {
+        if store_around(&real).is_some() {
             return Err(Unsent::Credentials);
-        } else if self.spec.hidden_paths().hides(path.as_os_str().as_bytes()) {
-            return Err(Unsent::Hidden);
         }
-        let mut bytes = Vec::new();
+        let (name, mut bytes) = (path.as_os_str().as_bytes(), Vec::new());
         file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
-        let is_private = is_ignored || looks_secret(&path) || text.contains("PRIVATE KEY-----");
-        if wanted == Wanted::ByAgent && is_private {
+        if self.spec.hidden_paths().hides_file(name, Some(&bytes)) {
+            return Err(Unsent::Hidden);
+        } else if wanted == Wanted::ByAgent && (is_ignored || is_secret(name, &bytes)) {
             return Err(Unsent::Private);
         } else if self.channels.without_secrets(&text) != text {
             return Err(Unsent::Secret);
@@ -197,18 +178,6 @@ impl Dispatch {
         });
         Ok(outcome.or(Err(Unsent::Slow))??)
     }
-}
-
-fn looks_secret(path: &Path) -> bool {
-    path.to_string_lossy().to_lowercase().split('/').any(|name| {
-        let is_named = |known| {
-            name.strip_prefix(known)
-                .is_some_and(|rest: &str| rest.is_empty() || rest.starts_with(['.', '_']))
-        };
-        SECRET_NAMES.into_iter().any(is_named)
-            || SECRET_WORDS.iter().any(|word| name.contains(word))
-            || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
-    })
 }
 
 /// Each fenced block that is too long for a post, and where it stands.

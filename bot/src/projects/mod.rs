@@ -82,10 +82,15 @@ impl Audience {
 impl HiddenPaths {
     /// `path` starts at the top of the checkout.
     pub(crate) fn hides(&self, path: &[u8]) -> bool {
+        self.hides_file(path, None)
+    }
+
+    /// Also judges the content, if it is given.
+    pub(crate) fn hides_file(&self, path: &[u8], content: Option<&[u8]>) -> bool {
         self.0.as_ref().is_some_and(|Hidden { project, root, top }| {
             let path = Path::new(OsStr::from_bytes(path));
             // A checkout outside the project may be a copy of it, and has secrets of its own.
-            project.hides(top.join(path).strip_prefix(root).unwrap_or(path))
+            project.hides(top.join(path).strip_prefix(root).unwrap_or(path), content)
         })
     }
 }

@@ -17,4 +17,4 @@ pub use document::{Document, Problem};
 pub use entries::Agent;
 
 pub use crate::policy::expand_tilde;
-pub use crate::profile::{KnownAgent, known_agents, mcp_files, settings_names};
+pub use crate::profile::{KnownAgent, known_agents, mcp_files};

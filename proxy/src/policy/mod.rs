@@ -10,6 +10,7 @@ mod paths;
 mod permits;
 mod project;
 pub(crate) mod sandbox;
+pub mod sensitive;
 mod session_key;
 pub mod tools;
 
@@ -28,7 +29,6 @@ pub(crate) use self::permits::{
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;
-pub(crate) use self::project::SECRETS;
 pub use self::session_key::{ChatKind, SessionKey};
 
 /// Who a session belongs to. A guest is less than an owner.

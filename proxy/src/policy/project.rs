@@ -8,11 +8,7 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::wildmatch::Mode;
 use serde::{Deserialize, Serialize};
 
-/// Names that usually hold a secret, in gitignore syntax.
-pub(crate) const SECRETS: &str = ".env* *.env *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore \
-    *.kdbx *.tfstate* *.tfvars id_rsa* id_dsa* id_ecdsa* id_ed25519* .ssh .aws .gnupg .kube .netrc \
-    .npmrc .pypirc .pgpass .htpasswd .git-credentials credentials credentials.json credentials.toml \
-    credentials.y*ml secrets.json secrets.toml secrets.y*ml service-account*.json";
+use super::sensitive::{has_secret_name, is_secret};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Project {
@@ -29,7 +25,6 @@ pub struct Project {
 /// A project's patterns, ready to judge many paths.
 pub(crate) struct Screen {
     hide: Patterns,
-    secrets: Patterns,
     show: Patterns,
 }
 
@@ -37,25 +32,32 @@ struct Patterns(Vec<Pattern>);
 
 impl Project {
     /// Whether `hide` matches a path from the project's folder, or it looks like a secret.
-    pub fn hides(&self, path: impl AsRef<Path>) -> bool {
-        self.screen().why_hidden(path.as_ref().as_os_str().as_bytes()).is_some()
+    /// Without `content`, only the path is judged.
+    pub fn hides(&self, path: impl AsRef<Path>, content: Option<&[u8]>) -> bool {
+        self.screen().why_hidden(path.as_ref().as_os_str().as_bytes(), content).is_some()
     }
 
     pub(crate) fn screen(&self) -> Screen {
         Screen {
             hide: Patterns::of(&self.hide.join("\n")),
-            secrets: Patterns::of(&SECRETS.replace(' ', "\n")),
             show: Patterns::of(&self.show.join("\n")),
         }
     }
 }
 
 impl Screen {
-    pub(crate) fn why_hidden(&self, file: &[u8]) -> Option<&'static str> {
+    pub(crate) fn why_hidden(&self, file: &[u8], content: Option<&[u8]>) -> Option<&'static str> {
+        let looks_secret =
+            || content.map_or_else(|| has_secret_name(file), |it| is_secret(file, it));
         match self.hide.cover(file) {
             true => Some("hide"),
-            false => (self.secrets.cover(file) && !self.show.cover(file)).then_some("looks secret"),
+            false => (!self.shows(file) && looks_secret()).then_some("looks secret"),
         }
+    }
+
+    /// Whether `show` matches, so that the file need not be checked for secrets.
+    pub(crate) fn shows(&self, file: &[u8]) -> bool {
+        self.show.cover(file)
     }
 }
 

@@ -60,7 +60,3 @@ pub(crate) fn only_edits(mode: &str) -> bool {
 fn is(tool: &str, name: &str) -> bool {
     tool.replace('_', "").eq_ignore_ascii_case(name)
 }
-
-/// Further places in a workspace where an agent or an editor finds skills, hooks or MCP servers.
-pub(crate) const OTHER_SETTINGS: [&str; 5] =
-    [".agents", ".husky", ".vscode", ".zed", "opencode.jsonc"];

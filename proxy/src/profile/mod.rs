@@ -15,7 +15,7 @@ mod switches;
 mod unmeasured;
 mod user_settings;
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::LazyLock};
 
 use serde_json::{Map, Value};
 
@@ -24,6 +24,7 @@ pub(crate) use self::provider::{Cloud, Provider};
 pub(crate) use self::server::Server;
 use self::user_settings::UserSettings;
 use crate::launch::Launch;
+use crate::policy::sensitive::Unasked;
 use crate::policy::{EDITS, Workspace};
 use crate::tools::canonical;
 use crate::wire::Refusal;
@@ -193,11 +194,13 @@ pub fn mcp_files() -> impl Iterator<Item = (&'static str, &'static str)> {
     WorkspaceSettings::all().filter_map(|settings| settings.mcp)
 }
 
-/// The files and folders of a workspace from which agents take settings, and so commands to run.
-pub fn settings_names() -> impl Iterator<Item = &'static str> {
-    let names =
-        |settings: &'static WorkspaceSettings| settings.folder.iter().chain(settings.others);
-    WorkspaceSettings::all().flat_map(names).copied()
+/// What runs unasked, with the files and folders from which each agent takes settings.
+pub fn unasked() -> &'static Unasked {
+    static LIST: LazyLock<Unasked> = LazyLock::new(|| {
+        let names = WorkspaceSettings::all().flat_map(|it| it.folder.iter().chain(it.others));
+        Unasked::with(names.copied())
+    });
+    &LIST
 }
 
 /// Programs that run the program or package named after them.

@@ -6,11 +6,14 @@ use std::process::Stdio;
 use std::thread;
 
 use super::git::{Git, GitError, fields};
-use crate::Project;
-use crate::profile::conventions::OTHER_SETTINGS;
-use crate::profile::settings_names;
+use crate::sensitive::Runs;
+use crate::{Project, unasked};
 
 const MAX_FILES: usize = 1_000_000;
+/// The most that is read for a snapshot, in bytes.
+const MAX_SIZE: u64 = 2 << 30;
+/// A larger file is not searched for secrets, and so is hidden unless `show` names it.
+const MAX_SEARCHED: u64 = 64 << 20;
 /// The longest target of a link, in bytes.
 const MAX_TARGET: u64 = 4096;
 
@@ -22,7 +25,7 @@ pub(super) struct Entry {
 
 #[derive(Default)]
 pub(super) struct Listing {
-    pub(super) files: Vec<Entry>,
+    pub(super) files: Vec<Vec<u8>>,
     /// Each one's path, and what it holds.
     pub(super) links: Vec<(Vec<u8>, Vec<u8>)>,
     /// Each path, and why.
@@ -30,13 +33,19 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn of(git: &Git, project: &Project, commit: &str) -> Result<Self, GitError> {
+    /// Gives `keep` the bytes of each file that is shown, so that they are read only once.
+    pub(super) fn of(
+        git: &Git,
+        project: &Project,
+        commit: &str,
+        mut keep: impl FnMut(&Entry, &mut dyn Read) -> io::Result<()>,
+    ) -> Result<Self, GitError> {
         let (tree, screen) = (git.run(&["ls-tree", "-r", "-z", commit])?, project.screen());
         let settings: Vec<_> =
-            settings_names().chain(OTHER_SETTINGS).chain([".git"]).map(str::as_bytes).collect();
+            unasked().names(&[Runs::AsSettings, Runs::AsRepository]).map(str::as_bytes).collect();
         let is_setting =
             |name: &[u8]| settings.iter().any(|known| known.eq_ignore_ascii_case(name));
-        let (mut listing, mut links) = (Self::default(), Vec::new());
+        let (mut listing, mut files, mut links) = (Self::default(), Vec::new(), Vec::new());
         for (count, line) in fields(&tree).enumerate() {
             if count == MAX_FILES {
                 return Err(io::Error::other(format!("it has over {MAX_FILES} files")).into());
@@ -46,7 +55,7 @@ impl Listing {
             let entry =
                 Entry { path: path.into(), object: object.into(), is_program: mode == b"100755" };
             let names = || path.split(|&byte| byte == b'/');
-            match screen.why_hidden(path) {
+            match screen.why_hidden(path, None) {
                 Some(why) => listing.hide(path, why),
                 None if names().any(|name| matches!(name, b"" | b"." | b"..")) => {
                     listing.hide(path, "no proper path")
@@ -54,9 +63,29 @@ impl Listing {
                 None if names().any(is_setting) => listing.hide(path, "settings"),
                 None if mode == b"160000" => listing.hide(path, "submodule"),
                 None if mode == b"120000" => links.push(entry),
-                None => listing.files.push(entry),
+                None => files.push(entry),
             }
         }
+        let (mut room, mut bytes) = (MAX_SIZE, Vec::new());
+        read_each(git, &files, |entry, size, content| {
+            let too_much = || io::Error::other(format!("it holds over {} GiB", MAX_SIZE >> 30));
+            room = room.checked_sub(size).ok_or_else(too_much)?;
+            bytes.clear();
+            let why = if size > MAX_SEARCHED {
+                (!screen.shows(&entry.path)).then_some("too large to search for secrets")
+            } else {
+                content.read_to_end(&mut bytes)?;
+                screen.why_hidden(&entry.path, Some(&bytes))
+            };
+            match why {
+                Some(why) => listing.hide(&entry.path, why),
+                None => {
+                    keep(entry, &mut bytes.as_slice().chain(content))?;
+                    listing.files.push(entry.path.clone());
+                }
+            }
+            Ok(())
+        })?;
         listing.add_links(git, &links)?;
         Ok(listing)
     }
@@ -71,11 +100,11 @@ impl Listing {
             return Ok(());
         }
         let mut shown = HashSet::new();
-        for Entry { path, .. } in &self.files {
+        for path in &self.files {
             let ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
             shown.extend(ends.filter_map(|end| path.get(..end)).map(<[u8]>::to_vec));
         }
-        read_each(git, links, |Entry { path, .. }, content| {
+        read_each(git, links, |Entry { path, .. }, _, content| {
             let mut target = Vec::new();
             content.take(MAX_TARGET).read_to_end(&mut target)?;
             // A crafted tree can give a link the name of a folder.
@@ -103,11 +132,11 @@ fn leads_to(link: &[u8], target: &[u8]) -> Option<Vec<u8>> {
     (!target.starts_with(b"/")).then(|| place.join(&b'/'))
 }
 
-/// Gives `take` each entry's bytes, in order.
-pub(super) fn read_each(
+/// Gives `take` each entry's size and bytes, in order.
+fn read_each(
     git: &Git,
     entries: &[Entry],
-    mut take: impl FnMut(&Entry, &mut dyn Read) -> io::Result<()>,
+    mut take: impl FnMut(&Entry, u64, &mut dyn Read) -> io::Result<()>,
 ) -> Result<(), GitError> {
     let mut command = git.command(&["cat-file", "--batch=%(objectsize)", "--buffer"]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -128,7 +157,7 @@ pub(super) fn read_each(
             output.read_line(&mut size)?;
             let lacking = |_| io::Error::other(format!("git lacks {}", super::quoted(&entry.path)));
             let mut content = (&mut output).take(size.trim().parse().map_err(lacking)?);
-            take(entry, &mut content)?;
+            take(entry, content.limit(), &mut content)?;
             io::copy(&mut content, &mut io::sink())?;
             output.read_exact(&mut [0])
         })

@@ -10,10 +10,9 @@ use std::process::Stdio;
 use super::git::{Git, GitError, fields};
 use super::host::HostRepository;
 use super::quoted;
+use crate::sensitive::REPOSITORY_FILES;
 
-/// A folder with a `HEAD` can be a repository, and these decide what git runs in one.
-const REPOSITORY_FILES: [&str; 4] = ["HEAD", "commondir", "config", "config.worktree"];
-/// The most files of those names that one import looks into.
+/// The most files with the names of a repository's own that one import looks into.
 const MAX_SUSPECTS: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]

@@ -12,21 +12,16 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, GitError, or_nothing};
-use super::listing::{Listing, read_each};
+use super::listing::Listing;
 use crate::home::follow;
-use crate::policy::SECRETS;
-use crate::profile::conventions::OTHER_SETTINGS;
-use crate::profile::settings_names;
 use crate::store::remove_tree;
-use crate::{Home, Project};
+use crate::{Home, Project, sensitive, unasked};
 
 /// A change of what is shown, or how, takes a new version, and so new snapshots.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FILES: &str = "files";
 /// Whoever uses the snapshot holds a shared lock on it.
 const RECORD: &str = "snapshot.json";
-/// The most that a snapshot holds, in bytes.
-const MAX_SIZE: u64 = 2 << 30;
 /// How long the snapshot of another project stays unused, since that project may have gone.
 const KEPT_UNUSED: Duration = Duration::from_hours(30 * 24);
 
@@ -80,7 +75,7 @@ impl Snapshot {
             cause: format!("the project {:?} has no commit called {reference:?}", project.name),
             fix: format!("correct projects.{}.ref", project.name),
         })?;
-        let built_in = (VERSION, SECRETS, OTHER_SETTINGS, Vec::from_iter(settings_names()));
+        let built_in = (VERSION, sensitive::fingerprint(), unasked());
         let rules = digest((&project.path, &project.hide, &project.show, built_in));
         Ok(SnapshotId { name: format!("{}-{commit}-{rules}", digest(&project.name)), commit })
     }
@@ -88,7 +83,7 @@ impl Snapshot {
     /// What [`Self::open`] would give. It makes nothing, so the folder may not be there.
     pub fn foresee(home: &Home, project: &Project) -> Result<Self, NoSnapshot> {
         let SnapshotId { commit, name } = Self::id(project)?;
-        let listing = Listing::of(&Git::at(&project.path), project, &commit);
+        let listing = Listing::of(&Git::at(&project.path), project, &commit, |_, _| Ok(()));
         let listing = listing.map_err(|error| failed(project, error))?;
         Ok(Self::of(&listing, commit, &all(home).join(name)))
     }
@@ -102,7 +97,7 @@ impl Snapshot {
             turn.lock()?;
             remove_others(&all, &name, &digest(&project.name));
             let place = all.join(&name);
-            if Self::read(&place).is_err() {
+            if !Self::read(&place).is_ok_and(|stored| stored.version == VERSION) {
                 remove_tree(&place)?;
                 make(project, commit, &place).inspect_err(|_| _ = remove_tree(&place))?;
             }
@@ -132,9 +127,8 @@ impl Snapshot {
 /// The record comes last, so a snapshot that has one is whole.
 fn make(project: &Project, commit: String, place: &Path) -> Result<(), GitError> {
     let (git, top) = (Git::at(&project.path), place.join(FILES));
-    let listing = Listing::of(&git, project, &commit)?;
     fs::create_dir_all(&top)?;
-    let (mut last_folder, mut room) = (top.clone(), MAX_SIZE);
+    let mut last_folder = top.clone();
     let mut prepare = |entry: &[u8]| {
         let path = top.join(OsStr::from_bytes(entry));
         if let Some(folder) = path.parent().filter(|folder| *folder != last_folder) {
@@ -143,15 +137,11 @@ fn make(project: &Project, commit: String, place: &Path) -> Result<(), GitError>
         }
         io::Result::Ok(path)
     };
-    read_each(&git, &listing.files, |entry, content| {
+    let listing = Listing::of(&git, project, &commit, |entry, content| {
         let mode = if entry.is_program { 0o555 } else { 0o444 };
         let path = prepare(&entry.path)?;
         let file = File::options().write(true).create_new(true).mode(mode).open(path);
-        let mut file = file.map_err(clash(&entry.path))?;
-        room -= io::copy(&mut content.take(room), &mut file)?;
-        (room > 0)
-            .then_some(())
-            .ok_or_else(|| io::Error::other(format!("it holds over {} GiB", MAX_SIZE >> 30)))
+        io::copy(content, &mut file.map_err(clash(&entry.path))?).map(drop)
     })?;
     // Every folder is made before any link, so that nothing is written through one.
     let links = listing.links.iter().map(|(path, target)| Ok((path, prepare(path)?, target)));

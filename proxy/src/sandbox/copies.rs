@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use crate::Home;
 use crate::home::trace;
 use crate::kernel::open_exactly;
 use crate::launch::FirstFile;
+use crate::sensitive::{is_secret, store_around};
 
 /// The largest file, and the most of all files together, in bytes.
 const MAX_FILE: u64 = 4 << 20;
@@ -33,6 +35,8 @@ pub(super) enum Skip {
     Guarded,
     #[error("is a link that leads out of its folder, or one that an agent can change")]
     Link,
+    #[error("looks like a secret")]
+    Secret,
     #[error("cannot be read ({0})")]
     Unreadable(#[from] io::Error),
 }
@@ -42,7 +46,7 @@ pub(super) struct Copies<'a> {
     /// Where an agent could have planted a link.
     writable: Vec<&'a Path>,
     /// Whether these are an agent's settings, and not files that the config names. Hidden files
-    /// then stay out, and a link to a page of instructions or to a skill is followed.
+    /// and secrets then stay out, and a link to a page of instructions or to a skill is followed.
     are_settings: bool,
     bytes: u64,
     entries: usize,
@@ -140,6 +144,10 @@ impl<'a> Copies<'a> {
         let size = file.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64;
         if size > MAX_FILE {
             return Err(Skip::Large);
+        } else if self.are_settings
+            && (store_around(real).is_some() || is_secret(name.as_os_str().as_bytes(), &bytes))
+        {
+            return Err(Skip::Secret);
         }
         self.bytes += size;
         if self.bytes > MAX_TOTAL {

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 use super::{Preset, User};
 use crate::fault::Fault;
 use crate::sandbox::view::{Access, Purpose, View};
+use crate::sensitive::holds_secret;
 
 /// The most that is read of a settings file, in bytes.
 const MAX_SETTINGS: u64 = 1 << 20;
@@ -59,7 +60,7 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     let mise = read(user, &user.usual(MISE_CONFIG)).and_then(|text| text.parse().ok());
     copy(MISE_CONFIG, mise.map(|config| keep(&config, &["tools"]).to_string()));
     let versions = user.home.join(TOOL_VERSIONS);
-    if let Some(text) = read(user, &versions) {
+    if let Some(text) = read(user, &versions).filter(|text| !holds_secret(text.as_bytes())) {
         copy(TOOL_VERSIONS, Some(text));
         if user.has_home_above {
             view.show(&versions, Access::Read, Purpose::Toolchain);
@@ -98,7 +99,7 @@ fn read(user: &User<'_>, file: &Path) -> Option<String> {
 
 /// An address may have a password before its host, or a token in its query.
 fn has_credentials(value: &str) -> bool {
-    value.contains("://") && value.contains(['@', '?'])
+    (value.contains("://") && value.contains(['@', '?'])) || holds_secret(value.as_bytes())
 }
 
 /// The first `KEY=VALUE` line for each key that is wanted.

@@ -16,6 +16,7 @@ pub(super) struct GitConfig {
     /// The files that it is read from, which need not exist.
     pub(super) files: Vec<PathBuf>,
     pub(super) hooks: Vec<PathBuf>,
+    pub(super) ignores: Vec<PathBuf>,
     pub(super) checkout: Option<PathBuf>,
     pub(super) submodules: Vec<PathBuf>,
 }
@@ -25,14 +26,17 @@ impl GitConfig {
     pub(super) fn global() -> Self {
         let named = |name| env::var_os(name).map(PathBuf::from);
         let folder = named("XDG_CONFIG_HOME").filter(|folder| folder.is_absolute());
+        let folder = folder.unwrap_or_else(|| expanded("~/.config".into())).join("git");
         let files = [
             named("GIT_CONFIG_SYSTEM"),
             named("GIT_CONFIG_GLOBAL"),
             Some("/etc/gitconfig".into()),
             Some(expanded("~/.gitconfig".into())),
-            Some(folder.unwrap_or_else(|| expanded("~/.config".into())).join("git/config")),
+            Some(folder.join("config")),
         ];
-        Self::of(files.into_iter().flatten().filter(|file| file.exists()))
+        let mut config = Self::of(files.into_iter().flatten().filter(|file| file.exists()));
+        config.ignores.insert(0, folder.join("ignore"));
+        config
     }
 
     pub(super) fn of(files: impl IntoIterator<Item = PathBuf>) -> Self {
@@ -44,6 +48,7 @@ impl GitConfig {
                 match (&section[..], &key[..]) {
                     _ if path.as_os_str().is_empty() => {}
                     (b"core", b"hookspath") => config.hooks.push(expanded(path)),
+                    (b"core", b"excludesfile") => config.ignores.push(expanded(path)),
                     (b"core", b"worktree") => config.checkout = Some(path),
                     (b"submodule", b"path") => config.submodules.push(path),
                     (b"include" | b"includeif", b"path") => {
@@ -54,6 +59,7 @@ impl GitConfig {
             }
         }
         config.files.truncate(MAX_FILES);
+        config.ignores.truncate(MAX_FILES);
         config
     }
 }

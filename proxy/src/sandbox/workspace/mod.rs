@@ -97,10 +97,21 @@ pub(crate) fn gaps(
 
 /// The folders that `core.hooksPath` names for this checkout, with no link in them. It runs no git.
 pub fn hook_folders(checkout: &Path) -> Vec<PathBuf> {
+    let named = configs(checkout).into_iter().flat_map(|it| it.hooks);
+    named.filter_map(|it| follow(&checkout.join(it))).collect()
+}
+
+/// The rules of git's global ignore files and of this checkout's `info/exclude`. It runs no git.
+pub fn uncommitted_ignore_rules(checkout: &Path) -> Vec<u8> {
+    let own = Repository::at(checkout).map(|it| it.common.join("info/exclude"));
+    let named = configs(checkout).into_iter().flat_map(|it| it.ignores).chain(own);
+    Vec::from_iter(named.filter_map(|it| files::read(&checkout.join(it)))).join(&b'\n')
+}
+
+fn configs(checkout: &Path) -> [GitConfig; 2] {
     let files = Repository::at(checkout)
         .map(|Repository { own, common, .. }| [common.join("config"), own.join("config.worktree")]);
-    let configs = [GitConfig::global(), GitConfig::of(files.into_iter().flatten())];
-    configs.iter().flat_map(|it| &it.hooks).filter_map(|it| follow(&checkout.join(it))).collect()
+    [GitConfig::global(), GitConfig::of(files.into_iter().flatten())]
 }
 
 /// The user's name and email as a git config, without which git refuses to commit.

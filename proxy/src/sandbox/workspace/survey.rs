@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use super::files;
 use super::git_config::GitConfig;
 use super::repositories::Repository;
-use crate::Home;
 use crate::fault::Fault;
 use crate::home::trace;
 use crate::profile::WorkspaceSettings;
-use crate::profile::conventions::OTHER_SETTINGS;
+use crate::sensitive::Runs;
+use crate::{Home, unasked};
 
 /// A `commondir` that names its own folder. Without the slash, libgit2 refuses the repository.
 pub(super) const OWN_FOLDER: &str = "./\n";
@@ -76,8 +76,7 @@ impl SurveyedFolders {
                 self.keep_whole(&mut survey, &workspace.join(folder), Some(blank));
             }
         }
-        let others = WorkspaceSettings::all().flat_map(|settings| settings.others);
-        for name in others.chain(&OTHER_SETTINGS) {
+        for name in unasked().names(&[Runs::AsSettings, Runs::Locally]) {
             self.keep_whole(&mut survey, &workspace.join(name), None);
         }
         self.keep_marker(&mut survey, workspace);
