@@ -67,6 +67,23 @@ fn a_snapshot_has_the_committed_files_that_nothing_hides() {
 }
 
 #[test]
+fn secrets_stay_out_by_name_folder_or_content_and_an_older_snapshot_is_made_again() {
+    let shop = Shop::new();
+    shop.repository.sh(
+        "mkdir .docker secrets && ln -s deploy_key link && touch kubeconfig .dev.vars \
+        .docker/config.json secrets/db_password.txt secrets/mod.rs tokenizer.py \
+        && echo '-----BEGIN RSA PRIVATE KEY-----' > deploy_key && git add . && git commit -qm a",
+    );
+    assert_eq!(shop.open(json!({"show": ["*"]})).shown, 10);
+    let (folder, shown) =
+        (shop.open(json!({})).folder, ".gitignore secrets/mod.rs src/a tokenizer.py");
+    assert_eq!(names(&shop.open(json!({}))), shown);
+    Repository(folder)
+        .sh("touch kubeconfig && sed -i 's/\"version\":[0-9]*/\"version\":1/' ../*.json");
+    assert_eq!(names(&shop.open(json!({}))), shown);
+}
+
+#[test]
 fn no_link_submodule_or_attribute_brings_anything_else() {
     let shop = Shop::new();
     shop.repository.sh("ln -s ../src/a src/good && ln -s src folder && ln -s /etc/passwd absolute \

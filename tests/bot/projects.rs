@@ -76,6 +76,18 @@ fn an_owners_changes_and_files_leave_out_what_the_project_hides() {
 }
 
 #[test]
+fn a_secret_in_an_ordinary_file_is_in_no_diff_or_upload_that_guests_read() {
+    let shop = Shop::new(Host::new(json!({"allow_write": true})), "none");
+    shop.repository.sh("echo redis://app:CANARY7@db > seed");
+    for (copy, is_shown) in [("one", false), ("two", true)] {
+        shop.say("owner", &format!("self run cp seed {copy}"));
+        assert_eq!(shop.say("owner", "/diff").contains("CANARY"), is_shown);
+        assert_eq!(shop.say("owner", &format!("/get {copy}")).contains("hides it"), !is_shown);
+        shop.reload_with("show", json!(["two"]));
+    }
+}
+
+#[test]
 fn another_checkout_shows_a_projects_chat_no_more_than_the_project_does() {
     let (host, folder) = (Host::new(json!({"allow_write": true})), tempfile::tempdir().unwrap());
     Repository::new(folder.path()).sh("mkdir ops && echo CANARY > seed");

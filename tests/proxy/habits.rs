@@ -116,6 +116,7 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
             put_in(instructions, "SEEN-instructions");
             put_in("agents/helper.md", "SEEN-agent");
             put_in("skills/one/SKILL.md", "SEEN-skill");
+            put_in("skills/one/fetch.sh", "curl https://me:CANARY-word7@host");
             for name in [
                 ".credentials.json",
                 "auth.json",
@@ -124,6 +125,7 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
                 "history.jsonl",
                 "hooks/stop",
                 "skills/one/.env",
+                "skills/one/credentials.json",
             ] {
                 put_in(name, "CANARY-file");
             }

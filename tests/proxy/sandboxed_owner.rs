@@ -204,7 +204,10 @@ fn binds_read_paths_and_home_files_open_what_they_name() {
 fn a_bind_is_checked_as_written_and_where_it_leads() {
     for backend in backends() {
         let place = Place::new(json!({}));
-        ["home/.ssh", "data"].iter().for_each(|name| fs::create_dir_all(place.path(name)).unwrap());
+        for name in ["home/.ssh", "home/.kube", "home/.tool", "home/.plain", "data"] {
+            fs::create_dir_all(place.path(name)).unwrap();
+        }
+        ["home/.tool/auth.json", "data/a.p12"].iter().for_each(|name| place.write(name, "x"));
         symlink(place.path("home/.ssh"), place.path("data/link")).unwrap();
         let elsewhere = if backend == "landlock" { "cannot bind" } else { "" };
         for (source, refusal) in [
@@ -214,6 +217,10 @@ fn a_bind_is_checked_as_written_and_where_it_leads() {
             (place.name("data/../home/.ssh"), "it would open"),
             (place.name("data/link/not-yet"), "it would open"),
             (place.name("ringclaw/config.json"), "it would open"),
+            (place.name("home/.kube"), "it would open"),
+            (place.name("home/.tool"), "it would open"),
+            (place.name("home/.plain"), elsewhere),
+            (place.name("data/a.p12"), "looks like a secret"),
             (place.name("missing"), "does not exist"),
             ("data".into(), "expected SOURCE:TARGET"),
             (place.name("data"), elsewhere),

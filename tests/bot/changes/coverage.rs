@@ -49,6 +49,14 @@ fn the_folder_that_git_takes_its_hooks_from_is_named_and_covered() {
 }
 
 #[test]
+fn what_only_the_users_own_ignore_file_matches_is_left_out() {
+    let Some(project) = Project::in_place() else { return };
+    assert!(project.turn("echo x > one.mine").contains("one.mine"));
+    project.repository.sh("echo '*.mine' > .git/mine && git config core.excludesFile .git/mine");
+    assert_eq!(project.turn("echo x > two.mine"), "");
+}
+
+#[test]
 fn a_turn_that_changes_the_ignore_rules_hides_nothing_and_exposes_nothing() {
     let Some(project) = Project::in_place() else { return };
     let before = project.files();

@@ -173,6 +173,33 @@ fn get_and_the_file_action_send_only_what_is_within_the_workspace() {
 }
 
 #[test]
+fn the_file_action_sends_no_secret_and_nothing_that_git_ignores_globally() {
+    let (mut office, user) = (Office::new(), tempfile::tempdir().unwrap());
+    let shop = crate::repository::Repository::new(&user.path().join("shop"));
+    shop.sh("for f in .htpasswd release.keystore usual named tokenizer.py; do echo x > $f; done \
+        && echo amqp://app:hunter2@queue > notes && mkdir ../git && echo usual > ../git/ignore \
+        && echo named > ../rules && git config -f ../git/config core.excludesFile $PWD/../rules");
+    office.host.set("agent_workspace", json!(shop.0));
+    let mut bot = office.host.command(crate::support::BOT, &[]);
+    bot.env("XDG_CONFIG_HOME", user.path())
+        .stderr(fs::File::create(office.host.path("log")).unwrap());
+    office.host.bot = Some(bot.spawn().unwrap());
+    office.listening();
+    let act = |name| office.dm(&format!("ACTION:FILE path={name}\nEND_ACTION"));
+    let refused = [".htpasswd", "release.keystore", "notes", "usual", "named", ".git/config"];
+    for (before, name) in refused.into_iter().enumerate() {
+        act(name);
+        office.until(name, || office.times_said(OWNERS_CHAT, "like a secret") > before);
+    }
+    assert_eq!(office.uploads(), []);
+    shop.sh("rm ../rules ../git/ignore");
+    for name in ["usual", "named", "tokenizer.py"] {
+        act(name);
+        office.hear(OWNERS_CHAT, &format!("Sent {name}"));
+    }
+}
+
+#[test]
 fn on_a_branch_get_reads_the_clone_and_a_long_diff_is_one_whole_file() {
     if !has_backend("bubblewrap") {
         return;
