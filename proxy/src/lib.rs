@@ -38,13 +38,13 @@ pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, Denial, Launcher, NoElevation, NoPush, Permits,
-    Person, Place, PolicyFile, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
-    tools,
+    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, Denial, Elevation, Launcher, NoElevation,
+    NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role, SessionContext, SessionId,
+    SessionKey, sensitive, tools,
 };
-pub use profile::{is_mode_notice, settings_of};
+pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, Image, NoImage, hook_folders, ward};
+pub use sandbox::{GuestHome, Image, NoImage, hook_folders, uncommitted_ignore_rules, ward};
 pub use terminal_login::TerminalLogin;
 pub use wire::Tape;
 

@@ -1,4 +1,4 @@
-//! What docs/architecture.md claims of the source. Tests and comments do not count as code.
+//! What docs/development/architecture.md claims of the source. Tests and comments do not count as code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,14 +109,11 @@ fn imports(root: &str) -> BTreeMap<(String, String), String> {
 }
 
 #[test]
-fn no_modules_import_each_other() {
+fn no_modules_import_each_other_even_by_way_of_others() {
     let mut circular = Vec::new();
     for root in ["proxy/src", "bot/src", "src"] {
         let mut left = imports(root);
         assert!(!left.is_empty());
-        let is_nested = |(user, _): &(String, String)| user.contains("::");
-        let all: BTreeSet<_> = left.keys().cloned().collect();
-        left.retain(|pair, _| !is_nested(pair) || all.contains(&(pair.1.clone(), pair.0.clone())));
         // Whatever imports nothing, or is imported by nothing, is in no circle.
         for _ in 0..left.len() {
             let (users, used): (BTreeSet<_>, BTreeSet<_>) = left.keys().cloned().unzip();
@@ -144,5 +141,18 @@ fn the_bots_core_does_not_name_ringcentral() {
 fn only_a_profile_names_an_agent() {
     let folders = ["proxy/src", "bot/src", "src"];
     let found = folders.map(|folder| mentions(folder, &AGENTS, &["proxy/src/profile/"])).concat();
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn nothing_assigns_to_a_policy_once_it_is_loaded() {
+    let assigns = |line: &str| {
+        let target =
+            line.split_once(" = ").or(line.split_once(" |= ")).map(|(left, _)| left.trim());
+        let changes = target.is_some_and(|it| !it.starts_with("let ") && it.contains("policy."));
+        changes || line.contains("mut policy") || line.contains("&mut AgentPolicy")
+    };
+    let all = ["proxy/src", "bot/src", "src"].into_iter().flat_map(sources);
+    let found: Vec<_> = all.filter(|(_, code)| code.lines().any(assigns)).map(|it| it.0).collect();
     assert!(found.is_empty(), "{found:#?}");
 }

@@ -1,4 +1,4 @@
-//! The control socket, spoken as any bridge would.
+//! The control socket, spoken as any controller would.
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;

@@ -116,6 +116,7 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
             put_in(instructions, "SEEN-instructions");
             put_in("agents/helper.md", "SEEN-agent");
             put_in("skills/one/SKILL.md", "SEEN-skill");
+            put_in("skills/one/fetch.sh", "curl https://me:CANARY-word7@host");
             for name in [
                 ".credentials.json",
                 "auth.json",
@@ -124,6 +125,7 @@ fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
                 "history.jsonl",
                 "hooks/stop",
                 "skills/one/.env",
+                "skills/one/credentials.json",
             ] {
                 put_in(name, "CANARY-file");
             }
@@ -254,9 +256,9 @@ fn a_login_made_in_the_sandbox_serves_the_operator_alone() {
 }
 
 #[test]
-fn behind_a_bridge_only_the_main_session_has_the_login() {
+fn behind_a_controller_only_the_main_session_has_the_login() {
     for backend in native_backends() {
-        for (key, has_login) in [("agent:a:main", true), ("agent:a:bridge:direct:7", false)] {
+        for (key, has_login) in [("agent:a:main", true), ("agent:a:controller:direct:7", false)] {
             let place = place(CLAUDE, json!({"backend": backend}), json!({}));
             put(&place, "notes", "");
             stdout(&mut ringclaw(&place, &["login"]));

@@ -5,6 +5,7 @@
 
 mod c2c1318;
 mod c6b48fd;
+mod record;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -42,7 +43,8 @@ impl Upgraded {
         let log = self.read("log");
         // A job's next run lies in the past by now, and every guest's session is a warning.
         let expected = ["was missed", "restricted_mode_applied"];
-        let mut lines = log.lines().filter(|line| !expected.iter().any(|words| line.contains(words)));
+        let mut lines =
+            log.lines().filter(|line| !expected.iter().any(|words| line.contains(words)));
         assert!(!lines.any(|line| line.contains("WARN") || line.contains("ERROR")), "{log}");
         let mut files = fs::read_dir(self.path("home")).unwrap().map(|file| file.unwrap().path());
         assert_eq!(files.find(|file| file.extension().is_some_and(|end| end == "bad")), None);
@@ -90,7 +92,7 @@ impl Upgraded {
 }
 
 impl Drop for Upgraded {
-fn drop(&mut self) {
-self.stop();
-}
+    fn drop(&mut self) {
+        self.stop();
+    }
 }

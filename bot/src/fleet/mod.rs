@@ -118,7 +118,7 @@ impl Fleet {
         let snapshot = SnapshotVersion::of(spec.reads()).await?;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.
         let socket = TempPath::try_from_path(Self::socket(&self.run)?)?;
-        let mut policy = NamedTempFile::new_in(&self.run)?;
+        let mut policy_file = NamedTempFile::new_in(&self.run)?;
         let context = SessionContext {
             ask: self.ask(spec),
             purpose: if start == Start::Ahead { Purpose::Ahead } else { Purpose::Work },
@@ -126,12 +126,13 @@ impl Fleet {
             attachments: spec.attachments(&self.home).filter(|it| create_private(it).is_ok()),
             ..spec.context()
         };
-        policy.write_all(&PolicyFile::encode(&agent.policy, &context).map_err(io::Error::from)?)?;
+        policy_file
+            .write_all(&PolicyFile::encode(&agent.policy, &context).map_err(io::Error::from)?)?;
 
         let mut command = Command::new(&self.program);
         // Ours may be relative, and the proxy would then hide another folder.
         command.env("RINGCLAW_HOME", self.home.path());
-        command.current_dir(workspace).arg("--policy").arg(policy.path());
+        command.current_dir(workspace).arg("--policy").arg(policy_file.path());
         command.args(["--role", &spec.role().to_string()]);
         command.arg("--control").arg(&socket).arg("--").arg(program).args(&agent.args);
         let (process, stdin, stdout) =

@@ -21,8 +21,7 @@ pub use self::sandbox::{Broken, Mount, Sandbox, backends, every_backend};
 pub use self::tools::Tool;
 use crate::fault::Fault;
 use crate::profile::Profile;
-use crate::tools::Elevation;
-use crate::{AgentPolicy, Ask, Home, NoElevation, Permits, Role, SessionContext};
+use crate::{AgentPolicy, Ask, Elevation, Home, NoElevation, Permits, Role, SessionContext};
 
 const VERSION: u32 = 1;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::sandbox::{self, Preset, SandboxMode, WorkspaceAccess};
-use super::{Ask, GuestLimits, SessionKey, tools};
+use super::tools::{self, Decision, SandboxLists, Tools, server_prefix};
+use super::{Ask, GuestLimits, SessionKey};
 
 /// It never changes once it is loaded. It has no `Debug`, because `env` holds keys.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +50,21 @@ impl AgentPolicy {
     /// Whether `sandbox.network.allow` has this very rule.
     pub fn lists_destination(&self, rule: &str) -> bool {
         rule.parse().is_ok_and(|rule| self.sandbox.network_allow.contains(&rule))
+    }
+
+    /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
+    pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
+        Tools::of(&self.tools, sandboxed, self.has_preset()).decide(name)
+    }
+
+    /// Whether any tool of the MCP server with this name may be used.
+    pub fn mcp_server(&self, name: &str, sandboxed: bool) -> Decision {
+        Tools::of(&self.tools, sandboxed, self.has_preset()).server(&server_prefix(name))
+    }
+
+    /// The lists that apply on top of the others in a sandbox.
+    pub(crate) fn sandbox_tools(&self, has_preset: bool) -> SandboxLists {
+        self.tools.sandbox_lists(has_preset)
     }
 
     /// The config key of one of this agent's settings, for messages.

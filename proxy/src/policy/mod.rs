@@ -1,19 +1,21 @@
 //! What the config says of an agent ([`AgentPolicy`]), who calls it ([`SessionContext`]), and what
 //! follows from the two ([`Permits`]).
 //!
-//! It imports no other module, and looks at the disk only in `Permits::attachments`.
+//! It imports no other module. Only `Permits::attachments` and `sensitive` look at the disk.
 
 mod agent;
 mod ask;
 mod container;
 mod context;
 mod destinations;
+mod elevation;
 mod file;
 mod guest_limits;
 mod paths;
 mod permits;
 mod project;
 pub(crate) mod sandbox;
+pub mod sensitive;
 mod session;
 pub mod tools;
 
@@ -22,6 +24,7 @@ pub use self::ask::Ask;
 pub(crate) use self::container::{Container, Name as ImageName};
 pub use self::context::{Caller, Launcher, Person, Purpose, Role, SessionContext};
 pub(crate) use self::destinations::{DestinationRule, host_of, is_public, parse_host};
+pub use self::elevation::Elevation;
 pub use self::file::PolicyFile;
 pub(crate) use self::guest_limits::GuestLimits;
 pub use self::paths::expand_tilde;
@@ -31,5 +34,4 @@ pub(crate) use self::permits::{
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;
-pub(crate) use self::project::SECRETS;
 pub use self::session::{ChatKind, ChatPlace, Place, SessionId, SessionKey};

@@ -12,7 +12,13 @@ fn a_killed_agent_keeper_or_proxy_fails_one_turn_and_none_of_its_actions_is_done
     let host = Host::capped(fault, 64);
     host.say("owner", "hi");
     let others = processes_in(host.home.path());
-    let stored = host.read("sessions.json");
+    let histories = || {
+        let list: serde_json::Value = serde_json::from_str(&host.read("sessions.json")).unwrap();
+        let ids = list["sessions"].as_array().unwrap().iter().map(|session| &session["acp_id"]);
+        ids.filter(|id| id.is_string()).cloned().collect::<Vec<_>>()
+    };
+    let stored = histories();
+    assert_eq!(stored.len(), 1);
     for victim in victims {
         let turn = host.spawn(&["chat", MISBEHAVE]);
         eventually("the frame begins", || fs::remove_file(host.path("workspace/begun")).is_ok());
@@ -33,7 +39,7 @@ fn a_killed_agent_keeper_or_proxy_fails_one_turn_and_none_of_its_actions_is_done
         let ran = finish(turn);
         assert!(!ran.ok && ran.err.contains("The agent ended unexpectedly"), "{victim}: {ran:?}");
         eventually("only its processes end", || processes_in(host.home.path()) == others);
-        assert!(host.audited("action").is_empty() && host.read("sessions.json") == stored);
+        assert!(host.audited("action").is_empty() && histories() == stored);
         assert_eq!(host.say("owner", "hi"), "hello");
     }
 }

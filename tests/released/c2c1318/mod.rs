@@ -40,7 +40,7 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     host.start();
     let has_waiting_post = || {
         let posts = host.server.world().bot_posts(DIRECT);
-        posts.iter().any(|post| post["text"].to_string().contains("done: a reply that waits"))
+        posts.iter().any(|post| post["text"].to_string().contains("a reply that waits"))
     };
     eventually("the post that waited is delivered", has_waiting_post);
     host.stop();

@@ -60,21 +60,21 @@ impl Trial {
         variables: &[(&str, &str)],
     ) -> io::Result<Self> {
         // It holds the agent's keys, so it goes where no agent can look.
-        let mut policy = NamedTempFile::new_in(case.home.path())?;
+        let mut policy_file = NamedTempFile::new_in(case.home.path())?;
         let context = SessionContext { purpose, ..case.context.clone() };
-        policy.write_all(&PolicyFile::encode(case.policy, &context)?)?;
+        policy_file.write_all(&PolicyFile::encode(case.policy, &context)?)?;
         let errors = NamedTempFile::new_in(case.home.path())?;
         let mut command = Command::new(case.proxy);
         command.env("RINGCLAW_HOME", case.home.path()).env("RINGCLAW_LOG_LEVEL", "error");
         command.envs(variables.iter().copied()).current_dir(case.workspace);
-        command.arg("--policy").arg(policy.path());
+        command.arg("--policy").arg(policy_file.path());
         command.arg("--").args(case.command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut proxy = command.stderr(errors.reopen()?).spawn()?;
         let pipes = proxy.stdin.take().zip(proxy.stdout.take());
         let ((input, output), end) =
             (pipes.ok_or(io::ErrorKind::BrokenPipe)?, CancellationToken::new());
         let client = Client::new(input, output, end.clone());
-        Ok(Self { proxy, client, end, errors, _policy: policy })
+        Ok(Self { proxy, client, end, errors, _policy: policy_file })
     }
 
     /// Gives the agent's answer to `session/new`.

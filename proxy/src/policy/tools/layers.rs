@@ -109,7 +109,7 @@ impl Settings {
         ([deny, allow], Sources { allow: allow_source, deny: deny_source })
     }
 
-    pub(super) fn sandbox_lists(&self, has_preset: bool) -> SandboxLists {
+    pub(crate) fn sandbox_lists(&self, has_preset: bool) -> SandboxLists {
         let (layers, sources) = self.sandbox_layers(has_preset);
         let [deny, allow] =
             layers.map(|layer| layer.entries.into_iter().flat_map(|entry| entry.globs).collect());

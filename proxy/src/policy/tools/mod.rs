@@ -1,6 +1,5 @@
 //! Tool policy: which tools exist. A session's [`Permits`](crate::Permits) hold its layers.
 
-mod elevation;
 mod layers;
 mod mcp;
 mod names;
@@ -12,13 +11,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use self::elevation::{AllowFrom, Elevation, Failure};
 use self::layers::Layer;
 pub use self::layers::{SandboxLists, Source, Sources};
 pub(crate) use self::mcp::server_prefix;
 pub(crate) use self::names::{Entry, canonical};
 pub(crate) use self::settings::{Settings, Written};
-use super::AgentPolicy;
 
 /// The channel of the host's own user, which is no chat service.
 pub(crate) const LOCAL: &str = "local";
@@ -105,22 +102,5 @@ impl Layer {
             rule: entry.map(|entry| entry.written.clone()),
             add_to: self.widen.clone().or_else(|| (!self.denies).then(|| self.key.clone())),
         })
-    }
-}
-
-impl AgentPolicy {
-    /// Whether a tool may be used. An MCP tool is named `SERVER__TOOL`.
-    pub fn tool(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(&self.tools, sandboxed, self.has_preset()).decide(name)
-    }
-
-    /// Whether any tool of the MCP server with this name may be used.
-    pub fn mcp_server(&self, name: &str, sandboxed: bool) -> Decision {
-        Tools::of(&self.tools, sandboxed, self.has_preset()).server(&server_prefix(name))
-    }
-
-    /// The lists that apply on top of the others in a sandbox.
-    pub(crate) fn sandbox_tools(&self, has_preset: bool) -> SandboxLists {
-        self.tools.sandbox_lists(has_preset)
     }
 }

@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use super::LOCAL;
-use super::settings::Written;
-use crate::policy::{AgentPolicy, SessionKey};
+use super::tools::{LOCAL, Written};
+use super::{AgentPolicy, SessionKey};
 
 /// Whether a sender may use elevated mode, and if not, what stands in the way.
 #[derive(Clone, Debug, PartialEq, Serialize)]
