@@ -7,7 +7,7 @@ use reqwest::{Client, ClientBuilder, redirect};
 pub fn http_client() -> ClientBuilder {
     // reqwest panics without a provider. This fails only if there is one already.
     let _ = provider().install_default();
-    Client::builder().redirect(redirect::AgentPolicy::none())
+    Client::builder().redirect(redirect::Policy::none())
 }
 
 /// rustls deprecates ring for having no post-quantum key exchange. It is the lighter one to build.
