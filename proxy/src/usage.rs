@@ -1,17 +1,15 @@
 //! Each guest's turns and tokens, in a file for each day, which all proxies of a home share.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use crate::Home;
-
-const VERSION: u32 = 1;
+use crate::store::{self, Versioned};
 
 /// What one person used on one day.
 #[derive(Debug, Serialize)]
@@ -24,9 +22,8 @@ pub struct Row {
     pub tokens: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Day {
-    version: u32,
     #[serde(default)]
     people: BTreeMap<String, Used>,
 }
@@ -39,7 +36,7 @@ struct Used {
 
 /// Everything on record, oldest first.
 pub fn read(home: &Home) -> io::Result<Vec<Row>> {
-    let entries = match fs::read_dir(folder(home)) {
+    let entries = match fs::read_dir(home.usage()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
     };
@@ -49,7 +46,7 @@ pub fn read(home: &Home) -> io::Result<Vec<Row>> {
     dates.sort();
     let mut rows = Vec::new();
     for date in dates {
-        for (person, Used { turns, tokens }) in Day::read(&file(home, date))?.people {
+        for (person, Used { turns, tokens }) in Day::open(home, date)?.0.people {
             rows.push(Row { day: date.to_string(), person, turns, tokens });
         }
     }
@@ -64,50 +61,36 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn tokens_today(&self) -> io::Result<u64> {
-        let day = Day::read(&file(&self.home, today()))?;
+        let (day, _) = Day::open(&self.home, today())?;
         Ok(day.people.get(&self.person).map_or(0, |used| used.tokens))
     }
 
     pub(crate) fn add(&self, turns: u64, tokens: u64) -> io::Result<()> {
-        let (folder, path) = (folder(&self.home), file(&self.home, today()));
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let lock = File::open(&folder)?;
-        lock.lock()?;
-        let mut day = Day::read(&path)?;
+        let date = today();
+        let (mut day, _lock) = Day::open(&self.home, date)?;
         let used = day.people.entry(self.person.clone()).or_default();
         used.turns = used.turns.saturating_add(turns);
         used.tokens = used.tokens.saturating_add(tokens);
-        let mut next = tempfile::NamedTempFile::new_in(&folder)?;
-        next.write_all(&serde_json::to_vec(&day)?)?;
-        Ok(next.persist(path).map(drop)?)
+        store::write(&file(&self.home, date), &day)
     }
+}
+
+impl Versioned for Day {
+    const VERSION: u32 = 1;
 }
 
 impl Day {
-    fn read(path: &Path) -> io::Result<Self> {
-        let bad = |why: String| {
-            io::Error::other(format!("cannot read {} ({why}): move it away", path.display()))
-        };
-        let day: Self = match fs::read(path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| bad(error.to_string()))?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Self { version: VERSION, people: BTreeMap::new() }
-            }
-            Err(error) => return Err(bad(error.to_string())),
-        };
-        match day.version {
-            VERSION => Ok(day),
-            other => Err(bad(format!("it has version {other}, and this program reads {VERSION}"))),
-        }
+    /// A reader takes the lock too, or it could set aside a file that a writer has just made anew.
+    fn open(home: &Home, date: Date) -> io::Result<(Self, File)> {
+        store::create_private(home.usage())?;
+        let lock = File::open(home.usage())?;
+        lock.lock()?;
+        Ok((store::read(&file(home, date))?.unwrap_or_default(), lock))
     }
 }
 
-fn folder(home: &Home) -> PathBuf {
-    home.path().join("usage")
-}
-
 fn file(home: &Home, date: Date) -> PathBuf {
-    folder(home).join(format!("{date}.json"))
+    home.usage().join(format!("{date}.json"))
 }
 
 fn today() -> Date {

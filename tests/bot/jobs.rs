@@ -62,6 +62,7 @@ fn a_hundred_jobs_that_are_due_together_all_run_in_turn() {
     file["jobs"] = (0..100).map(numbered).collect();
     fs::write(host.path("schedules.json"), file.to_string()).unwrap();
     host.start();
+    eventually("the jobs are queued", || host.path("workspace/order").exists());
     // A person still has their own places in that queue.
     host.say("operator", "hello");
     let expected: String = (0..100).map(|n| format!("{n}\n")).collect();

@@ -52,7 +52,7 @@ pub struct Replies {
 impl Client {
     /// Whether a bot has ever run in this home.
     pub fn has_run(home: &Home) -> bool {
-        super::endpoint::token_file(home).exists()
+        home.api_token().exists()
     }
 
     pub fn find(home: &Home) -> Result<Self, Error> {

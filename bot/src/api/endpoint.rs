@@ -3,14 +3,12 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::Home;
+use ringclaw_proxy::store::{self, Draft, Versioned};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
-const VERSION: u32 = 1;
-
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
     pub(crate) token: String,
@@ -18,35 +16,31 @@ pub(crate) struct Endpoint {
 
 #[derive(Serialize, Deserialize)]
 struct Written {
-    version: u32,
     address: SocketAddr,
 }
 
-/// The folder for what lasts no longer than the bot.
-pub(crate) fn run_folder(home: &Home) -> PathBuf {
-    home.path().join("run")
-}
-
-fn address_file(home: &Home) -> PathBuf {
-    run_folder(home).join("api.json")
-}
-
-pub(super) fn token_file(home: &Home) -> PathBuf {
-    home.path().join("api_token")
+impl Versioned for Written {
+    const VERSION: u32 = 1;
 }
 
 impl Endpoint {
     /// The endpoint can be found for as long as the returned file is open.
-    pub(crate) fn publish(&self, home: &Home) -> io::Result<File> {
-        replace(home, &token_file(home), self.token.as_bytes())?;
-        let written = serde_json::to_vec(&Written { version: VERSION, address: self.address })?;
-        replace(home, &address_file(home), &written)
+    pub(crate) async fn publish(&self, home: &Home) -> io::Result<File> {
+        let (Self { address, token }, home) = (self.clone(), home.clone());
+        let write = move || {
+            store::replace(&home.api_token(), token.as_bytes())?;
+            let draft = Draft::of(&home.api_address())?;
+            draft.file().write_all(&store::encode(&Written { address })?)?;
+            draft.file().lock()?;
+            draft.commit()
+        };
+        tokio::task::spawn_blocking(write).await?
     }
 
     /// `None` unless a bot runs, so the token never goes to whatever has taken a dead bot's port.
     /// It does not read the config: a revoke must work while that is broken.
     pub(super) fn find(home: &Home) -> io::Result<Option<Self>> {
-        let file = match File::open(address_file(home)) {
+        let file = match File::open(home.api_address()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
@@ -55,20 +49,12 @@ impl Endpoint {
             Err(TryLockError::WouldBlock) => {}
             Err(TryLockError::Error(error)) => return Err(error),
         }
-        let Written { version, address } = serde_json::from_reader(file)?;
-        if version != VERSION || !address.ip().is_loopback() {
-            return Err(io::Error::other("run/api.json is not from this version"));
-        }
-        let token = fs::read_to_string(token_file(home))
+        let address = store::read(&home.api_address())?.map(|Written { address }| address);
+        let address = address.filter(|address| address.ip().is_loopback());
+        let address =
+            address.ok_or(io::Error::other("run/api.json is damaged; restart the bot"))?;
+        let token = fs::read_to_string(home.api_token())
             .map_err(|error| io::Error::other(format!("api_token: {error}")))?;
         Ok(Some(Self { address, token: token.trim().into() }))
     }
-}
-
-/// Puts a file in place whole, locked and with mode 0600.
-fn replace(home: &Home, path: &Path, content: &[u8]) -> io::Result<File> {
-    let mut file = NamedTempFile::new_in(run_folder(home))?;
-    file.write_all(content)?;
-    file.as_file().lock()?;
-    Ok(file.persist(path)?)
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::attached::WithFiles;
 pub use self::client::{Client, Error, Replies};
-pub(crate) use self::endpoint::{Endpoint, run_folder};
+pub(crate) use self::endpoint::Endpoint;
 pub use crate::authority::{Challenge, Outcome, Verdict};
 pub use crate::channels::Post;
 pub use crate::channels::local::{Seat, Speaker};

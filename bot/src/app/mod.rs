@@ -173,7 +173,7 @@ impl App {
             Command::Ask(to) => answers::set_level(to, from, inquiries),
             Command::Reload => reloader.reload(from.sender(), approvals, sessions, audit).await,
             Command::Push => branches::push(from, home, audit).await,
-            Command::Cron(order) => scheduler.obey(order, from, selection),
+            Command::Cron(order) => scheduler.obey(order, from, selection).await,
             Command::Summarize(scope) => {
                 summarize::summarize(scope, from, selection, sessions).await?
             }

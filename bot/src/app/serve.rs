@@ -20,7 +20,7 @@ use tracing::{info, warn};
 use super::{App, Ending, ringcentral, routes};
 use crate::agents::AgentCatalog;
 use crate::agents::AgentSelection;
-use crate::api::{self, Endpoint};
+use crate::api::Endpoint;
 use crate::approvals::Approvals;
 use crate::audit::{Audit, Record};
 use crate::channels::local::Local;
@@ -124,7 +124,7 @@ impl Running {
         let deaf = |error| Obstacle::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
         let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
-        let published = endpoint.publish(home).map_err(unwritable)?;
+        let published = endpoint.publish(home).await.map_err(unwritable)?;
         let started = Record::BotStarted { pid: std::process::id() };
         app.fleet.audit.try_record(started).map_err(unwritable)?;
 
@@ -175,9 +175,9 @@ impl Running {
 
 /// Takes the home for this bot, and clears what a killed one left behind.
 fn claim(home: &Home) -> Result<File, TryLockError> {
-    let run = api::run_folder(home);
+    let run = home.run();
     let lock = [&home.workspace(), &run].into_iter().try_for_each(create_private);
-    let lock = lock.and_then(|()| File::create(home.path().join("bot.lock")));
+    let lock = lock.and_then(|()| File::create(home.bot_lock()));
     let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock()?;
     fs::remove_dir_all(&run).and_then(|()| create_private(&run)).map_err(TryLockError::Error)?;
@@ -192,7 +192,7 @@ fn assemble(
     token: &str,
     escalations: mpsc::UnboundedSender<Escalation>,
 ) -> Result<App, Obstacle> {
-    let run = api::run_folder(home);
+    let run = home.run();
     if !proxy.is_file() {
         return Err(Obstacle::Proxy(proxy));
     } else if Fleet::socket(&run).is_err() {

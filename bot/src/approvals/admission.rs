@@ -41,14 +41,18 @@ impl Approvals {
         let (channel, email) = (Arc::clone(channel), OnceLock::new());
         let admission = Arc::new(Admission { knock, channel, operator, email });
         let (ours, channels) = (Arc::clone(&admission), Arc::clone(&self.channels));
-        let issued =
-            match self.issue(challenge_request, move |ended| ours.conclude(ended, &channels)) {
-                Ok(issued) => issued,
-                Err(why) => {
-                    debug!(chatID = chat, userID = user, "authorize-mention: {why}, dropping");
-                    return;
-                }
-            };
+        let sequel = move |ended: &Challenge| {
+            // Saving the guest waits for the disk, and a revoke must not wait with it.
+            let ended = ended.clone();
+            tokio::task::spawn_blocking(move || ours.conclude(&ended, &channels));
+        };
+        let issued = match self.issue(challenge_request, sequel) {
+            Ok(issued) => issued,
+            Err(why) => {
+                debug!(chatID = chat, userID = user, "authorize-mention: {why}, dropping");
+                return;
+            }
+        };
         tokio::spawn(async move {
             let (id, description) = (issued.id().to_owned(), admission.describe().await);
             if let Err(NotAsked::Unshown(error)) = issued.show(&voice, &description).await {

@@ -72,7 +72,7 @@ impl Checkpoints {
         let parts = [id.key.as_str(), &id.sender.id, &workspace.to_string_lossy()].join("\0");
         let key = digest(&SHA256, parts.as_bytes());
         let key = crate::hex(key.as_ref().iter().take(16));
-        let folder = self.home.path().join("checkpoints").join(key);
+        let folder = store::usable(self.home.checkpoints().join(key));
         let mut in_use = lock(&self.in_use);
         in_use.retain(|_, history| history.strong_count() > 0);
         let history = in_use.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {

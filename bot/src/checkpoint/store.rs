@@ -4,9 +4,10 @@
 //! disk. `turn` exists while a turn is under way, so that one which a crash cut short still counts.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use ringclaw_proxy::store::{create_private, replace, set_aside};
 use serde::{Deserialize, Serialize};
 
 use super::change::{FileChange, combine};
@@ -54,15 +55,16 @@ pub(super) struct Turn {
 }
 
 impl Store {
-    /// `None` if there is none, or if it is damaged or of another version.
+    /// `None` if there is none, or if a damaged one has just been set aside.
     pub(super) fn open(folder: &Path) -> io::Result<Option<Self>> {
         let opened = fs::read(folder.join("state")).and_then(|bytes| {
             let state = bytes.strip_prefix(VERSION).and_then(|it| postcard::from_bytes(it).ok());
             Self::with(folder, state.ok_or(ErrorKind::InvalidData)?)
         });
         match opened {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {
-                Ok(None)
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                set_aside(folder, &error).map(|_| None)
             }
             opened => opened.map(Some),
         }
@@ -71,7 +73,7 @@ impl Store {
     /// Takes the place of whatever the folder held.
     pub(super) fn create(folder: &Path, site: Site) -> io::Result<Self> {
         remove(folder)?;
-        ringclaw_proxy::store::create_private(folder)?;
+        create_private(folder)?;
         let mut store = Self::with(folder, State { site, ..State::default() })?;
         store.save().map(|()| store)
     }
@@ -139,11 +141,7 @@ impl Store {
 
     fn write_state(&self) -> io::Result<()> {
         let bytes = postcard::to_extend(&self.state, VERSION.to_vec()).map_err(io::Error::other)?;
-        let draft = self.folder.join("state.new");
-        let mut file = File::create(&draft)?;
-        let written = file.write_all(&bytes).and_then(|()| file.sync_data());
-        written.inspect_err(|_| _ = fs::remove_file(&draft))?;
-        fs::rename(draft, self.folder.join("state"))
+        replace(&self.folder.join("state"), &bytes)
     }
 
     /// Gives back the room that a failed checkpoint took, which a full disk needs.
@@ -159,7 +157,8 @@ impl Store {
             let used = session.metadata().and_then(|folder| folder.modified()).ok()?;
             Some((session.path() == self.folder, used, size, session.path()))
         });
-        let mut sessions: Vec<_> = sessions.collect();
+        let is_kept = |it: &Path| it.extension().is_some_and(|it| it == "bad") || is_foreign(it);
+        let mut sessions: Vec<_> = sessions.filter(|(.., folder)| !is_kept(folder)).collect();
         sessions.sort();
         let mut total = 0;
         for (is_own, _, size, folder) in sessions.into_iter().rev() {
@@ -169,6 +168,17 @@ impl Store {
             }
         }
     }
+}
+
+/// Gives the folder, or one beside it if another release has its checkpoints there.
+pub(super) fn usable(folder: PathBuf) -> PathBuf {
+    if is_foreign(&folder) { folder.with_extension("v1") } else { folder }
+}
+
+fn is_foreign(folder: &Path) -> bool {
+    let mut start = [0; VERSION.len()];
+    let read = File::open(folder.join("state")).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start.starts_with(b"ringclaw checkpoints ") && start != VERSION
 }
 
 pub(super) fn remove(folder: &Path) -> io::Result<()> {

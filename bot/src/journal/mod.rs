@@ -12,9 +12,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
+use ringclaw_proxy::store::{self, Draft, Unreadable};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -32,6 +33,7 @@ const TOO_MUCH: &str = "A reply was dropped, since 64 MiB of replies already wai
 #[derive(Serialize, Deserialize)]
 struct Line<C> {
     version: u32,
+    #[serde(default)]
     change: C,
 }
 
@@ -40,6 +42,8 @@ pub(crate) struct Journal {
     ledger: Ledger,
     last_id: Id,
     general_lines: usize,
+    /// The files that were not read, and so are never written.
+    left_alone: BTreeSet<Id>,
     unsynced: BTreeSet<Id>,
     /// Wakes whoever syncs, who then need not look while nothing happens.
     pub(crate) changed: std::sync::Arc<tokio::sync::Notify>,
@@ -48,11 +52,11 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn open(home: &Path) -> Self {
-        let (ledger, last_id, general_lines, unsynced, changed, failing) = Default::default();
-        let folder = home.join("journal");
+    pub(crate) fn open(folder: PathBuf) -> Self {
+        let (ledger, last_id, general_lines, left_alone, unsynced, changed, failing) =
+            Default::default();
         let mut journal =
-            Self { folder, ledger, last_id, general_lines, unsynced, changed, failing };
+            Self { folder, ledger, last_id, general_lines, left_alone, unsynced, changed, failing };
         let read = journal.read();
         journal.report(read);
         journal
@@ -106,6 +110,7 @@ impl Journal {
 
     pub(crate) fn record(&mut self, id: Id, change: Change) {
         let written = match change {
+            _ if self.left_alone.contains(&id) => Ok(()),
             Change::Closed => fs::remove_file(self.path(id)),
             _ => self.append(id, &change),
         };
@@ -117,7 +122,7 @@ impl Journal {
         self.ledger.apply(id, change);
         // They must outlast the entry's file.
         marks.into_iter().for_each(|mark| self.record(GENERAL, Change::Known(mark)));
-        if self.general_lines > 2 * MAX_KNOWN {
+        if self.general_lines > 2 * MAX_KNOWN && !self.left_alone.contains(&GENERAL) {
             let compacted = self.compact();
             self.report(compacted);
         }
@@ -151,7 +156,7 @@ impl Journal {
     }
 
     fn read(&mut self) -> io::Result<()> {
-        ringclaw_proxy::store::create_private(&self.folder)?;
+        store::create_private(&self.folder)?;
         let id_of =
             |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
         let ids: BTreeSet<Id> = fs::read_dir(&self.folder)?.flatten().filter_map(id_of).collect();
@@ -159,6 +164,7 @@ impl Journal {
         for id in ids {
             if let Err(error) = self.replay(id) {
                 warn!(%error, path = ?self.path(id), "leaving out a file of the journal");
+                self.left_alone.insert(id);
             }
         }
         let last_letter = self.ledger.letters().map(|(.., letter)| letter.order).max();
@@ -167,24 +173,32 @@ impl Journal {
     }
 
     fn replay(&mut self, id: Id) -> io::Result<()> {
-        let bytes = fs::read(self.path(id))?;
+        let path = self.path(id);
+        let Some(bytes) = store::read_bytes(&path)? else { return Ok(()) };
+        let texts = bytes.split(|&byte| byte == b'\n').filter(|text| !text.is_empty());
         // A crash or a full disk may have left half a line.
-        let lines = bytes.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
+        let lines = texts.clone().flat_map(serde_json::from_slice);
         let lines: Vec<Line<serde_json::Value>> = lines.collect();
-        if lines.iter().any(|line| line.version != VERSION) {
-            return Err(io::Error::other("another version of RingClaw wrote it"));
+        if let Some(&Line { version, .. }) = lines.iter().find(|line| line.version != VERSION) {
+            return Err(Unreadable::OtherRelease { path, version }.into());
         }
-        for change in lines.into_iter().flat_map(|line| Change::deserialize(line.change)) {
+        let changes =
+            Vec::from_iter(lines.into_iter().flat_map(|it| Change::deserialize(it.change)));
+        let is_whole = changes.len() == texts.count();
+        for change in changes {
             for mark in change.marks() {
                 self.know(mark.clone());
             }
             self.general_lines += usize::from(id == GENERAL);
             self.ledger.apply(id, change);
         }
-        if id != GENERAL && self.ledger.entry(id).is_none() {
-            fs::remove_file(self.path(id))?;
+        let is_of_use =
+            if id == GENERAL { self.general_lines > 0 } else { self.ledger.entry(id).is_some() };
+        match (is_of_use, is_whole) {
+            (true, _) => Ok(()),
+            (false, true) => fs::remove_file(path),
+            (false, false) => store::set_aside(&path, &"its lines are damaged").map(drop),
         }
-        Ok(())
     }
 
     fn append(&self, id: Id, change: &Change) -> io::Result<()> {
@@ -197,9 +211,9 @@ impl Journal {
         let known = self.ledger.known.iter().cloned().map(Change::Known);
         let changes = known.chain(self.ledger.settled_until.map(Change::SettledUntil));
         let lines = changes.map(|change| line(&change)).collect::<io::Result<Vec<_>>>()?;
-        let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
-        new.write_all(&lines.concat())?;
-        Ok(new.persist(self.path(GENERAL)).map(drop)?)
+        let draft = Draft::of(&self.path(GENERAL))?;
+        draft.file().write_all(&lines.concat())?;
+        draft.commit_unsynced().map(drop)
     }
 
     fn report(&mut self, outcome: io::Result<()>) {
@@ -242,7 +256,7 @@ mod tests {
     #[test]
     fn a_journal_cut_at_any_byte_opens_and_takes_the_next_change() {
         let home = tempfile::tempdir().unwrap();
-        let mut journal = Journal::open(home.path());
+        let mut journal = Journal::open(home.path().into());
         let id = admit(&mut journal, "p");
         let opened = fs::read(journal.path(id)).unwrap().len();
         journal.answer(id, vec!["reply".into()], false);
@@ -250,11 +264,12 @@ mod tests {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
         for length in opened..=whole.len() {
             fs::write(&path, &whole[..length]).unwrap();
-            let mut journal = Journal::open(home.path());
+            let mut journal = Journal::open(home.path().into());
             for (id, notice) in journal.ledger.interrupted() {
                 journal.answer(id, vec![notice], false);
             }
-            let letter = Journal::open(home.path()).ledger.entries[&id].letter.clone().unwrap();
+            let letter =
+                Journal::open(home.path().into()).ledger.entries[&id].letter.clone().unwrap();
             let expected = if length == whole.len() { "reply" } else { "“a question”" };
             assert!(letter.parts[0].contains(expected), "{length}: {letter:?}");
         }
@@ -263,9 +278,10 @@ mod tests {
     #[test]
     fn a_file_of_another_version_is_left_as_it_is() {
         let home = tempfile::tempdir().unwrap();
-        let (path, text) = (Journal::open(home.path()).path(1), r#"{"version":2,"change":7}"#);
+        let (path, text) =
+            (Journal::open(home.path().into()).path(1), r#"{"version":2,"change":7}"#);
         fs::write(&path, text).unwrap();
-        assert_eq!(admit(&mut Journal::open(home.path()), "p"), 2);
+        assert_eq!(admit(&mut Journal::open(home.path().into()), "p"), 2);
         assert_eq!(fs::read_to_string(path).unwrap(), text);
     }
 }

@@ -38,7 +38,7 @@ pub struct AuditFile {
 
 impl AuditFile {
     pub fn of(home: &Home) -> Self {
-        Self { path: home.path().join("audit.jsonl"), was_stuck: AtomicBool::new(false) }
+        Self { path: home.audit_log(), was_stuck: AtomicBool::new(false) }
     }
 
     /// The file, and those of its rotated files that exist, oldest first.

@@ -28,6 +28,11 @@ impl Draft {
     /// can bring the old content back.
     pub fn commit(self) -> io::Result<File> {
         self.file().sync_data()?;
+        self.commit_unsynced()
+    }
+
+    /// Does not wait for the disk, so a power cut can empty the file until the caller syncs it.
+    pub fn commit_unsynced(self) -> io::Result<File> {
         Ok(self.new.persist(self.path)?)
     }
 }

@@ -7,9 +7,11 @@ mod atomic;
 mod folders;
 mod paths;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod versioned;
 
 pub use self::atomic::{Draft, replace};
 pub use self::folders::{create_private, remove_tree};
 pub use self::stored::Stored;
-pub use self::versioned::{Unreadable, Versioned, read, set_aside, write};
+pub use self::versioned::{Unreadable, Versioned, encode, read, read_bytes, set_aside, write};

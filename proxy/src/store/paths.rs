@@ -48,6 +48,10 @@ paths! {
     run = "run";
     /// The file that the running bot keeps locked.
     bot_lock = "bot.lock";
+    /// The address of the running bot's API.
+    api_address = "run/api.json";
+    /// The bot's log, when launchd runs it.
+    service_log = "service.log";
     /// The token for the running bot's API.
     api_token = "api_token";
 }

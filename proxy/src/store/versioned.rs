@@ -16,8 +16,8 @@ pub trait Versioned: Serialize + DeserializeOwned {
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error(
-        "{} has format {version}, which is from another release of RingClaw; run that release, or \
-         move the file away",
+        "{} has version {version} of its format, from another release of RingClaw; run that \
+         release, or move the file away",
         path.display()
     )]
     OtherRelease { path: PathBuf, version: u32 },
@@ -39,26 +39,28 @@ struct Stamped<'a, T> {
 
 /// Gives `None` if there is no file, or if a damaged one has just been set aside.
 pub fn read<T: Versioned>(path: &Path) -> Result<Option<T>, Unreadable> {
-    let failed = |cause| Unreadable::Io { path: path.into(), cause };
-    let damage: io::Error = match fs::read(path) {
-        Ok(bytes) => {
-            let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-            match serde_json::from_slice(json) {
-                Ok(Header { version }) if version != T::VERSION => {
-                    return Err(Unreadable::OtherRelease { path: path.into(), version });
-                }
-                header => match header.and_then(|_| serde_json::from_slice(json)) {
-                    Ok(content) => return Ok(Some(content)),
-                    Err(error) => error.into(),
-                },
-            }
+    let Some(bytes) = read_bytes(path)? else { return Ok(None) };
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    match serde_json::from_slice(json) {
+        Ok(Header { version }) if version != T::VERSION => {
+            Err(Unreadable::OtherRelease { path: path.into(), version })
         }
-        Err(error) if error.kind() == NotFound => return Ok(None),
-        Err(error) if matches!(error.kind(), PermissionDenied | IsADirectory) => error,
+        header => header.and_then(|_| serde_json::from_slice(json)).map(Some).or_else(|damage| {
+            let failed = |cause| Unreadable::Io { path: path.into(), cause };
+            set_aside(path, &damage).map(|_| None).map_err(failed)
+        }),
+    }
+}
+
+/// Does what [`read`] does, for a file that is not one JSON object.
+pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>, Unreadable> {
+    let read = fs::read(path).map(Some).or_else(|error| match error.kind() {
+        NotFound => Ok(None),
+        PermissionDenied | IsADirectory => set_aside(path, &error).map(|_| None),
         // The fault is the machine's, so the file may well be sound.
-        Err(error) => return Err(failed(error)),
-    };
-    set_aside(path, &damage).map(|_| None).map_err(failed)
+        _ => Err(error),
+    });
+    read.map_err(|cause| Unreadable::Io { path: path.into(), cause })
 }
 
 /// Renames a damaged file to `NAME.bad`, or to `NAME.2.bad` and so on, and logs that.
@@ -78,7 +80,7 @@ pub fn write<T: Versioned>(path: &Path, content: &T) -> io::Result<()> {
     super::replace(path, &encode(content)?)
 }
 
-pub(super) fn encode<T: Versioned>(content: &T) -> io::Result<Vec<u8>> {
+pub fn encode<T: Versioned>(content: &T) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec_pretty(&Stamped { version: T::VERSION, content })?)
 }
 

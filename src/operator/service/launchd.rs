@@ -32,7 +32,7 @@ impl Launchd {
         Self {
             file: user.join(format!("Library/LaunchAgents/{LABEL}.plist")),
             user: user.into(),
-            log: home.path().join("service.log"),
+            log: home.service_log(),
             service: format!("{domain}/{LABEL}"),
             domain,
         }

@@ -5,9 +5,8 @@ mod launchd;
 mod manager;
 mod systemd;
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use ringclaw::program::Outcome;
 use ringclaw_bot::Config;
 use ringclaw_bot::api::Client;
-use ringclaw_proxy::Home;
+use ringclaw_proxy::{Home, store};
 use serde_json::json;
 
 use self::job::Job;
@@ -100,9 +99,11 @@ async fn install(manager: &dyn Manager, home: &Home, text: &str, starts: bool) -
         }
     }
     // launchd opens the log there before the bot starts.
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(home.path());
+    let made = store::create_private(home.path());
     made.map_err(|error| format!("cannot make {}: {error}", home.path().display()))?;
-    replace(file, text).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    let made = file.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = made.and_then(|()| store::replace(file, text.as_bytes()));
+    written.map_err(|error| format!("cannot write {}: {error}", file.display()))?;
     print(format_args!("Wrote {}.", file.display()))?;
     manager.enable()?;
     if starts {
@@ -161,13 +162,4 @@ fn is_installed(file: &Path) -> Outcome<bool> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         Err(error) => Err(format!("cannot read {shown}: {error}").into()),
     }
-}
-
-/// In one step, and for the user alone to read.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    Ok(draft.persist(file).map(drop)?)
 }

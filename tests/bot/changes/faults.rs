@@ -102,11 +102,13 @@ fn a_damaged_store_restores_nothing_and_the_next_turn_starts_another() {
         let Some(mut project) = Project::in_place() else { return };
         project.turn("echo two > src/a");
         project.host.signal(Signal::SIGTERM);
-        Repository(project.host.path("checkpoints")).sh(&format!("cd * && {damage}"));
+        let checkpoints = Repository(project.host.path("checkpoints"));
+        let found = checkpoints.sh(&format!("cd * && {damage} && cksum < state"));
         project.host.start();
         project.host.run(&["chat", "/undo yes"]).failed_with("no checkpoint");
         project.turn("echo three > src/a");
         project.send("/undo yes");
         assert_eq!(project.repository.sh("cat src/a"), "two");
+        assert!(checkpoints.sh("for it in */state; do cksum < $it; done").contains(&found));
     }
 }

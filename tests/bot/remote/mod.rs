@@ -17,6 +17,7 @@ mod reload;
 mod replies;
 mod schedules;
 mod setup;
+mod stored;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;

@@ -20,6 +20,13 @@ impl Office {
         world.people.iter_mut().find(|it| it["id"] == id).unwrap()["email"] = json!(email);
     }
 
+    /// The bot does not wait for this file to be written.
+    #[track_caller]
+    fn remembers(&self, id: &str, expected: bool) {
+        let read = || std::fs::read_to_string(self.host.path("people.json"));
+        self.until("people.json is saved", || read().is_ok_and(|it| it.contains(id) == expected));
+    }
+
     /// The operator's message follows theirs in the same chat.
     #[track_caller]
     fn is_stranger(&self, sender: &str) {
@@ -80,6 +87,7 @@ fn a_directory_that_refuses_leaves_the_guests_as_they_were() {
         let both = json!({TEAM: ["guest@example.test", "stranger@example.test"]});
         let office = office.with("chat_user_allow", both).started();
         office.is_guest(STRANGER);
+        office.remembers(STRANGER, true);
         let mode = office.host.path("people.json").metadata().unwrap().permissions().mode();
         assert_eq!(mode & 0o777, 0o600);
 
@@ -97,6 +105,7 @@ fn a_directory_that_refuses_leaves_the_guests_as_they_were() {
 fn a_memory_that_is_broken_or_another_bots_is_not_believed() {
     let mut office = Office::new().with_guest_by_email().started();
     office.is_guest(GUEST);
+    office.remembers(GUEST, true);
     let good = office.host.read("people.json");
     office.break_directory(Fault::Forbidden);
     let later = good.replace("\"version\": 1", "\"version\": 2");
@@ -163,6 +172,6 @@ fn a_recheck_ends_the_turn_of_someone_who_has_lost_their_address() {
         office.until("a recheck", || office.server.world().count(DIRECTORY) == reads);
         office.until("its effect", || office.host.audited("config_reloaded").len() == reads - 1);
         assert_eq!(office.has_session(GUEST, TEAM), !passes);
-        assert_eq!(office.host.read("people.json").contains(GUEST), !passes);
+        office.remembers(GUEST, !passes);
     }
 }

@@ -63,7 +63,7 @@ impl Account {
         let account = format!("{} at {}", me.id, rest.server.origin().ascii_serialization());
         let allowlist = Allowlist::open(home, account, section, operator, operator_chat.clone());
         let trust = allowlist.trust(section).into();
-        let author = Arc::new(Author::new(rest, me.id.to_string(), Journal::open(home.path())));
+        let author = Arc::new(Author::new(rest, me.id.to_string(), Journal::open(home.journal())));
         author.resume();
         Ok(Self { home: home.clone(), author, app, allowlist, trust, operator_chat })
     }

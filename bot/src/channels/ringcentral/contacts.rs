@@ -1,44 +1,42 @@
 //! `people.json` in the home: whom each email and phone number in the config named when last asked.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ringclaw_proxy::Home;
+use ringclaw_proxy::store::{Stored, Versioned, set_aside};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
-
-const VERSION: u32 = 1;
 
 /// An address, and the one person whose it is. It may name nobody, or several people.
 pub(super) type Holders = BTreeMap<String, Option<String>>;
 
 pub(super) struct Contacts {
     path: PathBuf,
+    stored: Stored<File>,
     file: File,
 }
 
 #[derive(Serialize, Deserialize)]
 struct File {
-    version: u32,
     /// An id means nothing on another server, or in another company's account.
     account: String,
     people: Holders,
+}
+
+impl Versioned for File {
+    const VERSION: u32 = 1;
 }
 
 impl Contacts {
     /// Keeps only the `listed` addresses. The directory can tell all of it again, so a file that
     /// cannot be used is passed over.
     pub(super) fn open(home: &Home, account: String, listed: &BTreeSet<String>) -> Self {
-        let path = home.path().join("people.json");
-        let mut people = read(&path, &account).unwrap_or_else(|error| {
-            if error.kind() != io::ErrorKind::NotFound {
-                warn!(%error, "cannot use people.json; everyone is looked up again");
-            }
-            Holders::new()
-        });
+        let (stored, found) = Stored::<File>::open(home.people());
+        let ours = found.filter(|file| file.account == account);
+        let mut people = ours.map(|file| file.people).unwrap_or_default();
         let unlisted = people.extract_if(.., |address, _| !listed.contains(address)).count();
-        let contacts = Self { path, file: File { version: VERSION, account, people } };
+        let contacts = Self { path: home.people(), stored, file: File { account, people } };
         if unlisted > 0 {
             contacts.save();
         }
@@ -64,17 +62,15 @@ impl Contacts {
     }
 
     fn save(&self) {
-        if let Err(error) = crate::store(&self.path, &self.file) {
-            warn!(%error, "cannot write people.json; a restart will miss this change");
-            // Knowing nobody is safe, and knowing an address's former holder is not.
-            _ = std::fs::remove_file(&self.path);
+        if self.stored.obstacle().is_some() {
+            return;
         }
-    }
-}
-
-fn read(path: &Path, ours: &str) -> io::Result<Holders> {
-    match serde_json::from_slice(&std::fs::read(path)?)? {
-        File { version: VERSION, account, people } if account == ours => Ok(people),
-        _ => Err(io::Error::other("it is of another version, or another bot")),
+        let (saved, path) = (self.stored.save(&self.file), self.path.clone());
+        tokio::spawn(async move {
+            // Knowing nobody is safe, and knowing an address's former holder is not.
+            if let Err(error) = saved.await {
+                tokio::task::spawn_blocking(move || set_aside(&path, &error));
+            }
+        });
     }
 }

@@ -2,14 +2,13 @@
 
 mod order;
 mod schedule;
-mod store;
 #[cfg(test)]
 pub(crate) mod tests;
 mod when;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -17,7 +16,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use jiff::{Timestamp, ZonedDateTime};
 use ringclaw_proxy::Home;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tracing::{info, warn};
 
 pub(crate) use self::order::Order;
@@ -26,7 +25,6 @@ use super::invocation::Invocation;
 use crate::agents::AgentSelection;
 use crate::channels::{Admitted, Channel, Channels, Message, Outlet, Post};
 use crate::identity::Sender;
-use crate::lock;
 
 /// Timers stand still while the host sleeps, and its clock can be set.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
@@ -35,9 +33,9 @@ const LOOK_AGAIN: Duration = Duration::from_secs(30);
 const ALL_IS_WELL: &str = "HEARTBEAT_OK";
 
 pub(crate) struct Scheduler {
-    schedule: Mutex<Schedule>,
+    schedule: Arc<Mutex<Schedule>>,
     /// Rung for every channel when a job changes.
-    changed: Notify,
+    changed: Arc<Notify>,
     channels: Arc<Channels>,
 }
 
@@ -55,10 +53,15 @@ struct Report {
 
 impl Scheduler {
     pub(crate) fn open(home: &Home, channels: Arc<Channels>) -> Self {
-        Self { schedule: Mutex::new(Schedule::open(home)), changed: Notify::new(), channels }
+        Self { schedule: Arc::new(Schedule::open(home).into()), changed: Arc::default(), channels }
     }
 
-    pub(crate) fn obey(&self, order: Order, from: &Invocation, selection: &AgentSelection) -> Post {
+    pub(crate) async fn obey(
+        &self,
+        order: Order,
+        from: &Invocation,
+        selection: &AgentSelection,
+    ) -> Post {
         if matches!(order, Order::Add { .. } | Order::Run(_) | Order::Enable(_))
             && let Err(why) = selection.use_tool("cron", &from.session)
         {
@@ -67,9 +70,22 @@ impl Scheduler {
         let Sender { channel, chat, id: creator, .. } = from.sender().clone();
         let folder = Some(from.agent.workspace.clone());
         let origin = Origin { channel: channel.into(), chat, creator, folder };
-        let answer = lock(&self.schedule).obey(order, origin, &ZonedDateTime::now());
-        self.changed.notify_waiters();
-        answer.map_or_else(Post::failure, Post::plain)
+        let changed = Arc::clone(&self.changed);
+        let answer = self.with_schedule(move |schedule| {
+            let answer = schedule.obey(order, origin, &ZonedDateTime::now());
+            changed.notify_waiters();
+            answer.map_or_else(Post::failure, Post::plain)
+        });
+        answer.await.unwrap_or_else(Post::failure)
+    }
+
+    /// A change waits for the disk, so it is made off the thread that hears a revoke.
+    async fn with_schedule<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Schedule) -> T + Send + 'static,
+    ) -> Result<T, tokio::task::JoinError> {
+        let mut schedule = Arc::clone(&self.schedule).lock_owned().await;
+        tokio::task::spawn_blocking(move || work(&mut schedule)).await
     }
 
     /// Gives `run` the jobs that were added on this channel, each when it is due. Never returns.
@@ -77,10 +93,13 @@ impl Scheduler {
     where
         F: Future<Output = ()>,
     {
-        let mut starting = FuturesUnordered::new();
+        let (name, mut starting) = (channel.name(), FuturesUnordered::new());
         loop {
             let changed = self.changed.notified();
-            let due = lock(&self.schedule).take_due(channel.name(), &ZonedDateTime::now());
+            let taken = self.with_schedule(move |it| {
+                (it.take_due(name, &ZonedDateTime::now()), it.deadline(name))
+            });
+            let (due, deadline) = taken.await.unwrap_or_default();
             for (job, due) in due {
                 starting.push(async {
                     let folder = job.origin.folder.clone();
@@ -89,14 +108,17 @@ impl Scheduler {
                     }
                 });
             }
-            let deadline = lock(&self.schedule).deadline(channel.name());
             let left = deadline.map(|at| at.duration_since(Timestamp::now()));
             let pause =
                 left.map(|left| Duration::try_from(left).unwrap_or_default().min(LOOK_AGAIN));
+            let start_all = async {
+                while starting.next().await.is_some() {}
+                std::future::pending().await
+            };
             tokio::select! {
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 () = changed => {}
-                Some(()) = starting.next() => {}
+                () = start_all => {}
             }
         }
     }

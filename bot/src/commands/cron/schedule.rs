@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use ringclaw_proxy::Home;
+use ringclaw_proxy::store::{self, Unreadable, Versioned};
 use serde::{Deserialize, Serialize};
 use tracing::error;
 
 use super::order::Order;
-use super::store;
 use super::when::{BadWhen, When};
 use crate::channels::Chat;
 use crate::sessions::MAX_JOBS;
@@ -24,7 +24,16 @@ const GRACE: SignedDuration = SignedDuration::from_mins(2);
 pub(crate) struct Schedule {
     pub(super) path: PathBuf,
     /// Or why the file cannot be used. It is then left as it is.
-    pub(super) jobs: Result<Vec<Job>, Arc<io::Error>>,
+    pub(super) jobs: Result<Vec<Job>, Arc<Unreadable>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    jobs: Vec<Job>,
+}
+
+impl Versioned for File {
+    const VERSION: u32 = 1;
 }
 
 /// Who made a job, and where. It holds no role: that is looked up at each run.
@@ -73,24 +82,23 @@ pub(crate) enum ScheduleError {
     Full,
     #[error("A job has that name already. Delete it, or choose another name.")]
     Taken,
-    #[error("A job cannot run /cron. Give it a prompt, or another command.")]
-    Nested,
     #[error("That job's last run has not finished.")]
     Running,
     #[error("No job has that name. `/cron list` shows them.")]
     Unknown,
-    #[error("No job runs: schedules.json cannot be used ({0}). Mend or remove it, and restart.")]
-    Unreadable(Arc<io::Error>),
+    #[error("No job runs: {0}. Then restart the bot.")]
+    Unreadable(Arc<Unreadable>),
     #[error("Nothing changed: schedules.json cannot be written ({0}).")]
     Unwritable(#[from] io::Error),
 }
 
 impl Schedule {
     pub(crate) fn open(home: &Home) -> Self {
-        let path = home.path().join("schedules.json");
+        let path = home.schedules();
         let jobs = store::read(&path).map_err(Arc::new);
+        let jobs = jobs.map(|file| file.map_or_else(Vec::new, |File { jobs }| jobs));
         if let Err(error) = &jobs {
-            error!(%error, "cannot use schedules.json, so no job runs; mend it and restart");
+            error!(%error, "cannot use schedules.json, so no job runs");
         }
         Self { path, jobs }
     }
@@ -117,8 +125,6 @@ impl Schedule {
                     return Err(ScheduleError::Full);
                 } else if find(&mut jobs, &name).is_ok() {
                     return Err(ScheduleError::Taken);
-                } else if prompt.strip_prefix('/').is_some_and(is_cron) {
-                    return Err(ScheduleError::Nested);
                 }
                 let when = When::read(&when, now)?;
                 let job = Job {
@@ -143,8 +149,9 @@ impl Schedule {
                 format!("Deleted {name:?}.")
             }
         };
-        store::write(&self.path, &jobs)?;
-        self.jobs = Ok(jobs);
+        let file = File { jobs };
+        store::write(&self.path, &file)?;
+        self.jobs = Ok(file.jobs);
         Ok(answer)
     }
 
@@ -172,7 +179,7 @@ impl Schedule {
             due.extend(job.advance(now));
             has_moved |= job.next != stored;
         }
-        if has_moved && let Err(error) = store::write(&self.path, jobs) {
+        if has_moved && let Err(error) = store::write(&self.path, &File { jobs: jobs.clone() }) {
             error!(%error, "cannot write schedules.json; a restart may repeat this run");
         }
         due
@@ -211,10 +218,6 @@ impl Job {
         let next = self.next.map_or("off".into(), |next| format!("next {}", show(next, now)));
         format!("{:?}: {}, {next}", self.name, self.when)
     }
-}
-
-fn is_cron(command: &str) -> bool {
-    command.split_whitespace().next().is_some_and(|name| name.eq_ignore_ascii_case("cron"))
 }
 
 fn find<'a>(jobs: &'a mut [Job], name: &str) -> Result<&'a mut Job, ScheduleError> {

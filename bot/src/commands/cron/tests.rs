@@ -69,27 +69,12 @@ fn only_an_enabled_job_of_this_channel_is_due() {
 fn a_refused_order_changes_nothing() {
     let (folder, mut schedule) = hourly();
     let before = obey(&mut schedule, "list").unwrap();
-    for typed in [
-        r#"add job every:2h "x""#,
-        r#"add b at:2020-01-01 09:00 "x""#,
-        r#"add b every:1h "/Cron list""#,
-        "delete b",
-    ] {
+    for typed in [r#"add job every:2h "x""#, r#"add b at:2020-01-01 09:00 "x""#, "delete b"] {
         obey(&mut schedule, typed).unwrap_err();
     }
     drop(folder);
     assert!(matches!(obey(&mut schedule, "delete job"), Err(ScheduleError::Unwritable(_))));
     assert_eq!(obey(&mut schedule, "list").unwrap(), before);
-}
-
-#[test]
-fn a_damaged_or_newer_file_is_left_as_it_is() {
-    for text in ["{", r#"{"version": 2, "jobs": []}"#] {
-        let (folder, Schedule { path, .. }) = hourly();
-        fs::write(&path, text).unwrap();
-        obey(&mut Schedule::open(&Home::at(folder.path())), r#"add b every:1h "x""#).unwrap_err();
-        assert_eq!(fs::read_to_string(path).unwrap(), text);
-    }
 }
 
 #[test]

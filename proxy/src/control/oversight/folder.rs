@@ -1,8 +1,7 @@
 //! `proxies/` in RingClaw's home, which holds a socket for each proxy that was started by hand.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::{io, process};
 
@@ -24,7 +23,7 @@ pub(super) struct Entry {
 
 impl Folder {
     pub(super) fn create(home: &Home) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(home.proxies())?;
+        crate::store::create_private(home.proxies())?;
         Self::open(home)
     }
 
