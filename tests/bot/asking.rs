@@ -109,8 +109,8 @@ fn a_question_is_answered_with_a_number_or_with_words() {
 
 #[test]
 fn a_job_cannot_answer() {
-    let host = asking("commands");
-    assert!(answer(&host, "/cron add job every:24h \"/yes\"").ok);
+    let mut host = asking("commands");
+    host.plant_job("/yes");
     let mut turn = Turn::begin(&host, "ask-run touch made");
     turn.request();
     answer(&host, "/cron run job");

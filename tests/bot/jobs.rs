@@ -13,6 +13,14 @@ impl Host {
         self.start();
     }
 
+    /// Restarts with a job called `job` that `/cron add` would refuse, as an older release kept it.
+    pub(super) fn plant_job(&mut self, prompt: &str) {
+        self.say("operator", "/cron add job every:24h \"planted\"");
+        let file = self.read("schedules.json").replace("planted", prompt);
+        fs::write(self.path("schedules.json"), file).unwrap();
+        self.restart();
+    }
+
     /// Waits for a post to the operator that answers no message, and gives all up to it.
     pub(super) fn overhear(&self, words: &str) -> String {
         let mut heard = String::new();
@@ -45,6 +53,28 @@ fn a_job_keeps_its_folder_through_a_restart_while_that_is_allowed() {
         host.overhear("no longer allowed");
     }
     assert!(!other.path().join("ran").exists() && !host.path("workspace/ran").exists());
+}
+
+#[test]
+fn a_job_that_could_never_run_is_not_added() {
+    let host = Host::running(json!({}));
+    let add = |prompt: &str| {
+        host.run(&["chat", "--group", &format!("/cron add {prompt:?} every:24h {prompt:?}")])
+    };
+    let barred = "/probe,/cwd,/undo,/redo,/yes,/no,/answer 1 a,/ask,/reload,/Cron list,/mode,/push,\
+                  /elev on,/exec,/probe /yes";
+    barred.split(',').for_each(|prompt| add(prompt).failed_with("A job cannot run /"));
+    add("/full-access revoke").failed_with("direct chat");
+    add("/approval 12").failed_with("on the host");
+    add("/get").failed_with("Usage: /get path");
+    add("/probe /stauts").failed_with("There is no command /stauts");
+    add("/summarize").failed_with("could never run");
+    host.run(&["chat", "/cron add a every:24h \"/full-access grant\""]).failed_with("more access");
+    assert_eq!(host.say("operator", "/cron list"), "No jobs.");
+    host.say("operator", "/cron add a every:24h \"/full-access revoke\"");
+    for prompt in ["/status", "/diff", "/plan it", "//review", "/probe //init", "/etc/motd says?"] {
+        assert!(add(prompt).ok, "{prompt}");
+    }
 }
 
 #[test]

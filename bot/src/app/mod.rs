@@ -88,8 +88,12 @@ impl App {
         let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
         let voice = self.channels.voice(reply);
         voice.note(Step::Admitted(&text));
-        let (named, read) =
-            commands::read_for(&self.selection.catalog(), &mut text, standing, chat.direct);
+        let source = if job.is_some() { Source::Job } else { Source::Person };
+        let (named, read) = commands::read_for(
+            &self.selection.catalog(),
+            &mut text,
+            (standing, chat.direct, source),
+        );
         let sender = sender_in(&**channel, chat, id, standing);
         let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.selection.default_agent());
@@ -114,14 +118,6 @@ impl App {
                 "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
                  agent_allow_workspace_list, or delete the job and add it again.",
             )),
-            Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
-                Some(Post::failure("A job cannot run /elevated or /exec."))
-            }
-            Ok(Some(Command::Push)) if by_job => Some(Post::failure("A job cannot run /push.")),
-            Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
-            Ok(Some(Command::Changes(_))) if by_job => {
-                Some(Post::failure("A job cannot run /diff, /undo or /redo."))
-            }
             Ok(Some(command)) => {
                 let expected = self.expected_after(&command, &from);
                 let post = self.run(command, enclosed, &from).await;

@@ -72,9 +72,6 @@ pub(crate) async fn answer(
     sessions: &Mutex<Sessions>,
     audit: &Audit,
 ) -> Post {
-    if from.source == Source::Job {
-        return from.refuse("A job cannot answer a request.", audit);
-    }
     let answered = inquiries.answer(&from.session, number, &answer, from.voice.written()).await;
     let (request, asked_in) = match answered {
         Ok(answered) => answered,
@@ -112,7 +109,6 @@ pub(crate) async fn answer(
 pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquiries) -> Post {
     let (configured, key) = (from.permits().ask(), from.agent.agent.policy.key("ask"));
     match to {
-        _ if from.source == Source::Job => return Post::failure("A job cannot run /ask."),
         Some(level) if level < configured => {
             return Post::failure(format!("/ask can only tighten {key}, which is {configured}."));
         }

@@ -176,10 +176,9 @@ fn a_job_cannot_undo() {
     let Some(mut project) = Project::unstarted() else { return };
     project.host.clock = Some(Suspend::new());
     project.host.start();
+    project.host.plant_job("/undo yes");
     project.turn("echo two > src/a");
-    let hour = std::time::Duration::from_hours(1);
-    project.send(&format!("/cron add once at:{} \"/undo yes\"", jiff::Timestamp::now() + hour));
-    project.host.clock.as_ref().unwrap().pass_awake(hour);
+    project.host.clock.as_ref().unwrap().pass_awake(std::time::Duration::from_hours(24));
     eventually("the job is refused", || {
         project.host.run(&["chat", "/status"]).err.contains("A job cannot run")
     });

@@ -1,5 +1,3 @@
-use std::fs;
-
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 
-pub(crate) use self::reading::{help, narrows, read_for};
+pub(crate) use self::reading::{help, narrows, read_for, read_job};
 use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;
@@ -17,6 +17,7 @@ use crate::authority::elevations::Exec;
 use crate::authority::grant;
 use crate::channels::Standing;
 use crate::checkpoint::Request;
+use crate::identity::Source;
 use crate::sessions::Steer;
 use crate::words::Fault;
 use crate::words::duration;
@@ -63,6 +64,12 @@ pub(crate) enum CommandError {
     HostOnly,
     #[error("There is no such command. /help lists yours.")]
     Unknown,
+    #[error("There is no command /{0}. For one of the agent's own, write //{0}.")]
+    NotOurs(String),
+    #[error("A job cannot run /{0}.")]
+    NotByJob(&'static str),
+    #[error("A job cannot run /{0} to ask for more access.")]
+    WidensByJob(&'static str),
     #[error("That agent cannot be used: {0}.")]
     Agent(Fault),
     #[error("That agent cannot be used: the operator has to set it up.")]
@@ -97,12 +104,16 @@ const RESERVED: &[&str] = &[
     APPROVAL,
 ];
 
+/// Who sends a message, whether the chat is a direct one, and whether a job sends it for them.
+type Seat = (Standing, bool, Source);
+
 struct Entry {
     name: &'static str,
     alias: Option<&'static str>,
     usage: &'static str,
     does: &'static str,
     who: Who,
+    jobs: Jobs,
     /// Reads what follows the name, as it was typed.
     parse: fn(&Entry, &str) -> Result<Command, CommandError>,
 }
@@ -114,12 +125,21 @@ enum Who {
     OperatorInDirectChat,
 }
 
+/// Whether a job may send the command, in its creator's name and with nobody watching.
+enum Jobs {
+    May,
+    Never,
+    UnlessItWidens(fn(&Command) -> bool),
+}
+
 const SWITCH: Entry = Entry {
     name: "NAME",
     alias: None,
     usage: "/NAME",
     does: "make that agent the default",
     who: Who::Operator,
+    // Another agent may have wider access, and the choice is saved in the config.
+    jobs: Jobs::Never,
     parse: |_, name| Ok(Command::Switch(name.into())),
 };
 
@@ -130,6 +150,7 @@ const TABLE: &[Entry] = &[
         usage: "/help",
         does: "what you can do here",
         who: Who::Anyone,
+        jobs: Jobs::May,
         parse: |_, _| Ok(Command::Help),
     },
     Entry {
@@ -138,6 +159,7 @@ const TABLE: &[Entry] = &[
         usage: "/status",
         does: "your agent, role, mode and sandbox",
         who: Who::Anyone,
+        jobs: Jobs::May,
         parse: |_, _| Ok(Command::Status),
     },
     Entry {
@@ -146,6 +168,7 @@ const TABLE: &[Entry] = &[
         usage: "/stop",
         does: "cancel your turn and what you have queued",
         who: Who::Anyone,
+        jobs: Jobs::May,
         parse: |_, _| Ok(Command::Stop),
     },
     Entry {
@@ -154,6 +177,7 @@ const TABLE: &[Entry] = &[
         usage: "/new",
         does: "start a fresh session",
         who: Who::Operator,
+        jobs: Jobs::May,
         // Words after it were probably meant for the agent, and would be lost with the session.
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::New),
@@ -167,6 +191,7 @@ const TABLE: &[Entry] = &[
         usage: "/NAME text",
         does: "send to that agent",
         who: Who::Anyone,
+        jobs: Jobs::May,
         parse: |_, _| Err(CommandError::Unknown),
     },
     SWITCH,
@@ -176,6 +201,8 @@ const TABLE: &[Entry] = &[
         usage: "/cwd [path]",
         does: "show or change your folder in this chat",
         who: Who::Operator,
+        // It would move its creator's own conversation to another folder.
+        jobs: Jobs::Never,
         parse: |_, path| Ok(Command::Cwd(path.into())),
     },
     Entry {
@@ -184,6 +211,7 @@ const TABLE: &[Entry] = &[
         usage: "/diff [all | path]",
         does: "show what the last turn changed, or the session",
         who: Who::Owner,
+        jobs: Jobs::May,
         parse: |_, rest| Ok(Command::Changes(changes::read_diff(&tidy(rest), rest))),
     },
     Entry {
@@ -192,6 +220,8 @@ const TABLE: &[Entry] = &[
         usage: "/undo [yes]",
         does: "take back the last turn's changes",
         who: Who::Owner,
+        // Nobody would have seen which turn it takes back.
+        jobs: Jobs::Never,
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::Changes(Request::Undo { is_confirmed: false })),
             "yes" => Ok(Command::Changes(Request::Undo { is_confirmed: true })),
@@ -204,6 +234,7 @@ const TABLE: &[Entry] = &[
         usage: "/redo",
         does: "restore what /undo took back",
         who: Who::Owner,
+        jobs: Jobs::Never,
         parse: |entry, rest| match tidy(rest).as_str() {
             "" | "yes" => Ok(Command::Changes(Request::Redo)),
             _ => Err(CommandError::Usage(entry.usage)),
@@ -215,6 +246,8 @@ const TABLE: &[Entry] = &[
         usage: "/yes [number] [all]",
         does: "allow what the agent asks, or all for the rest of its turn",
         who: Who::Owner,
+        // Only a person who has read a request may answer it.
+        jobs: Jobs::Never,
         parse: |entry, rest| {
             let read = answers::read_yes(&tidy(rest));
             read.map(Command::Answer).ok_or(CommandError::Usage(entry.usage))
@@ -226,6 +259,7 @@ const TABLE: &[Entry] = &[
         usage: "/no [number] [reason]",
         does: "refuse what the agent asks",
         who: Who::Owner,
+        jobs: Jobs::Never,
         parse: |_, rest| Ok(Command::Answer(answers::read_no(rest))),
     },
     Entry {
@@ -234,6 +268,7 @@ const TABLE: &[Entry] = &[
         usage: "/answer number text",
         does: "answer one of several questions",
         who: Who::Owner,
+        jobs: Jobs::Never,
         parse: |entry, rest| {
             answers::read_words(rest).map(Command::Answer).ok_or(CommandError::Usage(entry.usage))
         },
@@ -244,6 +279,8 @@ const TABLE: &[Entry] = &[
         usage: "/ask [never | plans | commands | always]",
         does: "show or tighten what you are asked about",
         who: Who::Owner,
+        // It can loosen again what a person has tightened.
+        jobs: Jobs::Never,
         parse: |entry, rest| match Ask::ALL.into_iter().find(|it| it.to_string() == tidy(rest)) {
             None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
             level => Ok(Command::Ask(level)),
@@ -255,6 +292,7 @@ const TABLE: &[Entry] = &[
         usage: "/get path",
         does: "post a file of your workspace here",
         who: Who::Owner,
+        jobs: Jobs::May,
         parse: |entry, rest| match rest.trim_matches(changes::QUOTES) {
             "" => Err(CommandError::Usage(entry.usage)),
             path => Ok(Command::Get(path.into())),
@@ -266,6 +304,8 @@ const TABLE: &[Entry] = &[
         usage: "/reload",
         does: "apply the config",
         who: Who::Operator,
+        // It could put in force a config that someone is still editing.
+        jobs: Jobs::Never,
         parse: |_, _| Ok(Command::Reload),
     },
     Entry {
@@ -274,6 +314,7 @@ const TABLE: &[Entry] = &[
         usage: Order::USAGE,
         does: "send a prompt at set times",
         who: Who::Operator,
+        jobs: Jobs::Never,
         parse: |entry, rest| {
             Order::read(rest).map(Command::Cron).ok_or(CommandError::Usage(entry.usage))
         },
@@ -284,6 +325,7 @@ const TABLE: &[Entry] = &[
         usage: Scope::USAGE,
         does: "summarize a chat",
         who: Who::Operator,
+        jobs: Jobs::May,
         parse: |entry, rest| {
             Scope::read(rest).map(Command::Summarize).ok_or(CommandError::Usage(entry.usage))
         },
@@ -294,6 +336,7 @@ const TABLE: &[Entry] = &[
         usage: "/model [name]",
         does: "show or change the model",
         who: Who::Owner,
+        jobs: Jobs::May,
         parse: |_, name| Ok(Command::Steer(Steer::Model(choice(name)), String::new())),
     },
     Entry {
@@ -302,6 +345,8 @@ const TABLE: &[Entry] = &[
         usage: "/mode [name]",
         does: "show or change the agent's mode",
         who: Who::Owner,
+        // Another mode may let the agent do more.
+        jobs: Jobs::Never,
         parse: |_, name| Ok(Command::Steer(Steer::Mode(choice(name)), String::new())),
     },
     Entry {
@@ -310,6 +355,7 @@ const TABLE: &[Entry] = &[
         usage: "/plan text",
         does: "have the agent plan before it changes anything",
         who: Who::Owner,
+        jobs: Jobs::May,
         parse: |_, text| Ok(Command::Steer(Steer::Plan, text.into())),
     },
     Entry {
@@ -318,6 +364,8 @@ const TABLE: &[Entry] = &[
         usage: "/push",
         does: "push your branch to the repository's remote",
         who: Who::Owner,
+        // Nobody would have seen what it publishes.
+        jobs: Jobs::Never,
         // Words after it would name another remote or branch, and neither can be chosen.
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::Push),
@@ -330,6 +378,7 @@ const TABLE: &[Entry] = &[
         usage: "/elevated [off | on | ask | full]",
         does: "let commands out of your sandbox, approved on the host",
         who: Who::Owner,
+        jobs: Jobs::Never,
         parse: elevated,
     },
     Entry {
@@ -338,6 +387,7 @@ const TABLE: &[Entry] = &[
         usage: Exec::USAGE,
         does: "narrow what /elevated gives",
         who: Who::Owner,
+        jobs: Jobs::Never,
         parse: |entry, rest| {
             Exec::read(&tidy(rest)).map(Command::Exec).ok_or(CommandError::Usage(entry.usage))
         },
@@ -348,6 +398,7 @@ const TABLE: &[Entry] = &[
         usage: "/full-access status | grant [duration] | revoke",
         does: "full access for a limited time, approved on the host",
         who: Who::OperatorInDirectChat,
+        jobs: Jobs::UnlessItWidens(|command| matches!(command, Command::FullAccessGrant(_))),
         parse: full_access,
     },
 ];
@@ -382,6 +433,18 @@ fn full_access(entry: &Entry, rest: &str) -> Result<Command, CommandError> {
 }
 
 impl Entry {
+    /// Reads what follows the name, once the sender is known to be allowed the command.
+    fn read(&self, rest: &str, (standing, direct, source): Seat) -> Result<Command, CommandError> {
+        self.check(standing, direct)?;
+        match (source, &self.jobs, (self.parse)(self, rest)) {
+            (Source::Job, Jobs::Never, _) => Err(CommandError::NotByJob(self.name)),
+            (Source::Job, Jobs::UnlessItWidens(widens), Ok(command)) if widens(&command) => {
+                Err(CommandError::WidensByJob(self.name))
+            }
+            (.., read) => read,
+        }
+    }
+
     fn check(&self, standing: Standing, direct: bool) -> Result<(), CommandError> {
         match self.who {
             Who::Anyone => Ok(()),

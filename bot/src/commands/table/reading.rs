@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use ringclaw_proxy::control::Level;
 
-use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, TABLE, tidy};
+use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
 use crate::agents::{AgentCatalog, AgentSpec};
 use crate::channels::{Post, Standing};
 use crate::commands::summarize::Scope;
+use crate::identity::Source;
 
 /// The name after the slash, tidied, and the rest as it was typed.
 fn split(text: &str) -> Option<(String, &str)> {
@@ -31,38 +32,51 @@ fn addressee(text: &str) -> Option<(String, &str)> {
 pub(crate) fn read_for(
     catalog: &AgentCatalog,
     text: &mut String,
-    standing: Standing,
-    direct: bool,
+    seat @ (standing, ..): Seat,
 ) -> (Option<Arc<AgentSpec>>, Result<Option<Command>, CommandError>) {
     let named = addressee(text).and_then(|(name, rest)| Some((catalog.find(&name)?, name, rest)));
     match named {
-        None => (None, read_or_pass(text, standing, direct)),
+        None => (None, read_or_pass(text, seat)),
         Some((Err(_), ..)) if standing == Standing::Guest => {
             (None, Err(CommandError::AgentNotSetUp))
         }
         Some((Err(why), ..)) => (None, Err(CommandError::Agent(why.clone()))),
-        Some((Ok(_), name, "")) => {
-            (None, SWITCH.check(standing, direct).and((SWITCH.parse)(&SWITCH, &name)).map(Some))
-        }
+        Some((Ok(_), name, "")) => (None, SWITCH.read(&name, seat).map(Some)),
         Some((Ok(agent), _, rest)) => {
             *text = rest.into();
-            (Some(Arc::clone(agent)), read_or_pass(text, standing, direct))
+            (Some(Arc::clone(agent)), read_or_pass(text, seat))
         }
+    }
+}
+
+/// Reads a new job's prompt as each of its runs will. Nobody is there to see a mistyped command go
+/// to the agent, so the agent's own commands need their second slash.
+pub(crate) fn read_job(
+    catalog: &AgentCatalog,
+    prompt: &str,
+    standing: Standing,
+    direct: bool,
+) -> Result<Option<Command>, CommandError> {
+    let mut text = prompt.into();
+    let command = read_for(catalog, &mut text, (standing, direct, Source::Job)).1?;
+    let is_meant = command.is_some() || prompt.ends_with(&format!("/{text}"));
+    match split(&text) {
+        Some((name, _)) if !is_meant && !name.contains('/') => Err(CommandError::NotOurs(name)),
+        _ => Ok(command),
     }
 }
 
 /// Whether this is a command by which access can be taken away, or work stopped.
 pub(crate) fn narrows(catalog: &AgentCatalog, text: &str) -> bool {
     use Command::{Elevated, FullAccessRevoke, Reload, Stop};
-    let (_, read) = read_for(catalog, &mut text.into(), Standing::Operator, true);
+    let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
     matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
 }
 
 /// An owner's `//word` goes to the agent as `/word`, whatever we would take that to mean.
 fn read_or_pass(
     text: &mut String,
-    standing: Standing,
-    direct: bool,
+    seat @ (standing, ..): Seat,
 ) -> Result<Option<Command>, CommandError> {
     match text.trim_start().strip_prefix("//").filter(|rest| rest.starts_with(char::is_alphabetic))
     {
@@ -70,19 +84,20 @@ fn read_or_pass(
             *text = format!("/{rest}");
             Ok(None)
         }
-        _ => read(text, standing, direct),
+        _ => read(text, seat),
     }
 }
 
 /// The command that this sender may run here, or `None` for text that goes to the agent.
-fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>, CommandError> {
+fn read(text: &str, seat @ (standing, direct, _): Seat) -> Result<Option<Command>, CommandError> {
     let Some((name, rest)) = split(text) else {
-        let overheard = Scope::overhear(text).filter(|_| standing == Standing::Operator);
+        let overheard = Scope::overhear(text)
+            .filter(|_| entry("summarize").is_some_and(|it| it.check(standing, direct).is_ok()));
         return Ok(overheard.map(Command::Summarize));
     };
     let name = name.as_str();
     match entry(name) {
-        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),
+        Some(entry) => entry.read(rest, seat).map(Some),
         None if name == APPROVAL => Err(CommandError::HostOnly),
         // The agent's own commands are for owners. A path is no command.
         None if standing == Standing::Guest && !name.contains('/') => Err(CommandError::Unknown),
@@ -124,6 +139,7 @@ mod tests {
     use super::*;
     use crate::channels::Standing::{Guest, Operator, Owner};
     use crate::checkpoint::Request;
+    use crate::identity::Source::Person;
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
@@ -145,8 +161,8 @@ mod tests {
             assert_eq!(split(&typed), Some((entry.name.into(), rest.trim())));
             for standing in [Guest, Owner, Operator] {
                 match entry.check(standing, direct) {
-                    Ok(()) => assert_ne!(read(&typed, standing, direct), Ok(None)),
-                    Err(refusal) => assert_eq!(read(&typed, standing, direct), Err(refusal)),
+                    Ok(()) => assert_ne!(read(&typed, (standing, direct, Person)), Ok(None)),
+                    Err(refusal) => assert_eq!(read(&typed, (standing, direct, Person)), Err(refusal)),
                 }
             }
         }
@@ -175,14 +191,14 @@ mod tests {
             ("please /stop", Ok(None)),
         ];
         for (typed, meant) in cases {
-            assert_eq!(read(typed, Operator, true), meant, "{typed:?}");
+            assert_eq!(read(typed, (Operator, true, Person)), meant, "{typed:?}");
         }
     }
 
     #[test]
     fn only_an_owner_reaches_the_commands_of_the_agent() {
-        assert_eq!(read("/init", Owner, false), Ok(None));
-        assert_eq!(read("/init", Guest, false), Err(CommandError::Unknown));
-        assert_eq!(read("/etc/hosts is what?", Guest, false), Ok(None));
+        assert_eq!(read("/init", (Owner, false, Person)), Ok(None));
+        assert_eq!(read("/init", (Guest, false, Person)), Err(CommandError::Unknown));
+        assert_eq!(read("/etc/hosts is what?", (Guest, false, Person)), Ok(None));
     }
 }
