@@ -145,3 +145,13 @@ impl Suspend {
         file.set_len(file.metadata().unwrap().len() + time.as_secs()).unwrap();
     }
 }
+
+/// A script that passes for Claude, as far as opening a session goes.
+pub(crate) const AGENT: &str = r#"#!/bin/sh
+[ "$1" != --cli ] || { mkdir -p ~/.claude; exec touch ~/.claude/.credentials.json; }
+while read -r line; do
+    id=$(printf %s "$line" | sed -E 's/.*"id":([^,}]*).*/\1/')
+    printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":1,"sessionId":"s",' "$id"
+    case $line in *set_mode*) echo '"_meta":{}}}'; continue;; esac
+    echo '"modes":{"currentModeId":"default","availableModes":[{"id":"default"},{"id":"plan"}]}}}'
+done"#;

@@ -109,7 +109,8 @@ fn only_an_owner_sees_host_paths_in_status() {
 #[test]
 fn secrets_and_message_text_stay_out_of_posts_and_logs() {
     let env = json!({"MODEL_API_KEY": "hush-1234567", "MODEL_NAME": "loud-1234567"});
-    let host = Host::running(json!({"env": env}));
+    let mut host = Host::new(json!({"env": env})).on_demand();
+    host.start();
     let reply =
         host.say("owner", "private words\nrun echo $MODEL_API_KEY $MODEL_NAME hush-1234567");
     assert!(reply.ends_with("done: [secret] loud-1234567 [secret]"), "{reply}");

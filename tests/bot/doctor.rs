@@ -135,6 +135,7 @@ fn blocked_user_namespaces_are_named_and_an_unsandboxed_guest_fails() {
     }
     let blocked = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"];
     let host = Host::new(json!({"sandbox": {"backend": "bubblewrap"}}));
+    host.set("allow_unsandboxed_guests", json!(true));
     let ran = host.doctor_under(&blocked, 0o600);
     ran.found("", "bubblewrap", "user namespaces");
     ran.found("FAIL", "reading your home", "allow_unsandboxed_guests");

@@ -12,7 +12,8 @@ use super::{Host, RINGCLAW, eventually, finish};
 fn an_agent_has_two_minutes_to_start() {
     let script = r#"touch begun; until [ -e go ]; do sleep 0.01; done; exec "$0" probe-agent"#;
     for (minutes, in_time) in [(1, true), (2, false)] {
-        let host = Host::new(json!({"command": "sh", "args": ["-c", script, RINGCLAW]}));
+        let host =
+            Host::new(json!({"command": "sh", "args": ["-c", script, RINGCLAW]})).on_demand();
         let clock = host.start_with_clock();
         let turn = host.spawn(&["chat", "hello"]);
         eventually("the agent is started", || host.path("workspace/begun").exists());

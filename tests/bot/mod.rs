@@ -43,13 +43,16 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{BOT, RINGCLAW, Suspend, eventually, is_running};
+use crate::support::{BOT, RINGCLAW, Suspend, eventually, has_sandbox, is_running};
+
+static HAS_SANDBOX: LazyLock<bool> = LazyLock::new(|| cfg!(target_os = "linux") && has_sandbox());
 
 /// A home of its own, and perhaps a bot in it.
 struct Host {
@@ -74,11 +77,17 @@ impl Host {
         agent.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
         let host = Self { home: tempfile::tempdir().unwrap(), bot: None, clock: None };
         host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
-        // A guest is still sandboxed where that works. Elsewhere the rest of the bot is tested.
-        host.set("allow_unsandboxed_guests", json!(true));
-        // Most tests count agents and their events, from the first message on.
-        host.set("start_ahead", json!(false));
+        // Where no sandbox works, the rest of the bot is still tested.
+        if !*HAS_SANDBOX {
+            host.set("allow_unsandboxed_guests", json!(true));
+        }
         host
+    }
+
+    /// For a test that counts processes or files, to which an agent that starts ahead would add.
+    fn on_demand(self) -> Self {
+        self.set("start_ahead", json!(false));
+        self
     }
 
     fn running(settings: Value) -> Self {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{Host, RINGCLAW, Ran, finish};
 use crate::repository::Repository;
-use crate::support::{has_backend, has_program};
+use crate::support::{AGENT, has_backend, has_program};
 
 /// Someone with no config, a project, and an agent under Claude's name that opens sessions.
 struct Newcomer {
@@ -19,14 +19,6 @@ struct Newcomer {
     personal: TempDir,
     key: &'static str,
 }
-
-const AGENT: &str = r#"#!/bin/sh
-[ "$1" != --cli ] || { mkdir -p ~/.claude; exec touch ~/.claude/.credentials.json; }
-while read -r line; do
-    id=$(printf %s "$line" | sed -E 's/.*"id":([^,}]*).*/\1/')
-    printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":1,"sessionId":"s",' "$id"
-    echo '"modes":{"currentModeId":"default","availableModes":[{"id":"default"},{"id":"plan"}]}}}'
-done"#;
 
 impl Newcomer {
     fn new() -> Self {

@@ -10,7 +10,7 @@ use super::*;
 fn with_each_trouble(test: impl Fn(&mut Host, &Disk, Trouble)) {
     in_own_mounts(|| {
         for trouble in Trouble::ALL {
-            let mut host = Host::remembering("resume");
+            let mut host = Host::remembering("resume").on_demand();
             let (disk, _logs) = host.move_to_disk();
             host.start();
             host.say("operator", r#"/cron add "kept" every:24h "hello""#);

@@ -11,7 +11,7 @@ use crate::faults::*;
 impl Host {
     /// A home whose agent has this fault.
     fn faulty(fault: &str) -> Self {
-        Self::new(json!({"command": "sh", "args": ["-c", AGENT, "agent", fault]}))
+        Self::new(json!({"command": "sh", "args": ["-c", AGENT, "agent", fault]})).on_demand()
     }
 
     /// A running bot with that agent, and at most this many mebibytes of memory.
@@ -38,6 +38,6 @@ impl Host {
 
     #[track_caller]
     fn logged(&self, words: &str) {
-        assert!(self.read("log").contains(words), "{}", self.read("log"));
+        eventually(words, || self.read("log").contains(words));
     }
 }

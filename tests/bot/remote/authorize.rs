@@ -167,6 +167,7 @@ fn an_approval_that_cannot_be_saved_lasts_until_a_restart() {
     office.host.configure("{half an edit");
     office.host.ok(&["approval", &id]);
     office.logged("ERROR", "authorize-mention: persist failed", &["error"]);
+    office.hear(DIRECT, "is now a guest");
     assert_eq!(office.host.read("config.json"), "{half an edit");
     office.mention(STRANGER, TEAM, "mode");
     office.hear(TEAM, "mode: plan");
@@ -182,6 +183,7 @@ fn the_id_is_saved_if_no_email_leads_back_to_the_person() {
         let office = office.started();
         office.host.ok(&["approval", &office.knock(TEAM)]);
         office.logged("WARN", "no email available, persisting numeric ID", &[]);
+        office.hear(DIRECT, "is now a guest");
         assert_eq!(office.stored(), json!({TEAM: [GUEST, STRANGER]}));
     }
 }

@@ -58,7 +58,7 @@ fn an_owners_file_is_kept_for_the_agent_and_a_guests_goes_in_as_content() {
 
 #[test]
 fn a_file_name_with_dots_an_endless_download_and_a_redirect_are_refused() {
-    let (office, other) = (Office::new().started(), StandIn::start());
+    let (office, other) = (Office::new().on_demand().started(), StandIn::start());
     let elsewhere = format!("{}/file/0", other.url);
     let foreign = json!({"type": "File", "name": "c.txt", "contentUri": elsewhere});
     for (file, why) in [

@@ -65,6 +65,12 @@ impl Office {
         self
     }
 
+    /// As [`Host::on_demand`].
+    fn on_demand(self) -> Self {
+        self.host.set("start_ahead", json!(false));
+        self
+    }
+
     fn without_app(self) -> Self {
         self.with("private_app", json!({}))
     }

@@ -7,7 +7,8 @@ const STRANGERS: usize = 1000;
 
 #[test]
 fn a_flood_of_strangers_gets_nothing_and_holds_up_nobody() {
-    let office = Office::new().with("allow_group_mention_authorize", json!(true)).started();
+    let office =
+        Office::new().on_demand().with("allow_group_mention_authorize", json!(true)).started();
     cap_memory(office.host.bot.as_ref().unwrap(), 64);
     let config = office.host.read("config.json");
     let before = office.server.world().calls.len();
@@ -39,18 +40,21 @@ fn a_flood_of_strangers_gets_nothing_and_holds_up_nobody() {
 fn a_config_that_cannot_be_written_stays_whole_and_admits_nobody_for_good() {
     in_own_mounts(|| {
         for trouble in Trouble::ALL {
-            let office = Office::new().with("allow_group_mention_authorize", json!(true));
+            let office =
+                Office::new().on_demand().with("allow_group_mention_authorize", json!(true));
             let (disk, _logs) = office.host.move_to_disk();
             let (config, office) = (office.host.read("config.json"), office.started());
             office.mention(STRANGER, TEAM, "hello");
             office.hear(DIRECT, "Pending approval");
             let id = office.host.json("approval")[0]["id"].take();
-            let ran = disk.during(trouble, || office.host.run(&["approval", text_of(&id)]));
-            match trouble {
-                // The audit log's last block still has room.
-                Trouble::Full => drop(office.hear(DIRECT, "The config could not be written")),
-                Trouble::ReadOnly => ran.failed_with("nothing was approved"),
-            }
+            disk.during(trouble, || {
+                let ran = office.host.run(&["approval", text_of(&id)]);
+                match trouble {
+                    // The audit log's last block still has room.
+                    Trouble::Full => drop(office.hear(DIRECT, "The config could not be written")),
+                    Trouble::ReadOnly => ran.failed_with("nothing was approved"),
+                }
+            });
             assert_eq!(office.host.read("config.json"), config);
             let office = office.stopped().started();
             office.mention(STRANGER, TEAM, "hello");
