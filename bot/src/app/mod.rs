@@ -118,6 +118,12 @@ impl App {
                 "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
                  agent_allow_workspace_list, or delete the job and add it again.",
             )),
+            Ok(Some(ref command))
+                if let Some(why) =
+                    commands::never_runs(command, &self.selection.catalog(), &from) =>
+            {
+                Some(Post::failure(format!("Not scheduled, since it could never run. {why}")))
+            }
             Ok(Some(command)) => {
                 let expected = self.expected_after(&command, &from);
                 let post = self.run(command, enclosed, &from).await;

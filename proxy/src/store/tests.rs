@@ -42,5 +42,5 @@ async fn the_last_save_wins_and_none_touches_a_newer_file() {
     let (file, found) = Stored::open(path.clone());
     assert!(found.is_none() && file.save(&Count { n: 0 }).await.is_err());
     assert_eq!(fs::read_to_string(path).unwrap(), r#"{"version":2}"#);
-    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }

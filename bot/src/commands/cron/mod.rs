@@ -22,7 +22,6 @@ use tracing::{info, warn};
 pub(crate) use self::order::Order;
 use self::schedule::{Due, Job, Origin, Schedule};
 use super::invocation::Invocation;
-use super::table::{Command, read_job};
 use crate::agents::AgentSelection;
 use crate::channels::{Admitted, Channel, Channels, Message, Outlet, Post};
 use crate::identity::Sender;
@@ -67,11 +66,6 @@ impl Scheduler {
             && let Err(why) = selection.use_tool("cron", &from.session)
         {
             return Post::failure(format!("Not scheduled: {why}."));
-        }
-        if let Order::Add { prompt, .. } = &order
-            && let Some(why) = never_runs(prompt, from, selection)
-        {
-            return Post::failure(format!("Not scheduled, since it could never run. {why}"));
         }
         let Sender { channel, chat, id: creator, .. } = from.sender().clone();
         let folder = Some(from.agent.workspace.clone());
@@ -153,17 +147,6 @@ impl Scheduler {
             }
         }
         None
-    }
-}
-
-/// Says why each run of this prompt would be refused in the chat that `from` writes in.
-fn never_runs(prompt: &str, from: &Invocation, selection: &AgentSelection) -> Option<String> {
-    let chat = &from.sender().chat;
-    match read_job(&selection.catalog(), prompt, from.standing, chat.direct) {
-        Ok(Some(Command::Summarize(_))) if !chat.direct => {
-            from.channel.summary_limit(&chat.id).err().map(|off| off.to_string())
-        }
-        read => read.err().map(|why| why.to_string()),
     }
 }
 

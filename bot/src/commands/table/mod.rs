@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 
-pub(crate) use self::reading::{help, narrows, read_for, read_job};
+pub(crate) use self::reading::{help, narrows, never_runs, read_for};
 use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;
@@ -64,8 +64,6 @@ pub(crate) enum CommandError {
     HostOnly,
     #[error("There is no such command. /help lists yours.")]
     Unknown,
-    #[error("There is no command /{0}. For one of the agent's own, write //{0}.")]
-    NotOurs(String),
     #[error("A job cannot run /{0}.")]
     NotByJob(&'static str),
     #[error("A job cannot run /{0} to ask for more access.")]

@@ -7,6 +7,8 @@ use ringclaw_proxy::control::Level;
 use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
 use crate::agents::{AgentCatalog, AgentSpec};
 use crate::channels::{Post, Standing};
+use crate::commands::cron::Order;
+use crate::commands::invocation::Invocation;
 use crate::commands::summarize::Scope;
 use crate::identity::Source;
 
@@ -49,20 +51,27 @@ pub(crate) fn read_for(
     }
 }
 
-/// Reads a new job's prompt as each of its runs will. Nobody is there to see a mistyped command go
-/// to the agent, so the agent's own commands need their second slash.
-pub(crate) fn read_job(
+/// If the command adds a job, this says why each of its runs would be refused.
+pub(crate) fn never_runs(
+    command: &Command,
     catalog: &AgentCatalog,
-    prompt: &str,
-    standing: Standing,
-    direct: bool,
-) -> Result<Option<Command>, CommandError> {
-    let mut text = prompt.into();
-    let command = read_for(catalog, &mut text, (standing, direct, Source::Job)).1?;
-    let is_meant = command.is_some() || prompt.ends_with(&format!("/{text}"));
-    match split(&text) {
-        Some((name, _)) if !is_meant && !name.contains('/') => Err(CommandError::NotOurs(name)),
-        _ => Ok(command),
+    from: &Invocation,
+) -> Option<String> {
+    let Command::Cron(Order::Add { prompt, .. }) = command else { return None };
+    let (chat, mut text) = (&from.sender().chat, prompt.clone());
+    match read_for(catalog, &mut text, (from.standing, chat.direct, Source::Job)).1 {
+        Err(why) => Some(why.to_string()),
+        Ok(Some(Command::Summarize(_))) if !chat.direct => {
+            from.channel.summary_limit(&chat.id).err().map(|off| off.to_string())
+        }
+        // Nobody would see a mistyped command go to the agent, so its own need their second slash.
+        Ok(None) if !prompt.ends_with(&format!("/{text}")) => {
+            let (name, _) = split(&text).filter(|(name, _)| !name.contains('/'))?;
+            Some(format!(
+                "There is no command /{name}. For one of the agent's own, write //{name}."
+            ))
+        }
+        Ok(_) => None,
     }
 }
 
