@@ -5,6 +5,8 @@ mod bot;
 mod faults;
 mod install;
 mod manual;
+#[cfg(target_os = "linux")]
+mod outputs;
 mod proxy;
 mod registry;
 mod released;
