@@ -30,7 +30,6 @@ mod projects;
 mod sessions;
 pub mod words;
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -52,14 +51,6 @@ fn checkout_top(folder: &Path) -> Option<&Path> {
 
 fn hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
     bytes.into_iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Replaces a file of ours whole, or not at all.
-fn store(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
-    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    new.write_all(&serde_json::to_vec_pretty(value)?)?;
-    new.as_file().sync_data()?;
-    Ok(new.persist(path).map(drop)?)
 }
 
 /// Gives a property test the same cases in every run.

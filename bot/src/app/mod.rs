@@ -89,8 +89,12 @@ impl App {
         let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
         let voice = self.channels.voice(reply);
         voice.note(Step::Admitted(&text));
-        let (named, read) =
-            commands::read_for(&self.selection.catalog(), &mut text, standing, chat.direct);
+        let source = if job.is_some() { Source::Job } else { Source::Person };
+        let (named, read) = commands::read_for(
+            &self.selection.catalog(),
+            &mut text,
+            (standing, chat.direct, source),
+        );
         let sender = sender_in(&**channel, chat, id, standing);
         let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.selection.default_agent());
@@ -119,13 +123,11 @@ impl App {
                 "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
                  agent_allow_workspace_list, or delete the job and add it again.",
             )),
-            Ok(Some(Command::Elevated(_) | Command::Exec(_))) if by_job => {
-                Some(Post::failure("A job cannot run /elevated or /exec."))
-            }
-            Ok(Some(Command::Push)) if by_job => Some(Post::failure("A job cannot run /push.")),
-            Ok(Some(Command::Cron(_))) if by_job => Some(Post::failure("A job cannot run /cron.")),
-            Ok(Some(Command::Changes(_))) if by_job => {
-                Some(Post::failure("A job cannot run /diff, /undo or /redo."))
+            Ok(Some(ref command))
+                if let Some(why) =
+                    commands::never_runs(command, &self.selection.catalog(), &from) =>
+            {
+                Some(Post::failure(format!("Not scheduled, since it could never run. {why}")))
             }
             Ok(Some(command)) => {
                 let expected = self.expected_after(&command, &from);
@@ -165,7 +167,7 @@ impl App {
             Command::Status => status::show(from, approvals, sessions, home).await,
             Command::Stop => session::stop(from, approvals, sessions),
             Command::New => session::restart(from, approvals, sessions, home).await,
-            Command::Switch(name) => agents::switch(&name, selection, home),
+            Command::Switch(name) => agents::switch(&name, selection, home).await,
             Command::Cwd(path) => {
                 agents::change_folder(&path, from, selection, approvals, sessions, home)
             }
@@ -180,7 +182,7 @@ impl App {
             Command::Ask(to) => answers::set_level(to, from, inquiries),
             Command::Reload => reloader.reload(from.sender(), approvals, sessions, audit).await,
             Command::Push => branches::push(from, home, audit).await,
-            Command::Cron(order) => scheduler.obey(order, from, selection),
+            Command::Cron(order) => scheduler.obey(order, from, selection).await,
             Command::Summarize(scope) => {
                 summarize::summarize(scope, from, selection, sessions).await?
             }

@@ -67,7 +67,7 @@ impl Checkpoints {
     }
 
     pub(crate) fn of(&self, spec: &SessionSpec) -> Trail {
-        let folder = self.home.checkpoints().join(spec.session.id.to_string());
+        let folder = store::usable(self.home.checkpoints().join(spec.session.id.to_string()));
         let mut in_use = lock(&self.in_use);
         in_use.retain(|_, history| history.strong_count() > 0);
         let history = in_use.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -1,8 +1,10 @@
 //! Which agent answers by default, and in which folder: `/NAME` and `/cwd`.
 
+use std::io;
 use std::sync::Mutex;
 
 use ringclaw_proxy::Home;
+use tokio::task::spawn_blocking;
 
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
@@ -14,13 +16,15 @@ use crate::config;
 use crate::lock;
 use crate::sessions::Sessions;
 
-pub(crate) fn switch(name: &str, selection: &AgentSelection, home: &Home) -> Post {
+pub(crate) async fn switch(name: &str, selection: &AgentSelection, home: &Home) -> Post {
     let catalog = selection.catalog();
     let Some(Ok(spec)) = catalog.find(name) else {
         return Post::failure("That agent has left the config. /help lists the others.");
     };
     let name = spec.agent.name.as_str();
-    match config::edit(home, |settings, _| settings.set("default_agent", name)) {
+    let (home, default) = (home.clone(), name.to_owned());
+let save = move || config::edit(&home, |settings, _| settings.set("default_agent", &*default));
+match spawn_blocking(save).await.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
         Ok(()) => {
             selection.switch(spec);
             Post::plain(format!("The default agent is now {name}."))

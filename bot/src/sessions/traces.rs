@@ -23,8 +23,9 @@ pub(crate) struct Access(String);
 
 pub(super) struct Traces {
     home: Home,
-    /// So that no home is judged while a turn begins in it.
+    /// No home is judged while a turn begins in it.
     turn: Mutex<()>,
+    sweep: Mutex<()>,
 }
 
 impl Access {
@@ -43,7 +44,7 @@ impl Access {
 
 impl Traces {
     pub(super) fn new(home: Home) -> Self {
-        Self { home, turn: Mutex::default() }
+        Self { home, turn: Mutex::default(), sweep: Mutex::default() }
     }
 
     /// Notes a turn, after removing what was read under another access. It blocks.
@@ -69,7 +70,9 @@ impl Traces {
         list: &SessionList,
         access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown>,
     ) {
-        let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(list.guests()).collect();
+        // Two sweeps at once could each list a home, and the second would make it again.
+let _only_sweep = lock(&self.sweep);
+let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(list.guests()).collect();
         // Any other key was made by hand, and the bot does not know when that is in use.
         for key in keys.iter().filter(|key| key.chat().is_some()) {
             let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));

@@ -17,6 +17,7 @@ mod reload;
 mod replies;
 mod schedules;
 mod setup;
+mod stored;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;
@@ -61,6 +62,12 @@ impl Office {
 
     fn with(self, key: &str, value: Value) -> Self {
         self.host.set(&format!("ringcentral.{key}"), value);
+        self
+    }
+
+    /// As [`Host::on_demand`].
+    fn on_demand(self) -> Self {
+        self.host.set("start_ahead", json!(false));
         self
     }
 

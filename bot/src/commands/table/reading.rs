@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use ringclaw_proxy::control::Level;
 
-use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, TABLE, tidy};
+use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
 use crate::agents::{AgentCatalog, AgentSpec};
 use crate::channels::{Post, Standing};
+use crate::commands::cron::Order;
+use crate::commands::invocation::Invocation;
 use crate::commands::summarize::Scope;
+use crate::identity::Source;
 
 /// The name after the slash, tidied, and the rest as it was typed.
 fn split(text: &str) -> Option<(String, &str)> {
@@ -31,38 +34,58 @@ fn addressee(text: &str) -> Option<(String, &str)> {
 pub(crate) fn read_for(
     catalog: &AgentCatalog,
     text: &mut String,
-    standing: Standing,
-    direct: bool,
+    seat @ (standing, ..): Seat,
 ) -> (Option<Arc<AgentSpec>>, Result<Option<Command>, CommandError>) {
     let named = addressee(text).and_then(|(name, rest)| Some((catalog.find(&name)?, name, rest)));
     match named {
-        None => (None, read_or_pass(text, standing, direct)),
+        None => (None, read_or_pass(text, seat)),
         Some((Err(_), ..)) if standing == Standing::Guest => {
             (None, Err(CommandError::AgentNotSetUp))
         }
         Some((Err(why), ..)) => (None, Err(CommandError::Agent(why.clone()))),
-        Some((Ok(_), name, "")) => {
-            (None, SWITCH.check(standing, direct).and((SWITCH.parse)(&SWITCH, &name)).map(Some))
-        }
+        Some((Ok(_), name, "")) => (None, SWITCH.read(&name, seat).map(Some)),
         Some((Ok(agent), _, rest)) => {
             *text = rest.into();
-            (Some(Arc::clone(agent)), read_or_pass(text, standing, direct))
+            (Some(Arc::clone(agent)), read_or_pass(text, seat))
         }
+    }
+}
+
+/// If the command adds a job, this says why each of its runs would be refused.
+pub(crate) fn never_runs(
+    command: &Command,
+    catalog: &AgentCatalog,
+    from: &Invocation,
+) -> Option<String> {
+    let Command::Cron(Order::Add { prompt, .. }) = command else { return None };
+    let (chat, mut text) = (&from.sender().chat, prompt.clone());
+    match read_for(catalog, &mut text, (from.standing, chat.direct, Source::Job)).1 {
+        Err(why) => Some(why.to_string()),
+        Ok(Some(Command::Summarize(_))) if !chat.direct => {
+            from.channel.summary_limit(&chat.id).err().map(|off| off.to_string())
+        }
+        // Nobody would see a mistyped command go to the agent, so its own need their second slash.
+        Ok(None) if !prompt.ends_with(&format!("/{text}")) => {
+            let (name, _) = split(&text).filter(|(name, _)| !name.contains('/'))?;
+            Some(format!(
+                "There is no command /{name}. For one of the agent's own, write //{name}."
+            ))
+        }
+        Ok(_) => None,
     }
 }
 
 /// Whether this is a command by which access can be taken away, or work stopped.
 pub(crate) fn narrows(catalog: &AgentCatalog, text: &str) -> bool {
     use Command::{Elevated, FullAccessRevoke, Reload, Stop};
-    let (_, read) = read_for(catalog, &mut text.into(), Standing::Operator, true);
+    let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
     matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
 }
 
 /// An owner's `//word` goes to the agent as `/word`, whatever we would take that to mean.
 fn read_or_pass(
     text: &mut String,
-    standing: Standing,
-    direct: bool,
+    seat @ (standing, ..): Seat,
 ) -> Result<Option<Command>, CommandError> {
     match text.trim_start().strip_prefix("//").filter(|rest| rest.starts_with(char::is_alphabetic))
     {
@@ -70,19 +93,20 @@ fn read_or_pass(
             *text = format!("/{rest}");
             Ok(None)
         }
-        _ => read(text, standing, direct),
+        _ => read(text, seat),
     }
 }
 
 /// The command that this sender may run here, or `None` for text that goes to the agent.
-fn read(text: &str, standing: Standing, direct: bool) -> Result<Option<Command>, CommandError> {
+fn read(text: &str, seat @ (standing, direct, _): Seat) -> Result<Option<Command>, CommandError> {
     let Some((name, rest)) = split(text) else {
-        let overheard = Scope::overhear(text).filter(|_| standing == Standing::Operator);
+        let overheard = Scope::overhear(text)
+            .filter(|_| entry("summarize").is_some_and(|it| it.check(standing, direct).is_ok()));
         return Ok(overheard.map(Command::Summarize));
     };
     let name = name.as_str();
     match entry(name) {
-        Some(entry) => entry.check(standing, direct).and((entry.parse)(entry, rest)).map(Some),
+        Some(entry) => entry.read(rest, seat).map(Some),
         None if name == APPROVAL => Err(CommandError::HostOnly),
         // The agent's own commands are for owners. A path is no command.
         None if standing == Standing::Guest && !name.contains('/') => Err(CommandError::Unknown),
@@ -124,6 +148,7 @@ mod tests {
     use super::*;
     use crate::channels::Standing::{Guest, Operator, Owner};
     use crate::checkpoint::Request;
+    use crate::identity::Source::Person;
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
@@ -145,8 +170,8 @@ mod tests {
             assert_eq!(split(&typed), Some((entry.name.into(), rest.trim())));
             for standing in [Guest, Owner, Operator] {
                 match entry.check(standing, direct) {
-                    Ok(()) => assert_ne!(read(&typed, standing, direct), Ok(None)),
-                    Err(refusal) => assert_eq!(read(&typed, standing, direct), Err(refusal)),
+                    Ok(()) => assert_ne!(read(&typed, (standing, direct, Person)), Ok(None)),
+                    Err(refusal) => assert_eq!(read(&typed, (standing, direct, Person)), Err(refusal)),
                 }
             }
         }
@@ -175,14 +200,14 @@ mod tests {
             ("please /stop", Ok(None)),
         ];
         for (typed, meant) in cases {
-            assert_eq!(read(typed, Operator, true), meant, "{typed:?}");
+            assert_eq!(read(typed, (Operator, true, Person)), meant, "{typed:?}");
         }
     }
 
     #[test]
     fn only_an_owner_reaches_the_commands_of_the_agent() {
-        assert_eq!(read("/init", Owner, false), Ok(None));
-        assert_eq!(read("/init", Guest, false), Err(CommandError::Unknown));
-        assert_eq!(read("/etc/hosts is what?", Guest, false), Ok(None));
+        assert_eq!(read("/init", (Owner, false, Person)), Ok(None));
+        assert_eq!(read("/init", (Guest, false, Person)), Err(CommandError::Unknown));
+        assert_eq!(read("/etc/hosts is what?", (Guest, false, Person)), Ok(None));
     }
 }
