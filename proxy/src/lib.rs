@@ -38,9 +38,9 @@ pub use home::{Home, NoHome};
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, Denial, Elevation, Launcher, NoElevation,
-    NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role, SessionContext, SessionId,
-    SessionKey, sensitive, tools,
+    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, Launcher,
+    NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role,
+    SessionContext, SessionId, SessionKey, sensitive, tools,
 };
 pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::host::doctor::{ExplainArguments, Finding};
+use ringclaw_proxy::ClosedGate;
 use ringclaw_proxy::explain::{
     Caveat, Credential, Explanation, ImportedSettings, McpServer, Mount, Project, Sandbox, Tool,
 };
-use ringclaw_proxy::tools::Failure;
 use ringclaw_proxy::{Home, NoElevation};
 
 use super::print_json;
@@ -181,7 +181,7 @@ fn elevation(told: &Explanation) -> Vec<Finding> {
         );
         return vec![Finding::note("yes", text)];
     }
-    let shut = |Failure { gate, key }: &Failure| {
+    let shut = |ClosedGate { gate, key }: &ClosedGate| {
         let fix = if *gate == "enabled" { "set it to true" } else { "add the sender's id to it" };
         Finding { fix: Some(fix.into()), ..Finding::note("no", format!("shut by {key}")) }
     };

@@ -61,7 +61,7 @@ fn a_job_that_could_never_run_is_not_added() {
     let add = |prompt: &str| {
         host.run(&["chat", "--group", &format!("/cron add {prompt:?} every:24h {prompt:?}")])
     };
-    let barred = "/probe,/cwd,/undo,/redo,/yes,/no,/answer 1 a,/ask,/reload,/Cron list,/mode,/push,\
+    let barred = "/probe,/cwd,/undo,/redo,/yes,/no,/answer 1 a,/ask,/Cron list,/mode,/push,\
                   /elev on,/exec,/probe /yes";
     barred.split(',').for_each(|prompt| add(prompt).failed_with("A job cannot run /"));
     add("/full-access revoke").failed_with("direct chat");

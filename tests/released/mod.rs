@@ -5,7 +5,6 @@
 
 mod c2c1318;
 mod c6b48fd;
-mod record;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;

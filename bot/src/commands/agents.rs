@@ -23,8 +23,8 @@ pub(crate) async fn switch(name: &str, selection: &AgentSelection, home: &Home) 
     };
     let name = spec.agent.name.as_str();
     let (home, default) = (home.clone(), name.to_owned());
-let save = move || config::edit(&home, |settings, _| settings.set("default_agent", &*default));
-match spawn_blocking(save).await.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
+    let save = move || config::edit(&home, |settings, _| settings.set("default_agent", &*default));
+    match spawn_blocking(save).await.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
         Ok(()) => {
             selection.switch(spec);
             Post::plain(format!("The default agent is now {name}."))

@@ -165,10 +165,6 @@ impl RunningAgent {
         transcript: &mut Transcript,
     ) {
         match event {
-            // The proxy passes only a read within the snapshot, and a guest is asked nothing.
-            Event::Permission(responder) if self.snapshot.is_some() && !stop.is_cancelled() => {
-                responder.allow_once();
-            }
             Event::Permission(responder) if self.may_ask && !stop.is_cancelled() => {
                 asker.consider(responder);
             }

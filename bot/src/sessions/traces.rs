@@ -71,8 +71,8 @@ impl Traces {
         access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown>,
     ) {
         // Two sweeps at once could each list a home, and the second would make it again.
-let _only_sweep = lock(&self.sweep);
-let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(list.guests()).collect();
+        let _only_sweep = lock(&self.sweep);
+        let keys: BTreeSet<_> = GuestHome::keys(&self.home).chain(list.guests()).collect();
         // Any other key was made by hand, and the bot does not know when that is in use.
         for key in keys.iter().filter(|key| key.chat().is_some()) {
             let (_turn, own) = (lock(&self.turn), GuestHome::of(&self.home, key));

@@ -16,7 +16,7 @@ pub struct Elevation {
     pub always_allowed_by_config: bool,
     pub allow_from: AllowFrom,
     /// Empty if the sender is admitted.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<ClosedGate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -28,7 +28,7 @@ pub struct AllowFrom {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Failure {
+pub struct ClosedGate {
     /// `enabled` or `allowFrom`.
     pub gate: &'static str,
     pub key: String,
@@ -64,7 +64,8 @@ impl AgentPolicy {
         let (mut failures, mut everyone) = (Vec::new(), true);
         for (key, block) in self.tools.blocks() {
             if block.elevated.enabled == Some(false) {
-                failures.push(Failure { gate: "enabled", key: format!("{key}.elevated.enabled") });
+                failures
+                    .push(ClosedGate { gate: "enabled", key: format!("{key}.elevated.enabled") });
             }
             // An agent's list only narrows, so only the global one must be there.
             let Some(ids) = listed(block).or_else(|| (key == "tools").then(Vec::new)) else {
@@ -73,7 +74,7 @@ impl AgentPolicy {
             everyone &= ids.iter().any(|id| id == "*");
             if !ids.iter().any(admits) {
                 let key = format!("{key}.elevated.allowFrom.{channel}");
-                failures.push(Failure { gate: "allowFrom", key });
+                failures.push(ClosedGate { gate: "allowFrom", key });
             }
         }
         Elevation {

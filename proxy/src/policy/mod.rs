@@ -24,7 +24,7 @@ pub use self::ask::Ask;
 pub(crate) use self::container::{Container, Name as ImageName};
 pub use self::context::{Caller, Launcher, Person, Purpose, Role, SessionContext};
 pub(crate) use self::destinations::{DestinationRule, host_of, is_public, parse_host};
-pub use self::elevation::Elevation;
+pub use self::elevation::{ClosedGate, Elevation};
 pub use self::file::PolicyFile;
 pub(crate) use self::guest_limits::GuestLimits;
 pub use self::paths::expand_tilde;

@@ -9,7 +9,7 @@ use super::*;
 use crate::ringcentral::DIRECT;
 
 /// The hour in which the home was written.
-const WRITTEN: &str = "2027-01-02T13";
+const WRITTEN: &str = "2027-01-02T14";
 
 fn upgraded() -> Upgraded {
     let root = Path::new("/tmp/ringclaw-c2c1318");

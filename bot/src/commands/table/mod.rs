@@ -302,8 +302,7 @@ const TABLE: &[Entry] = &[
         usage: "/reload",
         does: "apply the config",
         who: Who::Operator,
-        // It could put in force a config that someone is still editing.
-        jobs: Jobs::Never,
+        jobs: Jobs::May,
         parse: |_, _| Ok(Command::Reload),
     },
     Entry {
