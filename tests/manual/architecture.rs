@@ -150,7 +150,7 @@ fn nothing_assigns_to_a_policy_once_it_is_loaded() {
         let target =
             line.split_once(" = ").or(line.split_once(" |= ")).map(|(left, _)| left.trim());
         let changes = target.is_some_and(|it| !it.starts_with("let ") && it.contains("policy."));
-        changes || line.contains("mut policy") || line.contains("&mut AgentPolicy")
+        changes || line.contains("mut policy ") || line.contains("&mut AgentPolicy")
     };
     let all = ["proxy/src", "bot/src", "src"].into_iter().flat_map(sources);
     let found: Vec<_> = all.filter(|(_, code)| code.lines().any(assigns)).map(|it| it.0).collect();

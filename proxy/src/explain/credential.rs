@@ -70,7 +70,7 @@ impl Case<'_> {
     /// Why a subscription would serve this session, if it is not the operator's.
     pub fn lent_subscription(&self) -> Option<Caveat> {
         let (permits, profile) = (self.permits(), Profile::of(self.command));
-        logins::lent_subscription(&permits, profile, &self.launch(), permits.is_sandboxed())
+        crate::sandbox::lent_subscription(&permits, profile, &self.launch(), permits.is_sandboxed())
             .map(Caveat::from)
     }
 

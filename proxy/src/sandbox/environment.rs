@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::gateway::Route;
 use crate::launch::Launch;
 use crate::policy::Network;
-use crate::profile::{Cloud, Profile, Provider};
+use crate::profile::{Cloud, Login, Profile, Provider};
 
 /// A shorter key is no secret, and replacing it would mangle other text.
 const MIN_KEY: usize = 8;
@@ -202,4 +202,34 @@ impl Environment<'_> {
         let names = clouds.flat_map(|cloud| Provider::REGIONS.into_iter().chain([cloud.switch]));
         names.filter_map(|name| Some((name.into(), launch.var(name)?))).collect()
     }
+}
+
+/// Warns if the operator's subscription could serve this session, and it is someone else's.
+pub(crate) fn lent_subscription(
+    permits: &Permits,
+    profile: &Profile,
+    launch: &Launch,
+    sandboxed: bool,
+) -> Option<Fault> {
+    if permits.confinement.is_operators {
+        return None;
+    }
+    let keys = find_keys(profile, launch).ok()?;
+    let token = keys.iter().find(|key| key.variable == Provider::SUBSCRIPTION_TOKEN);
+    let is_copied = |login: &Login| {
+        let real_home = std::env::home_dir().unwrap_or_default();
+        let mut copied = permits.files.home_files.iter();
+        copied.any(|name| real_home.join(login.file).starts_with(real_home.join(name)))
+    };
+    let source = match (token, &profile.login) {
+        (Some(token), _) => token.variable,
+        (None, Some(_)) if keys.is_empty() && !sandboxed => "the host's login",
+        (None, Some(login)) if keys.is_empty() && is_copied(login) => "the login in homeFiles",
+        _ => return None,
+    };
+    let who = if permits.confinement.has_credentials { "another owner" } else { "a guest" };
+    Some(Fault::new(
+        format!("{source} would serve {who}, and a subscription is for its subscriber alone"),
+        format!("put {} in {}", profile.key_hint?, permits.key("env")),
+    ))
 }

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::environment;
 use crate::fault::Fault;
-use crate::launch::Launch;
-use crate::profile::{Login, Profile, Provider};
+use crate::profile::{Login, Profile};
 use crate::{Home, Permits};
 
 /// Beside the private home, and so beyond the agent's reach. Without it, an agent could open its
@@ -67,34 +65,4 @@ pub(crate) fn lack(permits: &Permits, profile: &Profile) -> Fault {
         false => key,
     };
     Fault::new("the agent has no key, and its sandbox cannot use the host's login", fix)
-}
-
-/// Warns if the operator's subscription could serve this session, and it is someone else's.
-pub(crate) fn lent_subscription(
-    permits: &Permits,
-    profile: &Profile,
-    launch: &Launch,
-    sandboxed: bool,
-) -> Option<Fault> {
-    if permits.confinement.is_operators {
-        return None;
-    }
-    let keys = environment::find_keys(profile, launch).ok()?;
-    let token = keys.iter().find(|key| key.variable == Provider::SUBSCRIPTION_TOKEN);
-    let is_copied = |login: &Login| {
-        let real_home = std::env::home_dir().unwrap_or_default();
-        let mut copied = permits.files.home_files.iter();
-        copied.any(|name| real_home.join(login.file).starts_with(real_home.join(name)))
-    };
-    let source = match (token, &profile.login) {
-        (Some(token), _) => token.variable,
-        (None, Some(_)) if keys.is_empty() && !sandboxed => "the host's login",
-        (None, Some(login)) if keys.is_empty() && is_copied(login) => "the login in homeFiles",
-        _ => return None,
-    };
-    let who = if permits.confinement.has_credentials { "another owner" } else { "a guest" };
-    Some(Fault::new(
-        format!("{source} would serve {who}, and a subscription is for its subscriber alone"),
-        format!("put {} in {}", profile.key_hint?, permits.key("env")),
-    ))
 }

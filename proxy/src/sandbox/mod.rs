@@ -20,7 +20,9 @@ mod workspace;
 
 pub(crate) use self::backend::Backend;
 pub use self::backend::{Image, NoImage, ward};
-pub(crate) use self::environment::{Key, find_keys, is_withheld, unsigned_cloud};
+pub(crate) use self::environment::{
+    Key, find_keys, is_withheld, lent_subscription, unsigned_cloud,
+};
 pub use self::homes::GuestHome;
 pub(crate) use self::imported_settings::ImportedSettings;
 pub(crate) use self::plan::{Plan, SandboxRequest};

@@ -139,7 +139,8 @@ pub(crate) fn start(
     mut launch: Launch,
 ) -> io::Result<Result<Started, Fault>> {
     let SandboxRequest { permits, profile, .. } = request;
-    if let Some(lent) = logins::lent_subscription(permits, profile, &launch, permits.is_sandboxed())
+    if let Some(lent) =
+        environment::lent_subscription(permits, profile, &launch, permits.is_sandboxed())
     {
         tracing::warn!("{lent}");
     }

@@ -6,7 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::ringcentral::DIRECT;
+use crate::ringcentral::TEAM;
 
 /// The hour in which the home was written.
 const WRITTEN: &str = "2027-01-02T14";
@@ -39,7 +39,7 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     let mut host = upgraded();
     host.start();
     let has_waiting_post = || {
-        let posts = host.server.world().bot_posts(DIRECT);
+        let posts = host.server.world().bot_posts(TEAM);
         posts.iter().any(|post| post["text"].to_string().contains("a reply that waits"))
     };
     eventually("the post that waited is delivered", has_waiting_post);
