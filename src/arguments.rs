@@ -55,7 +55,7 @@ pub struct Proxy {
     #[arg(long, hide = true, exclusive = true)]
     pub bridge: bool,
     #[arg(long, hide = true, exclusive = true)]
-    pub clone_step: Option<String>,
+    pub clone_step: Option<PathBuf>,
     #[arg(long, hide = true, exclusive = true)]
     pub visit: Option<String>,
     #[arg(long, hide = true)]

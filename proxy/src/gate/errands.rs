@@ -1,26 +1,31 @@
 //! A turn's two edges, at which its prompt and its answer wait for the turn hooks.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{FromAgent, Gate, Peer};
 use crate::keeper::RUN;
+use crate::turn_hooks::Told;
 use crate::wire::{Frame, Id, Refusal};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Edge {
-    BeforeTurn,
+    /// It has the start of the request.
+    BeforeTurn(String),
     AfterTurn,
 }
 
-/// What waits for the steward, which does its errands in order.
+/// What waits for the turn hooks, which do their errands in order.
 pub(super) struct Errand {
     session: String,
     /// The agent's answer to a prompt. With none, the session's next prompt waits.
     answer: Option<(Id, String)>,
 }
 
-/// Whether the steward has prepared for a session's next prompt.
+/// Whether the turn hooks have prepared for a session's next prompt.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Readiness {
     #[default]
@@ -40,8 +45,32 @@ impl Gate {
         session.held.put_first(frame.id.clone(), frame.line)?;
         session.readiness = Readiness::Preparing;
         self.errands.push_back(Errand { session: id.into(), answer: None });
-        self.out.errands.push(Edge::BeforeTurn);
+        self.out.errands.push(Edge::BeforeTurn(request_in(frame)));
         Ok(true)
+    }
+
+    /// Puts the hooks' notes before a prompt. An agent knows a command of its own only at the very
+    /// start, so they wait for a prompt that is none.
+    pub(super) fn with_notes<'a>(
+        &mut self,
+        id: &str,
+        frame: &Frame<'a>,
+    ) -> Result<Cow<'a, str>, Refusal> {
+        let session = self.sessions.get_mut(id).filter(|session| !session.notes.is_empty());
+        let Some(session) = session.filter(|_| !request_in(frame).starts_with('/')) else {
+            return Ok(frame.line.into());
+        };
+        let notes =
+            json!({"type": "text", "text": std::mem::take(&mut session.notes).join("\n") + "\n\n"});
+        let noted = frame.edit(|params| {
+            params
+                .get_mut("prompt")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|it| it.insert(0, notes.clone()));
+            Ok(())
+        });
+        noted.map(Cow::from)
     }
 
     pub(super) fn hold_answer(&mut self, session: String, request: Id, line: &str) {
@@ -49,10 +78,10 @@ impl Gate {
         self.out.errands.push(Edge::AfterTurn);
     }
 
-    /// The steward has done the oldest errand, and has these notices for the sender.
-    pub(crate) fn errand_done(&mut self, outcome: Result<Vec<String>, Refusal>) {
+    /// The turn hooks have done the oldest errand.
+    pub(crate) fn errand_done(&mut self, mut outcome: Result<Told, Refusal>) {
         let Some(Errand { session: id, answer }) = self.errands.pop_front() else { return };
-        for notice in outcome.iter().flatten() {
+        for notice in outcome.iter().flat_map(|told| &told.sender) {
             let text = match answer {
                 Some(_) => format!("\n\nRingClaw: {notice}"),
                 None => format!("RingClaw: {notice}\n\n"),
@@ -64,6 +93,7 @@ impl Gate {
             return self.out.client.forward(&line);
         }
         let Some(session) = self.sessions.get_mut(&id) else { return };
+        session.notes.extend(outcome.iter_mut().flat_map(|told| told.agent.drain(..)));
         if let Err(refusal) = outcome {
             session
                 .held
@@ -77,7 +107,7 @@ impl Gate {
         self.steer(&id);
     }
 
-    /// Has the keeper run a command for the steward.
+    /// Has the keeper run a command for the turn hooks.
     pub(crate) fn run_inside(
         &mut self,
         params: &Value,
@@ -94,4 +124,24 @@ impl Gate {
             self.out.client.refuse(&request, refusal);
         }
     }
+}
+
+/// The start of the sender's own words. The bot puts its briefing before them, and its notes after.
+fn request_in(frame: &Frame<'_>) -> String {
+    #[derive(Default, Deserialize)]
+    struct Prompt {
+        prompt: Vec<Block>,
+    }
+    #[derive(Deserialize)]
+    struct Block {
+        text: Option<String>,
+    }
+    let texts = frame
+        .params::<Prompt>()
+        .unwrap_or_default()
+        .prompt
+        .into_iter()
+        .filter_map(|block| block.text);
+    let own = texts.rev().find(|text| !text.starts_with("[RingClaw") && !text.trim().is_empty());
+    own.unwrap_or_default().chars().take(1000).collect()
 }

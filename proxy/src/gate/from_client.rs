@@ -81,7 +81,7 @@ impl Gate {
     fn prompt<'a>(&mut self, id: &str, frame: &Frame<'a>) -> Passed<'a> {
         let line = match self.permits(id).ok_or_else(|| self.unusable(id))?.client {
             ClientTrust::WordsOnly => frame.edit(guest::words_only)?.into(),
-            ClientTrust::AsSent => frame.line.into(),
+            ClientTrust::AsSent => self.with_notes(id, frame)?,
         };
         let grant = self.grant_source(id);
         self.destinations.begin_turn();

@@ -25,6 +25,8 @@ pub(super) struct Session {
     pub(super) conversation: Option<String>,
     pub(super) cwd: Option<String>,
     pub(super) loaded: bool,
+    /// What the turn hooks have for the agent to hear.
+    pub(super) notes: Vec<String>,
 
     pub(super) mode: ModeMachine,
     /// When the grant ends that its client started.

@@ -127,6 +127,8 @@ pub(crate) struct BranchRules {
     pub(crate) session: Option<SessionKey>,
     pub(crate) id: Option<SessionId>,
     pub(crate) sender: Option<String>,
+    /// The author of our own commits. With none, it is the user of git's config.
+    pub(crate) author: Option<String>,
     pub(crate) carry: Carry,
     pub(crate) is_trial: bool,
     pub(crate) is_ahead: bool,
@@ -461,6 +463,13 @@ impl Files {
                 session: context.key.clone().filter(|_| !is_trial),
                 id: context.id,
                 sender: context.person.as_ref().map(|person| person.id.clone()),
+                author: context.person.as_ref().filter(|_| context.caller != Caller::Operator).map(
+                    |it| {
+                        let [id, channel] = [&it.id, &it.channel]
+                            .map(|text| text.replace(|c: char| !c.is_alphanumeric(), "-"));
+                        format!("{id} <{id}@{channel}.invalid>")
+                    },
+                ),
                 carry: if is_trial { Carry::default() } else { settings.carry.clone() },
                 is_trial,
                 is_ahead: context.purpose == Purpose::Ahead,

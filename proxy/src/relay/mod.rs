@@ -17,7 +17,7 @@ mod visit;
 mod wakeup;
 
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{io, thread::JoinHandle, time::Duration};
 
@@ -42,17 +42,17 @@ use crate::home::follow;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 use crate::profile::Profile;
-use crate::repository::{BranchSession, SandboxPaths, Snapshot};
+use crate::repository::{BranchSession, Snapshot};
 use crate::sandbox::{self, Sandbox, SandboxRequest, Started};
 use crate::secrets::in_variables;
 use crate::terminal_login::Invocation;
-use crate::turn_hooks::TurnHooks;
+use crate::turn_hooks::{SandboxPaths, TurnHooks};
 use crate::{AgentPolicy, Home, Launcher, Permits, Role, SessionContext};
 
 /// The gateway's audit events that may wait to be reported.
 const MAX_EVENTS: usize = 256;
 
-/// How long the steward has to clear up. What it leaves is pruned later.
+/// How long a hook that is under way has to finish. The next start saves what it leaves.
 const HOOKS_END_WITHIN: Duration = Duration::from_secs(5);
 
 /// A proxy that has yet to start.
@@ -167,7 +167,7 @@ impl Proxy {
             run: run.path(),
         };
         let Started { mut keeper, mut sandbox, events } =
-            sandbox::start(request, launch)?.map_err(refused)?;
+            sandbox::start(request, launch.clone())?.map_err(refused)?;
         let budget = (role == Role::Guest).then(|| {
             let folders = sandbox.iter().flat_map(|it| it.own_folders.clone()).collect();
             Budget::watch(policy.guest_limits, account, folders)
@@ -224,7 +224,13 @@ impl Proxy {
         .seen_by(announced.map(|announced| announced.begin(about())).transpose()?)
         .run(stop)
         .await?;
-        _ = timeout(HOOKS_END_WITHIN, spawn_blocking(|| hooks_thread.map(JoinHandle::join))).await;
+        let hooks = timeout(HOOKS_END_WITHIN, spawn_blocking(|| hooks_thread?.join().ok())).await;
+        if let Ok(Ok(Some(hooks))) = hooks {
+            visit::last_step(hooks, request, launch)
+                .await
+                .iter()
+                .for_each(|notice| tracing::info!("{notice}"));
+        }
         // The agent's last words often say why it ended.
         _ = timeout(Duration::from_millis(200), spawn_blocking(|| errors.map(JoinHandle::join)))
             .await;
@@ -248,12 +254,18 @@ fn turn_hooks(
     if let Some(watch) = sandbox.watch.take() {
         return Some(Box::new(watch));
     }
-    Some(branch?.into_turn_hooks(SandboxPaths {
+    let mut branch = Box::new(branch?);
+    branch.enter(paths_in(sandbox, request.run));
+    Some(branch)
+}
+
+fn paths_in(sandbox: &Sandbox, run: &Path) -> SandboxPaths {
+    SandboxPaths {
         program: sandbox.keeper.clone(),
         checkout: sandbox.folder.clone(),
         temporary: sandbox.temporary.clone(),
-        temporary_on_host: request.run.join("tmp"),
-    }))
+        temporary_on_host: run.join("tmp"),
+    }
 }
 
 /// Starts a sandbox's gateway, and tells the gate what the sandbox changes. Gives the keeper of

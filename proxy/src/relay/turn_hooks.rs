@@ -11,10 +11,10 @@ use tokio::time::timeout;
 use crate::fault::Fault;
 use crate::gate::{Edge, Gate};
 use crate::process;
-use crate::turn_hooks::{Inside, TurnHooks};
+use crate::turn_hooks::{Inside, Told, TurnHooks};
 use crate::wire::Refusal;
 
-/// How long a command of the steward's may take in the sandbox, where the agent can make it hang.
+/// How long a hook's command may take in the sandbox, where the agent can make it hang.
 const RUN_WITHIN: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct TurnHooksLink {
@@ -24,7 +24,7 @@ pub(super) struct TurnHooksLink {
 
 pub(super) enum Report {
     Run(Value, oneshot::Sender<Result<Value, Refusal>>),
-    Done(Result<Vec<String>, Fault>),
+    Done(Result<Told, Fault>),
     Failed(Fault),
 }
 
@@ -34,8 +34,8 @@ struct ToGate {
 }
 
 impl TurnHooksLink {
-    /// The thread ends, and drops the steward, once the link is dropped.
-    pub(super) fn start(turn_hooks: Box<dyn TurnHooks>) -> (Self, JoinHandle<()>) {
+    /// The thread ends, and gives the hooks back, once the link is dropped.
+    pub(super) fn start(turn_hooks: Box<dyn TurnHooks>) -> (Self, JoinHandle<Box<dyn TurnHooks>>) {
         let ((errands, to_do), (report, reports)) = (blocking::channel(), mpsc::channel(1));
         let gate = ToGate { reports: report, runtime: tokio::runtime::Handle::current() };
         (Self { errands, reports }, thread::spawn(move || serve(turn_hooks, &to_do, &gate)))
@@ -57,7 +57,11 @@ impl Report {
     }
 }
 
-fn serve(mut turn_hooks: Box<dyn TurnHooks>, errands: &blocking::Receiver<Edge>, gate: &ToGate) {
+fn serve(
+    mut turn_hooks: Box<dyn TurnHooks>,
+    errands: &blocking::Receiver<Edge>,
+    gate: &ToGate,
+) -> Box<dyn TurnHooks> {
     let mut patrolled = Instant::now();
     loop {
         let pause = turn_hooks
@@ -70,11 +74,15 @@ fn serve(mut turn_hooks: Box<dyn TurnHooks>, errands: &blocking::Receiver<Edge>,
         };
         let _waiting = process::waiting_for_own_children();
         let report = match errand {
-            Ok(Edge::BeforeTurn) => Report::Done(turn_hooks.before_turn(gate)),
-            Ok(Edge::AfterTurn) => Report::Done(Ok(turn_hooks.after_turn(gate))),
-            Err(RecvTimeoutError::Disconnected) => return,
+            Ok(Edge::BeforeTurn(request)) => Report::Done(turn_hooks.before_turn(gate, &request)),
+            Ok(Edge::AfterTurn) => {
+                let sender = turn_hooks.after_turn(gate);
+                patrolled = Instant::now();
+                Report::Done(Ok(Told { sender, agent: Vec::new() }))
+            }
+            Err(RecvTimeoutError::Disconnected) => return turn_hooks,
             Err(RecvTimeoutError::Timeout) => {
-                let patrol = turn_hooks.patrol();
+                let patrol = turn_hooks.patrol(gate);
                 patrolled = Instant::now();
                 let Err(fault) = patrol else { continue };
                 Report::Failed(fault)

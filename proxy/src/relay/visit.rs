@@ -15,7 +15,7 @@ use super::console::Console;
 use super::folders::SandboxFolders;
 use super::prompt;
 use super::run_folder::RunFolder;
-use super::{Error, MAX_EVENTS, Proxy, turn_hooks};
+use super::{Error, MAX_EVENTS, Proxy, paths_in, turn_hooks};
 use crate::Permits;
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -149,6 +149,29 @@ impl Proxy {
     }
 }
 
+/// Gives the hooks a last step in a new sandbox, since the agent's has ended with the agent.
+pub(super) async fn last_step(
+    mut hooks: Box<dyn TurnHooks>,
+    request: SandboxRequest<'_>,
+    launch: Launch,
+) -> Vec<String> {
+    let Some(Ok(run)) = hooks.has_last_step().then(RunFolder::new) else { return Vec::new() };
+    let launch = Launch { occupant: Occupant::Visitor { terminal: false }, ..launch };
+    let started = sandbox::start(SandboxRequest { run: run.path(), ..request }, launch);
+    let Ok(Ok(Started { keeper, sandbox: Some(sandbox), .. })) = started else { return Vec::new() };
+    hooks.enter(paths_in(&sandbox, run.path()));
+    let Keeper { socket, errors, .. } = keeper;
+    let step = move || {
+        let line = Line(socket);
+        let notices = hooks.last_step(&line);
+        // The keeper ends once its socket is closed, and only then can the clone be removed.
+        drop(line);
+        _ = errors.map(JoinHandle::join);
+        notices
+    };
+    spawn_blocking(step).await.unwrap_or_default()
+}
+
 /// Few programs show why a proxy refused them.
 fn note(event: Kind, refusals: &mut BTreeSet<String>) {
     if let Kind::NetworkDenied { target, reason, .. } = event
@@ -162,21 +185,23 @@ fn note(event: Kind, refusals: &mut BTreeSet<String>) {
 struct Line(UnixStream);
 
 impl Line {
-    /// To the steward, a visit is one turn.
+    /// To the turn hooks, a visit is one turn.
     fn turn(
         &self,
         visit: &Visit,
         mut turn_hooks: Option<Box<dyn TurnHooks>>,
     ) -> Result<Visited, Fault> {
-        let before = turn_hooks.as_mut().map(|turn_hooks| turn_hooks.before_turn(self));
-        let mut notices = before.transpose()?.unwrap_or_default();
+        let before = turn_hooks
+            .as_mut()
+            .map(|turn_hooks| turn_hooks.before_turn(self, &visit.command.join(" ")));
+        let mut notices = before.transpose()?.unwrap_or_default().sender;
         let status = self.ask(VISIT, &json!(visit), turn_hooks.as_mut());
         notices.extend(turn_hooks.iter_mut().flat_map(|turn_hooks| turn_hooks.after_turn(self)));
         let status = status?.as_u64().and_then(|status| status.try_into().ok());
         Ok(Visited { status: status.unwrap_or(1), notices })
     }
 
-    /// `turn_hooks` patrols until the answer comes.
+    /// The hooks patrol until the answer comes.
     fn ask(
         &self,
         method: &str,
@@ -194,7 +219,7 @@ impl Line {
         while let Err(error) = answers.read_until(b'\n', &mut line) {
             match &mut turn_hooks {
                 Some(turn_hooks) if error.kind() == io::ErrorKind::WouldBlock => {
-                    turn_hooks.patrol().inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))?;
+                    turn_hooks.patrol(self).inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))?;
                 }
                 _ => return Err(lost(&error)),
             }

@@ -7,15 +7,13 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::git::{Git, GitError};
+use super::mirror::open_lock;
 use crate::home::follow;
-use crate::store::{self, Versioned, create_private, remove_tree};
+use crate::store::{self, Versioned, create_private};
 use crate::{Home, Permits, SessionId};
 
 const RECORD: &str = "branch.json";
 const LOCK: &str = "lock";
-/// The most new names for one branch.
-const MAX_NAMES: u32 = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Branch {
@@ -32,10 +30,6 @@ pub struct Branch {
     pub sender: Option<String>,
     /// In seconds since 1970.
     pub created: u64,
-    /// The commit that it began at. `None` in an empty repository.
-    pub base: Option<String>,
-    /// The last commit that reached the host, or else the base.
-    pub tip: Option<String>,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -43,12 +37,12 @@ pub struct Branch {
 /// An empty file in the branch's folder. The bot and the proxy each set some, so they are not in the record.
 #[derive(Clone, Copy)]
 pub(super) enum Mark {
-    /// The clone is whole.
+    /// The session has begun, and its store has been made.
     Ready,
-    /// The clone may hold work that the host's repository does not.
+    /// A turn has begun since the clone was last saved.
     Unsaved,
-    /// The clone has yet to go back to the tip.
-    Rewound,
+    /// An agent has been able to write in the clone, so the host's git must not run there.
+    Touched,
     /// It was made ahead, and has had no turn. It ends with its proxy, however that ends.
     Unused,
     Ended,
@@ -100,8 +94,6 @@ impl Branch {
             conversation: None,
             sender: None,
             created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            base: None,
-            tip: None,
         };
         fill(&mut branch);
         fs::create_dir(&branch.folder)?;
@@ -135,7 +127,7 @@ impl Branch {
 
     /// A proxy holds this for as long as it runs. The error is `WouldBlock` if another does.
     pub(super) fn lock(&self) -> io::Result<File> {
-        let lock = File::options().append(true).create(true).open(self.folder.join(LOCK))?;
+        let lock = open_lock(&self.folder.join(LOCK))?;
         Ok(lock.try_lock().map(|()| lock)?)
     }
 
@@ -155,115 +147,9 @@ impl Branch {
         self.has(Mark::Unused)
     }
 
-    /// Whether all of its work is in the host's repository.
-    pub fn is_saved(&self) -> bool {
-        !self.has(Mark::Unsaved)
-    }
-
     /// The session's next start makes a new branch.
     pub fn end(&self) -> io::Result<()> {
         self.mark(Mark::Ended, true)
-    }
-
-    /// Removes the clone and its pins, and says whether there was one that no proxy has. The user's
-    /// `ringclaw/ID` stays, and the record does for as long as that waits to be merged.
-    pub fn remove_clone(&self) -> Result<bool, GitError> {
-        match self.lock() {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
-            lock => self.remove_locked(&lock?),
-        }
-    }
-
-    pub(super) fn remove_locked(&self, _lock: &File) -> Result<bool, GitError> {
-        // On a full disk this fails, and the removal is what makes room.
-        _ = self.end();
-        let (git, had_clone) = (Git::at(&self.repository), self.checkout().exists());
-        if had_clone || !self.has(Mark::Ready) {
-            // The repository may have gone, and its pins with it.
-            let pins = ["base", "tip", "undone"].map(|pin| format!("delete {}\n", self.pin(pin)));
-            _ = git.feed(&["update-ref", "--stdin"], pins.concat().as_bytes());
-        }
-        let head = format!("refs/heads/{}", self.name);
-        let is_listed = |args: &[&str]| git.line(args).is_ok_and(|listed| !listed.is_empty());
-        if !is_listed(&["for-each-ref", &head])
-            || is_listed(&["for-each-ref", "--merged=HEAD", &head])
-        {
-            return Ok(remove_tree(&self.folder).map(|()| had_clone)?);
-        }
-        let kept = [RECORD, LOCK, Mark::Ready.file(), Mark::Ended.file()];
-        for entry in fs::read_dir(&self.folder)? {
-            match entry? {
-                entry if kept.iter().any(|name| entry.file_name() == *name) => {}
-                entry if entry.file_type()?.is_dir() => remove_tree(&entry.path())?,
-                entry => fs::remove_file(entry.path())?,
-            }
-        }
-        Ok(had_clone)
-    }
-
-    /// Moves the branch to an earlier tip, or back to the one that the last rewind left. The clone
-    /// follows before its next turn, with its files as they are then. Call it between turns. Gives
-    /// a notice if the name had to change.
-    pub fn rewind(&mut self, to: Option<&str>) -> Result<Option<String>, GitError> {
-        *self = self.reread()?;
-        let (git, pin) = (Git::at(&self.repository), self.pin("undone"));
-        // A second rewind must not let go of the later commits that the first one left.
-        if let Some(tip) = &self.tip
-            && git.run(&["merge-base", "--is-ancestor", tip, &pin]).is_err()
-        {
-            git.run(&["update-ref", &pin, tip])?;
-        }
-        self.mark(Mark::Rewound, true)?;
-        if self.tip.as_deref() == to { Ok(None) } else { self.advance(to) }
-    }
-
-    /// Moves `ringclaw/ID` by compare-and-swap, or starts a new name if the user has taken it over.
-    pub(super) fn advance(&mut self, to: Option<&str>) -> Result<Option<String>, GitError> {
-        let (git, pin) = (Git::at(&self.repository), self.pin("tip"));
-        let format = "--format=%(refname) %(objectname) %(if)%(worktreepath)%(then)out%(end)";
-        let listing = git.line(&[
-            "for-each-ref",
-            format,
-            &pin,
-            &format!("refs/heads/ringclaw/{}*", self.id),
-        ])?;
-        let find = |name: &str| {
-            listing
-                .lines()
-                .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_once(' '))
-        };
-        let head = |name: &str| format!("refs/heads/{name}");
-        // The pin moves with the branch, so after any crash it still tells what we last put there.
-        let ours = find(&pin).map(|(commit, _)| commit);
-        let (mut old, mut notice) = (find(&head(&self.name)), None);
-        if let Some((_, state)) =
-            old.filter(|&(commit, state)| Some(commit) != ours || !state.is_empty())
-        {
-            let mut names = (2..MAX_NAMES).map(|number| format!("ringclaw/{}-{number}", self.id));
-            let name = names.find(|name| find(&head(name)).is_none());
-            let name = name.ok_or_else(|| io::Error::other("the branch has had too many names"))?;
-            let why = if state.is_empty() { "moved" } else { "checked out" };
-            notice = Some(format!("You have {why} {}, so the work goes on in {name}.", self.name));
-            (self.name, old) = (name, None);
-            self.save()?;
-        }
-        let orders = match (to, old, head(&self.name)) {
-            (Some(new), Some((old, _)), head) => {
-                format!("update {head} {new} {old}\nupdate {pin} {new}\n")
-            }
-            (Some(new), None, head) => format!("create {head} {new}\nupdate {pin} {new}\n"),
-            (None, Some((old, _)), head) => format!("delete {head} {old}\ndelete {pin}\n"),
-            (None, None, _) => format!("delete {pin}\n"),
-        };
-        git.feed(&["update-ref", "--no-deref", "-m", "ringclaw", "--stdin"], orders.as_bytes())?;
-        self.tip = to.map(Into::into);
-        self.save()?;
-        Ok(notice)
-    }
-
-    /// A ref that keeps the host's `git gc` from taking objects which the clone borrows.
-    pub(super) fn pin(&self, what: &str) -> String {
-        format!("refs/ringclaw/{what}/{}", self.id)
     }
 
     pub(super) fn has(&self, mark: Mark) -> bool {
@@ -284,7 +170,7 @@ impl Mark {
         match self {
             Self::Ready => "ready",
             Self::Unsaved => "unsaved",
-            Self::Rewound => "rewound",
+            Self::Touched => "touched",
             Self::Unused => "unused",
             Self::Ended => "ended",
         }

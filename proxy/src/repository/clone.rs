@@ -1,93 +1,185 @@
 //! Makes a branch's clone. No agent has had it yet, and it has no config but ours, so nothing runs.
 
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
-use std::{fs, thread};
+use std::{fs, io};
 
-use super::branch::Branch;
-use super::carry;
-use super::git::{Git, GitError, fields, or_nothing};
-use super::host::HostRepository;
+use super::base::Source;
+use super::branch::{Branch, Mark};
+use super::git::{Git, GitError};
+use super::host::{HostRepository, Settings};
+use super::work::{GIVEN, Work};
+use super::{carry, inside, objects};
 use crate::policy::sandbox::Carry;
+use crate::sensitive::holds_secret;
+use crate::store::remove_tree;
 
-/// In the branch's folder: a link to the host's objects, and in a sandbox the place of their mount.
-pub(super) const BORROWED: &str = "objects";
+/// Git runs this in the place of the remote's end of a push.
+const NO_PUSH: &str = "echo 'Nothing can be pushed from this sandbox. Commit your work, and ask the \
+    user to send /push.' >&2; exit 1; :";
+const COMMIT_HOOKS: [&str; 5] =
+    ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "pre-merge-commit"];
+/// The largest hook that is copied, in bytes.
+const MAX_HOOK: u64 = 1 << 20;
 
-/// Gives notices of what the clone lacks.
+/// Checks out the session's tip. Gives notices of what the clone lacks.
 pub(super) fn make(
     branch: &Branch,
-    host: &HostRepository,
+    work: &Work,
+    source: &Source,
     carry: &Carry,
 ) -> Result<Vec<String>, GitError> {
-    if let Some(base) = &branch.base {
-        host.git().run(&["update-ref", &branch.pin("base"), base])?;
-    }
-    let (checkout, mut notices) = (branch.checkout(), Vec::new());
-    let changes = thread::scope(|scope| {
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=normal",
-            "--ignore-submodules",
-        ];
-        let changes =
-            scope.spawn(move || host.git().run(&status).map(|changes| fields(&changes).count()));
-        check_out(branch, host).map(|()| changes.join().ok().and_then(Result::ok).unwrap_or(0))
-    })?;
-    if changes > 0 {
-        let name = &branch.name;
-        notices.push(format!(
-            "{name} starts from your last commit, without your uncommitted changes ({changes})."
-        ));
-    }
-    let attributes = Some(checkout.join(".gitattributes")).filter(|file| !file.is_symlink());
+    let (host, checkout, draft) = (&source.host, branch.checkout(), branch.folder().join("draft"));
+    // A clone that a crash left half made must not pass for the agent's work.
+    remove_tree(&draft)?;
+    let settings = host.settings()?;
+    check_out(&draft, branch, work, source, &settings)?;
+    let mut notices = Vec::new();
+    let attributes = Some(draft.join(".gitattributes")).filter(|file| !file.is_symlink());
     if attributes
         .and_then(|file| fs::read_to_string(file).ok())
         .is_some_and(|text| text.contains("filter=lfs"))
     {
         notices.push("Files that Git LFS keeps are only pointers in the agent's clone.".into());
     }
-    if checkout.join(".gitmodules").exists() {
+    if draft.join(".gitmodules").exists() {
         notices.push("Submodules are empty folders in the agent's clone.".into());
     }
     let within = branch.workspace.strip_prefix(&host.root).unwrap_or(Path::new(""));
-    carry::make_folder(&checkout, within)?;
+    carry::make_folder(&draft, within)?;
+    if let Err(error) = bring_hooks(&draft, host, &settings) {
+        notices.push(format!("Your commit hooks do not run in the agent's clone: {error}."));
+    }
     let folders = match carry {
         Carry::Named(folders) => folders.iter().map(|folder| within.join(folder)).collect(),
         Carry::Usual => carry::usual(host)?,
     };
-    let left = folders.iter().filter_map(|folder| carry::bring(host, &checkout, folder).err());
+    let left = folders.iter().filter_map(|folder| carry::bring(host, &draft, folder).err());
     notices.extend(left.map(|why| why.to_string()));
+    branch.mark(Mark::Touched, false)?;
+    fs::rename(draft, checkout)?;
     Ok(notices)
 }
 
-fn check_out(branch: &Branch, host: &HostRepository) -> Result<(), GitError> {
-    let (checkout, borrowed) = (branch.checkout(), branch.folder().join(BORROWED));
-    fs::create_dir(&checkout)?;
-    let git =
-        Git::at(&checkout).with("GIT_CONFIG_GLOBAL", "/dev/null").with("GIT_CONFIG_NOSYSTEM", "1");
-    let format = format!("--object-format={}", host.object_format);
-    git.run(&["init", "--quiet", "--template=", &format, "--initial-branch", &branch.name])?;
+fn check_out(
+    checkout: &Path,
+    branch: &Branch,
+    work: &Work,
+    source: &Source,
+    settings: &Settings,
+) -> Result<(), GitError> {
+    let (host, own) = (&source.host, checkout.join(".git"));
+    let folders = ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"];
+    folders.iter().try_for_each(|folder| fs::create_dir_all(own.join(folder)))?;
+    fs::write(own.join("HEAD"), format!("ref: {}\n", work.now.followed))?;
+    fs::write(own.join("config"), config(source, settings, work))?;
+    fs::write(own.join("info/exclude"), host.private_ignore_rules(settings))?;
+    if let Ok(patterns) = fs::read(host.own.join("info/sparse-checkout")) {
+        fs::write(own.join("info/sparse-checkout"), patterns)?;
+    }
+    inside::connect(&own, &branch.store())?;
+    let mut refs = branch.given()?;
+    fs::copy(branch.store().join(GIVEN), own.join(GIVEN))?;
+    refs.extend(work.now.tip.clone().map(|tip| (work.now.followed.clone(), tip)));
+    objects::write_refs(&own, &refs)?;
+    if work.now.tip.is_some() {
+        Git::ours(checkout).run(&["-c", "checkout.workers=0", "reset", "--quiet", "--hard"])?;
+    }
+    Ok(())
+}
 
-    let own = checkout.join(".git");
-    symlink(host.objects(), &borrowed)?;
-    fs::write(own.join("objects/info/alternates"), borrowed.as_os_str().as_bytes())?;
-    fs::create_dir(own.join("info"))?;
-    fs::write(own.join("info/exclude"), host.private_ignore_rules())?;
-    if host.common.join("shallow").exists() {
-        fs::copy(host.common.join("shallow"), own.join("shallow"))?;
+fn config(source: &Source, settings: &Settings, work: &Work) -> String {
+    let mirror = source.mirror.repository();
+    let mut entries = vec![
+        ("user".into(), "name", settings.get("user.name").unwrap_or("RingClaw").into()),
+        ("user".into(), "email", settings.get("user.email").unwrap_or("ringclaw@localhost").into()),
+    ];
+    for key in
+        ["ignorecase", "precomposeunicode", "filemode", "sparsecheckout", "sparsecheckoutcone"]
+    {
+        entries.extend(
+            settings.get(&format!("core.{key}")).map(|it| ("core".to_owned(), key, it.to_owned())),
+        );
     }
-    for (key, otherwise) in [("user.name", "RingClaw"), ("user.email", "ringclaw@localhost")] {
-        git.run(&["config", "--", key, host.setting(key).as_deref().unwrap_or(otherwise)])?;
+    let hooks = hooks_in_checkout(&source.host, settings);
+    entries.extend(hooks.map(|path| ("core".into(), "hooksPath", path.to_string_lossy().into())));
+    let origin = [
+        ("url", &*mirror.to_string_lossy()),
+        ("fetch", "+refs/heads/*:refs/remotes/origin/*"),
+        ("receivepack", NO_PUSH),
+    ];
+    entries.extend(origin.map(|(key, value)| ("remote \"origin\"".into(), key, value.into())));
+    // Then `git pull` and a bare `git rebase` work, on the base and on the session's own branch.
+    if let Some(base) = &work.base_ref {
+        for name in
+            [base, &work.now.followed].into_iter().filter_map(|it| it.strip_prefix("refs/heads/"))
+        {
+            let section = format!("branch \"{}\"", escaped(name));
+            entries.extend([
+                (section.clone(), "remote", "origin".into()),
+                (section, "merge", base.clone()),
+            ]);
+        }
     }
-    let Some(base) = &branch.base else { return Ok(()) };
-    // So that `git diff main` means to the agent what it does to the user.
-    let theirs = or_nothing(host.git().line(&["symbolic-ref", "--quiet", "HEAD"]))?;
-    if !theirs.is_empty() {
-        git.run(&["update-ref", &theirs, base])?;
+    // With any other default, git would object to the upstream's name before we could name `/push`.
+    entries.push(("push".into(), "default", "current".into()));
+    let lines = entries
+        .iter()
+        .map(|(section, key, value)| format!("[{section}]\n\t{key} = \"{}\"\n", escaped(value)));
+    [source.host.format.config()].into_iter().chain(lines).collect()
+}
+
+fn escaped(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}
+
+/// The user's hooks folder, from the root, if it is among the project's files.
+fn hooks_in_checkout(host: &HostRepository, settings: &Settings) -> Option<std::path::PathBuf> {
+    let hooks = crate::policy::fold(&host.hooks(settings));
+    let within =
+        hooks.strip_prefix(&host.root).ok().filter(|_| !hooks.starts_with(&host.common))?;
+    Some(Path::new(".").join(within))
+}
+
+/// Copies the project's commit hooks that no commit holds, such as those that husky generates.
+fn bring_hooks(checkout: &Path, host: &HostRepository, settings: &Settings) -> io::Result<()> {
+    let (from, in_checkout) = (host.hooks(settings), hooks_in_checkout(host, settings));
+    let to = match &in_checkout {
+        Some(within) if from.is_dir() && !checkout.join(within).exists() => {
+            carry::make_folder(checkout, within)?;
+            fs::write(checkout.join(within).join(".gitignore"), "*\n")?;
+            checkout.join(within)
+        }
+        None if from.starts_with(&host.common) => checkout.join(".git/hooks"),
+        _ => return Ok(()),
+    };
+    // Husky's stubs call `h`, or `husky.sh`, which lie beside them.
+    for name in COMMIT_HOOKS.into_iter().chain(["h", "husky.sh"]) {
+        let Ok((real, about)) =
+            from.join(name).canonicalize().and_then(|it| Ok((it.clone(), it.metadata()?)))
+        else {
+            continue;
+        };
+        let script = real
+            .strip_prefix(&host.root)
+            .ok()
+            .filter(|it| checkout.join(it).is_file() && !real.starts_with(&host.common));
+        if let Some(script) = script.filter(|_| in_checkout.is_none()) {
+            symlink(Path::new("../..").join(script), to.join(name))?;
+        } else if about.is_file() {
+            let text = if about.len() <= MAX_HOOK { Some(fs::read(&real)?) } else { None };
+            let text = text.filter(|text| !holds_secret(text));
+            fs::write(
+                to.join(name),
+                text.ok_or_else(|| {
+                    io::Error::other(format!("{name} is over 1 MiB, or holds a secret"))
+                })?,
+            )?;
+            fs::set_permissions(
+                to.join(name),
+                PermissionsExt::from_mode(about.permissions().mode() & 0o755),
+            )?;
+        }
     }
-    git.run(&["-c", "checkout.workers=0", "reset", "--quiet", "--hard", base]).map(drop)
+    Ok(())
 }

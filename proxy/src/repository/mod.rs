@@ -1,31 +1,48 @@
-//! The agent's private clone, and the checked way by which its commits reach the host.
+//! The agent's git: a private clone, a store of all that it makes, and the checked way to the user.
 //!
-//! The host's git never runs on a clone that an agent has had. The `inside` step commits and packs
-//! within the sandbox. The `import` takes in that pack as data, and `review` judges what it holds.
+//! A `mirror` holds what the user's refs reach, and each session's `clone` borrows from it. The
+//! host's git never runs on a clone that an agent has had. The step `inside` the sandbox packs all
+//! that is new, and `saving` takes that in as data. Its `work` is then the one record, from which
+//! `landing` moves `ringclaw/ID` after a `review`, and which `diff`, `undo` and `push` read.
 
+mod base;
 mod branch;
 mod carry;
+mod clearing;
 mod clone;
+mod diff;
 mod git;
 mod host;
-mod import;
 mod inside;
+mod landing;
+mod layout;
 mod listing;
+mod mirror;
+mod objects;
 mod push;
 mod review;
+mod runs;
+mod saving;
 mod session;
-mod size;
 mod snapshot;
+mod state;
+mod undo;
+mod work;
 
+pub use self::base::{can_branch, make_mirror};
 pub use self::branch::Branch;
 pub(crate) use self::carry::USUAL as USUALLY_CARRIED;
+pub use self::clearing::Cleared;
+pub use self::diff::{ChangeSize, Comparison, FileDiff, Side, Span};
 pub use self::git::{Git, GitError};
 pub use self::inside::step;
+pub(crate) use self::layout::Layout;
 pub use self::push::{NotPushed, Pushed};
-pub use self::session::can_branch;
-pub(crate) use self::session::{BranchSession, Layout, SandboxPaths};
-pub use self::size::ChangeSize;
+pub use self::runs::paths_that_run;
+pub(crate) use self::session::BranchSession;
 pub use self::snapshot::{NoSnapshot, Snapshot, SnapshotId};
+pub use self::undo::{NotStepped, Stepped, Way};
+pub use self::work::Work;
 
 /// A path or a name from an agent, as one short line that cannot pass for ours.
 fn quoted(bytes: &[u8]) -> String {

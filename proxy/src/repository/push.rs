@@ -1,14 +1,22 @@
 //! Publishes a branch to the repository's own remote, from the host and with the host's credentials.
 
-use std::fs::{File, TryLockError};
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use super::branch::Branch;
 use super::git::{Git, GitError};
-use super::host::HostRepository;
+use super::host::{HostRepository, UserRefs};
+use super::landing::MADE;
+use super::objects::{self, Refs};
+use super::work::Work;
+use crate::Home;
 
 /// In the branch's folder: each ref and commit that we set out to push, one pair to a line.
 const RECORD: &str = "pushed";
+/// How long each exchange with the remote may take.
+const PUSH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
 #[derive(Debug)]
 pub struct Pushed {
@@ -27,10 +35,10 @@ pub enum NotPushed {
     #[error("the repository has no remote to push to; add one, or set git's remote.pushDefault")]
     NoRemote,
     #[error(
-        "{0} lacks the commit that it starts from, so this would publish commits of your own; \
-         push those yourself first, or run `git fetch` if they are there"
+        "{0} lacks {1:.8}, which was not made on a session's branch, so this would publish commits \
+         of your own; push those yourself first, or run `git fetch` if they are there"
     )]
-    BaseUnpublished(String),
+    Unpublished(String, String),
     #[error("someone else has changed it on {0}; merge it on the host, or send /new")]
     Changed(String),
     #[error("{}", without_credentials(&.0.to_string()))]
@@ -40,22 +48,27 @@ pub enum NotPushed {
 }
 
 impl Branch {
-    /// Pushes the last imported commit under the branch's name, and nothing else.
-    pub fn push(&self) -> Result<Pushed, NotPushed> {
-        let commit = self.tip.clone().filter(|_| self.tip != self.base).ok_or(NotPushed::NoWork)?;
+    /// Pushes `ringclaw/ID` as the user's repository has it, and nothing else.
+    pub fn push(&self, home: &Home) -> Result<Pushed, NotPushed> {
+        let (host, work) = (HostRepository::around(&self.repository)?, self.work()?);
+        let (user, head) = (host.refs()?, self.head());
+        let commit = user
+            .all
+            .get(&head)
+            .filter(|&id| work.has_commits() || Some(id) != work.now.tip.as_ref());
+        let commit = commit.ok_or(NotPushed::NoWork)?.clone();
         let (mut record, ours) = self.open_record()?;
-        let host = HostRepository::around(&self.repository)?;
         let remote = remote_of(&host)?;
-        // Nobody is at the host's terminal to type a passphrase.
-        let git = host.git().with("SSH_ASKPASS_REQUIRE", "force").with("SSH_ASKPASS", "false");
-        let (head, mut replaced) = (format!("refs/heads/{}", self.name), None);
+        let (git, mut replaced) = (host.git().unattended(PUSH_LIMIT), None);
+        if Some(&commit) != work.now.tip.as_ref() {
+            self.note_users_commits(&git, &commit, &user)?;
+        }
         for url in git.line(&["remote", "get-url", "--push", "--all", "--", &remote])?.lines() {
             let listing = git.line(&["ls-remote", "--heads", "--tags", "--", url])?;
             let tips: Vec<_> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
-            if let Some(base) = &self.base
-                && !is_published(base, &git, &remote, url, &tips)?
-            {
-                return Err(NotPushed::BaseUnpublished(remote));
+            let known = published(&git, &remote, url, &tips, &self.given()?)?;
+            if let Some(own) = self.first_of_the_users(home, &git, &commit, &known, &work)? {
+                return Err(NotPushed::Unpublished(remote, own));
             }
             let Some((theirs, _)) = tips.iter().find(|(_, name)| *name == head) else { continue };
             if ours.lines().any(|line| line == format!("{head} {theirs}")) {
@@ -72,6 +85,69 @@ impl Branch {
         push.extend(lease.as_deref().into_iter().chain(["--", &remote, &refspec]));
         let (_, remarks) = git.converse(&push, io::empty())?;
         Ok(Pushed { link: link_in(&remarks).map(without_credentials), remote, commit })
+    }
+
+    /// A commit that the push would publish, and that is the user's own or a copy of one.
+    fn first_of_the_users(
+        &self,
+        home: &Home,
+        git: &Git,
+        commit: &String,
+        known: &[String],
+        work: &Work,
+    ) -> Result<Option<String>, GitError> {
+        let beside =
+            Branch::all(home).into_iter().filter(|branch| branch.repository == self.repository);
+        let made: String =
+            beside.flat_map(|branch| fs::read_to_string(branch.folder().join(MADE))).collect();
+        let made: HashSet<_> = made.lines().collect();
+        // A rebase gives a commit a new id, and keeps its author, its time and its title.
+        let log = |git: &Git, range: String| {
+            let listing = git.feed(
+                &["log", "--ignore-missing", "--format=%H %ae %at %s", "--stdin"],
+                range.as_bytes(),
+            )?;
+            let lines = String::from_utf8_lossy(&listing);
+            let pairs = lines.lines().filter_map(|line| line.split_once(' '));
+            Ok::<Vec<(String, String)>, GitError>(
+                pairs.map(|(id, mark)| (id.into(), mark.into())).collect(),
+            )
+        };
+        let given = self.given()?;
+        let started_at = work.done.first().and_then(|turn| turn.before.tip.as_ref());
+        let theirs =
+            given.iter().filter(|(name, _)| name.starts_with("refs/heads/")).map(|(_, id)| id);
+        let theirs = log(git, objects::range(theirs.chain(started_at), known))?;
+        let theirs: HashSet<_> =
+            theirs.iter().filter(|(id, _)| !made.contains(&**id)).map(|(_, mark)| mark).collect();
+        let ours = log(git, objects::range([commit], known))?;
+        Ok(ours
+            .into_iter()
+            .rfind(|(id, mark)| !made.contains(&**id) || theirs.contains(mark))
+            .map(|(id, _)| id))
+    }
+
+    /// Records the commits that the user has put on `ringclaw/ID` alone, and says if it has any
+    /// that their other branches lack.
+    pub(super) fn note_users_commits(
+        &self,
+        git: &Git,
+        theirs: &String,
+        user: &UserRefs,
+    ) -> Result<bool, GitError> {
+        let (head, work) = (self.head(), self.work()?);
+        let others = user
+            .all
+            .iter()
+            .filter(|(name, _)| **name != head && !name.ends_with(&format!("/{}", self.name)));
+        let others = Vec::from_iter(others.map(|(_, id)| id).chain(&work.base));
+        let added = objects::commits(
+            git,
+            &objects::range([theirs], others.iter().copied().chain(work.ids())),
+        )?;
+        self.note_made(&added)?;
+        Ok(!added.is_empty()
+            || !objects::commits(git, &objects::range([theirs], others))?.is_empty())
     }
 
     /// The record, locked, and what it holds.
@@ -93,32 +169,34 @@ fn remote_of(host: &HostRepository) -> Result<String, NotPushed> {
     let all = host.git().line(&["remote"])?;
     let current = host.git().line(&["branch", "--show-current"])?;
     let keys = [
-        format!("branch.{current}.pushRemote"),
-        "remote.pushDefault".into(),
+        format!("branch.{current}.pushremote"),
+        "remote.pushdefault".into(),
         format!("branch.{current}.remote"),
     ];
-    let named = keys.iter().filter_map(|key| host.setting(key));
+    let settings = host.settings()?;
+    let named = keys.iter().filter_map(|key| settings.get(key).map(String::from));
     // `all` is a remote's name if there is just one.
     let mut choices = named.chain(["origin".into(), all.clone()]);
     choices.find(|choice| all.lines().any(|name| name == choice)).ok_or(NotPushed::NoRemote)
 }
 
-/// Whether one of a remote's `tips`, each a commit and a ref, descends from `base`.
-fn is_published(
-    base: &str,
+/// The commits that a remote is known to have. Each of its `tips` is a commit and a ref.
+fn published(
     git: &Git,
     remote: &str,
     url: &str,
     tips: &[(&str, &str)],
-) -> Result<bool, GitError> {
-    let mut known: String = tips.iter().map(|(commit, _)| format!("^{commit}\n")).collect();
+    given: &Refs,
+) -> Result<Vec<String>, GitError> {
+    let mut known: Vec<_> = tips.iter().map(|(commit, _)| commit.to_string()).collect();
     // A branch there may have moved on to commits that we lack. The last fetch tells what it held.
     if git.line(&["remote", "get-url", "--", remote])? == url {
-        let branches = tips.iter().filter_map(|(_, name)| name.strip_prefix("refs/heads/"));
-        known.extend(branches.map(|name| format!("^refs/remotes/{remote}/{name}\n")));
+        for branch in tips.iter().filter_map(|(_, name)| name.strip_prefix("refs/heads/")) {
+            let name = format!("refs/remotes/{remote}/{branch}");
+            known.extend(given.get(&name).cloned().into_iter().chain([name]));
+        }
     }
-    let ask = ["rev-list", "--max-count=1", "--ignore-missing", "--stdin", base];
-    Ok(git.feed(&ask, known.as_bytes())?.is_empty())
+    Ok(known)
 }
 
 fn link_in(remarks: &str) -> Option<&str> {
@@ -131,7 +209,7 @@ fn link_in(remarks: &str) -> Option<&str> {
 }
 
 /// A remote's address may hold a token, before an `@`.
-fn without_credentials(text: &str) -> String {
+pub(super) fn without_credentials(text: &str) -> String {
     let strip = |word: &str| {
         let (scheme, rest) = word.split_once("://")?;
         let authority = rest.split('/').next()?;

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::git::{Git, GitError, fields};
-use super::host::HostRepository;
+use super::host::{HostRepository, Settings, filtered};
 use super::quoted;
 use crate::sensitive::REPOSITORY_FILES;
 
 /// The most files with the names of a repository's own that one import looks into.
 const MAX_SUSPECTS: usize = 1000;
+/// How a file begins once Git LFS or git-crypt has filtered it, as one that was only renamed does.
+const FILTERED: [&[u8]; 2] = [b"version https://git-lfs.github.com/spec/", b"\0GITCRYPT"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("commit {commit:.8} {harm}")]
@@ -26,8 +28,14 @@ pub(super) struct Objection {
 enum Harm {
     #[error("adds {0}, which your repository ignores, so a merge could replace your own file")]
     Ignored(String),
-    #[error("changes {0}, which is among your git hooks or git settings, so a merge could run it")]
+    #[error("changes {0}, which your git hooks or git settings name, so a merge could run it")]
     Runs(String),
+    #[error(
+        "puts a file in the place of your folder {0}, so a merge would delete your ignored {1} there"
+    )]
+    Replaces(String, String),
+    #[error("holds {0} as it is, though your git would pass it through a filter")]
+    Raw(String),
     #[error("holds an embedded bare repository, at {0}, whose settings git would obey there")]
     BareRepository(String),
     #[error("is one of a set that changes over {MAX_SUSPECTS} files named HEAD or config")]
@@ -39,22 +47,26 @@ struct Change<'a> {
     commit: &'a [u8],
     path: &'a [u8],
     is_new: bool,
+    is_submodule: bool,
 }
 
-/// Each of `steps` is a commit, or a commit and another to compare it with. `git` sees their objects.
-pub(super) fn check<'a>(
+/// `git` sees the objects of these commits.
+pub(super) fn check(
     host: &HostRepository,
+    settings: &Settings,
     git: &Git,
-    steps: impl Iterator<Item = &'a str>,
+    commits: &[String],
 ) -> Result<Result<(), Objection>, GitError> {
-    let steps: String = steps.flat_map(|step| [step, "\n"]).collect();
+    let steps: String = commits.iter().flat_map(|commit| [commit, "\n"]).collect();
     let compare = [
         "diff-tree",
         "--stdin",
         "-r",
-        "-m",
+        // Of a merge, this shows what differs from every parent.
+        "-c",
         "-z",
         "--root",
+        "--raw",
         "--no-renames",
         "--ignore-submodules=none",
     ];
@@ -66,7 +78,7 @@ pub(super) fn check<'a>(
 
     // Some file systems ignore letter case.
     let fold = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
-    let running: Vec<_> = host.paths_that_run()?.iter().map(|path| fold(path)).collect();
+    let running: Vec<_> = host.paths_that_run(settings).iter().map(|path| fold(path)).collect();
     let runs = |change: &&Change<'_>| {
         let path = fold(change.as_path());
         running.iter().any(|other| path.starts_with(other) || other.starts_with(&path))
@@ -75,12 +87,30 @@ pub(super) fn check<'a>(
         return object(change, Harm::Runs(quoted(change.path)));
     }
 
-    let added: Vec<_> =
-        changes.iter().filter(|change| change.is_new).map(|change| change.path).collect();
-    if let Some(path) = host.ignored(&added)?.first()
-        && let Some(change) = changes.iter().find(|change| change.path == *path)
+    let added: Vec<_> = changes.iter().filter(|change| change.is_new).collect();
+    let places: Vec<_> = added.iter().map(|change| change.place_in(&host.root)).collect();
+    if let Some(&path) = host.ignored(&places)?.first()
+        && let Some((change, _)) = added.iter().zip(&places).find(|(_, place)| **place == path)
     {
-        return object(change, Harm::Ignored(quoted(path)));
+        return object(change, Harm::Ignored(quoted(change.path)));
+    }
+    let is_folder = |change: &&&Change<'_>| {
+        host.root.join(change.as_path()).symlink_metadata().is_ok_and(|it| it.is_dir())
+    };
+    for change in added.iter().filter(is_folder).filter(|change| !change.is_submodule) {
+        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        if let Some(own) = fields(&Git::at(&host.root.join(change.as_path())).run(&list)?).next() {
+            return object(change, Harm::Replaces(quoted(change.path), quoted(own)));
+        }
+    }
+
+    let paths: Vec<_> = changes.iter().map(|change| change.path).collect();
+    let filtered = BTreeSet::from_iter(filtered(&host.git(), &settings.filters(), &paths)?);
+    for change in changes.iter().filter(|change| filtered.contains(change.path)) {
+        let start = start_of(git, &[change.commit, b":", change.path].concat())?;
+        if !start.is_empty() && !FILTERED.iter().any(|mark| start.starts_with(mark)) {
+            return object(change, Harm::Raw(quoted(change.path)));
+        }
     }
 
     let mut seen = BTreeSet::new();
@@ -90,7 +120,7 @@ pub(super) fn check<'a>(
         };
         if seen.len() > MAX_SUSPECTS {
             return object(change, Harm::TooMany);
-        } else if reads_as_head(git, &head)? {
+        } else if reads_as_head(&start_of(git, &head)?) {
             return object(change, Harm::BareRepository(quoted(change.path)));
         }
     }
@@ -104,13 +134,24 @@ fn changes(listing: &[u8]) -> Vec<Change<'_>> {
         if !field.starts_with(b":") {
             commit = field;
         } else if let Some(path) = fields.next().filter(|_| !field.ends_with(b"D")) {
-            changes.push(Change { commit, path, is_new: field.ends_with(b"A") });
+            let statuses = field.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
+            let is_submodule = memchr::memmem::find(field, b" 160000 ").is_some();
+            changes.push(Change { commit, path, is_new: statuses.contains(&b'A'), is_submodule });
         }
     }
     changes
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
+    /// Its path, or the link in the user's checkout that lies on the way there and would be replaced.
+    fn place_in(&self, root: &Path) -> &'a [u8] {
+        let mut folders =
+            memchr::memchr_iter(b'/', self.path).filter_map(|end| self.path.get(..end));
+        folders
+            .find(|folder| root.join(OsStr::from_bytes(folder)).is_symlink())
+            .unwrap_or(self.path)
+    }
+
     fn as_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.path))
     }
@@ -128,8 +169,8 @@ impl Change<'_> {
     }
 }
 
-/// Git takes a file or a link for a `HEAD` if it names a ref or begins with an object's id.
-fn reads_as_head(git: &Git, object: &[u8]) -> Result<bool, GitError> {
+/// The first 40 bytes of a file.
+fn start_of(git: &Git, object: &[u8]) -> Result<Vec<u8>, GitError> {
     let mut show = git.command(&["cat-file", "blob"]);
     show.arg(OsStr::from_bytes(object))
         .stdin(Stdio::null())
@@ -138,6 +179,11 @@ fn reads_as_head(git: &Git, object: &[u8]) -> Result<bool, GitError> {
     let (mut show, mut start) = (show.spawn().map_err(GitError::Start)?, Vec::new());
     show.stdout.take().map(|blob| blob.take(40).read_to_end(&mut start)).transpose()?;
     show.wait()?;
+    Ok(start)
+}
+
+/// Git takes a file or a link for a `HEAD` if it names a ref or begins with an object's id.
+fn reads_as_head(start: &[u8]) -> bool {
     let is_id = start.len() == 40 && start.iter().all(u8::is_ascii_hexdigit);
-    Ok(is_id || start.starts_with(b"ref:") || start.starts_with(b"refs/"))
+    is_id || start.starts_with(b"ref:") || start.starts_with(b"refs/")
 }

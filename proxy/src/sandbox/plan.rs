@@ -188,29 +188,21 @@ impl SandboxRequest<'_> {
             let cause = format!("{} cannot be a workspace", self.workspace.display());
             return Err(Fault::new(cause, "start in a project's folder"));
         }
-        let Some(Layout { root, checkout, objects, borrowed, further_objects }) = self.clone else {
+        let Some(Layout { root, checkout, lenders }) = self.clone else {
             workspace::add(view, self.workspace, access, self.home)?;
             return Ok(Some(self.workspace.into()));
         };
-        let (top, borrowed) = if can_move { (root, borrowed) } else { (checkout, objects) };
-        view.mounts.extend([
-            Mount {
-                source: checkout.clone(),
-                target: top.clone(),
-                access,
-                purpose: Purpose::Clone,
-            },
-            Mount {
-                source: objects.clone(),
-                target: borrowed.clone(),
-                access: Access::Read,
-                purpose: Purpose::Objects,
-            },
-        ]);
-        for objects in further_objects {
-            self.check_source(objects)?;
-            view.show(objects, Access::Read, Purpose::Objects);
-        }
+        let top = if can_move { root } else { checkout };
+        view.mounts.push(Mount {
+            source: checkout.clone(),
+            target: top.clone(),
+            access,
+            purpose: Purpose::Clone,
+        });
+        view.mounts.extend(lenders.iter().map(|lender| {
+            let (source, target) = (lender.clone(), lender.clone());
+            Mount { source, target, access: Access::Read, purpose: Purpose::Objects }
+        }));
         Ok(Some(top.clone()))
     }
 

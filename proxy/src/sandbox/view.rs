@@ -89,7 +89,7 @@ impl Purpose {
             Self::Workspace => "workspace",
             Self::Clone => "private clone",
             Self::Snapshot => "the project's snapshot",
-            Self::Objects => "the repository's objects",
+            Self::Objects => "commits that the clone borrows",
             Self::Git => "git",
             Self::Settings => "settings",
             Self::Toolchain => "toolchain",

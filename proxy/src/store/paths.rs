@@ -32,6 +32,8 @@ paths! {
     sandboxes = "sandboxes";
     /// The clone and the record of each session that works on a branch.
     branches = "branches";
+    /// A bare copy of each repository in which a session works on a branch.
+    mirrors = "mirrors";
     /// Each session's checkpoints.
     checkpoints = "checkpoints";
     /// The files that owners have sent.

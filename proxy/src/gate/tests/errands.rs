@@ -1,6 +1,7 @@
 //! Prompts and answers that wait for the turn hooks.
 
 use super::*;
+use crate::turn_hooks::Told;
 
 /// With the prompt `1` held.
 fn waiting() -> Bench {
@@ -14,12 +15,12 @@ fn waiting() -> Bench {
 #[test]
 fn a_prompt_and_its_answer_each_wait_for_an_errand() {
     let mut bench = waiting();
-    bench.gate.errand_done(Ok(Vec::new()));
+    bench.gate.errand_done(Ok(Told::default()));
     assert_eq!(bench.one(Agent)["id"], 1);
     bench.reply(Agent, 1, json!({"stopReason": "end_turn"}));
     bench.none(Client);
 
-    bench.gate.errand_done(Ok(vec!["Saved.".into()]));
+    bench.gate.errand_done(Ok(Told { sender: vec!["Saved.".into()], agent: Vec::new() }));
     let frames = bench.frames(Client);
     assert_eq!(frames[0]["params"]["update"]["content"]["text"], "\n\nRingClaw: Saved.");
     assert_eq!(frames[1]["id"], 1);
@@ -37,11 +38,11 @@ fn a_prompt_whose_errand_fails_never_reaches_the_agent() {
 fn a_cancelled_prompts_errand_does_not_serve_the_next() {
     let mut bench = waiting();
     bench.send(Client, json!({"method": "session/cancel", "params": {"sessionId": "s"}}));
-    bench.gate.errand_done(Ok(Vec::new()));
+    bench.gate.errand_done(Ok(Told::default()));
     bench.clear();
     bench.prompt(2, "s");
     bench.none(Agent);
-    bench.gate.errand_done(Ok(Vec::new()));
+    bench.gate.errand_done(Ok(Told::default()));
     assert_eq!(bench.one(Agent)["id"], 2);
 }
 
@@ -49,7 +50,7 @@ fn a_cancelled_prompts_errand_does_not_serve_the_next() {
 fn a_prompt_that_waited_is_held_to_the_ceiling_of_the_time_it_leaves() {
     let mut bench = waiting();
     bench.move_itself("s", "bypassPermissions");
-    bench.gate.errand_done(Ok(Vec::new()));
+    bench.gate.errand_done(Ok(Told::default()));
     assert_eq!(bench.confirm(), "default");
     assert_eq!(bench.one(Agent)["id"], 1);
 }

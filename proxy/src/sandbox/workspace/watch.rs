@@ -13,7 +13,7 @@ use crate::Home;
 use crate::fault::Fault;
 use crate::kernel::Mounts;
 use crate::sandbox::view::{Access, View};
-use crate::turn_hooks::{Inside, TurnHooks};
+use crate::turn_hooks::{Inside, Told, TurnHooks};
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// The most paths that one notice names.
@@ -161,18 +161,18 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 }
 
 impl TurnHooks for Watch {
-    fn before_turn(&mut self, _: &dyn Inside) -> Result<Vec<String>, Fault> {
-        self.patrol()?;
+    fn before_turn(&mut self, inside: &dyn Inside, _: &str) -> Result<Told, Fault> {
+        self.patrol(inside)?;
         // Between turns, these are the user's doing.
         (self.exposed, self.moved) = Default::default();
         let SurveyedFolders { workspace, top, .. } = &self.folders;
         self.is_plain_subfolder =
             top != workspace && workspace.join(".git").symlink_metadata().is_err();
-        Ok(Vec::from_iter(self.tell_of_mending()))
+        Ok(Told { sender: Vec::from_iter(self.tell_of_mending()), agent: Vec::new() })
     }
 
-    fn after_turn(&mut self, _: &dyn Inside) -> Vec<String> {
-        let failure = self.patrol().err();
+    fn after_turn(&mut self, inside: &dyn Inside) -> Vec<String> {
+        let failure = self.patrol(inside).err();
         self.is_plain_subfolder = false;
         let (exposed, moved) = (mem::take(&mut self.exposed), mem::take(&mut self.moved));
         let notices = [
@@ -195,7 +195,7 @@ impl TurnHooks for Watch {
         Some(PERIOD)
     }
 
-    fn patrol(&mut self) -> Result<(), Fault> {
+    fn patrol(&mut self, _: &dyn Inside) -> Result<(), Fault> {
         self.mend()?;
         self.cover()
     }

@@ -1,0 +1,176 @@
+//! Keeps the mirror level before a turn, and finds the commit that a session is based on.
+
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::branch::Branch;
+use super::git::GitError;
+use super::host::{HostRepository, UserRefs};
+use super::mirror::{Contents, Mirror};
+use super::objects::{self, Refs};
+use super::push::without_credentials;
+use crate::home::follow;
+use crate::{Home, process};
+
+/// How long a turn waits for a new mirror, for the remote, or for leftovers to go.
+const BRIEF_WAIT: Duration = Duration::from_secs(2);
+/// How long it waits for the user's own new commits to reach a mirror that exists.
+const LEVEL_WAIT: Duration = Duration::from_secs(60);
+
+/// The user's repository, its mirror, and the work on that mirror which outlasts a turn's wait.
+pub(super) struct Source {
+    pub(super) home: Home,
+    pub(super) host: HostRepository,
+    pub(super) mirror: Mirror,
+    may_fetch: bool,
+    under_way: Vec<Receiver<Step>>,
+    /// What the sender has yet to hear.
+    pub(super) notices: Vec<String>,
+}
+
+enum Step {
+    Levelled(Result<(), GitError>),
+    NotFetched(String),
+}
+
+/// Whether a session in `workspace` could work on a branch.
+pub fn can_branch(home: &Home, workspace: &Path) -> bool {
+    HostRepository::around(workspace).is_ok_and(|host| !holds_home(&host, home))
+}
+
+pub(super) fn holds_home(host: &HostRepository, home: &Home) -> bool {
+    follow(home.path()).is_none_or(|home| home.starts_with(&host.root))
+}
+
+/// Makes the mirror of the repository around `workspace`, so that no session has to wait for it.
+pub fn make_mirror(home: &Home, workspace: &Path) -> Result<(), GitError> {
+    let host = HostRepository::around(workspace)?;
+    let mirror = Mirror::of(home, &host);
+    mirror.create(&host)?;
+    mirror.level(&host)
+}
+
+impl Source {
+    pub(super) fn new(home: &Home, host: HostRepository, may_fetch: bool) -> Self {
+        let (mirror, (under_way, notices)) = (Mirror::of(home, &host), Default::default());
+        Self { home: home.clone(), host, mirror, may_fetch, under_way, notices }
+    }
+
+    /// Gives the user's refs, once the mirror has them or the wait is over. `own` is a ref that the
+    /// session has moved itself, with the commit that it put there.
+    pub(super) fn refresh(
+        &mut self,
+        own: Option<(&str, &str)>,
+        is_for_turn: bool,
+    ) -> Result<UserRefs, GitError> {
+        let (user, contents) = (self.host.refs()?, self.mirror.contents()?);
+        let is_own = |name: &str| {
+            own.is_some_and(|(own, id)| {
+                own == name && user.all.get(name).is_some_and(|it| it == id)
+            })
+        };
+        let others = |refs: &'_ Refs| {
+            Vec::from_iter(
+                refs.iter().filter(|it| !is_own(it.0)).map(|(a, b)| (a.clone(), b.clone())),
+            )
+        };
+        let is_level = contents.is_made
+            && others(&user.all) == others(&contents.user)
+            && self.host.shallow() == contents.shallow;
+        let remote =
+            remote_of(&user).filter(|_| is_for_turn && self.may_fetch && contents.is_fetch_due());
+        if !is_level || remote.is_some() || self.mirror.needs_compacting(&contents) {
+            let steps = self.start(remote);
+            let wait = if contents.is_made && !is_level { LEVEL_WAIT } else { BRIEF_WAIT };
+            let began = Instant::now();
+            if let Ok(Step::Levelled(outcome)) = steps.recv_timeout(wait) {
+                outcome?;
+                while let Ok(Step::NotFetched(why)) =
+                    steps.recv_timeout(BRIEF_WAIT.saturating_sub(began.elapsed()))
+                {
+                    self.notices.push(why);
+                }
+            }
+            self.under_way.push(steps);
+        }
+        self.under_way.retain(|steps| {
+            loop {
+                match steps.try_recv() {
+                    Ok(Step::NotFetched(why)) => self.notices.push(why),
+                    Ok(Step::Levelled(_)) => {}
+                    Err(end) => break end == mpsc::TryRecvError::Empty,
+                }
+            }
+        });
+        Ok(user)
+    }
+
+    fn start(&self, remote: Option<String>) -> Receiver<Step> {
+        let (home, host, mirror) = (self.home.clone(), self.host.clone(), self.mirror.clone());
+        let (tell, steps) = mpsc::channel();
+        thread::spawn(move || {
+            let _waiting = process::waiting_for_own_children();
+            _ = tell.send(Step::Levelled(mirror.level(&host)));
+            if let Some(remote) = remote
+                && let Err(error) = mirror.fetch(&host, &remote)
+            {
+                let error = without_credentials(&error.to_string());
+                _ = tell.send(Step::NotFetched(format!(
+                    "{remote} could not be fetched, so the agent has it as you last fetched it: {error}."
+                )));
+            }
+            let hand_out = |refs: &Refs| {
+                let mut all = Branch::all(&home)
+                    .into_iter()
+                    .filter(|it| it.has_work() && it.borrows_from(&mirror));
+                all.try_for_each(|branch| branch.copy_beyond(refs, &host.format))
+            };
+            if let Err(error) = mirror.compact(&host.format, hand_out) {
+                tracing::warn!(%error, "cannot clear the mirror of what the repository has dropped");
+            }
+        });
+        steps
+    }
+
+    /// The commit of one of the user's branches, or of its upstream if that is simply ahead.
+    pub(super) fn newest(
+        &self,
+        branch: &str,
+        user: &UserRefs,
+        contents: &Contents,
+    ) -> Option<String> {
+        let refs = contents.refs();
+        let own = refs.get(branch)?;
+        // A partial clone has no files of a commit that the user has never checked out.
+        let upstream = user
+            .upstreams
+            .get(branch)
+            .and_then(|name| refs.get(name))
+            .filter(|_| !self.host.format.is_partial);
+        Some(
+            upstream
+                .filter(|ahead| objects::is_ancestor(&self.mirror.git(), own, ahead))
+                .unwrap_or(own)
+                .clone(),
+        )
+    }
+}
+
+impl Branch {
+    fn borrows_from(&self, mirror: &Mirror) -> bool {
+        let lender = std::fs::read_to_string(self.store().join("objects/info/alternates"));
+        lender.is_ok_and(|lender| Path::new(&lender).starts_with(mirror.repository()))
+    }
+}
+
+/// The remote that the current branch tracks, or else `origin`, if the user has ever fetched that.
+fn remote_of(user: &UserRefs) -> Option<String> {
+    let upstream = user.current.as_ref().and_then(|branch| user.upstreams.get(branch));
+    let origin = user.all.keys().find(|name| name.starts_with("refs/remotes/origin/"));
+    upstream
+        .into_iter()
+        .chain(origin)
+        .find_map(|name| Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.0.into()))
+}

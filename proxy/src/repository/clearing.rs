@@ -1,0 +1,81 @@
+//! Removes what a session leaves on the disk, as far as that loses nothing.
+
+use std::fs::File;
+use std::io;
+
+use super::branch::{Branch, Mark};
+use super::git::{Git, GitError};
+use crate::store::remove_tree;
+
+#[derive(Default)]
+pub struct Cleared {
+    pub has_removed_clone: bool,
+    /// What has gone for good, or else what would have.
+    pub lost: Vec<String>,
+}
+
+impl Branch {
+    /// What the clone holds that could not be built again.
+    pub fn only_in_clone(&self) -> Vec<String> {
+        if !self.checkout().exists() || !self.has(Mark::Ready) {
+            return Vec::new();
+        }
+        let Ok(work) = self.work() else { return vec!["work that has no record".into()] };
+        let unsaved =
+            self.has(Mark::Unsaved).then(|| "the work of a turn that was not saved".into());
+        let operation = work.seen.operation.map(|operation| operation.name().into());
+        let refused = work.now.refusal.map(|_| "commits that were refused".into());
+        unsaved.into_iter().chain(operation).chain(refused).chain(work.only_in_clone).collect()
+    }
+
+    /// What the store holds that the user's repository does not.
+    pub fn only_in_store(&self) -> Vec<String> {
+        let Ok(work) = self.work() else { return Vec::new() };
+        let later = (!work.must_restore && work.seen != work.now.state)
+            .then(|| "what the agent did after its turn".into());
+        work.now.off_branch.into_iter().chain(later).collect()
+    }
+
+    /// Removes the clone unless a proxy has it. Once the session has ended and `ringclaw/ID` is
+    /// merged or deleted, the store goes too. Without `force`, whatever would lose work stays.
+    pub fn clear(&self, force: bool) -> Result<Cleared, GitError> {
+        match self.lock() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Cleared::default()),
+            lock => self.clear_locked(&lock?, force),
+        }
+    }
+
+    pub(super) fn clear_locked(&self, _lock: &File, force: bool) -> Result<Cleared, GitError> {
+        let has_ended = self.has(Mark::Ended)
+            || self.conversation.is_none()
+            || !self.has(Mark::Ready)
+            || self.is_unused();
+        let mut cleared = Cleared { lost: self.only_in_clone(), has_removed_clone: false };
+        if !cleared.lost.is_empty() && !force {
+            return Ok(cleared);
+        }
+        // What a crash leaves of the clone must not pass for the agent's work.
+        let draft = self.folder().join("draft");
+        remove_tree(&draft)?;
+        cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
+        remove_tree(&draft)?;
+        if !has_ended {
+            return Ok(cleared);
+        }
+        let (git, head) = (Git::at(&self.repository), self.head());
+        let waits = git.line(&["for-each-ref", "--no-merged=HEAD", &head]).map_or_else(
+            // `HEAD` may have no commit, and the repository may have gone.
+            |_| {
+                self.work().is_ok_and(|work| work.has_commits())
+                    && (self.repository.exists() || !force)
+            },
+            |listed| !listed.is_empty(),
+        );
+        let saved = self.only_in_store();
+        if !waits && (force || saved.is_empty()) {
+            remove_tree(self.folder())?;
+        }
+        cleared.lost.extend(saved.into_iter().filter(|_| !waits));
+        Ok(cleared)
+    }
+}

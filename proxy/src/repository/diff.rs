@@ -1,0 +1,155 @@
+//! What differs between two saved commits. It reads only the session's store.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use serde::Serialize;
+
+use super::branch::Branch;
+use super::git::{Git, GitError, fields, or_nothing};
+use super::work::Work;
+
+/// Which of a session's changes are meant.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Span {
+    /// What the turns after the one with this serial number did to the branch.
+    Since(u64),
+    LastTurn,
+    /// What the last turn did to the agent's files, whether or not the branch has that.
+    LastTurnInClone,
+    /// What a merge of the branch would bring.
+    All,
+}
+
+pub struct Comparison {
+    git: Git,
+    pub files: Vec<FileDiff>,
+}
+
+#[derive(Clone)]
+pub struct FileDiff {
+    pub path: Vec<u8>,
+    /// The file before and after. `None` means that there is no such file.
+    pub sides: [Option<Side>; 2],
+    /// Lines. A binary file has none.
+    pub added: u64,
+    pub removed: u64,
+}
+
+#[derive(Clone)]
+pub struct Side {
+    pub mode: u32,
+    id: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct ChangeSize {
+    pub files: u64,
+    pub added: u64,
+    pub removed: u64,
+}
+
+impl Branch {
+    pub fn changes(&self, work: &Work, span: Span) -> Result<Comparison, GitError> {
+        let (tip, last) = (work.now.tip.as_ref(), work.done.last());
+        let count =
+            |since: u64| usize::try_from(work.serial.saturating_sub(since)).unwrap_or(usize::MAX);
+        match (span, last) {
+            (Span::Since(serial), _) => {
+                let first = work.done.iter().rev().take(count(serial)).next_back();
+                self.compare(first.map_or(tip, |turn| turn.before.tip.as_ref()), tip)
+            }
+            (Span::LastTurn, Some(turn)) => {
+                self.compare(turn.before.tip.as_ref(), turn.after.tip.as_ref())
+            }
+            (Span::LastTurnInClone, Some(turn)) => {
+                self.compare(turn.before.state.on_disk(), turn.after.state.on_disk())
+            }
+            _ => self.compare(self.merge_base(work)?.as_ref(), tip),
+        }
+    }
+
+    /// Where the branch leaves its base, as far as the user has that now.
+    fn merge_base(&self, work: &Work) -> Result<Option<String>, GitError> {
+        let (Some(tip), Some(base)) = (&work.now.tip, &work.base) else { return Ok(None) };
+        let given = self.given()?;
+        let name = work.base_ref.as_deref().unwrap_or_default();
+        let others = [name.into(), name.replacen("refs/heads/", "refs/remotes/origin/", 1)];
+        let others = others.iter().filter_map(|name: &String| given.get(name)).map(String::as_str);
+        let ask = Vec::from_iter(["merge-base", tip, base].into_iter().chain(others));
+        or_nothing(self.store_git().line(&ask).map(Some))
+    }
+
+    pub(super) fn compare(
+        &self,
+        old: Option<&String>,
+        new: Option<&String>,
+    ) -> Result<Comparison, GitError> {
+        let git = self.store_git();
+        if old == new {
+            return Ok(Comparison { git, files: Vec::new() });
+        }
+        let or_empty = |id: Option<&String>| {
+            id.cloned().map_or_else(|| git.line(&["hash-object", "-t", "tree", "--stdin"]), Ok)
+        };
+        let ask = [
+            "-c",
+            "core.bigFileThreshold=16m",
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--raw",
+            "--numstat",
+        ];
+        let listing = git.run(&[&ask[..], &[&or_empty(old)?, &or_empty(new)?]].concat())?;
+        // Each file has a line with its modes and ids and one with its path. The counts come last.
+        let listing = Vec::from_iter(fields(&listing));
+        let (raw, counts) = listing.split_at(listing.len() / 3 * 2);
+        let files = raw.as_chunks().0.iter().zip(counts).map(|([about, path], counts)| {
+            let (about, counts) = (String::from_utf8_lossy(about), String::from_utf8_lossy(counts));
+            let about = Vec::from_iter(about.trim_start_matches(':').split(' '));
+            let side = |at: usize| {
+                let mode = u32::from_str_radix(about.get(at)?, 8).ok().filter(|&mode| mode != 0)?;
+                Some(Side { mode, id: about.get(at + 2)?.to_string() })
+            };
+            let mut counts = counts.split('\t').map(|count| count.parse().unwrap_or(0));
+            let [added, removed] = [(); 2].map(|()| counts.next().unwrap_or(0));
+            FileDiff { path: path.to_vec(), sides: [side(0), side(1)], added, removed }
+        });
+        Ok(Comparison { files: files.collect(), git })
+    }
+}
+
+impl Comparison {
+    pub fn size(&self) -> ChangeSize {
+        let (added, removed) =
+            self.files.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
+        ChangeSize { files: self.files.len() as u64, added, removed }
+    }
+
+    /// A file's bytes before and after, or `None` if either has more than `most`.
+    pub fn contents(&self, file: &FileDiff, most: u64) -> Result<Option<[Vec<u8>; 2]>, GitError> {
+        let blobs =
+            file.sides.each_ref().map(|side| side.as_ref().filter(|side| side.mode != 0o160_000));
+        let wanted: String = blobs.iter().flatten().flat_map(|side| [&side.id, "\n"]).collect();
+        self.git.stream(&["cat-file", "--batch=%(objectsize)"], wanted.as_bytes(), |output| {
+            let (mut output, mut contents) =
+                (BufReader::new(output), Some([Vec::new(), Vec::new()]));
+            for (at, _) in blobs.iter().enumerate().filter(|(_, side)| side.is_some()) {
+                let mut size = String::new();
+                output.read_line(&mut size)?;
+                let size: u64 =
+                    size.trim().parse().map_err(|_| io::Error::other("git lacks a file"))?;
+                contents.take_if(|_| size > most);
+                if let Some(bytes) = contents.as_mut().and_then(|both| both.get_mut(at)) {
+                    (&mut output).take(size).read_to_end(bytes)?;
+                }
+                io::copy(
+                    &mut (&mut output).take(if contents.is_some() { 1 } else { size + 1 }),
+                    &mut io::sink(),
+                )?;
+            }
+            Ok(contents)
+        })
+    }
+}

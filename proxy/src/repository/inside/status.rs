@@ -1,0 +1,101 @@
+//! What `git status` says of a worktree.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::{CloneFolder, Task};
+use crate::repository::git::{Git, GitError, fields};
+use crate::repository::quoted;
+use crate::repository::state::Operation;
+
+/// A larger file is committed only if the agent does that itself. GitHub refuses one too.
+const MAX_FILE: u64 = 100 << 20;
+
+#[derive(Default)]
+pub(super) struct Status {
+    pub(super) head: Option<String>,
+    pub(super) commit: Option<String>,
+    /// The files that are not as in that commit, but for those that are passed over.
+    pub(super) changed: Vec<Vec<u8>>,
+    /// The files that git cannot take, or should not, each with the reason.
+    pub(super) passed_over: Vec<(Vec<u8>, String)>,
+    pub(super) ignored: Vec<Vec<u8>>,
+    pub(super) operation: Option<Operation>,
+}
+
+impl CloneFolder<'_> {
+    pub(super) fn status(&self) -> Result<Status, GitError> {
+        // A refreshed index spares the next look from reading every file, but takes git's lock.
+        let may_lock = if matches!(self.order.task, Task::Look) { "0" } else { "1" };
+        let mut status = Status::of(
+            &self.git.clone().with("GIT_OPTIONAL_LOCKS", may_lock),
+            &self.order.checkout,
+        )?;
+        let marked = Operation::MARKS.iter().find(|(mark, _)| self.own.join(mark).exists());
+        status.operation = marked.map(|(_, operation)| *operation).or(status.operation);
+        Ok(status)
+    }
+}
+
+impl Status {
+    pub(super) fn of(git: &Git, checkout: &Path) -> Result<Self, GitError> {
+        let ask = "status --porcelain=v2 --branch --no-ahead-behind -z --no-renames --untracked-files=all \
+                   --ignored=matching --ignore-submodules=dirty";
+        let (listing, mut status) =
+            (git.run(&Vec::from_iter(ask.split_whitespace()))?, Self::default());
+        for line in fields(&listing) {
+            let path = |before: usize| {
+                line.splitn(before + 1, |&byte| byte == b' ').last().unwrap_or_default()
+            };
+            let header = |name: &[u8], none: &[u8]| {
+                line.strip_prefix(name)
+                    .filter(|it| *it != none)
+                    .map(|it| String::from_utf8_lossy(it).into_owned())
+            };
+            match line.first() {
+                Some(b'1') => status.note(checkout, path(8)),
+                Some(b'?') => status.note(checkout, path(1)),
+                Some(b'u') => {
+                    status.operation = Some(Operation::Conflict);
+                    status.note(checkout, path(10));
+                }
+                Some(b'!') => status.ignored.push(path(1).into()),
+                _ => {
+                    status.commit = status.commit.or(header(b"# branch.oid ", b"(initial)"));
+                    let head = header(b"# branch.head ", b"(detached)");
+                    status.head = status.head.or(head.map(|name| format!("refs/heads/{name}")));
+                }
+            }
+        }
+        Ok(status)
+    }
+
+    fn note(&mut self, checkout: &Path, path: &[u8]) {
+        let size =
+            checkout.join(OsStr::from_bytes(path)).symlink_metadata().map_or(0, |file| file.len());
+        match path.ends_with(b"/") {
+            true => self.passed_over.push((path.into(), "a repository of its own".into())),
+            false if size > MAX_FILE => {
+                self.passed_over.push((path.into(), format!("over {} MiB", MAX_FILE >> 20)))
+            }
+            false => self.changed.push(path.into()),
+        }
+    }
+
+    /// Stages every file but those that are passed over, and those in `also`.
+    pub(super) fn add_all(&self, git: &Git, also: &[&[u8]]) -> Result<(), GitError> {
+        let left = self.passed_over.iter().map(|(path, _)| &**path).chain(also.iter().copied());
+        let left = left.flat_map(|path| [b":(exclude,literal)", path, b"\0"].concat());
+        let paths: Vec<u8> = b".\0".iter().copied().chain(left).collect();
+        git.feed(
+            &["add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul"],
+            &paths[..],
+        )
+        .map(drop)
+    }
+
+    pub(super) fn named_as_passed_over(&self) -> impl Iterator<Item = String> {
+        self.passed_over.iter().map(|(path, why)| format!("{} ({why})", quoted(path)))
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds all that the agent has made, and packs it. Its `HEAD`, index and files stay as they are.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::status::Status;
+use super::{CloneFolder, PACK, Report};
+use crate::repository::git::{Git, GitError};
+use crate::repository::objects::{self, Refs};
+use crate::repository::quoted;
+use crate::repository::state::State;
+
+/// Ignored folders and files with these names can be installed or built again.
+const REBUILDABLE: &str = "node_modules .pnpm-store .venv venv vendor target __pycache__ \
+    .pytest_cache .mypy_cache .ruff_cache .tox .nox .gradle .next .nuxt .svelte-kit .turbo \
+    .parcel-cache .eslintcache .bundle .zig-cache .dart_tool .DS_Store";
+/// The most files that a report names for one reason.
+const MAX_NAMED: usize = 5;
+
+impl CloneFolder<'_> {
+    pub(super) fn survey(&self, status: Status) -> Result<Report, GitError> {
+        let (given, (all, _)) = (self.given(), self.refs()?);
+        let commit =
+            status.head.as_ref().map_or(status.commit.as_ref(), |head| all.get(head)).cloned();
+        let given_ids: BTreeSet<_> = given.values().collect();
+        let is_own = |name: &String, id: &String| match name.starts_with("refs/remotes/") {
+            true => !given_ids.contains(id),
+            false => given.get(name) != Some(id) && name != "refs/stash",
+        };
+        let stashes = if all.contains_key("refs/stash") { self.stashes()? } else { Vec::new() };
+        let (index, files) = snapshot(&self.git, &self.own, &status, commit.as_ref())?;
+        let mut only_in_clone: Vec<_> = status.named_as_passed_over().take(MAX_NAMED).collect();
+        let is_rebuildable = |path: &[u8]| {
+            let is_listed =
+                |name: &[u8]| REBUILDABLE.split_whitespace().any(|it| it.as_bytes() == name);
+            path.split(|&byte| byte == b'/').any(is_listed) || path.starts_with(b".husky/_/")
+        };
+        let ignored = status.ignored.iter().filter(|path| !is_rebuildable(path));
+        only_in_clone
+            .extend(ignored.take(MAX_NAMED).map(|path| format!("{} (ignored)", quoted(path))));
+        let worktrees = self.worktrees(&mut only_in_clone)?;
+        let refs = all.into_iter().filter(|(name, id)| is_own(name, id)).collect();
+        let (head, operation) = (status.head, status.operation);
+        let state = State { head, commit, refs, stashes, index, files, worktrees, operation };
+        Ok(Report { state, only_in_clone, uncommitted: Vec::new() })
+    }
+
+    /// Gives every ref, and the branches that some worktree has checked out.
+    pub(super) fn refs(&self) -> Result<(Refs, BTreeSet<String>), GitError> {
+        let format =
+            "--format=%(refname):%(objectname):%(symref):%(if)%(worktreepath)%(then)out%(end)";
+        let (mut refs, mut checked_out) = (Refs::new(), BTreeSet::new());
+        for line in self.git.line(&["for-each-ref", format])?.lines() {
+            let [name, id, "", out] = Vec::from_iter(line.split(':'))[..] else { continue };
+            refs.insert(name.into(), id.into());
+            checked_out.extend((!out.is_empty()).then(|| name.into()));
+        }
+        Ok((refs, checked_out))
+    }
+
+    pub(super) fn stashes(&self) -> Result<Vec<(String, String)>, GitError> {
+        let listing = self.git.line(&["stash", "list", "--format=%H %gs"])?;
+        let stashes = listing.lines().filter_map(|line| line.split_once(' '));
+        Ok(stashes.map(|(id, title)| (id.into(), title.chars().take(200).collect())).collect())
+    }
+
+    fn worktrees(&self, only_in_clone: &mut Vec<String>) -> Result<Vec<String>, GitError> {
+        let mut saved = Vec::new();
+        for entry in std::fs::read_dir(self.own.join("worktrees")).into_iter().flatten().flatten() {
+            let (own, named) =
+                (entry.path(), std::fs::read(entry.path().join("gitdir")).unwrap_or_default());
+            let marker = own.join(OsStr::from_bytes(named.trim_ascii()));
+            let Some(checkout) = marker.parent().filter(|_| marker.is_file()) else {
+                // Its files have gone with a temporary folder, and its commit may be on no branch.
+                saved.extend(
+                    self.git
+                        .clone()
+                        .with("GIT_DIR", &own)
+                        .line(&["rev-parse", "--verify", "HEAD"])
+                        .ok(),
+                );
+                continue;
+            };
+            let git = Git::at(checkout).with("GIT_DIR", &own).with("GIT_WORK_TREE", checkout);
+            let status = Status::of(&git, checkout)?;
+            let (index, files) = snapshot(&git, &own, &status, status.commit.as_ref())?;
+            saved.extend(index.into_iter().chain(files.or(status.commit)));
+            only_in_clone.push(format!("the worktree {}", quoted(entry.file_name().as_bytes())));
+        }
+        saved.sort();
+        Ok(saved)
+    }
+
+    /// Writes the objects that neither the store nor the mirror has.
+    pub(super) fn pack(&self, state: &State) -> Result<(), GitError> {
+        let known: BTreeSet<_> = self.order.seen.ids().chain(&self.order.known).collect();
+        let wanted: BTreeSet<_> = state.ids().filter(|id| !known.contains(id)).collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let ask = [
+            "pack-objects",
+            "--quiet",
+            "--revs",
+            "--local",
+            "--missing=allow-promisor",
+            "--stdout",
+        ];
+        let mut file = File::create_new(self.order.temporary.join(PACK))?;
+        let range = objects::range(wanted, known);
+        self.git.stream(&ask, range.as_bytes(), |mut pack| {
+            Ok(io::copy(&mut pack, &mut file).map(drop)?)
+        })
+    }
+}
+
+/// Commits of a worktree's index and files, each if it is not as in `parent`.
+fn snapshot(
+    git: &Git,
+    own: &Path,
+    status: &Status,
+    parent: Option<&String>,
+) -> Result<(Option<String>, Option<String>), GitError> {
+    if status.changed.is_empty() {
+        return Ok((None, None));
+    }
+    let (git, _index) = CloneFolder::with_spare_index(git, own)?;
+    let committed =
+        parent.map(|id| git.line(&["rev-parse", &format!("{id}^{{tree}}")])).transpose()?;
+    // An index with a conflict in it is no tree. The files hold both sides.
+    let staged = git.line(&["write-tree"]).ok().filter(|tree| Some(tree) != committed.as_ref());
+    status.add_all(&git, &[])?;
+    let on_disk = git.line(&["write-tree"])?;
+    // With a fixed author and time, the same files give the same commit.
+    let names =
+        ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+    let git = names.into_iter().fold(git, |git, name| git.with(name, "RingClaw"));
+    let git = git.with("GIT_AUTHOR_DATE", "@0 +0000").with("GIT_COMMITTER_DATE", "@0 +0000");
+    let commit = |tree: &str, title| {
+        let args = ["commit-tree", "--no-gpg-sign", "-m", title, tree].into_iter();
+        git.line(&Vec::from_iter(args.chain(parent.into_iter().flat_map(|id| ["-p", id]))))
+    };
+    let index = staged.map(|tree| commit(&tree, "The agent's index")).transpose()?;
+    Ok((index, Some(commit(&on_disk, "The agent's uncommitted files")?)))
+}

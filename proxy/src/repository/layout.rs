@@ -1,0 +1,22 @@
+//! Where a branch's folders are, as far as a sandbox needs to know.
+
+use std::path::{Path, PathBuf};
+
+#[derive(Clone)]
+pub(crate) struct Layout {
+    /// The top of the user's checkout, and of the clone.
+    pub(crate) root: PathBuf,
+    pub(crate) checkout: PathBuf,
+    /// The mirror and the session's store, which the clone reads at their own paths.
+    pub(crate) lenders: [PathBuf; 2],
+}
+
+impl Layout {
+    /// Where a path of the user's checkout is in the clone. Any other stays as it is.
+    pub(crate) fn in_clone(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).map_or_else(
+            |_| path.into(),
+            |rest| self.checkout.components().chain(rest.components()).collect(),
+        )
+    }
+}
