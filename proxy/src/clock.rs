@@ -7,7 +7,7 @@ use nix::time::ClockId;
 // `Instant` stands still while a laptop sleeps, which would stretch a grant.
 #[cfg(target_os = "linux")]
 const CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
-// Apple's "will continue to increment while the system is asleep", says clock_gettime(3).
+// On macOS this clock "will continue to increment while the system is asleep", says clock_gettime(3).
 #[cfg(target_os = "macos")]
 const CLOCK: ClockId = ClockId::CLOCK_MONOTONIC;
 

@@ -8,7 +8,7 @@ use crate::policy::fold;
 
 /// Linux follows this many links in one path.
 const MAX_LINKS: usize = 40;
-/// Folders whose entries lead elsewhere by other means than a link that reads the same for all.
+/// These folders hold entries, such as `/proc/self`, that lead to a different place for each process.
 const UNFOLLOWABLE: &[&str] = if cfg!(target_os = "macos") {
     &["/dev/fd", "/.vol", "/.file", "/.nofollow", "/.resolve"]
 } else {
@@ -28,7 +28,7 @@ pub(crate) struct Private {
     pub(crate) linked: Vec<PathBuf>,
 }
 
-/// Neither variable names a folder.
+/// The error when neither `RINGCLAW_HOME` nor `HOME` names a folder.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot find RingClaw's home: set HOME or RINGCLAW_HOME")]
 pub struct NoHome;
@@ -141,7 +141,7 @@ fn is_direct(path: &Path) -> bool {
 fn respell(path: PathBuf) -> PathBuf {
     // The disk ignores case and Unicode's forms, and Apple's `realpath` gives each name as stored.
     let path = path.canonicalize().unwrap_or(path);
-    // A firmlink, which reads as no link, makes `/Users` of `/System/Volumes/Data/Users`.
+    // A firmlink makes `/System/Volumes/Data/Users` appear as `/Users`, but `readlink` does not show it.
     let short = path.strip_prefix("/System/Volumes/Data").map(|rest| Path::new("/").join(rest));
     let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
     short

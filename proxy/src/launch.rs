@@ -14,7 +14,8 @@ pub(crate) struct Launch {
     pub(crate) env: BTreeMap<String, String>,
     /// Written by the keeper: outside, a link that an agent left could lead us anywhere.
     pub(crate) files: BTreeMap<PathBuf, FirstFile>,
-    /// A file whose content is worked out while the sandbox starts. `files` wins a clash.
+    /// A file whose content is worked out while the sandbox starts. If `files` has the same path, that
+    /// one wins.
     #[serde(skip)]
     pub(crate) slow_file: Option<(PathBuf, Maker)>,
     /// The file of the private home that lists `files`, so that the next start can remove them.
@@ -24,7 +25,7 @@ pub(crate) struct Launch {
     pub(crate) sandboxed: bool,
     /// Whether the keeper leaves the host's user namespace, as root must behind the shield.
     pub(crate) own_user_namespace: bool,
-    /// Whether the keeper hands over its mounts, and starts the agent only when it is released.
+    /// Whether the keeper hands over its mounts, and starts the agent only once the proxy has added its own.
     pub(crate) awaits_covers: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,

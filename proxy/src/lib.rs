@@ -1,7 +1,8 @@
 //! Wraps an Agent Client Protocol (ACP) agent and enforces policy on it.
 //!
-//! This library knows nothing of chat. A [`AgentPolicy`] comes from the [`config`], and gives a session its
-//! [`Permits`]. The gate holds every frame to those, and a controller steers it over the [`control`] socket.
+//! This library knows nothing of chat. A session's [`Permits`] follow from an [`AgentPolicy`], which
+//! comes from the [`config`], and a [`SessionContext`], which says who calls. The gate holds every
+//! frame to those permits, and a controller steers it over the [`control`] socket.
 
 pub mod audit;
 mod bridge;

@@ -43,7 +43,8 @@ struct Mode {
 }
 
 impl Advert {
-    /// For an agent that lists no modes: those of its profile, and the one that it says it is in.
+    /// Makes up a list for an agent that sends none, from its profile's modes and the one that it says
+    /// it is in.
     pub(crate) fn assumed(current: Option<&str>, profile: &Profile) -> Self {
         let ids = [
             current,
@@ -91,7 +92,7 @@ pub(crate) struct Modes {
     pub(crate) mode_options: Vec<String>,
     /// Config options that choose the model and its effort, and so permit nothing.
     pub(crate) model_options: Vec<String>,
-    /// The mode, and where we found it.
+    /// The restricted mode, and where we found it.
     pub(crate) restricted: Option<(String, &'static str)>,
     default: Option<String>,
     full_access: Option<String>,

@@ -9,10 +9,10 @@ use crate::AgentPolicy;
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
-/// How a word of a secret's name ends, but for a plural's S or a number.
+/// A variable is secret if a word of its name has one of these endings, apart from a plural's S or a number.
 const ENDINGS: [&str; 7] =
     ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
-/// These are too short to look for within a word.
+/// These are too short to look for within a word, so they count only as whole words.
 const WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "HEADER", "JWT", "PASS", "PAT"];
 
 pub struct Secrets(Mutex<Vec<String>>);
@@ -28,11 +28,11 @@ impl Secrets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// None is ever forgotten.
+    /// Adds secrets. None is ever forgotten.
     pub fn learn(&self, values: impl IntoIterator<Item = String>) {
         let mut known = self.known();
         known.extend(values.into_iter().filter(|value| value.len() >= MIN_LENGTH));
-        // Longest first, since one may hold another.
+        // The longest is replaced first, since one secret may hold another.
         known.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         known.dedup();
     }
@@ -78,7 +78,7 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|it| word.ends_with(it));
     let mut words = name.split('_').map(|word| word.trim_end_matches(char::is_numeric));
     let is_named = words.any(|word| says_so(word) || word.strip_suffix('S').is_some_and(says_so));
-    // A switch, a count of tokens, or where the SSH agent listens.
+    // These are no secrets: a switch, a count of tokens, or where the SSH agent listens.
     let is_setting = ["", "0", "1", "true", "false"].contains(&value)
         || (name.contains("TOKENS") && value.parse::<u32>().is_ok())
         || name.ends_with("_SOCK");

@@ -28,7 +28,7 @@ pub struct TerminalLogin {
     pub(crate) args: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, String>,
-    /// Whether a sandboxed agent chose these, so that they must never run on the host.
+    /// Whether a sandboxed agent chose this command, so that it must never run on the host.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_confined: bool,
 }
@@ -54,7 +54,7 @@ impl TerminalLogin {
         login.map(Some).ok_or_else(|| format!("{SEAL} is damaged: log in from the editor again"))
     }
 
-    /// What is not of the right type is left out.
+    /// Reads a login from a method's JSON, and leaves out any value of the wrong type.
     fn of(form: &Value, command: Option<&Value>, is_confined: bool) -> Self {
         let text = |value: &Value| value.as_str().map(String::from);
         let args = form.get("args").and_then(Value::as_array).into_iter().flatten();
@@ -91,7 +91,7 @@ impl Invocation {
         })
     }
 
-    /// Leads the terminal logins among `methods` through the proxy. Says whether any changed.
+    /// Rewrites the terminal logins among `methods` to run through the proxy, and says whether any changed.
     pub(crate) fn lead(
         &self,
         methods: &mut Vec<Value>,
@@ -110,7 +110,7 @@ impl Invocation {
         has_changed
     }
 
-    /// The method with nothing left of the agent's but its names.
+    /// Returns the method with its command, arguments and variables sealed. Only its names stay as they were.
     fn sealed(&self, method: &Value) -> Option<Value> {
         let meta = method.get("_meta").unwrap_or(&Value::Null);
         let appended = [method, meta].into_iter().find(|form| is_terminal(form));
@@ -158,7 +158,7 @@ fn is_terminal(form: &Value) -> bool {
     form.get("type").is_some_and(|kind| kind == "terminal")
 }
 
-/// An agent on the host keeps its method, unless the second proxy could not tell it for a login.
+/// An unsandboxed agent keeps its method as it is, unless the second proxy would not recognise it as a login.
 fn recognisable(method: &Value, profile: &Profile) -> Option<Value> {
     let login = TerminalLogin { env: BTreeMap::new(), ..TerminalLogin::of(method, None, false) };
     let is_unknown = is_terminal(method) && profile.login_words(&login.args).is_none();

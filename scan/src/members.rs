@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use crate::scanner::{Flaw, Scanner};
 
-/// It opens two objects. With `update`, they have five members.
+/// The usual start of an update. It opens two objects, which have five members once `update` is counted.
 const UPDATE_HEAD: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
 
-/// Each is there at most once, and in no other spelling.
+/// Each member may appear at most once, and only in its exact spelling.
 #[derive(Debug, Default, PartialEq)]
 pub struct Members<'a> {
     pub line: &'a str,
-    /// As JSON, like `result` and `error`.
+    /// The id as raw JSON, like `result` and `error`.
     pub id_as_written: Option<&'a str>,
     pub method: Option<Cow<'a, str>>,
     /// `params.sessionId`.
@@ -34,8 +34,8 @@ impl<'a> Members<'a> {
         self.read_usual_update(line).or_else(|_| self.read_any(line))
     }
 
-    /// Most frames are updates, spelt alike round their two values. To compare that spelling is
-    /// quicker than to scan it. This reads what [`Self::read_any`] would, or leaves the line to it.
+    /// Most frames are updates that differ only in two values, and comparing the rest is quicker than
+    /// scanning it. This reads what [`Self::read_any`] would, or leaves the line to it.
     #[inline(always)]
     fn read_usual_update(&mut self, line: &'a str) -> Result<(), Flaw> {
         *self = Self { line, method: Some("session/update".into()), ..Self::default() };

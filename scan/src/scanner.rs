@@ -189,7 +189,7 @@ impl<'a> Scanner<'a> {
         self.expect(close)
     }
 
-    /// Says whether it has escapes.
+    /// Takes a string, and says whether it has escapes.
     #[inline(always)]
     fn string(&mut self) -> Scanned<bool> {
         self.expect(b'"')?;
@@ -199,7 +199,7 @@ impl<'a> Scanner<'a> {
         Ok(plain.is_none())
     }
 
-    /// A number, `true`, `false` or `null`.
+    /// Takes a number, `true`, `false` or `null`.
     #[inline(never)]
     fn word(&mut self) -> Scanned {
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
@@ -279,7 +279,7 @@ fn after_escaped_text(mut bytes: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// From the first quote, backslash or control character on. It looks at eight bytes at a time.
+/// Skips to the first quote, backslash or control character. It looks at eight bytes at a time.
 #[inline(always)]
 fn after_plain_text(mut bytes: &[u8]) -> &[u8] {
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
@@ -311,7 +311,7 @@ fn after_simple_blocks(mut bytes: &[u8]) -> &[u8] {
     while let Some(block @ [first, later @ ..]) = bytes.first_chunk::<{ BLOCK + 1 }>()
         && !matches!(first, b'"' | ..b' ')
     {
-        // With no branch, so that it is compiled to vector instructions.
+        // This has no branch, so that it is compiled to vector instructions.
         let stops = block.iter().zip(later).fold(false, |stops, (&before, &byte)| {
             let (escaped, quote) = (before == b'\\', byte == b'"');
             let simple = quote | (byte == b'n') | (byte == b't');

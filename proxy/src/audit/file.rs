@@ -47,7 +47,7 @@ impl AuditFile {
         (self.path.clone(), rotated.filter(|file| file.exists()).collect())
     }
 
-    /// Adds a line for each event. Their time is taken under the lock, so the file is in its order.
+    /// Adds a line for each event. The time is read under the lock, so the lines are in order of time.
     pub fn append(&self, events: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
         let (mut file, is_alone) = self.open()?;
         let (whole, mut last) = (file.metadata()?.len(), [b'\n']);
@@ -64,7 +64,7 @@ impl AuditFile {
             // A full disk leaves half a line.
             _ = file.set_len(whole);
         }
-        // Closing would not let go of it while a child that was just forked has the descriptor.
+        // Closing would not release the lock while a child that was just forked has the descriptor.
         _ = file.unlock();
         written
     }

@@ -41,7 +41,7 @@ pub struct Subject {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Kind {
-    /// What holds the agent: `bubblewrap`, `landlock`, `docker`, `podman`, `shield` or `none`.
+    /// `by` names what confines the agent: `bubblewrap`, `landlock`, `docker`, `podman`, `shield` or `none`.
     Confined {
         by: String,
     },
@@ -84,19 +84,19 @@ pub enum Kind {
         method: String,
         reason: String,
     },
-    /// Refused by policy.
+    /// Policy refused a request.
     PolicyDenied {
         method: String,
         reason: String,
     },
-    /// Refused by tool policy. With no `rule`, the allow list at `key` leaves the tool out.
+    /// Tool policy refused a tool. With no `rule`, the allow list at `key` leaves the tool out.
     ToolPolicy {
         tool: String,
         key: String,
         rule: Option<String>,
         sandboxed: bool,
     },
-    /// Refused by the gateway. `key` is the setting that would allow it, if one would.
+    /// The gateway refused a request. `key` is the setting that would allow it, if one would.
     NetworkDenied {
         target: String,
         reason: String,
@@ -108,7 +108,7 @@ pub enum Kind {
         request: u64,
         host: String,
     },
-    /// A host that is not listed was approved.
+    /// A destination that is not listed was approved.
     NetworkAllowed {
         host: String,
     },
@@ -145,7 +145,7 @@ pub enum Kind {
     HostRevoked {
         stop: bool,
     },
-    /// This and the rest are only in the audit log, of a proxy that was started by hand.
+    /// Only a proxy that was started by hand writes this event and those below it.
     ProxyStarted {
         agent: String,
         folder: String,
@@ -171,7 +171,7 @@ pub enum GrantEnd {
 }
 
 impl Kind {
-    /// Whether an agent can cause it at will. Any other follows a step of the client's or the host's.
+    /// Whether an agent can cause this event at will. Other events need the client or the user to act.
     fn is_agents_doing(&self) -> bool {
         !matches!(
             self,

@@ -34,7 +34,7 @@ pub(crate) struct Recorder {
 #[derive(Default)]
 struct Queue {
     events: Vec<Event>,
-    /// The places in `events` of those that the writer also logs.
+    /// The indices in `events` of those that the writer must also log.
     unlogged: Vec<usize>,
     overflowed: u64,
     /// Whether the writer waits to be woken.
@@ -140,7 +140,7 @@ struct Ration {
 }
 
 impl Ration {
-    /// The events to write, with a note wherever some are left out.
+    /// Returns the events that fit the ration, with a note wherever some are left out.
     fn admit(&mut self, events: Vec<Event>, lost: u64, now: Duration, last: bool) -> Vec<Event> {
         let note = |kind| Event { subject: Subject::default(), kind };
         if now >= self.renewed_at {

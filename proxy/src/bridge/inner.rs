@@ -20,7 +20,7 @@ use crate::kernel;
 use crate::launch::Launch;
 use crate::process::{self, Exit, Stop};
 
-/// A few more than the gateway takes, so that it is the one to refuse and to say why.
+/// This is a little over the gateway's limit, so that the gateway is the one to refuse and say why.
 const MAX_CALLERS: usize = 300;
 
 /// Runs as the first process of a container, whose standard streams lead to a proxy. Gives the
@@ -42,7 +42,7 @@ pub async fn bridge() -> io::Result<u8> {
         _ = &mut traffic => return Ok(1),
         () = stop.asked() => return Ok(1),
     };
-    // The proxy hangs up once it has all. An engine may lose output if we go while it still writes.
+    // The proxy hangs up once it has read everything. An engine may lose output if we exit earlier.
     tokio::select! {
         _ = traffic => {}
         () = stop.asked() => {}

@@ -1,8 +1,9 @@
-//! The bridge to a keeper in a container, whose engine may run in a virtual machine.
+//! The link to a keeper in a container, whose engine may run in a virtual machine.
 //!
 //! Only the container's standard streams cross. After one line of greeting they carry many streams,
-//! each with its own flow control. The container's first process is the `inner` end: it starts an
-//! ordinary keeper, and gives the `outer` end a stream for each descriptor that the keeper would hand over.
+//! each with its own flow control. The `inner` end is the bridge, which is the container's first
+//! process. It starts an ordinary keeper, and gives the `outer` end a stream for each descriptor that
+//! the keeper would hand over.
 
 mod inner;
 mod mux;
@@ -27,7 +28,7 @@ async fn pour(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin)
     let copied = tokio::io::copy(&mut from, &mut to).await;
     _ = to.shutdown().await;
     drop(to);
-    // A stream has no way to tell its writer that nobody reads, so that would wait for ever.
+    // A stream cannot tell its writer that nobody reads, so drain it, or the writer would wait for ever.
     if copied.is_err() {
         _ = tokio::io::copy(&mut from, &mut tokio::io::sink()).await;
     }

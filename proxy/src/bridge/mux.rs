@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use yamux::{Config, Connection, DEFAULT_CREDIT, Mode};
 
-/// Above the gateway's connections and their loopback streams together. One more ends the bridge.
+/// This exceeds the gateway's connections and their loopback streams together. One more ends the link.
 const MAX_STREAMS: usize = 1024;
 /// What all busy streams together may buffer beyond each one's own 256 KiB.
 const SHARED_WINDOW: usize = 16 << 20;

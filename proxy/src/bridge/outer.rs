@@ -1,4 +1,5 @@
-//! The proxy's end of the bridge. It has a thread of its own, since a start blocks the proxy's.
+//! The proxy's end of the link to the bridge. It has its own thread, since starting a sandbox blocks
+//! the proxy's.
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -30,7 +31,7 @@ const MAX_WAITING: usize = 512;
 /// The most that is read of a greeting, or of the engine's complaint, in bytes.
 const MAX_SAID: u64 = 2000;
 
-/// The bridge's ends of what the proxy takes for a keeper's descriptors.
+/// Our ends of the streams that the proxy uses as it would a keeper's descriptors.
 struct Ends {
     engine_input: OwnedFd,
     engine_output: OwnedFd,
@@ -47,7 +48,7 @@ pub(crate) fn connect(
     launch: &Launch,
 ) -> io::Result<(Keeper, mpsc::Receiver<Stream>)> {
     let ((stdin, engine_input), (engine_output, stdout)) = (io::pipe()?, io::pipe()?);
-    // Signals for the proxy's group must leave it to pass on the end of its input.
+    // A signal to the proxy's group must not kill the engine, which has to pass on the end of its input.
     engine.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).process_group(0);
     let mut child = engine.spawn()?;
     drop(engine);
@@ -118,7 +119,7 @@ fn last_words(engine: &mut Child, error: io::Error) -> io::Error {
     cause_in(&said).unwrap_or(error)
 }
 
-/// Of an engine's lines, warnings come first, and after the cause may come a hint at `--help`.
+/// Finds the cause in an engine's complaint. Warnings come before it, and a hint at `--help` may follow.
 fn cause_in(said: &str) -> Option<io::Error> {
     let ours = said.lines().find_map(|line| line.strip_prefix("ringclaw-proxy: "));
     let is_cause = |line: &&str| !line.trim().is_empty() && !line.contains("--help");

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::process::descendants;
 
-/// What a file or folder counts as at least, so that empty ones have a limit too.
+/// Each file or folder counts as at least this many bytes, so that empty ones have a limit too.
 const LEAST_SIZE: u64 = 4096;
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ pub(super) fn load() -> Load {
     load
 }
 
-/// That of any living thread, since a first thread that has ended shows no memory.
+/// Reads the status of any living thread, since a first thread that has ended shows no memory.
 #[cfg(target_os = "linux")]
 fn status(pid: nix::unistd::Pid) -> Option<String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
@@ -85,7 +85,7 @@ pub(super) fn fits(folders: &[PathBuf], limit: u64) -> bool {
     total <= limit
 }
 
-/// Only Linux shows them.
+/// Adds up the deleted files that our descendants still have open. Only Linux shows them.
 fn deleted_but_open() -> u64 {
     let lists = descendants().into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
     let open = lists.flatten().flatten().filter_map(|entry| fs::metadata(entry.path()).ok());

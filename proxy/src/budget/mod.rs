@@ -1,4 +1,4 @@
-//! What a guest's agent has spent, and the moment at which that is too much.
+//! Measures what a guest's agent has spent, and notices when it passes a limit.
 
 mod machine;
 mod tokens;
@@ -65,7 +65,7 @@ struct Turn {
 }
 
 impl Budget {
-    /// Whose record a guest's session goes on.
+    /// Returns the account to which a guest's session is charged.
     pub(crate) fn account(home: &Home, context: &SessionContext) -> Option<Account> {
         let keyed =
             context.key.as_ref().and_then(SessionKey::chat).map(|it| (&it.channel, &it.sender));
@@ -82,7 +82,7 @@ impl Budget {
     ) -> Arc<Self> {
         let (turn, breach) = (Mutex::default(), SetOnce::new());
         let budget = Arc::new(Self { limits, account, folders, turn, breach });
-        // Apart, so that many files cannot slow the watch on memory.
+        // The disk is watched by a separate task, so that many files cannot slow the watch on memory.
         tokio::spawn(Arc::clone(&budget).patrol(PROCESS_PERIOD, Self::check_processes));
         if !budget.folders.is_empty() {
             tokio::spawn(Arc::clone(&budget).patrol(DISK_PERIOD, Self::check_disk));
@@ -90,7 +90,7 @@ impl Budget {
         budget
     }
 
-    /// The first limit that was passed. Cancel safe.
+    /// Waits until a limit is passed, and returns the first. Cancel safe.
     pub(crate) async fn breached(&self) -> Breach {
         *self.breach.wait().await
     }
@@ -111,7 +111,7 @@ impl Budget {
         }
     }
 
-    /// Counts a model call, or says why it is not signed.
+    /// Counts a model call, or says why the gateway must refuse it.
     pub(crate) fn admit_call(&self) -> Result<(), String> {
         let mut turn = self.turn();
         if turn.prompts == 0 {
@@ -126,7 +126,8 @@ impl Budget {
         self.breach.get().map_or(Ok(()), |breach| Err(format!("the agent is ended: {breach}")))
     }
 
-    /// Once the agent has gone. Files that stayed would end each later agent of this guest too.
+    /// Deletes the guest's files once the agent has ended at the disk limit, or they would end each
+    /// later agent too.
     pub(crate) fn clear_up(&self) {
         if matches!(self.breach.get(), Some(Breach::Disk(_))) {
             for error in self.folders.iter().filter_map(|folder| remove_tree(folder).err()) {

@@ -14,16 +14,16 @@ const SUMS: [&[&str]; 4] = [
     &["total_tokens"],
     &["totalTokenCount"],
 ];
-/// Bytes kept from one chunk for the next: more than a key and its number.
+/// Bytes kept from one chunk for the next, which is more than a key and its number take.
 const OVERLAP: usize = 128;
-/// For a reply that states no count.
+/// This estimates the tokens of a reply that states no count.
 const BYTES_PER_TOKEN: u64 = 4;
 
 #[derive(Default)]
 pub(crate) struct Tally {
     counts: HashMap<&'static str, u64>,
     tail: Vec<u8>,
-    /// Of the request and the reply.
+    /// The size of the request and the reply together.
     bytes: u64,
 }
 
@@ -54,7 +54,7 @@ impl Tally {
     }
 }
 
-/// The number in `: 12`.
+/// Reads the number that follows a key, as in `: 12`.
 fn number(text: &[u8]) -> Option<u64> {
     let text = text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
     str::from_utf8(text.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()

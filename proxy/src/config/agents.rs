@@ -22,7 +22,8 @@ impl Agents {
         Self::take_for(document, &[])
     }
 
-    /// The same for a bot with these chat services. Any other in `allowFrom` is then an error.
+    /// Takes `agents`, and the top-level keys that are policy. `services` are the bot's chat services.
+    /// If there are any, naming another in `allowFrom` is an error.
     pub fn take_for(document: &mut Document, services: &[&str]) -> Result<Self, Problem> {
         let Entries { named, skipped, defaults } = Entries::take(document, services)?;
         let named = named.into_iter().map(|agent| {
@@ -65,7 +66,7 @@ impl Agents {
         Err(NoSnapshot { cause, fix })
     }
 
-    /// In the order of the file.
+    /// Lists the agents in the order of the file.
     pub fn iter(&self) -> impl Iterator<Item = &Agent> {
         self.named.iter()
     }
@@ -132,7 +133,8 @@ impl KnownAgent {
 }
 
 impl Agent {
-    /// The variables that can hold its key, the usual one first. None, if its provider is not known.
+    /// The variables that can hold the agent's key, the usual one first. It is empty if the provider is
+    /// unknown.
     pub fn key_variables(&self) -> &'static [&'static str] {
         match Profile::of(&self.command_line()).providers {
             [only] => only.key_variables(),
@@ -140,7 +142,7 @@ impl Agent {
         }
     }
 
-    /// With the command that its name stands for, if it has none of its own.
+    /// Fills in the command that the agent's name stands for, if it has none of its own.
     fn completed(mut self) -> Self {
         if let Some(known) = known(&self.name).filter(|_| self.command.is_none()) {
             self.command = Some(known.program.into());
@@ -155,7 +157,7 @@ impl Agent {
         self.command.iter().chain(&self.args).cloned().collect()
     }
 
-    /// With the entries of `byProvider` that apply to this command.
+    /// Selects the entries of `byProvider` that apply to this command.
     fn speaking_as(self, command: &[String]) -> Self {
         let tools = self.policy.tools.speaking_to(Profile::of(command).provider());
         Self { policy: AgentPolicy { tools, ..self.policy }, ..self }

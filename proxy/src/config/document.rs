@@ -100,7 +100,7 @@ impl Document {
         self.warnings.borrow_mut().push(self.problem(path, message).flaw);
     }
 
-    /// The warnings, those about top-level keys that nobody took among them.
+    /// Returns the warnings, and adds one for each top-level key that nobody took.
     pub fn finish(self) -> Vec<Problem> {
         for key in self.keys(&[]).unwrap_or_default() {
             if !self.taken.iter().any(|taken| taken.eq_ignore_ascii_case(key.trim())) {

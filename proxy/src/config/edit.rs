@@ -35,7 +35,7 @@ pub fn edit<T>(
     read: impl Fn(Document) -> Result<T, Problem>,
     change: impl FnOnce(&Settings, &T),
 ) -> Result<(), Unwritten> {
-    // Held to the end, so that two writers cannot lose each other's change.
+    // The lock is held to the end, so that two writers cannot lose each other's change.
     let turn = File::open(home.path())?;
     turn.lock()?;
     let path = home.config();

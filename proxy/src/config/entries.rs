@@ -12,7 +12,7 @@ use crate::policy::sandbox::Written;
 use crate::policy::{AgentPolicy, Ask, expand_tilde, tools};
 use crate::profile::known_agents;
 
-/// The blocks that narrow an agent. One that we overlooked would leave something open.
+/// These blocks restrict an agent, so ignoring one in the wrong place would leave something open.
 const BLOCKS: [&str; 3] = ["tools", "sandbox", "toolsBySender"];
 
 /// One agent of the config.
@@ -32,7 +32,7 @@ pub struct Agent {
 /// All that the config says of agents.
 pub(super) struct Entries {
     pub(super) named: Vec<Agent>,
-    /// The names of those whose type is not `acp`.
+    /// The names of the entries whose type is not `acp`.
     pub(super) skipped: Vec<String>,
     pub(super) defaults: Agent,
 }
@@ -213,7 +213,7 @@ impl Collector<'_> {
         }
     }
 
-    /// A bot has no `--agent`, so it would lose the denials of an entry that it cannot start.
+    /// Refuses restrictions in an entry that the bot cannot start, since the bot would never apply them.
     fn refuse_idle_blocks(&self) -> Result<(), Problem> {
         for key in self.document.keys(&["agents", "entries"])? {
             let is = |name: &str| name.eq_ignore_ascii_case(key.trim());
@@ -239,7 +239,7 @@ impl Collector<'_> {
             let path: Vec<_> = path.iter().map(|step| step.trim().to_lowercase()).collect();
             let Some((key, parent)) = path.split_last() else { return Search::Within };
             let in_entry = self.obeyed.iter().any(|entry| entry == parent);
-            // Further down, a list or a word under such a name is likely about something else.
+            // Deeper in the file, a list or a word under such a name is likely about something else.
             let is_near_top =
                 parent.is_empty() || parent == ["agents"] || parent == ["agents", "entries"];
             let narrows = match value {

@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
         seed.deserialize(self).map_err(|flaw| self.place(flaw))
     }
 
-    /// Puts a flaw here, unless it already has a place further down.
+    /// Gives a flaw this node's position, unless it already has that of a deeper node.
     fn place(&self, flaw: Flaw) -> Flaw {
         match flaw.line {
             Some(_) => flaw,

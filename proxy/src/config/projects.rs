@@ -9,7 +9,7 @@ use crate::policy::{Project, expand_tilde};
 
 const KEY: &str = "projects";
 
-/// A typo in `hide` would show what was meant to be hidden.
+/// Unknown keys are errors, since a typo in `hide` would show what was meant to be hidden.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
@@ -55,7 +55,7 @@ fn read(document: &Document, name: &str) -> Result<Project, Problem> {
     let (path, reference) =
         (PathBuf::from(expand_tilde(written.path.trim().into())), written.r#ref.trim());
     let guests_read = written.guests == Guests::Read;
-    // What follows a name, such as `~1` or `@{u}`, only goes on from it.
+    // A suffix such as `~1` or `@{u}` is relative to the name before it, so only that name is checked.
     let start = reference.split(['~', '^', '@', ':']).next().unwrap_or_default();
     let follows_checkout =
         start.is_empty() || start.eq_ignore_ascii_case("head") || start.ends_with("_HEAD");

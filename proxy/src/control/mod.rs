@@ -45,7 +45,7 @@ pub trait Control {
     #[method(name = "grant", param_kind = map)]
     async fn grant(&self, #[argument(rename = "ttlMs")] ttl_ms: u64) -> RpcResult<Granted>;
 
-    /// Ends the grant, every elevation and every host's approval, and answers once each session
+    /// Ends the grant, every elevation and every destination's approval, and answers once each session
     /// under the grant is demoted or dropped.
     #[method(name = "revoke")]
     async fn revoke(&self) -> RpcResult<Revoked>;
@@ -53,7 +53,7 @@ pub trait Control {
     /// Ends the grant alone: elevations and host commands go on. It answers as `revoke` does.
     #[method(name = "demote")]
     async fn demote(&self) -> RpcResult<Revoked> {
-        // Ending too much is safe, for a server that knows only `revoke`.
+        // By default this revokes everything, since ending too much is safe.
         self.revoke().await
     }
 
@@ -82,9 +82,9 @@ pub enum Level {
     /// Commands run in the sandbox.
     #[default]
     Off,
-    /// On the host, each once it is approved.
+    /// Commands run on the host, each once it is approved.
     Ask,
-    /// On the host.
+    /// Commands run on the host with no approval.
     Full,
 }
 

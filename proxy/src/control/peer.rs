@@ -10,7 +10,8 @@ pub(super) fn user(stream: &UnixStream) -> io::Result<Uid> {
     Ok(stream.peer_cred()?.uid().into())
 }
 
-/// Tokio would also ask for the process, which macOS no longer tells once the peer has hung up.
+/// Returns the peer's user. Tokio would also ask for its process, which macOS no longer tells once the
+/// peer has hung up.
 #[cfg(target_os = "macos")]
 pub(super) fn user(stream: &UnixStream) -> io::Result<Uid> {
     Ok(nix::unistd::getpeereid(stream)?.0)

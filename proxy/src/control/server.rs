@@ -23,17 +23,18 @@ use crate::{Permits, Role};
 
 /// Calls that may wait for an answer.
 const MAX_CALLS: usize = 1024;
-/// Bytes of audit events in one turn of the bot's. More could rotate older events out of its log.
+/// The bytes of audit events that one turn may cause. More could rotate older events out of the bot's log.
 const OWNERS_RATION: usize = 2 << 20;
 const GUESTS_RATION: usize = 128 << 10;
 
-/// The talk with the one controller, with no I/O: lines go in, and commands and lines come out.
+/// The state of the controller's connection. It does no I/O: lines go in, and commands and lines come out.
 pub(crate) struct Link {
     pub(crate) outbox: Outbox,
     /// Whether it must be disconnected, since it lags or has sent what is not text.
     pub(crate) is_broken: bool,
     methods: Arc<RpcModule<Handler>>,
-    /// Each gives its answer. They wait only for the gate, so they need no waker.
+    /// The calls under way, each of which yields its answer. They wait only for the gate, so they need
+    /// no waker.
     calls: Vec<BoxFuture<'static, String>>,
     commands: mpsc::UnboundedReceiver<Command>,
     /// The outbox holds no more messages than this.
@@ -43,7 +44,7 @@ pub(crate) struct Link {
     spent: usize,
 }
 
-/// A socket's path, which is removed with it.
+/// A socket's path, which is removed when this is dropped.
 struct Bound(PathBuf);
 
 impl Drop for Bound {
@@ -95,7 +96,7 @@ impl Link {
         }
     }
 
-    /// Also collects answers.
+    /// Returns the controller's next command, and collects the answers that are ready.
     pub(crate) fn next_command(&mut self) -> Option<Command> {
         if self.commands.is_empty() {
             self.collect_answers();

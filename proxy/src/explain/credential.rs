@@ -67,14 +67,15 @@ impl Case<'_> {
         Profile::of(self.command).login.is_some()
     }
 
-    /// Why a subscription would serve this session, if it is not the operator's.
+    /// Warns if a subscription would pay for this session though it is not the operator's.
     pub fn lent_subscription(&self) -> Option<Caveat> {
         let (permits, profile) = (self.permits(), Profile::of(self.command));
         logins::lent_subscription(&permits, profile, &self.launch(), permits.is_sandboxed())
             .map(Caveat::from)
     }
 
-    /// Why a sandboxed session's calls go past the gateway. With no way to make them, `credential` says it.
+    /// Warns if a sandboxed session's model calls bypass the gateway. If they cannot be made at all,
+    /// `credential` says so.
     pub(super) fn unsigned_cloud(&self) -> Option<Caveat> {
         let permits = self.permits();
         let may_call = matches!(self.credential(), Credential::Key { .. } | Credential::Unknown);

@@ -22,7 +22,8 @@ pub struct ImportedSettings {
 #[serde(rename_all = "camelCase")]
 pub struct McpServer {
     pub name: String,
-    /// The names of what the agent can read with it. Such a server is the operator's alone.
+    /// The names of the secrets that the agent can read through this server. Only the operator gets
+    /// such a server.
     pub secrets: Vec<String>,
     /// Why this session does not get it.
     pub withheld: Option<String>,

@@ -33,9 +33,9 @@ pub struct Case<'a> {
     pub command: &'a [String],
     pub context: SessionContext,
     pub home: &'a Home,
-    /// With no link in it.
+    /// The workspace's path, with no link in it.
     pub workspace: &'a Path,
-    /// `ringclaw-proxy`.
+    /// The path of `ringclaw-proxy`.
     pub proxy: &'a Path,
 }
 

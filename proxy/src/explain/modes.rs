@@ -24,12 +24,12 @@ pub struct Modes {
 }
 
 impl Modes {
-    /// From the agent's answer to `session/new`.
+    /// Reads the modes from the agent's answer to `session/new`.
     pub fn offered(case: &Case<'_>, opened: &Value) -> Self {
         Self::new(opened, &case.permits(), Profile::of(case.command))
     }
 
-    /// As far as the config and the profile tell, without starting the agent.
+    /// Names the modes as far as the config and the profile tell, without starting the agent.
     pub(super) fn named(permits: &Permits, profile: &Profile) -> Self {
         let configured = [
             &permits.modes.restricted_id,

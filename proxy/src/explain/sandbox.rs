@@ -24,7 +24,7 @@ const RUN: &str = "(new for each run)";
 pub struct Sandbox {
     pub mode: String,
     pub scope: String,
-    /// The one that would be used, found by trying.
+    /// The backend that would be used, which is found by trying each.
     pub backend: Option<String>,
     /// What a container backend runs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,11 +39,11 @@ pub struct Sandbox {
     pub reason: String,
     /// Why the agent would not start at all.
     pub refusal: Option<String>,
-    /// The same, with its cause and its fix apart.
+    /// The same refusal, with its cause and its fix as separate fields.
     #[serde(skip)]
     pub obstacle: Option<Caveat>,
     pub shield: bool,
-    /// The model hosts that the gateway signs for, then `network.allow`.
+    /// The model providers' destinations, followed by `network.allow`.
     pub network: Vec<String>,
     /// The variables of `env` that enter as they are, and those of them that look like secrets.
     pub env: Vec<String>,
@@ -53,7 +53,7 @@ pub struct Sandbox {
     pub toolchain_files: Vec<PathBuf>,
     /// The ignored folders that a new clone gets. `**/` stands for any depth.
     pub carry: Vec<PathBuf>,
-    /// Whether any other host is a question.
+    /// Whether someone is asked about a destination that is not listed.
     pub network_ask: bool,
     /// What a reading guest is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,7 +113,8 @@ fn try_backend(
 }
 
 impl Sandbox {
-    /// Also gives the agent's profile within the backend, if the session gets one.
+    /// Describes the sandbox, and also returns the agent's profile within the backend, if the session
+    /// gets one.
     pub(super) fn of(
         case: &Case<'_>,
         permits: &Permits,
@@ -174,7 +175,7 @@ impl Sandbox {
         };
         let launch =
             Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
-        // The steps of a real start, with a trial in the place of the spawn.
+        // This follows the steps of a real start, but runs a trial instead of spawning the agent.
         let choice = sandbox::choose(permits, |backend| {
             let mut launch = launch.clone();
             let prepared = request.prepare(backend, &mut launch);
@@ -300,7 +301,7 @@ impl Sandbox {
     }
 }
 
-/// What becomes of a sandbox of the agent's own.
+/// Says what happens to the agent's own sandbox inside ours.
 fn nesting(backend: &dyn Backend, permits: &Permits, profile: &Profile) -> Option<Fault> {
     let effect = match profile.without_nesting {
         Some(_) => "is turned off, and RingClaw's alone holds it",

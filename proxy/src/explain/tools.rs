@@ -1,4 +1,4 @@
-//! Each tool's fate, and what makes a denial hold.
+//! Whether each tool is allowed, and what enforces a denial.
 
 use std::collections::BTreeMap;
 
@@ -71,7 +71,7 @@ pub(super) fn decide(
     core_tools().map(|name| (name, decide(name))).collect()
 }
 
-/// What an agent that has tools can do in spite of how the config reads.
+/// Lists what the agent can still do, although the config seems to forbid it.
 pub(super) fn gaps(
     permits: &Permits,
     tools: &BTreeMap<&str, Tool>,

@@ -8,7 +8,7 @@ use crate::launch::Launch;
 use crate::sandbox::{Key, is_withheld};
 use crate::secrets::is_secret;
 
-/// The names of all that enter as they are, and of those among them that look like secrets.
+/// Returns the names of the variables that enter unchanged, and of those among them that look like secrets.
 pub(super) fn entering(permits: &Permits, launch: &Launch, keys: &[Key]) -> [Vec<String>; 2] {
     let given = launch.env.iter().filter(|_| permits.confinement.has_credentials);
     let all = given.filter(|(name, value)| !is_withheld(name, value, keys));

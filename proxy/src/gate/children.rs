@@ -64,7 +64,7 @@ impl Gate {
     /// Takes in a subagent that the session `root`, or one of its subagents, announces.
     pub(super) fn adopt(&mut self, root: &str, frame: &Frame<'_>) -> Result<(), Refusal> {
         let Announcement { session_id, cwd } = frame.params::<Update<_>>()?.update.0;
-        // Later notices give its progress. They must not move it to a session that may do more.
+        // Later notices report a subagent's progress. They must not move it to a session that may do more.
         if !self.sessions.contains_key(root)
             || self.sessions.contains_key(&session_id)
             || self.children.0.contains_key(&session_id)

@@ -1,4 +1,5 @@
-//! A host that is not listed: the controller or else the client is asked, and the connection waits.
+//! When the agent connects to a destination that is not listed, the connection waits while the
+//! controller, or else the client, is asked.
 //!
 //! The sessions of one proxy share a sandbox, so an answer holds for them all.
 
@@ -14,15 +15,15 @@ use super::{FromAgent, Gate, Peer};
 use crate::audit::{Event, Kind};
 use crate::wire::{Frame, Id};
 
-/// Hosts that may wait for an answer.
+/// Destinations that may wait for an answer.
 const MAX_QUESTIONS: usize = 8;
 /// Connections that may wait, which leaves half of the gateway's for model calls.
 const MAX_WAITING: usize = 128;
-/// Hosts that may be refused in one turn, after which no more is asked in it.
+/// Destinations that may be refused in one turn, after which nobody is asked again in that turn.
 const MAX_REFUSED: usize = 32;
 const ALLOW: &str = "allow";
 
-/// A connection to a host that is not listed.
+/// A connection to a destination that is not listed.
 pub(crate) struct NewDestination {
     /// The narrowest rule that would allow it.
     pub(crate) host: String,
@@ -36,7 +37,8 @@ type Admission = Result<CancellationToken, String>;
 pub(super) struct Destinations {
     questions: BTreeMap<u64, Question>,
     approved: HashSet<String>,
-    /// With the reason. A program's retries ask nobody again, until the next turn.
+    /// The destinations refused in this turn, each with the reason, so that a program's retries ask
+    /// nobody again.
     refused: HashMap<String, String>,
     lease: CancellationToken,
     has_lost_controller: bool,
@@ -172,11 +174,11 @@ impl Gate {
         waiting.into_iter().for_each(|reply| _ = reply.send(answer.clone()));
     }
 
-    /// Gives what to tell the agent.
+    /// Refuses a destination, and returns what to tell the agent.
     fn refuse_destination(&mut self, host: &str, objection: &str) -> String {
         let key = self.rules.permits.key("sandbox.network.allow");
         let reason = format!("{host} {objection}; to allow it, add \"{host}\" to {key}");
-        // One past the limit, so that reaching it is reported too.
+        // One refusal past the limit is still reported, so that the log shows that the limit was reached.
         if self.destinations.refused.len() <= MAX_REFUSED {
             self.destinations.refused.insert(host.into(), reason.clone());
             let (target, reason) = (host.into(), reason.clone());
@@ -197,7 +199,7 @@ impl Gate {
         open.into_iter().for_each(|request| self.decide_host(request, false));
     }
 
-    /// Ends all that the controller gave.
+    /// Ends all access that the controller gave, since it has gone.
     pub(crate) fn lose_controller(&mut self) {
         self.destinations.has_lost_controller = true;
         self.end_destinations();

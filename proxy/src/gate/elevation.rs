@@ -18,7 +18,7 @@ use crate::wire::{Frame, Id, Outbox, Refusal};
 
 /// The longest that `full` lasts.
 const MAX_FULL: Duration = Duration::from_secs(24 * 60 * 60);
-/// A little longer than a challenge lives.
+/// This is a little longer than a challenge lives.
 pub(super) const DECIDE_WITHIN: Duration = Duration::from_secs(330);
 /// The longest command and folder together, in bytes: whoever approves must see all of it.
 const MAX_COMMAND: usize = 4000;
@@ -34,7 +34,7 @@ pub(crate) struct ElevationSetup {
     pub(crate) scratch: Option<PathBuf>,
     /// On a branch, a command runs in the clone and not in the user's checkout.
     pub(crate) clone: Option<Layout>,
-    /// Where a folder's links lead now.
+    /// Resolves the links in a folder's path, as they are now.
     pub(crate) follow: fn(&Path) -> Option<PathBuf>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct HostExec {
     pub(crate) reply: oneshot::Sender<Result<Value, Refusal>>,
 }
 
-/// No `env`: a variable could change what a command does, unseen by whoever approves it.
+/// It has no `env`, since a variable could change what a command does, unseen by whoever approves it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct HostCommand {
@@ -59,7 +59,7 @@ pub(crate) struct HostCommand {
 /// A command as it will run, if it is approved.
 pub(super) struct Undecided {
     session: String,
-    /// That session, or one of its subagents.
+    /// The id of the session itself, or of the subagent that asked.
     asker: String,
     request: Id,
     method: &'static str,
@@ -116,7 +116,7 @@ impl Gate {
             .for_each(|id| self.end_elevation(id));
     }
 
-    /// Hangs up on the host's keeper, which then ends all that it started, for every session.
+    /// Hangs up on the elevated keeper, which then ends all that it started, for every session.
     pub(crate) fn end_host_commands(&mut self, why: &str) {
         (self.out.host, self.out.hang_up_host) = (Outbox::on(self.out.host.tape.clone()), true);
         self.undecided.clear();
@@ -171,7 +171,7 @@ impl Gate {
         method: &'static str,
         asked: HostCommand,
     ) -> Result<Undecided, Refusal> {
-        // Elevation moves a command, and never permits one.
+        // Elevation changes where a command runs, and never permits one that tool policy denies.
         self.require_tool(id, "host_exec", "host_exec")?;
         let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
@@ -269,7 +269,7 @@ impl Gate {
     }
 }
 
-/// One word of a shell line.
+/// Quotes one word for a shell.
 fn quoted(word: &str) -> String {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:,+".contains(letter);
     if !word.is_empty() && word.chars().all(is_plain) {

@@ -9,10 +9,11 @@ use super::{Gate, Passed, ToAgent};
 use crate::wire::{Frame, Id, Refusal};
 
 const FURTHER: &str = "additionalDirectories";
-/// Further folders of one session.
+/// The most `additionalDirectories` in one session.
 const MAX_FURTHER: usize = 256;
 
-/// Where a sandbox has the host's folders. A refusal names the key that would show one.
+/// Translates between the host's folders and their paths in a sandbox. A refusal names the key that
+/// would show the folder.
 pub(crate) trait Folders: Send {
     /// Where a session runs that asks for a folder.
     fn of_session(&self, asked: &Path) -> Result<PathBuf, Refusal>;

@@ -62,7 +62,7 @@ impl Gate {
         }
     }
 
-    /// Kept out of its caller, or each notification would pay for the stack that this needs.
+    /// This is not inlined, or each notification would pay for the stack that it needs.
     #[inline(never)]
     fn agent_request(
         &mut self,
@@ -128,7 +128,7 @@ impl Gate {
         frame: &Frame<'_>,
     ) -> Result<(), Refusal> {
         let profile = self.rules.profile;
-        // A name that no ceiling permits, so that the mode is set again.
+        // An unreadable mode gets a name that no ceiling permits, so that the mode is set again.
         let unreadable = |_| Some("(unreadable, so perhaps full access)".to_owned());
         let mut line = Cow::from(frame.line);
         let mode = match (method, frame.update.as_deref().unwrap_or_default()) {
@@ -141,14 +141,15 @@ impl Gate {
                 if let Some(mode) = &mode
                     && self.sessions.get(id).is_some_and(|session| session.mode.is_being_steered())
                 {
-                    // It answers our request, and would show up as part of a reply.
+                    // This text confirms our own change of mode, and the client would show it as part
+                    // of a reply.
                     self.observe(id, mode);
                     return Ok(());
                 }
                 mode
             }
             (AgentMethod::Update, "tool_call" | "tool_call_update") => {
-                // A notice gates nothing, so one that we cannot read still passes.
+                // A notice asks for no permission, so one that we cannot read still passes.
                 if let Ok(Update::<Described<'_>> { update }) = frame.params() {
                     self.note_call(frame, &update.0);
                 }
@@ -158,7 +159,7 @@ impl Gate {
                 .params()
                 .map_or_else(unreadable, |Update::<Notice> { update }| update.0.current_mode_id),
             (AgentMethod::Update, "subagent_update" | "subagent_spawned") => {
-                // Its requests are then refused, as an unknown session's are.
+                // If a subagent cannot be adopted, its requests are refused, as an unknown session's are.
                 self.adopt(id, frame).unwrap_or_else(|refusal| self.skip(Peer::Agent, &refusal));
                 None
             }
@@ -204,7 +205,8 @@ impl Gate {
         })
     }
 
-    /// Refuses a frame unless its session's agent may ask. One that names no session could be anyone's.
+    /// Refuses a frame unless its session's agent may make requests. One that names no session could be
+    /// anyone's.
     pub(super) fn require_standing(&mut self, frame: &Frame<'_>) -> Result<(), Refusal> {
         let method = frame.method.as_deref().unwrap_or_default();
         let id = &*self.session_of(frame);
@@ -291,7 +293,7 @@ impl Gate {
         Ok(())
     }
 
-    /// Gives the number of times that the session's terminals have been ended.
+    /// Judges `terminal/create`. It also returns how often the session's terminals have been ended so far.
     fn create_terminal(
         &mut self,
         id: &str,

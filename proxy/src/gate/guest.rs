@@ -1,4 +1,4 @@
-//! What is left of a guest's set-up and prompts, and of what its client is offered.
+//! Strips a guest's set-up and prompts, and what its client is offered, down to what a guest may use.
 
 use std::borrow::Cow;
 
@@ -10,11 +10,12 @@ use crate::policy::{Ceiling, ClientTrust};
 use crate::terminal_login::may_run_a_command;
 use crate::wire::{Frame, Refusal};
 
-/// Invisible, and no white space to any agent, so what follows it starts no word.
+/// It is invisible, and no agent takes it for white space, so the character after it does not start a word.
 const WORD_JOINER: char = '\u{2060}';
 
 impl Gate {
-    /// A frame that lists a session's modes, options or commands, with those that its client may use.
+    /// Filters a frame that lists a session's modes, options or commands, down to those that its client
+    /// may use.
     pub(super) fn for_client<'a>(
         &self,
         id: &str,
@@ -72,13 +73,14 @@ fn retain(list: Option<&mut Value>, keeps: impl FnMut(&mut Value) -> bool) {
     }
 }
 
-/// MCP servers are commands, `_meta` holds hooks, and extra directories widen the workspace.
+/// Strips a guest's set-up, since MCP servers are commands, `_meta` holds hooks, and extra directories
+/// widen the workspace.
 pub(super) fn bare_set_up(params: &mut Map<String, Value>) {
     params.retain(|key, _| key == "cwd" || key == "sessionId");
     params.insert("mcpServers".into(), json!([]));
 }
 
-/// Leaves a prompt nothing that an agent would act on before its model has seen it.
+/// Removes from a prompt all that an agent would act on before its model has seen it.
 pub(super) fn words_only(params: &mut Map<String, Value>) -> Result<(), Refusal> {
     params.retain(|key, _| key == "prompt" || key == "sessionId");
     let blocks = params.get_mut("prompt").and_then(Value::as_array_mut);
@@ -101,7 +103,7 @@ pub(super) fn words_only(params: &mut Map<String, Value>) -> Result<(), Refusal>
     Ok(())
 }
 
-/// The same to a reader, but no slash command, skill, shell escape or `@path`.
+/// Returns text that looks the same to a reader, but is no slash command, skill, shell escape or `@path`.
 fn inert(text: &str) -> String {
     let mut inert = String::with_capacity(text.len());
     let (mut started, mut in_word) = (false, false);

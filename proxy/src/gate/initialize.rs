@@ -51,7 +51,7 @@ impl Gate {
             write: lacks(theirs.fs.0.write_text_file),
             terminal: lacks(theirs.terminal),
         };
-        // What the client did for a sandboxed agent would happen outside the sandbox.
+        // The keeper serves a sandboxed agent, since the client would act outside the sandbox.
         self.served = if self.rules.folders.is_some() { Served::ALL } else { served };
         if protocol_version == 1 && !(served.read || served.write || served.terminal) {
             return Ok((frame.line.into(), ToAgent::Initialize));
@@ -96,7 +96,7 @@ impl Gate {
                 has_changed = rules.invocation.lead(methods, rules.profile, sandboxed);
             }
         });
-        // Of a repeated key, the client must get the value that was judged.
+        // If a key is repeated, the client must get the value that was judged.
         if has_changed || sandboxed { edited } else { Ok(frame.line.into()) }
     }
 }

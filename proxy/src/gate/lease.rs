@@ -18,7 +18,7 @@ use crate::wire::Refusal;
 /// A command that is answered once each of its sessions has reached its mode, or is dropped.
 pub(super) struct Waiter {
     sessions: Vec<String>,
-    /// How many of them have.
+    /// How many of those sessions have reached their mode.
     done: usize,
     answer: Answer,
 }
@@ -27,7 +27,7 @@ enum Answer {
     Assigned(Reply<Assigned>),
     Granted(Reply<Granted>),
     Revoked(Reply<Revoked>),
-    /// To the host, with what its revoke had ended at once.
+    /// The answer goes to `ringclaw revoke`, with what that revoke ended at once.
     Narrowed(Narrowed, oneshot::Sender<Narrowed>),
 }
 
@@ -70,7 +70,7 @@ impl Gate {
         self.answer_waiters();
     }
 
-    /// The host's revoke, which ends as much as a controller's.
+    /// Carries out `ringclaw revoke`, which ends as much as a controller's revoke.
     pub(super) fn narrow(&mut self, so_far: Narrowed, reply: oneshot::Sender<Narrowed>) {
         let (sessions, answer) = (self.revoke(), Answer::Narrowed(so_far, reply));
         self.waiters.push(Waiter { sessions, done: 0, answer });
@@ -187,7 +187,7 @@ impl Gate {
             };
             waiter.done += waiter.sessions.iter().skip(waiter.done).take_while(is_done).count();
             if waiter.done == waiter.sessions.len() {
-                // One that was done may have moved again while we waited for the others.
+                // A session that was done may have changed its mode again while we waited for the others.
                 waiter.done = waiter.sessions.iter().take_while(is_done).count();
             }
             if waiter.done < waiter.sessions.len() {

@@ -20,7 +20,7 @@ pub(super) enum ClientMethod {
     SetOption,
     Close,
     List,
-    /// Known to permit nothing, so a guest's client may use it.
+    /// The method is known to permit nothing, so a guest's client may use it.
     Harmless,
     Other,
 }

@@ -1,4 +1,5 @@
-//! A keeper's terminal in a tool call. The client never made it, so it gets the output as text.
+//! Shows a keeper's terminal in a tool call. The client does not know that terminal, so it gets the
+//! output as text.
 
 use std::collections::VecDeque;
 
@@ -26,7 +27,7 @@ struct Mirror {
     terminal_id: String,
     output: String,
     is_running: bool,
-    /// While it runs: the tool call that shows it, and that call's content as the agent sent it.
+    /// The tool call that shows the terminal while it runs, and that call's content as the agent sent it.
     #[serde(skip)]
     shown_in: Option<(Value, Vec<Value>)>,
 }
@@ -38,7 +39,7 @@ impl Mirror {
             && self.session_id == session
     }
 
-    /// In a fence that nothing in the output can close.
+    /// Puts the output in a Markdown fence that nothing in it can close.
     fn as_content(&self) -> Value {
         let longest = self.output.split(|letter| letter != '`').map(str::len).max();
         let fence = "`".repeat(longest.unwrap_or_default().max(2) + 1);
@@ -95,7 +96,7 @@ impl Mirrors {
             .collect()
     }
 
-    /// The next keeper on the host will use the same ids again.
+    /// Marks the elevated keeper's terminals as ended, since the next one will use the same ids.
     pub(super) fn end_those_on_host(&mut self) {
         for mirror in self.0.iter_mut().filter(|it| it.terminal_id.starts_with(HOST_TERMINAL)) {
             (mirror.is_running, mirror.shown_in) = (false, None);

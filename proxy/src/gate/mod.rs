@@ -81,7 +81,7 @@ pub(crate) struct Rules {
     pub(crate) host: Option<ElevationSetup>,
     /// The user's own MCP servers, which join those that a client names.
     pub(crate) servers: Vec<serde_json::Value>,
-    /// Whether each prompt and its answer wait for an errand.
+    /// Whether each prompt and its answer wait for the turn hooks.
     pub(crate) has_turn_hooks: bool,
     /// How a client starts the proxy again, for a login.
     pub(crate) invocation: crate::terminal_login::Invocation,
@@ -116,10 +116,10 @@ pub(crate) struct Output {
     pub(crate) agent: Outbox,
     pub(crate) keeper: Outbox,
     pub(crate) host: Outbox,
-    /// The host's keeper must be ended before it is sent anything more.
+    /// The elevated keeper must be ended before it is sent anything more.
     pub(crate) hang_up_host: bool,
     pub(crate) events: Vec<Event>,
-    /// For the steward, each to be followed by [`Gate::errand_done`].
+    /// Work for the turn hooks. [`Gate::errand_done`] must follow each.
     pub(crate) errands: Vec<Edge>,
     /// Why the agent must be ended.
     pub(crate) stop: Option<String>,
@@ -164,17 +164,17 @@ type Passed<'a> = Result<(Cow<'a, str>, ToAgent), Refusal>;
 enum FromAgent {
     Permission(PermissionRequest),
     Read,
-    /// With the number of times that the session's terminals had been ended.
+    /// `epoch` is how often the session's terminals had been ended when the request came.
     CreateTerminal {
         session: String,
-        /// That session, or one of its subagents.
+        /// The id of the session itself, or of the subagent that asked.
         asker: String,
         epoch: u64,
     },
     Other,
     /// A command of ours or of `host_exec`, whose output goes here.
     Run(oneshot::Sender<Result<Value, Refusal>>),
-    /// Our question about a host, by its number.
+    /// Our question about a destination, by its number.
     NewDestination(u64),
     /// Our own request, whose answer goes no further.
     Ours,
@@ -207,7 +207,7 @@ pub(crate) struct Gate {
     last_modes: Option<Modes>,
     /// Why this agent cannot hold a guest, once we know.
     no_guests: Option<Refusal>,
-    /// Methods whose denial to no known session was reported.
+    /// The methods whose denial has been reported for frames that name no known session.
     denied: HashSet<String>,
     /// The last number given to a request of ours, a session or a host command.
     serial: u64,
@@ -372,7 +372,7 @@ impl Gate {
         !self.from_agent.is_empty() || self.mirrors.any_running()
     }
 
-    /// Whether a prompt or an answer waits for the steward.
+    /// Whether a prompt or an answer waits for the turn hooks.
     pub(crate) fn has_errands(&self) -> bool {
         !self.errands.is_empty()
     }
@@ -382,7 +382,7 @@ impl Gate {
         self.to_agent.values().any(|asked| matches!(asked, ToAgent::SetUp(_) | ToAgent::Steer(_)))
     }
 
-    /// Whether an answer of the agent's is awaited against a deadline.
+    /// Whether the agent must confirm a mode by some deadline.
     pub(crate) fn awaits_a_mode(&self) -> bool {
         self.sessions.values().any(|session| session.deadline().is_some())
     }
@@ -445,7 +445,7 @@ impl Gate {
         }
     }
 
-    /// The time `wait` from now, by which [`Self::advance`] will be due.
+    /// Returns the time `wait` from now, and makes sure that [`Self::advance`] is due by then.
     fn arm(&mut self, wait: Duration) -> Duration {
         let deadline = self.now.saturating_add(wait);
         self.alarm = Some(self.alarm.map_or(deadline, |alarm| alarm.min(deadline)));

@@ -45,10 +45,10 @@ pub(super) enum Change {
 /// What a session needs in order to be under its ceiling.
 pub(super) enum Need {
     Nothing,
-    /// Its mode will do, and only has to be noted.
+    /// Its present mode is right, and only has to be recorded.
     Settle,
     Mode(String),
-    /// A mode that the agent does not offer.
+    /// It needs a mode that the agent does not offer.
     Impossible,
 }
 
@@ -95,7 +95,7 @@ impl ModeMachine {
         self.demote_by.is_some()
     }
 
-    /// False only before its first load is answered, when it can have been given no mode.
+    /// Whether the session can have been given a mode. That is false only until its first load is answered.
     pub(super) fn was_steered(&self) -> bool {
         self.is_settled() || !self.is_loading()
     }
@@ -118,7 +118,7 @@ impl ModeMachine {
         let raising = ceiling == Ceiling::FullAccess && self.settled != Some(ceiling);
         // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
         let is_kept = |mode: &&str| {
-            // One that a session starts in is kept only if it cannot approve a command by itself.
+            // The mode that a session starts in is kept only if it cannot approve a command by itself.
             let is_modest = modes.mode_for(Ceiling::Restricted) == Some(mode) || only_edits(mode);
             (self.is_settled() || (is_modest && permits.modes.default_id.is_none()))
                 && modes.permit(mode, ceiling, permits).is_ok()
@@ -179,23 +179,26 @@ impl ModeMachine {
         }
     }
 
-    /// Says whether the client had begun one.
+    /// Ends a change of mode that the client began, and says whether there was one.
     pub(super) fn end_clients_change(&mut self) -> bool {
         self.change.take_if(|change| matches!(change, Change::ByClient { .. })).is_some()
     }
 
-    /// The agent has taken our mode. Gives the one before, and any that it reported meanwhile.
+    /// Records that the agent has taken our mode. Returns the previous mode, and any that the agent
+    /// reported meanwhile.
     pub(super) fn confirm(&mut self, mode: &str) -> (Option<String>, Option<String>) {
         (self.current.replace(mode.into()), self.noticed.take())
     }
 
-    /// Says whether this was the first refusal of the full-access mode, which a session outlives.
+    /// Records a refused mode. Returns true for the first refusal of the full-access mode, which does
+    /// not drop the session.
     pub(super) fn note_refusal(&mut self, mode: &str) -> bool {
         self.modes.mode_for(Ceiling::FullAccess) == Some(mode)
             && !std::mem::replace(&mut self.full_access_refused, true)
     }
 
-    /// A demotion ends only if `ceiling` is still the session's.
+    /// Records that the mode is right for `ceiling`. A demotion ends only if that is still the
+    /// session's ceiling.
     pub(super) fn settle(&mut self, ceiling: Ceiling, is_current: bool) -> Settled {
         self.full_access_refused &= ceiling == Ceiling::FullAccess;
         Settled {
@@ -220,7 +223,7 @@ impl ModeMachine {
         self.corrections = 0;
     }
 
-    /// An earlier deadline stands.
+    /// Sets the deadline for a demotion, unless there is an earlier one.
     pub(super) fn demote_by(&mut self, deadline: Duration) {
         self.demote_by.get_or_insert(deadline);
     }

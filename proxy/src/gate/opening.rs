@@ -1,6 +1,7 @@
 //! Sessions whose client has yet to get the reply that opens them.
 //!
-//! They are kept apart from the sessions because there is seldom one, and every update must look.
+//! They are kept apart from the other sessions, because every update must check for one and there
+//! seldom is any.
 
 use std::collections::BTreeMap;
 

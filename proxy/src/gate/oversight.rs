@@ -1,4 +1,4 @@
-//! What the host asks of a proxy that was started by hand: a report, or less access.
+//! What `ringclaw status` and `revoke` ask of a proxy that was started by hand: a report, or less access.
 
 use std::time::Duration;
 
@@ -10,11 +10,11 @@ use crate::audit::{Event, Kind, clip};
 use crate::control::Level;
 use crate::control::oversight::{Call, Narrowed, SessionReport};
 
-/// How long an agent has to end a turn that the host has stopped.
+/// How long an agent has to end a turn after `ringclaw revoke --stop`.
 const STOP_WITHIN: Duration = Duration::from_secs(5);
 
 impl Gate {
-    /// A host that has stopped listening is no error.
+    /// A caller that has stopped listening is no error.
     pub(crate) fn oversee(&mut self, call: Call) {
         let (stop, reply) = match call {
             Call::Status(reply) => return drop(reply.send(self.report())),

@@ -47,9 +47,9 @@ enum Effect {
     Rejects,
     Allows,
     Switches(String),
-    /// To the full-access mode, by starting a grant.
+    /// It switches to the full-access mode, by starting a grant.
     Grants(String),
-    /// To a mode that we cannot name, so it may be any.
+    /// It switches to a mode that we cannot name, and which may therefore be any.
     SwitchesBlindly,
 }
 
@@ -94,7 +94,7 @@ impl Gate {
         let is_kind = |option: &str, kind: &str| {
             options.iter().any(|offer| offer.option_id == option && offer.kind == kind)
         };
-        // A client that says yes by itself must find a plain yes first.
+        // A client that approves by itself picks the first yes, so that one must not start a grant.
         let may_grant =
             leaves_plan(&call) && offered.iter().any(|(option, _)| is_kind(option, "allow_once"));
         let grant = above.into_iter().find_map(|(option, effect)| match effect {

@@ -31,22 +31,23 @@ pub(super) struct Session {
     pub(super) granted_until: Option<Duration>,
     pub(super) dropped: Option<Dropped>,
 
-    /// The client's frames that wait for a change of mode, or for the steward.
+    /// The client's frames that wait for a change of mode, or for the turn hooks.
     pub(super) held: Held,
     pub(super) readiness: Readiness,
 
-    /// Names it in the address of `host_exec`, which is given before its id is known.
+    /// Identifies the session in the address of `host_exec`, which the agent gets before the session
+    /// has an id.
     pub(super) number: u64,
     pub(super) level: Level,
     pub(super) elevated_until: Option<Duration>,
 
     pub(super) turns: u32,
-    /// When the turn that the host has stopped must be over.
+    /// When the turn must be over, after `ringclaw revoke --stop`.
     pub(super) stop_by: Option<Duration>,
     pub(super) calls: Calls,
     /// Terminals that the client runs for it, each as the asker's session id and its own id.
     pub(super) terminals: HashSet<(String, String)>,
-    /// The ids under which the keeper may be running any: its own, and its subagents'.
+    /// The session ids, its own and its subagents', under which the keeper may be running terminals.
     pub(super) keeper_askers: HashSet<String>,
     /// Times that its terminals have been ended.
     pub(super) epoch: u64,
@@ -142,7 +143,7 @@ impl Held {
         self.frames.iter().any(|(_, line)| is_prompt(line))
     }
 
-    /// Gives their ids.
+    /// Removes the prompts that wait, and returns their ids.
     pub(super) fn remove_prompts(&mut self) -> Vec<Id> {
         let (picked, kept): (VecDeque<_>, _) =
             self.frames.drain(..).partition(|(_, line)| is_prompt(line));

@@ -23,7 +23,7 @@ pub enum ClientGrants {
     NotAllowed,
     /// It starts a grant of this length, up to 30 days.
     Allowed(Duration),
-    /// It is refused since the host's revoke, because an editor may reapply its saved mode.
+    /// It is refused after `ringclaw revoke`, because an editor may reapply its saved mode.
     Revoked,
 }
 
@@ -35,7 +35,7 @@ impl Gate {
         let is_full_access = modes.mode_for(Ceiling::FullAccess) == Some(mode);
         if session.granted_until.is_some() && !is_full_access {
             modes.permit(mode, Ceiling::Default, &self.rules.permits)?;
-            // Already now, since the agent may refuse to leave.
+            // The grant ends before the agent answers, since the agent may refuse to leave the mode.
             self.end_session_grant(id, GrantEnd::ModeLeft);
             return Ok(());
         }

@@ -33,7 +33,7 @@ pub(super) struct SetUp {
 struct Target {
     session_id: Option<String>,
     cwd: Option<String>,
-    // Named so that another spelling is refused, and cannot stand in for our settings.
+    // This field makes another spelling of `_meta` an error, so that it cannot replace our settings.
     #[serde(rename = "_meta")]
     _meta: serde::de::IgnoredAny,
     #[serde(rename = "mcpServers")]
@@ -97,8 +97,8 @@ impl Gate {
         Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.cwd().or(cwd), number })))
     }
 
-    /// They come before tool policy, which judges them like the client's. Of two with one name,
-    /// the client's is kept.
+    /// Adds the user's MCP servers before tool policy is applied, which judges them like the client's.
+    /// Of two with one name, the client's is kept.
     fn add_users_servers(&self, params: &mut Map<String, Value>) {
         for server in &self.rules.servers {
             let listed = params.entry("mcpServers").or_insert(Value::Null);

@@ -26,7 +26,8 @@ struct Options {
 }
 
 impl Gate {
-    /// Starts the change of mode that a session needs. If it needs none, what waited passes.
+    /// Starts the change of mode that a session needs. If it needs none, the frames that waited are
+    /// passed on.
     pub(super) fn steer(&mut self, id: &str) {
         self.follow_session_grant(id);
         let Some(session) = self.sessions.get(id).filter(|session| !session.mode.is_changing())
@@ -94,7 +95,7 @@ impl Gate {
         let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
             && (self.openings.has(id) || before.as_ref() == Some(&mode));
-        // The agent may have announced a demotion in only one of the two ways.
+        // The agent may have announced a demotion only in `modes` or only in the config option.
         if !client_knows || (session.mode.is_shown_twice() && session.mode.is_being_demoted()) {
             let options = options.filter(|_| session.mode.set_by().is_some());
             let as_mode = (options.is_none() || session.mode.modes().has_set_mode)
@@ -238,7 +239,7 @@ impl Gate {
         }
     }
 
-    /// A set-up's reply, as the client is to see it.
+    /// Returns a set-up's reply, as the client is to see it.
     pub(super) fn true_reply(&self, id: &str, line: &str) -> Result<String, Refusal> {
         let mode = &self.sessions.get(id).ok_or_else(|| self.unusable(id))?.mode;
         let narrowed = self.for_client(id, &reread(line)?)?;

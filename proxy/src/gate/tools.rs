@@ -136,7 +136,7 @@ impl Gate {
             std::mem::take(servers).into_iter().zip(&names).zip(&prefixes)
         {
             let decision = self.rules.permits.tools.server(prefix);
-            // Of those that share a prefix, only one that is spelt so can be the one meant.
+            // Among servers that share a prefix, only one whose name is exactly that prefix is kept.
             let shared = prefixes.iter().filter(|other| *other == prefix).count() > 1
                 || self.servers.get(prefix).is_some_and(|holder| holder != name);
             let removed = if !decision.allowed {

@@ -14,7 +14,7 @@ use crate::bridge::Stream;
 pub(super) type Caller = Either<TcpStream, Stream>;
 
 pub(crate) struct Entrance {
-    /// As the sandbox knows it.
+    /// The gateway's address, as the sandbox knows it.
     pub(crate) address: SocketAddr,
     callers: Either<TcpListener, mpsc::Receiver<Stream>>,
 }
@@ -26,12 +26,13 @@ impl Entrance {
         Ok(Self { address, callers: Either::Left(TcpListener::from_std(listener)?) })
     }
 
-    /// It has no port on the host, so no other user can call it.
+    /// Takes connections from a container's bridge. There is no port on the host, so no other user can
+    /// call it.
     pub(crate) fn over_bridge(port: u16, callers: mpsc::Receiver<Stream>) -> Self {
         Self { address: (Ipv4Addr::LOCALHOST, port).into(), callers: Either::Right(callers) }
     }
 
-    /// `None` once the bridge has closed.
+    /// Returns the next connection, or `None` once the link to the bridge has closed.
     pub(super) async fn accept(&mut self) -> Option<io::Result<Caller>> {
         match &mut self.callers {
             Either::Left(listener) => Some(listener.accept().await.map(|(caller, _)| {
@@ -44,7 +45,7 @@ impl Entrance {
     }
 }
 
-/// Never waits. A new connection has room for a short reply.
+/// Sends a refusal and closes. It never waits, since a new connection has room for a short reply.
 pub(super) fn dismiss(caller: Caller, reply: &[u8]) {
     match caller {
         Either::Left(socket) => _ = socket.into_std().and_then(|mut it| it.write_all(reply)),

@@ -31,9 +31,9 @@ pub(super) struct Forwarder {
     pub(super) network: Network,
     /// An agent that ignores `NO_PROXY` asks the gateway to forward its model calls to the gateway.
     pub(super) own: SocketAddr,
-    /// The providers' hosts. At the gateway's own port, each means the gateway.
+    /// The providers' names. At the gateway's own port, each means the gateway.
     pub(super) own_names: Vec<String>,
-    /// Where to ask about a host that is not listed.
+    /// Where to ask about a destination that is not listed.
     pub(super) new_destinations: Option<mpsc::Sender<NewDestination>>,
     pub(super) loopback: Option<Loopback>,
     /// The host's own proxy variables.
@@ -48,7 +48,7 @@ enum Way {
     Through(Box<OuterProxy>),
 }
 
-/// The host and any port, if the request is for a proxy.
+/// Returns the destination and any port, if the request is for a proxy.
 pub(super) fn target(uri: &Uri) -> Option<String> {
     let host = uri.host()?;
     Some(uri.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")))
@@ -78,7 +78,8 @@ impl Forwarder {
             return carry(request, server, slot, CancellationToken::new()).await.map_err(failed);
         }
         let (lease, way) = match (self.gateway_at(&host, port), &self.loopback) {
-            // The gateway listens in the sandbox's network. On the host, that port is another's.
+            // The gateway listens in the sandbox's network. On the host, that port may belong to
+            // another program.
             (Some(own), Some(loopback)) => {
                 let carried = async {
                     let server = timeout(CONNECT_LIMIT, loopback.connect(own)).await??;
@@ -138,8 +139,8 @@ impl Forwarder {
         }
     }
 
-    /// Gives a token that is cancelled when the host may no longer be reached. This comes before
-    /// any look-up, since the look-up itself would carry words out.
+    /// Returns a token that is cancelled when the destination may no longer be reached. This comes
+    /// before any DNS look-up, since the name that is looked up could itself leak data.
     async fn admit(&self, host: &Host, port: u16) -> Result<CancellationToken, Rejection> {
         if self.lists(host, port) {
             return Ok(CancellationToken::new());
@@ -180,7 +181,7 @@ impl Forwarder {
             found.partition(|to| is_public(to.ip()) || self.lists(&host_of(to.ip()), port));
         let is_outside = allowed.iter().all(|to| is_public(to.ip()));
         match (refused.first(), proxy.filter(|_| is_outside)) {
-            // A proxy would choose among all the addresses for itself.
+            // An outer proxy would choose among all the addresses for itself.
             (Some(to), proxy) if allowed.is_empty() || proxy.is_some() => {
                 Err(self.unlisted("this host's address is not public", host_of(to.ip()), port))
             }
@@ -217,7 +218,7 @@ async fn carry(
 
 /// Makes a request for a proxy into one for a server.
 fn to_origin_form(request: &mut Request) -> Result<(), Error> {
-    // The host that was checked, whatever the agent wrote: one address can serve many.
+    // Send the name that was checked, whatever the agent wrote, since one address can serve many sites.
     let host = HeaderValue::try_from(target(request.uri()).unwrap_or_default())?;
     strip_hop_headers(request.headers_mut());
     request.headers_mut().insert(HOST, host);

@@ -79,7 +79,7 @@ impl HostTool {
         Ok(whole(&json!({"jsonrpc": "2.0", "id": id, "result": result})))
     }
 
-    /// The head goes out at once, since an approval can take longer than a client waits for one.
+    /// The response's headers go out at once, since an approval can take longer than a client waits for them.
     fn call(&self, id: Value, session: u64, params: &Value) -> Response {
         let (gate, arguments) = (self.gate.clone(), params.get("arguments").cloned());
         let run = async move {

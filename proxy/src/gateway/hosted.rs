@@ -67,7 +67,7 @@ fn call(body: &Value) -> Verdict {
         _ if value.is_null() => Ok(()),
         "model" => model(value.as_str().ok_or("name its model with anything but a string")?),
         "generatecontentrequest" => call(value),
-        // Each names another model, and settings for it.
+        // Each fallback names another model, and settings for it.
         "fallbacks" => match value {
             Value::Array(others) => others.iter().try_for_each(call),
             _ => require(value == "default", || format!("give {name:?} a value of that kind")),

@@ -1,5 +1,5 @@
-//! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and
-//! a forward proxy to the hosts that are listed or approved.
+//! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and a
+//! forward proxy to the destinations that are listed or approved.
 
 mod entrance;
 mod events;
@@ -52,7 +52,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 type Error = Box<dyn std::error::Error + Send + Sync>;
 type Request = hyper::Request<Incoming>;
 type Response = hyper::Response<UnsyncBoxBody<Bytes, Error>>;
-/// One of [`MAX_CONNECTIONS`]. A tunnel keeps that of the connection which asked for it.
+/// One of [`MAX_CONNECTIONS`]. A tunnel keeps the slot of the connection that asked for it.
 type Slot = Arc<OwnedSemaphorePermit>;
 
 /// `http://GATEWAY/<provider name>` stands for `base`, and `stand_in` for `key`.
@@ -69,11 +69,11 @@ pub(crate) struct Gateway {
     pub(crate) network: Network,
     pub(crate) events: mpsc::Sender<audit::Kind>,
     pub(crate) host_tool: Option<HostTool>,
-    /// Where to ask about a host that is not listed. With none, it is refused.
+    /// Where to ask about a destination that is not listed. With none, it is refused.
     pub(crate) new_destinations: Option<mpsc::Sender<NewDestination>>,
-    /// The sandbox's own, if it has one.
+    /// The way to the sandbox's own loopback, if it has one.
     pub(crate) loopback: Option<Loopback>,
-    /// A guest's.
+    /// Only a guest has a budget.
     pub(crate) budget: Option<Arc<Budget>>,
 }
 

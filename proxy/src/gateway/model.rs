@@ -1,4 +1,4 @@
-//! Model calls: the stand-in comes off and the real key goes on.
+//! Model calls, in which the gateway replaces the agent's stand-in key with the real one.
 
 use std::sync::Arc;
 
@@ -29,8 +29,8 @@ const CARRIERS: [Carrier; 3] = [("x-api-key", ""), ("authorization", "Bearer "),
 const GOOGLE_CARRIER: Carrier = ("x-goog-api-key", "");
 type Carrier = (&'static str, &'static str);
 
-/// Only these headers and parameters go on. Others can change the method, set a field of the body,
-/// or tell a router to pass the call, key and all, to another host.
+/// Only these headers and parameters go on. Others can change the method, set a field of the body, or
+/// tell a router to pass the call, key and all, to another destination.
 const HEADERS: &str = "accept content-encoding content-type originator session-id session_id \
     thread-id user-agent x-app x-client-request-id x-goog-api-client x-session-affinity x-session-id";
 const PARAMETERS: &str = "after_id alt api-version beta client_version limit pageSize pageToken";
@@ -94,7 +94,7 @@ impl Models {
         let host = route.base.host_str().unwrap_or_default();
         let client = upstream.client.get_or_try_init(|| connect(route.base.clone())).await;
         let client = client.map_err(|error| Rejection::failed(host, &*error))?;
-        // Only now, since a body can be held back until its turn is over.
+        // The call is counted only now, since an agent can hold a body back until its turn is over.
         self.budget.iter().try_for_each(|it| it.admit_call()).map_err(Rejection::forbidden)?;
         let is_free = head.method == Method::GET
             || path.last().is_some_and(|it| {
@@ -198,7 +198,7 @@ async fn screen(path: &[&str], headers: &mut HeaderMap, body: Bytes) -> Result<(
     verdict.map_err(|found| Rejection::forbidden(format!("a guest's model call may not {found}")))
 }
 
-/// Made at the first call and on another thread, since it reads the system's roots.
+/// Builds the client at the first call, and on another thread, since that reads the system's roots.
 async fn connect(base: Url) -> Result<Client, super::Error> {
     let mut builder = crate::http_client().connect_timeout(CONNECT_LIMIT);
     if base.scheme() == "http" {
@@ -209,7 +209,7 @@ async fn connect(base: Url) -> Result<Client, super::Error> {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         name => name == Some(Host::Domain("localhost")),
     };
-    // A proxy would take the key to its own loopback, not to ours.
+    // An outer proxy would send the key to its own loopback, not to ours.
     if local {
         builder = builder.no_proxy();
     }

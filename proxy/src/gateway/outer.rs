@@ -52,7 +52,7 @@ impl OuterProxy {
 
     /// Makes a request for a server into one for this proxy.
     pub(super) fn address_to(&self, name: &str, request: &mut Request) -> Result<(), Error> {
-        // Its answer would echo the password.
+        // The answer to `TRACE` would echo the proxy's password.
         if request.method() == hyper::Method::TRACE {
             return Err("TRACE is not sent through the host's HTTP proxy".into());
         }

@@ -1,4 +1,4 @@
-//! Saying no: to the agent, and in the audit log.
+//! Reports a refusal to the agent and to the audit log.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -15,7 +15,7 @@ use crate::audit;
 
 /// How many different refusals one gateway reports.
 pub(super) const MAX_REPORTS: usize = 256;
-/// Both a target and a reason can quote the agent.
+/// Targets and reasons are cut to this length, since both can quote the agent.
 const MAX_CHARS: usize = 400;
 
 pub(super) struct Rejection {
@@ -45,7 +45,7 @@ impl Rejection {
         Self { key: Some(key.to_owned()), ..Self::forbidden(reason) }
     }
 
-    /// No denial: the other side could not be reached.
+    /// This is no denial: the destination could not be reached.
     pub(super) fn failed(host: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source());
         let cause = causes.last().unwrap_or(error);
@@ -59,7 +59,7 @@ impl Rejection {
         let body = Full::from(body.to_string()).map_err(Into::into);
         let mut response = Response::new(body.boxed_unsync());
         *response.status_mut() = self.status;
-        // Of a refused tunnel, a program shows the status line alone.
+        // When a tunnel is refused, programs show only the status line, so the reason goes there.
         if (self.is_reported || self.key.is_some())
             && let Ok(phrase) = ReasonPhrase::try_from(message)
         {
@@ -93,7 +93,7 @@ impl Reporter {
             MAX_REPORTS => (("*".into(), "further refusals are not reported".into()), None),
             _ => return,
         };
-        // One that finds the queue full is reported when it next happens.
+        // If the queue is full, the denial is reported when it next happens.
         if self.events.try_send(audit::Kind::NetworkDenied { target, reason, key }).is_ok() {
             reported.insert(denial);
         }

@@ -55,7 +55,7 @@ pub(super) fn write(Request { path, content, .. }: Request) -> Result<Value, Ref
     replace(&path, content.as_bytes()).map(|()| json!({})).map_err(|error| refusal(&path, &error))
 }
 
-/// In place, so that links and the owner stay. The file grows first: on a full disk that fails
+/// Writes in place, so that links and the owner stay. The file grows first: on a full disk that fails
 /// while the old text is still whole.
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;

@@ -25,7 +25,7 @@ pub(super) fn write(launch: &Launch) -> io::Result<()> {
         .try_for_each(|(path, file)| put(path, file).map_err(|error| named(path, error)))
 }
 
-/// What the agent made by itself is on no list, and stays.
+/// Removes the files that an earlier start brought and this one does not. What the agent made itself stays.
 fn sweep(launch: &Launch, list: &Path) -> io::Result<()> {
     let home = list.parent().unwrap_or(list);
     let now: BTreeSet<_> =
@@ -34,7 +34,7 @@ fn sweep(launch: &Launch, list: &Path) -> io::Result<()> {
     let before: Vec<String> = serde_json::from_slice(&text).unwrap_or_default();
     let is_within = |name: &&Path| name.components().all(|it| matches!(it, Component::Normal(_)));
     for name in before.iter().map(Path::new).filter(is_within).filter(|name| !now.contains(name)) {
-        // Another session of this home may have been first.
+        // Another session of this home may have removed it already.
         _ = fs::remove_file(home.join(name));
         let mut folders = name.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
         _ = folders.try_for_each(|folder| fs::remove_dir(home.join(folder)));

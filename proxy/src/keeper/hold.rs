@@ -28,11 +28,11 @@ pub(crate) struct Keeper {
     pub(crate) agent_output: OwnedFd,
     /// Copies a wrapped agent's standard error to ours.
     pub(crate) errors: Option<JoinHandle<()>>,
-    /// Its sandbox's, if it awaits covers.
+    /// The sandbox's mounts, if the keeper waits for read-only mounts to be added.
     pub(crate) mounts: Option<Mounts>,
     /// The way to its sandbox's own loopback, if that has one.
     pub(crate) loopback: Option<OwnedFd>,
-    /// Our end of a visitor's terminal.
+    /// Our end of the terminal, if the keeper runs a command of the user's on one.
     pub(crate) terminal: Option<OwnedFd>,
 }
 
@@ -56,7 +56,8 @@ impl Keeper {
         let starts_a_session = wrapper.is_none() && launch.sandboxed;
         let mut command = match wrapper {
             Some(mut wrapper) => {
-                // Ours may be a terminal, or a file that could be opened again and read.
+                // The agent gets a pipe, since our standard error may be a terminal, or a file that it
+                // could open again and read.
                 wrapper.arg(program).stderr(Stdio::piped());
                 wrapper
             }
@@ -66,7 +67,7 @@ impl Keeper {
         let ((stdin, agent_input), (agent_output, stdout)) = (io::pipe()?, io::pipe()?);
         fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
         command.args(["--keeper", &theirs.as_raw_fd().to_string()]).stdin(stdin).stdout(stdout);
-        // Signals for the proxy's group, SIGKILL among them, must leave it to clean up.
+        // A signal to the proxy's group, even SIGKILL, must leave the keeper alive to clean up.
         if !starts_a_session {
             command.process_group(0);
         }
@@ -105,7 +106,7 @@ impl Keeper {
         Some(std::thread::spawn(move || _ = io::copy(&mut errors, &mut OurErrors)))
     }
 
-    /// Lets a keeper that awaits covers start the agent.
+    /// Lets a keeper that waits for read-only mounts start the agent.
     pub(crate) fn release(&self) -> io::Result<()> {
         (&self.socket).write_all(b"\n")
     }

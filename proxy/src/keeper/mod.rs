@@ -1,8 +1,7 @@
-//! The keeper: a second process, which stands where the agent does.
+//! The keeper: a second process, which is confined exactly as the agent is.
 //!
-//! It starts the agent, serves `fs/*` and `terminal/*` for it, and ends everything that either
-//! started once the proxy hangs up, even if the proxy was killed. The agent's frames do not pass
-//! through it.
+//! It starts the agent, serves `fs/*` and `terminal/*` for it, and ends everything that either started
+//! once the proxy hangs up, even if the proxy was killed. The agent's frames do not pass through it.
 
 mod files;
 mod first_files;
@@ -46,7 +45,7 @@ pub(crate) const END_TERMINALS: &str = "_ringclaw/end_terminals";
 pub(crate) const OUTPUT: &str = "_ringclaw/output";
 /// Runs a command to its end, and answers as `terminal/output` does.
 pub(crate) const RUN: &str = "_ringclaw/run";
-/// Starts the ids of the terminals of a keeper that has no agent.
+/// The ids of the elevated keeper's terminals start with this.
 pub(crate) const HOST_TERMINAL: &str = "host-";
 /// Unread answers, in bytes, past which requests are refused.
 const MAX_UNREAD: usize = 32 << 20;
@@ -151,9 +150,9 @@ struct Server {
     waiting: FuturesUnordered<LocalBoxFuture<'static, (Id, Result<Value, Refusal>)>>,
     out: Outbox,
     launch: Launch,
-    /// The terminal that awaits a visitor.
+    /// The terminal for a command of the user's, until that starts.
     terminal: Option<OwnedFd>,
-    /// A visitor's process, and the request that its end answers.
+    /// The process of the user's command, and the request to answer when it ends.
     visitor: Option<(Pid, Id)>,
 }
 

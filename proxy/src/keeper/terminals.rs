@@ -22,7 +22,7 @@ use crate::wire::{Frame, Outbox, Refusal};
 const MAX_TERMINALS: usize = 64;
 /// The most output that a terminal keeps: the last so many bytes.
 const MAX_OUTPUT: usize = 1 << 20;
-/// The most of it that a client is shown.
+/// The most output that a client is shown, in bytes.
 const MAX_SHOWN: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
@@ -118,12 +118,12 @@ impl Terminals {
     fn spawn(&self, request: &Create) -> io::Result<(Pid, pipe::Receiver)> {
         let mut command = match request.args.as_deref().unwrap_or_default() {
             [] if self.is_file(request) => {
-                // Through a shell, which also runs a script that has no `#!` line.
+                // The command runs through a shell, which also runs a script that has no `#!` line.
                 let mut shell = Command::new("/bin/sh");
                 shell.args(["-c", r#"exec "$0""#, &request.command]);
                 shell
             }
-            // With no arguments it may be a whole shell line, which models write for bash.
+            // A command with no arguments may be a whole shell line, which models write for bash.
             [] => {
                 let path =
                     self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
@@ -224,7 +224,8 @@ impl Terminal {
     }
 
     pub(super) fn kill(&self) -> Value {
-        // Its group may outlive it. But if it has ended and its id is in use, that is another's.
+        // The group may outlive the command. But if the command has ended and its id is in use, the id
+        // is another process's.
         if self.state.borrow().exit.is_none() || kill(self.group, None).is_err() {
             _ = killpg(self.group, Signal::SIGKILL);
         }
@@ -265,7 +266,7 @@ async fn collect(
             state.truncated |= state.output.drain(..excess).len() > 0;
         });
     };
-    // As large as a pipe, so that one read empties it.
+    // The buffer is as large as a pipe, so that one read empties it.
     let (mut chunk, mut open) = (vec![0; 64 << 10], true);
     while open || !exit.is_terminated() {
         tokio::select! {

@@ -15,8 +15,8 @@ type Test = (u8, SeccompCmpOp, c_int);
 /// A system call, and the tests that must all hold. With none, it always matches.
 type Case = (c_long, Vec<Test>);
 
-/// `fchmodat2`, the same number everywhere. It and all later calls get ENOSYS, so that no new way
-/// round a rule arrives with a new kernel. So do x32's, whose numbers are higher still.
+/// This is `fchmodat2`, whose number is the same everywhere. It and all later calls get ENOSYS, so that
+/// no new way round a rule arrives with a new kernel. So do x32's, whose numbers are higher still.
 const FIRST_UNKNOWN: u32 = 452;
 // Not in `libc` for every target.
 const F_SETOWN_EX: c_int = 15;
@@ -54,7 +54,8 @@ pub(crate) const ON_A_PROCESS: &[c_long] = &[
 
 /// Takes away the calls that no sandbox may make, whichever backend holds it.
 pub(crate) fn seal() -> io::Result<()> {
-    // The keyring is the user's; io_uring makes calls that no filter sees; the rest is risk.
+    // The keyring holds the user's secrets, and io_uring makes calls that no filter sees. The rest only
+    // add ways to attack the kernel.
     let absent = [
         SYS_add_key,
         SYS_keyctl,
@@ -66,7 +67,7 @@ pub(crate) fn seal() -> io::Result<()> {
         SYS_syslog,
     ];
     let mut cases = always(&absent);
-    // No network namespace holds the way to the hypervisor.
+    // A network namespace does not confine vsock, which leads to the hypervisor.
     cases.push((SYS_socket, vec![(0, Eq, AF_VSOCK)]));
     let step = |code: u32, jf, k| seccompiler::sock_filter { code: code as u16, jt: 0, jf, k };
     let unknown = [
@@ -113,7 +114,7 @@ pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
         |(call, flags)| (call, vec![(flags, MaskedEq(MSG_FASTOPEN as u64), MSG_FASTOPEN)]);
     denied.extend([(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)].map(fast_open));
     denied.extend((!may_listen).then(|| (SYS_listen, vec![])));
-    // A descriptor's owner is sent signals.
+    // The kernel sends signals to a descriptor's owner, which could be a process outside.
     denied.extend([F_SETOWN, F_SETOWN_EX].map(|command| (SYS_fcntl, vec![(1, Eq, command)])));
     let requests = [FIOSETOWN, SIOCSPGRP, FS_IOC_SETFLAGS as c_int, FS_IOC_FSSETXATTR];
     denied.extend(requests.map(|request| (SYS_ioctl, vec![(1, Eq, request)])));
@@ -130,7 +131,7 @@ pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
         SYS_lremovexattr,
         SYS_fremovexattr,
     ]);
-    // There is one user inside, so these have nothing to do, and `tar` minds if they fail.
+    // These calls do nothing and succeed, since there is one user inside and `tar` fails if they do.
     let idle = always(&[&[SYS_fchown, SYS_fchownat], OLD_CHOWN].concat());
     for (cases, errno) in [(denied, EPERM), (absent, ENOSYS), (idle, 0)] {
         apply_filter(&compile(cases, SeccompAction::Errno(errno as u32))?)

@@ -74,7 +74,7 @@ mod platform {
     }
 }
 
-/// No keeper is confined by macOS itself, so most of these only refuse.
+/// No keeper is confined by macOS itself, so most of these functions only return an error.
 #[cfg(target_os = "macos")]
 mod platform {
     use std::io::{self, ErrorKind::Unsupported};
@@ -100,7 +100,7 @@ mod platform {
 
     /// Opens a path that has no link in it, whatever an agent has swapped meanwhile.
     pub(crate) fn open_exactly(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        // It covers the last name too, and is refused together with `O_NOFOLLOW`.
+        // This flag covers the last name too, and is refused together with `O_NOFOLLOW`.
         let no_links = OFlags::from_bits_retain(nix::libc::O_NOFOLLOW_ANY.cast_unsigned());
         Ok(open(path, (flags - OFlags::NOFOLLOW) | no_links | OFlags::CLOEXEC, Mode::empty())?)
     }

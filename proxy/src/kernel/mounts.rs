@@ -54,8 +54,8 @@ fn is_gone(error: rustix::io::Errno) -> bool {
 }
 
 impl Mounts {
-    /// Whether a path still needs a cover: it is writable, and either must be `read_only` or is
-    /// not yet a mount point, which the agent could not move.
+    /// Whether a path still needs a mount of its own. It does if it is writable, and either must be
+    /// `read_only` or is not yet a mount point, which the agent could not rename.
     pub(crate) fn lacks(&self, path: &Path, read_only: bool) -> bool {
         let holds = || {
             let file =
@@ -84,7 +84,7 @@ impl Mounts {
             setns(&owner, CloneFlags::CLONE_NEWUSER)?;
             setns(&self.namespace, CloneFlags::CLONE_NEWNS)?;
             covers.iter().try_for_each(|(path, read_only)| match cover(path, *read_only) {
-                // The host has replaced it once more, which the next look will find.
+                // A program on the host has replaced the path again, which the next check will find.
                 Err(Errno::ENOENT) => Ok(()),
                 outcome => outcome,
             })

@@ -33,7 +33,7 @@ pub struct AgentPolicy {
 }
 
 impl AgentPolicy {
-    /// Loading ends with the proxy's own flags, `--allow-write` and `--sandbox`.
+    /// Applies the proxy's own flags, `--allow-write` and `--sandbox`, as the last step of loading.
     pub fn with_flags(self, allow_write: bool, is_sandboxed: bool) -> Self {
         let sandbox = match is_sandboxed {
             true => sandbox::Settings {

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 pub enum Ask {
     #[default]
     Never,
-    /// Leaving plan mode, and the agent's questions.
+    /// Only requests to leave plan mode, and the agent's questions, go to the sender.
     Plans,
-    /// Everything but reads and edits.
+    /// Everything but reads and edits goes to the sender.
     Commands,
     Always,
 }

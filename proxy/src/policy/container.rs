@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::GuestLimits;
 
 const DEFAULT_IMAGE: &str = "ringclaw-sandbox";
-/// Far above a large build, and far below what would stop the machine.
+/// This is far above what a large build needs, and far below what would stop the machine.
 const DEFAULT_PIDS: u64 = 8192;
-/// Engines refuse less.
+/// Engines refuse a smaller memory limit.
 const LEAST_MEMORY: u64 = 6 << 20;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -116,7 +116,8 @@ impl TryFrom<Value> for Count {
     }
 }
 
-/// `network`, `readOnlyRoot` and `capDrop`, which may only say what holds anyway.
+/// Defines the types of `network`, `readOnlyRoot` and `capDrop`, each of which accepts only the value
+/// that always holds.
 macro_rules! fixed {
     ($name:ident, $($only:literal)|+, $why:literal) => {
         #[derive(Clone, Deserialize)]

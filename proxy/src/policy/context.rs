@@ -36,7 +36,7 @@ pub enum Launcher {
     User { may_elevate: bool },
 }
 
-/// Each is trusted more than the one before.
+/// Who calls. Each variant is trusted more than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Caller {
     Guest,
@@ -54,7 +54,7 @@ pub struct Person {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Purpose {
     Work,
-    /// It waits for a message that may never come. A new branch lasts only if one does.
+    /// The agent is started before a message that may never come. Its new branch is kept only if one does.
     Ahead,
     /// Doctor opens a session of the real agent, which never gets full access for that.
     Trial,
@@ -64,7 +64,7 @@ pub enum Purpose {
     Login,
 }
 
-/// What the gate knows of a caller. A guest is less than an owner.
+/// What the gate knows of a caller. `Guest` sorts before `Owner`.
 #[derive(
     Clone,
     Copy,

@@ -1,4 +1,4 @@
-//! Which hosts and addresses a sandbox may reach.
+//! Which destinations a sandbox may reach.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -33,7 +33,7 @@ impl DestinationRule {
         Self { host, below: false, port: Some(port).filter(|port| !WEB_PORTS.contains(port)) }
     }
 
-    /// Whether it is for this very host, at any port.
+    /// Whether the rule names exactly this destination, at any port.
     pub(crate) fn names(&self, host: &Host) -> bool {
         !self.below && self.host == *host
     }
@@ -58,7 +58,7 @@ impl FromStr for DestinationRule {
         if text.contains('/') {
             return Err(bad("is a URL or a range, not a host"));
         }
-        // These would pass for letters of an international name.
+        // These marks would be taken for letters of an international name.
         if text.contains(['“', '”', '‘', '’', '–', '—']) {
             return Err(bad("has a curly quote or a long dash in it"));
         }
@@ -104,7 +104,7 @@ impl From<DestinationRule> for String {
     }
 }
 
-/// A host in its one spelling, whether a rule or a request names it.
+/// Parses a destination's name or address into one spelling, whether a rule or a request gives it.
 pub(crate) fn parse_host(text: &str) -> Option<Host> {
     let is_label = |label: &str| {
         !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
@@ -152,7 +152,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
         // NAT64 leads to the IPv4 address at its end.
         [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public_v4(Ipv4Addr::new(a, b, c, d)),
-        // Teredo and other protocols' own, documentation, and 6to4.
+        // These are Teredo and other protocols' ranges, the ranges for documentation, and 6to4.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x2002 | 0x3fff, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),
     }

@@ -1,4 +1,4 @@
-//! The gates of elevated mode.
+//! The conditions that a sender must meet to use elevated mode.
 
 use serde::Serialize;
 
@@ -35,8 +35,8 @@ pub struct ClosedGate {
 }
 
 impl AgentPolicy {
-    /// The gates for a session's sender. The main session's key names none, so any channel that
-    /// admits someone counts.
+    /// Checks the conditions for a session's sender. The main session's key names none, so any channel
+    /// that admits someone counts.
     pub(crate) fn elevation_in(&self, key: &SessionKey) -> Elevation {
         if let Some(place) = key.chat() {
             return self.elevation(&place.channel, Some(&place.sender));
@@ -50,7 +50,7 @@ impl AgentPolicy {
         best.filter(|_| !local.allowed_by_config).unwrap_or(local)
     }
 
-    /// The gates for a sender on a channel. With no sender: whether anyone passes.
+    /// Checks the conditions for a sender on a channel. With no sender, it checks whether anyone meets them.
     pub fn elevation(&self, channel: &str, sender: Option<&str>) -> Elevation {
         let listed = |block: &Written| {
             let channels = block.elevated.allow_from.as_ref()?;

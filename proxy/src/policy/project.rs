@@ -16,7 +16,7 @@ pub struct Project {
     pub path: PathBuf,
     pub chats: Vec<String>,
     pub guests_read: bool,
-    /// What guests see. It is set if they read.
+    /// The branch, tag or commit that guests see. It is set only if they may read.
     pub reference: Option<String>,
     pub hide: Vec<String>,
     pub show: Vec<String>,

@@ -75,11 +75,11 @@ pub(crate) enum BackendName {
 }
 
 impl BackendName {
-    /// Those that use this machine's own kernel and programs, and those that need an image.
+    /// `NATIVE` backends use this machine's own kernel and programs. The others need an image.
     pub(crate) const NATIVE: [Self; 2] = [Self::Bubblewrap, Self::Landlock];
     pub(crate) const CONTAINERS: [Self; 2] = [Self::Docker, Self::Podman];
 
-    /// In the order in which `auto` tries them.
+    /// Lists this system's backends, in the order in which `auto` tries them.
     pub(super) fn of_this_system() -> Vec<Self> {
         let native = Self::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
         native.chain(Self::CONTAINERS).collect()
@@ -185,7 +185,7 @@ struct Docker {
     cpus: Option<Cpus>,
     pids_limit: Option<Count>,
     user: Option<Name>,
-    // Reading these three is all their use.
+    // These three are never used. Parsing them refuses any value that would weaken the container.
     network: Option<NoNetwork>,
     read_only_root: Option<ReadOnlyRoot>,
     cap_drop: Option<NoCapabilities>,
@@ -290,7 +290,7 @@ impl Written {
 
     /// An agent's own entry, over `agents.defaults`.
     pub(crate) fn resolve(mut self, defaults: Self) -> Settings {
-        // What all agents share cannot hold one agent's binds or container.
+        // A sandbox that all agents share cannot have one agent's binds or container settings.
         if self.scope.or(defaults.scope) == Some(Scope::Shared) {
             (self.binds, self.docker) = Default::default();
         }

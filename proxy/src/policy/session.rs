@@ -14,7 +14,7 @@ pub struct SessionKey {
     /// Only a key that was typed by hand can lack one.
     pub agent: Option<String>,
     pub place: Place,
-    /// Set for each session in a place but the first.
+    /// Every session in a place has this, except for the first.
     pub number: Option<SessionId>,
 }
 

@@ -9,7 +9,7 @@ pub(super) struct Process {
     pub(super) pid: Pid,
     pub(super) parent: Pid,
     pub(super) group: Pid,
-    /// Tells it from a later process with the same id.
+    /// The start time tells this process from a later one with the same id.
     pub(super) started: SystemTime,
 }
 

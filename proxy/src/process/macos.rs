@@ -39,7 +39,7 @@ pub(crate) fn let_orphans_go() -> io::Result<()> {
 }
 
 pub(crate) fn descendants() -> Vec<Pid> {
-    // Locked first, so that an older list never replaces a newer one.
+    // The lock is taken first, so that an older list never replaces a newer one.
     let mut family = family();
     let all: Vec<_> = all().into_iter().filter_map(describe).collect();
     family.as_mut().unwrap_or(&mut Family::default()).look(Pid::this(), &all)
@@ -68,7 +68,7 @@ fn all() -> Vec<Pid> {
     // SAFETY: it writes `size` bytes at most.
     let count = unsafe { libc::proc_listallpids(ids.as_mut_ptr().cast(), size) };
     ids.truncate(count.try_into().unwrap_or(0));
-    // To `kill`, the kernel's own id means our whole group.
+    // Leave out the kernel's id, 0, which to `kill` means our whole group.
     ids.into_iter().filter(|id| *id > 0).map(Pid::from_raw).collect()
 }
 

@@ -59,12 +59,12 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
-    /// For [`reap`]: notes how one process ended.
+    /// Returns a callback for [`reap`] that notes how one process ended.
     pub(crate) fn of(process: Pid, exit: &mut Option<Self>) -> impl FnMut(Pid, Self) {
         move |pid, how| *exit = exit.or((pid == process).then_some(how))
     }
 
-    /// As a shell reports it.
+    /// Returns the status as a shell reports it.
     pub(crate) fn status(self) -> u8 {
         match self {
             Self::Code(code) => code as u8,
@@ -105,7 +105,8 @@ fn collect(only: Option<Pid>, mut ended: impl FnMut(Pid, Exit)) -> bool {
 
 /// Ends these process groups and every descendant, and collects them.
 pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
-    // Says whether anything is in reach. Under Landlock that is only the groups: the warden has the rest.
+    // This says whether the signal reached anything. Under Landlock only the groups can be reached, and
+    // the warden ends the rest.
     let send = |signal: Option<Signal>| {
         let groups = groups.iter().map(|group| Pid::from_raw(-group.as_raw()));
         groups.chain(descendants()).filter(|&pid| kill(pid, signal).is_ok()).count() > 0
@@ -116,7 +117,7 @@ pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
         let has_children = reap(&mut ended);
         let is_any_left = match ORPHANS_ARE_CHILDREN {
             true => has_children && send(signal),
-            // A child that is ending is out of reach before it can be collected.
+            // A child that is ending takes no signal, but has yet to be collected.
             false => send(signal) || has_children,
         };
         if !is_any_left {
@@ -128,7 +129,7 @@ pub(crate) async fn end_all(groups: &[Pid], mut ended: impl FnMut(Pid, Exit)) {
     }
 }
 
-/// Kills every descendant with no grace. They are stopped first, so that forking outruns nothing.
+/// Kills every descendant at once. They are all stopped first, so that none escapes by forking.
 pub(crate) fn kill_all() {
     let mut stopped = std::collections::HashSet::new();
     for _ in 0..MAX_SWEEPS {

@@ -140,7 +140,7 @@ const TOOLS: ToolNames = &[
     ("skill", "Skill"),
 ];
 const EDITS: &[&str] = &["Edit", "MultiEdit", "NotebookEdit", "Write"];
-/// What a reading guest keeps. Outside the session's folder they ask, and are refused.
+/// The tools that a reading guest keeps. Outside the session's folder they ask, and are refused.
 const READS: &[&str] = &["Read", "Grep", "Glob"];
 
 fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
@@ -185,7 +185,7 @@ fn set_up(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refu
 fn set_up_old(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), Refusal> {
     let restraint = Restraint::of(permits);
     if permits.project().is_some() {
-        // It takes no list of the tools to keep.
+        // The older adapter takes no list of the tools to keep, so the others are denied by name.
         let others = [
             all_but(TOOLS, &[READS, &["mcp__acp__Read"]].concat()),
             STEERING.into(),
@@ -198,7 +198,7 @@ fn set_up_old(permits: &Permits, params: &mut Map<String, Value>) -> Result<(), 
     let options = shared_options(permits, params)?;
     match restraint {
         Restraint::Nothing => Ok(()),
-        // Its replacements for these go through `fs/write_text_file`.
+        // The adapter's replacements for these tools go through `fs/write_text_file`.
         Restraint::Edits | Restraint::Everything => extend(options, "disallowedTools", EDITS),
     }
 }
@@ -223,7 +223,7 @@ fn withholds(permits: &Permits) -> bool {
     Restraint::of(permits) != Restraint::Everything && permits.tools.restricts()
 }
 
-/// Those of every project, and then those that the user added in this one.
+/// Lists the MCP servers for all projects, and then those that the user added in this one.
 fn servers(all: &Value, workspace: &str) -> Map<String, Value> {
     let project = all.get("projects").and_then(|all| all.get(workspace)).unwrap_or(&Value::Null);
     let mut servers = table(all, "mcpServers");

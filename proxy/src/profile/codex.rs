@@ -56,7 +56,7 @@ pub(super) const PROFILE: Profile = Profile {
     providers: &[Provider::OpenAi],
     key_hint: Some("OPENAI_API_KEY"),
     settle_in,
-    // It then runs commands only with its own sandbox turned off.
+    // Where its own sandbox cannot start, Codex runs commands only with that turned off.
     without_nesting: Some(&Profile {
         name: "codex",
         modes: ModeIds {
@@ -70,7 +70,7 @@ pub(super) const PROFILE: Profile = Profile {
 };
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
-    // A table here would take in the lines that follow.
+    // A TOML table here would swallow the lines that are appended below.
     let mut plain = site.settings.clone();
     plain.retain(|_, value| value.is_string());
     let mut config = toml::to_string(&plain).unwrap_or_default();

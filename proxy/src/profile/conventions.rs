@@ -1,11 +1,11 @@
-//! Habits of some agents that the gate allows for in all, since a wrapper may hide which one runs.
+//! Quirks of some agents. The gate allows for them in every agent, since a wrapper may hide which one runs.
 
 use serde::Deserialize;
 
 use crate::policy::Ask;
 use crate::wire::Exact;
 
-/// Tools that only steer the conversation, where the mode's ceiling governs.
+/// These tools only steer the conversation, so the mode's ceiling governs them and tool policy does not.
 pub(super) const STEERING: [&str; 4] = ["AskUserQuestion", ENTER_PLAN, EXIT_PLAN, "ToolSearch"];
 const ENTER_PLAN: &str = "EnterPlanMode";
 const EXIT_PLAN: &str = "ExitPlanMode";

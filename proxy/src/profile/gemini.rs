@@ -89,7 +89,7 @@ const TOOLS: ToolNames = &[
     ("update_plan", "write_todos update_topic"),
     ("skill", "activate_skill"),
 ];
-/// What a reading guest keeps. They refuse a path outside the session's folder.
+/// The tools that a reading guest keeps. They refuse a path outside the session's folder.
 const READS: &[&str] = &["read_file", "read_many_files", "list_directory", "glob", "grep_search"];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {

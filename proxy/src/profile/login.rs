@@ -5,7 +5,7 @@ pub(crate) struct Login {
     pub(crate) args: &'static [&'static str],
     /// Where it keeps the login, within its home.
     pub(crate) file: &'static str,
-    /// Whom it then talks to, for the model and to renew the login.
+    /// The destinations that it then needs, for the model and to renew the login.
     pub(crate) destinations: &'static [&'static str],
 }
 

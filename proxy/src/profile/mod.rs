@@ -30,7 +30,7 @@ use crate::tools::canonical;
 use crate::wire::Refusal;
 use crate::{AgentPolicy, Ask, Permits, Role, SessionContext};
 
-/// The best first, since that is the order in which the bot looks for one.
+/// The profiles, in the order in which the bot looks for an agent.
 static ALL: [&Profile; 8] = [
     &claude::CURRENT,
     &claude::OLD,
@@ -76,7 +76,7 @@ const OTHER: Profile = Profile {
 
 pub(crate) struct Profile {
     pub(crate) name: &'static str,
-    /// Its programs and packages.
+    /// The names of the agent's programs and packages.
     known_as: &'static [&'static str],
     on_path: Option<KnownAgent>,
     pub(crate) modes: ModeIds,
@@ -98,20 +98,20 @@ pub(crate) struct Profile {
     pub(crate) at_launch: fn(&Permits, &mut Launch, &Path) -> io::Result<()>,
     /// Whether `at_set_up` has anything to set.
     pub(crate) touches_set_up: fn(&Permits) -> bool,
-    /// Sets the switches that travel in the params of a session's set-up. Ours win a clash.
+    /// Sets the switches that travel in the params of a session's set-up. They override the client's.
     pub(crate) at_set_up: fn(&Permits, &mut Map<String, Value>) -> Result<(), Refusal>,
     settings: WorkspaceSettings,
-    /// What the preset brings of the user's.
+    /// Which of the user's settings the preset brings.
     pub(crate) user: UserSettings,
     pub(crate) login: Option<Login>,
     /// The arguments of the terminal logins that it offers a client.
     terminal_logins: &'static [&'static [&'static str]],
-    /// Whose keys the gateway adds for it.
+    /// The providers whose keys the gateway adds for this agent.
     pub(crate) providers: &'static [Provider],
     pub(crate) clouds: &'static [Cloud],
-    /// It suits its calls to the host in its base URL, and obeys `HTTP_PROXY`.
+    /// It suits its calls to the provider's name in its base URL, and obeys `HTTP_PROXY`.
     pub(crate) goes_by_host: bool,
-    /// How to give it a key. With one here, it cannot serve a guest without.
+    /// Tells the user how to give it a key. An agent that has this hint cannot serve a guest without a key.
     pub(crate) key_hint: Option<&'static str>,
     /// The variables that reach it in a sandbox, even a guest's.
     pub(crate) variables: &'static [&'static str],
@@ -144,7 +144,7 @@ pub struct KnownAgent {
 pub(crate) struct ModeIds {
     pub(crate) restricted: Option<&'static str>,
     pub(crate) default: Option<&'static str>,
-    /// The default mode with `allow_write`, where that is another.
+    /// The default mode with `allow_write`, if that differs.
     pub(crate) default_writing: Option<&'static str>,
     pub(crate) full_access: Option<&'static str>,
 }
@@ -163,7 +163,7 @@ pub(crate) struct WorkspaceSettings {
 impl WorkspaceSettings {
     const NONE: Self = Self { folder: None, needs: None, others: &[], mcp: None };
 
-    /// Those of every agent, since the user may run any of them in the workspace.
+    /// Lists every agent's workspace settings, since the user may run any of them in the workspace.
     pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
         ALL.iter().map(|profile| &profile.settings)
     }
@@ -219,7 +219,7 @@ impl Profile {
         ALL.into_iter().find(matches).unwrap_or(&OTHER)
     }
 
-    /// The one that can be held to the most denials.
+    /// Returns the profile that can enforce the most denials.
     pub(crate) fn strictest() -> &'static Self {
         &claude::CURRENT
     }
@@ -267,8 +267,9 @@ impl Profile {
         self.terminal_logins.iter().chain(login::USUAL).find(ends).map(|login| login.len())
     }
 
-    /// Its profile in a sandbox of ours. Under the preset, a sandbox of its own would keep a build
-    /// from the package caches and the gateway, so it is left on only to ask about MCP tools.
+    /// Returns the agent's profile in a sandbox of ours. Under the preset, the agent's own sandbox
+    /// would keep a build from the package caches and the gateway, so it stays on only where it must
+    /// ask about MCP tools.
     pub(crate) fn for_preset(&'static self, permits: &Permits) -> &'static Self {
         let builds = permits.files.has_preset && permits.may_write();
         self.without_nesting.filter(|_| builds && !permits.tools.restricts_mcp()).unwrap_or(self)
@@ -361,7 +362,7 @@ fn package(word: &str) -> &str {
         Some((_, inside)) => (inside, '/'),
         None => (word.trim_start_matches("npm:"), '@'),
     };
-    // A scoped name has one of either mark in itself.
+    // A scoped name has one `@` and one `/` of its own.
     let end = name.match_indices(marks).nth(name.starts_with('@').into());
     end.and_then(|(end, _)| name.get(..end)).unwrap_or(name)
 }

@@ -72,7 +72,7 @@ pub(super) const PROFILE: Profile = Profile {
     login: Some(Login {
         args: &["auth", "login"],
         file: ".local/share/opencode/auth.json",
-        // The hosts of its other providers must be listed.
+        // The user must list the destinations of its other providers.
         destinations: codex::LOGIN.destinations,
     }),
     providers: &[Provider::Anthropic, Provider::OpenAi, Provider::Google, Provider::OpenRouter],

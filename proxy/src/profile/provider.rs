@@ -1,4 +1,4 @@
-//! The model APIs: how agents are told of each, and which of its paths are worth a key.
+//! The model APIs: how an agent is pointed at each, and to which paths the gateway adds the key.
 
 use hyper::Method;
 
@@ -12,17 +12,17 @@ pub(crate) enum Provider {
 }
 
 impl Provider {
-    /// Those whose variables mean the same to every agent. Their keys enter no sandbox.
+    /// The providers whose variables mean the same to every agent. Their keys enter no sandbox.
     pub(crate) const COMMON: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Google];
     pub(crate) const OPENROUTER_HOST: &str = "openrouter.ai";
     /// The variables that name Bedrock's region, the stronger first.
     pub(crate) const REGIONS: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
     /// The one variable that holds a subscription's token, and no API key.
     pub(crate) const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-    /// How the names begin of the headers that agents and their libraries add to a call.
+    /// Agents and their libraries add headers with these prefixes to a call.
     pub(crate) const HEADER_FAMILIES: &str =
         "anthropic- openai- x-amzn-bedrock- x-claude-code- x-codex- x-openai- x-stainless-";
-    /// The headers by which DashScope caches a prompt, and it and OpenRouter know the agent.
+    /// DashScope caches a prompt by these headers, and it and OpenRouter identify the agent by them.
     pub(crate) const OWN_HEADERS: &str = "http-referer x-dashscope-authtype \
         x-dashscope-cachecontrol x-dashscope-useragent x-openrouter-title x-title";
 
@@ -64,7 +64,8 @@ impl Provider {
     /// The variable that holds the stand-in for a key that came from `source`.
     pub(crate) fn stand_in_variable(self, source: &'static str) -> &'static str {
         match (self, self.key_variables()) {
-            // Each of Anthropic's is sent in its own way. The others are one key by several names.
+            // Each of Anthropic's variables is sent in its own way. The other providers have one key
+            // under several names.
             (Self::OpenAi | Self::Google, [usual, ..]) => usual,
             (Self::Anthropic, own) if !own.contains(&source) => "ANTHROPIC_AUTH_TOKEN",
             _ => source,

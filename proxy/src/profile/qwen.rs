@@ -74,7 +74,7 @@ const TOOLS: ToolNames = &[
     ("sessions_spawn", "agent"),
     ("update_plan", "todo_write"),
 ];
-/// What a reading guest keeps. Outside the session's folder they ask, and are refused.
+/// The tools that a reading guest keeps. Outside the session's folder they ask, and are refused.
 const READS: &[&str] = &["read_file", "list_directory", "glob", "grep_search"];
 
 fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Result<()> {

@@ -1,10 +1,10 @@
-//! One of the user's MCP servers, from any agent's way of writing it to ACP's.
+//! Converts one of the user's MCP servers from an agent's own format to ACP's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-/// ACP cannot say these, and without them a server would offer more than the user chose.
+/// ACP cannot express these filters, and without them a server would offer more than the user chose.
 const FILTERS: [&str; 4] = ["includeTools", "excludeTools", "enabled_tools", "disabled_tools"];
 /// An argument with one of these in it is taken to hold a secret.
 const SECRET_WORDS: [&str; 7] = ["key", "token", "secret", "passw", "auth", "bearer", "credential"];
@@ -84,7 +84,7 @@ impl Server {
         }
     }
 
-    /// As `mcpServers` lists it. A command also gets the variables in `inherited`.
+    /// Returns the server as `mcpServers` lists it. A command also gets the variables in `inherited`.
     pub(crate) fn to_acp(&self, inherited: &BTreeMap<String, String>) -> Value {
         let list = |pairs: &BTreeMap<String, String>| -> Vec<Value> {
             pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()

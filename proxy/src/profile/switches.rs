@@ -1,4 +1,4 @@
-//! What profiles share in setting the switches that give the gate a say.
+//! Helpers that the profiles share, for the switches that make an agent ask the gate or give up a tool.
 
 use serde_json::{Map, Value, json};
 

@@ -16,7 +16,8 @@ pub(crate) struct UserSettings {
     pub(crate) keys: &'static [&'static str],
     /// Where MCP servers are listed, if not in `files`.
     pub(crate) server_file: Option<&'static str>,
-    /// The servers that are turned on, by name, from such a file. The text is the workspace's path.
+    /// Reads the servers that are turned on, by name, from such a file. The second argument is the
+    /// workspace's path.
     pub(crate) servers: fn(&Value, &str) -> Map<String, Value>,
 }
 
@@ -34,7 +35,8 @@ impl UserSettings {
     pub(crate) fn on_host(&self, name: &str, home: &Path) -> PathBuf {
         let moved = self.moved_by.and_then(|(variable, folder)| {
             let place = PathBuf::from(std::env::var_os(variable).filter(|it| !it.is_empty())?);
-            // A file beside the folder, and named after it, moves into it.
+            // A file that is beside the folder and named after it, such as `.claude.json`, moves into
+            // the folder.
             Some(place.join(name.strip_prefix(folder)?.strip_prefix('/').unwrap_or(name)))
         });
         moved.unwrap_or_else(|| home.join(name))

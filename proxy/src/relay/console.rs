@@ -24,7 +24,7 @@ pub(super) struct Console {
 pub(super) struct Floor {
     lock: Mutex<()>,
     is_closed: AtomicBool,
-    /// How the user had set it, and how it is set for a command that has a terminal.
+    /// The terminal's settings: first the user's own, and then those for a command that has a terminal.
     modes: Option<(Termios, Termios)>,
 }
 
@@ -103,7 +103,7 @@ fn set_mode(mode: &Termios) -> io::Result<()> {
     Ok(tcsetattr(io::stdin(), OptionalActions::Drain, mode)?)
 }
 
-/// With no `patience`, it waits until that is so or a signal comes.
+/// Waits up to `limit` for input. With no limit, only input or a signal ends the wait.
 #[cfg(target_os = "linux")]
 pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
     use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -117,7 +117,7 @@ pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) ->
     use nix::sys::select::{FD_SETSIZE, FdSet, select};
     use nix::sys::time::{TimeVal, TimeValLike};
     if std::os::fd::AsRawFd::as_raw_fd(&source) as usize >= FD_SETSIZE {
-        // The read then waits in our place.
+        // If `select` cannot watch this descriptor, the read that follows does the waiting.
         return true;
     }
     let mut sources = FdSet::new();
@@ -131,7 +131,7 @@ fn pass_input(mut keys: File, mut to: File, floor: &Floor) {
     let read = |buffer: &mut [u8]| {
         is_readable(keys.as_fd(), None);
         let _held = is_typed.then(|| floor.wait());
-        // A question may have taken it meanwhile.
+        // A question may have read the input meanwhile.
         match is_readable(keys.as_fd(), Some(Duration::ZERO)) {
             true => keys.read(buffer),
             false => Err(io::ErrorKind::Interrupted.into()),
@@ -149,7 +149,7 @@ fn pass_output(mut from: File, mut screen: File, floor: &Floor) {
     pour(|buffer| from.read(buffer), write);
 }
 
-/// Until either side closes.
+/// Copies bytes until either side closes.
 fn pour(
     mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
     mut write: impl FnMut(&[u8]) -> io::Result<()>,

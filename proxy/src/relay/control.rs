@@ -63,7 +63,7 @@ impl ControlSocket {
     }
 
     pub(super) fn close(mut self) {
-        // Unread calls would make the close a reset. To drop a command refuses it.
+        // Closing with unread calls would reset the connection, so read them. Dropping a command refuses it.
         self.hear();
         while self.link.next_command().is_some() {}
         let start = Instant::now();

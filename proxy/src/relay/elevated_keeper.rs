@@ -1,4 +1,4 @@
-//! A second keeper, outside the sandbox, which runs an elevated session's commands.
+//! The elevated keeper, which runs an elevated session's commands outside the sandbox.
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -17,7 +17,7 @@ pub(super) struct ElevatedKeeper {
     branch: Option<PathBuf>,
     pub(super) calls: mpsc::Receiver<HostExec>,
     events: mpsc::Sender<Kind>,
-    /// Started by the first command.
+    /// These are `None` until the first command starts the keeper.
     streams: Option<Streams>,
 }
 
@@ -67,7 +67,7 @@ impl ElevatedKeeper {
             self.branch.as_deref(),
             &Launch::default(),
         )?;
-        // How the agent itself is confined has not changed.
+        // Only the warnings are reported, since the agent's own confinement has not changed.
         let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
         warnings.for_each(|event| _ = self.events.try_send(event));
         self.streams = Some(Streams::of_socket(keeper.socket)?);

@@ -74,7 +74,7 @@ impl Folders for SandboxFolders {
         let scratch = self.scratch.iter().map(|scratch| (&**scratch, &*self.workspace));
         let clone = self.clone.iter().map(|clone| (&*clone.checkout, &*clone.root));
         let mounts = self.mounts.iter().map(|mount| (&*mount.target, mount.stands_for()));
-        // Of two that are as deep, the later one counts.
+        // Of two mounts that are equally deep, the later one counts.
         let holders = mounts.chain(clone).chain(scratch).filter(|(at, _)| inside.starts_with(at));
         match holders.max_by_key(|(at, _)| at.components().count()) {
             Some((at, real)) => {

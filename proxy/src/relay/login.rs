@@ -71,7 +71,8 @@ impl Proxy {
 
 /// `agent` is the agent's command as it was given, and `inside` is how that starts where it runs.
 fn command_line(login: &TerminalLogin, agent: &[String], inside: &[String]) -> Vec<String> {
-    // Never the proxy's own variables, by which it finds programs and chooses where a key goes.
+    // The variables go to the login alone, and never to the proxy, which finds programs and sends keys
+    // by its own.
     let variables = login.env.iter().map(|(name, value)| format!("{name}={value}"));
     let env =
         ["/usr/bin/env", "--"].map(String::from).into_iter().filter(|_| !login.env.is_empty());

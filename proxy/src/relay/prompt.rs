@@ -1,4 +1,4 @@
-//! Asks the user at their terminal whether a visitor may reach a host that is not listed.
+//! Asks the user at their terminal whether their command may reach a destination that is not listed.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,12 +17,13 @@ use crate::gate::NewDestination;
 const ANSWER_WITHIN: Duration = Duration::from_secs(5 * 60);
 /// How often a question looks whether the visit has ended.
 const GLANCE: Duration = Duration::from_millis(50);
-/// Hosts that may be refused, after which no more is asked.
+/// Destinations that may be refused, after which nothing more is asked.
 const MAX_REFUSED: usize = 32;
 
-/// Gives the way to ask, if there is a terminal to ask on. An answer holds for the whole visit.
+/// Returns the channel for questions, if there is a terminal to ask on. An answer holds until the
+/// command ends.
 ///
-/// `key` is the setting that lists hosts.
+/// `key` is the setting that lists destinations.
 pub(super) fn start(floor: Arc<Floor>, key: String) -> Option<mpsc::Sender<NewDestination>> {
     let open = || File::options().read(true).write(true).open("/dev/tty").ok();
     let terminal = io::stderr().is_terminal().then(open)??;

@@ -31,7 +31,7 @@ use crate::wire::{Outbox, Refusal};
 
 /// Unwritten bytes at which we stop reading from the peer that causes them.
 const HIGH_WATER: usize = 256 << 10;
-/// The same while the answer about a mode may be behind the agent's other output.
+/// This replaces [`HIGH_WATER`] while the agent's answer about a mode may be behind its other output.
 const AWAITING_HIGH_WATER: usize = 16 << 20;
 /// Our own frames that a peer may leave unread, in bytes.
 const MAX_UNREAD: usize = 16 << 20;
@@ -53,10 +53,10 @@ pub(super) struct Pump {
     new_destinations: Option<mpsc::Receiver<NewDestination>>,
     host: Option<ElevatedKeeper>,
     turn_hooks: Option<TurnHooksLink>,
-    /// Rings for the channels of all those.
+    /// Wakes the loop when any of these channels has a message.
     wakeup: Wakeup,
     control: Option<ControlSocket>,
-    /// A guest's, and the limit at which the agent was ended.
+    /// A guest's budget, and the limit at which the agent was ended.
     budget: Option<Arc<Budget>>,
     breach: Option<Breach>,
     client: Streams,
@@ -132,14 +132,14 @@ impl Pump {
             self.follow_up();
         }
         let runtime = Handle::current();
-        // If the keeper was killed, its orphans are ours.
+        // If the keeper was killed, its orphans are now our children.
         runtime.block_on(process::end_all(&[], Exit::of(self.keepers_pid, &mut self.exit)));
         self.budget.iter().for_each(|budget| budget.clear_up());
         self.finish(&runtime);
         Ending { exit: self.exit, fault: self.gate.out.stop }
     }
 
-    /// Waits for something to happen. What guards the machine goes first, and then one peer is read.
+    /// Waits for something to happen. Revokes and signals are handled first, and then one peer is read.
     fn step(&mut self, signals: &mut mpsc::Receiver<Signal>) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
         let (out, host) = (&self.gate.out, self.host.as_ref().and_then(ElevatedKeeper::streams));
@@ -159,7 +159,7 @@ impl Pump {
             self.control.as_ref().and_then(ControlSocket::readable),
             host.and_then(|host| host.readable(agent_has_room)),
             self.client.readable(agent_has_room),
-            // Asking a source that can have nothing would cost every frame.
+            // Polling a source that can have nothing would slow every frame.
             self.keeper.readable(agent_has_room && self.gate.awaits_the_keeper()),
             self.agent.readable(client_has_room && has_room(&out.keeper)),
             // `follow_up` does the writing.
@@ -197,7 +197,8 @@ impl Pump {
         } else if agent {
             self.hear_agent();
         }
-        // After the agent's frames, which may say that the turn which wants this host is over.
+        // This comes after the agent's frames, which may say that the turn which wants this destination
+        // is over.
         while let Some(wanted) = self.wakeup.take(self.new_destinations.as_mut().filter(|_| woken))
         {
             self.gate.new_destination(wanted);
@@ -283,7 +284,7 @@ impl Pump {
             self.gate.lose_controller();
             return self.follow_up();
         }
-        // Not within a turn, where the next large frame would pay for every page again.
+        // Memory is not trimmed within a turn, where the next large frame would have to allocate it again.
         if self.gate.is_idle() {
             self.trim();
         }

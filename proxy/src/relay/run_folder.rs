@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 use crate::store::remove_tree;
 
 const PREFIX: &str = "ringclaw-";
-/// Made once the folder is locked. So a folder that has this and no lock was left behind.
+/// This file is made once the folder is locked. So a folder that has it and no lock was left behind.
 const MARK: &str = ".ringclaw-run";
 
 pub(super) struct RunFolder {
@@ -48,7 +48,7 @@ impl RunFolder {
         was_left.then(|| Self { path, _lock: folder, sweep: None })
     }
 
-    /// With no link in it.
+    /// Returns the folder's path, which has no link in it.
     pub(super) fn path(&self) -> &Path {
         &self.path
     }

@@ -15,14 +15,14 @@ pub(super) enum Signal {
     Breach(Breach),
 }
 
-/// Passes them on until the pump has gone.
+/// Passes signals and a guest's breach to the pump, until the pump has gone.
 pub(super) async fn pass_on(
     mut stop: Stop,
     mut budget: Option<&Budget>,
     pump: mpsc::Sender<Signal>,
 ) -> io::Result<()> {
     let mut child_ended = signal(SignalKind::child())?;
-    // One may have ended before we listened.
+    // A child may have ended before we listened.
     let mut next = Signal::ChildEnded;
     while pump.send(next).await.is_ok() {
         next = tokio::select! {

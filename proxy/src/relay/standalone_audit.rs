@@ -1,4 +1,4 @@
-//! What lets the host see a proxy that was started by hand: its endpoint, and its audit events.
+//! The socket and the audit log of a proxy that was started by hand, and so has no bot to report to.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use crate::audit::{AuditFile, Event, Kind, Recorder, Subject, clip};
 use crate::control::oversight::{Call, Endpoint, Report};
 use crate::secrets::Secrets;
 
-/// A proxy that the host can find, and whose agent has yet to start.
+/// A proxy that `ringclaw status` can find, and whose agent has yet to start.
 pub(super) struct Announced {
     endpoint: Option<Endpoint>,
     file: AuditFile,
@@ -46,7 +46,7 @@ impl Announced {
 }
 
 impl StandaloneAudit {
-    /// Leaves the host's sight, and writes the last events.
+    /// Removes the proxy's socket, and writes the last events.
     pub(super) async fn close(self) {
         let Self { recorder, _endpoint: endpoint, .. } = self;
         drop(endpoint);

@@ -13,7 +13,7 @@ use super::streams::Streams;
 /// for it with the one event that unread input sets off too.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-/// Puts back the flags of both, which whoever started us shares.
+/// Restores the flags of both streams when dropped, since whoever started us shares them.
 pub(super) struct Restore([OFlag; 2]);
 
 pub(super) fn open() -> io::Result<(Streams, Restore)> {
@@ -38,7 +38,7 @@ pub(super) fn has_hung_up() -> bool {
     // macOS reports a hang-up only if it is asked for something.
     let mut watched = [PollFd::new(&stdin, PollFlags::HUP)];
     _ = poll(&mut watched, Some(&Timespec::default()));
-    // It also calls a terminal that it cannot poll invalid, which is no hang-up.
+    // macOS also reports a terminal that it cannot poll as invalid, which is no hang-up.
     watched.iter().any(|seen| seen.revents().intersects(PollFlags::HUP | PollFlags::ERR))
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Streams {
 
 impl Streams {
     pub(super) fn new(input: OwnedFd, output: OwnedFd) -> Self {
-        // Only what never blocks refuses this, such as `/dev/null` on macOS.
+        // Only a file that never blocks refuses this, such as `/dev/null` on macOS.
         [&input, &output].into_iter().for_each(|end| _ = ioctl_fionbio(end, true));
         Self { inbox: Inbox::new(input), output: Some(output) }
     }
@@ -66,7 +66,7 @@ impl Streams {
     }
 }
 
-/// Says which are ready. With none, `limit` has passed or a signal has come.
+/// Waits, and says which descriptors are ready. If none is, `limit` has passed or a signal has come.
 #[inline(always)]
 pub(super) fn wait<const N: usize>(
     interests: [Interest<'_>; N],
@@ -81,7 +81,7 @@ pub(super) fn wait<const N: usize>(
     all.map(|polled| !polled.revents().is_empty())
 }
 
-/// Waits for one, through any signal.
+/// Waits for one descriptor, and goes on waiting after a signal.
 pub(super) fn is_ready_within(interest: Interest<'_>, limit: Duration) -> bool {
     let end = Instant::now() + limit;
     let mut left = std::iter::from_fn(|| end.checked_duration_since(Instant::now()));

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::streams::Interest;
 
-/// Rings once a channel that was found empty may have something.
+/// Becomes readable once a channel that was found empty may have a message.
 pub(super) struct Wakeup {
     heard: PipeReader,
     waker: Waker,
@@ -21,13 +21,13 @@ struct PipeWaker(PipeWriter);
 
 impl Wake for PipeWaker {
     fn wake(self: Arc<Self>) {
-        // If the pipe is full, the bell is ringing already.
+        // If the pipe is full, a wakeup is pending already.
         _ = (&self.0).write(&[0]);
     }
 }
 
 impl Wakeup {
-    /// It starts out ringing, since no channel knows of it before a first look.
+    /// It starts out readable, since a channel can wake it only after being polled once.
     pub(super) fn new() -> io::Result<Self> {
         let (heard, writer) = io::pipe()?;
         [heard.as_fd(), writer.as_fd()].into_iter().try_for_each(|end| ioctl_fionbio(end, true))?;
@@ -40,7 +40,7 @@ impl Wakeup {
         Some((self.heard.as_fd(), PollFlags::IN))
     }
 
-    /// Look at every channel after this, until each is empty.
+    /// Clears the wakeup. The caller must then read every channel until it is empty.
     pub(super) fn silence(&self) {
         _ = (&self.heard).read(&mut [0; 64]);
     }

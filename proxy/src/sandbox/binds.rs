@@ -78,7 +78,7 @@ fn looks_secret(file: &Path) -> bool {
         || is_secret(file.as_os_str().as_bytes(), &content)
 }
 
-/// A tool that no list knows still keeps its login directly in its hidden folder of the home.
+/// Looks for a login directly in a hidden folder of the home, where tools that are on no list keep theirs.
 fn login_in(real: &Path) -> Option<PathBuf> {
     let within = real.strip_prefix(follow(&std::env::home_dir()?)?).ok()?;
     let folder = within.as_os_str().as_bytes().starts_with(b".").then(|| real.read_dir())?;

@@ -50,7 +50,7 @@ pub(super) struct Copies<'a> {
     are_settings: bool,
     bytes: u64,
     entries: usize,
-    /// By their paths within the private home.
+    /// The copies, by their paths within the private home.
     pub(super) files: BTreeMap<PathBuf, FirstFile>,
     pub(super) skipped: Vec<(PathBuf, Skip)>,
 }

@@ -49,7 +49,7 @@ impl GuestHome {
         &self.0
     }
 
-    /// What the agent wrote goes first, so that a removal which is cut short keeps our records.
+    /// Deletes what the agent wrote first, so that a removal which is cut short keeps our records.
     pub fn remove(&self) -> io::Result<()> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
@@ -70,7 +70,7 @@ fn unescaped(name: &str) -> Option<String> {
     String::from_utf8(bytes).ok()
 }
 
-/// No two names may become one, or a path.
+/// Escapes a name so that it cannot become a path, or the same as another name.
 fn escaped(name: &str) -> String {
     let escape = |byte: u8| match byte {
         b':' => "+".into(),

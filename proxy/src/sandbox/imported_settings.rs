@@ -20,7 +20,7 @@ const SCRIPTS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar"];
 
 #[derive(Default)]
 pub(crate) struct ImportedSettings {
-    /// By their paths within the private home.
+    /// The copied files, by their paths within the private home.
     pub(super) files: BTreeMap<PathBuf, FirstFile>,
     /// The host's files and folders that those are from.
     pub(crate) sources: Vec<PathBuf>,

@@ -24,7 +24,7 @@ const MAX_ROOTS: u64 = 4 << 20;
 
 pub(super) fn variables(network: &Network, gateway_port: u16) -> BTreeMap<String, String> {
     let gateway = format!("http://127.0.0.1:{gateway_port}");
-    // A listed address means the host, so the gateway must see each request for it.
+    // A loopback address in the allow list means the host, so the gateway must see each request for it.
     let own = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].into_iter();
     let own = own.filter(|&it| !network.destinations().iter().any(|rule| rule.names(&host_of(it))));
     let direct = own.fold("localhost".to_owned(), |all, address| format!("{all},{address}"));
@@ -50,7 +50,7 @@ pub(super) fn roots(launch: &mut Launch, folder: &Path) -> BTreeMap<String, Stri
     variables
 }
 
-/// Nothing else of the file, which may hold a private key too.
+/// Reads only the certificates from a file, which may hold a private key too.
 fn certificates(file: &Path) -> Option<String> {
     fs::metadata(file).ok().filter(|it| it.is_file() && it.len() <= MAX_ROOTS)?;
     let text = String::from_utf8_lossy(&fs::read(file).ok()?).into_owned();

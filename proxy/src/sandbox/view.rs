@@ -47,9 +47,9 @@ const SYSTEM_FILES: &[&str] = &[
 pub(crate) enum Access {
     Read,
     Write,
-    /// Read-only, within a writable mount.
+    /// The mount is read-only, within a writable one.
     Island,
-    /// Out of sight, within another mount.
+    /// The mount hides a part of another.
     Hidden,
     /// A folder that holds a private file. It shows only what further mounts put back.
     Filtered,
@@ -80,7 +80,7 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    /// As explain shows it.
+    /// Returns the purpose as explain shows it.
     pub(crate) fn label(self) -> &'static str {
         match self {
             Self::System => "system",
@@ -112,7 +112,7 @@ impl Purpose {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mount {
-    /// On the host, with no link in it.
+    /// The path on the host, with no link in it.
     pub(crate) source: PathBuf,
     pub(crate) target: PathBuf,
     pub(crate) access: Access,
@@ -154,7 +154,7 @@ impl View {
         view
     }
 
-    /// Makes a path mean what it does on the host, if it leads anywhere there.
+    /// Shows a path as the host has it, with the links on the way. A path that leads nowhere is skipped.
     pub(super) fn show(&mut self, path: &Path, access: Access, purpose: Purpose) {
         let Some(real) = self.reach(path) else { return };
         if access != Access::Read || !self.shows(&real) {
@@ -167,7 +167,7 @@ impl View {
         self.mounts.push(Mount { source: real.clone(), target: real, access, purpose });
     }
 
-    /// The paths to shut that nothing else shows, in whole or in part.
+    /// Lists the paths to make unreadable, but for those that some mount shows in whole or in part.
     pub(super) fn left_to_shut(&self) -> impl Iterator<Item = &(PathBuf, bool)> {
         self.shut.iter().filter(|(path, _)| {
             let mut shown = self.links.keys().chain(self.mounts.iter().map(|mount| &mount.target));
@@ -185,7 +185,7 @@ impl View {
         real.filter(|real| real.exists()).inspect(|_| self.links.extend(links))
     }
 
-    /// Whether a path with no link in it is the host's own.
+    /// Whether the sandbox sees the host's own file at this path, which has no link in it.
     pub(super) fn shows(&self, real: &Path) -> bool {
         self.mounts
             .iter()
@@ -202,7 +202,8 @@ impl View {
 
     /// Hides RingClaw's own files in each mount that holds them.
     pub(super) fn hide(&mut self, Private { home, linked }: &Private) -> Result<(), Fault> {
-        // A cover on the file itself would fall off when the host saves it by renaming another.
+        // The whole folder is filtered, since a mount on the file itself would vanish when an editor
+        // saves it by renaming.
         for folder in linked.iter().filter_map(|file| file.parent()).collect::<BTreeSet<_>>() {
             for (filtered, access) in self.cover(folder, Access::Filtered) {
                 self.put_back(&filtered, access, linked)?;
@@ -214,7 +215,7 @@ impl View {
 
     /// Covers a folder wherever it shows. Gives each cover, and the access that it took away.
     fn cover(&mut self, folder: &Path, access: Access) -> Vec<(Mount, Access)> {
-        // Of the mounts that show it at one place, the innermost is the one in sight.
+        // Of the mounts that show the folder at one place, the innermost is the visible one.
         let mut outers = BTreeMap::new();
         for outer in self.in_order().into_iter().filter(|outer| !outer.is_cover()) {
             if let Ok(inner) = folder.strip_prefix(&outer.source) {
@@ -229,8 +230,8 @@ impl View {
                 access,
                 purpose: Purpose::RingClawsHome,
             };
-            // A mount point cannot be renamed, so nothing can be put in its place. The shield shows
-            // all of the host, where these would only break renames between folders.
+            // Make the folders above into mount points, which cannot be renamed or replaced. The shield
+            // shows all of the host, where such mounts would only break renames between folders.
             let pins = outer.access == Access::Write && outer.purpose != Purpose::System;
             let between =
                 inner.ancestors().skip(1).filter(|folder| pins && folder.parent().is_some());
@@ -295,7 +296,7 @@ impl View {
         veils.filter(is_shared).map(cost).collect()
     }
 
-    /// Outer mounts before those within them.
+    /// Lists the mounts, each before those within it.
     pub(super) fn in_order(&self) -> Vec<&Mount> {
         let mut mounts: Vec<&Mount> = self.mounts.iter().collect();
         mounts.sort_by_key(|mount| mount.target.components().count());

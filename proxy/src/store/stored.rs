@@ -23,7 +23,7 @@ struct Shared {
 }
 
 impl<T: Versioned> Stored<T> {
-    /// Also gives the content, if there is any that this release can read.
+    /// Opens the file, and also returns its content, if there is any that this release can read.
     pub fn open(path: PathBuf) -> (Self, Option<T>) {
         let found = read(&path).inspect_err(|why| tracing::warn!("{why}"));
         let obstacle = found.as_ref().err().map(ToString::to_string);

@@ -34,7 +34,7 @@ impl<'a> Deref for Frame<'a> {
 /// A line that is not passed on.
 #[derive(Debug)]
 pub(crate) enum Unreadable {
-    /// No JSON-RPC message at all.
+    /// It is no JSON-RPC message at all.
     Noise(Refusal),
     /// Its sender waits for an answer under this id.
     Request(Id, Refusal),
@@ -121,7 +121,7 @@ impl<'a> Frame<'a> {
         Ok(serde_json::to_string(&members)?)
     }
 
-    /// The same for a change that cannot fail. An error has nothing to change, and stays as it is.
+    /// Does what [`Self::edit`] does, for a change that cannot fail. An error reply stays as it is.
     pub(crate) fn edit_unless_error(
         &self,
         change: impl FnOnce(&mut Map<String, Value>),

@@ -11,7 +11,7 @@ pub(crate) struct Id(Spelling);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Spelling {
-    /// Nearly every id is one, and needs no allocation.
+    /// Nearly every id is a whole number, which needs no allocation.
     Count(u64),
     Json(String),
 }

@@ -15,7 +15,7 @@ const CHUNK: usize = 64 << 10;
 pub(crate) struct Inbox<R> {
     source: R,
     bytes: Vec<u8>,
-    /// No line ends before this.
+    /// No line ends before this offset.
     scanned: usize,
     pub(crate) open: bool,
     /// The most bytes in a line.

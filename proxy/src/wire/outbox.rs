@@ -21,7 +21,8 @@ impl Outbox {
 
     pub(crate) fn forward(&mut self, line: &str) {
         self.tape.wrote(line.as_bytes());
-        // Moving no more than was written keeps the cost linear.
+        // The buffer is compacted only when that moves fewer bytes than were written, which keeps the
+        // cost linear.
         if self.written > self.unwritten().len() {
             self.bytes.drain(..std::mem::take(&mut self.written));
         }
@@ -64,7 +65,8 @@ impl Outbox {
         self.bytes.get(self.written..).unwrap_or_default()
     }
 
-    /// At most this many unwritten bytes are our own frames, which slowing a peer does not limit.
+    /// Returns an upper bound on the unwritten bytes that are our own frames. Slowing a peer does not
+    /// limit those.
     pub(crate) fn composed(&self) -> usize {
         self.composed
     }

@@ -24,13 +24,13 @@ const MAX_REQUEST: usize = 1024;
 /// How long to wait after a connection could not be accepted, as when descriptors have run out.
 const ACCEPT_AGAIN: Duration = Duration::from_millis(100);
 
-/// The host's call, on its way to the gate.
+/// A call from `ringclaw status` or `ringclaw revoke`, on its way to the gate.
 pub(crate) enum Call {
     Status(oneshot::Sender<Vec<SessionReport>>),
     Revoke { stop: bool, reply: oneshot::Sender<Narrowed> },
 }
 
-/// The host can see this proxy until this is dropped.
+/// `ringclaw status` can see this proxy until this is dropped.
 pub(crate) struct Endpoint {
     folder: Arc<Folder>,
     entry: Entry,
@@ -78,7 +78,7 @@ async fn sweep(folder: &Folder) {
     }
 }
 
-/// A revoke is carried out even if the host has given up waiting.
+/// A revoke is carried out even if the caller has given up waiting.
 async fn answer(mut stream: UnixStream, about: &Report, gate: &mpsc::Sender<Call>) -> Option<()> {
     let user = peer::user(&stream).ok()?;
     if user != geteuid() && !user.is_root() {

@@ -10,7 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::Home;
 
 pub(super) struct Folder {
-    /// Leads to the folder, in few enough bytes for a socket's address.
+    /// A path to the folder that is short enough for a socket's address.
     path: PathBuf,
     _open: File,
 }
@@ -41,7 +41,7 @@ impl Folder {
     pub(super) fn listen(&self, nonce: u32) -> io::Result<(UnixListener, Entry)> {
         let pid = process::id();
         let entry = Entry { pid, name: format!("{pid}-{nonce:x}") };
-        // Until it listens, a socket looks like one that was left behind. So it is named after that.
+        // A socket that does not listen yet looks abandoned, so it gets its real name only once it listens.
         let unnamed = self.path.join(format!(".{}", entry.name));
         let listener = UnixListener::bind(&unnamed)?;
         fs::rename(unnamed, self.path.join(&entry.name))?;

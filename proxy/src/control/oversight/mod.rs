@@ -1,4 +1,5 @@
-//! How the host sees a proxy that was started by hand: a socket in `proxies/` in RingClaw's home.
+//! How `ringclaw status` and `revoke` reach a proxy that was started by hand: a socket in `proxies/` in
+//! RingClaw's home.
 //!
 //! A connection carries one line of JSON each way. No [`Request`] can widen what a session may do.
 
@@ -21,7 +22,7 @@ use crate::{Home, MAX_FRAME, Role};
 
 const VERSION: u32 = 1;
 const STATUS_WITHIN: Duration = Duration::from_secs(2);
-/// Longer than an agent has to confirm a demotion.
+/// This is longer than the time in which an agent must confirm a demotion.
 const REVOKE_WITHIN: Duration = Duration::from_secs(7);
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +72,7 @@ pub struct SessionReport {
 pub struct Narrowed {
     pub was_granted: bool,
     pub demoted: usize,
-    /// Sessions that would not go back.
+    /// Sessions that were dropped because they did not confirm the demotion.
     pub dropped: usize,
     /// Elevations ended.
     pub lowered: usize,
@@ -89,7 +90,7 @@ pub async fn revoke(home: &Home, stop: bool) -> io::Result<Vec<Answer<Narrowed>>
     ask_all(home, Request::Revoke { stop }, REVOKE_WITHIN).await
 }
 
-/// All at once, so that one which hangs holds up no other.
+/// Asks all proxies at once, so that one which hangs holds up no other.
 async fn ask_all<T: DeserializeOwned>(
     home: &Home,
     request: Request,

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// With the prompt `1` held.
+/// Returns a gate in which the prompt `1` is held.
 fn waiting() -> Bench {
     let mut bench = Bench::claude(Owner, json!({}));
     bench.gate.rules.has_turn_hooks = true;

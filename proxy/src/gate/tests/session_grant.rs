@@ -1,4 +1,4 @@
-//! The grant that a client starts, and the host's revoke.
+//! The grant that a client starts, and `ringclaw revoke`.
 
 use super::*;
 use crate::ClientGrants;

@@ -105,7 +105,7 @@ fn servers_whose_names_collide_cannot_borrow_a_permission() {
     let mut bench = only();
     assert_eq!(bench.servers(&["my.mail"]), ["my-mail=my.mail"]);
     assert_eq!(bench.servers(&["My Mail"]), [""; 0]);
-    // Nor can one slip out from under a deny, or pass for ours.
+    // A server's name cannot evade a deny, or pass for our own server's.
     let mut bench = under(json!({"deny": ["my-mail__*"]}));
     assert_eq!(bench.servers(&["my.mail", "my-mail", "RingClaw", "other"]), ["other=other"]);
 }

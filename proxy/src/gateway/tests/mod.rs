@@ -20,7 +20,7 @@ const KEY: &str = "sk-the-real-key-0123456789";
 const STAND_IN: &str = "stand-in";
 const SIGNED: &str = "x-api-key: stand-in\r\n";
 const MESSAGES: &str = "POST /anthropic/v1/messages";
-/// In a list of hosts, this one has the test answer for any other.
+/// With this name in its allow list, the test is asked about every destination that is not listed.
 const ASKS: &str = "asks.test";
 const OK: &str = "200 OK\r\n\r\nhello";
 
@@ -103,7 +103,7 @@ impl Running {
             });
         let (sender, events) = mpsc::channel(1024);
         let (ask, mut questions) = mpsc::channel(1);
-        // With nobody to ask, a host that is not listed is refused.
+        // With nobody to ask, a destination that is not listed is refused.
         if !allow.contains(&ASKS) {
             questions.close();
         }

@@ -76,7 +76,8 @@ fn starts(text: &[u8], &(prefix, least, most, others): &Form) -> bool {
     })
 }
 
-/// It is asked only where some form's prefix starts with `ey`, as Grafana's does.
+/// Whether a JWT starts here. This is called only because some form's prefix starts with `ey`, as
+/// Grafana's does.
 fn starts_jwt(text: &[u8]) -> bool {
     let head = if text.starts_with(b"eyJ") { run(text, b"_-") } else { return false };
     let claims = text.get(head.len()..).and_then(|rest| rest.strip_prefix(b"."));

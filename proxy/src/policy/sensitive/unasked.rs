@@ -21,13 +21,13 @@ const NAMES: [(Runs, &str); 4] = [
          azure-pipelines.yml bitbucket-pipelines.yml Jenkinsfile",
     ),
 ];
-/// Agents keep whole trees under these names in their settings folders.
+/// Agents keep large trees under these names in their settings folders.
 const BULK: [&[u8]; 2] = [b"node_modules", b"worktrees"];
 
 /// How a file comes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Runs {
-    /// An agent or an editor takes hooks, skills or MCP servers from it, so a guest's must not.
+    /// An agent or an editor takes hooks, skills or MCP servers from it, so a guest's snapshot leaves it out.
     AsSettings,
     /// A shell, an editor or a manager of git hooks runs it on the user's machine.
     Locally,

@@ -1,4 +1,4 @@
-//! The layers that a tool must pass, in the order in which they are blamed.
+//! The layers that a tool must pass. A denial names the first that fails.
 
 use serde::Serialize;
 
@@ -6,7 +6,7 @@ use super::names::Entry;
 use super::settings::{Lists, Settings, Written};
 
 const SANDBOX_ALLOW: &str = "exec process read write edit apply_patch image group:sessions";
-/// These never run in the sandbox, or are an agent's own bookkeeping.
+/// The sandbox's default lists allow these, which never run in the sandbox or are an agent's own bookkeeping.
 const LEFT_ALONE: &str = "message cron host_exec update_plan";
 /// The preset brings the user's skills and MCP servers.
 const PRESET_ALLOW: &str = "skill group:plugins";
@@ -14,7 +14,7 @@ const SANDBOX_DENY: &str = "browser canvas nodes gateway";
 
 #[derive(Clone)]
 pub(super) struct Layer {
-    /// Whether a match denies. Otherwise the lack of one does.
+    /// If true, a tool that matches is denied. Otherwise a tool that does not match is.
     pub(super) denies: bool,
     pub(super) entries: Vec<Entry>,
     pub(super) key: String,
@@ -51,7 +51,7 @@ impl Layer {
 }
 
 impl Settings {
-    /// Those that restrict anything.
+    /// Returns the layers that restrict anything.
     pub(super) fn layers(&self, sandboxed: bool, has_preset: bool) -> Vec<Layer> {
         let plain: Vec<_> = self.blocks().map(|(key, block)| (key.to_owned(), block)).collect();
         let by_provider: Vec<_> =

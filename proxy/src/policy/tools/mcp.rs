@@ -25,7 +25,8 @@ impl Tools {
             || !self.decide(&format!("{UNNAMED}__{UNNAMED}")).allowed
     }
 
-    /// Allowed if some tool of this server is. We never see its list, so the entries suggest names.
+    /// Allows a server if any of its tools could be allowed. We never see its list of tools, so we try
+    /// names made from the policy's entries.
     pub(crate) fn server(&self, prefix: &str) -> Decision {
         let decide = |tool: &str| self.decide(&format!("{prefix}__{tool}"));
         let any = Decision { tool: format!("{prefix}__*"), ..decide(UNNAMED) };

@@ -51,7 +51,8 @@ pub(crate) fn canonical(name: &str) -> String {
     }
 }
 
-/// An MCP tool written as Claude shows it, or by its server's own name, would else match nothing.
+/// Rewrites an MCP tool that is written as Claude shows it, or by its server's own name, so that the
+/// entry can match.
 fn as_we_name_servers(entry: &str) -> String {
     let bare = entry.strip_prefix("mcp__").filter(|rest| rest.contains("__")).unwrap_or(entry);
     match bare.split_once("__") {
@@ -104,7 +105,7 @@ impl Entry {
         words.split_whitespace().filter_map(|word| word.to_owned().try_into().ok()).collect()
     }
 
-    /// What is said of `write` holds for `apply_patch`, and what is said of `exec` for `host_exec`.
+    /// An entry for `write` also covers `apply_patch`, and one for `exec` covers `host_exec`.
     pub(super) fn covers(&self, tool: &str) -> bool {
         self.globs.iter().any(|glob| match tool {
             _ if glob == ANY_MCP && tool.contains("__") => true,

@@ -53,7 +53,7 @@ fn matching_is_openclaws() {
         (json!({"allow": ["write"]}), "edit", false),
         (json!({"deny": ["group:openclaw"]}), "code_execution", false),
         (json!({"deny": ["group:openclaw"]}), "canvas", true),
-        // Here we differ.
+        // Here RingClaw differs from OpenClaw.
         (json!({"deny": ["write"], "allow": ["write"]}), "apply_patch", false),
         (json!({"deny": ["exec"]}), "host_exec", false),
         (json!({"allow": ["host_exec"]}), "host_exec", false),

@@ -18,7 +18,8 @@ use crate::policy::sandbox::BackendName;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Access, Mount, Purpose, View};
 
-/// The kernel's switches that stop bubblewrap: under `/proc/sys`, at this value, and the fix.
+/// The kernel's settings that stop bubblewrap. Each row has a path under `/proc/sys`, the value that
+/// stops it, and the fix.
 const SWITCHES: [(&str, &str, &str); 3] = [
     (
         "kernel/apparmor_restrict_unprivileged_userns",
@@ -58,7 +59,7 @@ impl Backend for Bubblewrap {
     fn can_nest(&self) -> bool {
         let (mut view, Ok(program)) = (View::of_system(), bwrap()) else { return false };
         view.show(Path::new(program.get_program()), Access::Read, Purpose::System);
-        // Bubblewrap builds its root there, and each real sandbox has one.
+        // Bubblewrap builds its root in `/tmp`, and every real sandbox has a `/tmp` of its own.
         view.keep("/tmp".into(), Access::Hidden, Purpose::Temporary);
         wrapper(&view, &Inlays::default(), Path::new("/")).is_ok_and(nests_in)
     }
@@ -127,7 +128,7 @@ pub(in crate::sandbox) fn nests_in(mut wrapper: Command) -> bool {
 /// A command that runs its further arguments in `view`, and in namespaces of their own.
 fn wrapper(view: &View, inlays: &Inlays, cwd: &Path) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
-    // It stays inside as the first process, where its environment can be read.
+    // Bubblewrap stays inside as the first process, where the agent can read its environment.
     bwrap.env_clear().current_dir("/");
     bwrap.args(["--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", "sandbox"]);
     // Root would keep capabilities with which to undo the mounts.
@@ -140,7 +141,7 @@ fn wrapper(view: &View, inlays: &Inlays, cwd: &Path) -> io::Result<Command> {
     Ok(bwrap)
 }
 
-/// `bind` is the option for what is writable.
+/// Adds the options for every mount. `bind` is the option to use for a writable one.
 pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &Inlays, bind: &str) {
     for mount in view.in_order() {
         match mount.access {
@@ -157,12 +158,12 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &I
         bwrap.arg("--symlink").args([holds, link]);
     }
     for (path, is_folder) in view.left_to_shut() {
-        // Git reads no device, and refuses to add one.
+        // A file is replaced by `/dev/null`, since git reads no device and refuses to add one.
         let stand_in: &[_] =
             if *is_folder { &["--perms", "0000", "--tmpfs"] } else { &["--ro-bind", "/dev/null"] };
         bwrap.args(stand_in).arg(path);
     }
-    // What an agent made there would be lost without a word.
+    // A filtered folder is read-only, since a file that an agent made there would be lost silently.
     for filtered in view.mounts.iter().filter(|mount| mount.access == Access::Filtered) {
         bwrap.arg("--remount-ro").arg(&filtered.target);
     }

@@ -63,7 +63,7 @@ pub(crate) trait Backend {
         Ok(Ports { gateway: OWN_NETWORKS_GATEWAY, own: None, bound: None })
     }
 
-    /// Starts a keeper in the planned sandbox, and gives it with the way to the gateway.
+    /// Starts a keeper in the planned sandbox, and returns it with the gateway's entrance.
     fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)>;
 }
 
@@ -85,7 +85,7 @@ impl dyn Backend {
         }
     }
 
-    /// How an agent behaves in it.
+    /// Returns the profile that describes the agent under this backend.
     pub(crate) fn adapt(&self, profile: &'static Profile) -> &'static Profile {
         profile.without_nesting.filter(|_| !self.can_nest()).unwrap_or(profile)
     }
@@ -101,7 +101,8 @@ pub(super) fn run_true(mut wrapper: Command) -> io::Result<()> {
     })
 }
 
-/// Bubblewrap fails if a mount goes while it binds the folder above, as a container's does at its end.
+/// Retries `start`, since bubblewrap fails if a mount vanishes while it binds the folder above, as a
+/// container's does at its end.
 pub(super) fn despite_passing_mounts<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let is_passing = |error: &io::Error| error.to_string().contains("Unable to apply mount flags");
     (0..MAX_RETRIES).fold(start(), |result, _| match result {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 /// The most that is read of a script, in bytes, and the longest value that is made from it.
 const MAX_SCRIPT: u64 = 64 << 10;
-/// Holds the script's folder.
+/// This made-up variable stands for the script's folder.
 const HERE: &str = "RINGCLAW_SCRIPT_FOLDER";
 
 /// As much of a shell script as can be known without running it.
@@ -16,7 +16,7 @@ pub(super) struct Script {
     variables: BTreeMap<String, String>,
     /// Each command to which it passes its own arguments.
     pub(super) commands: Vec<Vec<String>>,
-    /// Whether it finds anything by way of the home folder, which is another one in a sandbox.
+    /// Whether the script uses the home folder, which is a different folder in a sandbox.
     pub(super) uses_home: bool,
 }
 
@@ -92,7 +92,7 @@ impl Script {
 /// Asks a version manager which program its shim runs by default.
 pub(super) fn ask(manager: &Path, program: &str, script: Option<&Script>) -> Option<PathBuf> {
     let mut which = Command::new(manager);
-    // In a workspace it would obey files that an agent can write.
+    // It runs in `/`, since in a workspace it would obey files that an agent can write.
     which.args(["which", program]).current_dir("/").env("PWD", "/").stdin(Stdio::null());
     let answer = which.envs(script.iter().flat_map(|script| &script.variables)).output().ok()?;
     let real = PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim());

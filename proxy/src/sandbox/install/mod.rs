@@ -24,7 +24,7 @@ const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// How to start an agent whose install is shown.
 pub(super) struct Install {
-    /// It runs from any folder.
+    /// The agent's command, which works from any folder.
     pub(super) command: Vec<String>,
     /// `PATH`, with the folders that shims and wrappers lead to.
     pub(super) search_path: String,
@@ -32,7 +32,7 @@ pub(super) struct Install {
     pub(super) in_home: Vec<(PathBuf, PathBuf)>,
 }
 
-/// Which paths may be shown, and which believed.
+/// Decides which paths may be shown, and which scripts may be trusted.
 #[derive(Clone, Copy)]
 pub(super) struct Checks<'a> {
     pub(super) source: &'a dyn Fn(&Path) -> Result<(), Fault>,
@@ -233,7 +233,7 @@ impl Finder<'_> {
 
 fn find(program: &str, search_path: &str) -> Option<PathBuf> {
     let found = which::which_in(program, Some(search_path), std::env::current_dir().ok()?);
-    // The folders before a `..` are not shown, so it cannot be left in.
+    // The folders before a `..` are not shown, so the path must not keep one.
     let found = std::path::absolute(found.ok()?).ok()?;
     let climbs = found.components().any(|part| part == Component::ParentDir);
     if climbs { Some(found.parent()?.canonicalize().ok()?.join(name(&found))) } else { Some(found) }

@@ -19,21 +19,21 @@ const KEPT_PATH: &str = "RINGCLAW_PATH";
 #[derive(Default)]
 pub(crate) struct Preset {
     variables: BTreeMap<&'static str, String>,
-    /// By their paths within the private home.
+    /// The files to write, by their paths within the private home.
     files: BTreeMap<PathBuf, String>,
     /// What will not work, and how to mend it.
     pub(crate) gaps: Vec<Fault>,
 }
 
-/// The user's side, from which a preset is made.
+/// The user's variables and folders, from which a preset is made.
 pub(super) struct User<'a> {
     pub(super) home: &'a Path,
-    /// Has the user's variables.
+    /// This holds the user's variables.
     pub(super) launch: &'a Launch,
     /// Whether no agent could have written a path, or a link on the way to it.
     pub(super) trusts: &'a dyn Fn(&Path) -> bool,
-    /// Whether a tool that searches upward from the agent's folder finds the files of `home`, and
-    /// is then refused them.
+    /// Whether `home` is above the agent's folder, so that a tool which searches upward finds its files
+    /// and cannot read them.
     pub(super) has_home_above: bool,
 }
 
@@ -91,7 +91,7 @@ impl Preset {
         self.files.insert(".config/pnpm/config.yaml".into(), format!("storeDir: {store:?}\n"));
     }
 
-    /// Sets the toolchains up in a furnished `launch`. The config's `env` and `homeFiles` win.
+    /// Adds the toolchains' variables and files to `launch`. The config's `env` and `homeFiles` win.
     pub(super) fn settle_in(&self, launch: &mut Launch, home: &Path, gateway_port: u16) {
         for (&name, value) in &self.variables {
             match name {

@@ -136,7 +136,7 @@ impl Search<'_> {
         for version in names_in(&base.join("lib")).filter(|name| name.starts_with("python")) {
             let packages = format!("lib/{version}/site-packages");
             if self.show_parts(&base, &packages) {
-                // So the sandbox can still install packages of its own.
+                // A pointer file shows the user's packages, so that the sandbox can still install its own.
                 let pointer = Path::new(".local").join(&packages).join("host.pth");
                 preset.files.insert(pointer, format!("{}\n", base.join(packages).display()));
             }
@@ -206,7 +206,7 @@ impl Search<'_> {
         })
     }
 
-    /// Shows those of `parts`, which has spaces between, that stay within `root`. Says if there was one.
+    /// Shows each of the space-separated `parts` that stays within `root`, and says whether there was any.
     fn show_parts(&mut self, root: &Path, parts: &str) -> bool {
         let Some(real_root) = follow(root) else { return false };
         let (user, mut found) = (self.user, false);

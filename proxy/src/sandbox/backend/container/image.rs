@@ -15,7 +15,7 @@ use crate::profile::Profile;
 use crate::sandbox::backend::Backend;
 use crate::sandbox::plan::PROXY_IN_IMAGE;
 
-/// Both have the same C library, and so a keeper from the one runs in the other.
+/// Both images have the same C library, so a keeper that is built in one runs in the other.
 const DEFAULT_BASE: &str = "docker.io/library/node:24-bookworm";
 const BUILDER: &str = "docker.io/library/rust:1-bookworm";
 /// The status with which `run` says that the fault is not the command's.
@@ -182,9 +182,10 @@ impl Image {
         Ok(())
     }
 
-    /// What changes least comes first, so that an upgrade of RingClaw repeats only the last steps.
+    /// Writes the Containerfile. What changes least comes first, so that an upgrade of RingClaw repeats
+    /// only the last steps.
     fn recipe(&self, base: &str, is_from_host: bool) -> String {
-        // In this form, no shell reads a name.
+        // `RUN` takes a JSON list here, so that no shell interprets a name.
         let run = |script: &str, words: &[&str]| {
             format!("RUN {}", json!([&["/bin/sh", "-c", script], words].concat()))
         };

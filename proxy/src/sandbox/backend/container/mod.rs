@@ -1,6 +1,6 @@
 //! The container backends, through the `docker` or `podman` program.
 //!
-//! The engine may run in a virtual machine, so a container gets only folders and the bridge.
+//! The engine may run in a virtual machine, so a container gets only folders and its standard streams.
 
 mod image;
 mod mounts;
@@ -89,7 +89,7 @@ impl Engine {
         is_plain.then(check).and_then(Result::err).unwrap_or(failure)
     }
 
-    /// `run`, with every option but the mounts.
+    /// Builds the engine's `run` command, with every option but the mounts.
     fn run(&self, container: &Container) -> io::Result<Command> {
         let mut run = self.command()?;
         run.args(["run", "--rm", "--interactive", "--pull=never", "--label=ringclaw"]);
@@ -99,7 +99,8 @@ impl Engine {
         run.arg("--init=false");
         // Under SELinux, the alternative is to relabel the user's files.
         run.arg("--security-opt=label=disable");
-        // The streams hold prompts and files, and any byte may come next.
+        // The streams must not be logged, since they hold prompts and files, and no bytes in them may
+        // detach the client.
         run.args(["--log-driver=none", "--detach-keys="]);
         let names = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_uppercase()]);
         run.args(names.map(|name| format!("--env={name}=")));

@@ -16,12 +16,12 @@ pub(super) fn options(plan: &Plan) -> io::Result<Vec<String>> {
     let mut binds: Vec<Mount> = Vec::new();
     for (number, mount) in plan.view.in_order().into_iter().enumerate() {
         let mut bind = mount.clone();
-        // Not a tmpfs, which podman fills with a copy of what it covers.
+        // A cover is an empty folder and not a tmpfs, which podman fills with a copy of what it covers.
         if mount.is_cover() {
             bind.source = stand_ins.join(number.to_string());
             fs::create_dir_all(&bind.source)?;
         }
-        // An engine refuses two mounts at one place. The later one is the one in sight.
+        // An engine refuses two mounts at one place, so keep the later one, which would hide the other.
         binds.retain(|earlier| earlier.target != bind.target);
         binds.push(bind);
     }
@@ -103,7 +103,8 @@ pub(super) fn read_only(source: &Path, target: &Path) -> io::Result<String> {
     option(&Mount { source, target, access: Access::Read, purpose: Purpose::Keeper })
 }
 
-/// Not `--mount`, in which podman's service takes what follows a comma for an option, quoted or not.
+/// Writes one `--volume` option. In `--mount`, podman's service takes what follows a comma for an
+/// option, quoted or not.
 fn option(bind: &Mount) -> io::Result<String> {
     let is_plain =
         |text: &&str| !text.contains(|it: char| it == ':' || it == '\\' || it.is_control());

@@ -46,7 +46,7 @@ impl Backend for Landlock {
     }
 
     fn abilities(&self) -> Abilities {
-        // Its terminals would be the host's.
+        // It offers no terminals, since they would be the host's.
         Abilities { mounts: false, terminals: false, image: false }
     }
 

@@ -22,13 +22,13 @@ use crate::process;
 /// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and we take turns on one core, and neither
 /// waits for another core to wake.
 const SYNC_WAKE_UP: u64 = 1;
-/// Every size of page is a multiple of this.
+/// Every page size is a multiple of this.
 const PAGE: usize = 4096;
 
 pub(super) struct Supervisor {
     listener: OwnedFd,
     writable: Vec<PathBuf>,
-    /// `/proc` and `/proc/self/fd`, kept open since each step of a path costs every call.
+    /// `/proc` and `/proc/self/fd` are kept open, since looking them up would slow every call.
     processes: OwnedFd,
     descriptors: OwnedFd,
 }
@@ -57,7 +57,7 @@ impl Supervisor {
             let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
             // SAFETY: this request fills in a `seccomp_notif`.
             if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } < 0 {
-                // The caller was interrupted, or the last process has gone and we are about to.
+                // The caller was interrupted, or the last process has ended and we are about to exit.
                 std::thread::sleep(std::time::Duration::from_millis(1));
                 continue;
             }
@@ -128,7 +128,7 @@ impl Caller<'_> {
         }
     }
 
-    /// Opens what a descriptor and a path of the caller's name, if that is its to write.
+    /// Opens the file that the caller names by a descriptor and a path, if the caller may write it.
     fn open(&self, folder: i32, path: u64, follow: bool) -> Result<OwnedFd, Errno> {
         let (Supervisor { writable, processes, descriptors, .. }, thread) =
             (self.supervisor, self.thread);
@@ -170,7 +170,7 @@ impl Caller<'_> {
         })
     }
 
-    /// As much of the caller's memory as there is, and as fits in `bytes`, which is a page at most.
+    /// Reads as much of the caller's memory as exists and fits in `bytes`, which is a page at most.
     fn read<'b>(&self, address: u64, bytes: &'b mut [u8]) -> Result<&'b [u8], Errno> {
         // Each piece is read whole or not at all, and the second page may not exist.
         let base = address as usize;

@@ -32,11 +32,12 @@ pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
     let (mut stop, mut child_ended) = (Stop::listen()?, signal(SignalKind::child())?);
     set_pdeathsig(Signal::SIGTERM)?;
     process::adopt_orphans()?;
-    // Root's would let the agent past file modes, and us past them on its behalf.
+    // Root's capabilities would let the agent ignore file modes, and let us do so on its behalf.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
 
-    // Landlock and seccomp bind one thread and its children, so this thread takes them with it.
+    // Landlock and seccomp bind one thread and its children, so a separate thread enters them and this
+    // one stays free.
     let entered = std::thread::scope(|scope| scope.spawn(|| enter(&bounds, command)).join());
     let (keeper, requests) =
         entered.map_err(|_| io::Error::other("the sandbox was not entered"))??;
