@@ -35,7 +35,7 @@ mod wire;
 
 pub use bridge::bridge;
 pub use gate::ClientGrants;
-pub use home::{Home, NoHome};
+pub use home::Home;
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{

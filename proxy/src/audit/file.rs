@@ -90,11 +90,11 @@ impl AuditFile {
     }
 
     fn lock(&self, file: &File) -> bool {
-        let patience = if self.was_stuck.load(Relaxed) { Duration::ZERO } else { LOCK_WAIT };
+        let limit = if self.was_stuck.load(Relaxed) { Duration::ZERO } else { LOCK_WAIT };
         let start = Instant::now();
         let is_locked = loop {
             match file.try_lock() {
-                Err(TryLockError::WouldBlock) if start.elapsed() < patience => sleep(LOOK_AGAIN),
+                Err(TryLockError::WouldBlock) if start.elapsed() < limit => sleep(LOOK_AGAIN),
                 Err(TryLockError::WouldBlock) => break false,
                 // Where files cannot be locked, the log must still be rotated.
                 Ok(()) | Err(TryLockError::Error(_)) => break true,

@@ -87,8 +87,8 @@ mod tests {
         let (mut download, mut sent) = (opener.open(b"D").await.unwrap(), 0);
         let _unread = arrived.recv().await.unwrap();
         // With the clock paused, this times out only once nothing can move any more.
-        let patience = std::time::Duration::from_secs(1);
-        while let Ok(count) = tokio::time::timeout(patience, download.write(&[0; 4096])).await {
+        let limit = std::time::Duration::from_secs(1);
+        while let Ok(count) = tokio::time::timeout(limit, download.write(&[0; 4096])).await {
             sent += count.unwrap();
         }
         assert!(sent < DEFAULT_CREDIT as usize && download.write(&[0]).now_or_never().is_none());

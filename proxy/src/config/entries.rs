@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::document::Search;
+use super::edit::setting;
 use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
@@ -15,7 +16,6 @@ use crate::profile::known_agents;
 /// These blocks restrict an agent, so ignoring one in the wrong place would leave something open.
 const BLOCKS: [&str; 3] = ["tools", "sandbox", "toolsBySender"];
 
-/// One agent of the config.
 #[derive(Clone, PartialEq)]
 pub struct Agent {
     pub name: String,
@@ -174,7 +174,7 @@ impl Collector<'_> {
         let (document, mut seen) = (self.document, Vec::new());
         for index in document.keys(&["agents", "list"])? {
             let path = ["agents", "list", &index];
-            let name = text(document.read(&[&path[..], &["id"]].concat())?).unwrap_or_default();
+            let name = setting(document.read(&[&path[..], &["id"]].concat())?).unwrap_or_default();
             let entry = self.read(&path, &format!("agents.{name}"))?;
             if name.is_empty() {
                 return Err(document.problem(&path, "needs an id, the agent's name"));
@@ -281,7 +281,7 @@ fn note_once(
 
 impl Model {
     fn id(&self) -> Option<String> {
-        text(match self {
+        setting(match self {
             Self::Id(id) => Some(id.clone()),
             Self::Choices(choices) => {
                 let primary = choices.iter().find(|(key, _)| key.eq_ignore_ascii_case("primary"));
@@ -328,12 +328,12 @@ impl Entry {
         };
         Agent {
             name: name.clone().unwrap_or_default(),
-            command: text(all.command).map(expand_tilde),
+            command: setting(all.command).map(expand_tilde),
             args: all.args.unwrap_or_default(),
-            cwd: text(all.cwd).map(expand_tilde),
+            cwd: setting(all.cwd).map(expand_tilde),
             aliases: all.aliases,
             model,
-            system_prompt: text(all.system_prompt),
+            system_prompt: setting(all.system_prompt),
             policy: AgentPolicy {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
@@ -346,15 +346,10 @@ impl Entry {
                 found_as: None,
                 sandbox,
                 tools,
-                restricted_mode_id: text(all.restricted_mode_id),
-                default_mode_id: text(all.default_mode_id),
-                full_access_mode_id: text(all.full_access_mode_id),
+                restricted_mode_id: setting(all.restricted_mode_id),
+                default_mode_id: setting(all.default_mode_id),
+                full_access_mode_id: setting(all.full_access_mode_id),
             },
         }
     }
-}
-
-/// A setting without the spaces around it. An empty one is unset.
-fn text(value: Option<String>) -> Option<String> {
-    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -18,7 +18,6 @@ use crate::audit::Event;
 /// Dropping it ends the proxy's grant.
 pub struct Controller(Client);
 
-/// A proxy's audit events.
 pub struct Events(Subscription<Event>);
 
 impl Controller {

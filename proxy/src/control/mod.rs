@@ -18,7 +18,6 @@ pub(crate) use server::{Link, accept};
 
 use crate::Role;
 
-/// The longest grant.
 pub const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// The longest message, in bytes.
 pub(crate) const MAX_MESSAGE: usize = 1 << 20;

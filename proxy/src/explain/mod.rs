@@ -17,7 +17,7 @@ pub use self::credential::Credential;
 pub use self::imported_settings::{ImportedSettings, McpServer};
 pub use self::modes::Modes;
 pub use self::project::{Hidden, Project};
-pub use self::sandbox::{Broken, Mount, Sandbox, backends, every_backend};
+pub use self::sandbox::{Broken, Mount, Sandbox, every_backend};
 pub use self::tools::Tool;
 use crate::fault::Fault;
 use crate::profile::Profile;

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::{Case, Caveat, ImportedSettings, Project, project, variables};
 use crate::fault::Fault;
 use crate::launch::Launch;
-use crate::policy::Container;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
 use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
@@ -84,32 +83,19 @@ pub struct Broken {
     pub fix: &'static str,
 }
 
-/// Tries each backend that needs no image. `proxy` is `ringclaw-proxy`.
-pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
-    BackendName::NATIVE.map(|name| try_backend(name, proxy, &Container::default()))
-}
-
 /// Tries this system's own backends, and then each container engine that is installed, with the
 /// image that `policy` names. Each is tried only once the iterator gets to it.
 pub fn every_backend(
     proxy: &Path,
     policy: &AgentPolicy,
 ) -> impl Iterator<Item = (String, Result<(), Broken>)> {
-    let native = BackendName::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
-    let engines =
-        BackendName::CONTAINERS.into_iter().filter(|it| <dyn Backend>::named(*it).is_installed());
-    native.chain(engines).map(|name| try_backend(name, proxy, &policy.sandbox.container))
-}
-
-fn try_backend(
-    name: BackendName,
-    proxy: &Path,
-    container: &Container,
-) -> (String, Result<(), Broken>) {
-    let backend = <dyn Backend>::named(name);
-    let broken =
-        |cause: io::Error| Broken { cause: cause.to_string(), fix: backend.fix(cause.kind()) };
-    (name.to_string(), backend.trial(proxy, container).map_err(broken))
+    BackendName::of_this_system().into_iter().filter_map(|name| {
+        let backend = <dyn Backend>::named(name);
+        let broken =
+            |cause: io::Error| Broken { cause: cause.to_string(), fix: backend.fix(cause.kind()) };
+        let trial = || backend.trial(proxy, &policy.sandbox.container).map_err(broken);
+        (!name.is_container() || backend.is_installed()).then(|| (name.to_string(), trial()))
+    })
 }
 
 impl Sandbox {

@@ -71,8 +71,8 @@ pub(super) struct Undecided {
 impl Gate {
     /// Offers `host_exec` in a set-up, to the session that will have this number.
     pub(super) fn offer_host_exec(&self, number: u64, params: &mut Map<String, Value>) {
-        let Some(host) = &self.rules.host else { return };
-        let url = format!("{}/{number}", host.tool_url);
+        let Some(setup) = &self.rules.host else { return };
+        let url = format!("{}/{number}", setup.tool_url);
         if let Value::Array(servers) = params.entry("mcpServers").or_insert(json!([])) {
             servers.push(json!({"type": "http", "name": "ringclaw", "url": url, "headers": []}));
         }
@@ -118,9 +118,10 @@ impl Gate {
 
     /// Hangs up on the elevated keeper, which then ends all that it started, for every session.
     pub(crate) fn end_host_commands(&mut self, why: &str) {
-        (self.out.host, self.out.hang_up_host) = (Outbox::on(self.out.host.tape.clone()), true);
+        (self.out.elevated, self.out.hang_up_elevated) =
+            (Outbox::on(self.out.elevated.tape.clone()), true);
         self.undecided.clear();
-        self.mirrors.end_those_on_host();
+        self.mirrors.end_elevated();
         let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::ElevatedKeeper);
         let owed: Vec<Id> = owed.map(|(id, _)| id.clone()).collect();
         owed.iter().for_each(|id| self.refuse_for(Peer::ElevatedKeeper, id, &Refusal::policy(why)));
@@ -173,7 +174,7 @@ impl Gate {
     ) -> Result<Undecided, Refusal> {
         // Elevation changes where a command runs, and never permits one that tool policy denies.
         self.require_tool(id, "host_exec", "host_exec")?;
-        let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
+        let Some(setup) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
             ));
@@ -186,11 +187,11 @@ impl Gate {
             }
         };
         let own = self.cwd_of(id, asker);
-        let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
-        let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
-        let cwd = if in_scratch { host.workspace.clone() } else { fold(&cwd) };
+        let cwd = setup.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
+        let in_scratch = setup.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
+        let cwd = if in_scratch { setup.workspace.clone() } else { fold(&cwd) };
         let cwd =
-            (host.follow)(&host.clone.as_ref().map_or(cwd.clone(), |clone| clone.in_clone(&cwd)));
+            (setup.follow)(&setup.clone.as_ref().map_or(cwd.clone(), |clone| clone.in_clone(&cwd)));
         let cwd = cwd.ok_or_else(|| Refusal::params("cannot tell where that folder is"))?;
         let cwd = cwd.to_string_lossy().into_owned();
         if command.trim().is_empty() || command.len() + cwd.len() > MAX_COMMAND {
@@ -243,12 +244,12 @@ impl Gate {
     }
 
     fn stays(&self, cwd: &str) -> bool {
-        let real = self.rules.host.as_ref().and_then(|host| (host.follow)(Path::new(cwd)));
+        let real = self.rules.host.as_ref().and_then(|setup| (setup.follow)(Path::new(cwd)));
         real.is_some_and(|real| real == Path::new(cwd))
     }
 
     fn run(&mut self, Undecided { session, asker, request, method, command, cwd, .. }: Undecided) {
-        self.out.host.request(
+        self.out.elevated.request(
             &request,
             method,
             &json!({"sessionId": asker, "command": command, "cwd": cwd}),

@@ -12,7 +12,7 @@ use super::method::AgentMethod;
 use super::session::Session;
 use super::{FromAgent, Gate, Peer, ToAgent, admit};
 use crate::audit::{Event, Kind, Subject, clip};
-use crate::keeper::{END_TERMINALS, HOST_TERMINAL};
+use crate::keeper::{ELEVATED_TERMINAL, END_TERMINALS};
 use crate::modes::Advert;
 use crate::wire::{Exact, Frame, Id, Refusal};
 use crate::{Denial, Permits};
@@ -109,7 +109,7 @@ impl Gate {
                 {
                     session.terminals.remove(&(asker.into(), terminal_id.clone()));
                 }
-                match terminal_id.starts_with(HOST_TERMINAL) && self.is_elevated(id) {
+                match terminal_id.starts_with(ELEVATED_TERMINAL) && self.is_elevated(id) {
                     true => (Peer::ElevatedKeeper, FromAgent::Other),
                     false => (peer(self.served.terminal), FromAgent::Other),
                 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Gate, Peer};
-use crate::keeper::{HOST_TERMINAL, OUTPUT};
+use crate::keeper::{ELEVATED_TERMINAL, OUTPUT};
 use crate::wire::{Frame, Refusal};
 
 /// Terminals whose output we remember. An agent may name one after it has released it.
@@ -97,8 +97,8 @@ impl Mirrors {
     }
 
     /// Marks the elevated keeper's terminals as ended, since the next one will use the same ids.
-    pub(super) fn end_those_on_host(&mut self) {
-        for mirror in self.0.iter_mut().filter(|it| it.terminal_id.starts_with(HOST_TERMINAL)) {
+    pub(super) fn end_elevated(&mut self) {
+        for mirror in self.0.iter_mut().filter(|it| it.terminal_id.starts_with(ELEVATED_TERMINAL)) {
             (mirror.is_running, mirror.shown_in) = (false, None);
         }
     }

@@ -115,9 +115,9 @@ pub(crate) struct Output {
     pub(crate) client: Outbox,
     pub(crate) agent: Outbox,
     pub(crate) keeper: Outbox,
-    pub(crate) host: Outbox,
+    pub(crate) elevated: Outbox,
     /// The elevated keeper must be ended before it is sent anything more.
-    pub(crate) hang_up_host: bool,
+    pub(crate) hang_up_elevated: bool,
     pub(crate) events: Vec<Event>,
     /// Work for the turn hooks. [`Gate::errand_done`] must follow each.
     pub(crate) errands: Vec<Edge>,
@@ -131,7 +131,7 @@ impl Output {
             Peer::Client => &mut self.client,
             Peer::Agent => &mut self.agent,
             Peer::Keeper => &mut self.keeper,
-            Peer::ElevatedKeeper => &mut self.host,
+            Peer::ElevatedKeeper => &mut self.elevated,
         }
     }
 
@@ -216,10 +216,10 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(rules: Rules) -> Self {
-        let [client, agent, keeper, host] =
+        let [client, agent, keeper, elevated] =
             Tape::start(["client", "agent", "keeper", "host"]).map(Outbox::on);
         Self {
-            out: Output { client, agent, keeper, host, ..Output::default() },
+            out: Output { client, agent, keeper, elevated, ..Output::default() },
             servers: BTreeMap::new(),
             rules,
             now: Duration::ZERO,

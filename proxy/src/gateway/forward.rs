@@ -168,7 +168,7 @@ impl Forwarder {
     }
 
     async fn find_way(&self, name: &str, port: u16, tunnels: bool) -> Result<Way, Rejection> {
-        let proxy = OuterProxy::for_host(&self.outer, name, tunnels).map(Box::new);
+        let proxy = OuterProxy::for_destination(&self.outer, name, tunnels).map(Box::new);
         let limit = if proxy.is_some() { LOOK_UP_BESIDE_A_PROXY } else { CONNECT_LIMIT };
         let found = timeout(limit, lookup_host(name)).await.unwrap_or_else(|late| Err(late.into()));
         let found = match found {

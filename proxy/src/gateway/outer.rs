@@ -17,8 +17,8 @@ use super::{CONNECT_LIMIT, Error, Request};
 pub(super) struct OuterProxy(Intercept);
 
 impl OuterProxy {
-    /// The `http://` proxy that the variables give for `name`, which is a host and a port.
-    pub(super) fn for_host(variables: &Matcher, name: &str, tunnels: bool) -> Option<Self> {
+    /// The `http://` proxy that the variables give for `name`, which is a destination and a port.
+    pub(super) fn for_destination(variables: &Matcher, name: &str, tunnels: bool) -> Option<Self> {
         let scheme = if tunnels { "https" } else { "http" };
         let proxy = variables.intercept(&format!("{scheme}://{name}").parse().ok()?)?;
         (proxy.uri().scheme_str() == Some("http")).then_some(Self(proxy))

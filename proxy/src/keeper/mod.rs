@@ -46,7 +46,7 @@ pub(crate) const OUTPUT: &str = "_ringclaw/output";
 /// Runs a command to its end, and answers as `terminal/output` does.
 pub(crate) const RUN: &str = "_ringclaw/run";
 /// The ids of the elevated keeper's terminals start with this.
-pub(crate) const HOST_TERMINAL: &str = "host-";
+pub(crate) const ELEVATED_TERMINAL: &str = "host-";
 /// Unread answers, in bytes, past which requests are refused.
 const MAX_UNREAD: usize = 32 << 20;
 /// How often the gate hears of a running command's new output.
@@ -160,7 +160,7 @@ impl Server {
     fn new(launch: Launch, terminal: Option<OwnedFd>) -> Self {
         Self {
             terminals: Terminals::new(
-                if launch.command.is_empty() { HOST_TERMINAL } else { "terminal-" },
+                if launch.command.is_empty() { ELEVATED_TERMINAL } else { "terminal-" },
                 launch.env.clone(),
             ),
             waiting: FuturesUnordered::new(),

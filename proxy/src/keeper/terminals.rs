@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{oneshot, watch};
 
-use super::{HOST_TERMINAL, OUTPUT};
+use super::{ELEVATED_TERMINAL, OUTPUT};
 use crate::process::Exit;
 use crate::wire::{Frame, Outbox, Refusal};
 
@@ -152,7 +152,7 @@ impl Terminals {
     fn is_file(&self, Create { command, cwd, .. }: &Create) -> bool {
         // On the host, a file that the agent made must not stand in for a line that was approved.
         let is_path =
-            command.starts_with('/') || (command.contains('/') && self.prefix != HOST_TERMINAL);
+            command.starts_with('/') || (command.contains('/') && self.prefix != ELEVATED_TERMINAL);
         is_path && cwd.as_deref().unwrap_or(Path::new("")).join(command).is_file()
     }
 

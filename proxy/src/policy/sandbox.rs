@@ -75,13 +75,12 @@ pub(crate) enum BackendName {
 }
 
 impl BackendName {
-    /// `NATIVE` backends use this machine's own kernel and programs. The others need an image.
-    pub(crate) const NATIVE: [Self; 2] = [Self::Bubblewrap, Self::Landlock];
     pub(crate) const CONTAINERS: [Self; 2] = [Self::Docker, Self::Podman];
 
     /// Lists this system's backends, in the order in which `auto` tries them.
-    pub(super) fn of_this_system() -> Vec<Self> {
-        let native = Self::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
+    pub(crate) fn of_this_system() -> Vec<Self> {
+        let native =
+            [Self::Bubblewrap, Self::Landlock].into_iter().filter(|_| cfg!(target_os = "linux"));
         native.chain(Self::CONTAINERS).collect()
     }
 

@@ -51,7 +51,6 @@ impl Stop {
     }
 }
 
-/// How a process ended.
 #[derive(Clone, Copy)]
 pub(crate) enum Exit {
     Code(i32),

@@ -26,9 +26,8 @@ use self::user_settings::UserSettings;
 use crate::launch::Launch;
 use crate::policy::sensitive::Unasked;
 use crate::policy::{EDITS, Workspace};
-use crate::tools::canonical;
 use crate::wire::Refusal;
-use crate::{AgentPolicy, Ask, Permits, Role, SessionContext};
+use crate::{AgentPolicy, Ask, Permits, SessionContext};
 
 /// The profiles, in the order in which the bot looks for an agent.
 static ALL: [&Profile; 8] = [
@@ -337,18 +336,6 @@ impl AgentPolicy {
     /// none, whether it would with any.
     pub fn keeps_tools_with(&self, command: &[String], model: Option<&str>) -> bool {
         self.tools.is_same_with(Profile::of(command).provider(), model)
-    }
-
-    /// Which of `kernel`, `wire` and `agent` make a denial hold in every mode, for the agent that
-    /// `command` starts. With none, the agent is stopped only when it chooses to ask.
-    pub fn enforced_by(
-        &self,
-        command: &[String],
-        tool: &str,
-        sandboxed: bool,
-    ) -> Vec<&'static str> {
-        let permits = Permits::of(self, command, &SessionContext::at_host(Role::Owner));
-        Profile::of(command).enforced_by(&permits, &canonical(tool), sandboxed)
     }
 }
 

@@ -105,15 +105,15 @@ fn set_mode(mode: &Termios) -> io::Result<()> {
 
 /// Waits up to `limit` for input. With no limit, only input or a signal ends the wait.
 #[cfg(target_os = "linux")]
-pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
+pub(super) fn is_readable(source: BorrowedFd<'_>, limit: Option<Duration>) -> bool {
     use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-    let patience = patience.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
-    poll(&mut [PollFd::new(source, PollFlags::POLLIN)], patience) == Ok(1)
+    let limit = limit.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
+    poll(&mut [PollFd::new(source, PollFlags::POLLIN)], limit) == Ok(1)
 }
 
 /// Apple's `poll` does not work on `/dev/tty`.
 #[cfg(target_os = "macos")]
-pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) -> bool {
+pub(super) fn is_readable(source: BorrowedFd<'_>, limit: Option<Duration>) -> bool {
     use nix::sys::select::{FD_SETSIZE, FdSet, select};
     use nix::sys::time::{TimeVal, TimeValLike};
     if std::os::fd::AsRawFd::as_raw_fd(&source) as usize >= FD_SETSIZE {
@@ -122,8 +122,8 @@ pub(super) fn is_readable(source: BorrowedFd<'_>, patience: Option<Duration>) ->
     }
     let mut sources = FdSet::new();
     sources.insert(source);
-    let mut patience = patience.map(|time| TimeVal::milliseconds(time.as_millis() as i64));
-    select(None, &mut sources, None, None, patience.as_mut()) == Ok(1)
+    let mut limit = limit.map(|time| TimeVal::milliseconds(time.as_millis() as i64));
+    select(None, &mut sources, None, None, limit.as_mut()) == Ok(1)
 }
 
 fn pass_input(mut keys: File, mut to: File, floor: &Floor) {

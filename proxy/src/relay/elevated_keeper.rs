@@ -48,16 +48,16 @@ impl ElevatedKeeper {
 
     /// Ends, starts or writes to the keeper, as the gate's output requires.
     pub(super) fn follow(&mut self, gate: &mut Gate) {
-        if std::mem::take(&mut gate.out.hang_up_host) {
+        if std::mem::take(&mut gate.out.hang_up_elevated) {
             self.streams = None;
         }
         if self.streams.is_none()
-            && !gate.out.host.unwritten().is_empty()
+            && !gate.out.elevated.unwritten().is_empty()
             && let Err(error) = self.start()
         {
             gate.end_host_commands(&format!("cannot run commands on the host: {error}"));
         }
-        self.streams.iter_mut().for_each(|streams| streams.write(&mut gate.out.host));
+        self.streams.iter_mut().for_each(|streams| streams.write(&mut gate.out.elevated));
     }
 
     fn start(&mut self) -> io::Result<()> {

@@ -51,7 +51,7 @@ pub(super) struct Pump {
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
     new_destinations: Option<mpsc::Receiver<NewDestination>>,
-    host: Option<ElevatedKeeper>,
+    elevated: Option<ElevatedKeeper>,
     turn_hooks: Option<TurnHooksLink>,
     /// Wakes the loop when any of these channels has a message.
     wakeup: Wakeup,
@@ -84,7 +84,7 @@ impl Pump {
         events: mpsc::Receiver<Kind>,
         new_destinations: Option<mpsc::Receiver<NewDestination>>,
         keeper: Keeper,
-        host: Option<ElevatedKeeper>,
+        elevated: Option<ElevatedKeeper>,
         turn_hooks: Option<TurnHooksLink>,
     ) -> io::Result<Self> {
         let (client, restore) = stdio::open()?;
@@ -93,7 +93,7 @@ impl Pump {
             standalone_audit: None,
             events,
             new_destinations,
-            host,
+            elevated,
             turn_hooks,
             wakeup: Wakeup::new()?,
             control,
@@ -142,7 +142,8 @@ impl Pump {
     /// Waits for something to happen. Revokes and signals are handled first, and then one peer is read.
     fn step(&mut self, signals: &mut mpsc::Receiver<Signal>) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
-        let (out, host) = (&self.gate.out, self.host.as_ref().and_then(ElevatedKeeper::streams));
+        let (out, elevated) =
+            (&self.gate.out, self.elevated.as_ref().and_then(ElevatedKeeper::streams));
         let agent_has_room = has_room(&out.agent);
         let client_has_room = has_room(&out.client)
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
@@ -157,7 +158,7 @@ impl Pump {
         let interests = [
             self.wakeup.woken(),
             self.control.as_ref().and_then(ControlSocket::readable),
-            host.and_then(|host| host.readable(agent_has_room)),
+            elevated.and_then(|elevated| elevated.readable(agent_has_room)),
             self.client.readable(agent_has_room),
             // Polling a source that can have nothing would slow every frame.
             self.keeper.readable(agent_has_room && self.gate.awaits_the_keeper()),
@@ -167,9 +168,9 @@ impl Pump {
             self.client.writable(&out.client),
             self.agent.writable(&out.agent),
             self.keeper.writable(&out.keeper),
-            host.and_then(|host| host.writable(&out.host)),
+            elevated.and_then(|elevated| elevated.writable(&out.elevated)),
         ];
-        let [woken, control, host, client, keeper, agent, ..] = wait(interests, limit);
+        let [woken, control, elevated, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
         if control {
@@ -188,8 +189,8 @@ impl Pump {
         }
         if watches_client && stdio::has_hung_up() {
             self.end_in(FINISH_WITHIN);
-        } else if let Some(host) = self.host.as_mut().filter(|_| host) {
-            host.hear(&mut self.gate);
+        } else if let Some(elevated) = self.elevated.as_mut().filter(|_| elevated) {
+            elevated.hear(&mut self.gate);
         } else if client {
             hear(&mut self.client, Peer::Client, &mut self.gate);
         } else if keeper {
@@ -229,7 +230,7 @@ impl Pump {
     /// Acts on the most urgent message in a channel, and says whether there was one.
     #[cold]
     fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
-        let Self { wakeup, gate, standalone_audit, host, turn_hooks, .. } = self;
+        let Self { wakeup, gate, standalone_audit, elevated, turn_hooks, .. } = self;
         if let Some(call) = wakeup.take(standalone_audit.as_mut().and_then(|it| it.calls.as_mut()))
         {
             gate.oversee(call);
@@ -237,7 +238,9 @@ impl Pump {
             self.obey(signal);
         } else if let Some(kind) = wakeup.take(Some(&mut self.events)) {
             self.note(kind);
-        } else if let Some(call) = wakeup.take(host.as_mut().map(|host| &mut host.calls)) {
+        } else if let Some(call) =
+            wakeup.take(elevated.as_mut().map(|elevated| &mut elevated.calls))
+        {
             gate.host_exec(call);
         } else if let Some(report) = wakeup.take(turn_hooks.as_mut().map(|it| &mut it.reports)) {
             report.tell(gate);
@@ -267,8 +270,8 @@ impl Pump {
         if let Some(budget) = &self.budget {
             budget.follow(if self.gate.out.stop.is_some() { 0 } else { self.gate.open_prompts() });
         }
-        if let Some(host) = &mut self.host {
-            host.follow(&mut self.gate);
+        if let Some(elevated) = &mut self.elevated {
+            elevated.follow(&mut self.gate);
         }
         if let Some(turn_hooks) = &self.turn_hooks {
             turn_hooks.follow(&mut self.gate);
@@ -316,8 +319,8 @@ impl Pump {
     fn trim(&mut self) {
         let peers = [&mut self.client, &mut self.agent, &mut self.keeper];
         peers.into_iter().for_each(|peer| peer.inbox.trim());
-        let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
-        [client, agent, keeper, host].into_iter().for_each(Outbox::trim);
+        let Output { client, agent, keeper, elevated, .. } = &mut self.gate.out;
+        [client, agent, keeper, elevated].into_iter().for_each(Outbox::trim);
         self.control.iter_mut().for_each(ControlSocket::trim);
     }
 

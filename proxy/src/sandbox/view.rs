@@ -285,7 +285,7 @@ impl View {
         let is_shared = |filtered: &&Mount| {
             self.mounts.iter().any(|mount| mount.target.parent() == Some(&filtered.target))
         };
-        let veils = self.mounts.iter().filter(|mount| mount.access == Access::Filtered);
+        let filtered = self.mounts.iter().filter(|mount| mount.access == Access::Filtered);
         let cost = |filtered: &Mount| {
             let folder = filtered.source.display();
             let cause = format!(
@@ -293,7 +293,7 @@ impl View {
             );
             Fault::new(cause, OWN_FOLDER)
         };
-        veils.filter(is_shared).map(cost).collect()
+        filtered.filter(is_shared).map(cost).collect()
     }
 
     /// Lists the mounts, each before those within it.

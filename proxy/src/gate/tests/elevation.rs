@@ -106,7 +106,7 @@ fn full_needs_no_decision_for_a_day() {
     let mut running = bench.host_exec();
     bench.one(Peer::ElevatedKeeper);
     bench.wait(HOUR);
-    assert!(bench.gate.out.hang_up_host && running.try_recv().unwrap().is_err());
+    assert!(bench.gate.out.hang_up_elevated && running.try_recv().unwrap().is_err());
     assert!(bench.host_exec().try_recv().unwrap().is_err());
     bench.none(Peer::ElevatedKeeper);
 }

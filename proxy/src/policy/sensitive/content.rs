@@ -16,7 +16,7 @@ pub(super) const DUMMY_WORDS: &str = "password passwd pass pwd pw word secret to
 const PUBLIC_BLOCKS: &str = "CERTIFICATE REQUEST CRL PARAMETERS PKCS7 PUBLIC";
 
 /// Whether some text, or a whole file, has a secret anywhere in it. The time is linear in its size.
-pub fn holds_secret(content: &[u8]) -> bool {
+pub(crate) fn holds_secret(content: &[u8]) -> bool {
     if let [0xff, 0xfe, wide @ ..] | [0xfe, 0xff, wide @ ..] = content {
         // Windows tools write UTF-16, in which each ASCII character has a zero beside it.
         return text_holds_secret(&Vec::from_iter(wide.iter().copied().filter(|&it| it != 0)));

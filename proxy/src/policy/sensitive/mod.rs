@@ -13,7 +13,7 @@ mod unasked;
 
 use std::hash::Hash;
 
-pub use self::content::holds_secret;
+pub(crate) use self::content::holds_secret;
 pub use self::names::has_secret_name;
 pub use self::stores::store_around;
 pub(crate) use self::stores::store_opened_by;

@@ -25,7 +25,7 @@ pub(crate) const UNNAMED: &str = "(unnamed)";
 
 /// The tools that are in a group, and `host_exec`.
 pub(crate) fn core_tools() -> impl Iterator<Item = &'static str> {
-    names::core_tools().chain(["host_exec"])
+    names::grouped_tools().chain(["host_exec"])
 }
 
 /// Whether a tool may be used. As text, a denial gives its cause and its fix.

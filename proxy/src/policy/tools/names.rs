@@ -25,15 +25,14 @@ const NOT_OPENCLAW: &str = "read write edit apply_patch exec process canvas";
 /// Matches every MCP tool.
 const ANY_MCP: &str = "bundle-mcp";
 
-/// Every tool that is in a group.
-pub(crate) fn core_tools() -> impl Iterator<Item = &'static str> {
+pub(crate) fn grouped_tools() -> impl Iterator<Item = &'static str> {
     GROUPS.iter().flat_map(|(_, tools)| tools.split(' '))
 }
 
 fn group(name: &str) -> Option<Vec<&'static str>> {
     let is_openclaw = |tool: &&str| !NOT_OPENCLAW.split(' ').any(|other| other == *tool);
     match name {
-        "openclaw" => Some(core_tools().filter(is_openclaw).collect()),
+        "openclaw" => Some(grouped_tools().filter(is_openclaw).collect()),
         "plugins" => Some(vec![ANY_MCP]),
         _ => GROUPS.iter().find(|group| group.0 == name).map(|group| group.1.split(' ').collect()),
     }

@@ -32,7 +32,6 @@ const USER: &str = r#"getent passwd "$0" >/dev/null || echo "sandbox:x:$0:$1::/s
 const FROM_NPM: &str = r#"command -v "$0" >/dev/null || npm install --global -- "$1""#;
 const FROM_BASE: &str = r#"command -v "$0" >/dev/null || echo "WARNING: the image lacks $0: install it in a base image, and name that with --base""#;
 
-/// An image to build.
 pub struct Image {
     pub base: Option<String>,
     /// RingClaw's source, for an engine that cannot run this machine's programs.
