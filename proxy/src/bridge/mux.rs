@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use yamux::{Config, Connection, DEFAULT_CREDIT, Mode};
 
-/// Above the gateway's connections and their loopback streams together. One more ends the bridge.
+/// This exceeds the gateway's connections and their loopback streams together. One more ends the link.
 const MAX_STREAMS: usize = 1024;
 /// What all busy streams together may buffer beyond each one's own 256 KiB.
 const SHARED_WINDOW: usize = 16 << 20;
@@ -87,8 +87,8 @@ mod tests {
         let (mut download, mut sent) = (opener.open(b"D").await.unwrap(), 0);
         let _unread = arrived.recv().await.unwrap();
         // With the clock paused, this times out only once nothing can move any more.
-        let patience = std::time::Duration::from_secs(1);
-        while let Ok(count) = tokio::time::timeout(patience, download.write(&[0; 4096])).await {
+        let limit = std::time::Duration::from_secs(1);
+        while let Ok(count) = tokio::time::timeout(limit, download.write(&[0; 4096])).await {
             sent += count.unwrap();
         }
         assert!(sent < DEFAULT_CREDIT as usize && download.write(&[0]).now_or_never().is_none());

@@ -18,7 +18,6 @@ pub(crate) use server::{Link, accept};
 
 use crate::Role;
 
-/// The longest grant.
 pub const MAX_GRANT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// The longest message, in bytes.
 pub(crate) const MAX_MESSAGE: usize = 1 << 20;
@@ -45,7 +44,7 @@ pub trait Control {
     #[method(name = "grant", param_kind = map)]
     async fn grant(&self, #[argument(rename = "ttlMs")] ttl_ms: u64) -> RpcResult<Granted>;
 
-    /// Ends the grant, every elevation and every host's approval, and answers once each session
+    /// Ends the grant, every elevation and every destination's approval, and answers once each session
     /// under the grant is demoted or dropped.
     #[method(name = "revoke")]
     async fn revoke(&self) -> RpcResult<Revoked>;
@@ -53,7 +52,7 @@ pub trait Control {
     /// Ends the grant alone: elevations and host commands go on. It answers as `revoke` does.
     #[method(name = "demote")]
     async fn demote(&self) -> RpcResult<Revoked> {
-        // Ending too much is safe, for a server that knows only `revoke`.
+        // By default this revokes everything, since ending too much is safe.
         self.revoke().await
     }
 
@@ -82,9 +81,9 @@ pub enum Level {
     /// Commands run in the sandbox.
     #[default]
     Off,
-    /// On the host, each once it is approved.
+    /// Commands run on the host, each once it is approved.
     Ask,
-    /// On the host.
+    /// Commands run on the host with no approval.
     Full,
 }
 

@@ -17,8 +17,8 @@ use super::{CONNECT_LIMIT, Error, Request};
 pub(super) struct OuterProxy(Intercept);
 
 impl OuterProxy {
-    /// The `http://` proxy that the variables give for `name`, which is a host and a port.
-    pub(super) fn for_host(variables: &Matcher, name: &str, tunnels: bool) -> Option<Self> {
+    /// The `http://` proxy that the variables give for `name`, which is a destination and a port.
+    pub(super) fn for_destination(variables: &Matcher, name: &str, tunnels: bool) -> Option<Self> {
         let scheme = if tunnels { "https" } else { "http" };
         let proxy = variables.intercept(&format!("{scheme}://{name}").parse().ok()?)?;
         (proxy.uri().scheme_str() == Some("http")).then_some(Self(proxy))
@@ -52,7 +52,7 @@ impl OuterProxy {
 
     /// Makes a request for a server into one for this proxy.
     pub(super) fn address_to(&self, name: &str, request: &mut Request) -> Result<(), Error> {
-        // Its answer would echo the password.
+        // The answer to `TRACE` would echo the proxy's password.
         if request.method() == hyper::Method::TRACE {
             return Err("TRACE is not sent through the host's HTTP proxy".into());
         }

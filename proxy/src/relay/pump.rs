@@ -31,7 +31,7 @@ use crate::wire::{Outbox, Refusal};
 
 /// Unwritten bytes at which we stop reading from the peer that causes them.
 const HIGH_WATER: usize = 256 << 10;
-/// The same while the answer about a mode may be behind the agent's other output.
+/// This replaces [`HIGH_WATER`] while the agent's answer about a mode may be behind its other output.
 const AWAITING_HIGH_WATER: usize = 16 << 20;
 /// Our own frames that a peer may leave unread, in bytes.
 const MAX_UNREAD: usize = 16 << 20;
@@ -51,12 +51,12 @@ pub(super) struct Pump {
     /// Events about the whole process, such as the gateway's.
     events: mpsc::Receiver<Kind>,
     new_destinations: Option<mpsc::Receiver<NewDestination>>,
-    host: Option<ElevatedKeeper>,
+    elevated: Option<ElevatedKeeper>,
     turn_hooks: Option<TurnHooksLink>,
-    /// Rings for the channels of all those.
+    /// Wakes the loop when any of these channels has a message.
     wakeup: Wakeup,
     control: Option<ControlSocket>,
-    /// A guest's, and the limit at which the agent was ended.
+    /// A guest's budget, and the limit at which the agent was ended.
     budget: Option<Arc<Budget>>,
     breach: Option<Breach>,
     client: Streams,
@@ -84,7 +84,7 @@ impl Pump {
         events: mpsc::Receiver<Kind>,
         new_destinations: Option<mpsc::Receiver<NewDestination>>,
         keeper: Keeper,
-        host: Option<ElevatedKeeper>,
+        elevated: Option<ElevatedKeeper>,
         turn_hooks: Option<TurnHooksLink>,
     ) -> io::Result<Self> {
         let (client, restore) = stdio::open()?;
@@ -93,7 +93,7 @@ impl Pump {
             standalone_audit: None,
             events,
             new_destinations,
-            host,
+            elevated,
             turn_hooks,
             wakeup: Wakeup::new()?,
             control,
@@ -132,17 +132,18 @@ impl Pump {
             self.follow_up();
         }
         let runtime = Handle::current();
-        // If the keeper was killed, its orphans are ours.
+        // If the keeper was killed, its orphans are now our children.
         runtime.block_on(process::end_all(&[], Exit::of(self.keepers_pid, &mut self.exit)));
         self.budget.iter().for_each(|budget| budget.clear_up());
         self.finish(&runtime);
         Ending { exit: self.exit, fault: self.gate.out.stop }
     }
 
-    /// Waits for something to happen. What guards the machine goes first, and then one peer is read.
+    /// Waits for something to happen. Revokes and signals are handled first, and then one peer is read.
     fn step(&mut self, signals: &mut mpsc::Receiver<Signal>) {
         let has_room = |outbox: &Outbox| outbox.unwritten().len() < HIGH_WATER;
-        let (out, host) = (&self.gate.out, self.host.as_ref().and_then(ElevatedKeeper::streams));
+        let (out, elevated) =
+            (&self.gate.out, self.elevated.as_ref().and_then(ElevatedKeeper::streams));
         let agent_has_room = has_room(&out.agent);
         let client_has_room = has_room(&out.client)
             || (out.client.unwritten().len() < AWAITING_HIGH_WATER && self.gate.awaits_a_mode());
@@ -157,9 +158,9 @@ impl Pump {
         let interests = [
             self.wakeup.woken(),
             self.control.as_ref().and_then(ControlSocket::readable),
-            host.and_then(|host| host.readable(agent_has_room)),
+            elevated.and_then(|elevated| elevated.readable(agent_has_room)),
             self.client.readable(agent_has_room),
-            // Asking a source that can have nothing would cost every frame.
+            // Polling a source that can have nothing would slow every frame.
             self.keeper.readable(agent_has_room && self.gate.awaits_the_keeper()),
             self.agent.readable(client_has_room && has_room(&out.keeper)),
             // `follow_up` does the writing.
@@ -167,9 +168,9 @@ impl Pump {
             self.client.writable(&out.client),
             self.agent.writable(&out.agent),
             self.keeper.writable(&out.keeper),
-            host.and_then(|host| host.writable(&out.host)),
+            elevated.and_then(|elevated| elevated.writable(&out.elevated)),
         ];
-        let [woken, control, host, client, keeper, agent, ..] = wait(interests, limit);
+        let [woken, control, elevated, client, keeper, agent, ..] = wait(interests, limit);
 
         self.gate.advance(clock::now());
         if control {
@@ -188,8 +189,8 @@ impl Pump {
         }
         if watches_client && stdio::has_hung_up() {
             self.end_in(FINISH_WITHIN);
-        } else if let Some(host) = self.host.as_mut().filter(|_| host) {
-            host.hear(&mut self.gate);
+        } else if let Some(elevated) = self.elevated.as_mut().filter(|_| elevated) {
+            elevated.hear(&mut self.gate);
         } else if client {
             hear(&mut self.client, Peer::Client, &mut self.gate);
         } else if keeper {
@@ -197,7 +198,8 @@ impl Pump {
         } else if agent {
             self.hear_agent();
         }
-        // After the agent's frames, which may say that the turn which wants this host is over.
+        // This comes after the agent's frames, which may say that the turn which wants this destination
+        // is over.
         while let Some(wanted) = self.wakeup.take(self.new_destinations.as_mut().filter(|_| woken))
         {
             self.gate.new_destination(wanted);
@@ -228,7 +230,7 @@ impl Pump {
     /// Acts on the most urgent message in a channel, and says whether there was one.
     #[cold]
     fn take_news(&mut self, signals: &mut mpsc::Receiver<Signal>) -> bool {
-        let Self { wakeup, gate, standalone_audit, host, turn_hooks, .. } = self;
+        let Self { wakeup, gate, standalone_audit, elevated, turn_hooks, .. } = self;
         if let Some(call) = wakeup.take(standalone_audit.as_mut().and_then(|it| it.calls.as_mut()))
         {
             gate.oversee(call);
@@ -236,7 +238,9 @@ impl Pump {
             self.obey(signal);
         } else if let Some(kind) = wakeup.take(Some(&mut self.events)) {
             self.note(kind);
-        } else if let Some(call) = wakeup.take(host.as_mut().map(|host| &mut host.calls)) {
+        } else if let Some(call) =
+            wakeup.take(elevated.as_mut().map(|elevated| &mut elevated.calls))
+        {
             gate.host_exec(call);
         } else if let Some(report) = wakeup.take(turn_hooks.as_mut().map(|it| &mut it.reports)) {
             report.tell(gate);
@@ -266,8 +270,8 @@ impl Pump {
         if let Some(budget) = &self.budget {
             budget.follow(if self.gate.out.stop.is_some() { 0 } else { self.gate.open_prompts() });
         }
-        if let Some(host) = &mut self.host {
-            host.follow(&mut self.gate);
+        if let Some(elevated) = &mut self.elevated {
+            elevated.follow(&mut self.gate);
         }
         if let Some(turn_hooks) = &self.turn_hooks {
             turn_hooks.follow(&mut self.gate);
@@ -283,7 +287,7 @@ impl Pump {
             self.gate.lose_controller();
             return self.follow_up();
         }
-        // Not within a turn, where the next large frame would pay for every page again.
+        // Memory is not trimmed within a turn, where the next large frame would have to allocate it again.
         if self.gate.is_idle() {
             self.trim();
         }
@@ -315,8 +319,8 @@ impl Pump {
     fn trim(&mut self) {
         let peers = [&mut self.client, &mut self.agent, &mut self.keeper];
         peers.into_iter().for_each(|peer| peer.inbox.trim());
-        let Output { client, agent, keeper, host, .. } = &mut self.gate.out;
-        [client, agent, keeper, host].into_iter().for_each(Outbox::trim);
+        let Output { client, agent, keeper, elevated, .. } = &mut self.gate.out;
+        [client, agent, keeper, elevated].into_iter().for_each(Outbox::trim);
         self.control.iter_mut().for_each(ControlSocket::trim);
     }
 

@@ -25,15 +25,14 @@ const NOT_OPENCLAW: &str = "read write edit apply_patch exec process canvas";
 /// Matches every MCP tool.
 const ANY_MCP: &str = "bundle-mcp";
 
-/// Every tool that is in a group.
-pub(crate) fn core_tools() -> impl Iterator<Item = &'static str> {
+pub(crate) fn grouped_tools() -> impl Iterator<Item = &'static str> {
     GROUPS.iter().flat_map(|(_, tools)| tools.split(' '))
 }
 
 fn group(name: &str) -> Option<Vec<&'static str>> {
     let is_openclaw = |tool: &&str| !NOT_OPENCLAW.split(' ').any(|other| other == *tool);
     match name {
-        "openclaw" => Some(core_tools().filter(is_openclaw).collect()),
+        "openclaw" => Some(grouped_tools().filter(is_openclaw).collect()),
         "plugins" => Some(vec![ANY_MCP]),
         _ => GROUPS.iter().find(|group| group.0 == name).map(|group| group.1.split(' ').collect()),
     }
@@ -51,7 +50,8 @@ pub(crate) fn canonical(name: &str) -> String {
     }
 }
 
-/// An MCP tool written as Claude shows it, or by its server's own name, would else match nothing.
+/// Rewrites an MCP tool that is written as Claude shows it, or by its server's own name, so that the
+/// entry can match.
 fn as_we_name_servers(entry: &str) -> String {
     let bare = entry.strip_prefix("mcp__").filter(|rest| rest.contains("__")).unwrap_or(entry);
     match bare.split_once("__") {
@@ -104,7 +104,7 @@ impl Entry {
         words.split_whitespace().filter_map(|word| word.to_owned().try_into().ok()).collect()
     }
 
-    /// What is said of `write` holds for `apply_patch`, and what is said of `exec` for `host_exec`.
+    /// An entry for `write` also covers `apply_patch`, and one for `exec` covers `host_exec`.
     pub(super) fn covers(&self, tool: &str) -> bool {
         self.globs.iter().any(|glob| match tool {
             _ if glob == ANY_MCP && tool.contains("__") => true,
