@@ -68,7 +68,7 @@ async fn serve() -> Outcome {
             Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     };
-    if ringclaw_bot::serve_until_ended(&home, config, proxy()?, stop).await? == Ending::Restart {
+    if ringclaw_bot::serve(&home, config, proxy()?, stop).await? == Ending::Restart {
         // In this process, so that its terminal or service manager keeps it.
         let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
         return Err(format!("cannot run {} again: {error}", program.display()).into());

@@ -55,12 +55,12 @@ impl Lag {
     /// Says whether the reader made room.
     fn wait(&mut self) -> io::Result<bool> {
         let start = Instant::now();
-        let has_room = has_room_within(self.patience(start));
+        let has_room = has_room_within(self.wait_left(start));
         self.waited += start.elapsed();
         has_room
     }
 
-    fn patience(&mut self, now: Instant) -> Duration {
+    fn wait_left(&mut self, now: Instant) -> Duration {
         if self.since.is_none_or(|since| now >= since + WINDOW) {
             (self.since, self.waited) = (Some(now), Duration::ZERO);
         }
@@ -78,10 +78,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slow_reader_cannot_renew_our_patience() {
+    fn a_slow_reader_cannot_renew_our_wait_left() {
         let (start, mut lag) = (Instant::now(), Lag::default());
         for (second, left) in [(0, 1000), (1, 400), (59, 0), (60, 1000)] {
-            assert_eq!(lag.patience(start + Duration::from_secs(second)).as_millis(), left);
+            assert_eq!(lag.wait_left(start + Duration::from_secs(second)).as_millis(), left);
             lag.waited += Duration::from_millis(600);
         }
     }

@@ -34,9 +34,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use agents::discovery::{Installed, installed};
-pub use app::{Ending, StartError, serve, serve_until_ended};
+pub use app::{Ending, StartError, serve};
 pub use audit::audit_files;
-pub use channels::ringcentral;
 pub use config::Config;
 
 /// Nothing panics under our locks, so poison carries no news.

@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::parse::{Parsed, parse};
 use super::preview::{excerpt, quote};
-use crate::agents::{AgentSelection, ToolBarred};
+use crate::agents::ToolBarred;
 use crate::approvals::{Approvals, ChallengeRequest, NotAsked, operator_chat};
-use crate::audit::{Audit, Record};
+use crate::audit::Record;
 use crate::authority::{Challenge, ChallengeKind, Outcome};
-use crate::channels::{Action, Channel, Channels, Item, Kind, Named, NoMatch, Post, Query};
+use crate::channels::{Action, Channel, Item, Kind, Named, NoMatch, Post, Query};
 use crate::files::{Dispatch, Unsent, Wanted};
 use crate::identity::{Sender, Session};
 use crate::lock;
@@ -28,10 +28,7 @@ const NOTICE_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) struct Performer {
     pub(crate) session: Session,
     pub(crate) channel: Arc<dyn Channel>,
-    pub(crate) channels: Arc<Channels>,
-    pub(crate) selection: Arc<AgentSelection>,
     pub(crate) approvals: Arc<Approvals>,
-    pub(crate) audit: Arc<Audit>,
     pub(crate) dispatch: Dispatch,
 }
 
@@ -62,7 +59,7 @@ enum NotDone {
 impl Performer {
     /// Gives the rest of the reply, and what came of its actions.
     pub(crate) async fn act(&self, reply: &str, stop: &CancellationToken) -> Post {
-        let reply = self.channels.without_secrets(reply);
+        let reply = self.dispatch.channels.without_secrets(reply);
         let Parsed { text, actions, faults } = parse(&reply, &TimeZone::system());
         let mut lines: Vec<_> = faults.iter().map(|why| format!("Not done: {why}.")).collect();
         let mut failure = !faults.is_empty();
@@ -147,7 +144,7 @@ impl Performer {
         let Sender { chat, id, role, .. } = &self.session.sender;
         let standing = lock(self.channel.trust()).hears(id, chat);
         match standing.is_some_and(|standing| standing.role() == *role) {
-            true => Ok(self.selection.use_tool("message", &self.session)?),
+            true => Ok(self.dispatch.selection.use_tool("message", &self.session)?),
             false => Err(NotDone::AccessChanged),
         }
     }
@@ -157,7 +154,7 @@ impl Performer {
         let Sender { chat, id: sender_id, role, .. } = &self.session.sender;
         let outcome = self.channel.carry_out(target, action, *role).await;
         let (action, origin, done) = (action.kind(), &chat.id, outcome.is_ok());
-        self.audit.record(Record::Action { action, sender_id, origin, target, done });
+        self.dispatch.audit.record(Record::Action { action, sender_id, origin, target, done });
         Ok(outcome?)
     }
 
@@ -169,8 +166,8 @@ impl Performer {
         let (Sender { channel, chat, id, .. }, now) = (&self.session.sender, Timestamp::now());
         let text =
             format!("[notice] {kind} by {id} at {now:.0}: origin={} target={target}", chat.id);
-        match timeout(NOTICE_LIMIT, self.channels.say(channel, &operator, Post::plain(text))).await
-        {
+        let notice = self.dispatch.channels.say(channel, &operator, Post::plain(text));
+        match timeout(NOTICE_LIMIT, notice).await {
             Ok(true) => Ok(()),
             _ => Err(NotDone::NoticeLost),
         }
@@ -185,7 +182,7 @@ impl Performer {
             _ => target.to_string(),
         };
         let challenge_request = ChallengeRequest {
-            ask: ChallengeKind::Action(sender.clone()),
+            kind: ChallengeKind::Action(sender.clone()),
             intent: format!("cross-chat {kind}"),
             details: Some(format!("Target: {recipients}\nContent:\n{}", quote(&text))),
         };
@@ -205,7 +202,8 @@ impl Performer {
             excerpt(&text),
             issued.id(),
         );
-        issued.show(&self.channels.voice(self.channel.outlet(&operator)), &description).await
+        let voice = self.dispatch.channels.voice(self.channel.outlet(&operator));
+        issued.show(&voice, &description).await
     }
 
     async fn conclude(self, outcome: Outcome, target: Named, action: Action) {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use ringclaw_proxy::{ChatKind, Place};
 
-pub use self::serve::{StartError, serve, serve_until_ended};
+pub use self::serve::{StartError, serve};
 use crate::actions::Performer;
 use crate::agents::{AgentSelection, AgentSpec};
 use crate::api::SessionStatus;
@@ -22,7 +22,7 @@ use crate::approvals::Approvals;
 use crate::audit::Record;
 use crate::authority::Knock;
 use crate::channels::{
-    Admitted, Channel, Channels, Chat, Dropped, Enclosed, Message, Post, Standing, Step,
+    Admitted, Channel, Channels, Chat, Delivery, Dropped, Enclosed, Message, Post, Standing, Step,
 };
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
@@ -99,7 +99,6 @@ impl App {
         let names_agent = named.is_some();
         let agent = named.unwrap_or_else(|| self.selection.default_agent());
         let agent = self.selection.in_folder_of(&sender, &agent);
-        let source = if job.is_some() { Source::Job } else { Source::Person };
         // An owner's job runs in the folder that it was made in.
         let elsewhere = job.and_then(|Run { folder }| folder);
         let elsewhere = elsewhere.filter(|it| standing > Standing::Guest && *it != agent.workspace);
@@ -144,7 +143,7 @@ impl App {
             "A command takes no attachments. Send them with a message for the agent.";
         let ration = |post| self.approvals.ration(from.sender(), post);
         if let Some(post) = post.and_then(ration) {
-            from.voice.acknowledge(post).await;
+            from.voice.say_as(post, Delivery::FirstAnswer).await;
         }
         if drops_attachments && let Some(post) = ration(Post::plain(no_attachments)) {
             from.voice.say(post).await;
@@ -217,10 +216,7 @@ impl App {
         Performer {
             session: from.session.clone(),
             channel: Arc::clone(&from.channel),
-            channels: Arc::clone(&self.channels),
-            selection: Arc::clone(&self.selection),
             approvals: Arc::clone(&self.approvals),
-            audit: Arc::clone(&self.fleet.audit),
             dispatch: self.dispatch(from),
         }
     }
@@ -255,10 +251,10 @@ impl App {
     }
 
     /// Ends every agent, and waits this long for them to go.
-    async fn shut_down(&self, patience: Duration) {
+    async fn shut_down(&self, limit: Duration) {
         lock(&self.sessions).end_all();
         self.fleet.tasks.close();
-        let _ = tokio::time::timeout(patience, self.fleet.tasks.wait()).await;
+        let _ = tokio::time::timeout(limit, self.fleet.tasks.wait()).await;
         self.fleet.audit.record(Record::BotStopped);
     }
 }

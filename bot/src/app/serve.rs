@@ -18,8 +18,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{info, warn};
 
 use super::{App, Ending, ringcentral, routes};
-use crate::agents::AgentCatalog;
-use crate::agents::AgentSelection;
+use crate::agents::{AgentCatalog, AgentSelection};
 use crate::api::Endpoint;
 use crate::approvals::Approvals;
 use crate::audit::{Audit, Record};
@@ -45,11 +44,7 @@ const LAST_POSTS: Duration = Duration::from_secs(2);
 
 /// Why the bot did not start or could not go on, and what to do about it.
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct StartError(#[from] Obstacle);
-
-#[derive(Debug, thiserror::Error)]
-enum Obstacle {
+pub enum StartError {
     #[error("cannot write in {}: {}; fix that, or set RINGCLAW_HOME", .0.display(), .1)]
     Home(PathBuf, io::Error),
     #[error("{} is too long a path for sockets; set RINGCLAW_HOME to a shorter one", .0.display())]
@@ -67,17 +62,8 @@ enum Obstacle {
 }
 
 /// Runs the bot until `stop` resolves, then ends every agent. `proxy` is `ringclaw-proxy`.
+/// Returns whether the host asked for a restart.
 pub async fn serve(
-    home: &Home,
-    config: Config,
-    proxy: PathBuf,
-    stop: impl Future<Output = ()>,
-) -> Result<(), StartError> {
-    serve_until_ended(home, config, proxy, stop).await.map(drop)
-}
-
-/// Like [`serve`], and says whether the host asked for a restart.
-pub async fn serve_until_ended(
     home: &Home,
     config: Config,
     proxy: PathBuf,
@@ -95,7 +81,7 @@ pub async fn serve_until_ended(
         outcome = ringcentral::serve(&running.app, &running.connection) => outcome,
     };
     running.stop().await;
-    Ok(outcome.map(|()| ending).map_err(Obstacle::from)?)
+    Ok(outcome.map(|()| ending)?)
 }
 
 struct Running {
@@ -110,10 +96,10 @@ struct Running {
 }
 
 impl Running {
-    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, Obstacle> {
-        let unwritable = |error| Obstacle::Home(home.path().into(), error);
+    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, StartError> {
+        let unwritable = |error| StartError::Home(home.path().into(), error);
         let claim = claim(home).map_err(|error| match error {
-            TryLockError::WouldBlock => Obstacle::Running(home.path().into()),
+            TryLockError::WouldBlock => StartError::Running(home.path().into()),
             TryLockError::Error(error) => unwritable(error),
         })?;
         let token = secrets::random::<32>().map_err(unwritable)?;
@@ -122,7 +108,7 @@ impl Running {
         let (escalations, asked) = mpsc::unbounded_channel();
         let app = Arc::new(assemble(home, &catalog, proxy, &token, escalations)?);
 
-        let deaf = |error| Obstacle::Listen(config.api_addr, error);
+        let deaf = |error| StartError::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
         let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
         let published = endpoint.publish(home).await.map_err(unwritable)?;
@@ -192,15 +178,15 @@ fn assemble(
     proxy: PathBuf,
     token: &str,
     escalations: mpsc::UnboundedSender<Escalation>,
-) -> Result<App, Obstacle> {
+) -> Result<App, StartError> {
     let run = home.run();
     if !proxy.is_file() {
-        return Err(Obstacle::Proxy(proxy));
+        return Err(StartError::Proxy(proxy));
     } else if Fleet::socket(&run).is_err() {
-        return Err(Obstacle::LongHome(home.path().into()));
+        return Err(StartError::LongHome(home.path().into()));
     }
     migrate::run(home, &catalog.config)
-        .map_err(|error| Obstacle::Home(home.path().into(), error))?;
+        .map_err(|error| StartError::Home(home.path().into(), error))?;
     let list = SessionList::open(home);
     branches::end_orphans(home, &list);
     let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));

@@ -34,7 +34,7 @@ impl Approvals {
         let voice = self.channels.voice(channel.outlet(&operator));
         let intent = format!("authorize user {user} in chat {chat}");
         let challenge_request = ChallengeRequest {
-            ask: ChallengeKind::Admission(knock.clone()),
+            kind: ChallengeKind::Admission(knock.clone()),
             intent,
             details: None,
         };

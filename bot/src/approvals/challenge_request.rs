@@ -15,7 +15,7 @@ use crate::words::duration;
 
 /// What the host is to be asked.
 pub(crate) struct ChallengeRequest {
-    pub(crate) ask: ChallengeKind,
+    pub(crate) kind: ChallengeKind,
     /// One line for `ringclaw approval` and the audit log.
     pub(crate) intent: String,
     /// What `ringclaw approval show` adds to it.
@@ -48,14 +48,14 @@ impl Approvals {
     /// `sequel` is called with the verdict or at the expiry, and must not wait for anything.
     pub(crate) fn issue(
         self: &Arc<Self>,
-        ChallengeRequest { ask, intent, details }: ChallengeRequest,
+        ChallengeRequest { kind, intent, details }: ChallengeRequest,
         sequel: impl FnOnce(&Challenge) + Send + 'static,
     ) -> Result<Issued, NotAsked> {
         let id = secrets::random::<6>().map_err(NotAsked::NoId)?;
-        let challenge = Challenge::new(id.clone(), intent, ask.requester_id(), details);
+        let challenge = Challenge::new(id.clone(), intent, kind.requester_id(), details);
         let mut authority = lock(&self.authority);
         let effects =
-            authority.handle(Event::Asked { challenge, ask: ask.into() }, clock::now())?;
+            authority.handle(Event::Asked { challenge, kind: kind.into() }, clock::now())?;
         lock(&self.sequels).insert(id.clone(), Box::new(sequel));
         drop(self.carry_out(authority, effects));
         Ok(Issued { approvals: Arc::clone(self), id, ending: String::new(), shown: false })

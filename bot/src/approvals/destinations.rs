@@ -18,27 +18,27 @@ impl Approvals {
     pub(super) async fn ask_about_destination(
         self: &Arc<Self>,
         session: Session,
-        host: &str,
+        destination: &str,
         responder: Responder,
     ) -> Result<(), NotAsked> {
-        if lock(&self.authority).allows_destination(&session, host) {
+        if lock(&self.authority).allows_destination(&session, destination) {
             responder.allow().await;
             return Ok(());
         }
         let Session { sender, key, .. } = &session;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;
-        let ask = ChallengeKind::Network(session.clone(), host.into());
-        let intent = format!("connect to {}", self.channels.without_secrets(host));
+        let kind = ChallengeKind::Network(session.clone(), destination.into());
+        let intent = format!("connect to {}", self.channels.without_secrets(destination));
         // The proxy reports a refusal, and the sender hears of that.
         let sequel = move |ended: &Challenge| {
             if ended.status == Outcome::Approved {
                 tokio::spawn(responder.allow());
             }
         };
-        let issued = self.issue(ChallengeRequest { ask, intent, details: None }, sequel)?;
+        let issued = self.issue(ChallengeRequest { kind, intent, details: None }, sequel)?;
         let description = format!(
-            "Action: Let the sandbox connect to `{host}`\n\
+            "Action: Let the sandbox connect to `{destination}`\n\
              Requester: {}, in {key}\n\
              Effect: this conversation's agent can send that host whatever it can read, until \
              `/new`. `ringclaw approval {} --always` also adds the host to the config.",
@@ -47,7 +47,8 @@ impl Approvals {
         );
         issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;
         if operator != sender.chat {
-            let text = format!("A connection to `{host}` waits for the operator's approval.");
+            let text =
+                format!("A connection to `{destination}` waits for the operator's approval.");
             self.tell(sender, Post::plain(text));
         }
         Ok(())
@@ -59,22 +60,23 @@ impl Approvals {
         id: &str,
         home: &Home,
     ) -> Result<Challenge, Unresolved> {
-        let asked = lock(&self.authority).asked_host(id);
+        let asked = lock(&self.authority).asked_destination(id);
         let waits = self.challenge(id).is_ok_and(|found| found.status == Outcome::Pending);
         if waits && asked.is_none() {
             return Err(Unresolved::NotADestination);
         }
         let approved = self.resolve(id, Verdict::Approve).await?;
-        let ((agent, host), home) = (asked.ok_or(Unresolved::NotADestination)?, home.clone());
+        let ((agent, destination), home) =
+            (asked.ok_or(Unresolved::NotADestination)?, home.clone());
         // It may wait for another writer of the config, and a revoke must not wait with it.
-        let ours = host.clone();
+        let ours = destination.clone();
         let saved =
             tokio::task::spawn_blocking(move || saved_destinations::add(&home, &agent, &ours))
                 .await;
         let saved = saved.unwrap_or_else(|ended| Err(std::io::Error::other(ended).into()));
         let saved_destinations::Saved { key, agents } = saved.map_err(Unresolved::Unsaved)?;
-        self.audit.record(Record::HostSaved { challenge_id: id, host: &host, key: &key });
-        self.apply(Event::HostSaved { host: &host, agents }).await;
+        self.audit.record(Record::HostSaved { challenge_id: id, host: &destination, key: &key });
+        self.apply(Event::DestinationSaved { destination: &destination, agents }).await;
         Ok(Challenge { details: Some(format!("Saved in {key}.")), ..approved })
     }
 }

@@ -24,10 +24,12 @@ impl Approvals {
                         let asked = approvals.ask_about(session, command, responder).await;
                         asked.err().map(|why| format!("Host command not run: {why}."))
                     }
-                    Topic::NewDestination(host, responder) => {
+                    Topic::NewDestination(destination, responder) => {
                         let asked =
-                            approvals.ask_about_destination(session, &host, responder).await;
-                        asked.err().map(|why| format!("Nobody was asked about `{host}`: {why}."))
+                            approvals.ask_about_destination(session, &destination, responder).await;
+                        asked
+                            .err()
+                            .map(|why| format!("Nobody was asked about `{destination}`: {why}."))
                     }
                     Topic::Refused(reason) => {
                         // The agent chose the name, so it must not become a link.
@@ -59,7 +61,7 @@ impl Approvals {
             false => ("", ""),
         };
         let intent = format!("run on the host, in {clone}{cwd}: {command}");
-        let ask = ChallengeKind::HostCommand(session.clone());
+        let kind = ChallengeKind::HostCommand(session.clone());
         let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
         // The agent hears of a denial, and says so in its reply.
         let sequel = move |ended: &Challenge| {
@@ -73,7 +75,7 @@ impl Approvals {
                 });
             }
         };
-        let issued = self.issue(ChallengeRequest { ask, intent, details: None }, sequel)?;
+        let issued = self.issue(ChallengeRequest { kind, intent, details: None }, sequel)?;
         let description = format!(
             "Action: Run a command on the host\n\
              Requester: {}, in {key}\n\

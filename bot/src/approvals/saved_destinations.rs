@@ -15,10 +15,10 @@ pub(crate) struct Saved {
 }
 
 /// Adds to the list that the agent is under. A new list of its own would hide an inherited one.
-pub(crate) fn add(home: &Home, agent: &str, host: &str) -> Result<Saved, Unwritten> {
+pub(crate) fn add(home: &Home, agent: &str, destination: &str) -> Result<Saved, Unwritten> {
     let read = |mut document| Agents::take(&mut document);
     let lists = |agents: &Agents, name: &str| {
-        agents.find(name).is_some_and(|found| found.policy.lists_destination(host))
+        agents.find(name).is_some_and(|found| found.policy.lists_destination(destination))
     };
     let mut key = String::new();
     edit::edit(home, read, |settings, agents| {
@@ -26,7 +26,7 @@ pub(crate) fn add(home: &Home, agent: &str, host: &str) -> Result<Saved, Unwritt
         let (owner, entry) = entry_with_list(&settings.section("agents"), &name);
         key = format!("agents.{owner}.sandbox.network.allow");
         if !lists(agents, agent) {
-            entry.section("sandbox").section("network").push("allow", host);
+            entry.section("sandbox").section("network").push("allow", destination);
         }
     })?;
     let now = read(Document::open(&home.config())?)?;
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_host_joins_the_list_in_force_wherever_that_is_written() {
+    fn a_destination_joins_the_list_in_force_wherever_that_is_written() {
         let list = "sandbox: {network: {allow: 'old.test'}}";
         for (agents, owner) in [
             (format!("a: {{command: 'x', {list}}}, defaults: {{{list}}}"), "a"),

@@ -146,8 +146,8 @@ impl Turn {
             Ok(decision) => decision.unwrap_or(Decision::No),
             Err(_) => {
                 inquiries.with(sender, |board| board.expire(number));
-                let patience = duration::format(ANSWER_WAIT);
-                self.refuse(format!("request {number} had no answer for {patience}")).await
+                let limit = duration::format(ANSWER_WAIT);
+                self.refuse(format!("request {number} had no answer for {limit}")).await
             }
         }
     }
@@ -183,7 +183,7 @@ mod tests {
     struct Works(bool);
 
     impl Outlet for Works {
-        fn post(&self, _: Post) -> BoxFuture<'_, io::Result<()>> {
+        fn post(&self, _: Post, _: crate::channels::Delivery) -> BoxFuture<'_, io::Result<()>> {
             Box::pin(async { self.0.then_some(()).ok_or(io::Error::other("down")) })
         }
     }

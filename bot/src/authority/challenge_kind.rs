@@ -65,10 +65,11 @@ impl ChallengeKind {
     ) -> Result<(), NoRoom> {
         let Quota { what, in_all, each_person } = self.quota();
         let alike: Vec<_> =
-            waiting.filter(|ask| discriminant(*ask) == discriminant(self)).collect();
+            waiting.filter(|kind| discriminant(*kind) == discriminant(self)).collect();
         if alike.len() >= in_all {
             Err(NoRoom::ForThisKind { limit: in_all, what })
-        } else if alike.iter().filter(|ask| ask.person() == self.person()).count() >= each_person {
+        } else if alike.iter().filter(|kind| kind.person() == self.person()).count() >= each_person
+        {
             Err(NoRoom::ForThisPerson { limit: each_person })
         } else {
             Ok(())

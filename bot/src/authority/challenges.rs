@@ -57,7 +57,7 @@ pub(crate) struct Challenges<T> {
 struct Pending<T> {
     challenge: Challenge,
     deadline: Duration,
-    ask: T,
+    kind: T,
 }
 
 impl Challenge {
@@ -96,8 +96,8 @@ impl<T> Default for Challenges<T> {
 }
 
 impl<T> Challenges<T> {
-    pub(crate) fn issue(&mut self, challenge: Challenge, ask: T, deadline: Duration) {
-        self.pending.push(Pending { challenge, deadline, ask });
+    pub(crate) fn issue(&mut self, challenge: Challenge, kind: T, deadline: Duration) {
+        self.pending.push(Pending { challenge, deadline, kind });
     }
 
     pub(crate) fn resolve(
@@ -125,16 +125,17 @@ impl<T> Challenges<T> {
 
     /// Ends these challenges as denied.
     pub(crate) fn withdraw(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<Challenge> {
-        let ended: Vec<_> = self.pending.extract_if(.., |pending| unwanted(&pending.ask)).collect();
+        let ended: Vec<_> =
+            self.pending.extract_if(.., |pending| unwanted(&pending.kind)).collect();
         ended.into_iter().map(|pending| self.end(pending, Outcome::Denied).0).collect()
     }
 
-    pub(crate) fn asks(&self) -> impl Iterator<Item = &T> {
-        self.pending.iter().map(|pending| &pending.ask)
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &T> {
+        self.pending.iter().map(|pending| &pending.kind)
     }
 
-    pub(crate) fn ask(&self, id: &str) -> Option<&T> {
-        self.pending.iter().find(|pending| pending.challenge.id == id).map(|pending| &pending.ask)
+    pub(crate) fn kind(&self, id: &str) -> Option<&T> {
+        self.pending.iter().find(|pending| pending.challenge.id == id).map(|pending| &pending.kind)
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {
@@ -156,7 +157,7 @@ impl<T> Challenges<T> {
         let challenge = Challenge { expires_in: 0, status, ..pending.challenge };
         self.past.push_front(Challenge { details: None, ..challenge.clone() });
         self.past.truncate(MAX_PAST);
-        (challenge, pending.ask)
+        (challenge, pending.kind)
     }
 }
 

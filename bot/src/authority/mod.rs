@@ -43,7 +43,7 @@ pub(crate) enum Event<'a> {
     /// Someone wants the host's approval.
     Asked {
         challenge: Challenge,
-        ask: Box<ChallengeKind>,
+        kind: Box<ChallengeKind>,
     },
     /// The host has answered. No other event starts a grant or a full elevation.
     Resolved {
@@ -59,8 +59,8 @@ pub(crate) enum Event<'a> {
     ElevatedOff(&'a Session),
     ExecChanged(&'a Session, Exec),
     /// The config now lists an approved host for these agents.
-    HostSaved {
-        host: &'a str,
+    DestinationSaved {
+        destination: &'a str,
         agents: Vec<String>,
     },
     /// `/new`.
@@ -184,15 +184,17 @@ impl Authority {
         self.elevations.all(now)
     }
 
-    pub(crate) fn allows_destination(&self, of: &Session, host: &str) -> bool {
-        self.destinations.contains(&(of.clone(), host.into()))
-            || self.saved_destinations.contains(&(of.agent.to_string(), host.into()))
+    pub(crate) fn allows_destination(&self, of: &Session, destination: &str) -> bool {
+        self.destinations.contains(&(of.clone(), destination.into()))
+            || self.saved_destinations.contains(&(of.agent.to_string(), destination.into()))
     }
 
     /// The agent and the host, if this challenge waits and is for a new host.
-    pub(crate) fn asked_host(&self, id: &str) -> Option<(String, String)> {
-        match self.challenges.ask(id)? {
-            ChallengeKind::Network(of, host) => Some((of.agent.to_string(), host.clone())),
+    pub(crate) fn asked_destination(&self, id: &str) -> Option<(String, String)> {
+        match self.challenges.kind(id)? {
+            ChallengeKind::Network(of, destination) => {
+                Some((of.agent.to_string(), destination.clone()))
+            }
             _ => None,
         }
     }
@@ -212,10 +214,10 @@ struct Transition<'a> {
 impl Transition<'_> {
     fn take(&mut self, event: Event<'_>) -> Result<(), Declined> {
         match event {
-            Event::Asked { challenge, ask } => self.issue(challenge, *ask)?,
+            Event::Asked { challenge, kind } => self.issue(challenge, *kind)?,
             Event::Resolved { id, verdict } => {
-                let (challenge, ask) = self.authority.challenges.resolve(id, verdict, self.now)?;
-                self.conclude(challenge, ask);
+                let (challenge, kind) = self.authority.challenges.resolve(id, verdict, self.now)?;
+                self.conclude(challenge, kind);
             }
             Event::Unshown { id } => {
                 let ended = self.authority.challenges.resolve(id, Verdict::Deny, self.now)?;
@@ -223,7 +225,7 @@ impl Transition<'_> {
             }
             Event::ElevatedOn(ours) => {
                 self.withdraw(
-                    |ask| matches!(ask, ChallengeKind::Elevation(other) if other == ours),
+                    |kind| matches!(kind, ChallengeKind::Elevation(other) if other == ours),
                 );
                 self.raise(ours, Level::Ask);
             }
@@ -235,15 +237,15 @@ impl Transition<'_> {
                 self.authority.elevations.change_exec(ours, change);
                 if self.authority.elevation(ours, self.now).is_none() {
                     self.withdraw(
-                        |ask| matches!(ask, ChallengeKind::HostCommand(other) if other == ours),
+                        |kind| matches!(kind, ChallengeKind::HostCommand(other) if other == ours),
                     );
                 }
                 self.lease_elevation(ours);
             }
-            Event::HostSaved { host, agents } => {
+            Event::DestinationSaved { destination, agents } => {
                 self.authority
                     .saved_destinations
-                    .extend(agents.into_iter().map(|it| (it, host.into())));
+                    .extend(agents.into_iter().map(|it| (it, destination.into())));
             }
             Event::Restarted(ours) => {
                 self.end_destinations(|other| other == ours);
@@ -251,7 +253,7 @@ impl Transition<'_> {
                 self.authority.elevations.reset_exec(ours);
             }
             Event::Stopped(sender) => {
-                self.withdraw(|ask| matches!(ask, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.sender == *sender));
+                self.withdraw(|kind| matches!(kind, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.sender == *sender));
             }
             Event::Revoked { by } => {
                 let cause = Cause::Revoke { by: by.map(Into::into) };
@@ -263,7 +265,7 @@ impl Transition<'_> {
             }
             Event::Reloaded { demotes, bars_elevation } => {
                 self.lower(|of| demotes(&of.sender) || bars_elevation(of), &Cause::Reload);
-                self.withdraw(|ask| ask.sender().is_some_and(demotes));
+                self.withdraw(|kind| kind.sender().is_some_and(demotes));
                 self.authority.destinations.clear();
                 self.authority.saved_destinations.clear();
             }
@@ -272,12 +274,12 @@ impl Transition<'_> {
         Ok(())
     }
 
-    fn issue(&mut self, challenge: Challenge, ask: ChallengeKind) -> Result<(), Declined> {
+    fn issue(&mut self, challenge: Challenge, kind: ChallengeKind) -> Result<(), Declined> {
         let (authority, now) = (&*self.authority, self.now);
         let mut deadline = now.saturating_add(CHALLENGE_TTL);
-        match &ask {
+        match &kind {
             ChallengeKind::Admission(_)
-                if authority.challenges.asks().any(|other| *other == ask) =>
+                if authority.challenges.kinds().any(|other| *other == kind) =>
             {
                 return Err(Declined::KnockPending);
             }
@@ -293,19 +295,19 @@ impl Transition<'_> {
         }
         // A conversation's new request for elevation takes the place of its last one.
         let replaced =
-            |other: &ChallengeKind| matches!(ask, ChallengeKind::Elevation(_)) && *other == ask;
-        ask.fits_beside(authority.challenges.asks().filter(|other| !replaced(other)))?;
+            |other: &ChallengeKind| matches!(kind, ChallengeKind::Elevation(_)) && *other == kind;
+        kind.fits_beside(authority.challenges.kinds().filter(|other| !replaced(other)))?;
         self.withdraw(replaced);
-        self.authority.challenges.issue(challenge.clone(), ask, deadline);
+        self.authority.challenges.issue(challenge.clone(), kind, deadline);
         self.effects.push(Effect::Issued(challenge));
         Ok(())
     }
 
-    fn conclude(&mut self, challenge: Challenge, ask: ChallengeKind) {
+    fn conclude(&mut self, challenge: Challenge, kind: ChallengeKind) {
         let (challenge_id, approved) =
             (challenge.id.clone(), challenge.status == Outcome::Approved);
         self.effects.push(Effect::Concluded(challenge));
-        match ask {
+        match kind {
             ChallengeKind::Grant { requester, ttl } if approved => {
                 self.end_grant(Cause::NewGrant);
                 let deadline = self.authority.grant.start(ttl, requester.clone(), self.now);
@@ -313,8 +315,8 @@ impl Transition<'_> {
                 self.effects.push(Effect::Lease(Lease::Grant { deadline }));
             }
             ChallengeKind::Elevation(session) if approved => self.raise(&session, Level::Full),
-            ChallengeKind::Network(of, host) if approved => {
-                _ = self.authority.destinations.insert((of, host))
+            ChallengeKind::Network(of, destination) if approved => {
+                _ = self.authority.destinations.insert((of, destination))
             }
             ChallengeKind::Admission(knock) if !approved => {
                 self.authority.cooldowns.start(knock, self.now)
@@ -329,8 +331,8 @@ impl Transition<'_> {
     }
 
     fn expire(&mut self) {
-        for (challenge, ask) in self.authority.challenges.expire(self.now) {
-            self.conclude(challenge, ask);
+        for (challenge, kind) in self.authority.challenges.expire(self.now) {
+            self.conclude(challenge, kind);
         }
         let due = self.authority.elevations.due(self.now);
         self.lower(|session| due.contains(session), &Cause::Expiry);
@@ -342,7 +344,7 @@ impl Transition<'_> {
     }
 
     fn end_destinations(&mut self, ends: impl Fn(&Session) -> bool) {
-        self.withdraw(|ask| matches!(ask, ChallengeKind::Network(of, _) if ends(of)));
+        self.withdraw(|kind| matches!(kind, ChallengeKind::Network(of, _) if ends(of)));
         self.authority.destinations.retain(|(of, _)| !ends(of));
     }
 
@@ -359,7 +361,7 @@ impl Transition<'_> {
 
     /// Ends these conversations' elevations, and each challenge that could take them to the host.
     fn lower(&mut self, ends: impl Fn(&Session) -> bool, cause: &Cause) {
-        self.withdraw(|ask| match ask {
+        self.withdraw(|kind| match kind {
             // A request to renew an elevation outlives the old one's expiry.
             ChallengeKind::Elevation(of) => ends(of) && *cause != Cause::Expiry,
             ChallengeKind::HostCommand(of) => ends(of),

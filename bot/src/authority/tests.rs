@@ -27,19 +27,19 @@ fn grant() -> ChallengeKind {
     ChallengeKind::Grant { requester: sender(0), ttl: HOUR }
 }
 
-fn asked(id: impl ToString, ask: ChallengeKind) -> Event<'static> {
-    let challenge = Challenge::new(id.to_string(), String::new(), ask.requester_id(), None);
-    Event::Asked { challenge, ask: ask.into() }
+fn asked(id: impl ToString, kind: ChallengeKind) -> Event<'static> {
+    let challenge = Challenge::new(id.to_string(), String::new(), kind.requester_id(), None);
+    Event::Asked { challenge, kind: kind.into() }
 }
 
 impl Authority {
     fn ask(
         &mut self,
         id: impl ToString,
-        ask: ChallengeKind,
+        kind: ChallengeKind,
         now: Duration,
     ) -> Result<(), Declined> {
-        self.handle(asked(id, ask), now).map(drop)
+        self.handle(asked(id, kind), now).map(drop)
     }
 }
 
@@ -88,8 +88,8 @@ fn a_grant_can_be_asked_for_when_every_other_quota_is_full() {
     for n in 0..100 {
         authority.handle(Event::ElevatedOn(&session(n)), START).unwrap();
     }
-    for (kind, (ask, limit)) in kinds.into_iter().enumerate() {
-        let issued = (0..100).filter(|&n| authority.ask(kind * 100 + n, ask(n), START).is_ok());
+    for (row, (kind, limit)) in kinds.into_iter().enumerate() {
+        let issued = (0..100).filter(|&n| authority.ask(row * 100 + n, kind(n), START).is_ok());
         assert_eq!(issued.count(), limit);
     }
     assert_eq!(authority.ask("grant", grant(), START), Ok(()));
@@ -137,7 +137,7 @@ impl Allowed {
         self.elevations.remove(ours);
         let theirs =
             [ChallengeKind::Elevation(ours.clone()), ChallengeKind::HostCommand(ours.clone())];
-        self.open.retain(|_, (ask, _)| !theirs.contains(ask));
+        self.open.retain(|_, (kind, _)| !theirs.contains(kind));
     }
 
     fn level(&self, of: &Session, now: Duration) -> Option<Level> {
@@ -197,15 +197,15 @@ proptest! {
             let (demoted, barred) = (|who: &Sender| *who == ours.sender, |of: &_| *of == ours);
             let event = match step {
                 0..6 => {
-                    let ask = match step {
+                    let kind = match step {
                         0 | 1 => ChallengeKind::Grant { requester: sender(n), ttl: HOUR },
                         2 | 3 => ChallengeKind::Elevation(ours.clone()),
                         _ => ChallengeKind::HostCommand(ours.clone()),
                     };
                     let id = ids.len().to_string();
                     ids.push(id.clone());
-                    allowed.open.insert(id.clone(), (ask.clone(), now + CHALLENGE_TTL));
-                    asked(id, ask)
+                    allowed.open.insert(id.clone(), (kind.clone(), now + CHALLENGE_TTL));
+                    asked(id, kind)
                 }
                 6..10 => Event::Resolved { id: &id, verdict: Verdict::Approve },
                 10 => {
@@ -231,7 +231,7 @@ proptest! {
                 }
                 15 => {
                     allowed.lower(&ours);
-                    allowed.open.retain(|_, (ask, _)| ask.sender() != Some(&ours.sender));
+                    allowed.open.retain(|_, (kind, _)| kind.sender() != Some(&ours.sender));
                     Event::Reloaded { demotes: &demoted, bars_elevation: &|_| false }
                 }
                 16 => {
@@ -239,7 +239,7 @@ proptest! {
                     Event::Reloaded { demotes: &|_| false, bars_elevation: &barred }
                 }
                 17 => {
-                    allowed.open.retain(|_, (ask, _)| *ask != ChallengeKind::HostCommand(ours.clone()));
+                    allowed.open.retain(|_, (kind, _)| *kind != ChallengeKind::HostCommand(ours.clone()));
                     Event::Stopped(&ours.sender)
                 }
                 _ => Event::TimePassed,

@@ -11,7 +11,9 @@ use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::{Action, Channel, Chat, Item, Kind, Message, Named, Outlet, Post, Query, Trust};
+use super::{
+    Action, Channel, Chat, Delivery, Item, Kind, Message, Named, Outlet, Post, Query, Trust,
+};
 use crate::lock;
 
 const GROUP: &str = "group";
@@ -151,7 +153,7 @@ impl Channel for Local {
             _ => format!("[{}] {}", action.kind(), action.text()),
         };
         let mailbox = Mailbox { chat: chat.into(), unread: self.unread.clone() };
-        Box::pin(async move { mailbox.post(Post::plain(text)).await })
+        Box::pin(async move { mailbox.post(Post::plain(text), Delivery::Now).await })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {
@@ -166,7 +168,7 @@ struct Caller {
 }
 
 impl Outlet for Caller {
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+    fn post(&self, post: Post, _: Delivery) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async {
             let reply = Reply { post, change: lock(&self.change).take(), progress: false };
             self.reply.try_send(reply).map_err(|_| io::Error::other("the sender has left"))
@@ -201,7 +203,7 @@ struct Mailbox {
 }
 
 impl Outlet for Mailbox {
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
+    fn post(&self, post: Post, _: Delivery) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async {
             self.unread.send_modify(|unread| {
                 let posts = unread.entry(self.chat.clone()).or_default();

@@ -6,7 +6,7 @@ mod history;
 pub(crate) mod local;
 mod names;
 mod registry;
-pub mod ringcentral;
+pub(crate) mod ringcentral;
 mod trust;
 
 use std::io;
@@ -114,13 +114,14 @@ pub(crate) trait Outlet: Send + Sync {
         None
     }
 
-    /// Makes a new post now, or says why not. It is for a post on which something depends.
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+    /// Posts in the given way. A channel that can be unreachable keeps every post in the journal,
+    /// except with [`Delivery::Now`].
+    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>>;
 
-    /// As `post`, and gives the time of the post by the clock of [`Self::written`].
+    /// Posts with [`Delivery::Now`], and returns the post's time by the clock of [`Self::written`].
     fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
         let now = Timestamp::now();
-        Box::pin(async move { self.post(post).await.map(|()| now) })
+        Box::pin(async move { self.post(post, Delivery::Now).await.map(|()| now) })
     }
 
     /// When the message that is answered here was written.
@@ -128,40 +129,8 @@ pub(crate) trait Outlet: Send + Sync {
         Timestamp::now()
     }
 
-    /// Sees to it that a new post is made, if need be after an outage or a restart. It does not
-    /// wait for a chat service, and neither do `acknowledge`, `settle` and `settle_late`.
-    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.post(post)
-    }
-
-    /// As `send`, but it waits until the post is made or refused. Dropping the wait loses nothing.
-    fn send_and_wait(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.post(post)
-    }
-
-    /// Sends the first answer to the message, which is its outcome unless it was queued.
-    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.send(post)
-    }
-
-    /// Sends the message's outcome, in its placeholder's place if it has one.
-    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.send(post)
-    }
-
-    /// Sends the message's outcome as a new post, and then removes its placeholder.
-    fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.settle(post)
-    }
-
     /// Keeps what the sender must be told if the bot stops now.
     fn note(&self, _step: Step<'_>) {}
-
-    /// Sends the outcome of a message that the bot's own stop has cut short. It is `post`, unless
-    /// the outlet can name the message.
-    fn abandon(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.settle(post)
-    }
 
     /// Why nothing can be posted until someone on the host acts.
     fn obstacle(&self) -> Option<String> {
@@ -188,6 +157,25 @@ pub(crate) trait Outlet: Send + Sync {
     fn add_change(&self, post: Post, line: String) -> Post {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
     }
+}
+
+/// How a post reaches its chat. Only `Now` and `Awaited` wait for the chat service.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// Posts at once or fails. Use it when the next step depends on the post.
+    Now,
+    /// Makes a new post, if need be after an outage or a restart.
+    Eventually,
+    /// Like `Eventually`, but waits until the post is made or refused. Dropping the wait is safe.
+    Awaited,
+    /// The first answer to a message, which is also its outcome unless the message was queued.
+    FirstAnswer,
+    /// The message's outcome, which replaces its placeholder if it has one.
+    Outcome,
+    /// The message's outcome as a new post, after which its placeholder is removed.
+    LateOutcome,
+    /// The bot's stop cut the turn short. An outlet may post a notice that names the message instead.
+    Interrupted,
 }
 
 /// What has just happened to a message.
@@ -236,13 +224,21 @@ impl Voice {
         Self::new(outlet, Arc::clone(&self.secrets))
     }
 
-    /// A failure is only logged.
     pub(crate) async fn say(&self, post: Post) {
-        delivered(self.outlet.send(self.clean(post)).await);
+        self.say_as(post, Delivery::Eventually).await;
+    }
+
+    /// Posts, and only logs a failure.
+    pub(crate) async fn say_as(&self, post: Post, delivery: Delivery) {
+        delivered(self.outlet.post(self.clean(post), delivery).await);
     }
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
-        self.outlet.post(self.clean(post)).await
+        self.outlet.post(self.clean(post), Delivery::Now).await
+    }
+
+    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
+        self.outlet.post(self.clean(post), Delivery::Awaited).await
     }
 
     pub(crate) async fn put(&self, post: Post) -> io::Result<Timestamp> {
@@ -251,10 +247,6 @@ impl Voice {
 
     pub(crate) fn written(&self) -> Timestamp {
         self.outlet.written()
-    }
-
-    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
-        self.outlet.send_and_wait(self.clean(post)).await
     }
 
     pub(crate) async fn progress(&self, text: String) {
@@ -269,24 +261,8 @@ impl Voice {
         self.outlet.afterwards().map(|outlet| self.to(outlet))
     }
 
-    pub(crate) async fn settle(&self, post: Post) {
-        delivered(self.outlet.settle(self.clean(post)).await);
-    }
-
     pub(crate) fn add_change(&self, post: Post, line: &str) -> Post {
         self.outlet.add_change(post, self.secrets.remove(line))
-    }
-
-    pub(crate) async fn settle_late(&self, post: Post) {
-        delivered(self.outlet.settle_late(self.clean(post)).await);
-    }
-
-    pub(crate) async fn abandon(&self, post: Post) {
-        delivered(self.outlet.abandon(self.clean(post)).await);
-    }
-
-    pub(crate) async fn acknowledge(&self, post: Post) {
-        delivered(self.outlet.acknowledge(self.clean(post)).await);
     }
 
     pub(crate) fn note(&self, step: Step<'_>) {

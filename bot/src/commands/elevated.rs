@@ -106,7 +106,7 @@ async fn ask_for_full(from: &Invocation, approvals: &Arc<Approvals>) -> Result<(
     let (Session { sender, key, .. }, ttl) = (&from.session, duration::format(TTL));
     let operator = approver(&*from.channel, sender)?;
     let challenge_request = ChallengeRequest {
-        ask: ChallengeKind::Elevation(from.session.clone()),
+        kind: ChallengeKind::Elevation(from.session.clone()),
         intent: format!("run any command on the host for {ttl}, from {key}"),
         details: None,
     };

@@ -40,7 +40,7 @@ pub(crate) async fn revoke(from: &Invocation, approvals: &Approvals) -> Post {
 async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Result<(), NotAsked> {
     let (shown, requester) = (duration::format(ttl), from.sender().clone());
     let challenge_request = ChallengeRequest {
-        ask: ChallengeKind::Grant { requester: requester.clone(), ttl },
+        kind: ChallengeKind::Grant { requester: requester.clone(), ttl },
         intent: format!("grant ACP full-access for {shown}"),
         details: None,
     };

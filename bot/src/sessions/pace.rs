@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::channels::{Post, Voice, WORKING};
+use crate::channels::{Delivery, Post, Voice, WORKING};
 use crate::words::duration;
 
 /// A reply that is ready by then costs one call.
@@ -42,9 +42,9 @@ pub(super) async fn answer(
     };
     let (post, ()) = tokio::join!(biased; turn, progress);
     match post {
-        Ok(post) if start.elapsed() < LATE => voice.settle(post).await,
-        Ok(post) => voice.settle_late(post).await,
-        Err(post) => voice.abandon(post).await,
+        Ok(post) if start.elapsed() < LATE => voice.say_as(post, Delivery::Outcome).await,
+        Ok(post) => voice.say_as(post, Delivery::LateOutcome).await,
+        Err(post) => voice.say_as(post, Delivery::Interrupted).await,
     }
 }
 
@@ -64,23 +64,18 @@ mod tests {
     struct Calls(Arc<Mutex<Vec<String>>>);
 
     impl Outlet for Calls {
-        fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("post {}", post.text));
+        fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
+            let how = match delivery {
+                Delivery::Outcome => "settle",
+                Delivery::LateOutcome => "settle late",
+                _ => "post",
+            };
+            lock(&self.0).push(format!("{how} {}", post.text));
             Box::pin(async { Ok(()) })
         }
 
         fn progress(&self, text: String) -> BoxFuture<'_, ()> {
             Box::pin(async { lock(&self.0).push(text) })
-        }
-
-        fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("settle {}", post.text));
-            Box::pin(async { Ok(()) })
-        }
-
-        fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("settle late {}", post.text));
-            Box::pin(async { Ok(()) })
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 /// It reads `CAUSE; FIX` on one line. Doctor gives each part a line of its own.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}; {fix}")]
-pub(crate) struct Fault {
+pub struct Fault {
     pub(crate) cause: String,
     pub(crate) fix: String,
 }

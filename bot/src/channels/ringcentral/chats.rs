@@ -11,12 +11,12 @@ use super::rest::PAGE;
 use super::{Error, Rest, lenient};
 
 #[derive(Debug, Deserialize)]
-pub struct ChatInfo {
+pub(super) struct ChatInfo {
     #[serde(deserialize_with = "lenient::id")]
-    pub id: String,
+    pub(super) id: String,
     /// Only teams have one.
     #[serde(default, deserialize_with = "lenient::optional")]
-    pub name: Option<String>,
+    pub(super) name: Option<String>,
     #[serde(rename = "type", default, deserialize_with = "lenient::optional")]
     kind: Option<String>,
     #[serde(default, deserialize_with = "lenient::optional")]
@@ -81,7 +81,7 @@ impl ChatInfo {
 
 impl Rest {
     /// The caller's chats, and the public teams that it could join.
-    pub async fn chats(&self) -> Result<Vec<ChatInfo>, Error> {
+    pub(super) async fn chats(&self) -> Result<Vec<ChatInfo>, Error> {
         let call = self.call(Method::GET, Group::Medium, "team-messaging/v1/chats", &[]);
         self.pages(call, |_| false).await
     }

@@ -236,9 +236,9 @@ impl Person {
             let digits = number.replace(|c: char| c.is_whitespace() || "-.()".contains(c), "");
             return is_number(&digits).then(|| Self::Phone(format!("+{digits}")));
         }
-        if let Some((name, host)) = text.split_once('@') {
+        if let Some((name, domain)) = text.split_once('@') {
             let stray = |c: char| c.is_whitespace() || "@,;<>".contains(c);
-            let whole = [name, host].iter().all(|part| !part.is_empty() && !part.contains(stray));
+            let whole = [name, domain].iter().all(|part| !part.is_empty() && !part.contains(stray));
             return whole.then(|| Self::Email(text.to_lowercase()));
         }
         is_number(text).then(|| Self::Id(text.to_owned()))

@@ -15,7 +15,7 @@ use super::{Error, Rest};
 use crate::channels::{Attachment, Enclosed, File, Parent};
 
 /// Besides the configured server, only these get the bearer.
-const FILE_HOSTS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
+const FILE_SERVERS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
 
 struct Download {
     author: Arc<Author>,
@@ -66,10 +66,10 @@ pub(super) fn enclosed(
 }
 
 fn gets_bearer(address: &Url, server: &Url) -> bool {
-    let is_file_host = |host| address.origin().ascii_serialization() == format!("https://{host}");
+    let is_file_server = |name| address.origin().ascii_serialization() == format!("https://{name}");
     let is_ringcentral = server.domain().is_some_and(|name| name.ends_with(".ringcentral.com"));
     address.origin() == server.origin()
-        || (is_ringcentral && FILE_HOSTS.into_iter().any(is_file_host))
+        || (is_ringcentral && FILE_SERVERS.into_iter().any(is_file_server))
 }
 
 impl Attachment for Download {
@@ -147,7 +147,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_bearer_goes_to_the_server_and_its_own_file_hosts_only() {
+    fn the_bearer_goes_to_the_server_and_its_own_file_servers_only() {
         let gets = |to: &str, by: &str| gets_bearer(&to.parse().unwrap(), &by.parse().unwrap());
         let real = "https://platform.ringcentral.com";
         assert!(gets("https://dl.mvp.ringcentral.com/file/1", real));

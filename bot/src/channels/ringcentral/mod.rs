@@ -41,11 +41,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::channel::Account;
-pub use self::chats::ChatInfo;
+use self::chats::ChatInfo;
 pub(crate) use self::config::{BotCredentials, Person, PrivateApp, RingCentral, allow_guest};
-pub use self::error::Error;
-pub use self::people::Extension;
-pub use self::rest::Rest;
+pub(crate) use self::error::Error;
+use self::rest::Rest;
 
 /// Whether the bot hears RingCentral.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
-use crate::channels::{Outlet, Post, Step};
+use crate::channels::{Delivery, Outlet, Post, Step};
 use crate::journal::{Address, Change, Entry, Id, Mark, Placeholder, Stage};
 use crate::lock;
 
@@ -72,6 +72,18 @@ impl Place {
         Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority))))
     }
 
+    async fn write_and_wait(&self, post: Post) -> io::Result<()> {
+        let (receipt, fate) = oneshot::channel();
+        {
+            // The lock keeps the letter from being delivered before its receipt is in place.
+            let mut journal = lock(&self.author.journal);
+            let id = journal.write(self.to.clone(), render(&post.text), Vec::new())?;
+            lock(&self.author.receipts).insert(id, receipt);
+        }
+        self.author.dispatch(&self.to, self.priority);
+        fate.await.map_err(io::Error::other)?.map_err(io::Error::other)
+    }
+
     fn record(&self, id: Id, change: Change) {
         lock(&self.author.journal).record(id, change);
     }
@@ -82,8 +94,26 @@ impl Outlet for Place {
         self.to.thread.as_ref().map(|(_, id)| id.clone())
     }
 
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(async move { self.put(post).await.map(drop) })
+    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
+        let unanswered = self.unanswered();
+        let entry = unanswered.map(|(id, _)| id);
+        match delivery {
+            Delivery::Now => Box::pin(async move { self.put(post).await.map(drop) }),
+            Delivery::Eventually => self.write(None, &post, false),
+            Delivery::Awaited => Box::pin(self.write_and_wait(post)),
+            Delivery::FirstAnswer => {
+                let unqueued = unanswered.filter(|(_, stage)| *stage == Stage::Received);
+                self.write(unqueued.map(|(id, _)| id), &post, false)
+            }
+            Delivery::Outcome => self.write(entry, &post, false),
+            Delivery::LateOutcome => self.write(entry, &post, true),
+            Delivery::Interrupted => {
+                let notice = self.entry.get().and_then(|&id| {
+                    lock(&self.author.journal).ledger().entry(id).map(Entry::interruption)
+                });
+                self.write(entry, &notice.map_or(post, Post::failure), false)
+            }
+        }
     }
 
     fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
@@ -101,42 +131,6 @@ impl Outlet for Place {
 
     fn written(&self) -> Timestamp {
         self.message.as_ref().map_or(Timestamp::MIN, |message| message.at)
-    }
-
-    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.write(None, &post, false)
-    }
-
-    fn send_and_wait(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(async move {
-            let (receipt, fate) = oneshot::channel();
-            {
-                // Nothing can deliver the letter before its receipt is in place.
-                let mut journal = lock(&self.author.journal);
-                let id = journal.write(self.to.clone(), render(&post.text), Vec::new())?;
-                lock(&self.author.receipts).insert(id, receipt);
-            }
-            self.author.dispatch(&self.to, self.priority);
-            fate.await.map_err(io::Error::other)?.map_err(io::Error::other)
-        })
-    }
-
-    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.write(self.unanswered().map(|(id, _)| id), &post, false)
-    }
-
-    fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.write(self.unanswered().map(|(id, _)| id), &post, true)
-    }
-
-    fn abandon(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        let notice = |&id| lock(&self.author.journal).ledger().entry(id).map(Entry::interruption);
-        self.settle(self.entry.get().and_then(notice).map_or(post, Post::failure))
-    }
-
-    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        let unqueued = self.unanswered().filter(|(_, stage)| *stage == Stage::Received);
-        self.write(unqueued.map(|(id, _)| id), &post, false)
     }
 
     fn note(&self, step: Step<'_>) {

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::channels::{Outlet, Post, Step};
+use crate::channels::{Delivery, Outlet, Post, Step};
 
 /// How long the answer waits for the look-up. The command itself does not wait.
 const LOOKUP_WAIT: Duration = Duration::from_secs(2);
@@ -22,35 +22,20 @@ pub(super) struct Tentative {
 /// For a command that has been answered already.
 pub(super) struct Silent;
 
-impl Tentative {
-    async fn unless_mistaken<'a>(
-        &'a self,
-        say: impl FnOnce(&'a dyn Outlet) -> BoxFuture<'a, io::Result<()>>,
-    ) -> io::Result<()> {
-        let mut direct = self.direct.clone();
-        drop(timeout(LOOKUP_WAIT, direct.wait_for(Option::is_some)).await);
-        if *direct.borrow() == Some(!self.assumed_direct) {
-            return Ok(());
-        }
-        say(&*self.place).await
-    }
-}
-
 impl Outlet for Tentative {
     fn thread(&self) -> Option<String> {
         self.place.thread()
     }
 
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(self.unless_mistaken(|place| place.post(post)))
-    }
-
-    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(self.unless_mistaken(|place| place.send(post)))
-    }
-
-    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        Box::pin(self.unless_mistaken(|place| place.acknowledge(post)))
+    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
+        Box::pin(async move {
+            let mut direct = self.direct.clone();
+            drop(timeout(LOOKUP_WAIT, direct.wait_for(Option::is_some)).await);
+            if *direct.borrow() == Some(!self.assumed_direct) {
+                return Ok(());
+            }
+            self.place.post(post, delivery).await
+        })
     }
 
     fn note(&self, step: Step<'_>) {
@@ -59,7 +44,7 @@ impl Outlet for Tentative {
 }
 
 impl Outlet for Silent {
-    fn post(&self, _: Post) -> BoxFuture<'_, io::Result<()>> {
+    fn post(&self, _: Post, _: Delivery) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async { Ok(()) })
     }
 }

@@ -19,11 +19,11 @@ const MAX_DIRECTORY_PAGES: usize = 500;
 
 /// The user or bot that a credential belongs to.
 #[derive(Debug, Deserialize)]
-pub struct Extension {
+pub(super) struct Extension {
     /// Written as text, this is the person id in posts.
-    pub id: u64,
+    pub(super) id: u64,
     #[serde(default, deserialize_with = "lenient::optional")]
-    pub name: Option<String>,
+    pub(super) name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +62,7 @@ struct Number {
 }
 
 impl Rest {
-    pub async fn me(&self) -> Result<Extension, Error> {
+    pub(super) async fn me(&self) -> Result<Extension, Error> {
         let path = "restapi/v1.0/account/~/extension/~";
         self.retrying(&self.call(Method::GET, Group::Light, path, &[])).await
     }
@@ -77,7 +77,7 @@ impl Rest {
     }
 
     /// The ids of everyone whom `person` names exactly. Trust it only if there is one.
-    pub async fn find(&self, person: &Person) -> Result<Vec<String>, Error> {
+    pub(super) async fn find(&self, person: &Person) -> Result<Vec<String>, Error> {
         let (field, text) = match person {
             Person::Id(id) => return Ok(vec![id.clone()]),
             Person::Email(email) => ("email", email),

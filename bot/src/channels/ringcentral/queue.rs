@@ -27,7 +27,7 @@ pub(super) struct Queue {
 
 impl Queue {
     /// The bell rings when the call may have become the first.
-    pub(super) fn join(&mut self, priority: Priority, bell: Arc<Notify>) -> Ticket {
+    pub(super) fn join(&mut self, priority: Priority, wakeup: Arc<Notify>) -> Ticket {
         let round = match priority {
             Priority::Guest(_) => {
                 let own = self.waiting.iter().rfind(|(_, (theirs, _))| *theirs == priority);
@@ -37,13 +37,13 @@ impl Queue {
         };
         self.issued += 1;
         let ticket = Ticket { rank: Reverse(priority.rank()), round, number: self.issued };
-        self.rejoin(ticket, priority, bell);
+        self.rejoin(ticket, priority, wakeup);
         ticket
     }
 
     /// A call that was turned away has its old place.
-    pub(super) fn rejoin(&mut self, ticket: Ticket, priority: Priority, bell: Arc<Notify>) {
-        self.waiting.insert(ticket, (priority, bell));
+    pub(super) fn rejoin(&mut self, ticket: Ticket, priority: Priority, wakeup: Arc<Notify>) {
+        self.waiting.insert(ticket, (priority, wakeup));
     }
 
     pub(super) fn first(&self) -> Option<Ticket> {
@@ -57,8 +57,8 @@ impl Queue {
 
     pub(super) fn leave(&mut self, ticket: Ticket) {
         self.waiting.remove(&ticket);
-        if let Some((_, bell)) = self.waiting.values().next() {
-            bell.notify_one();
+        if let Some((_, wakeup)) = self.waiting.values().next() {
+            wakeup.notify_one();
         }
     }
 }

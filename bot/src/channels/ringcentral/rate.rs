@@ -56,7 +56,7 @@ struct Passage<'a> {
     lane: &'a Mutex<Lane>,
     priority: Priority,
     ticket: Ticket,
-    bell: Arc<Notify>,
+    wakeup: Arc<Notify>,
     in_flight: bool,
 }
 
@@ -144,17 +144,17 @@ where
 
 impl<'a> Passage<'a> {
     fn join(lane: &'a Mutex<Lane>, priority: Priority) -> Self {
-        let bell = Arc::default();
-        let ticket = lock(lane).queue.join(priority, Arc::clone(&bell));
-        Self { lane, priority, ticket, bell, in_flight: false }
+        let wakeup = Arc::default();
+        let ticket = lock(lane).queue.join(priority, Arc::clone(&wakeup));
+        Self { lane, priority, ticket, wakeup, in_flight: false }
     }
 
     /// Returns when the call may go.
     async fn begin(&mut self) {
         while let Err(opens) = self.try_begin(Instant::now()) {
             match opens {
-                Some(opens) => drop(timeout_at(opens, self.bell.notified()).await),
-                None => self.bell.notified().await,
+                Some(opens) => drop(timeout_at(opens, self.wakeup.notified()).await),
+                None => self.wakeup.notified().await,
             }
         }
     }
@@ -182,7 +182,7 @@ impl<'a> Passage<'a> {
         self.land(&mut lane);
         lane.budget.learn(Instant::now(), refused, headers);
         lane.queue.leave(self.ticket);
-        lane.queue.rejoin(self.ticket, self.priority, Arc::clone(&self.bell));
+        lane.queue.rejoin(self.ticket, self.priority, Arc::clone(&self.wakeup));
     }
 
     fn land(&mut self, lane: &mut Lane) {

@@ -29,7 +29,7 @@ const USER_AGENT: &str = concat!("RingClaw/", env!("CARGO_PKG_VERSION"));
 const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
 /// RingCentral's REST API, as the bot or as the Private App's owner.
-pub struct Rest {
+pub(super) struct Rest {
     pub(super) http: Client,
     pub(super) rates: Rates,
     pub(super) server: Url,
@@ -65,11 +65,11 @@ struct Page<T> {
 }
 
 impl Rest {
-    pub fn bot(bot: &BotCredentials) -> Result<Self, Error> {
+    pub(super) fn bot(bot: &BotCredentials) -> Result<Self, Error> {
         Self::new(&bot.server_url, Credential::Bot(bot.token.clone()))
     }
 
-    pub fn app(app: &PrivateApp) -> Result<Self, Error> {
+    pub(super) fn app(app: &PrivateApp) -> Result<Self, Error> {
         let (id, secret, jwt) = (app.client_id.clone(), app.client_secret.clone(), app.jwt.clone());
         Self::new(&app.server_url, Credential::App { id, secret, jwt, token: Mutex::default() })
     }

@@ -23,7 +23,7 @@ pub(crate) use self::order::Order;
 use self::schedule::{Due, Job, Origin, Schedule};
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
-use crate::channels::{Admitted, Channel, Channels, Message, Outlet, Post};
+use crate::channels::{Admitted, Channel, Channels, Delivery, Message, Outlet, Post};
 use crate::identity::Sender;
 
 /// Timers stand still while the host sleeps, and its clock can be set.
@@ -159,12 +159,8 @@ impl Report {
 }
 
 impl Outlet for Report {
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.post(post))
-    }
-
-    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.send(post))
+    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
+        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.post(post, delivery))
     }
 
     fn obstacle(&self) -> Option<String> {

@@ -53,13 +53,13 @@ fn named(line: &str, keys: &[&str]) -> Vec<String> {
     let values = words.clone().zip(words.skip(1)).filter(|(key, _)| keys.contains(key));
     let destinations = |(_, value): (_, &str)| match CRATES_IO {
         (source, destinations) if value == source => destinations.map(String::from).into(),
-        _ => Vec::from_iter(host(value.trim_start_matches("sparse+"))),
+        _ => Vec::from_iter(destination(value.trim_start_matches("sparse+"))),
     };
     values.flat_map(destinations).collect()
 }
 
 /// A project must not talk anyone into opening this machine, or an address in its network.
-fn host(address: &str) -> Option<String> {
+fn destination(address: &str) -> Option<String> {
     let url = Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
     let name = url.domain()?.trim_end_matches('.');
     let is_label = |label: &str| {

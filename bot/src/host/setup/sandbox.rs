@@ -54,7 +54,7 @@ pub(super) fn ask(
             (!now.has_workspace()).then(|| access(dialogue, home, folder)).transpose()?;
     }
     let (listed, mut named) = (now.destinations(), lock_files::destinations(folder));
-    named.retain(|host| !listed.contains(host));
+    named.retain(|destination| !listed.contains(destination));
     let question = format!("The lock files name {}. May the sandbox reach that?", named.join(", "));
     if !named.is_empty() && dialogue.confirm(&question, answers.furnishes())? {
         answers.destinations = Some([listed, named].concat());
