@@ -46,8 +46,8 @@ fn session(told: &Explanation) -> Vec<Finding> {
     let mut rows = vec![Finding::note("key", &told.session_key), Finding::note("role", told.role)];
     if told.sandbox.session_is_sandboxed {
         let destinations = if network.is_empty() { "none".into() } else { network.join(", ") };
-        let destinations =
-            destinations + if told.sandbox.network_ask { "; a new host is asked for" } else { "" };
+        let destinations = destinations
+            + if told.sandbox.network_ask { "; any other needs your approval" } else { "" };
         rows.extend([
             Finding::note("sandboxed", format!("yes: {reason}")),
             Finding::note(
@@ -92,7 +92,9 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
         let (inside, outside) = (mount.container_root.display(), mount.host_root.display());
         let moved = mount.container_root != mount.host_root && mount.host_root.is_absolute();
         let from = if moved { format!(", from {outside}") } else { String::new() };
-        Finding::note(access, format!("{inside}  ({}{from})", mount.source))
+        // No clone exists yet, so its folder has no name.
+        let text = format!("{inside}  ({}{from})", mount.source);
+        Finding::note(access, text.replace("/branches/(new)/", "/branches/<session>/"))
     };
     let own = sandbox.workspace_mounts.iter().filter(|mount| mount.source != "system");
     let system = Finding::note("read", "the system's programs and libraries; --json lists them");
@@ -102,7 +104,10 @@ fn files(sandbox: &Sandbox) -> Vec<Finding> {
     let variables = sandbox.toolchain_variables.chunks(NAMES_A_LINE);
     let variables = variables.map(|names| Finding::note("variables", names.join(", ")));
     let carried = sandbox.carry.iter().map(|folder| {
-        Finding::note("carried", format!("{}  (a copy, if git ignores it)", folder.display()))
+        Finding::note(
+            "copied in",
+            format!("{}  (from your checkout, if git ignores it)", folder.display()),
+        )
     });
     own.map(row).chain([system]).chain(carried).chain(written).chain(variables).collect()
 }
@@ -138,20 +143,33 @@ fn tools(told: &Explanation) -> Vec<Finding> {
     let mut fates: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (name, tool) in told.tools.iter().filter(|(_, tool)| tool.exists) {
         let held = !tool.allowed && !tool.enforced_by.is_empty();
-        let by = if held { format!(" ({})", tool.enforced_by.join("+")) } else { String::new() };
+        let by = if held { format!(" ({})", enforcers(tool)) } else { String::new() };
         fates.entry((!tool.allowed).then(|| denial(tool))).or_default().push(format!("{name}{by}"));
     }
     let mut rows = Vec::new();
     for (denial, names) in fates {
         let mut label = if denial.is_some() { "denied" } else { "allowed" };
         let (cause, fix) = denial.unzip();
-        let lines =
-            cause.into_iter().chain(names.chunks(NAMES_A_LINE).map(|names| names.join(", ")));
+        let per_line = if names.iter().any(|name| name.ends_with(')')) { 2 } else { NAMES_A_LINE };
+        let lines = cause.into_iter().chain(names.chunks(per_line).map(|names| names.join(", ")));
         rows.extend(lines.map(|line| Finding::note(std::mem::take(&mut label), line)));
         rows.last_mut().into_iter().for_each(|row| row.fix = fix.clone().flatten());
     }
-    rows.push(Finding::note("", "(in brackets: what enforces a denial if the agent does not ask)"));
+    rows.push(Finding::note(
+        "",
+        "(in brackets: what blocks the tool even if the agent does not ask first)",
+    ));
     rows
+}
+
+fn enforcers(tool: &Tool) -> String {
+    let names = tool.enforced_by.iter().map(|&layer| match layer {
+        "wire" => "proxy",
+        "agent" => "agent's settings",
+        "kernel" => "sandbox",
+        other => other,
+    });
+    names.collect::<Vec<_>>().join(", ")
 }
 
 /// Its cause, and what lifts it.

@@ -138,7 +138,9 @@ pub(crate) fn help(
         names if names.is_empty() || standing < Standing::Owner => String::new(),
         names => format!("The agent's own commands: {names}\n"),
     };
-    Post::plain(format!("{lines}Anything else goes to the agent.\n{own}Agents: {agents}"))
+    Post::plain(format!(
+        "{lines}Anything else goes to the agent.\n{own}In /NAME, write an agent's name for NAME. Agents: {agents}"
+    ))
 }
 
 #[cfg(test)]

@@ -97,7 +97,9 @@ pub(super) fn key(
     let hint = match (saved, inherited(agent)) {
         (Some(_), _) => "as before".into(),
         _ if has_login => "none: keep your login".into(),
-        (None, Some(name)) => format!("use {name} from the environment, which a service lacks"),
+        (None, Some(name)) => {
+            format!("none: use {name} from this shell; a background service would not have it")
+        }
         _ if !is_sandboxed => "none: log the agent in as its manual says".into(),
         _ if case.can_log_in() => "none: log in instead".into(),
         _ => "none yet".into(),

@@ -49,8 +49,10 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let is_moved = is_new || sandbox.is_on != permits.is_sandboxed();
     let ask = (is_moved && permits.ask() < level).then_some(level);
     if let Some(level) = ask {
-        let what = if sandbox.is_on { "its plans" } else { "its plans and commands" };
-        dialogue.tell(&format!("Your agent puts {what} to you in chat: ask is {level}."))?;
+        let what = if sandbox.is_on { "plans" } else { "plans and commands" };
+        dialogue.tell(&format!(
+            "You approve your agent's {what} in chat (`ask: {level}` in the config)."
+        ))?;
         let command = Vec::from_iter(agent.command.iter().chain(&agent.args).cloned());
         if let Some(gap) = agent.policy.ask_gap(&command, level).filter(|_| name.is_some()) {
             dialogue.tell(&format!("But {gap}."))?;
