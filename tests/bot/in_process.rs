@@ -1,5 +1,6 @@
 //! The bot in a thread of the test, where time can be moved by hand. Its proxies are real.
 
+use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -19,6 +20,10 @@ pub(super) struct Clock {
 
 impl Host {
     pub(super) fn start_with_clock(&self) -> Clock {
+        self.start_with_proxy(PROXY.into())
+    }
+
+    pub(super) fn start_with_proxy(&self, proxy: PathBuf) -> Clock {
         std::fs::write(self.path("log"), "").unwrap();
         let home = Home::at(self.home.path());
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
@@ -26,7 +31,7 @@ impl Host {
         let bot = thread::spawn(move || {
             let (config, stopped) =
                 (Config::load(&home).unwrap(), async { stopped.await.unwrap() });
-            runtime.block_on(ringclaw_bot::serve(&home, config, PROXY.into(), stopped)).unwrap();
+            runtime.block_on(ringclaw_bot::serve(&home, config, proxy, stopped)).unwrap();
         });
         eventually("the bot is ready", || self.run(&["status"]).ok);
         Clock { runtime: handle, bot: Some((stop, bot)) }

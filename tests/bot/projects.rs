@@ -1,6 +1,7 @@
 //! A project's chat: its owners' workspace, what its guests are told, and what is kept from them.
 
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
@@ -9,6 +10,7 @@ use tempfile::TempDir;
 
 use super::{Host, RINGCLAW};
 use crate::repository::Repository;
+use crate::support::{PROXY, eventually};
 
 struct Shop {
     host: Host,
@@ -18,6 +20,12 @@ struct Shop {
 
 impl Shop {
     fn new(host: Host, guests: &str) -> Self {
+        let mut shop = Self::not_started(host, guests);
+        shop.host.start();
+        shop
+    }
+
+    fn not_started(host: Host, guests: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let repository = Repository::new(folder.path());
         let project = json!({
@@ -25,9 +33,7 @@ impl Shop {
             "hide": ["ops/**"],
         });
         host.set("projects.shop", project);
-        let mut shop = Self { host, repository, _folder: folder };
-        shop.host.start();
-        shop
+        Self { host, repository, _folder: folder }
     }
 
     fn say(&self, speaker: &str, text: &str) -> String {
@@ -118,6 +124,40 @@ fn a_guests_agent_is_told_what_it_sees_and_at_which_commit() {
         assert!(told.contains(&format!("at commit {commit}")), "{told}");
         assert_eq!(shop.say("guest", "PING"), "PING");
         shop.repository.sh("git commit --allow-empty -qm next");
+    }
+}
+
+/// The gate answers a guest's request itself, so a wrapper around the proxy adds one to the turn.
+#[test]
+fn the_bot_itself_refuses_a_reading_guests_permission_request() {
+    const WRAPPER: &str = r#"#!/usr/bin/env bash
+[[ " $* " == *" --control "* ]] || exec "REAL_PROXY" "$@"
+request='{"jsonrpc":"2.0","id":"added","method":"session/request_permission","params":{\1,'
+request+='"toolCall":{"toolCallId":"added","title":"Read","kind":"read"},'
+request+='"options":[{"optionId":"allow","name":"Allow","kind":"allow_once"}]}}'
+session='\("sessionId":"[^"]*"\)'
+exec "REAL_PROXY" "$@" < <(tee -a "$RINGCLAW_HOME/from-bot") \
+    > >(sed -u "/agent_message_chunk/ { h; s|.*$session.*|$request|p; g; }")
+"#;
+    for (speaker, outcome) in [
+        ("guest", json!({"outcome": "cancelled"})),
+        ("owner", json!({"outcome": "selected", "optionId": "allow"})),
+    ] {
+        let shop = Shop::not_started(Host::new(json!({})).on_demand(), "read");
+        let folder = tempfile::tempdir().unwrap();
+        let wrapper = folder.path().join("ringclaw-proxy");
+        fs::write(&wrapper, WRAPPER.replace("REAL_PROXY", PROXY)).unwrap();
+        fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+        let _bot = shop.host.start_with_proxy(wrapper);
+
+        assert_eq!(shop.say(speaker, "hello").trim(), "hello");
+        let answer = || {
+            let frames = shop.host.read("from-bot");
+            let mut frames = frames.lines().flat_map(serde_json::from_str::<Value>);
+            frames.find_map(|frame| frame.pointer("/result/outcome").cloned())
+        };
+        eventually("the bot answers the request", || answer().is_some());
+        assert_eq!(answer(), Some(outcome), "{speaker}");
     }
 }
 
