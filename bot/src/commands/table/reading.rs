@@ -12,7 +12,7 @@ use crate::commands::invocation::Invocation;
 use crate::commands::summarize::Scope;
 use crate::identity::Source;
 
-/// The name after the slash, tidied, and the rest as it was typed.
+/// Splits a command into its tidied name and the rest as it was typed.
 fn split(text: &str) -> Option<(String, &str)> {
     let line = text.trim().strip_prefix(['/', '／'])?.trim_start();
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
@@ -23,7 +23,7 @@ fn entry(name: &str) -> Option<&'static Entry> {
     TABLE.iter().find(|entry| entry.name == name || entry.alias == Some(name))
 }
 
-/// What may be an agent's name, and the text for it.
+/// Splits off a leading word that may be an agent's name.
 fn addressee(text: &str) -> Option<(String, &str)> {
     let (name, rest) = split(text)?;
     let name = name.trim_end_matches([',', ':']);
@@ -64,7 +64,8 @@ pub(crate) fn never_runs(
         Ok(Some(Command::Summarize(_))) if !chat.direct => {
             from.channel.summary_limit(&chat.id).err().map(|off| off.to_string())
         }
-        // Nobody would see a mistyped command go to the agent, so its own need their second slash.
+        // Nobody would notice a job's mistyped command going to the agent, so the agent's own
+        // commands need `//`.
         Ok(None) if !prompt.ends_with(&format!("/{text}")) => {
             let (name, _) = split(&text).filter(|(name, _)| !name.contains('/'))?;
             Some(format!(
@@ -75,14 +76,15 @@ pub(crate) fn never_runs(
     }
 }
 
-/// Whether this is a command by which access can be taken away, or work stopped.
+/// Whether the text is a command that can take access away or stop work.
 pub(crate) fn narrows(catalog: &AgentCatalog, text: &str) -> bool {
     use Command::{Elevated, FullAccessRevoke, Reload, Stop};
     let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
     matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
 }
 
-/// An owner's `//word` goes to the agent as `/word`, whatever we would take that to mean.
+/// Reads a command, but passes an owner's `//word` to the agent as `/word`, even if we have such a
+/// command.
 fn read_or_pass(
     text: &mut String,
     seat @ (standing, ..): Seat,
@@ -108,7 +110,7 @@ fn read(text: &str, seat @ (standing, direct, _): Seat) -> Result<Option<Command
     match entry(name) {
         Some(entry) => entry.read(rest, seat).map(Some),
         None if name == APPROVAL => Err(CommandError::HostOnly),
-        // The agent's own commands are for owners. A path is no command.
+        // Only owners may send the agent's own commands. A path does not count as a command.
         None if standing == Standing::Guest && !name.contains('/') => Err(CommandError::Unknown),
         None => Ok(None),
     }
@@ -138,9 +140,8 @@ pub(crate) fn help(
         names if names.is_empty() || standing < Standing::Owner => String::new(),
         names => format!("The agent's own commands: {names}\n"),
     };
-    Post::plain(format!(
-        "{lines}Anything else goes to the agent.\n{own}In /NAME, write an agent's name for NAME. Agents: {agents}"
-    ))
+    let name = "In /NAME, replace NAME with one of the agents.";
+    Post::plain(format!("{lines}Anything else goes to the agent.\n{own}{name}\nAgents: {agents}"))
 }
 
 #[cfg(test)]
