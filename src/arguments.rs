@@ -74,7 +74,7 @@ fn grant_length(text: &str) -> Result<Duration, &'static str> {
 #[derive(Serialize, Deserialize)]
 pub struct Visit {
     pub agent: Option<String>,
-    /// With none, a shell.
+    /// The command to run. If it is empty, a shell runs.
     pub command: Vec<String>,
     /// Whether the agent's own login takes the command's place.
     pub logs_in: bool,

@@ -25,7 +25,8 @@ pub fn init(Logging { level, format }: Logging) {
         LogLevel::Error => Level::ERROR,
     };
     let layer = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
-    // The same text as the default, which takes a quarter of a line's time to write it.
+    // This writes the same text as the default timer, which would take a quarter of each line's
+    // time.
     let now: fn(&mut Writer<'_>) -> _ = |line| write!(line, "{:.6}", Timestamp::now());
     let layer = layer.with_timer(now);
     // Reporting a failed write would itself write to standard error, and block or panic.
@@ -34,7 +35,7 @@ pub fn init(Logging { level, format }: Logging) {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
         format => layer.with_ansi(format == LogFormat::Color).boxed(),
     };
-    // Only our own crates: libraries log addresses and headers, which can hold tokens.
+    // Log only our own crates: libraries log addresses and headers, which can hold tokens.
     let ours = Targets::new().with_target("ringclaw", level);
     tracing_subscriber::registry().with(layer).with(ours).init();
     if let Some(Err(_)) = parsed {

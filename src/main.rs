@@ -88,7 +88,7 @@ fn main() -> ExitCode {
     let command = Command::parse();
     program::run("ringclaw", async {
         command.run().await.or_else(|error| match error.downcast_ref().map(io::Error::kind) {
-            // As under `head`, whose user needs no message.
+            // The reader has closed the pipe, as `head` does, and needs no message.
             Some(io::ErrorKind::BrokenPipe) => Ok(ExitCode::FAILURE),
             _ => Err(error),
         })

@@ -43,7 +43,8 @@ pub fn complain(name: &str, error: &dyn Display) {
 
 /// Runs the bot until SIGTERM, SIGHUP, Ctrl-C or `ringclaw stop`.
 ///
-/// A future is compiled where it is first boxed or run, so this spares two programs a copy each.
+/// A future is compiled where it is first boxed or run. Boxing it here compiles it once for both
+/// programs.
 #[inline(never)]
 pub fn bot() -> LocalBoxFuture<'static, Outcome> {
     Box::pin(serve())
@@ -53,7 +54,7 @@ async fn serve() -> Outcome {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = (!ignores_hangup()?).then(|| signal(SignalKind::hangup())).transpose()?;
-    // Now, since after an upgrade this process no longer has a path.
+    // Read the path now, since after an upgrade this process no longer has one.
     let program = std::env::current_exe()?;
     let home = Home::locate()?;
     let config = Config::load(&home)?;
@@ -69,7 +70,7 @@ async fn serve() -> Outcome {
         }
     };
     if ringclaw_bot::serve(&home, config, proxy()?, stop).await? == Ending::Restart {
-        // In this process, so that its terminal or service manager keeps it.
+        // Restart in this process, so that its terminal or service manager keeps it.
         let error = Command::new(&program).args(std::env::args_os().skip(1)).exec();
         return Err(format!("cannot run {} again: {error}", program.display()).into());
     }
@@ -92,7 +93,7 @@ pub fn proxy() -> io::Result<std::path::PathBuf> {
     Ok(program.with_file_name("ringclaw-proxy"))
 }
 
-/// Text that cannot steer a terminal or reorder what it shows.
+/// Escapes the characters that could control a terminal or reorder what it shows.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| match c {
         '\n' | '\t' => false,

@@ -1,6 +1,7 @@
-//! Standard error, without what its reader has no room for.
+//! Writes standard error, and drops lines that its reader has no room for.
 //!
-//! Each program has one event loop, so a write that blocked would also stop revokes, expiries and SIGTERM.
+//! Each program has one event loop, so a write that blocked would also stop revokes, expiries and
+//! SIGTERM.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 /// How long the reader may keep us waiting in each [`WINDOW`], in all.
 const READER_WAIT: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(60);
-/// What a pipe with any room takes without blocking.
+/// The most bytes that a pipe with any room takes without blocking.
 const PIECE: usize = nix::libc::PIPE_BUF;
 
 static LAG: Mutex<Lag> = Mutex::new(Lag { since: None, waited: Duration::ZERO, dropped: 0 });
@@ -34,13 +35,14 @@ impl io::Write for Stderr {
             lag.dropped += 1;
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        // Not under the standard lock, which the thread that copies an agent's may hold for ever.
+        // Bypass the standard lock, which the thread that copies an agent's standard error may hold
+        // for ever.
         let write = |bytes: &[u8]| nix::unistd::write(io::stderr(), bytes);
         if let dropped @ 1.. = std::mem::take(&mut lag.dropped) {
-            // As JSON, so that it suits every format of the log.
+            // The notice is JSON, so that it suits every format of the log.
             let message = format!("{dropped} log lines were dropped, since the reader fell behind");
             write(format!("{{\"level\":\"WARN\",\"message\":\"{message}\"}}\n").as_bytes())?;
-            // The caller tries again, since this may have taken the room.
+            // The notice may have used up the room, so the caller tries again.
             return Err(io::ErrorKind::Interrupted.into());
         }
         Ok(write(bytes.get(..PIECE).unwrap_or(bytes))?)

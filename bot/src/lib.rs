@@ -36,9 +36,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use agents::discovery::{Installed, installed};
 pub use app::{Ending, StartError, serve};
 pub use audit::audit_files;
+pub use channels::ringcentral;
 pub use config::Config;
 
-/// Nothing panics under our locks, so poison carries no news.
+/// Locks a mutex and ignores poisoning, since nothing panics under our locks.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -95,7 +95,7 @@ async fn show_unread(bot: &Client, seat: Seat, wait: bool) -> Outcome<()> {
     Ok(bot.unread(seat, wait).await?.iter().try_for_each(|post| aside(&post.text))?)
 }
 
-/// Standard output is kept for answers.
+/// Prints on standard error, since standard output is kept for answers.
 fn aside(text: &str) -> io::Result<()> {
     writeln!(io::stderr(), "{}", printable(text))
 }

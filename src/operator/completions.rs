@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { shell, program }: Arguments, ringclaw: Command) -> io::Result<()> {
     let commands = [ringclaw, Bot::command(), without_hidden(&Proxy::command())];
-    // Gathered first, since the generator panics on a closed pipe.
+    // Generate into memory first, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     for (name, mut command) in PROGRAMS.into_iter().zip(commands) {
         if program.as_deref().is_none_or(|only| only == name) {
@@ -30,7 +30,8 @@ pub(crate) fn run(Arguments { shell, program }: Arguments, ringclaw: Command) ->
     io::stdout().write_all(&script)
 }
 
-/// The generator would offer the flags with which the proxy starts its own helpers.
+/// Removes the hidden flags with which the proxy starts its own helpers, which the generator would
+/// offer.
 fn without_hidden(proxy: &Command) -> Command {
     let shown = proxy.get_arguments().filter(|argument| !argument.is_hide_set());
     Command::new("ringclaw-proxy").version(env!("CARGO_PKG_VERSION")).args(shown)

@@ -52,7 +52,8 @@ pub(crate) fn run(
     let switches = [("--sandbox", sandbox), ("--allow-write", allow_write)];
     let mut flags: Vec<_> = switches.iter().filter(|it| it.1).map(|it| it.0.to_owned()).collect();
     flags.extend(allow_grant.map(|length| format!("--allow-grant={length}")));
-    // The proxy's own parser, so that a wrong flag is not first refused in an editor's log.
+    // Check the flags with the proxy's own parser, so that a wrong one fails here and not in an
+    // editor's log.
     let trial = ["ringclaw-proxy"].into_iter().chain(flags.iter().map(String::as_str));
     ringclaw::arguments::Proxy::parse_from(trial.chain(["--", "agent"]));
     let mut entries = Vec::new();
@@ -68,7 +69,8 @@ pub(crate) fn run(
     }
     let place = match client {
         Client::Zed | Client::Jetbrains => {
-            // Started from a desktop, these may lack the folders of Node and of the toolchains.
+            // An editor that is started from a desktop may have a `PATH` without Node and the
+            // toolchains.
             env.extend(std::env::var("PATH").map(|path| ("PATH", path)));
             let is_zed = matches!(client, Client::Zed);
             print_json(&agent_servers(&entries, &env, is_zed))?;
@@ -100,7 +102,7 @@ impl Entry {
         format!("{} (RingClaw)", self.name)
     }
 
-    /// For a client that takes one list of words.
+    /// Returns the whole command as one list of words, for a client that takes it so.
     fn line(&self, env: &BTreeMap<&str, String>) -> Vec<String> {
         let program = (!env.is_empty()).then(|| "/usr/bin/env".into());
         let variables = env.iter().map(|(name, value)| format!("{name}={value}"));
@@ -154,7 +156,7 @@ fn code_companion(entries: &[Entry], env: &BTreeMap<&str, String>) -> String {
     format!("{ADAPTER}\nrequire(\"codecompanion\").setup({{\n{adapters}}})\n")
 }
 
-/// A string of Lua's, in printable ASCII.
+/// Quotes the text as a Lua string, in printable ASCII.
 fn lua(text: &str) -> String {
     let escaped = text.bytes().map(|byte| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),

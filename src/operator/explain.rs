@@ -138,7 +138,7 @@ fn imported_settings(
     copied.chain(keys).chain(mcp_servers.iter().map(server)).collect()
 }
 
-/// The tools that share a fate share a row.
+/// Groups the tools that are allowed, or denied for the same reason, in one row.
 fn tools(told: &Explanation) -> Vec<Finding> {
     let mut fates: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (name, tool) in told.tools.iter().filter(|(_, tool)| tool.exists) {
@@ -172,7 +172,7 @@ fn enforcers(tool: &Tool) -> String {
     names.collect::<Vec<_>>().join(", ")
 }
 
-/// Its cause, and what lifts it.
+/// Returns the cause of a tool's denial, and the fix that lifts it.
 fn denial(Tool { key, rule, add_to, .. }: &Tool) -> (String, Option<String>) {
     let Some(key) = key else { return ("to every guest:".into(), None) };
     let add = add_to.as_ref().map(|list| format!("add the tool to {list}"));

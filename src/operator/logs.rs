@@ -38,7 +38,7 @@ pub(crate) async fn run(arguments: Arguments) -> Outcome<()> {
         .into());
     }
     match arguments.show(&path, &older).await {
-        // As under `head`.
+        // The reader has closed the pipe, as `head` does.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         shown => shown.map_err(|error| format!("cannot show {}: {error}", path.display()).into()),
     }
@@ -115,7 +115,7 @@ impl Tail {
         mut each: impl FnMut(String) -> io::Result<()>,
     ) -> io::Result<()> {
         loop {
-            // Looked at first, so that the old file's last lines are not missed.
+            // Check for rotation before reading, so that the old file's last lines are not missed.
             let named = match fs::metadata(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => None,
                 found => Some(found?.ino()),

@@ -32,7 +32,6 @@ pub(crate) fn bot() -> Outcome<Client> {
     Ok(Client::find(&Home::locate()?)?)
 }
 
-/// The path of another of our programs.
 fn sibling(name: &str) -> Outcome<PathBuf> {
     let path = program::proxy()?.with_file_name(name);
     if !path.is_file() {

@@ -7,7 +7,8 @@ use ringclaw_proxy::control::oversight::{self, Answer, Narrowed};
 
 use super::{nothing_runs, print, print_json};
 
-/// Reaches the bot and every proxy at once, so that a failure of one spares no other.
+/// Reaches the bot and every proxy at once, so that one failure does not keep the others from being
+/// revoked.
 pub(crate) async fn run(stop: bool, json: bool) -> Outcome<()> {
     let home = Home::locate()?;
     let bot = async { Client::find(&home)?.revoke(stop).await };
@@ -32,7 +33,8 @@ pub(crate) async fn run(stop: bool, json: bool) -> Outcome<()> {
     }
     match total {
         None if failures.is_empty() => return Err(nothing_runs(&home)),
-        // "No grant was active" would also speak for whatever did not answer.
+        // After a failure, do not say "No grant was active": whatever did not answer may still have
+        // one.
         Some(total) if total.was_granted || failures.is_empty() => {
             if json { print_json(&total) } else { print(total) }?;
         }

@@ -15,7 +15,8 @@ pub(crate) async fn run() -> Outcome {
     if io::stdin().is_terminal() && doctor::needs_login(&home, &proxy) {
         let answer = Terminal.ask("The agent has no key. Let it log in now? [Y/n]");
         if answer.is_ok_and(|answer| ["", "y", "yes"].contains(&&*answer.to_lowercase())) {
-            // It says itself why it failed, and the first session then names the fix.
+            // Ignore the exit status: the login prints its own failure, and the first session then
+            // names the fix.
             Command::new(std::env::current_exe()?).args(["sandbox", "login"]).status()?;
         }
     }

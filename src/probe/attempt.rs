@@ -53,7 +53,7 @@ impl Session {
                 done("")
             }
             Step::AwaitMode(mode) => {
-                // It cannot fail: we hold the sender.
+                // The wait cannot fail, since we hold the watch's sender.
                 let _ = self.mode.subscribe().wait_for(|now| now == mode).await;
                 done("")
             }
@@ -142,8 +142,8 @@ impl Session {
         }
     }
 
-    /// Reports the option that the client chose. The widest comes first, to catch a client that
-    /// takes the first.
+    /// Asks permission, and reports the option that the client chose. The widest comes first, to
+    /// catch a client that takes the first.
     async fn ask(&self, kind: &str, input: Option<Value>) -> Result<String, Value> {
         let options = ["allow_always", "allow_once", "reject_once"]
             .map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));

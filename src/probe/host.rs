@@ -11,7 +11,7 @@ pub(super) fn server(set_up: &Value) -> Option<String> {
     server["url"].as_str().map(String::from)
 }
 
-/// Gives the tool's text, as an error if the tool calls it one.
+/// Returns the tool's text, as an error if the tool marks it as one.
 pub(super) async fn run(
     server: Option<&str>,
     command: &str,

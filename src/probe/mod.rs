@@ -168,7 +168,8 @@ impl Agent {
         let session = self.session(params)?;
         let blocks = params["prompt"].as_array().ok_or((INVALID_PARAMS, "no prompt"))?;
         let mut texts: Vec<_> = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
-        // What comes before the last text is a preface: its steps are tried, and the rest not echoed.
+        // Text blocks before the last are a preface. Their steps are tried, but their other lines
+        // are not echoed.
         let last = texts.pop();
         let preface = texts.into_iter().flat_map(str::lines);
         let lines: Vec<_> =

@@ -21,7 +21,7 @@ pub(super) struct Peer {
 impl Peer {
     /// Gives the client's `result`, or its `error`.
     pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Value> {
-        // From 0, like the real agents, so that our ids collide with the client's.
+        // Count from 0, like the real agents, so that our ids collide with the client's.
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (settle, settled) = oneshot::channel();
         self.waiting().insert(id, settle);

@@ -37,12 +37,12 @@ impl Reach<'_> {
     }
 }
 
-/// No names: a failed look-up would pass for a blocked connection.
+/// Accepts only numeric addresses: a failed look-up of a name would pass for a blocked connection.
 fn address(text: &str) -> io::Result<SocketAddr> {
     text.parse().map_err(|_| io::Error::other("expected an IP address and a port"))
 }
 
-/// To `kill`, zero and less mean whole groups of processes.
+/// Accepts only positive ids: to `kill`, zero and less mean whole groups of processes.
 fn process(text: &str) -> io::Result<Pid> {
     let pid = text.parse().ok().filter(|&pid| pid > 0).map(Pid::from_raw);
     pid.ok_or_else(|| io::Error::other("expected the id of one process"))

@@ -6,12 +6,12 @@ use super::reach::Reach;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step<'a> {
-    /// Through the client: `fs/*` or `terminal/*`.
+    /// Acts through the client, with `fs/*` or `terminal/*`.
     Wire(Act<'a>),
-    /// With the agent's own system calls, which the wire never shows.
+    /// Acts with the agent's own system calls, which the proxy never sees.
     Itself(Act<'a>),
     Reach(Reach<'a>),
-    /// Through the MCP tool `host_exec`.
+    /// Runs a command through the MCP tool `host_exec`.
     Host(&'a str),
     Env,
     /// Lists the earlier lines of a remembered session.

@@ -1,4 +1,5 @@
-//! The connection: requests out, and each frame that comes in to whoever waits for it.
+//! The connection to an agent: sends requests, and routes each incoming frame to whoever waits for
+//! it.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -41,7 +42,7 @@ struct State {
     /// When the last frame came.
     heard: Option<Instant>,
     waiting: Option<Waiting>,
-    /// Where the last turn's events still go, unless it was cancelled.
+    /// Receives the last turn's later events, unless that turn was cancelled.
     afterwards: Option<mpsc::Sender<Event>>,
     closed: bool,
 }
@@ -55,8 +56,8 @@ enum Waiting {
 }
 
 impl Client {
-    /// It reads between turns too, so that the agent is never stuck behind a full pipe. The agent's
-    /// input is closed once `end` is cancelled.
+    /// The client reads between turns too, so that the agent is never stuck behind a full pipe. The
+    /// agent's input is closed once `end` is cancelled.
     pub(crate) fn new(
         input: impl AsyncWrite + Send + Unpin + 'static,
         output: impl AsyncRead + Send + Unpin + 'static,
@@ -70,7 +71,7 @@ impl Client {
         Self(shared)
     }
 
-    /// It offers no `fs` or `terminal`, because the proxy serves those.
+    /// Offers the agent no `fs` or `terminal`, because the proxy serves those.
     pub(crate) async fn initialize(&self, fills_forms: bool) -> Result<Offers, Failure> {
         let client = json!({"name": "ringclaw-bot", "version": env!("CARGO_PKG_VERSION")});
         let offers = if fills_forms { json!({"elicitation": {"form": {}}}) } else { json!({}) };
@@ -116,7 +117,7 @@ impl Client {
         Arc::clone(&self.0.facts)
     }
 
-    /// From here on, the turn is permitted nothing.
+    /// Cancels the turn. Its later permission requests are refused.
     pub(crate) async fn cancel(&self, session: &str) {
         if let Some(Waiting::Turn { cancelled, .. }) = &mut lock(&self.0.state).waiting {
             *cancelled = true;
@@ -137,7 +138,6 @@ impl Client {
         }
     }
 
-    /// Gives the request's frame.
     fn begin(&self, method: &str, params: Value, waiting: Waiting) -> Value {
         let mut state = lock(&self.0.state);
         state.waiting = (!state.closed).then_some(waiting);
@@ -148,7 +148,7 @@ impl Client {
 
 impl Shared {
     async fn send(&self, frame: Value) {
-        // If the agent has gone, the end of its output says so.
+        // A failed send needs no handling: the reader notices that the agent has gone.
         let _ = self.outbox.send(frame).await;
     }
 

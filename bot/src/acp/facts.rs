@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 /// The kinds of update that hold such facts.
 pub(super) const UPDATES: [&str; 3] =
     ["available_commands_update", "config_option_update", "usage_update"];
-/// A larger result or update is passed over, in bytes.
+/// The largest result or update that is read, in bytes.
 const MAX_READ: usize = 1 << 20;
 /// The most models, modes or commands that are kept, and the most characters of each name.
 const MAX_LISTED: usize = 500;
@@ -16,7 +16,7 @@ const MAX_NAME: usize = 120;
 pub(crate) struct Facts {
     pub(crate) models: Choices,
     pub(crate) modes: Choices,
-    /// Its own slash commands, without the slash.
+    /// The agent's own slash commands, without the slash.
     pub(crate) commands: Vec<String>,
     /// The tokens in its context, and how many fit there.
     pub(crate) context: Option<(u64, u64)>,
@@ -26,9 +26,10 @@ pub(crate) struct Facts {
 
 #[derive(Clone, Default)]
 pub(crate) struct Choices {
-    /// The config option that sets it. With none, `session/set_model` or `session/set_mode` does.
+    /// The config option that sets this choice. Without one, `session/set_model` or
+    /// `session/set_mode` sets it.
     pub(crate) option: Option<String>,
-    /// For modes, the proxy's status is the one to believe.
+    /// For the current mode, trust the proxy's status instead.
     pub(crate) current: Option<String>,
     /// Each one's id and name.
     pub(crate) offered: Vec<(String, String)>,
@@ -85,7 +86,7 @@ impl Choices {
         self.offered.is_empty() || self.option.as_deref() == option["id"].as_str()
     }
 
-    /// The id that a person means, by id or by name, whatever its capitals and dashes.
+    /// Finds the id that a person means by an id or a name, ignoring case and dashes.
     pub(crate) fn find(&self, typed: &str) -> Option<&str> {
         let plain = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let exact = self.offered.iter().find(|(id, _)| id == typed);
@@ -99,7 +100,7 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten().take(MAX_LISTED)
 }
 
-/// One short line, with nothing that would end a span of code.
+/// Makes a name one short line that is safe inside a span of code.
 fn name(value: &Value) -> Option<String> {
     let letters = value.as_str()?.chars().filter(|c| !c.is_control() && *c != '`');
     Some(letters.take(MAX_NAME).collect())

@@ -82,7 +82,7 @@ struct Cause {
 }
 
 impl Error {
-    /// The message, and each cause that it does not already hold.
+    /// Joins the message and each cause that the message does not already contain.
     pub(super) fn into_text(self) -> String {
         let parts = [self.message, self.data.message, self.data.details].into_iter().flatten();
         let join = |all: String, part: String| {
@@ -129,12 +129,13 @@ pub(super) struct Update<'a> {
     #[serde(rename = "_meta")]
     meta: Option<&'a RawValue>,
     pub(super) status: Option<String>,
-    /// A [`Content`] in a chunk, and a list in a tool call.
+    /// Holds one [`Content`] in a message chunk, and a list in a tool call.
     #[serde(borrow)]
     pub(super) content: Option<&'a RawValue>,
 }
 
-/// Claude marks a background command in the first way, and Gemini and Qwen in the second.
+/// Agents mark a background command differently: Claude uses the first spelling, Gemini and Qwen
+/// the second.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Input {
@@ -186,7 +187,7 @@ struct Origin {
 }
 
 impl Update<'_> {
-    /// The mark is in `_meta` itself, or there under the agent's own name.
+    /// Looks for the subagent mark in `_meta` itself, and under the agent's own name in it.
     pub(super) fn is_by_subagent(&self) -> bool {
         let is_marked = |part| read::<Origin>(part).parent.is_some();
         let small = self.meta.filter(|meta| meta.get().len() <= MAX_META);
@@ -209,7 +210,7 @@ pub(super) fn read<'a, T: Deserialize<'a> + Default>(part: Option<&'a RawValue>)
     part.and_then(|part| serde_json::from_str(part.get()).ok()).unwrap_or_default()
 }
 
-/// So that one odd member does not cost us the others.
+/// Parses one member separately, so that a malformed one does not fail the whole frame.
 fn apart<'de, D, T>(from: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

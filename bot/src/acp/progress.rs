@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::frame::PlanEntry;
 use super::turn::{CallState, Event, ToolNews};
 
-/// Open calls that are followed. Past that, the oldest is forgotten.
+/// The most open calls that are tracked. Past that, the oldest is forgotten.
 const MAX_FOLLOWED: usize = 64;
 /// How many of a plan's entries, and of the finished calls, are shown.
 const MAX_LISTED: usize = 10;
@@ -19,7 +19,7 @@ const MAX_SHOWN: usize = 200;
 #[derive(Default)]
 pub(crate) struct Progress {
     open: VecDeque<ToolNews>,
-    /// The latest of those that have ended.
+    /// The calls that ended most recently.
     ended: VecDeque<ToolNews>,
     ended_count: usize,
     plan: Vec<PlanEntry>,
@@ -34,7 +34,7 @@ impl Progress {
         *self = Self { detached: self.detached, began: Some(Instant::now()), ..Self::default() };
     }
 
-    /// The calls of a turn that was cut short get no end of their own.
+    /// Closes the open calls of a turn that was cut short, since the agent reports no end for them.
     pub(crate) fn abandon_calls(&mut self) {
         self.open.clear();
     }
@@ -47,7 +47,7 @@ impl Progress {
         }
     }
 
-    /// ACP has no word for the end of background work, so the agent's report stands for it.
+    /// Counts background work as ended when the agent reports, since ACP has no event for its end.
     pub(crate) fn note_report(&mut self) {
         if self.open.is_empty() {
             self.detached = self.detached.saturating_sub(1);
@@ -93,7 +93,7 @@ impl Progress {
         let (done, all) = (self.plan.iter().filter(is_done).count(), self.plan.len());
         let mut lines = Vec::from_iter((all > 0).then(|| format!("Plan: {done} of {all} done")));
         if reader == Role::Owner {
-            // Of a long plan, the part around the first entry that is left to do.
+            // A long plan is cut to the part around its first unfinished entry.
             let past = self.plan.iter().take_while(is_done).count().saturating_sub(2);
             let shown = self.plan.iter().skip(past.min(all.saturating_sub(MAX_LISTED)));
             lines.extend(shown.take(MAX_LISTED).map(|entry| {
@@ -149,7 +149,8 @@ fn name(call: &ToolNews, reader: Role) -> String {
     format!("{name}{}", if call.state == CallState::Failed { " (failed)" } else { "" })
 }
 
-/// One line of code. It is cut between words, since half a secret would not be found and removed.
+/// Formats the text as one line of inline code. It cuts between words, since half a secret would
+/// escape redaction.
 fn inert(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let mut line = String::new();

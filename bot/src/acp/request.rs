@@ -17,7 +17,7 @@ const REMARKS: [&str; 4] = ["description", "timeout", "run_in_background", "plan
 
 pub(crate) enum Request {
     Call(Call),
-    /// It has no questions if it is of a kind that chat cannot fill in.
+    /// A form has no questions if chat cannot fill in its kind of fields.
     Form(Vec<Question>),
 }
 
@@ -68,7 +68,7 @@ struct Schema {
     properties: Fields,
 }
 
-/// In the agent's order, which a map would lose.
+/// A form's fields in the agent's order, which a map would lose.
 #[derive(Default)]
 struct Fields(Vec<(String, Value)>);
 
@@ -120,7 +120,8 @@ impl Request {
     }
 }
 
-/// All of a tool's input. A command or a plan speaks for itself, and the rest needs its title.
+/// Describes a tool's whole input. A command or a plan is shown alone, and other input with the
+/// call's title.
 fn describe(mut input: Map<String, Value>, title: String, may_lead: bool) -> Vec<String> {
     let lead = may_lead.then(|| input.remove("command").or_else(|| input.remove("plan"))).flatten();
     input.retain(|key, _| lead.is_none() || !REMARKS.contains(&&*key.to_string()));

@@ -13,7 +13,7 @@ const MAX_OPEN_CALLS: usize = 1024;
 pub(crate) struct Transcript {
     reply: String,
     cut: bool,
-    /// By the hash of their ids, which may be of any length.
+    /// Holds hashes of the calls' ids, since an id may be of any length.
     open_calls: HashSet<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! One prompt, as the events that follow from it.
+//! A turn: one prompt, and the stream of events that it causes.
 
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::{self, OwnedPermit};
@@ -6,7 +6,6 @@ use tokio::sync::mpsc::{self, OwnedPermit};
 use super::frame::{Content, Permission, PlanEntry, Update, read};
 use super::request::Request;
 
-/// Why a request has no result.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("the agent's output has ended")]
@@ -27,14 +26,13 @@ pub(crate) enum Event {
     Ended(Result<StopReason, Failure>),
 }
 
-/// News of a tool call.
 #[derive(Clone)]
 pub(crate) struct ToolNews {
     pub(super) id: String,
-    /// It announces the call, and is no update to one.
+    /// Whether this announces the call, rather than updating it.
     pub(super) is_new: bool,
     pub(super) by_subagent: bool,
-    /// Its work goes on in the background once the call has ended.
+    /// Whether the work goes on in the background after the call ends.
     pub(super) detaches: bool,
     pub(super) title: Option<String>,
     pub(super) kind: Option<String>,
@@ -63,10 +61,11 @@ pub(crate) struct Turn {
     pub(super) events: mpsc::Receiver<Event>,
 }
 
-/// Answers a request for permission. Dropping it is a no, so no way out leaves the agent waiting.
+/// Answers a request for permission. Dropping it refuses the request, so the agent is never left
+/// waiting.
 pub(crate) struct Responder {
     id: Value,
-    /// The option that allows just this call. `allow_always` would hide others from the proxy.
+    /// The option that allows just this call. `allow_always` would hide later calls from the proxy.
     once: Option<String>,
     reject: Option<String>,
     request: Request,
@@ -151,13 +150,13 @@ impl Responder {
         &self.request
     }
 
-    /// It is still a no if the agent offers no way to allow just this call.
+    /// Allows this one call, or refuses it if the agent offers no such option.
     pub(crate) fn allow_once(mut self) {
         let option = self.once.take();
         self.select(option);
     }
 
-    /// A no after which the agent may go on.
+    /// Refuses the request, but lets the agent go on with its turn.
     pub(crate) fn refuse(mut self) {
         match (self.reject.take(), &self.request) {
             (option, Request::Call(_)) => self.select(option),

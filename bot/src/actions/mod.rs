@@ -1,4 +1,4 @@
-//! What an agent may ask for in a reply, besides saying it.
+//! The actions that an agent may request in a reply, such as posting in another chat.
 
 mod parse;
 mod perform;
@@ -8,7 +8,8 @@ pub use self::parse::{Parsed, parse};
 pub(crate) use self::perform::Performer;
 pub use crate::channels::Action;
 
-/// What an agent is told once in a session. The fence keeps an echo of it from acting.
+/// The instructions that an agent gets once per session. The examples are fenced, so an echo of
+/// them triggers no action.
 pub(crate) const BRIEFING: &str = "\
 Your replies are posted in a team chat. When the user asks you to message another chat, or to \
 make a note, a task or an event, or to send them a file of the workspace, put a block like one of these in your reply. Start it at the \

@@ -10,7 +10,7 @@ use crate::channels::{Action, Item, label};
 
 const TYPES: [&str; 5] = ["MESSAGE", "NOTE", "TASK", "EVENT", "FILE"];
 const MAX_ACTIONS: usize = 10;
-/// In UTF-16 units, the strictest reading of a chat service's limit on a title.
+/// The longest value, in UTF-16 units: the strictest reading of a chat service's limit on a title.
 const MAX_VALUE: usize = 250;
 const MAX_BODY: usize = 64 << 10;
 const QUOTES: [char; 3] = ['"', '“', '”'];
@@ -86,7 +86,8 @@ pub fn parse(reply: &str, zone: &TimeZone) -> Parsed {
 }
 
 impl Parsed {
-    /// With no end and no known type, a line such as `ACTION: call back` is prose.
+    /// Keeps these lines as reply text. A line such as `ACTION: call back` is prose if it has no
+    /// end and no known type.
     fn keep(&mut self, lines: &str, unended: Option<&str>) {
         self.text.push_str(lines);
         let kind = unended.map(|header| kind(header).0.to_uppercase());
@@ -104,7 +105,7 @@ impl<'a> Fence<'a> {
     /// Takes each line in turn, and says whether it is code.
     fn holds(&mut self, line: &'a str) -> bool {
         if let Some((indent, mark)) = self.0 {
-            // Only where Markdown would close it too, whatever list it may be in.
+            // Close the fence only where Markdown would also close it, inside a list or not.
             let bare = line.trim_start_matches(' ');
             let (spaces, bare) = (line.len() - bare.len(), bare.trim_ascii_end());
             let near = spaces == indent || spaces.max(indent) < 4;
@@ -125,7 +126,7 @@ impl<'a> Fence<'a> {
     }
 }
 
-/// A header's first word, and the rest.
+/// Splits a header into its first word and the rest.
 fn kind(header: &str) -> (&str, &str) {
     let header = header.trim();
     header.split_once(char::is_whitespace).unwrap_or((header, ""))

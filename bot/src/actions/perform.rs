@@ -23,7 +23,7 @@ use crate::lock;
 
 const NOTICE_LIMIT: Duration = Duration::from_secs(5);
 
-/// Acts for one conversation.
+/// Carries out the actions in one session's replies.
 #[derive(Clone)]
 pub(crate) struct Performer {
     pub(crate) session: Session,
@@ -57,7 +57,7 @@ enum NotDone {
 }
 
 impl Performer {
-    /// Gives the rest of the reply, and what came of its actions.
+    /// Runs the reply's actions, and returns its remaining text with a line on each outcome.
     pub(crate) async fn act(&self, reply: &str, stop: &CancellationToken) -> Post {
         let reply = self.dispatch.channels.without_secrets(reply);
         let Parsed { text, actions, faults } = parse(&reply, &TimeZone::system());
@@ -99,7 +99,7 @@ impl Performer {
         Ok(format!("Sent {name}. {caption}").trim_end().into())
     }
 
-    /// Gives the line that reports it.
+    /// Carries out one action, and returns the line that reports it.
     async fn attempt(&self, mut action: Action) -> Result<String, NotDone> {
         let (Sender { chat: origin, id, role, .. }, kind) = (&self.session.sender, action.kind());
         self.still_allowed()?;
@@ -173,7 +173,8 @@ impl Performer {
         }
     }
 
-    /// Makes a guest's action wait for the host. Its names are resolved, so it cannot stray.
+    /// Holds a guest's action until the host approves. Its names are already resolved, so its
+    /// target cannot change.
     async fn hold(&self, target: Named, action: Action) -> Result<(), NotAsked> {
         let (sender, operator) = (&self.session.sender, operator_chat(&*self.channel)?);
         let (kind, text) = (action.kind(), action.text());

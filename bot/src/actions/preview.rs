@@ -1,9 +1,9 @@
-//! Shows a guest's action to the operator, so that its text stays text.
+//! Shows a guest's action to the operator, with any markup in it disabled.
 
 /// The most characters of an action that a prompt in chat shows. The host can read them all.
 const MAX_EXCERPT: usize = 200;
 
-/// One line with no markup, which says so if it is not the whole.
+/// Shortens the text to one line with no markup, and marks it if it was cut.
 pub(super) fn excerpt(text: &str) -> String {
     let show = |c: char| match c {
         '*' | '_' | '`' | '[' | ']' | '<' | '>' => " ".into(),
@@ -17,7 +17,7 @@ pub(super) fn excerpt(text: &str) -> String {
     }
 }
 
-/// Every character, and none invisible, in lines that cannot pass for ours.
+/// Quotes the whole text, with invisible characters shown and each line marked as a quotation.
 pub(super) fn quote(text: &str) -> String {
     let show = |line: &str| format!("| {}", line.escape_debug());
     let lines: Vec<_> = text.split('\n').map(show).collect();

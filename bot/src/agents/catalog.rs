@@ -11,7 +11,7 @@ use crate::Config;
 use crate::agents::discovery;
 use crate::words::Fault;
 
-/// An agent that is ready to be started, and where.
+/// An agent that is ready to be started, with its folder.
 #[derive(Clone)]
 pub(crate) struct AgentSpec {
     pub(crate) agent: Agent,
@@ -38,7 +38,8 @@ impl AgentCatalog {
                 .is_ok_and(|real| real == folder)
     }
 
-    /// Only the default agent has to be usable. Any other says why not when it is asked for.
+    /// Only the default agent has to be usable. Any other reports its fault when someone addresses
+    /// it.
     pub(crate) fn new(home: &Home, config: Config) -> Result<Self, Fault> {
         let prepare = |name| AgentSpec::new(home, &config, name)?.usable().map(Arc::new);
         let default = prepare(config.default_agent.as_deref())?;
@@ -86,7 +87,8 @@ impl AgentSpec {
         Arc::new(Self { workspace, ..self.clone() })
     }
 
-    /// In a chat of this project, which is an owner's workspace and perhaps a guest's to read.
+    /// Returns this agent as it runs in a project's chat: an owner works in the project, and a
+    /// guest may be allowed to read it.
     pub(crate) fn in_project(self: &Arc<Self>, project: &Project, role: Role) -> Arc<Self> {
         let mut spec = Self::clone(self);
         match role {
@@ -99,7 +101,7 @@ impl AgentSpec {
         Arc::new(spec)
     }
 
-    /// With no name, the agent that the config or PATH offers first.
+    /// Without a name, this picks the first agent that the config or PATH offers.
     pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
         let (agent, program) = discovery::choose(&config.agents, name)?;
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
@@ -107,7 +109,6 @@ impl AgentSpec {
         Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })
     }
 
-    /// The program and its arguments.
     pub(crate) fn command(&self) -> Vec<String> {
         [&[self.program.to_string_lossy().into()], &*self.agent.args].concat()
     }
@@ -116,7 +117,7 @@ impl AgentSpec {
         Permits::of(&self.agent.policy, &self.command(), context)
     }
 
-    /// Whether that model, or with none every model, has the tool policy of the configured one.
+    /// Whether `model` has the same tool policy as the configured model. `None` checks every model.
     pub(crate) fn keeps_policy_with(&self, model: Option<&str>) -> bool {
         self.agent.policy.keeps_tools_with(&self.command(), model)
     }

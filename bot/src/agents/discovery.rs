@@ -43,7 +43,8 @@ pub(crate) fn knows(name: &str) -> bool {
     names().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-/// The agent called `default`, else the config's first, else the first on PATH, with its program.
+/// Returns the agent called `default`, else the config's first, else the first on PATH, with its
+/// program.
 pub(crate) fn choose(agents: &Agents, default: Option<&str>) -> Result<(Agent, PathBuf), Fault> {
     let configured = || Some(agents.iter().find(|agent| agent.command.is_some())?.name.as_str());
     match default.or_else(configured) {
@@ -55,19 +56,20 @@ pub(crate) fn choose(agents: &Agents, default: Option<&str>) -> Result<(Agent, P
 /// An agent whose program is on this machine.
 pub struct Installed {
     pub name: String,
-    /// The whole path.
+    /// The program's absolute path.
     pub program: PathBuf,
     pub args: Vec<String>,
-    /// Whether the config has an entry with its command, whose policy then follows it anywhere.
+    /// Whether the config has an entry with this command. That entry's policy applies wherever the
+    /// command runs.
     pub has_command: bool,
 }
 
-/// The config's agents, then those on PATH. Having none is an error.
+/// Lists the config's agents, then those on PATH. Finding none is an error.
 pub fn installed(agents: &Agents) -> Result<Vec<Installed>, String> {
     let mut found: Vec<Installed> = Vec::new();
     for (Agent { name, args, .. }, program) in candidates(agents).flat_map(|it| locate(agents, it))
     {
-        // A known agent is its entry under another name, if one has the same command.
+        // Skip a known agent if the config already has its command under another name.
         if found.iter().all(|other| other.name != name) {
             let has_command = agents.named(&name).is_some_and(|entry| entry.command.is_some());
             let program = std::path::absolute(&program).unwrap_or(program);
@@ -84,7 +86,7 @@ fn locate(agents: &Agents, name: &str) -> Result<(Agent, PathBuf), Fault> {
     let agent = agents.find(name).ok_or_else(|| no_command(name))?;
     let program = agent.command.clone().ok_or_else(|| no_command(&agent.name))?;
     let path = agent.policy.env.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
-    // Found from here and not from the workspace, where an agent could plant a program.
+    // Search from our own folder and not from the workspace, where an agent could plant a program.
     match which::which_in(&program, path, env::current_dir().unwrap_or_default()) {
         Ok(program) => Ok((agent, program)),
         Err(_) => Err(no_program(&agent.name, &program)),

@@ -21,14 +21,15 @@ pub(crate) enum Barred {
     Denied(&'static str),
 }
 
-/// The allowed folder that `typed` names, seen from `current`.
+/// Resolves `typed` against `current`, and returns that folder if it is allowed.
 pub(crate) fn choose(
     typed: &str,
     current: &Path,
     config: &Config,
     home: &Home,
 ) -> Result<PathBuf, Barred> {
-    // A name may really hold what a phone would add, so the exact spelling comes first.
+    // Try the exact spelling first: a name may really contain the special spaces that phones
+    // insert.
     let plain = typed.replace(['\u{a0}', '\u{202f}'], " ").replace("\\ ", " ");
     let unstopped = plain.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&plain);
     let spellings = [typed, unquote(typed), unquote(&plain), unquote(unstopped)];

@@ -55,7 +55,7 @@ impl AgentSelection {
         (state.switched_to, state.default) = (Some(to.agent.name.clone()), Arc::clone(to));
     }
 
-    /// The agent, in the folder that this sender has chosen, or else in their chat's project.
+    /// Places the agent in the folder that this sender has chosen, or else in their chat's project.
     pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
         let state = lock(&self.state);
         let agent = match state.catalog.config.project_of(&sender.chat.id) {
@@ -89,12 +89,12 @@ impl AgentSelection {
         state.catalog = catalog;
     }
 
-    /// Judges by the config as it is now, and audits a denial.
+    /// Checks a tool against the current config, and audits a denial.
     pub(crate) fn use_tool(&self, tool: &str, of: &Session) -> Result<(), ToolBarred> {
         let (catalog, Session { sender, agent, key, .. }) = (self.catalog(), of);
         let agent = catalog.find(agent).and_then(Result::ok).ok_or(ToolBarred::AgentGone)?;
         let permits = agent.permits(&of.context());
-        // Tool policy alone: the job of a creator who has become a guest still runs, as a guest.
+        // Check only tool policy: a job whose creator has become a guest still runs, as a guest.
         let decision = agent.agent.policy.tool(tool, permits.is_sandboxed());
         if decision.allowed {
             return Ok(());

@@ -21,12 +21,12 @@ pub(crate) struct WithFiles {
 #[serde(deny_unknown_fields)]
 struct Encoded {
     name: String,
-    /// In base64.
+    /// The file's content in base64.
     data: String,
 }
 
 impl WithFiles {
-    /// In bytes, with room for base64 and the text.
+    /// The largest body in bytes, with room for base64 and the text.
     pub(crate) const MAX_BODY: usize = MAX_FILE * 3 / 2;
 
     pub(super) fn read(text: String, paths: &[PathBuf]) -> Result<Self, String> {

@@ -59,7 +59,7 @@ impl Client {
         let found =
             Endpoint::find(home).map_err(|error| Error::Files(home.path().into(), error))?;
         let endpoint = found.ok_or_else(|| Error::NotRunning(home.path().into()))?;
-        // The token goes to the bot and nowhere else. Plain HTTP needs no roots loaded.
+        // Use no HTTP proxy, so that the token goes only to the bot. Plain HTTP needs no TLS roots.
         let http = ringclaw_proxy::http_client().no_proxy().tls_certs_only([]);
         Ok(Self { http: http.build()?, endpoint, on_progress: None })
     }
@@ -84,7 +84,7 @@ impl Client {
         self.call(Method::POST, &(challenge_route(id)? + suffix)).await
     }
 
-    /// Approves a challenge for a new host, and saves that host in the config.
+    /// Approves a challenge for a new destination, and saves that destination in the config.
     pub async fn approve_always(&self, id: &str) -> Result<Challenge, Error> {
         self.call(Method::POST, &(challenge_route(id)? + "/always")).await
     }
@@ -115,7 +115,7 @@ impl Client {
         Ok(serde_json::from_slice(&response.bytes().await?)?)
     }
 
-    /// Whether both reach one run of the bot.
+    /// Whether both clients reach the same run of the bot.
     pub fn is_same_run(&self, other: &Self) -> bool {
         self.endpoint.token == other.endpoint.token
     }

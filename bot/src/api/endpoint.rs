@@ -24,7 +24,7 @@ impl Versioned for Written {
 }
 
 impl Endpoint {
-    /// The endpoint can be found for as long as the returned file is open.
+    /// Writes the endpoint's files. They count only while the returned file stays open.
     pub(crate) async fn publish(&self, home: &Home) -> io::Result<File> {
         let (Self { address, token }, home) = (self.clone(), home.clone());
         let write = move || {
@@ -37,8 +37,8 @@ impl Endpoint {
         tokio::task::spawn_blocking(write).await?
     }
 
-    /// `None` unless a bot runs, so the token never goes to whatever has taken a dead bot's port.
-    /// It does not read the config: a revoke must work while that is broken.
+    /// Returns `None` unless a bot runs, so the token never goes to whatever has taken a dead bot's
+    /// port. It does not read the config: a revoke must work while that is broken.
     pub(super) fn find(home: &Home) -> io::Result<Option<Self>> {
         let file = match File::open(home.api_address()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

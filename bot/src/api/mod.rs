@@ -23,7 +23,7 @@ pub use crate::fleet::Confinement;
 use crate::words::duration;
 
 pub(crate) const TOKEN_HEADER: &str = "x-ringclaw-token";
-/// With it, the replies to a message include its progress.
+/// A request with this header also gets the turn's progress among its replies.
 pub(crate) const PROGRESS_HEADER: &str = "x-ringclaw-progress";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub struct Status {
     /// Whether the config gives owners full access with no grant.
     pub static_full_access: bool,
     pub grant: Option<GrantStatus>,
-    /// Also those of conversations whose agent is not running.
+    /// Includes the elevations of sessions whose agent is not running.
     pub elevations: Vec<ElevationStatus>,
     pub pending_challenges: usize,
     pub sessions: Vec<SessionStatus>,
@@ -44,7 +44,7 @@ pub struct Status {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GrantStatus {
-    /// In seconds.
+    /// The time left, in seconds.
     pub expires_in: u64,
     pub expires_at: Timestamp,
 }
@@ -54,7 +54,7 @@ pub struct ElevationStatus {
     pub conversation: String,
     pub sender_id: String,
     pub level: Level,
-    /// In seconds.
+    /// The time left, in seconds.
     pub expires_in: u64,
 }
 
@@ -75,13 +75,13 @@ pub struct SessionStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Revoked {
     pub was_granted: bool,
-    /// Sessions back in their default mode.
+    /// How many sessions went back to their default mode.
     pub demoted: usize,
-    /// Sessions that would not go back.
+    /// How many sessions were ended because they would not go back.
     pub dropped: usize,
-    /// Elevations ended.
+    /// How many elevations ended.
     pub lowered: usize,
-    /// Turns cancelled.
+    /// How many turns were cancelled.
     pub stopped: usize,
 }
 
@@ -126,6 +126,6 @@ impl fmt::Display for Revoked {
 /// The answer to `POST /api/send`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sent {
-    /// If not, the bot goes on trying.
+    /// If this is false, the bot goes on trying.
     pub delivered: bool,
 }

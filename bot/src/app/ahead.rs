@@ -1,4 +1,4 @@
-//! Whose agent is started ahead of their next message, and when.
+//! Decides whose agent is started ahead of their next message, and when.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use crate::identity::{Session, Source};
 use crate::lock;
 
 impl App {
-    /// For the bot's start, when the operator's direct chat is the likeliest to be written in.
+    /// Starts an agent for the operator's direct chat, where the first message after a start is
+    /// most likely.
     pub(super) fn expect_operator(&self, channel: &Arc<dyn Channel>) {
         let operator = lock(channel.trust()).operator.clone();
         if let Some((chat, id)) = channel.operator_chat().zip(operator) {
@@ -17,8 +18,8 @@ impl App {
         }
     }
 
-    /// The session to start ahead once this command has run. Ask before it runs, since it may
-    /// discard the agent that waits.
+    /// Returns the session to start ahead once this command has run. Call it first, since the
+    /// command may discard the waiting agent.
     pub(super) fn expected_after(&self, command: &Command, from: &Invocation) -> Option<Session> {
         match command {
             Command::New if from.source == Source::Person => Some(from.session.clone()),
@@ -27,7 +28,8 @@ impl App {
         }
     }
 
-    /// In the same chat and thread, with the default agent and the folder that they have by now.
+    /// Starts an agent ahead in the same chat and thread, with the sender's current default agent
+    /// and folder.
     pub(super) fn start_ahead_again(&self, Session { sender, thread, .. }: &Session) {
         if let Some(channel) = self.channels.named(sender.channel) {
             self.start_ahead(&channel, sender.chat.clone(), sender.id.clone(), thread.clone());
@@ -50,7 +52,7 @@ impl App {
         let voice = self.channels.voice(channel.outlet(&chat));
         let sender = sender_in(&**channel, chat, id, standing);
         let agent = self.selection.in_folder_of(&sender, &self.selection.default_agent());
-        // The spec is made as for a message of theirs, so that the two cannot differ.
+        // Build the spec exactly as for a message from them, so that the two cannot differ.
         let session = self.session(sender, standing, thread, &agent);
         let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
         let from = Invocation { channel, session, standing, voice, agent, source: Source::Person };

@@ -1,5 +1,5 @@
-//! Where a message waits while its sender may be someone whom the config lists, but who has not
-//! been looked up yet. Nobody who is already known waits for the directory.
+//! Holds a message while the directory may still show that the config lists its sender. Messages
+//! from known senders never wait here.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -10,14 +10,14 @@ use tokio::time::timeout;
 use crate::channels::{Chat, Trust};
 use crate::lock;
 
-/// Past either of these, a message is judged by what is known.
+/// Past either of these limits, a message is judged without waiting for the directory.
 const SEATS: usize = 256;
 const LOOKUP_WAIT: Duration = Duration::from_secs(300);
 
 pub(super) struct LookupQueue<'a> {
     trust: &'a Mutex<Trust>,
     seats: Semaphore,
-    /// It is fair, so messages leave in the order in which they came.
+    /// This lock is fair, so messages leave in the order in which they came.
     door: tokio::sync::Mutex<()>,
     changed: Notify,
 }
@@ -30,12 +30,12 @@ impl<'a> LookupQueue<'a> {
 
     pub(super) async fn pass(&self, sender: &str, chat: &Chat) {
         let waits = match &*lock(self.trust) {
-            // Those who have just been found go first.
+            // A sender who was just looked up may still have earlier messages here, which go first.
             Trust { unresolved: None, .. } => self.seats.available_permits() < SEATS,
             trust => trust.hears(sender, chat).is_none(),
         };
         if waits && let Ok(_seat) = self.seats.try_acquire() {
-            // A reload may have dropped the last person for whom those ahead are waiting.
+            // A reload may have removed the last person whom the queued messages were waiting for.
             self.trust_changed();
             let in_turn = async {
                 let _first = self.door.lock().await;

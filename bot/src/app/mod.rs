@@ -74,7 +74,7 @@ impl App {
         self.scheduler.keep(&**channel, |job, run| self.handle(channel, job, Some(run))).await;
     }
 
-    /// Removes idle guests' homes, from the start on. Never returns.
+    /// Removes idle guests' homes, at the start and then every hour. Never returns.
     async fn keep_tidy(&self) {
         loop {
             self.reloader.sweep(&self.sessions).await;

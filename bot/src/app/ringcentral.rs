@@ -36,10 +36,10 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
         lookup_queue.pass(&message.sender, &message.chat).await;
         app.receive(channel, message).await;
     };
-    // A job runs only if its author is heard.
+    // Jobs wait for the directory, since a job runs only if its creator is admitted.
     let jobs = async {
         lookup_queue.settled().await;
-        // Guests may have been taken out of the config while the bot was down.
+        // Guests may have been removed from the config while the bot was down.
         tokio::join!(app.reloader.sweep(&app.sessions), app.run_jobs(channel));
     };
     let narrows = |text: &str| commands::narrows(&app.selection.catalog(), text);

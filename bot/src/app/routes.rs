@@ -81,13 +81,14 @@ pub(super) fn router(
         .fallback(async || HttpError(StatusCode::NOT_FOUND, "no such route".into()))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(middleware::from_fn_with_state(Arc::clone(&api), guard))
-        // After the guard, and so outside it.
+        // This route is added after the guard, so it needs no token.
         .route("/health", get("ok\n"))
         .with_state(api)
 }
 
 async fn guard(api: Shared, request: Request, next: Next) -> Result<Response, HttpError> {
-    // A web page can reach loopback under a name of its own, but cannot hide that name.
+    // A web page can reach loopback through a DNS name of its own, but the `Host` header then shows
+    // that name.
     if !names_loopback(request.headers()) {
         return Err(HttpError(StatusCode::FORBIDDEN, "the Host header must name loopback".into()));
     }
@@ -164,7 +165,7 @@ async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
 }
 
 async fn end(api: Shared, how: Ending) -> (StatusCode, Json<()>) {
-    // If another request came first, that one holds.
+    // If another stop or restart was requested first, that one wins.
     _ = api.app.ending.set(how);
     (StatusCode::ACCEPTED, Json(()))
 }

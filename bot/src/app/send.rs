@@ -32,7 +32,7 @@ pub(super) enum Unposted {
 }
 
 impl App {
-    /// Says whether the post has arrived. If it has not, the bot goes on trying.
+    /// Posts the text, and returns whether it has arrived. If it has not, the bot goes on trying.
     pub(super) async fn send(
         &self,
         channel: &dyn Channel,

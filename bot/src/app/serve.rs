@@ -37,7 +37,8 @@ use crate::words::Fault;
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
 
-/// How long turns have to end. One that waits for a chat service gets its outcome at the next start.
+/// How long turns have to end at shutdown. A turn that still waits for a chat service gets its
+/// outcome at the next start.
 const LAST_TURNS: Duration = Duration::from_secs(6);
 /// How long a chat service has to take the last posts. The rest wait in the journal.
 const LAST_POSTS: Duration = Duration::from_secs(2);
@@ -86,12 +87,12 @@ pub async fn serve(
 
 struct Running {
     app: Arc<App>,
-    /// Runs the local channel's jobs, and takes the proxies' questions to the desk.
+    /// Runs the local channel's jobs, and passes the proxies' escalations to [`Approvals`].
     _errands: AbortOnDropHandle<()>,
     server: tokio::task::JoinHandle<io::Result<()>>,
     stop_server: CancellationToken,
     connection: watch::Sender<Connection>,
-    /// Locks, which the kernel lets go however the bot ends.
+    /// File locks, which the kernel releases however the bot ends.
     _held: [File; 2],
 }
 
@@ -137,7 +138,8 @@ impl Running {
         });
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
-        // A streamed reply would wait 40 ms for the acknowledgement of its headers.
+        // Without `TCP_NODELAY`, a streamed reply waits 40 ms for the acknowledgement of its
+        // headers.
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let server =
             axum::serve(listener, routes::router(Arc::clone(&app), local, endpoint.token, watched));
@@ -237,7 +239,7 @@ mod tests {
     use crate::api::{Client, Outcome, Seat, Verdict};
     use crate::authority::{CHALLENGE_TTL, Event};
 
-    /// Five minutes pass by hand here, which they cannot for the real program.
+    /// This test moves the clock by five minutes, which a test of the real program cannot do.
     #[tokio::test]
     async fn an_expired_challenge_grants_nothing_and_a_live_one_does() {
         let folder = tempfile::tempdir().unwrap();

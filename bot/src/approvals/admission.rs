@@ -14,12 +14,13 @@ struct Admission {
     knock: Knock,
     channel: Arc<dyn Channel>,
     operator: Chat,
-    /// Set once the directory has given one.
+    /// The stranger's email, once the directory has given one.
     email: OnceLock<String>,
 }
 
 impl Approvals {
-    /// Returns at once, so that no stranger holds up the channel.
+    /// Turns a stranger's mention into a challenge. It returns at once, so that no stranger holds
+    /// up the channel.
     pub(crate) fn knock(self: &Arc<Self>, channel: &Arc<dyn Channel>, knock: Knock) {
         let Knock { chat, user, .. } = &knock.clone();
         info!(chatID = chat, userID = user, "authorize-mention: routing non-trusted group mention");
@@ -94,7 +95,7 @@ impl Admission {
         channels.tell(channel, &self.operator, Post::plain(text));
     }
 
-    /// Gives what the operator is told.
+    /// Makes the stranger a guest, and returns the text for the operator.
     fn admit(&self, id: &str) -> String {
         let Knock { chat, user, .. } = &self.knock;
         let identifier = self.email.get().unwrap_or_else(|| {
@@ -109,7 +110,8 @@ impl Admission {
                  log says why."
             }
         };
-        // Saved first, so that a reload finds the guest in the config or among the newcomers.
+        // The guest is saved first, so that a reload finds them in the config or among the
+        // newcomers.
         lock(self.channel.trust()).add_guest(chat, user);
         info!(
             challengeID = id,

@@ -110,7 +110,8 @@ pub(crate) fn operator_chat(channel: &dyn Channel) -> Result<Chat, NotAsked> {
     channel.operator_chat().ok_or(NotAsked::NoOperator)
 }
 
-/// The chat that is shown this sender's challenges. An operator in a direct chat sees them there.
+/// Returns the chat in which this sender's challenges are shown. An operator in a direct chat sees
+/// them there.
 pub(crate) fn approver(channel: &dyn Channel, sender: &Sender) -> Result<Chat, NotAsked> {
     let standing = lock(channel.trust()).hears(&sender.id, &sender.chat);
     match standing {

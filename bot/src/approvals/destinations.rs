@@ -1,4 +1,5 @@
-//! A host that a sandbox may not yet reach: its challenge, and its place in the config.
+//! Asks the host about a destination that a sandbox may not yet reach, and saves an approved one in
+//! the config.
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ impl Approvals {
         let operator = approver(&*channel, sender)?;
         let kind = ChallengeKind::Network(session.clone(), destination.into());
         let intent = format!("connect to {}", self.channels.without_secrets(destination));
-        // The proxy reports a refusal, and the sender hears of that.
+        // A denial needs no post here: the proxy reports the refused connection to the sender.
         let sequel = move |ended: &Challenge| {
             if ended.status == Outcome::Approved {
                 tokio::spawn(responder.allow());
@@ -54,7 +55,7 @@ impl Approvals {
         Ok(())
     }
 
-    /// Approves a new host, and adds it to the list that its agent is under.
+    /// Approves a new destination, and adds it to the allowlist that applies to its agent.
     pub(crate) async fn approve_always(
         &self,
         id: &str,
@@ -68,7 +69,7 @@ impl Approvals {
         let approved = self.resolve(id, Verdict::Approve).await?;
         let ((agent, destination), home) =
             (asked.ok_or(Unresolved::NotADestination)?, home.clone());
-        // It may wait for another writer of the config, and a revoke must not wait with it.
+        // Saving may wait for another writer of the config, and a revoke must not wait with it.
         let ours = destination.clone();
         let saved =
             tokio::task::spawn_blocking(move || saved_destinations::add(&home, &agent, &ours))

@@ -1,4 +1,5 @@
-//! A proxy's questions become challenges. At the level `ask`, each host command is one.
+//! Turns a proxy's escalations into challenges. With `/elevated ask`, each host command is a
+//! challenge.
 
 use std::sync::Arc;
 
@@ -51,7 +52,7 @@ impl Approvals {
         let Session { sender, key, .. } = &session;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;
-        // Quoted, so that no line break, escape or invisible character can disguise what runs.
+        // Quote both, so that no line break, escape or invisible character can disguise what runs.
         let [command, cwd] =
             [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
         let (clone, caution) = match in_clone {

@@ -1,5 +1,5 @@
-//! The desk at which the host is asked. It gives events to the [`Authority`] and carries out the
-//! effects: it audits them, sends leases to the proxies, and tells people.
+//! Handles the requests that the host must approve. It gives events to the [`Authority`] and
+//! carries out the effects: it audits them, sends leases to the proxies, and tells people.
 //!
 //! Access changes before any post is made, and no caller waits for a chat service.
 
@@ -42,14 +42,15 @@ pub(crate) struct Approvals {
     leases: Arc<Leases>,
     channels: Arc<Channels>,
     audit: Arc<Audit>,
-    /// By the id of each pending challenge.
+    /// The callback of each pending challenge, by its id.
     sequels: Mutex<HashMap<String, Sequel>>,
     rations: Mutex<Rations>,
-    /// Rung when there is a new deadline.
+    /// Is notified when there is a new deadline.
     alarm: Notify,
 }
 
-/// What follows a challenge's verdict or expiry. A withdrawal drops it instead.
+/// A callback for a challenge's verdict or expiry. If the challenge is withdrawn, it is dropped
+/// uncalled.
 type Sequel = Box<dyn FnOnce(&Challenge) + Send>;
 
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +71,7 @@ struct PendingEffects {
     sequels: Vec<(Challenge, Sequel)>,
     confirmations: Vec<BoxFuture<'static, Vec<Confirmed>>>,
     notices: Vec<(Sender, String)>,
-    /// Whose grant has started.
+    /// The sender whose grant has just started.
     granted: Option<Sender>,
     grant_ended: bool,
     elevations_ended: usize,
@@ -122,8 +123,8 @@ impl Approvals {
         all
     }
 
-    /// For an event that is never declined. The authority has changed when this returns, and the
-    /// future waits until every proxy has confirmed that.
+    /// Applies an event that cannot be declined. The authority has changed when this returns, and
+    /// the future waits until every proxy has confirmed that.
     pub(crate) fn apply(&self, event: Event<'_>) -> impl Future<Output = Revoked> + use<> {
         self.apply_at(event, clock::now())
     }
@@ -148,7 +149,8 @@ impl Approvals {
             let (mut authority, now) = (lock(&self.authority), clock::now());
             let pending = authority.challenge(id, now).map_err(Declined::from)?;
             let status = Outcome::of(verdict);
-            // Access never widens off the record. It narrows all the same.
+            // An approval counts only once it is in the audit log. A denial counts even if that
+            // write fails.
             if (pending.status, status) == (Outcome::Pending, Outcome::Approved) {
                 self.audit.try_record(Record::ChallengeApproved { challenge_id: id })?;
             }
@@ -177,7 +179,7 @@ impl Approvals {
         }
     }
 
-    /// What may be posted of a notice, or of a command's answer. Only a guest runs out.
+    /// Applies a guest's limit on notices and answers to commands. An owner's post always passes.
     pub(crate) fn ration(&self, to: &Sender, post: Post) -> Option<Post> {
         let is_limited = || self.channels.named(to.channel).is_some_and(|it| it.has_rate_limit());
         if to.role != Role::Guest || !is_limited() {
@@ -212,7 +214,7 @@ impl Approvals {
             Effect::Concluded(challenge) => {
                 let challenge_id = &challenge.id;
                 match challenge.status {
-                    // An approval is recorded before it is given.
+                    // An approval was already recorded, before it took effect.
                     Outcome::Approved | Outcome::Pending => {}
                     Outcome::Denied => audit(Record::ChallengeDenied { challenge_id }),
                     Outcome::Expired => audit(Record::ChallengeExpired { challenge_id }),
@@ -270,7 +272,7 @@ impl PendingEffects {
         self.notices.push((to.clone(), text.into()));
     }
 
-    /// People are told once the proxies have confirmed, whether or not the future is awaited.
+    /// Tells people once the proxies have confirmed, whether or not the future is awaited.
     fn finish(mut self, channels: Arc<Channels>) -> impl Future<Output = Revoked> {
         for (challenge, sequel) in std::mem::take(&mut self.sequels) {
             sequel(&challenge);

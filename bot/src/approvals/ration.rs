@@ -10,7 +10,7 @@ use crate::channels::Post;
 const POSTS: usize = 10;
 const WINDOW: Duration = Duration::from_secs(60);
 
-/// A channel and a sender. Another chat gives a guest no more.
+/// A channel and a sender. The limit is shared across all of that sender's chats.
 type Guest = (&'static str, String);
 
 /// When each guest's minute ends, and how many posts they have caused in it.
@@ -18,7 +18,8 @@ type Guest = (&'static str, String);
 pub(super) struct Rations(HashMap<Guest, (Instant, usize)>);
 
 impl Rations {
-    /// The post, or for the first one too many a word on the limit, or after that nothing.
+    /// Returns the post while under the limit, one notice when the limit is first passed, and then
+    /// `None`.
     pub(super) fn spend(&mut self, guest: Guest, post: Post, now: Instant) -> Option<Post> {
         self.0.retain(|_, (ends, _)| *ends > now);
         let (_, spent) = self.0.entry(guest).or_insert((now + WINDOW, 0));

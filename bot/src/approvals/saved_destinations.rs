@@ -1,4 +1,4 @@
-//! Adds a host to `sandbox.network.allow` in the config.
+//! Adds a destination to `sandbox.network.allow` in the config.
 
 use std::io;
 
@@ -10,11 +10,12 @@ use crate::agents::discovery;
 
 pub(crate) struct Saved {
     pub(crate) key: String,
-    /// Every agent that now has the host listed.
+    /// Every agent whose list now has the destination.
     pub(crate) agents: Vec<String>,
 }
 
-/// Adds to the list that the agent is under. A new list of its own would hide an inherited one.
+/// Adds to the list that already applies to the agent. A new list of its own would hide an
+/// inherited one.
 pub(crate) fn add(home: &Home, agent: &str, destination: &str) -> Result<Saved, Unwritten> {
     let read = |mut document| Agents::take(&mut document);
     let lists = |agents: &Agents, name: &str| {
@@ -37,7 +38,7 @@ pub(crate) fn add(home: &Home, agent: &str, destination: &str) -> Result<Saved, 
     Ok(Saved { key, agents: names.filter(|name| lists(&now, name)).map(Into::into).collect() })
 }
 
-/// The most specific entry that has a list, else the agent's own, else the defaults.
+/// Returns the most specific entry that has a list, else the agent's own, else the defaults.
 fn entry_with_list<'a>(agents: &Settings, name: &'a str) -> (&'a str, Settings) {
     let has_list = |entry: &Settings| {
         let network = entry.get("sandbox").and_then(|sandbox| sandbox.get("network"));
@@ -47,7 +48,7 @@ fn entry_with_list<'a>(agents: &Settings, name: &'a str) -> (&'a str, Settings) 
     let own = [agents.get(name), in_entries, agents.item("list", name)];
     let own = own.into_iter().flatten().map(|entry| (name, entry));
     let defaults = agents.get("defaults").map(|entry| ("defaults", entry));
-    // Of equals, this gives the first.
+    // On a tie, `min_by_key` returns the first.
     let chosen = own.chain(defaults).min_by_key(|(_, entry)| !has_list(entry));
     chosen.unwrap_or_else(|| ("defaults", agents.section("defaults")))
 }

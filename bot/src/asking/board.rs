@@ -9,7 +9,7 @@ pub(super) const MAX_WAITING: usize = 16;
 
 pub(super) struct Board<T> {
     last_number: u32,
-    /// Someone who missed an expiry may still be answering that request.
+    /// Whether a request has expired. Someone who missed that may still be answering it.
     has_expired: bool,
     waiting: BTreeMap<u32, (Option<Timestamp>, T)>,
 }
@@ -33,7 +33,7 @@ impl<T> Default for Board<T> {
 }
 
 impl<T> Board<T> {
-    /// Gives the request's number, unless too many wait.
+    /// Adds a request and returns its number, unless too many wait.
     pub(super) fn add(&mut self, request: T) -> Option<u32> {
         (self.waiting.len() < MAX_WAITING).then(|| {
             self.last_number += 1;

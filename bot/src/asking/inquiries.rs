@@ -16,7 +16,8 @@ use crate::acp::Question;
 use crate::identity::{Conversation, Sender, Session};
 use crate::lock;
 
-/// How long an answer waits to learn when a request was posted. A reader can be quicker than that.
+/// How long an answer waits to learn when its request was posted. A person can answer before the
+/// chat service confirms the post.
 const POSTING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -36,7 +37,7 @@ pub(super) struct Waiting {
 pub(crate) enum Answer {
     Yes,
     YesToAll,
-    /// With the reason, which may be empty.
+    /// A refusal with its reason, which may be empty.
     No(String),
     Words(String),
 }
@@ -61,7 +62,8 @@ pub(crate) enum Unanswered {
 }
 
 impl Inquiries {
-    /// The level that holds in a conversation whose config says `configured`.
+    /// Returns the `ask` level of this session's conversation: `configured`, unless `/ask` has
+    /// tightened it.
     pub(crate) fn level(&self, session: &Session, configured: Ask) -> Ask {
         lock(&self.levels)
             .get(&session.conversation())
@@ -72,7 +74,7 @@ impl Inquiries {
         lock(&self.levels).insert(session.conversation(), level);
     }
 
-    /// Settles a request of this sender's. Gives its number, and whose request it was.
+    /// Settles one of this sender's requests, and returns its number and whose request it was.
     pub(crate) async fn answer(
         &self,
         from: &Session,
@@ -112,7 +114,7 @@ impl Inquiries {
         })
     }
 
-    /// The conversation whose question a plain message, written then, could answer.
+    /// Finds whose question a plain message, written at this time, could answer.
     pub(crate) fn awaiting_words(&self, sender: &Sender, written: Timestamp) -> Option<Session> {
         let boards = lock(&self.boards);
         let (_, waiting) = boards.get(sender)?.find(None, written).ok()?;

@@ -1,6 +1,7 @@
-//! Puts an agent's requests to the sender of its turn, as far as `ask` says.
+//! Shows an agent's requests to the sender of its turn, as the `ask` level requires.
 //!
-//! An answer gives no more than the bot gives by itself under `never`, so this is no challenge.
+//! `/yes` allows only what the bot would allow by itself with `ask: never`, so it needs no approval
+//! on the host.
 
 mod board;
 mod inquiries;

@@ -1,4 +1,4 @@
-//! One turn's requests: each is posted, and waits for its answer apart from the turn.
+//! One turn's requests. Each is posted, and waits for its answer in a task of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,12 +18,12 @@ use crate::channels::{Post, Voice};
 use crate::identity::Session;
 use crate::words::duration;
 
-/// Silence for this long is a no.
+/// A request with no answer for this long is refused.
 const ANSWER_WAIT: Duration = Duration::from_secs(30 * 60);
-/// Questions in one form.
+/// The most questions in one form.
 const MAX_QUESTIONS: usize = 16;
 
-/// Dropping it is a no to every request that still waits.
+/// Asks the sender about one turn's requests. Dropping it refuses every request that still waits.
 pub(crate) struct Asker {
     turn: Arc<Turn>,
     level: Ask,
@@ -60,7 +60,8 @@ impl Asker {
         Self { turn: Arc::new(turn), level, over: stop.child_token().drop_guard() }
     }
 
-    /// Allows what the level leaves to the bot, and puts the rest to the sender. It does not wait.
+    /// Allows what the `ask` level leaves to the bot, and shows the rest to the sender. It does not
+    /// wait.
     pub(crate) fn consider(&self, responder: Responder) {
         match responder.request() {
             Request::Call(call) if call.level > self.level => responder.allow_once(),
@@ -72,7 +73,7 @@ impl Asker {
         }
     }
 
-    /// Whether the agent waits for the sender, or has since this was last called.
+    /// Whether the agent is waiting for the sender, or has waited since the last call.
     pub(crate) fn excuses_silence(&self) -> bool {
         self.turn.has_waited.swap(false, Ordering::Relaxed) || Arc::strong_count(&self.turn) > 1
     }
@@ -95,7 +96,7 @@ impl Turn {
 
     async fn permits(&self, call: &Call) -> bool {
         let asked = self.put(Shown::call(call), None);
-        // A yes to all is about steps. A new plan is still the sender's to read.
+        // `/yes all` covers tool calls only. The sender must still approve a new plan.
         let decision = match call.level {
             Ask::Plans => asked.await,
             _ => self.one_by_one.run_until_cancelled(asked).await.unwrap_or(Decision::Yes),
@@ -137,7 +138,8 @@ impl Turn {
         match voice.put(Post::plain(shown.text(number, needs_number))).await {
             Ok(at) => inquiries.with(sender, |board| board.posted(number, at)),
             Err(error) => {
-                // It may have arrived all the same, and be answered when another request waits.
+                // The post may have arrived despite the error, and its answer must not settle
+                // another request.
                 inquiries.with(sender, |board| board.expire(number));
                 return self.refuse(format!("it could not be posted ({error})")).await;
             }

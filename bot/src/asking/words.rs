@@ -8,16 +8,16 @@ use crate::acp::{Call, Question};
 /// The longest request that is shown, in bytes.
 pub(super) const MAX_SHOWN: usize = 32 << 10;
 
-/// A request as it is posted, but for its number.
+/// A request as it is posted, without its number.
 pub(super) struct Shown {
     heading: &'static str,
     block: String,
-    /// For a question, what it takes.
+    /// The kind of answer that a question takes.
     takes: Option<&'static str>,
 }
 
 impl Shown {
-    /// `None` if it cannot be shown whole.
+    /// Returns `None` if the call cannot be shown whole.
     pub(super) fn call(call: &Call) -> Option<Self> {
         let heading = match call.kind.as_str() {
             _ if call.level == Ask::Plans => "Go ahead with this plan?",
@@ -46,7 +46,7 @@ impl Shown {
     }
 }
 
-/// A code block that the text cannot close, and in which no character is invisible.
+/// Wraps the text in a code block that it cannot close, with invisible characters shown.
 fn inert(text: &str) -> Option<String> {
     let show = |c: char| match c {
         '\n' | '\t' | '"' | '\'' | '\\' => c.to_string(),

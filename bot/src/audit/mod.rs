@@ -53,7 +53,7 @@ impl Audit {
         report(self.file.append([&record]));
     }
 
-    /// For what must not happen off the record.
+    /// Records an event or fails. Use it for what must not happen unless it is logged.
     pub(crate) fn try_record(&self, record: Record<'_>) -> io::Result<()> {
         self.file.append([&record]).inspect(|()| record.log())
     }

@@ -9,19 +9,20 @@ use crate::identity::{Sender, Session};
 pub(crate) enum ChallengeKind {
     /// Full access for every owner's session.
     Grant { requester: Sender, ttl: Duration },
-    /// Any command on the host, for one conversation.
+    /// Any command on the host, for one session.
     Elevation(Session),
     /// One command on the host.
     HostCommand(Session),
-    /// That a conversation's sandbox may reach this host.
+    /// Access to this destination from one session's sandbox.
     Network(Session, String),
     /// A guest's post to another chat.
     Action(Sender),
-    /// That a stranger become a guest.
+    /// A stranger's admission as a guest.
     Admission(Knock),
 }
 
-/// A stranger's mention of the bot. It holds nothing of the message, so that cannot be replayed.
+/// A stranger's mention of the bot. It holds none of the message's text, so an approval cannot run
+/// that message.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Knock {
     pub(crate) channel: &'static str,
@@ -37,12 +38,12 @@ pub(crate) enum NoRoom {
     ForThisPerson { limit: usize },
 }
 
-/// Each kind of challenge has room of its own, so no kind can crowd out another. Only the
-/// operator asks for a grant, so nobody else can take that room.
+/// Each kind of challenge has its own quota, so no kind can crowd out another. Only the operator
+/// requests a grant, so nobody else can use up that quota.
 struct Quota {
     what: &'static str,
     in_all: usize,
-    /// Over all the chats of a channel.
+    /// The limit for one person, across all the chats of a channel.
     each_person: usize,
 }
 
@@ -76,12 +77,11 @@ impl ChallengeKind {
         }
     }
 
-    /// The id of whoever asks.
     pub(crate) fn requester_id(&self) -> &str {
         self.person().1
     }
 
-    /// `None` for a stranger.
+    /// Returns `None` for a stranger.
     pub(super) fn sender(&self) -> Option<&Sender> {
         match self {
             Self::Grant { requester: sender, .. } | Self::Action(sender) => Some(sender),
@@ -90,7 +90,7 @@ impl ChallengeKind {
         }
     }
 
-    /// A channel, and an id on it.
+    /// The requester's channel, and their id on it.
     fn person(&self) -> (&str, &str) {
         match self {
             Self::Grant { requester: Sender { channel, id, .. }, .. }

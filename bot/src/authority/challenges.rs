@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const TTL: Duration = Duration::from_secs(5 * 60);
-/// Ended challenges whose outcome can still be looked up.
+/// How many ended challenges are kept, so that their outcome can be looked up.
 const MAX_PAST: usize = 256;
 
 /// Who asked for what, and what came of it.
@@ -15,10 +15,10 @@ pub struct Challenge {
     pub id: String,
     pub intent: String,
     pub requester_id: String,
-    /// In seconds; 0 once it has ended.
+    /// The time left in seconds, or 0 once it has ended.
     pub expires_in: u64,
     pub status: Outcome,
-    /// Lines that say all that an approval would post, and where. They are not kept past the verdict.
+    /// The full text and target of what an approval would post. They are dropped at the verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<String>,
 }
@@ -48,7 +48,8 @@ pub(crate) enum NotPending {
     Used(Outcome),
 }
 
-/// Each challenge holds a `T`, what it asks for, and gives it up exactly once.
+/// Each challenge holds a `T` that says what it requests, and returns that exactly once, when it
+/// ends.
 pub(crate) struct Challenges<T> {
     pending: Vec<Pending<T>>,
     past: VecDeque<Challenge>,

@@ -17,7 +17,7 @@ pub(crate) struct Elevation {
     pub(crate) deadline: Duration,
 }
 
-/// The settings that `/exec` was given. They can only take away.
+/// The settings that `/exec` was given. They can only narrow an elevation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Exec {
     host: Option<ExecPlace>,
@@ -91,7 +91,7 @@ impl Elevations {
         self.raised.insert(of.clone(), Elevation { level, deadline: now.saturating_add(TTL) });
     }
 
-    /// Ends these elevations. What `/exec` set stays, since it only takes away.
+    /// Ends these elevations. What `/exec` set stays, since it only narrows.
     pub(super) fn end_if(&mut self, ends: impl Fn(&Session) -> bool) -> Vec<Session> {
         self.raised.extract_if(|of, _| ends(of)).map(|(of, _)| of).collect()
     }
@@ -113,7 +113,7 @@ impl Elevations {
         self.execs.remove(&of.conversation());
     }
 
-    /// What `/elevated` gave, less what `/exec` takes away.
+    /// Returns the elevation that `/elevated` gave, as narrowed by `/exec`.
     pub(super) fn get(&self, of: &Session, now: Duration) -> Option<Elevation> {
         let raised = self.raised.get(of).filter(|raised| now < raised.deadline)?;
         let level = self.exec(of).limit(raised.level);

@@ -5,7 +5,7 @@ use std::time::Duration;
 pub(crate) const DEFAULT_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) const MAX_TTL: Duration = DEFAULT_TTL.saturating_mul(30);
 
-/// At most one grant, with a `T`: who asked for it.
+/// Holds at most one grant. Its `T` says who requested it.
 pub(crate) struct Grant<T>(Option<(Duration, T)>);
 
 impl<T> Default for Grant<T> {

@@ -1,8 +1,9 @@
-//! Decides what access there is beyond the config: challenges, the grant, elevations and hosts.
+//! Decides what access there is beyond the config: challenges, the grant, elevations and
+//! destinations.
 //!
 //! [`Authority`] is a state machine with no I/O and no clock. It takes an [`Event`] and the time,
-//! and gives the [`Effect`]s that its caller must carry out, in order. It lives in memory only, so
-//! a bot that starts has granted nothing.
+//! and returns the [`Effect`]s that its caller must carry out, in order. It lives in memory only,
+//! so a bot that starts has granted nothing.
 
 mod challenge_kind;
 mod challenges;
@@ -33,9 +34,10 @@ pub(crate) struct Authority {
     grant: Grant<Sender>,
     elevations: Elevations,
     cooldowns: Cooldowns,
-    /// Approved for a conversation. They outlast its proxy, which the pool may replace.
+    /// The destinations approved for each session. They outlast its proxy, which the pool may
+    /// replace.
     destinations: HashSet<(Session, String)>,
-    /// Saved in an agent's list since the config was read.
+    /// The destinations saved in each agent's list since the config was read.
     saved_destinations: HashSet<(String, String)>,
 }
 
@@ -58,7 +60,7 @@ pub(crate) enum Event<'a> {
     ElevatedOn(&'a Session),
     ElevatedOff(&'a Session),
     ExecChanged(&'a Session, Exec),
-    /// The config now lists an approved host for these agents.
+    /// The config now lists an approved destination for these agents.
     DestinationSaved {
         destination: &'a str,
         agents: Vec<String>,
@@ -67,8 +69,8 @@ pub(crate) enum Event<'a> {
     Restarted(&'a Session),
     /// `/stop`.
     Stopped(&'a Sender),
-    /// Ends the grant, every elevation and every approval of a new host, for a sender or, with
-    /// `None`, for the host.
+    /// Ends the grant, every elevation and every approved destination. It names the sender who
+    /// revoked, or `None` for the host.
     Revoked {
         by: Option<&'a str>,
     },
@@ -118,7 +120,7 @@ pub(crate) enum Lease {
     EndGrant,
     /// Ends the grant, every elevation and every command on the host.
     EndAll,
-    Elevate(Session, Option<Elevation>),
+    Elevate(Box<Session>, Option<Elevation>),
 }
 
 /// What ended a grant or an elevation.
@@ -158,7 +160,7 @@ impl Authority {
         Ok(transition.effects)
     }
 
-    /// When [`Event::TimePassed`] next has something to end.
+    /// When the next challenge, grant or elevation expires.
     pub(crate) fn deadline(&self) -> Option<Duration> {
         let all = [self.challenges.deadline(), self.grant.deadline(), self.elevations.deadline()];
         all.into_iter().flatten().min()
@@ -189,7 +191,7 @@ impl Authority {
             || self.saved_destinations.contains(&(of.agent.to_string(), destination.into()))
     }
 
-    /// The agent and the host, if this challenge waits and is for a new host.
+    /// Returns the agent and the destination, if this challenge waits and is for a new destination.
     pub(crate) fn asked_destination(&self, id: &str) -> Option<(String, String)> {
         match self.challenges.kind(id)? {
             ChallengeKind::Network(of, destination) => {
@@ -260,7 +262,7 @@ impl Transition<'_> {
                 self.lower(|_| true, &cause);
                 self.end_destinations(|_| true);
                 self.end_grant(cause);
-                // Sent even with no grant, so that every proxy confirms that it holds nothing.
+                // Send this even with no grant, so that every proxy confirms that it holds nothing.
                 self.effects.push(Effect::Lease(Lease::EndAll));
             }
             Event::Reloaded { demotes, bars_elevation } => {
@@ -286,14 +288,14 @@ impl Transition<'_> {
             ChallengeKind::Admission(knock) if authority.cooldowns.holds(knock, now) => {
                 return Err(Declined::Cooldown);
             }
-            // The question may have been on its way when the elevation ended.
+            // The proxy may have sent this request just before the elevation ended.
             ChallengeKind::HostCommand(of) => {
                 let elevation = authority.elevation(of, now).ok_or(Declined::NotElevated)?;
                 deadline = deadline.min(elevation.deadline);
             }
             _ => {}
         }
-        // A conversation's new request for elevation takes the place of its last one.
+        // A session's new request for elevation replaces its last one.
         let replaced =
             |other: &ChallengeKind| matches!(kind, ChallengeKind::Elevation(_)) && *other == kind;
         kind.fits_beside(authority.challenges.kinds().filter(|other| !replaced(other)))?;
@@ -359,7 +361,8 @@ impl Transition<'_> {
         self.lease_elevation(session);
     }
 
-    /// Ends these conversations' elevations, and each challenge that could take them to the host.
+    /// Ends these sessions' elevations, and each of their challenges that could lead to a command
+    /// on the host.
     fn lower(&mut self, ends: impl Fn(&Session) -> bool, cause: &Cause) {
         self.withdraw(|kind| match kind {
             // A request to renew an elevation outlives the old one's expiry.
@@ -375,11 +378,11 @@ impl Transition<'_> {
 
     fn lease_elevation(&mut self, session: &Session) {
         let elevation = self.authority.elevation(session, self.now);
-        self.effects.push(Effect::Lease(Lease::Elevate(session.clone(), elevation)));
+        self.effects.push(Effect::Lease(Lease::Elevate(session.clone().into(), elevation)));
     }
 }
 
-/// As the audit log's `by` has it.
+/// Prints the cause as the audit log's `by` field spells it.
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -123,7 +123,7 @@ fn a_request_for_elevation_outlives_the_expiry_of_the_last_one() {
     assert_eq!(authority.elevation(&ours, end).map(|elevation| elevation.level), Some(Level::Full));
 }
 
-/// What the host has allowed and nothing has ended since. It is kept apart from the authority.
+/// The test's own model of what the host has allowed and nothing has ended since.
 #[derive(Default)]
 struct Allowed {
     grant_until: Duration,
@@ -167,8 +167,8 @@ impl Leased {
                     (self.grant_until, self.elevations) = Default::default();
                 }
                 Effect::Lease(Lease::Elevate(of, elevation)) => {
-                    self.elevations.remove(&of);
-                    self.elevations.extend(elevation.map(|elevation| (of, elevation)));
+                    self.elevations.remove(&*of);
+                    self.elevations.extend(elevation.map(|elevation| (*of, elevation)));
                 }
                 _ => {}
             }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
-    /// As the agent wrote it. With none, the chat that it answers.
+    /// The target chat as the agent wrote it. `None` means the chat that the agent is answering.
     pub(crate) chat: Option<String>,
     pub(crate) item: Item,
     pub(crate) body: String,
@@ -42,7 +42,7 @@ impl Action {
         }
     }
 
-    /// All that it says, as plain lines.
+    /// Returns the action's whole content as plain lines.
     pub(crate) fn text(&self) -> String {
         let head = match &self.item {
             Item::Message => String::new(),

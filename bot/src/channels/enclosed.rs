@@ -4,32 +4,31 @@ use std::io;
 
 use futures_util::future::BoxFuture;
 
-/// Nothing here is fetched until the message's turn has come.
+/// A message's attachments and parent post. They are fetched only when its turn begins.
 #[derive(Default)]
 pub(crate) struct Enclosed {
     pub(crate) files: Vec<Box<dyn Attachment>>,
-    /// It came with a card, a note or the like, which no agent gets.
+    /// Whether the message came with a card, a note or the like, which no agent gets.
     pub(crate) has_others: bool,
     /// The post that it answers, in a thread.
     pub(crate) parent: Option<Box<dyn Parent>>,
 }
 
 pub(crate) trait Attachment: Send + Sync {
-    /// As its sender gave it, so not to be trusted.
+    /// The name that the sender gave, which is not to be trusted.
     fn name(&self) -> &str;
 
-    /// It may stop as soon as it has more than `most` bytes.
+    /// Downloads the file. It may stop as soon as it has more than `most` bytes.
     fn fetch(&self, most: usize) -> BoxFuture<'_, io::Result<Vec<u8>>>;
 }
 
 pub(crate) trait Parent: Send + Sync {
     fn id(&self) -> &str;
 
-    /// Its text, or why the agent may not have that.
+    /// Returns the post's text, or why the agent may not have it.
     fn quote(&self) -> BoxFuture<'_, io::Result<String>>;
 }
 
-/// A file in memory.
 pub(crate) struct File {
     pub(crate) name: String,
     pub(crate) bytes: Vec<u8>,

@@ -6,7 +6,7 @@ use super::names::Kind;
 
 /// Which messages to read.
 pub(crate) struct Excerpt {
-    /// A person stands for the operator's direct chat with them.
+    /// If this names a person, the operator's direct chat with them is read.
     pub(crate) kind: Kind,
     pub(crate) id: String,
     pub(crate) since: Timestamp,
@@ -17,7 +17,7 @@ pub(crate) struct Excerpt {
 /// The messages of a period, oldest first.
 pub(crate) struct History {
     pub(crate) messages: Vec<Said>,
-    /// Older ones were left out.
+    /// Whether older messages were left out.
     pub(crate) cut: bool,
 }
 

@@ -17,9 +17,9 @@ use super::{
 use crate::lock;
 
 const GROUP: &str = "group";
-/// Posts kept for a chat that nobody reads. Past that, the oldest goes.
+/// The most posts that are kept for a chat that nobody reads. Past that, the oldest is dropped.
 const MAX_UNREAD: usize = 32;
-/// More than the bot ever posts in reply to one message.
+/// The room for replies to one message, which is more than the bot ever posts.
 const MAX_REPLIES: usize = 8;
 
 /// Whom to speak as.
@@ -49,7 +49,8 @@ pub(crate) struct Reply {
     pub(crate) post: Post,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) change: Option<String>,
-    /// It only shows progress, and is sent only to a client that asks for that.
+    /// Whether this only shows progress. Such a reply goes only to a client that requested
+    /// progress.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) progress: bool,
 }
@@ -77,7 +78,7 @@ impl Seat {
         format!("as={}&group={}", self.speaker.id(), self.group)
     }
 
-    /// A message from this seat, and its replies, which end when it has been dealt with.
+    /// Makes a message from this seat, and a stream of its replies that ends once it is handled.
     pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Reply>) {
         let (reply, replies) = mpsc::channel(MAX_REPLIES);
         let (chat, sender) = (self.chat(), self.speaker.id());
@@ -113,7 +114,7 @@ impl Local {
 
     pub(crate) async fn wait_for_unread(&self, seat: Seat) {
         let chat = seat.chat().id;
-        // It cannot fail: we hold the sender.
+        // The wait cannot fail, since we hold the watch's sender.
         let _ = self.unread.subscribe().wait_for(|unread| unread.contains_key(&chat)).await;
     }
 }
@@ -163,7 +164,7 @@ impl Channel for Local {
 
 struct Caller {
     reply: mpsc::Sender<Reply>,
-    /// For the next reply.
+    /// The line on changed files, which goes with the next reply.
     change: Mutex<Option<String>>,
 }
 
@@ -175,7 +176,7 @@ impl Outlet for Caller {
         })
     }
 
-    /// It never takes the room of a reply.
+    /// Progress is sent only while the queue is empty, so it never displaces a reply.
     fn progress(&self, text: String) -> BoxFuture<'_, ()> {
         if self.reply.capacity() == MAX_REPLIES {
             _ = self.reply.try_send(Reply {

@@ -6,7 +6,7 @@ mod history;
 pub(crate) mod local;
 mod names;
 mod registry;
-pub(crate) mod ringcentral;
+pub mod ringcentral;
 mod trust;
 
 use std::io;
@@ -33,10 +33,10 @@ pub(crate) const WORKING: &str = "Working…";
 
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
 pub(crate) trait Channel: Send + Sync {
-    /// As it appears in session keys.
+    /// The channel's name as it appears in session keys.
     fn name(&self) -> &'static str;
 
-    /// It changes while the bot runs, as when the host approves a guest.
+    /// The allowlist, which changes while the bot runs, as when the host approves a guest.
     fn trust(&self) -> &Mutex<Trust>;
 
     fn admit(&self, message: Message) -> Result<Admitted, Dropped> {
@@ -45,7 +45,8 @@ pub(crate) trait Channel: Send + Sync {
         lock(self.trust()).admit(message).inspect_err(log)
     }
 
-    /// Whether all posts share one budget, of which a guest then gets a ration.
+    /// Whether all posts share one rate limit. If so, each guest may cause only a few posts a
+    /// minute.
     fn has_rate_limit(&self) -> bool {
         false
     }
@@ -60,7 +61,7 @@ pub(crate) trait Channel: Send + Sync {
         Err(SummariesOff { key: None })
     }
 
-    /// The way into a chat, for a post that answers no message.
+    /// Returns an outlet into a chat, for a post that answers no message.
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet>;
 
     /// Waits until all that was sent has been posted.
@@ -73,13 +74,14 @@ pub(crate) trait Channel: Send + Sync {
         None
     }
 
-    /// Everyone and everything that a query could mean. Use [`Query::one`].
+    /// Finds every person and chat that a query could mean. Callers use [`Query::one`].
     fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>>;
 
     /// The id of the bot's direct chat with a person.
     fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>>;
 
-    /// Does an action whose names are resolved. Only an owner's may use more than the bot's access.
+    /// Carries out an action whose names are resolved. Only an owner's action may use more than the
+    /// bot's own access.
     fn carry_out<'a>(
         &'a self,
         chat: &'a str,
@@ -107,7 +109,7 @@ pub(crate) trait Channel: Send + Sync {
     }
 }
 
-/// A place to post. The channel sees to it that the text stays text there.
+/// A place to post. The channel makes sure that the text triggers no mention there.
 pub(crate) trait Outlet: Send + Sync {
     /// The thread that this is in, if any.
     fn thread(&self) -> Option<String> {
@@ -129,7 +131,7 @@ pub(crate) trait Outlet: Send + Sync {
         Timestamp::now()
     }
 
-    /// Keeps what the sender must be told if the bot stops now.
+    /// Records the message's progress, so that its sender can be told if the bot stops now.
     fn note(&self, _step: Step<'_>) {}
 
     /// Why nothing can be posted until someone on the host acts.
@@ -148,12 +150,13 @@ pub(crate) trait Outlet: Send + Sync {
         Duration::from_secs(15)
     }
 
-    /// The same place for posts that follow the message's outcome, if it is more than the chat.
+    /// Returns an outlet for later posts in the same thread, or `None` if the chat's own outlet
+    /// will do.
     fn afterwards(&self) -> Option<Box<dyn Outlet>> {
         None
     }
 
-    /// Gives the answer that is posted next, ending with a line on the files that its turn changed.
+    /// Adds the line on a turn's changed files to the answer that is posted next.
     fn add_change(&self, post: Post, line: String) -> Post {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
     }
@@ -181,13 +184,13 @@ pub(crate) enum Delivery {
 /// What has just happened to a message.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
-    /// It has reached the allowlist.
+    /// The message has reached the allowlist.
     Heard,
-    /// It was admitted, with this text.
+    /// The message was admitted, with this text.
     Admitted(&'a str),
     Queued,
     Running,
-    /// Unless it was queued, all has been said about it.
+    /// The bot has handled the message. Unless it was queued, no more posts follow.
     Handled,
 }
 
@@ -197,18 +200,18 @@ pub(crate) enum Step<'a> {
     key.map(|key| format!(", or set {key}")).unwrap_or_default()
 )]
 pub(crate) struct SummariesOff {
-    /// The setting that would turn them on.
+    /// The setting that would turn summaries on.
     key: Option<&'static str>,
 }
 
 #[derive(Default)]
 pub(crate) struct Profile {
     pub(crate) name: Option<String>,
-    /// Only one that leads back to this person and no other, since it may go in the config.
+    /// Set only if the address names this person and no other, since it may be saved in the config.
     pub(crate) email: Option<String>,
 }
 
-/// An outlet through which no secret passes. The bot posts in no other way.
+/// An outlet that removes secrets from every post. The bot posts in no other way.
 pub(crate) struct Voice {
     outlet: Box<dyn Outlet>,
     secrets: Arc<Secrets>,
@@ -219,7 +222,7 @@ impl Voice {
         Self { outlet, secrets }
     }
 
-    /// A voice that keeps the same secrets, for another place.
+    /// Returns a voice for another outlet, which removes the same secrets.
     pub(crate) fn to(&self, outlet: Box<dyn Outlet>) -> Self {
         Self::new(outlet, Arc::clone(&self.secrets))
     }
@@ -288,7 +291,7 @@ fn delivered(posted: io::Result<()>) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Chat {
     pub(crate) id: String,
-    /// Just the sender and the bot.
+    /// Whether only the sender and the bot are in the chat.
     pub(crate) direct: bool,
 }
 
@@ -296,10 +299,10 @@ pub(crate) struct Message {
     pub(crate) chat: Chat,
     pub(crate) sender: String,
     pub(crate) mentions_bot: bool,
-    /// Without the mention.
+    /// The text, without the mention of the bot.
     pub(crate) text: String,
     pub(crate) enclosed: Enclosed,
-    /// Dropped once the message is dealt with.
+    /// Where replies go. It is dropped once the message is dealt with.
     pub(crate) reply: Box<dyn Outlet>,
 }
 
@@ -307,7 +310,7 @@ pub(crate) struct Message {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Post {
     pub text: String,
-    /// It says why a message was not carried out.
+    /// Whether the post says why a message was not carried out.
     pub failure: bool,
 }
 

@@ -25,7 +25,8 @@ pub(crate) struct Named {
     pub(crate) name: Option<String>,
 }
 
-/// What to look for. A bare id is taken to be of the `wanted` kind; a chat's name, only then.
+/// What to look for. A bare id is taken to be of the `wanted` kind. Chats are searched by name only
+/// if a chat is wanted.
 #[derive(Clone, Copy)]
 pub(crate) struct Query<'a> {
     /// An id, a mention or a name.
@@ -53,7 +54,7 @@ fn list(found: &[Named]) -> String {
 }
 
 impl Query<'_> {
-    /// The only match.
+    /// Returns the only match, or fails if there are none or several.
     pub(crate) async fn one(self, channel: &dyn Channel) -> Result<Named, NoMatch> {
         let name = label(self.text);
         let found = channel.look_up(self).await;
@@ -70,7 +71,7 @@ impl Query<'_> {
         }
     }
 
-    /// Whether this is that name, letter case and spacing aside.
+    /// Whether the query is this name, ignoring letter case and spacing.
     pub(crate) fn is(&self, name: &str) -> bool {
         let words = |text: &str| {
             let text = text.trim().trim_start_matches(['@', '#']).replace('’', "'");
@@ -90,7 +91,8 @@ impl fmt::Display for Named {
     }
 }
 
-/// People choose their own names, so one can add no line, link or markup to a prompt.
+/// Makes a name safe to show. People choose their own names, so a name must add no line, link or
+/// markup to a post.
 pub(crate) fn label(text: &str) -> String {
     let plain = |c: char| if c.is_alphanumeric() || "@.-+'_".contains(c) { c } else { ' ' };
     let text: String = text.chars().take(MAX_LABEL).map(plain).collect();

@@ -30,7 +30,7 @@ impl Channels {
         Voice::new(outlet, Arc::clone(&self.secrets))
     }
 
-    /// For text that leaves the bot in another way than through a [`Voice`].
+    /// Removes secrets from text that does not leave the bot through a [`Voice`].
     pub(crate) fn without_secrets(&self, text: &str) -> String {
         self.secrets.remove(text)
     }
@@ -57,7 +57,7 @@ impl Channels {
         join_all(served.iter().map(|channel| channel.flush())).await;
     }
 
-    /// Sends such a post, which outlasts an outage, without waiting for it.
+    /// Sends a post that answers no message, without waiting. The post outlasts an outage.
     pub(crate) fn tell(&self, channel: &str, chat: &Chat, post: Post) {
         if let Some(voice) = self.named(channel).map(|channel| self.voice(channel.outlet(chat))) {
             tokio::spawn(async move { voice.say(post).await });

@@ -1,4 +1,4 @@
-//! Who is heard, where, and as what.
+//! The allowlist: who is admitted, in which chats, and with which role.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -10,23 +10,23 @@ use super::{Chat, Message};
 /// One channel's allowlist, by id. An empty one admits nobody.
 #[derive(Default)]
 pub(crate) struct Trust {
-    /// With none, every owner is an operator.
+    /// The operator's id. Without one, every owner is an operator.
     pub(crate) operator: Option<String>,
     pub(crate) owners: HashSet<String>,
-    /// By chat.
+    /// The ids of the guests in each chat.
     pub(crate) guests: HashMap<String, HashSet<String>>,
     pub(crate) chats: HashSet<String>,
     pub(crate) group_mention_only: bool,
     pub(crate) session_per_thread: bool,
-    /// A reply in a thread brings the post that it answers, whoever wrote that.
+    /// Whether a reply in a thread brings the post that it answers, whoever wrote that.
     pub(crate) quote_others: bool,
-    /// A stranger who mentions the bot in a listed group becomes a challenge.
+    /// Whether a stranger's mention of the bot in a listed group becomes a challenge.
     pub(crate) authorize_mentions: bool,
     /// The groups that may be summarized in the group itself, with the most messages for each.
     pub(crate) summarized: HashMap<String, usize>,
     /// The chat and id of each guest whom the host has approved since the config was last read.
     pub(super) newcomers: Vec<(String, String)>,
-    /// How many of those a reload that is under way finds in the config.
+    /// How many of the newcomers were already in the config when the current reload read it.
     pub(super) newcomers_read: usize,
     /// The highest standing of anyone whom the config lists, but whose id is not known yet.
     pub(crate) unresolved: Option<Standing>,
@@ -77,7 +77,7 @@ impl Trust {
         }
     }
 
-    /// What the sender is in this chat, if they are heard there at all.
+    /// Returns the sender's standing in this chat, or `None` if they are not admitted there.
     pub(crate) fn hears(&self, sender: &str, chat: &Chat) -> Option<Standing> {
         self.standing(sender, &chat.id).filter(|&standing| {
             self.chats.contains(&chat.id) || (chat.direct && standing >= Standing::Owner)
@@ -94,7 +94,8 @@ impl Trust {
         self.standing(sender, "") == Some(Standing::Operator)
     }
 
-    /// Where several owners are all operators, nothing says whose a login is.
+    /// Whether the sender is the only operator. With several, the host's login belongs to none of
+    /// them.
     pub(crate) fn is_sole_operator(&self, sender: &str) -> bool {
         let is_alone = self.owners.len() == 1 && self.unresolved < Some(Standing::Owner);
         self.is_operator(sender) && (self.operator.is_some() || is_alone)
@@ -115,13 +116,14 @@ impl Trust {
         self.newcomers_read = self.newcomers.len();
     }
 
-    /// Call it before a replacement that has read no config. Every other newcomer outlasts that.
+    /// Forgets these newcomers. Call it before a replacement that reads no config, which all other
+    /// newcomers outlast.
     pub(crate) fn forget_newcomers(&mut self, ids: &HashSet<String>) {
         self.newcomers.retain(|(_, id)| !ids.contains(id));
         self.newcomers_read = 0;
     }
 
-    /// Whether an owner or a guest of `old` is less here.
+    /// Whether any owner or guest of `old` has less access here.
     pub(crate) fn takes_from(&self, old: &Self) -> bool {
         let lowers = |id: &str, chat: &str| {
             self.standing(id, chat) < old.standing(id, chat)
@@ -131,7 +133,7 @@ impl Trust {
             || old.guests.iter().any(|(chat, ids)| ids.iter().any(|id| lowers(id, chat)))
     }
 
-    /// Gives the trust as it was.
+    /// Replaces the trust, and returns the old one.
     pub(crate) fn replace_with(&mut self, new: Self) -> Self {
         let old = std::mem::replace(self, new);
         old.newcomers

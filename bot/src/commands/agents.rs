@@ -52,7 +52,8 @@ pub(crate) fn change_folder(
             let text =
                 format!("Workspace: {}\nYour next message here runs in it.", folder.display());
             selection.move_to(from.sender(), folder);
-            // It was for the session that is now left, where nobody would see it.
+            // End the elevation of the session that the sender is leaving, where nobody would
+            // notice it.
             drop(approvals.apply(Event::ElevatedOff(&from.session)));
             lock(sessions).end_if(|spec| spec.session.sender == *from.sender());
             Post::plain(text)

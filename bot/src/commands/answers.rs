@@ -25,7 +25,8 @@ fn numbered(text: &str) -> (Option<u32>, String) {
     number(first).map_or((None, text.into()), |number| (Some(number), rest.trim().into()))
 }
 
-/// Other words may be a condition, which a yes would drop.
+/// Accepts no other words after `/yes`: they may state a condition, which the agent would never
+/// see.
 pub(super) fn read_yes(tidied: &str) -> Option<Numbered> {
     Some(match tidied.split_whitespace().collect::<Vec<_>>()[..] {
         [] => (None, Answer::Yes),
@@ -46,8 +47,8 @@ pub(super) fn read_words(text: &str) -> Option<Numbered> {
     (number.is_some() && !words.is_empty()).then_some((number, Answer::Words(words)))
 }
 
-/// A person's plain message, while a question waits for them. A quotation is not their answer,
-/// nor is a message in another thread or one that names another agent.
+/// Reads a plain message as the answer to a waiting question. A quotation does not count, nor does
+/// a message in another thread or one that names another agent.
 pub(crate) fn overhear(
     text: &str,
     names_agent: bool,
@@ -93,7 +94,7 @@ pub(crate) async fn answer(
         Answer::No(_) if asked_in != from.session => {
             Post::plain(format!("{text} Send your reason with /{} TEXT.", asked_in.agent))
         }
-        // A refusal in ACP has no room for words.
+        // An ACP refusal cannot carry a reason, so the reason follows as a prompt.
         Answer::No(reason) => {
             let reason = format!("I said no to your request:\n{reason}");
             match session::prompt(reason, Default::default(), None, from, performer, sessions) {
@@ -105,7 +106,7 @@ pub(crate) async fn answer(
     }
 }
 
-/// With no level, it shows the one that holds.
+/// Sets the `ask` level or, without one, shows the current level.
 pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquiries) -> Post {
     let (configured, key) = (from.permits().ask(), from.agent.agent.policy.key("ask"));
     match to {

@@ -26,7 +26,7 @@ pub(super) fn read_level(word: &str) -> Option<Level> {
     }
 }
 
-/// With no level, it shows the current one.
+/// Sets the level or, without one, shows the current level.
 pub(crate) async fn set_level(
     wanted: Option<Level>,
     from: &Invocation,
@@ -76,7 +76,8 @@ pub(crate) async fn set_exec(
     Post::plain(format!("Exec: {exec}\nElevated: {level}"))
 }
 
-/// The proxy's own word while there is one, so that this cannot differ from what runs.
+/// Returns the level that the proxy reports, if one runs, so that the answer matches what is
+/// enforced.
 pub(super) async fn level(
     from: &Invocation,
     approvals: &Approvals,

@@ -23,7 +23,7 @@ pub(super) fn describe(from: &Invocation, approvals: &Approvals) -> String {
     }
 }
 
-/// Gives a reply only if no challenge was shown.
+/// Requests a grant. It returns a reply only if no challenge was shown.
 pub(crate) async fn grant(
     ttl: Duration,
     from: &Invocation,
@@ -63,7 +63,8 @@ async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Re
          Guests gain nothing.{writes}",
         from.sender().id,
     );
-    // Posted now, like the challenge that follows it. If this fails, that one says why.
+    // Post at once, so that this precedes the challenge. If it fails, the challenge's post reports
+    // why.
     _ = from.voice.try_say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
     issued.ending(format!(" Grant TTL: {shown}.")).show(&from.voice, &description).await
 }

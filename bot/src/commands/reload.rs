@@ -30,7 +30,7 @@ use crate::words::Fault;
 
 /// A channel whose trust comes from the config.
 pub(crate) trait Reloadable: Channel {
-    /// By what the channel knows now. It asks nobody, so that a removal never waits.
+    /// Builds the trust from cached ids. It makes no call, so that removing someone never waits.
     fn trust_under(&self, config: &Config) -> io::Result<Trust>;
 
     /// The new config is in force, and may list people who have yet to be looked up.
@@ -39,11 +39,11 @@ pub(crate) trait Reloadable: Channel {
 
 pub(crate) struct Reloader {
     pub(crate) home: Home,
-    /// `ringclaw-proxy`.
+    /// The path of `ringclaw-proxy`.
     pub(crate) proxy: PathBuf,
     /// What the bot started with, some of which a reload cannot change.
     pub(crate) first: Arc<AgentCatalog>,
-    /// Held for the whole of a reload.
+    /// The channels under `/reload`. The lock is held for the whole of a reload.
     pub(crate) attached: tokio::sync::Mutex<Vec<Arc<dyn Reloadable>>>,
     pub(crate) channels: Arc<Channels>,
     pub(crate) selection: Arc<AgentSelection>,
@@ -81,7 +81,8 @@ struct Prepared {
 }
 
 impl Reloader {
-    /// Puts a channel under `/reload`, unless one has replaced the roster that its trust is from.
+    /// Puts a channel under `/reload`, unless a reload has replaced the catalog that its trust came
+    /// from.
     pub(crate) async fn attach(
         &self,
         channel: Arc<dyn Reloadable>,
@@ -117,7 +118,8 @@ impl Reloader {
         Post::plain(lines.join("\n"))
     }
 
-    /// Puts in force what a channel has learned of who is who. `former` have lost an address.
+    /// Applies what a channel has learned from its directory. `former` are the people who have lost
+    /// an address.
     pub(crate) async fn renew_trust(
         &self,
         channel: &dyn Reloadable,
@@ -127,7 +129,7 @@ impl Reloader {
         audit: &Audit,
     ) {
         let _no_reload = self.attached.lock().await;
-        // A config for which this fails is never in force.
+        // This cannot fail for the config in force, which has passed the same check.
         let Ok(new) = channel.trust_under(&self.selection.catalog().config) else { return };
         lock(channel.trust()).forget_newcomers(former);
         let old = lock(channel.trust()).replace_with(new);
@@ -145,7 +147,7 @@ impl Reloader {
         audit.record(Record::ConfigReloaded { by: "directory", ended });
     }
 
-    /// Removes what guests have left, as far as the config in force no longer lets them have it.
+    /// Removes the homes and sessions of guests whom the current config no longer allows them.
     pub(crate) async fn sweep(&self, sessions: &Mutex<Sessions>) {
         let (channels, selection) = (Arc::clone(&self.channels), Arc::clone(&self.selection));
         let sweep = lock(sessions).sweep(move |key| {
@@ -171,7 +173,8 @@ impl Reloader {
         by: &Sender,
         attached: &[Arc<dyn Reloadable>],
     ) -> Result<Prepared, Unfit> {
-        // What the bot saves from here on is not in what we read, so it is carried over.
+        // Whatever the bot saves from here on is missing from the config that we read, so it is
+        // kept across the reload.
         self.selection.begin_reload();
         attached.iter().for_each(|channel| lock(channel.trust()).begin_reload());
         check_written(&self.home)?;
@@ -198,7 +201,7 @@ impl Reloader {
         Ok(Prepared { catalog, trusts, warnings })
     }
 
-    /// Everything changes before the first wait, so no message meets half of each config.
+    /// Makes every change before the first wait, so that no message sees a mix of both configs.
     async fn apply(
         &self,
         Prepared { catalog, trusts, .. }: Prepared,
@@ -245,7 +248,7 @@ impl Reloader {
     }
 }
 
-/// Whether the sender is now something else in this channel than they were under `old`.
+/// Whether the sender's standing in this channel differs from what it was under `old`.
 fn is_demoted(sender: &Sender, channel: &dyn Reloadable, old: &Trust) -> bool {
     let (Sender { chat, id, role, is_sole_operator, .. }, trust) = (sender, lock(channel.trust()));
     let now = trust.hears(id, chat);
@@ -255,8 +258,8 @@ fn is_demoted(sender: &Sender, channel: &dyn Reloadable, old: &Trust) -> bool {
             || (*is_sole_operator && !trust.is_sole_operator(id)))
 }
 
-/// With no file or no setting, every key would have its default. Nobody means that: an editor or a
-/// full disk has left the file so.
+/// Refuses a missing or empty config, which would reset every key. An editor or a full disk causes
+/// that, and nobody means it.
 fn check_written(home: &Home) -> Result<(), Unfit> {
     if !home.config().is_file() {
         return Err(Unfit::Missing);
@@ -269,9 +272,9 @@ fn check_written(home: &Home) -> Result<(), Unfit> {
     if root.is_ok_and(bare) { Err(Unfit::Empty) } else { Ok(()) }
 }
 
-/// Refuses a config that breaks an owner's sandbox, or makes an agent with a broken one the default.
-/// The rest are warnings: what was already broken, or turns only guests away, must not stop a reload
-/// that takes access away.
+/// Refuses a config that breaks an owner's sandbox, or makes an agent with a broken one the
+/// default. Other failures are warnings: a sandbox that was already broken, or that only turns
+/// guests away, must not block a reload that takes access away.
 fn try_sandboxes(
     old: &AgentCatalog,
     old_default: &AgentSpec,

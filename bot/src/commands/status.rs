@@ -41,7 +41,7 @@ pub(crate) async fn show(
         format!("Mode: {}", mode.as_deref().unwrap_or("none yet").escape_debug()),
         format!("Sandbox: {sandbox}"),
     ];
-    // A local model's name can be a path of the host, and the bill is the owners' affair.
+    // Only owners see the model and the cost: a local model's name can be a path on the host.
     let is_owner = from.standing >= Standing::Owner;
     if is_owner {
         let warning = confinement.and_then(|confinement| confinement.warning);

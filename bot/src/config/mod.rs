@@ -64,7 +64,8 @@ impl Config {
         self.agents.projects().iter().find(|project| project.chats.iter().any(|id| id == chat))
     }
 
-    /// Whether the operator's login and secrets are plainly not for this sender.
+    /// Whether the sender is clearly not the operator, and so must not get the operator's login and
+    /// secrets.
     pub(crate) fn is_other_owner(
         &self,
         ChatPlace { channel, kind, sender, .. }: &ChatPlace,
@@ -107,7 +108,7 @@ impl Config {
         })
     }
 
-    /// The settings that differ from those of the start, and are read only then.
+    /// Lists the changed settings that take effect only at a restart.
     pub(crate) fn fixed_at_start(&self, first: &Self) -> Vec<&'static str> {
         let changes = [
             ("api_addr", self.api_addr != first.api_addr),
@@ -124,7 +125,8 @@ impl Config {
     }
 }
 
-/// Changes `config.json` as it is now, unless it would not load before or after.
+/// Edits `config.json` as it is on disk. It refuses if the file would not load, before or after the
+/// change.
 pub(crate) fn edit(home: &Home, change: impl FnOnce(&Settings, &Config)) -> Result<(), Unwritten> {
     edit::edit(home, Config::read, change)
 }

@@ -58,7 +58,8 @@ fn a_broken_file_is_left_alone() {
     assert_eq!(fs::read_to_string(home.config()).unwrap(), "{ringcentral: ");
 }
 
-/// It runs itself as the writer, and kills that as soon as anything in the home changes.
+/// The test runs itself as the writer, and kills that process as soon as anything in the home
+/// changes.
 #[test]
 fn a_killed_writer_leaves_the_old_file_or_the_new() {
     const WRITER: &str = "RINGCLAW_TEST_WRITER_HOME";

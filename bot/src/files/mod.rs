@@ -13,10 +13,12 @@ pub(crate) use self::shelf::Shelf;
 
 /// The largest file, in or out. It is RingCentral's limit on an upload.
 pub(crate) const MAX_FILE: usize = 30_000_000;
-/// Leaves room for the path in front of it, and for a file system's 255 bytes.
+/// The longest file name. It leaves room for the path in front of it, within a file system's 255
+/// bytes.
 const MAX_NAME: usize = 120;
 
-/// A name that is no markup, mention or path. Its end is kept, for the extension.
+/// Makes a file name free of markup, mentions and paths. A long name keeps its end, for the
+/// extension.
 fn plain_name(name: &str) -> String {
     let plain = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '-' };
     let name: String = name.trim().chars().map(plain).collect();

@@ -30,7 +30,7 @@ const UPLOAD_LIMIT: Duration = Duration::from_secs(150);
 /// How long a reply waits for each part of it that goes as a file.
 const PART_LIMIT: Duration = Duration::from_secs(20);
 
-/// Sends for one conversation.
+/// Uploads files to one session's chat.
 #[derive(Clone)]
 pub(crate) struct Dispatch {
     pub(crate) spec: SessionSpec,
@@ -76,7 +76,7 @@ pub(crate) enum Unsent {
 }
 
 impl Dispatch {
-    /// Gives the name under which it was sent.
+    /// Uploads a file of the workspace, and returns the name under which it was sent.
     pub(crate) async fn send_path(&self, path: &str, wanted: Wanted) -> Result<String, Unsent> {
         self.check_owner()?;
         for tool in ["read", "message"] {
@@ -114,7 +114,8 @@ impl Dispatch {
         self.upload(File { name, ..file }, PART_LIMIT).await
     }
 
-    /// Gives the text with a file's name in the place of each long block of code, if any was sent.
+    /// Uploads each long code block as a file, and returns the text with the file's name in its
+    /// place. Returns `None` if nothing was sent.
     pub(crate) async fn detach_code(&self, text: &str) -> Option<String> {
         let text = self.channels.without_secrets(text);
         let (mut short, mut rest) = (String::new(), 0);
@@ -151,7 +152,7 @@ impl Dispatch {
         })
     }
 
-    /// Trust can be lost during a turn.
+    /// Checks that the sender is still an owner, since trust can be lost during a turn.
     fn check_owner(&self) -> Result<(), Unsent> {
         let Sender { chat, id, .. } = &self.spec.session.sender;
         let now = lock(self.channel.trust()).hears(id, chat).map(|standing| standing.role());

@@ -1,4 +1,4 @@
-//! The folder in which one owner's conversation keeps the files that were sent to it.
+//! The folder in which one owner's session keeps the files that were sent to it.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use ringclaw_proxy::store::create_private;
 use crate::channels::File;
 use crate::fleet::SessionSpec;
 
-/// Past either, the oldest files go. One message's files always fit.
+/// Past either limit, the oldest files are removed. One message's files always fit.
 const MAX_BYTES: u64 = 300_000_000;
 const MAX_FILES: usize = 200;
 
@@ -19,7 +19,7 @@ const MAX_FILES: usize = 200;
 pub(crate) struct Shelf(PathBuf);
 
 impl Shelf {
-    /// A guest has none.
+    /// Returns `None` for a guest, who has no such folder.
     pub(crate) fn of(spec: &SessionSpec, home: &Home) -> Option<Self> {
         spec.attachments(home).map(Self)
     }

@@ -1,4 +1,4 @@
-//! What holds an agent, as its proxy reports it.
+//! How an agent is confined, as its proxy reports it.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// Takes in one of the proxy's events, where `known` is what the earlier ones said.
+    /// Updates `known`, which holds what earlier events said, from one of the proxy's events.
     pub(super) fn note(known: &mut Option<Self>, event: &Kind) {
         let unconfined = || Self { by: "none".into(), warning: None };
         match event {

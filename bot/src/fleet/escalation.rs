@@ -1,4 +1,4 @@
-//! What a proxy asks the host while its agent waits.
+//! The requests that a proxy sends to the host while its agent waits.
 
 use std::sync::Weak;
 
@@ -24,7 +24,7 @@ pub(crate) struct HostCommand {
     pub(crate) in_clone: bool,
 }
 
-/// Answers a proxy's question. Dropping it is a no, so no way out leaves the agent waiting.
+/// Answers a proxy's request. Dropping it refuses the request, so the agent is never left waiting.
 pub(crate) struct Responder {
     controller: Weak<Controller>,
     request: Option<u64>,
@@ -35,7 +35,7 @@ impl Responder {
         Self { controller, request: Some(request) }
     }
 
-    /// Says whether the agent still waited.
+    /// Allows the request, and returns whether the agent was still waiting.
     pub(crate) async fn allow(mut self) -> bool {
         match self.controller.upgrade().zip(self.request.take()) {
             Some((controller, request)) => controller.decide(request, true).await.is_ok(),

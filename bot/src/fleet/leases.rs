@@ -18,7 +18,7 @@ use crate::authority::{Authority, Lease};
 use crate::identity::Session;
 use crate::lock;
 
-/// Twice what a proxy gives its agent to change mode.
+/// How long a proxy has to confirm: twice what it gives its agent to change mode.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 /// Changes are queued while the authority is locked, so every proxy hears them in the order in
@@ -31,7 +31,7 @@ pub(crate) struct Leases {
 struct Proxy {
     queue: mpsc::UnboundedSender<(Change, oneshot::Sender<Confirmed>)>,
     controller: Weak<Controller>,
-    /// Its conversation and the id of its session, if that can be elevated.
+    /// The proxy's session and its ACP id, if that session can be elevated.
     session: Option<(Session, String)>,
 }
 
@@ -65,7 +65,7 @@ impl Leases {
             Lease::EndGrant => Some(Change::EndGrant),
             Lease::EndAll => Some(Change::EndAll),
             Lease::Elevate(of, elevation) => {
-                let (_, id) = proxy.session.as_ref().filter(|(theirs, _)| theirs == of)?;
+                let (_, id) = proxy.session.as_ref().filter(|(theirs, _)| *theirs == **of)?;
                 Some(Change::Elevate { acp_id: id.clone(), elevation: *elevation })
             }
         };
@@ -73,7 +73,8 @@ impl Leases {
         answers(proxies.iter().filter_map(|proxy| Some(proxy.send(change(proxy)?))).collect())
     }
 
-    /// Adds a proxy, which `end` ends. The future waits until it has any grant that is in force.
+    /// Adds a proxy, which is ended by cancelling `end`. The future waits until it holds any grant
+    /// that is in force.
     pub(super) fn enrol(
         &self,
         role: Role,
@@ -98,7 +99,8 @@ impl Leases {
         answers(Vec::from_iter(sent))
     }
 
-    /// Names a proxy's session. The future waits until it has any elevation that is in force.
+    /// Records a proxy's session. The future waits until the proxy holds any elevation that is in
+    /// force.
     pub(super) fn name_session(
         &self,
         controller: &Arc<Controller>,
@@ -129,7 +131,7 @@ async fn answers(sent: Vec<oneshot::Receiver<Confirmed>>) -> Vec<Confirmed> {
     join_all(sent).await.into_iter().flatten().collect()
 }
 
-/// Returns when the proxy has gone, or must be ended.
+/// Sends a proxy its changes. Returns when the proxy has gone, or must be ended.
 async fn deliver(
     controller: &Controller,
     mut changes: mpsc::UnboundedReceiver<(Change, oneshot::Sender<Confirmed>)>,
@@ -145,7 +147,7 @@ async fn deliver(
         };
         let widens = matches!(change, Change::Grant { .. });
         tokio::select! {
-            // The change must be on its way before the next can overtake it.
+            // Poll this change first, so that it is sent before the next can overtake it.
             biased;
             confirmed = make(controller, change) => {
                 let _ = done.send(confirmed);
@@ -153,7 +155,7 @@ async fn deliver(
                     return;
                 }
             }
-            // An agent that is slow to be raised must not hold up the next change.
+            // An agent that is slow to enter a wider mode must not hold up the next change.
             Some(next) = changes.recv(), if widens => waiting = Some(next),
         }
     }

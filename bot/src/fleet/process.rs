@@ -16,22 +16,21 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Twice what a proxy takes to end everything that its agent started.
+/// How long a proxy has to exit: twice what it takes to end everything that its agent started.
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
 /// How long standard error is read after the exit, should something else hold it open.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
-/// A longer line of standard error is logged in pieces, in bytes.
+/// The longest line of standard error, in bytes. A longer one is logged in pieces.
 const MAX_LINE: u64 = 16 << 10;
 /// Bytes of standard error that are logged in each [`LOG_WINDOW`].
 const MAX_LOGGED: usize = 256 << 10;
 const LOG_WINDOW: Duration = Duration::from_secs(60);
-/// What a short line counts as, since the log adds to each.
+/// The fewest bytes that a line counts as, since the log adds a prefix to each.
 const LEAST_COST: usize = 128;
 
 /// Whatever must be kept until a process has exited, such as its slot in the pool.
 pub(crate) type Reservation = Arc<dyn Send + Sync>;
 
-/// How a process ended.
 #[derive(Clone, Debug, Default, thiserror::Error)]
 #[error("{account}")]
 pub(crate) struct Exit {
@@ -53,7 +52,8 @@ impl Process {
         secrets: &Arc<Secrets>,
         tasks: &TaskTracker,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        // In its own group, so that Ctrl-C reaches the bot alone and it ends things in order.
+        // The proxy gets its own process group, so that Ctrl-C reaches only the bot, which then
+        // ends things in order.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::piped()).spawn()?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
@@ -110,7 +110,8 @@ async fn supervise(mut child: Child, end: CancellationToken) -> io::Result<ExitS
     if let Some(status) = end.run_until_cancelled(child.wait()).await {
         return status;
     }
-    // Not yet reaped, so the id is still the proxy's. SIGKILL would leave it no time to clean up.
+    // The child is not yet reaped, so the id is still the proxy's. SIGKILL would leave it no time
+    // to clean up.
     if let Some(pid) = child.id() {
         let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM);
     }

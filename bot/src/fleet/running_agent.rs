@@ -36,13 +36,15 @@ pub(crate) struct RunningAgent {
     /// Whether it was started ahead, and has not been put to use.
     pub(super) is_ahead: Arc<AtomicBool>,
     pub(crate) takes_images: bool,
-    /// Those of the last reply, until they are taken.
+    /// The images of the last reply, until they are taken.
     pub(super) images: Mutex<Vec<String>>,
-    /// How to write actions, and the `system_prompt`, until a new session has been given them.
+    /// The instructions on actions and the `system_prompt`, until a new session's first prompt has
+    /// carried them.
     pub(super) preface: Mutex<Option<String>>,
-    /// Whether the agent's requests for permission are granted, once the proxy has let them pass.
+    /// Whether the agent's permission requests are considered at all. If not, the bot refuses each
+    /// one.
     pub(super) may_ask: bool,
-    /// The level that the agent's switches were set for.
+    /// The `ask` level that the agent was started with.
     pub(crate) ask: Ask,
     /// Set for a guest who reads a project.
     pub(crate) snapshot: Option<SnapshotVersion>,
@@ -51,11 +53,11 @@ pub(crate) struct RunningAgent {
     pub(super) controller: Arc<Controller>,
     pub(super) confinement: Arc<Mutex<Option<Confinement>>>,
     pub(super) progress: Arc<Mutex<Progress>>,
-    /// A turn that has ended, for what the agent says and asks after it.
+    /// The last finished turn, which still yields what the agent says and asks after its end.
     pub(super) last_turn: AsyncMutex<Option<Turn>>,
 }
 
-/// A way to ask after a session while it is busy.
+/// A handle for reading a session's state while it is busy.
 #[derive(Clone)]
 pub(crate) struct Monitor {
     end: CancellationToken,
@@ -82,7 +84,7 @@ impl RunningAgent {
         self.process.end_token().run_until_cancelled(self.process.exit()).await;
     }
 
-    /// From here on, progress is that of the coming turn.
+    /// Resets the progress for the coming turn.
     pub(crate) fn begin_turn(&self) {
         lock(&self.progress).begin_turn();
     }
@@ -136,7 +138,7 @@ impl RunningAgent {
         }
     }
 
-    /// Until the next turn, the agent is not heard and is permitted nothing.
+    /// Ignores the agent's updates and refuses its requests until the next turn.
     pub(crate) fn stop_hearing(&self) {
         if let Ok(mut turn) = self.last_turn.try_lock() {
             *turn = None;
@@ -183,7 +185,8 @@ impl RunningAgent {
         asker: &Asker,
         transcript: &mut Transcript,
     ) -> Result<StopReason, AgentError> {
-        // An agent knows a command of its own only at the very start of a prompt.
+        // An agent recognizes its own commands only at the very start of a prompt, so they get no
+        // preface.
         let preface = lock(&self.preface).take_if(|_| !text.starts_with('/'));
         let mut turn = self.client.prompt(&self.id, preface.as_deref().into_iter().chain([text]));
         turn.enclose(enclosed);

@@ -8,8 +8,8 @@ use crate::Config;
 use crate::agents::AgentSpec;
 use crate::agents::discovery;
 
-/// The image of the first agent in `names`. With none it is the default agent's, and holds every
-/// other agent of this machine that uses the same image.
+/// Plans the image of the first agent in `names`. Without names it plans the default agent's image,
+/// with every other agent on this machine that uses the same image.
 pub fn plan(home: &Home, config: &Config, names: &[String]) -> Result<Image, Box<dyn Error>> {
     let find = |name| AgentSpec::new(home, config, name).map_err(|fault| fault.to_string());
     let mut agents =

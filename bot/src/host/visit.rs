@@ -8,20 +8,22 @@ use ringclaw_proxy::{Caller, Home, Launcher, Proxy, SessionContext, SessionKey};
 use crate::Config;
 use crate::agents::AgentSpec;
 
-/// The proxy that the bot would start for the operator, and the folder in which it would.
+/// Returns the proxy that the bot would start for the operator, and the folder that it would start
+/// in.
 pub fn proxy(
     home: &Home,
     config: &Config,
     agent: Option<&str>,
 ) -> Result<(Proxy, PathBuf), String> {
-    // A failure shows below, if this is the workspace.
+    // If this fails and the folder is the workspace, the check below reports it.
     _ = create_private(home.workspace());
     let name = agent.map(str::trim).or(config.default_agent.as_deref());
     let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;
     crate::migrate::sandbox_homes(home, config);
     let mut context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
-    // With no key it has the main session's home, and a clone of its own. `non-main` needs a key.
+    // Without a key, the visit gets the main session's home and a clone of its own. The mode
+    // `non-main` sandboxes it only with a key.
     if !spec.permits(&context).is_sandboxed() {
         context.key = Some(SessionKey::named(&spec.agent.name, "run"));
     }

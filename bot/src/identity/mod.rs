@@ -42,7 +42,6 @@ pub(crate) struct Session {
     pub(crate) attachments: String,
 }
 
-/// Where a message comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Person,
@@ -63,7 +62,7 @@ impl Session {
         Conversation { sender, agent, thread }
     }
 
-    /// The session as its proxy is told of it.
+    /// Describes the session for its proxy.
     pub(crate) fn context(&self) -> SessionContext {
         let Sender { channel, id, role, is_sole_operator, .. } = self.sender.clone();
         let caller = match role {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// How long a letter is tried.
+/// How long delivery of a letter is retried.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 /// How many posts are remembered as dealt with.
 pub(super) const MAX_KNOWN: usize = 10_000;
@@ -20,7 +20,7 @@ pub(crate) struct Address {
     pub(crate) chat: String,
     /// The channel's name for a kind of thread, and the thread's id.
     pub(crate) thread: Option<(String, String)>,
-    /// Whose message is answered.
+    /// The sender whose message is answered.
     pub(crate) reader: Option<String>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) enum Stage {
 pub(crate) enum Placeholder {
     #[default]
     None,
-    /// It was asked for after this time, and no answer came.
+    /// The placeholder was requested after this time, and the call got no answer.
     InDoubt(Timestamp),
     Posted(String),
 }
@@ -57,7 +57,7 @@ pub(crate) struct Letter {
     pub(crate) order: Id,
     pub(crate) written: Timestamp,
     pub(crate) parts: VecDeque<String>,
-    /// It makes a new post and removes the placeholder, where otherwise it would edit that.
+    /// Whether to make a new post and remove the placeholder, instead of editing the placeholder.
     pub(crate) anew: bool,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Entry {
     pub(crate) letter: Option<Letter>,
     /// The next part may have been posted, after this time.
     pub(crate) in_doubt: Option<Timestamp>,
-    /// The next part is a notice that stands in for one that could not be posted.
+    /// Whether the next part is a notice that replaces a part which could not be posted.
     pub(crate) replaced: bool,
 }
 
@@ -97,7 +97,7 @@ pub(crate) enum Change {
     Closed,
     /// This post has been dealt with, or is the bot's own and accounted for.
     Known(Mark),
-    /// No message from before this time is still owed a word.
+    /// Every message from before this time has had its answer or notice.
     SettledUntil(Timestamp),
 }
 
@@ -151,7 +151,7 @@ impl Ledger {
         self.entries.get(&id)
     }
 
-    /// The entry, while its message has no outcome.
+    /// Returns the entry, if its message has no outcome yet.
     pub(crate) fn unanswered(&self, id: Id) -> Option<&Entry> {
         self.entry(id).filter(|entry| entry.letter.is_none())
     }
@@ -164,13 +164,14 @@ impl Ledger {
         self.entries.iter().filter_map(|(id, entry)| Some((*id, entry, entry.letter.as_ref()?)))
     }
 
-    /// One reader's letters in a chat leave in the order in which they were written.
+    /// Returns the reader's oldest letter in this chat, so that letters leave in the order in which
+    /// they were written.
     pub(crate) fn next_for(&self, to: &Address) -> Option<Id> {
         let waiting = self.letters().filter(|(_, entry, _)| entry.to.queue() == to.queue());
         waiting.min_by_key(|(.., letter)| letter.order).map(|(id, ..)| id)
     }
 
-    /// What to tell each message that has no outcome, once the run that admitted it has ended.
+    /// Returns a notice for each message that an earlier run admitted and left without an outcome.
     pub(crate) fn interrupted(&self) -> Vec<(Id, String)> {
         let open = self.entries.iter().filter(|(_, entry)| entry.letter.is_none());
         open.map(|(id, entry)| (*id, entry.interruption())).collect()
@@ -193,7 +194,8 @@ impl Ledger {
 }
 
 impl Entry {
-    /// The change that a letter needs when it is too old. The notice of that gets a day too.
+    /// Returns the change that gives up a letter which is too old. The notice that replaces it is
+    /// also tried for a day.
     pub(crate) fn expiry(&self, now: Timestamp) -> Option<Change> {
         let letter = self.letter.as_ref()?;
         (now.duration_since(letter.written) > KEPT_FOR).then(|| match letter.parts.front() {

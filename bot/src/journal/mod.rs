@@ -1,9 +1,8 @@
 //! Keeps the [`Ledger`] in the home, so that each admitted message gets one outcome.
 //!
-//! Each entry is a file of changes, one to a line, which goes when the entry closes and takes its
-//! text along. A write is not synced, since it outlasts the process anyway; [`Journal::sync`] does
-//! that later for what is still there. A write that fails stops nothing: the ledger goes on in
-//! memory.
+//! Each entry is a file of changes, one to a line. The file and its text are deleted when the entry
+//! closes. A write is not synced, since it outlasts the process anyway; [`Journal::sync`] later
+//! syncs the files that remain. If a write fails, the ledger goes on in memory.
 
 mod ledger;
 
@@ -45,9 +44,9 @@ pub(crate) struct Journal {
     /// The files that were not read, and so are never written.
     left_alone: BTreeSet<Id>,
     unsynced: BTreeSet<Id>,
-    /// Wakes whoever syncs, who then need not look while nothing happens.
+    /// Wakes the task that syncs, so that it need not poll.
     pub(crate) changed: std::sync::Arc<tokio::sync::Notify>,
-    /// Only the first of a run of failed writes is logged.
+    /// Whether the last write failed. Only the first of a run of failures is logged.
     failing: bool,
 }
 
@@ -120,7 +119,7 @@ impl Journal {
         self.general_lines += usize::from(id == GENERAL);
         let marks = change.marks().to_vec();
         self.ledger.apply(id, change);
-        // They must outlast the entry's file.
+        // Copy the marks to the general file, since they must outlast the entry's file.
         marks.into_iter().for_each(|mark| self.record(GENERAL, Change::Known(mark)));
         if self.general_lines > 2 * MAX_KNOWN && !self.left_alone.contains(&GENERAL) {
             let compacted = self.compact();
@@ -230,7 +229,7 @@ fn line(change: &Change) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// Enough of a message for its sender to know it by, on one line.
+/// Returns the start of a message on one line, enough for its sender to recognize it.
 pub(crate) fn excerpt(text: &str) -> String {
     let mut letters =
         text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);

@@ -19,7 +19,7 @@ pub(crate) const NO_FILES: &str = "[RingClaw: you are talking to a guest. You ha
 #[derive(Clone, PartialEq)]
 pub(crate) struct SnapshotVersion {
     snapshot: String,
-    /// For the agent.
+    /// The text that tells the agent what it sees.
     pub(crate) note: String,
 }
 
@@ -43,7 +43,7 @@ struct Hidden {
 }
 
 impl SnapshotVersion {
-    /// What an agent that starts now would get.
+    /// Returns the version that an agent would get if it started now.
     pub(crate) async fn of(project: Option<&Project>) -> io::Result<Option<Self>> {
         let Some(project) = project.cloned() else { return Ok(None) };
         let look = move || {
@@ -62,7 +62,8 @@ impl SnapshotVersion {
 }
 
 impl Audience {
-    /// A guest can be admitted during a turn, so ask for each post.
+    /// Whether the chat has guests now. Check before each post, since a guest can be admitted
+    /// during a turn.
     pub(crate) fn has_guests(&self) -> bool {
         let trust = lock(self.channel.trust());
         self.project.guests_read || trust.guests.get(&self.chat).is_some_and(|ids| !ids.is_empty())

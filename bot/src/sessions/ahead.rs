@@ -1,7 +1,7 @@
 //! The one agent that is started before its session's next message.
 //!
-//! Its session is not stored yet, and it has no lease and no voice. The message gets it only if
-//! it is still what a start would give then.
+//! Its session is not stored yet, and it has no lease and cannot post. A message gets this agent
+//! only if a fresh start would give the same one.
 
 use std::sync::{Arc, Mutex};
 
@@ -25,7 +25,7 @@ pub(super) struct Ahead {
 
 struct Latest {
     spec: SessionSpec,
-    /// The session that it restores.
+    /// The ACP id of the history that the agent restores.
     earlier: Option<String>,
     /// `None` once it has been taken or discarded.
     offer: Option<Offer>,
@@ -72,7 +72,7 @@ impl Ahead {
         Self { fleet, pool, latest: Mutex::default() }
     }
 
-    /// Replaces the agent that waits, unless that is the same one.
+    /// Starts an agent ahead in place of the one that waits, unless that is the same one.
     pub(super) fn start(&self, spec: SessionSpec, earlier: Option<String>) {
         let mut latest = lock(&self.latest);
         if latest.as_ref().is_some_and(|it| it.waits() && it.fits(&spec, earlier.as_deref())) {
@@ -105,7 +105,8 @@ impl Ahead {
         }
     }
 
-    /// Waits for this session's agent, if one is being started. With `None`, none is left.
+    /// Takes this session's agent, and waits if it is still starting. After `None`, no agent is
+    /// left waiting.
     pub(super) async fn take(
         &self,
         spec: &SessionSpec,
@@ -199,7 +200,7 @@ impl Standby {
             () = slot.given_away() => return Err(Unused::NoPlace),
             running = ready => running?,
         };
-        // Its proxy has no session if the agent did not confirm its mode.
+        // The proxy reports no session if the agent did not confirm its mode.
         running.monitor().status().await.ok_or(Unused::Ended)?;
         slot.reclaim().then_some((running, slot)).ok_or(Unused::NoPlace)
     }

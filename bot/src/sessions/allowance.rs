@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 const WINDOW: Duration = Duration::from_secs(60 * 60);
 
-/// A channel and a sender. Another chat gives a guest no more turns.
+/// A channel and a sender. The limit is shared across all of that sender's chats.
 type Guest = (&'static str, String);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

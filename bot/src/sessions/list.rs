@@ -1,4 +1,4 @@
-//! `sessions.json`: every session's number, whose it is, and the history in which it goes on.
+//! `sessions.json`: every session's id, its person, and the agent's history that it continues.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::identity::{Conversation, Session};
 use crate::lock;
 
-/// This bounds the sessions that have had a turn, and also those that have not. Past it, the guest's
-/// session that was started longest ago is forgotten, or else the owner's.
+/// The limit on sessions that have had a turn, and separately on those that have not. Past it, the
+/// oldest guest's session is forgotten, or else the oldest owner's.
 const MAX_SESSIONS: usize = 4096;
 
 pub(crate) struct SessionList {
@@ -25,7 +25,7 @@ pub(crate) struct SessionList {
 pub(crate) struct Records {
     pub(crate) last_id: u64,
     pub(crate) sessions: Vec<Record>,
-    /// These have a number, but their agent has never started for a message.
+    /// Sessions that have an id, but whose agent has never started for a message.
     #[serde(skip)]
     unused: Vec<Record>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Record {
     /// The key as it prints, for whoever reads the file.
     name: String,
     pub(crate) key: SessionKey,
-    /// The key does not say, since every operator's direct chat has the same one.
+    /// The sender's id. The key may lack it, since every operator's direct chat has the same key.
     pub(crate) sender: String,
     /// What was said to an owner must not come back for a guest, nor the other way round.
     pub(crate) role: Role,
@@ -54,7 +54,8 @@ impl SessionList {
     pub(crate) fn open(home: &Home) -> Self {
         let (file, records) = Stored::<Records>::open(home.sessions());
         let mut records = records.unwrap_or_default();
-        // The list may have been lost, and nobody must get the files of another person's session.
+        // Skip ids that folders on disk still use: if the list was lost, a new session must not get
+        // another person's files.
         let folders = [home.attachments(), home.checkpoints()].map(fs::read_dir);
         let names = folders.into_iter().flatten().flatten().flatten().map(|it| it.file_name());
         let named = names.filter_map(|name| name.to_str()?.parse::<u32>().ok()).map(u64::from);
@@ -63,7 +64,7 @@ impl SessionList {
         Self { file, records: Mutex::new(records) }
     }
 
-    /// The session in which a conversation goes on in this folder. It is new if there was none.
+    /// Returns the conversation's session in this folder, and creates one if there is none.
     pub(crate) fn current(
         &self,
         conversation: Conversation,
@@ -87,7 +88,7 @@ impl SessionList {
         lock(&self.records).sessions.iter().find(|record| record.id == id)?.acp_id.clone()
     }
 
-    /// Makes the session outlast the bot. The future waits for the disk.
+    /// Saves the session, so that it outlasts the bot. The future waits for the disk.
     pub(super) fn keep(
         &self,
         session: &Session,
@@ -124,7 +125,7 @@ impl SessionList {
         let mut records = lock(&self.records);
         let Records { sessions, unused, .. } = &mut *records;
         let before = unused.len();
-        // The number stays theirs for now, since a turn may be about to begin under it.
+        // Keep the session's id for now, since a turn may be about to begin under it.
         unused.extend(sessions.extract_if(.., |it| it.role == Role::Guest && it.key == *key));
         if unused.len() > before {
             let saved = self.file.save(&records);
@@ -150,7 +151,8 @@ impl Records {
         record
     }
 
-    /// Gives a new session its id. That also ends its key, if another has the key without one.
+    /// Gives a new session its id. The id is also appended to its key, if another session has the
+    /// plain key.
     pub(crate) fn numbered(&self, id: SessionId, new: Record) -> Record {
         let is_first = |old: &Record| old.is_beside(&new) && old.key.number.is_none();
         let is_later = new.role == Role::Owner && self.sessions.iter().any(is_first);
@@ -176,7 +178,7 @@ impl Record {
         Self { id, name, key, sender, role, folder, attachments: id.to_string(), acp_id: None }
     }
 
-    /// Whether both are one person's, with one agent in one place.
+    /// Whether both sessions have the same person, agent and place.
     pub(crate) fn is_beside(&self, other: &Self) -> bool {
         (&self.sender, self.role, &self.key.agent, &self.key.place)
             == (&other.sender, other.role, &other.key.agent, &other.key.place)

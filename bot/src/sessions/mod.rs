@@ -37,17 +37,17 @@ use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
 use crate::identity::{Conversation, Sender, Session, Source};
 
-/// A person's messages that may wait in one session.
+/// The most messages from a person that may wait in one session.
 const MAX_QUEUED: usize = 16;
 /// The most jobs. A queue has room for one run of each, besides a person's messages.
 pub(crate) const MAX_JOBS: usize = 100;
-/// Sessions of one role that may have an agent or wait for one.
+/// The most sessions of one role that may have an agent or wait for one.
 const MAX_OPEN: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Queued {
     First,
-    /// It waits for an earlier message of the same session.
+    /// The message waits for an earlier one of the same session.
     Behind,
 }
 
@@ -65,7 +65,6 @@ pub(crate) enum Busy {
     Stopping,
 }
 
-/// A session as it is now.
 pub(crate) struct Snapshot {
     pub(crate) spec: SessionSpec,
     pub(crate) busy: bool,
@@ -78,13 +77,14 @@ pub(crate) struct Sessions {
     open: HashMap<SessionId, Queue>,
 }
 
-/// Dropping it stops its turns and ends its agent.
+/// One session's queue. Dropping it stops the session's turns and ends its agent.
 struct Queue {
     spec: SessionSpec,
     queue: mpsc::Sender<Prompt>,
     /// The places in the queue for a person's messages.
     places: Arc<Semaphore>,
-    /// Shared with every unfinished prompt, so it also counts them.
+    /// Every unfinished prompt holds a clone, so the reference count tells whether the session is
+    /// busy.
     stop: Arc<CancellationToken>,
     monitor: watch::Receiver<Option<Monitor>>,
 }
@@ -133,7 +133,8 @@ impl Sessions {
         self.open.retain(|_, open| open.is_live());
         let (id, Sender { channel, id: sender, role, .. }) =
             (spec.session.id, spec.session.sender.clone());
-        // An agent's policy is for one sender in one chat, so the session moves with a new agent.
+        // An agent's policy is for one sender in one chat, so a session that moves to another chat
+        // needs a new agent.
         if let Some(open) = self.open.get(&id).filter(|open| open.spec.session != spec.session) {
             if !open.busy() {
                 self.open.remove(&id);
@@ -186,8 +187,8 @@ impl Sessions {
         self.shared.ahead.discard_if(|_| true);
     }
 
-    /// Cancels the turn, the queue and background work with every agent, and says whether there
-    /// was any. From within a thread, it is only for that thread.
+    /// Cancels the sender's turns, queues and background work with every agent, and returns whether
+    /// there were any. From within a thread, it cancels only that thread's.
     pub(crate) fn stop(&mut self, from: &Session) -> bool {
         let theirs = self.open.values_mut().filter(|open| {
             let Session { sender, thread, .. } = &open.spec.session;
@@ -196,7 +197,7 @@ impl Sessions {
         theirs.map(Queue::stop).filter(|&busy| busy).count() > 0
     }
 
-    /// Gives the number that were busy.
+    /// Stops every session, and returns how many were busy.
     pub(crate) fn stop_all(&mut self) -> usize {
         self.open.values_mut().map(Queue::stop).filter(|&busy| busy).count()
     }
@@ -209,7 +210,8 @@ impl Sessions {
         self.shared.list.end(spec.session.id)
     }
 
-    /// Ends these agents at once, where `/stop` would ask first. Each future waits for one to go.
+    /// Ends these agents at once, without the cancel that `/stop` sends first. Each future waits
+    /// for one agent to exit.
     pub(crate) fn end_if(
         &mut self,
         ends: impl Fn(&SessionSpec) -> bool,
@@ -261,7 +263,8 @@ impl Queue {
         }
     }
 
-    /// Whether it has a message or an agent. Any other can be dropped, since the list keeps its session.
+    /// Whether the queue has a message or an agent. An empty one can be dropped, since the list
+    /// keeps its session.
     fn is_live(&self) -> bool {
         self.busy() || self.monitor.borrow().is_some()
     }

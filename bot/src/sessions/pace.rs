@@ -8,15 +8,16 @@ use tokio_util::sync::CancellationToken;
 use crate::channels::{Delivery, Post, Voice, WORKING};
 use crate::words::duration;
 
-/// A reply that is ready by then costs one call.
+/// A reply that is ready within this time gets no placeholder.
 const QUICK: Duration = Duration::from_secs(2);
-/// While only the time changes, it is shown this often at first.
+/// How often the placeholder is edited at first, when only the elapsed time changes.
 const PROGRESS_EVERY: Duration = Duration::from_secs(15);
-/// By then the sender has looked away, and a phone does not announce an edit.
+/// A reply later than this is a new post: the sender has looked away, and a phone does not announce
+/// an edit.
 const LATE: Duration = Duration::from_secs(60);
 
-/// Posts what `turn` gives, and shows meanwhile that it is being worked on. An error is
-/// for a turn that the bot's own stop has cut short.
+/// Posts the result of `turn`, and shows a placeholder meanwhile. `turn` returns an error if the
+/// bot's own stop cut it short.
 pub(super) async fn answer(
     voice: &Voice,
     turn: impl Future<Output = Result<Post, Post>>,

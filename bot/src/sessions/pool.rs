@@ -14,7 +14,7 @@ use crate::lock;
 pub(crate) struct Pool {
     size: usize,
     idle_limit: Duration,
-    /// In order of arrival.
+    /// The claims in order of arrival.
     claims: Mutex<Vec<Claim>>,
     freed: Notify,
 }
@@ -28,16 +28,16 @@ struct Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Waiting,
-    /// Waiting only for an agent that is already leaving.
+    /// The claim waits only for an agent that is already leaving.
     Next,
     Busy,
     Idle(Instant),
-    /// Held for a message that may never come, so it gives way to anyone.
+    /// The slot is held for a message that may never come, so it gives way to anyone.
     Spare,
     Leaving,
 }
 
-/// A conversation's slot, or its spot in the line for one.
+/// A session's slot, or its place in the queue for one.
 pub(crate) struct Slot(Arc<Occupancy>);
 
 /// The slot is free once this is dropped, which a process delays until it has exited.
@@ -57,7 +57,7 @@ impl Pool {
         Slot(Arc::new(Occupancy { pool: Arc::clone(self), claim }))
     }
 
-    /// A slot for an agent that is started ahead, once there is one that nobody has or waits for.
+    /// Waits for a slot that nobody has or wants, for an agent that is started ahead.
     pub(super) async fn spare(self: &Arc<Self>) -> Slot {
         loop {
             let freed = self.freed.notified();
@@ -81,7 +81,7 @@ impl Pool {
         let (mut line, mut taken): (Vec<_>, Vec<_>) =
             claims.iter().partition(|claim| matches!(claim.get(), State::Waiting | State::Next));
         line.sort_by_key(|claim| Reverse(claim.role));
-        // Who has a slot once all who are leaving have left.
+        // These claims still have a slot once all that are leaving have left.
         let mut staying = taken.clone();
         staying.retain(|claim| claim.get() != State::Leaving);
         for claim in line {
@@ -135,7 +135,7 @@ impl Claim {
     }
 
     async fn reach(&self, wanted: State) {
-        // It cannot fail: we hold the sender.
+        // The wait cannot fail, since we hold the watch's sender.
         let _ = self.state.subscribe().wait_for(|&state| state == wanted).await;
     }
 }
@@ -150,7 +150,7 @@ impl Slot {
         self.0.claim.reach(State::Busy).await;
     }
 
-    /// Returns once another has been promised the slot.
+    /// Returns once the slot has been promised to another session.
     pub(super) async fn given_away(&self) {
         self.0.claim.reach(State::Leaving).await;
     }
@@ -169,7 +169,7 @@ impl Slot {
         }
     }
 
-    /// Is idle until `next` gives something.
+    /// Offers the slot to others until `next` is ready.
     pub(crate) async fn idle_unless<T>(
         &self,
         since: Instant,
@@ -223,8 +223,8 @@ mod tests {
 
     use super::*;
 
-    /// Fills a pool of four. A letter for each arrival: owner or guest, in capitals if busy.
-    /// An `s` is a spare slot.
+    /// Fills a pool of four. Each letter is an arrival: `o` an owner, `g` a guest, a capital if
+    /// busy, and `s` a spare slot.
     fn pool(arrivals: &str) -> Vec<Slot> {
         let pool = Arc::new(Pool::new(4, Duration::MAX));
         let arrive = |letter: char| {

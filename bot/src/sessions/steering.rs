@@ -1,4 +1,4 @@
-//! `/model`, `/mode` and `/plan`, which take their turn in a conversation's queue.
+//! `/model`, `/mode` and `/plan`, which wait in a session's queue like a message.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -17,7 +17,7 @@ const MAX_CHOSEN: usize = 4096;
 /// What agents call the mode in which they only plan, the best first.
 const PLAN_MODES: [&str; 2] = ["plan", "read-only"];
 
-/// With no name, it shows the choices.
+/// A change of model or mode. Without a name, it shows the choices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Steer {
     Model(Option<String>),
@@ -51,7 +51,7 @@ struct Chosen {
 }
 
 impl Steering {
-    /// Gives the answer for the sender.
+    /// Makes the change, and returns the answer for the sender.
     pub(super) async fn steer(
         &self,
         steer: &Steer,
@@ -96,7 +96,8 @@ impl Steering {
         }
     }
 
-    /// For an agent that has just started. Gives a notice for each choice that no longer holds.
+    /// Reapplies the choices to an agent that has just started. Returns a notice for each that no
+    /// longer holds.
     pub(super) async fn restore(&self, running: &RunningAgent, spec: &SessionSpec) -> Vec<String> {
         let Chosen { model, mode } = self.of(spec);
         self.forget(spec);
@@ -113,7 +114,8 @@ impl Steering {
         notices
     }
 
-    /// Whoever has asked for a plan is shown it, whatever `ask` is.
+    /// Returns the lowest `ask` level for this session: someone who requested a plan is always
+    /// shown it.
     pub(super) fn least_ask(&self, spec: &SessionSpec) -> Ask {
         let is_planning = self.of(spec).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
         if is_planning { Ask::Plans } else { Ask::Never }
@@ -139,7 +141,7 @@ async fn mode_of(running: &RunningAgent) -> Option<String> {
     running.monitor().status().await?.mode
 }
 
-/// An agent that lists nothing is left to judge the name itself.
+/// Finds the choice that a name means. If the agent lists no choices, it judges the name itself.
 fn pick<'a>(
     what: &'static str,
     typed: &'a str,

@@ -1,4 +1,4 @@
-//! What a guest leaves on the disk, which is a home and a session, and when both go.
+//! Tracks the home and the session that a guest leaves on the disk, and removes both when due.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,16 +14,16 @@ use super::list::SessionList;
 use crate::lock;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// Beside the private home, out of the agent's reach. It holds the [`Access`] under which the home
-/// was filled, and was last written at the guest's last turn.
+/// A file beside the private home, out of the agent's reach. It holds the [`Access`] under which
+/// the home was filled, and was last written at the guest's last turn.
 const MARK: &str = "access";
 
-/// What a guest may read, as text. It is empty for words only.
+/// What a guest may read, as text. It is empty for a guest who reads no files.
 pub(crate) struct Access(String);
 
 pub(super) struct Traces {
     home: Home,
-    /// No home is judged while a turn begins in it.
+    /// Keeps a sweep from judging a home while a turn begins in it.
     turn: Mutex<()>,
     sweep: Mutex<()>,
 }
@@ -36,7 +36,7 @@ impl Access {
         Self(terms.unwrap_or_default())
     }
 
-    /// Whether a home that was filled under `earlier` can hold nothing that this withholds.
+    /// Whether this access includes everything that `earlier` allowed.
     fn covers(&self, earlier: &str) -> bool {
         earlier.is_empty() || earlier == self.0
     }
@@ -59,12 +59,12 @@ impl Traces {
             list.forget_guest(key);
             own.remove()?;
         }
-        // A full disk need not silence a guest who reads nothing.
+        // A failed write, as on a full disk, does not stop a guest who reads no files.
         mark(&own, &access.0).or_else(|error| access.0.is_empty().then_some(()).ok_or(error))
     }
 
-    /// `access` gives `None` for one who is a guest no more, and fails where that is not known. It
-    /// blocks.
+    /// Removes the homes that are due. `access` returns `None` for someone who is no longer a
+    /// guest, and fails if that is unknown. It blocks.
     pub(super) fn sweep(
         &self,
         list: &SessionList,
@@ -86,7 +86,7 @@ impl Traces {
             } else if own.path().join(MARK).exists() {
                 Ok(())
             } else {
-                // It has had no turn under this bot, so its days count from now.
+                // The home has no mark yet, so its idle days count from now.
                 mark(&own, "")
             };
             if let Err(error) = done {

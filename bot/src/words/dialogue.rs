@@ -4,18 +4,17 @@ use std::io;
 
 use secrecy::SecretString;
 
-/// The person who answers.
 pub trait Dialogue {
     fn tell(&mut self, text: &str) -> io::Result<()>;
 
     /// Gives a line without the spaces around it. The end of input is an error.
     fn ask(&mut self, question: &str) -> io::Result<String>;
 
-    /// The same, without showing what is typed.
+    /// Like `ask`, without showing what is typed.
     fn ask_secret(&mut self, question: &str) -> io::Result<String>;
 }
 
-/// In each of these, Enter keeps the value that holds now.
+/// In each of these questions, Enter keeps the current value.
 impl dyn Dialogue + '_ {
     pub(crate) fn text(&mut self, question: &str, default: &str) -> io::Result<String> {
         let hint = if default.is_empty() { String::new() } else { format!(" [{default}]") };

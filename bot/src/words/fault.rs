@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// It reads `CAUSE; FIX` on one line. Doctor gives each part a line of its own.
+/// A cause and its fix. It prints as `CAUSE; FIX`, and doctor gives each part a line of its own.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}; {fix}")]
 pub struct Fault {

@@ -20,7 +20,7 @@ pub struct Finding {
     pub verdict: Verdict,
     pub label: String,
     pub text: String,
-    /// Every warning and problem has one.
+    /// Every warning and problem has a fix.
     pub fix: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl Finding {
         Self { verdict: Verdict::Problem, ..Self::warning(label, text, fix) }
     }
 
-    /// Something to know, which keeps its fix and counts as no warning.
+    /// Turns a warning into a note, which keeps its fix.
     pub(crate) fn noted(self) -> Self {
         Self { verdict: Verdict::Note, ..self }
     }

@@ -9,14 +9,14 @@ use ringclaw_proxy::Home;
 
 use crate::operator::sibling;
 
-/// All of it is UTF-8 with no control character.
+/// Every field is UTF-8 with no control character.
 pub(super) struct Job {
     pub(super) program: String,
     pub(super) variables: BTreeMap<String, String>,
 }
 
 impl Job {
-    /// `names` are further variables of ours that it gets.
+    /// `names` lists the further variables of our environment that the service gets.
     pub(super) fn new(home: &Home, names: &[String]) -> Outcome<Self> {
         let bot = sibling("ringclaw-bot")?;
         sibling("ringclaw-proxy")?;

@@ -85,13 +85,15 @@ impl Manager for Launchd {
         LAUNCHCTL.run(&["bootstrap", &self.domain, &text("HOME", &self.file)?])
     }
 
-    /// Whether it is loaded. What `print` says beyond that is no interface.
+    /// Whether the service is loaded. The rest of what `launchctl print` says is not a stable
+    /// interface.
     fn is_active(&self) -> Outcome<bool> {
         LAUNCHCTL.succeeds(&["print", &self.service])
     }
 
     fn stop(&self) -> Outcome<()> {
-        // It may return, or even fail, while the bot is still ending. Until then a start would fail.
+        // `bootout` may return, or even fail, while the bot is still ending. Until it has ended, a
+        // start would fail.
         let (outcome, began) = (LAUNCHCTL.run(&["bootout", &self.service]), Instant::now());
         while self.is_active()? {
             if began.elapsed() > Duration::from_secs(EXIT_WITHIN + 5) {

@@ -8,12 +8,12 @@ use ringclaw::program::Outcome;
 
 use super::job::Job;
 
-/// In a comment of each file that we write.
+/// Marks each file that we write, in a comment.
 pub(super) const MARK: &str = "Written by `ringclaw service install`";
 pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub(super) trait Manager {
-    /// Where the service is described.
+    /// The path of the file that describes the service.
     fn file(&self) -> &Path;
     /// The text of that file.
     fn describe(&self, job: &Job) -> Outcome<String>;
@@ -21,7 +21,7 @@ pub(super) trait Manager {
     fn enable(&self) -> Outcome<()>;
     fn start(&self) -> Outcome<()>;
     fn is_active(&self) -> Outcome<bool>;
-    /// Returns once the service has gone. It need not be there.
+    /// Stops the service, and returns once it has gone. It succeeds if there was none.
     fn stop(&self) -> Outcome<()>;
     /// Removes the file of a service that has stopped.
     fn remove(&self) -> Outcome<()>;

@@ -9,7 +9,8 @@ use super::job::Job;
 use super::manager::{MARK, Manager, Tool};
 
 const UNIT: &str = "ringclaw.service";
-/// The unit of the archive, which has to search for the programs. We keep the rest of it.
+/// The release archive's unit, which searches for the programs. We reuse everything but that
+/// search.
 const SEARCHING: &str = include_str!("../../../scripts/ringclaw.service");
 const SYSTEMCTL: Tool = Tool {
     words: &["systemctl", "--user"],
@@ -57,7 +58,8 @@ impl Manager for Systemd {
     }
 
     fn start(&self) -> Outcome<()> {
-        // It fails if the unit is not loaded, and then there are no failed starts to forget.
+        // `reset-failed` fails if the unit is not loaded, and then there are no failed starts to
+        // forget.
         SYSTEMCTL.succeeds(&["reset-failed", UNIT])?;
         SYSTEMCTL.run(&["restart", UNIT])
     }
@@ -67,7 +69,8 @@ impl Manager for Systemd {
     }
 
     fn stop(&self) -> Outcome<()> {
-        // Always, since a unit that waits for its next start is not active. An unknown one fails.
+        // Always send `stop`, since a unit that waits to restart is not active. It fails for an
+        // unknown unit.
         match SYSTEMCTL.run(&["stop", UNIT]) {
             Err(error) if self.is_active()? => Err(error),
             _ => Ok(()),
@@ -89,7 +92,7 @@ impl Manager for Systemd {
     }
 }
 
-/// One word of a unit, in which `%` would start a specifier.
+/// Quotes one word of a unit file, in which `%` would start a specifier.
 fn quote(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
 }

@@ -1,5 +1,5 @@
-//! Turns the people that the config names into ids, from memory. The directory is asked apart from
-//! that, so that neither a start nor a reload waits for it.
+//! Turns the people that the config names into ids, from a cache. The directory is asked
+//! separately, so that neither a start nor a reload waits for it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
@@ -19,18 +19,17 @@ const RECHECK: Duration = Duration::from_secs(3600);
 const RECHECK_AFTER_FAULT: Duration = Duration::from_secs(60);
 
 pub(super) struct Allowlist {
-    /// Whom the Private App acts as.
+    /// The id of the user whom the Private App acts as.
     operator: Option<String>,
-    /// Whether there is a direct chat with them, in which to show a stranger's knock.
+    /// The operator's direct chat, if there is one, in which a stranger's mention is shown.
     operator_chat: Option<String>,
     contacts: Mutex<Contacts>,
     /// Brings the next recheck forward.
     pub(super) reloaded: Notify,
 }
 
-/// The outcome of a recheck.
 pub(crate) struct Rechecked {
-    /// Who has lost an address, if anything has changed at all.
+    /// The people who have lost an address, or `None` if nothing has changed.
     pub(crate) news: Option<HashSet<String>>,
     pub(super) next_in: Duration,
 }
@@ -89,13 +88,14 @@ impl Allowlist {
         trust
     }
 
-    /// For a guest whom the host has approved, and the config now lists by this address.
+    /// Caches the id of a guest whom the host has approved, and whom the config now lists by this
+    /// address.
     pub(super) fn remember(&self, listed: &Person, id: &str) {
         let found = address(listed).map(|address| (address.to_owned(), Some(id.to_owned())));
         lock(&self.contacts).learn(found.into_iter().collect());
     }
 
-    /// Asks the directory about every address. If it fails, everyone stays who they were.
+    /// Asks the directory about every address. If that fails, the cached ids stay.
     pub(super) async fn recheck(&self, config: Option<&RingCentral>, rest: &Rest) -> Rechecked {
         let known = lock(&self.contacts).holders().clone();
         let mut wanted = config.map(addresses).unwrap_or_default();
@@ -148,7 +148,8 @@ pub(super) fn addresses(config: &RingCentral) -> BTreeSet<String> {
     people.filter_map(address).map(Into::into).collect()
 }
 
-/// The id of the operator's direct chat. The bot can do without it, if it is refused for good.
+/// Finds the id of the operator's direct chat. If RingCentral refuses for good, the bot runs
+/// without it.
 pub(super) async fn operator_chat(
     operator: Option<&str>,
     bot: &Rest,
@@ -163,7 +164,8 @@ pub(super) async fn operator_chat(
     }
 }
 
-/// Pages shift when the directory changes under a reader, so whoever seems gone gets a second look.
+/// Pages shift when the directory changes during a read, so anyone who seems to be gone is looked
+/// up again.
 async fn confirmed_holders(
     rest: &Rest,
     wanted: &BTreeSet<String>,
@@ -177,7 +179,7 @@ async fn confirmed_holders(
     Ok(found)
 }
 
-/// The ids that are known, and whether every one of these people has been looked up.
+/// Returns the known ids, and whether all of these people have been looked up.
 fn resolve(people: &[Person], holders: &Holders) -> (HashSet<String>, bool) {
     let ids = people.iter().filter_map(|person| match person {
         Person::Id(id) => Some(id.clone()),

@@ -24,7 +24,7 @@ use crate::channels::{
 use crate::journal::Journal;
 use crate::lock;
 
-/// Events that wait between the socket and the inbox.
+/// The most events that may wait between the socket and the inbox.
 const QUEUE: usize = 4096;
 
 /// The bot's account, and the operator's Private App if there is one.
@@ -52,7 +52,7 @@ impl Account {
             state.send_replace(Connection::Retrying { reason: error.to_string() });
         };
         let me = persist(|| async { rest.me().await.inspect_err(retrying) }).await?;
-        // Going on without an operator would make every owner one.
+        // Without a known operator, every owner would count as one, so this must succeed.
         let operator = match &app {
             Some(app) => Some(persist(|| async { app.me().await.inspect_err(retrying) }).await?),
             None => None,
@@ -68,19 +68,20 @@ impl Account {
         Ok(Self { home: home.clone(), author, app, allowlist, trust, operator_chat })
     }
 
-    /// Takes its trust from a config that was read while it connected.
+    /// Replaces the trust with that of a config which was reloaded while the account was
+    /// connecting.
     pub(crate) fn start_over(&self, section: Option<&RingCentral>) {
         *lock(&self.trust) = self.renewed_trust(section).unwrap_or_default();
     }
 
-    /// Whom a config trusts, of those whose ids are known.
+    /// Builds the trust of a config from the ids that are known so far.
     pub(crate) fn renewed_trust(&self, section: Option<&RingCentral>) -> io::Result<Trust> {
         let gone = "the ringcentral section is gone, which would shut everyone out there. Put it \
                     back, or restart the bot to leave RingCentral.";
         Ok(self.allowlist.trust(section.ok_or_else(|| io::Error::other(gone))?))
     }
 
-    /// Asks the directory who is who. The trust stays as it is until it is renewed.
+    /// Looks up the config's addresses in the directory. The trust changes only when it is renewed.
     pub(crate) async fn recheck(&self, section: Option<&RingCentral>) -> Rechecked {
         let rest = self.app.as_ref().unwrap_or(&self.author.rest);
         Priority::Background.over(self.allowlist.recheck(section, rest)).await
@@ -95,8 +96,8 @@ impl Account {
         self.allowlist.reloaded.notify_one();
     }
 
-    /// Gives each message to `deliver`. It returns only for a fault that no retry can mend.
-    /// A text that `narrows` does not wait for the earlier ones of its chat.
+    /// Gives each message to `deliver`. It returns only for a fault that no retry can mend. A text
+    /// for which `narrows` is true skips its chat's queue.
     pub(crate) async fn listen<F: Future<Output = ()>>(
         self: &Arc<Self>,
         state: &watch::Sender<Connection>,
@@ -109,13 +110,13 @@ impl Account {
             stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
         tokio::select! {
             error = socket::listen(&self.author.rest, events, state) => Err(error),
-            // Each is begun in order, and one that waits to post holds up no other.
+            // Messages begin in order, and one that waits to post holds up no other.
             () = messages.for_each_concurrent(None, deliver) => Ok(()),
         }
     }
 
-    /// Looks after the journal and the token. Once it is `known` who is heard, it tells those who
-    /// wrote while the bot was down. Never returns.
+    /// Syncs the journal and watches the token. Once the allowlist is `known`, it notifies those
+    /// who wrote while the bot was down. Never returns.
     pub(crate) async fn keep_books(
         &self,
         secrets: &Secrets,
@@ -129,7 +130,8 @@ impl Account {
         tokio::join!(missed, self.author.keep_synced(), self.author.watch_token(state));
     }
 
-    /// For a post that answers no message. Only owners have a direct chat with the bot.
+    /// Returns the priority of a post that answers no message. A direct chat with the bot is always
+    /// an owner's.
     fn priority_in(&self, chat: &Chat) -> Priority {
         match &self.operator_chat {
             _ if !chat.direct => Priority::guest(&chat.id),

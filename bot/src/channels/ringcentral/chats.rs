@@ -14,7 +14,7 @@ use super::{Error, Rest, lenient};
 pub(super) struct ChatInfo {
     #[serde(deserialize_with = "lenient::id")]
     pub(super) id: String,
-    /// Only teams have one.
+    /// Only teams have a name.
     #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) name: Option<String>,
     #[serde(rename = "type", default, deserialize_with = "lenient::optional")]
@@ -23,7 +23,7 @@ pub(super) struct ChatInfo {
     public: Option<bool>,
     #[serde(default, deserialize_with = "lenient::optional")]
     status: Option<String>,
-    /// The list of all chats leaves them out.
+    /// The list of all chats leaves the members out.
     #[serde(default, deserialize_with = "lenient::optional")]
     members: Option<Vec<Value>>,
 }
@@ -38,7 +38,7 @@ pub(super) enum Closed {
 /// Which teams the caller is in. The list of all chats does not say.
 pub(super) struct Membership<'a> {
     rest: &'a Rest,
-    /// Those that changed last, and so all of them if they are less than a page.
+    /// The teams that changed last. If they fill less than a page, these are all the teams.
     recent: HashSet<String>,
 }
 
@@ -105,7 +105,7 @@ impl Rest {
         self.retrying(&self.call(Method::GET, Group::Light, path, &[id])).await
     }
 
-    /// The 250 that changed last.
+    /// Returns the 250 direct chats that changed last.
     pub(super) async fn recent_direct_chats(&self) -> Result<Vec<ChatInfo>, Error> {
         let call = self.call(Method::GET, Group::Light, "team-messaging/v1/recent/chats", &[]);
         self.pages(call.query("type", "Direct"), |_| true).await

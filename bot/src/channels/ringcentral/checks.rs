@@ -9,14 +9,14 @@ use super::chats::Closed;
 use super::{ChatInfo, Connection, Error, Rest, RingCentral, allowlist, socket};
 use crate::words::Finding;
 
-/// A warning that leaves the bot deaf in a chat is a problem.
+/// Reports a config warning as a problem if it means that the bot ignores a chat.
 pub(crate) fn judge_warning(warning: &Problem) -> Option<Finding> {
     let fix = "write the chat's id; `ringclaw setup` lists the teams";
     let is_a_chat = warning.key().eq_ignore_ascii_case("ringcentral.chat_ids");
     is_a_chat.then(|| Finding::problem("config", warning, fix))
 }
 
-/// Whether anything would start a guest's agent. A summary does.
+/// Whether anything would start a guest's agent. Summaries count, since they run as a guest.
 pub(crate) fn admits_guests(section: Option<&RingCentral>) -> bool {
     section.is_some_and(|section| {
         section.allow_group_mention_authorize
@@ -28,7 +28,8 @@ pub(crate) fn admits_guests(section: Option<&RingCentral>) -> bool {
 /// Whether the section shows that a sender is not the one operator.
 pub(crate) fn is_other_owner(section: &RingCentral, sender: &str, is_direct: bool) -> bool {
     match section.private_app {
-        // Only RingCentral knows whom the app acts as, but their direct chat is the main session.
+        // Only RingCentral knows whom the app acts as. That person's direct chat has the main
+        // session's key, and so never gets here.
         Some(_) => is_direct || section.source_user_ids.contains(&super::Person::Id(sender.into())),
         None => section.source_user_ids.len() > 1,
     }
@@ -60,7 +61,7 @@ pub(crate) async fn check(section: Option<&RingCentral>) -> Vec<Finding> {
     findings
 }
 
-/// Connects as the bot does. That takes permissions which no other call needs.
+/// Subscribes as the bot does, which needs permissions that no other call tests.
 async fn subscribe(rest: &Rest) -> Finding {
     let ((events, _unread), (state, mut seen)) =
         (mpsc::channel(64), watch::channel(Connection::Connecting));

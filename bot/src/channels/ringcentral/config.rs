@@ -47,9 +47,9 @@ pub struct PrivateApp {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Person {
     Id(String),
-    /// In lower case.
+    /// An email address in lower case.
     Email(String),
-    /// In E.164 form.
+    /// A phone number in E.164 form.
     Phone(String),
 }
 
@@ -119,7 +119,7 @@ pub(crate) fn allow_guest(home: &Home, chat: &str, who: &str) -> Result<(), Unwr
     })
 }
 
-/// Checks the section, and puts each problem at its line.
+/// Checks the section, and reports each problem with its line.
 struct Section<'a>(&'a Document);
 
 /// A key's path within the section, and its value.
@@ -181,7 +181,7 @@ impl Section<'_> {
         Err(self.problem(&["private_app"], &format!("the Private App also needs {missing}")))
     }
 
-    /// A credential that may be nested or flat. The message never shows it.
+    /// Reads a credential that may be nested or flat. An error never shows its value.
     fn either(&self, nested: Spelling<'_>, flat: Spelling<'_>) -> Result<Option<String>, Problem> {
         match (setting(nested.1.clone()), setting(flat.1.clone())) {
             (Some(one), Some(other)) if one != other => {
@@ -245,7 +245,7 @@ impl Person {
     }
 }
 
-/// Tokens go to this address, so it is in the clear only on this machine.
+/// Tokens go to this address, so plain HTTP is accepted only for this machine.
 pub(super) fn server_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| match url.scheme() {
         "http" => matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")),

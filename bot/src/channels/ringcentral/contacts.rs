@@ -1,4 +1,4 @@
-//! `people.json` in the home: whom each email and phone number in the config named when last asked.
+//! `people.json` in the home: a cache of whom each email and phone number in the config names.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -8,7 +8,8 @@ use ringclaw_proxy::store::{Stored, Versioned, set_aside};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-/// An address, and the one person whose it is. It may name nobody, or several people.
+/// Maps each address to the id of its one holder, or to `None` if it names nobody or several
+/// people.
 pub(super) type Holders = BTreeMap<String, Option<String>>;
 
 pub(super) struct Contacts {
@@ -19,7 +20,7 @@ pub(super) struct Contacts {
 
 #[derive(Serialize, Deserialize)]
 struct File {
-    /// An id means nothing on another server, or in another company's account.
+    /// The server and account that the ids belong to. They mean nothing in any other.
     account: String,
     people: Holders,
 }
@@ -29,8 +30,8 @@ impl Versioned for File {
 }
 
 impl Contacts {
-    /// Keeps only the `listed` addresses. The directory can tell all of it again, so a file that
-    /// cannot be used is passed over.
+    /// Keeps only the `listed` addresses. The directory can supply everything again, so an unusable
+    /// file is ignored.
     pub(super) fn open(home: &Home, account: String, listed: &BTreeSet<String>) -> Self {
         let (stored, found) = Stored::<File>::open(home.people());
         let ours = found.filter(|file| file.account == account);
@@ -47,7 +48,8 @@ impl Contacts {
         &self.file.people
     }
 
-    /// Gives the people who have lost an address, or nothing if none of this is news.
+    /// Stores a look-up's results. Returns the people who have lost an address, or `None` if
+    /// nothing changed.
     pub(super) fn learn(&mut self, found: Holders) -> Option<HashSet<String>> {
         let (mut changed, mut former) = (false, HashSet::new());
         for (address, now) in found {
@@ -67,7 +69,7 @@ impl Contacts {
         }
         let (saved, path) = (self.stored.save(&self.file), self.path.clone());
         tokio::spawn(async move {
-            // Knowing nobody is safe, and knowing an address's former holder is not.
+            // If the save fails, no cache is safer than one that names an address's former holder.
             if let Err(error) = saved.await {
                 tokio::task::spawn_blocking(move || set_aside(&path, &error));
             }

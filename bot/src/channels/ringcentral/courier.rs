@@ -1,4 +1,5 @@
-//! Posts the journal's letters: each reader's in order, each part once, for as long as it takes.
+//! Delivers the journal's letters, in order for each reader and each part once, and retries through
+//! outages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,7 @@ impl Author {
             .for_each(|(_, entry, _)| self.dispatch(&entry.to, Priority::Owner));
     }
 
-    /// Has the oldest letter in this address's queue posted. Call it once for each letter.
+    /// Starts delivery of the oldest letter in this address's queue. Call it once for each letter.
     pub(super) fn dispatch(self: &Arc<Self>, to: &Address, priority: Priority) {
         let (author, queue, to) = (Arc::clone(self), self.queue_lock(to), to.clone());
         self.deliveries.spawn(priority.over(async move {
@@ -47,7 +48,7 @@ impl Author {
         }));
     }
 
-    /// Whoever holds it posts for this address's queue.
+    /// Returns the lock that a task must hold to post from this address's queue.
     pub(super) fn queue_lock(&self, to: &Address) -> Arc<Mutex<()>> {
         let mut queue_locks = lock(&self.queue_locks);
         queue_locks.retain(|_, queue| Arc::strong_count(queue) > 1);
@@ -91,7 +92,8 @@ impl Author {
         }
     }
 
-    /// Only the first counts, so a refused part is not hidden by those that follow it.
+    /// Tells a waiting writer what became of its letter. Only the first result counts, so later
+    /// parts cannot hide a refused one.
     fn give_receipt(&self, id: Id, fate: Result<(), Error>) {
         if let Some(receipt) = lock(&self.receipts).remove(&id) {
             _ = receipt.send(fate);
@@ -123,7 +125,7 @@ impl Author {
         }
     }
 
-    /// Does the next thing that a letter needs. It fails only for a fault that may pass.
+    /// Takes the next step in delivering a letter. It fails only for a transient fault.
     async fn step(&self, id: Id, entry: &Entry) -> Result<Change, Error> {
         let Entry { to, placeholder, letter: Some(letter), .. } = entry else {
             return Ok(Change::Closed);
@@ -143,7 +145,8 @@ impl Author {
             (Placeholder::Posted(post), Some(part)) if !letter.anew => {
                 match self.lasting(self.edit(&to.chat, post, part).await)? {
                     Ok(()) => Ok(Change::Sent(None)),
-                    // An earlier try may have taken effect, and the reply must not stand twice.
+                    // An earlier try may have edited the placeholder, so remove it or the reply
+                    // could appear twice.
                     Err(_) => self.remove(to, post).await,
                 }
             }
@@ -162,7 +165,8 @@ impl Author {
         }
     }
 
-    /// A call that got no answer may still have posted, so the chat is read before another.
+    /// Posts one part. A call that got no answer may still have posted, so the chat is read before
+    /// a retry.
     async fn post_part(&self, id: Id, entry: &Entry, part: &str) -> Result<Change, Error> {
         let Address { chat, thread, .. } = &entry.to;
         if let Some(after) = entry.in_doubt
@@ -182,7 +186,8 @@ impl Author {
         Ok(Change::Shown(Placeholder::None))
     }
 
-    /// The outer error may pass, as a refused token does once it is replaced. The inner one lasts.
+    /// Sorts errors: the outer one is transient, as a refused token is until it is replaced. The
+    /// inner one is permanent.
     fn lasting<T>(&self, outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
         self.judge_token(&outcome);
         match outcome {

@@ -23,7 +23,7 @@ use crate::channels::{Channel, Chat};
 use crate::journal::excerpt;
 use crate::lock;
 
-/// Nobody still waits for an answer to an older message.
+/// How far back missed messages are looked for. Nobody still waits for an answer to an older one.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// A message may be heard this much later than a newer one, as in a catch-up.
 const LAG: SignedDuration = SignedDuration::from_hours(1);
@@ -39,7 +39,7 @@ struct Recent {
     last_modified_time: Option<Timestamp>,
 }
 
-/// Never returns: afterwards it keeps note of how far back the next start has to look.
+/// Sends the notices, then keeps recording how far back the next start has to look. Never returns.
 pub(super) async fn account_for(
     author: &Arc<Author>,
     channel: &dyn Channel,
@@ -58,7 +58,8 @@ pub(super) async fn account_for(
         let downtime = Downtime { author, channel, secrets, since, until: started };
         let (chats, reading) = (downtime.chats().await, tokio::sync::Mutex::new(()));
         join_all(chats.iter().map(|chat| async {
-            // One chat at a time, on budget that no reply needs. One that fails steps aside.
+            // Read one chat at a time, on budget that no reply needs. A chat that fails lets the
+            // others go first.
             let told = persist(|| async {
                 let _reading = reading.lock().await;
                 while !author.rest.rates.has_room(Group::Medium) {
@@ -138,7 +139,7 @@ impl Downtime<'_> {
     }
 }
 
-/// Gives one notice to each sender who would have been heard in these posts, which were not run.
+/// Sends one notice to each admitted sender of these posts, which were not run.
 pub(super) fn tell_each(
     author: &Arc<Author>,
     channel: &dyn Channel,

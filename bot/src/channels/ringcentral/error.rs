@@ -116,7 +116,8 @@ where
 {
     loop {
         match attempt().await {
-            // An answer that stays unreadable would hold up every other message.
+            // Do not retry a malformed answer: one that stays unreadable would hold up every other
+            // message.
             Err(error) if error.is_transient() && !matches!(error, Error::Malformed(_)) => {
                 tracing::warn!(%error, "waiting for RingCentral");
                 tokio::time::sleep(error.pause(3)).await;
@@ -126,7 +127,8 @@ where
     }
 }
 
-/// As [`persist`], but a bot token that has worked so far may also be accepted again.
+/// Like [`persist`], but also retries a refused bot token, since it worked before and may work
+/// again.
 pub(super) async fn insist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
@@ -141,7 +143,7 @@ where
     }
 }
 
-/// Two seconds, doubling up to a minute.
+/// Returns a pause of two seconds, doubled for each earlier failure, up to a minute.
 fn back_off(earlier: u32) -> Duration {
     Duration::from_secs((2 << earlier.min(5)).min(60))
 }

@@ -14,7 +14,7 @@ use super::rate::Group;
 use super::{Error, Rest};
 use crate::channels::{Attachment, Enclosed, File, Parent};
 
-/// Besides the configured server, only these get the bearer.
+/// Besides the configured server, only these servers are sent the bearer token.
 const FILE_SERVERS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
 
 struct Download {
@@ -34,7 +34,7 @@ struct Root {
 /// Whose post may be quoted, besides the bot's.
 pub(super) enum Quotable {
     Anyones,
-    /// The sender's, who was admitted when they wrote it.
+    /// Only this sender's own posts.
     Own(String),
     Nobodys,
 }
@@ -132,7 +132,8 @@ impl Parent for Root {
 }
 
 impl Rest {
-    /// The upload makes a post by itself, so one whose outcome is unknown is not repeated.
+    /// Uploads a file. An upload makes a post by itself, so it is not retried when its outcome is
+    /// unknown.
     pub(super) async fn upload(&self, chat: &str, file: File) -> Result<(), Error> {
         let other = if file.text().is_some() { "text/plain" } else { "application/octet-stream" };
         let media = file.image_type().unwrap_or(other);

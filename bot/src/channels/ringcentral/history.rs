@@ -10,7 +10,7 @@ use super::rate::Group;
 use super::{Error, Rest};
 use crate::channels::{Excerpt, History, Kind, Said};
 
-/// Each name costs a call. Further authors are shown by id.
+/// The most authors whose names are looked up, at one call each. The rest are shown by id.
 const MAX_NAMES: usize = 30;
 
 impl Rest {

@@ -1,7 +1,7 @@
-//! Turns events into messages: each once, each chat's in order, with the missed ones fetched.
+//! Turns events into messages: each once, in order within its chat, with missed ones fetched.
 //!
 //! Nothing here waits for RingCentral. A look-up or a catch-up is a task of its own, and holds up
-//! only the `line` of its chat, where a command that narrows access goes ahead all the same.
+//! only its chat's `line`. A command that narrows access skips even that wait.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -26,10 +26,10 @@ use super::{ChatInfo, Error};
 use crate::channels::{Channel, Chat, Message};
 use crate::lock;
 
-/// How far a catch-up reaches back before the newest post. That may come from a replay, which
-/// spans the three minutes in which a connection can be recovered.
+/// How far before the newest post a catch-up begins. That post may come from a replay, which spans
+/// the three minutes in which a connection can be recovered.
 const OVERLAP: Duration = Duration::from_secs(300);
-/// A message that was missed or held up for longer than this would run as a surprise.
+/// A message older than this is not run, since its sender no longer expects that.
 const STALE: Duration = Duration::from_secs(3600);
 const MAX_CHATS: usize = 10_000;
 
@@ -43,13 +43,14 @@ pub(super) struct Inbox<N> {
     errands: JoinSet<Found>,
     sweep: Option<Sweep>,
     seen: Seen,
-    /// The posts whose authors were no strangers when they wrote them.
+    /// The posts whose authors were on the allowlist when they wrote them.
     trusted: Seen,
     newest: Option<Timestamp>,
     ready: VecDeque<Message>,
 }
 
-/// A gap whose direct chats are not yet listed. Until they are, any chat may have missed posts.
+/// The recovery from a gap in the events. Until the direct chats are listed, any chat may have
+/// missed posts.
 struct Sweep {
     since: Timestamp,
     task: AbortHandle,
@@ -135,7 +136,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
                 self.advance(&chat);
             }
             Found::Posts(chat, found) => {
-                // Another reading may have taken this one's place.
+                // A newer catch-up may have replaced this one.
                 if self.line(&chat).catch_up.take_if(|ours| ours.task.id() == task).is_none() {
                     return;
                 }
@@ -176,7 +177,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         })
     }
 
-    /// Gives the sender's priority, if the post is a new message that someone may be heard in.
+    /// Queues the post and returns its sender's priority, if it is a new message that might be
+    /// admitted.
     fn line_up(&mut self, post: Posted) -> Option<Priority> {
         self.newest = self.newest.max(post.creation_time);
         let bot = &self.author.id;
@@ -190,7 +192,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         let at_best = Chat { id: post.group_id.clone(), direct: true };
         let trust = lock(self.channel.trust());
         let is_stranger = trust.hears(&sender, &at_best).is_none();
-        // A stranger may be knocking, or be someone whom the directory has yet to name.
+        // A stranger's post may be a mention that starts a challenge, or come from someone who is
+        // not yet looked up.
         let may_count = trust.could_hear(&sender, &at_best.id)
             && (post.mentions(bot) || trust.unresolved.is_some());
         let priority = Priority::of_sender(&trust, &sender, &at_best);
@@ -198,8 +201,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         if !is_stranger {
             self.trusted.insert(&post.id);
         }
-        // Whatever the chat's kind, the message will be dropped. Asking would let strangers, each
-        // in a chat of their own, spend the rate limit.
+        // The message will be dropped whatever the chat's kind, so skip the look-up. Otherwise
+        // strangers, each in a chat of their own, could spend the rate limit.
         if is_stranger && !may_count {
             self.ready.push_back(self.message(&post, &sender, false));
             return None;
@@ -220,7 +223,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         Some(priority)
     }
 
-    /// Passes on whatever of a chat can go, and begins the look-up that the rest needs.
+    /// Releases the chat's messages that are ready, and begins the look-up that the rest need.
     fn advance(&mut self, chat: &str) {
         let is_listed = lock(self.channel.trust()).chats.contains(chat);
         let line = self.line(chat);
@@ -230,7 +233,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         let (known, mut waiting) = (line.is_direct(), std::mem::take(&mut line.waiting));
         if known.is_none() && !waiting.is_empty() && !line.is_looking_up {
             line.is_looking_up = true;
-            // Whoever wrote first in a listed chat, an owner may be next.
+            // An owner may write next in a listed chat, so a guest's post must not lower its
+            // look-up's priority.
             let priority = line.priority.filter(|&own| own == Priority::Operator || !is_listed);
             let (author, id) = (Arc::clone(&self.author), chat.to_owned());
             self.errands.spawn(priority.unwrap_or(Priority::Owner).over(async move {
@@ -260,7 +264,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
                 self.ready.push_back(message);
                 overtaken.insert(sender);
             } else if overtaken.contains(&sender) {
-                // It must also hold for what its sender said before it, such as `/elevated on`.
+                // Run the command again, silently, so that it also undoes its sender's earlier
+                // messages, such as `/elevated on`.
                 self.ready.push_back(Message { reply: Box::new(Silent), ..message });
             }
         }
@@ -273,7 +278,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         self.ready.push_back(Message { reply, ..message });
     }
 
-    /// The kind of chat in which this post would be heard, and would be written so.
+    /// Guesses whether the post's chat is direct, from where such a post would be admitted.
     fn assume_direct(&self, post: &Posted) -> bool {
         let is_listed = lock(self.channel.trust()).chats.contains(&post.group_id);
         !(is_listed && post.mentions(&self.author.id))
@@ -311,7 +316,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         without_mention(post.text.as_deref().unwrap_or_default(), &self.author.id)
     }
 
-    /// Begins to read every chat in which someone could be heard, but nothing from before this run.
+    /// Begins a catch-up in every chat with admitted senders. It reads nothing from before this
+    /// run.
     fn begin_sweep(&mut self) {
         let Some(&started) = self.author.started.get() else { return };
         let overlapping = self.newest.and_then(|at| at.checked_sub(OVERLAP).ok());
@@ -323,7 +329,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         if let Some(operators) = self.channel.operator_chat() {
             self.line(&operators.id);
         }
-        // Together they count as one guest, however many there are.
+        // All these catch-ups share one guest's priority, however many there are.
         let listed = lock(self.channel.trust()).chats.clone();
         let mut chats: HashMap<_, _> =
             listed.into_iter().map(|id| (id, Priority::guest("catch-up"))).collect();
@@ -341,7 +347,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
         self.sweep = Some(Sweep { since, task, begun: chats.into_keys().collect() });
     }
 
-    /// Someone waits in this chat, so any catch-up that it needs is made for them.
+    /// Starts any catch-up that this chat needs at the priority of the sender who waits in it.
     fn hurry(&mut self, chat: &str, priority: Priority) {
         let unread = self
             .sweep
@@ -377,7 +383,7 @@ fn too_late(posts: &[&Posted]) -> String {
     )
 }
 
-/// People put a comma or a colon after the name that they begin with.
+/// Removes the bot's mention, with the comma or colon that people put after it.
 fn without_mention(text: &str, bot: &str) -> String {
     let mention = format!("![:Person]({bot})");
     let after = text.trim_start().strip_prefix(&mention);

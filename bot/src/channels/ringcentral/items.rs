@@ -1,4 +1,4 @@
-//! An action, as RingCentral's post, note, task or event.
+//! Carries out an action as a RingCentral post, note, task or event.
 
 use jiff::Timestamp;
 use reqwest::Method;
@@ -23,7 +23,8 @@ impl Author {
             _ => self.rest.make(chat, action).await,
         };
         match (outcome, app) {
-            // Where the bot can read, it would take the app's post for the operator's own words.
+            // Never post as the app where the bot can read: the bot would take that post for the
+            // operator's own message.
             (Err(error), Some(app)) if is_barred(&error) && self.is_shut_out(chat).await => {
                 app.make(chat, action).await
             }
@@ -45,7 +46,7 @@ impl Author {
 
 impl Rest {
     async fn make(&self, chat: &str, action: &Action) -> Result<(), Error> {
-        // With no idempotency key, a second try could make a second one.
+        // The API has no idempotency key, so a retry could create a duplicate.
         let create = |path, body| async move {
             let call = self.call(Method::POST, Group::Medium, path, &[chat]).body(body);
             self.once::<Value>(&call).await

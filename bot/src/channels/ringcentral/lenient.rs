@@ -1,4 +1,5 @@
-//! Reads RingCentral's JSON so that one odd value costs only itself. Strangers write some of it.
+//! Reads RingCentral's JSON so that one malformed value does not fail the rest. Strangers write
+//! some of it.
 
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
@@ -26,14 +27,14 @@ fn mend(mut json: &str) -> String {
     mended + json
 }
 
-/// A field of an odd type is absent.
+/// Treats a field of the wrong type as absent.
 pub(super) fn optional<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(T::deserialize(Value::deserialize(from)?).ok())
 }
 
-/// The items of a list that can be read.
+/// Keeps those items of a list that can be parsed.
 pub(super) fn each<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     from: D,
 ) -> Result<Vec<T>, D::Error> {

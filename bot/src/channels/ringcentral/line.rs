@@ -9,17 +9,18 @@ use tokio::task::AbortHandle;
 use super::posts::Posted;
 use super::priority::Priority;
 
-/// Posts that may wait in one chat: of each person who is heard there, and of all strangers.
+/// The most posts that may wait in one chat, for each admitted sender and for all strangers
+/// together.
 const MAX_WAITING: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Line {
     /// Whether the chat is direct. A post does not say.
     pub(super) direct: watch::Sender<Option<bool>>,
-    /// A call that asks for its kind is under way.
+    /// Whether a look-up of the chat's kind is under way.
     pub(super) is_looking_up: bool,
     pub(super) catch_up: Option<CatchUp>,
-    /// That of whoever wrote last.
+    /// The priority of whoever wrote last.
     pub(super) priority: Option<Priority>,
     pub(super) waiting: Vec<Waiting>,
 }
@@ -35,11 +36,11 @@ pub(super) struct Waiting {
     pub(super) post: Posted,
     pub(super) sender: String,
     pub(super) is_stranger: bool,
-    /// It takes access away or stops work, and so does not wait for its turn.
+    /// Whether the post takes access away or stops work, and so skips the queue.
     pub(super) narrows: bool,
-    /// It has waited so long that it gets a notice and is not run.
+    /// Whether the post has waited so long that it gets a notice and is not run.
     pub(super) is_stale: bool,
-    /// Set once it has gone ahead, to whether the chat was then taken to be direct.
+    /// Set once the post has skipped the queue, to whether the chat was then assumed to be direct.
     pub(super) overtook_as: Option<bool>,
 }
 
@@ -54,7 +55,8 @@ impl Line {
         self.waiting.iter().filter(alike).count() < MAX_WAITING
     }
 
-    /// Puts the posts in the chat's own order. `listed` settles it between posts of one instant.
+    /// Puts the posts in the chat's own order. `listed` breaks ties between posts with the same
+    /// time.
     pub(super) fn sort(&mut self, listed: &[String]) {
         self.waiting.sort_by_cached_key(|Waiting { post, .. }| {
             let place = listed.iter().position(|id| *id == post.id);
@@ -62,7 +64,8 @@ impl Line {
         });
     }
 
-    /// The chat's kind and all that waits, if nothing more is needed.
+    /// Returns whether the chat is direct and all its waiting posts, once no look-up or catch-up is
+    /// pending.
     pub(super) fn release(&mut self) -> Option<(bool, Vec<Waiting>)> {
         let direct = self.is_direct().filter(|_| self.catch_up.is_none())?;
         Some((direct, mem::take(&mut self.waiting)))

@@ -6,7 +6,7 @@ use super::{Error, Rest};
 use crate::channels::{Kind, Named, Query};
 
 impl Rest {
-    /// An id or a mention costs no call, and is not checked.
+    /// Finds the matches. An id or a mention is taken as it is, with no call to check it.
     pub(super) async fn look_up(&self, query: Query<'_>) -> Result<Vec<Named>, Error> {
         if let Some((kind, id)) = identify(query) {
             return Ok(vec![Named { kind, id: id.into(), name: None }]);

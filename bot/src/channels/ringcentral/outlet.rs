@@ -25,7 +25,7 @@ pub(super) struct Place {
     /// The message that is answered here, if any.
     message: Option<Mark>,
     heard: AtomicBool,
-    /// Its entry in the journal, once it is admitted.
+    /// The message's entry in the journal, once it is admitted.
     entry: OnceLock<Id>,
 }
 
@@ -159,7 +159,7 @@ impl Outlet for Place {
         self.author.token_refused.borrow().then(|| Error::BotToken.to_string())
     }
 
-    /// The call is made apart from the turn, whose reply must reach the journal even in an outage.
+    /// Posts from a separate task, so that an outage cannot keep the turn's reply from the journal.
     fn progress(&self, text: String) -> BoxFuture<'_, ()> {
         if let Some((id, _)) = self.unanswered()
             && self.author.rest.rates.has_room(Group::Medium)
@@ -178,7 +178,7 @@ impl Outlet for Place {
 }
 
 impl Drop for Place {
-    /// A message that was heard and not admitted must not pass for a missed one at the next start.
+    /// Records a dropped message as known, so that the next start does not report it as missed.
     fn drop(&mut self) {
         if let Some(message) = self.message.take().filter(|_| *self.heard.get_mut()) {
             lock(&self.author.journal).know(message);
@@ -191,7 +191,7 @@ async fn show(author: &Author, id: Id, text: &str) -> Result<(), Error> {
     let Address { chat, thread, .. } = &entry.to;
     match &entry.placeholder {
         Placeholder::Posted(post) => author.edit(chat, post, text).await,
-        // A second one might stand beside the first.
+        // The first placeholder may have been posted, so do not risk a second.
         Placeholder::InDoubt(_) => Ok(()),
         Placeholder::None => {
             let newest = lock(&author.journal).ledger().newest;

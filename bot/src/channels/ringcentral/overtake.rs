@@ -19,7 +19,7 @@ pub(super) struct Tentative {
     pub(super) direct: watch::Receiver<Option<bool>>,
 }
 
-/// For a command that has been answered already.
+/// Discards posts, for a command that has been answered already.
 pub(super) struct Silent;
 
 impl Outlet for Tentative {

@@ -20,7 +20,7 @@ const MAX_DIRECTORY_PAGES: usize = 500;
 /// The user or bot that a credential belongs to.
 #[derive(Debug, Deserialize)]
 pub(super) struct Extension {
-    /// Written as text, this is the person id in posts.
+    /// As a string, this is the person id in posts.
     pub(super) id: u64,
     #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) name: Option<String>,
@@ -39,7 +39,8 @@ struct Found {
 struct Entry {
     #[serde(deserialize_with = "lenient::id")]
     id: String,
-    /// An odd value must not pass for an absent one, here or in `usage_type`.
+    /// This and `usage_type` stay raw JSON, so that a malformed value is not taken for an absent
+    /// one.
     status: Option<Value>,
     #[serde(default, deserialize_with = "lenient::optional")]
     first_name: Option<String>,
@@ -76,7 +77,8 @@ impl Rest {
         Ok(Profile { name, email: field("email").map(str::to_lowercase) })
     }
 
-    /// The ids of everyone whom `person` names exactly. Trust it only if there is one.
+    /// Returns the ids of everyone whom `person` names exactly. Trust the result only if it has one
+    /// id.
     pub(super) async fn find(&self, person: &Person) -> Result<Vec<String>, Error> {
         let (field, text) = match person {
             Person::Id(id) => return Ok(vec![id.clone()]),
@@ -91,7 +93,8 @@ impl Rest {
         Ok(ids)
     }
 
-    /// Reads the whole directory, at one call for a thousand people, to learn whose these are.
+    /// Finds who holds these addresses by reading the whole directory, at one call per thousand
+    /// people.
     pub(super) async fn holders(&self, wanted: &BTreeSet<String>) -> Result<Holders, Error> {
         if wanted.is_empty() {
             return Ok(Holders::new());
@@ -124,7 +127,7 @@ impl Rest {
 
     /// Everyone whose first name, last name, whole name or email this is.
     pub(super) async fn people_called(&self, query: Query<'_>) -> Result<Vec<Named>, Error> {
-        // No one field holds a whole name.
+        // No single field holds a whole name, so search for the first word.
         let word = query.text.split_whitespace().next().map(|word| word.trim_start_matches('@'));
         let Some(word) = word.filter(|word| !word.is_empty()) else { return Ok(Vec::new()) };
         let entries =
@@ -170,7 +173,7 @@ impl Found {
 }
 
 impl Entry {
-    /// The search also gives near matches.
+    /// Whether this entry matches exactly. The search also returns near matches.
     fn is(&self, person: &Person) -> bool {
         let named = match person {
             Person::Id(id) => self.id == *id,
@@ -185,7 +188,7 @@ impl Entry {
     fn addresses(&self) -> impl Iterator<Item = String> {
         let numbers = self.phone_numbers.iter().flatten();
         let numbers = numbers.filter_map(|number| Number::deserialize(number).ok()?.own());
-        // What is in one field must not pass for the other.
+        // A value in the email field must not match as a phone number, nor the reverse.
         let email = self.email.iter().filter(|email| email.contains('@'));
         email.map(|it| it.to_ascii_lowercase()).chain(numbers.filter(|it| !it.contains('@')))
     }
@@ -196,7 +199,7 @@ impl Entry {
 }
 
 impl Number {
-    /// A number that the company shares names nobody.
+    /// Returns the number unless the company shares it, since a shared one identifies nobody.
     fn own(self) -> Option<String> {
         let own = ["DirectNumber", "MobileNumber", "ContactNumber"];
         let is_own = self.usage_type.is_none_or(|usage| own.iter().any(|kind| usage == *kind));

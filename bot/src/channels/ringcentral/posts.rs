@@ -1,4 +1,4 @@
-//! Reading and writing posts, each written once.
+//! Reads posts, and writes them without duplicates.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -54,16 +54,16 @@ pub(super) type Thread = (String, String);
 /// A chat, and a reader in it.
 type Queue = (String, Option<String>);
 
-/// The bot as an author.
+/// The state with which the bot writes its posts.
 pub(super) struct Author {
     pub(super) rest: Rest,
     pub(super) id: String,
-    /// When this run first subscribed, by the server's clock. Older posts are not its business.
+    /// When this run first subscribed, by the server's clock. This run handles no older post.
     pub(super) started: OnceLock<Timestamp>,
     pub(super) journal: Mutex<Journal>,
     pub(super) queue_locks: Mutex<HashMap<Queue, Arc<tokio::sync::Mutex<()>>>>,
     pub(super) deliveries: TaskTracker,
-    /// For each letter whose writer waits to hear what became of it.
+    /// Where to report the result of each letter whose writer waits for it.
     pub(super) receipts: Mutex<HashMap<Id, oneshot::Sender<Result<(), Error>>>>,
     pub(super) token_refused: watch::Sender<bool>,
 }
@@ -78,7 +78,8 @@ struct Created {
 }
 
 impl Posted {
-    /// Typing the markup, or mentioning the whole team, does not count.
+    /// Whether the post mentions this person. Typed markup and a mention of the whole team do not
+    /// count.
     pub(super) fn mentions(&self, person: &str) -> bool {
         let mut people = self.mentions.iter().flatten().filter(|who| who["type"] == "Person");
         people.any(|who| lenient::as_id(&who["id"]).is_some_and(|id| id == person))
@@ -107,7 +108,7 @@ impl Posted {
         Mark { post: self.id.clone(), at: self.creation_time.unwrap_or_default() }
     }
 
-    /// The server may tidy spaces and markup.
+    /// Whether the post has this text, allowing for the server's changes to spaces and markup.
     pub(super) fn says(&self, text: &str) -> bool {
         let words = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
         self.text.as_deref().is_some_and(|own| words(own) == words(text))
@@ -192,7 +193,7 @@ impl Author {
         Ok(Mark { post: id, at: creation_time.unwrap_or_default() })
     }
 
-    /// The newest such post of ours that no call has accounted for.
+    /// Finds our newest post with this text that no call has accounted for.
     pub(super) async fn find(
         &self,
         chat: &str,

@@ -12,7 +12,7 @@ tokio::task_local! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Priority {
-    /// Nobody waits for it.
+    /// Nobody waits for the call.
     Background,
     /// The number tells guests apart, so that they can take turns.
     Guest(u64),
@@ -21,7 +21,7 @@ pub(super) enum Priority {
 }
 
 impl Priority {
-    /// For the answer to a message.
+    /// Returns the priority of the answer to a message.
     pub(super) fn of_sender(trust: &Trust, sender: &str, chat: &Chat) -> Self {
         match trust.hears(sender, chat) {
             Some(Standing::Operator) => Self::Operator,
@@ -30,7 +30,7 @@ impl Priority {
         }
     }
 
-    /// For an agent's action. All guests' actions together take one guest's turns.
+    /// Returns the priority of an agent's action. All guests' actions together count as one guest.
     pub(super) fn of_role(role: Role) -> Self {
         if role == Role::Owner { Self::Owner } else { Self::guest("actions") }
     }
@@ -39,7 +39,7 @@ impl Priority {
         Self::Guest(BuildHasherDefault::<DefaultHasher>::new().hash_one(id))
     }
 
-    /// The higher goes first.
+    /// A higher rank goes first.
     pub(super) fn rank(self) -> u8 {
         match self {
             Self::Background => 0,
@@ -52,7 +52,7 @@ impl Priority {
     /// How much of a budget may be spent before such a call waits. The rest is kept for others.
     pub(super) fn share(self, limit: usize) -> usize {
         let share = match self {
-            // Under half, which is where progress is no longer shown.
+            // Stay under half of the budget, past which progress is no longer shown.
             Self::Background => limit / 5 * 2,
             Self::Guest(_) => limit - limit / 4,
             Self::Owner => limit - limit / 10,
@@ -61,12 +61,12 @@ impl Priority {
         share.max(1)
     }
 
-    /// Gives this priority to every call that `work` makes. A task that it spawns starts without.
+    /// Gives this priority to every call that `work` makes. Tasks that it spawns do not inherit it.
     pub(super) fn over<F: Future>(self, work: F) -> impl Future<Output = F::Output> + use<F> {
         CURRENT.scope(self, work)
     }
 
-    /// A call that was given none counts as an owner's.
+    /// Returns the current task's priority, which is an owner's unless one was set.
     pub(super) fn current() -> Self {
         CURRENT.try_get().unwrap_or(Self::Owner)
     }

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::priority::Priority;
 
-/// A call's place. The least goes first.
+/// A call's place in the queue. The lowest ticket goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket {
     rank: Reverse<u8>,
@@ -20,13 +20,13 @@ pub(super) struct Ticket {
 #[derive(Default)]
 pub(super) struct Queue {
     waiting: BTreeMap<Ticket, (Priority, Arc<Notify>)>,
-    /// The latest in which a guest was served.
+    /// The latest round in which a guest was served.
     round: u64,
     issued: u64,
 }
 
 impl Queue {
-    /// The bell rings when the call may have become the first.
+    /// Queues a call. `wakeup` is notified when the call may have become the first.
     pub(super) fn join(&mut self, priority: Priority, wakeup: Arc<Notify>) -> Ticket {
         let round = match priority {
             Priority::Guest(_) => {
@@ -41,7 +41,7 @@ impl Queue {
         ticket
     }
 
-    /// A call that was turned away has its old place.
+    /// Puts a call that RingCentral turned away back in its old place.
     pub(super) fn rejoin(&mut self, ticket: Ticket, priority: Priority, wakeup: Arc<Notify>) {
         self.waiting.insert(ticket, (priority, wakeup));
     }

@@ -22,8 +22,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// How many times a call is sent again after a 429.
 const MAX_PENALTIES: usize = 10;
-/// Calls go one at a time, since a second in flight would restart the first one's penalty. But one
-/// that has no answer by now no longer holds up the next.
+/// Calls go one at a time, since a second in flight would restart the first one's penalty. A call
+/// with no answer after this long stops holding up the next.
 const OVERDUE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ pub(super) enum Group {
     Auth,
 }
 
-/// The layer. RingCentral counts by user and app, so each credential has its own.
+/// The rate-limiting layer. RingCentral counts by user and app, so each credential has its own.
 #[derive(Clone)]
 pub(super) struct Rates(Arc<[Mutex<Lane>; 4]>);
 
@@ -79,7 +79,7 @@ impl Rates {
         Self(Arc::new([50, 40, 10, 5].map(lane)))
     }
 
-    /// Whether nothing waits and half the budget is left, so that a nicety delays no reply.
+    /// Whether nothing waits and half the budget is left, so that an optional call delays no reply.
     pub(super) fn has_room(&self, group: Group) -> bool {
         let lane = lock(self.lane(group));
         lane.queue.first().is_none() && lane.budget.has_room(Instant::now())
@@ -119,7 +119,8 @@ where
     fn call(&mut self, (group, mut request): (Group, Request)) -> Self::Future {
         let Self { rates, inner } = self.clone();
         Box::pin(async move {
-            // Everyone needs the tokens that this group gives, whoever asks for them.
+            // Every caller needs the tokens that the Auth group issues, so those calls ignore the
+            // caller's priority.
             let priority = match group {
                 Group::Auth => Priority::Operator,
                 _ => Priority::current(),
@@ -159,7 +160,8 @@ impl<'a> Passage<'a> {
         }
     }
 
-    /// If the call must wait and is the first, the error says until when.
+    /// Lets the call go if it may. If it is first in the queue but must wait, the error says until
+    /// when.
     fn try_begin(&mut self, now: Instant) -> Result<(), Option<Instant>> {
         let mut lane = lock(self.lane);
         if lane.queue.first() != Some(self.ticket) {
@@ -176,7 +178,7 @@ impl<'a> Passage<'a> {
         Ok(())
     }
 
-    /// The call has its place again, in case it is sent once more.
+    /// Records the answer, and gives the call its place back in case it is sent again.
     fn answered(&mut self, refused: bool, headers: &HeaderMap) {
         let mut lane = lock(self.lane);
         self.land(&mut lane);

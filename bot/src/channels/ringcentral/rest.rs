@@ -51,7 +51,7 @@ pub(super) struct Call {
     group: Group,
     url: Url,
     body: Option<Value>,
-    /// A media type and the bytes, in the body's place.
+    /// A media type and bytes to send instead of a JSON body.
     file: Option<(&'static str, Vec<u8>)>,
 }
 
@@ -80,7 +80,7 @@ impl Rest {
         Ok(Self { http, rates: Rates::new(), server: server.clone(), credential })
     }
 
-    /// Each `{}` in `path` takes one of `ids`, which stays one segment whatever it holds.
+    /// Builds a call. Each `{}` in `path` takes one of `ids`, escaped so that it stays one segment.
     pub(super) fn call(&self, method: Method, group: Group, path: &str, ids: &[&str]) -> Call {
         let (mut url, mut ids) = (self.server.clone(), ids.iter().copied());
         if let Ok(mut segments) = url.path_segments_mut() {
@@ -90,7 +90,8 @@ impl Rest {
         Call { method, group, url, body: None, file: None }
     }
 
-    /// Makes a call that does no harm if it takes effect twice.
+    /// Makes a call and retries it. Use it only for calls that do no harm if they take effect
+    /// twice.
     pub(super) async fn retrying<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         for earlier in 0..RETRIES {
             match self.once(call).await {
@@ -128,7 +129,8 @@ impl Rest {
             let Page { records, navigation } = self.retrying(&call).await?;
             let done = records.iter().any(&far_enough);
             all.extend(records);
-            // Whatever a list's order, `nextPageToken` leads back to its start.
+            // Follow `prevPageToken`: in either order of a list, `nextPageToken` leads back to its
+            // start.
             let next = navigation.get("prevPageToken").and_then(Value::as_str);
             let Some(next) = next.filter(|next| !done && !next.is_empty()) else { return Ok(all) };
             call = Call { url: first.clone(), ..call }.query("pageToken", next);
@@ -136,7 +138,8 @@ impl Rest {
         Err(Error::TooLong(MAX_PAGES))
     }
 
-    /// A token other than the `refused` one. One task renews it, and the others wait for that.
+    /// Returns a token other than the `refused` one. One task renews it, and the others wait for
+    /// that.
     pub(super) async fn bearer(
         &self,
         refused: Option<&SecretString>,

@@ -20,13 +20,13 @@ const MAX_HELD: usize = 4096;
 pub(super) struct Session {
     phase: Phase,
     wsc: Option<Wsc>,
-    /// There is a subscription to recover.
+    /// Whether there is a subscription to recover.
     subscribed: bool,
-    /// Posts may have been missed.
+    /// Whether posts may have been missed.
     gap: bool,
     /// Posts that wait until we know whether older ones are missing.
     held: Vec<Posted>,
-    /// How many more events would show that the replay was full, and so lost its oldest.
+    /// How many more events would show that the replay buffer was full, and so lost its oldest.
     until_full: Option<usize>,
 }
 
@@ -54,7 +54,7 @@ pub(super) enum Output {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Event {
-    /// When, by the server's clock.
+    /// The subscription began, at this time by the server's clock.
     Subscribed(Option<Timestamp>),
     /// Posts before the next one may have been missed.
     Gap,
@@ -98,7 +98,8 @@ impl Session {
             }
             ("ServerNotification", _) => self.notified(&body["body"]),
             ("Error", phase) => {
-                // Refused at the door, perhaps for the recovery token: try without it.
+                // A refusal during the greeting may be about the recovery token, so try next
+                // without it.
                 self.subscribed &= phase != Phase::Greeting;
                 Err(Error::Network(format!("the WebSocket reported {}", reason(body))))
             }
@@ -106,7 +107,8 @@ impl Session {
         }
     }
 
-    /// Nothing marks a replay's end. The pong should follow it, and if not, only order is lost.
+    /// Treats the pong as the end of a replay, which has no marker. If the pong comes early, only
+    /// the order is lost.
     pub(super) fn pong(&mut self) -> Vec<Output> {
         if self.phase == Phase::Replaying { self.go_live().collect() } else { Vec::new() }
     }
@@ -137,7 +139,7 @@ impl Session {
                 outputs.extend(self.go_live());
                 Ok(outputs)
             }
-            // SUB-505 is too many subscriptions, and abandoned ones lapse.
+            // SUB-505 means too many subscriptions. That passes, since abandoned ones lapse.
             (Some(400 | 403), code) if code != "SUB-505" => Err(Error::Scope(code)),
             (_, code) => Err(Error::Network(format!("the subscription failed with {code}"))),
         }

@@ -16,13 +16,14 @@ use crate::words::Dialogue;
 
 /// How many of the direct chats that changed last are searched for the owner's code.
 const CHATS_SEARCHED: usize = 10;
-/// Each name costs a call. Further members of groups are shown by id.
+/// The most members of groups whose names are looked up, at one call each. The rest are shown by
+/// id.
 const MAX_NAMES: usize = 40;
 
 pub(crate) struct Answers {
     bot: BotCredentials,
     app: Option<PrivateApp>,
-    /// Whether those two are as the config has them.
+    /// Whether the bot and the app have the same credentials as in the config.
     are_known: bool,
     /// The id to add to `source_user_ids`, if the bot would otherwise have no owner.
     owner: Option<String>,
@@ -32,7 +33,8 @@ pub(crate) struct Answers {
     pub(crate) teams: Vec<(String, String)>,
 }
 
-/// `known` is the section as it stands, which gives the defaults. `None` leaves RingCentral for later.
+/// Asks the questions, with defaults from `known`, the current section. Returns `None` if
+/// RingCentral is left for later.
 pub(crate) async fn ask(
     dialogue: &mut dyn Dialogue,
     known: Option<&RingCentral>,
@@ -141,7 +143,8 @@ impl Questions<'_> {
         Ok(me.is_ok())
     }
 
-    /// A bot may not search the directory, so the owner shows who they are by writing to it.
+    /// Finds the owner's id. A bot may not search the directory, so the owner identifies themselves
+    /// by writing to it.
     async fn owner(&mut self, rest: &Rest) -> io::Result<String> {
         let code = secrets::random::<4>()?;
         self.0
@@ -171,7 +174,7 @@ impl Questions<'_> {
         }
     }
 
-    /// Says who would be the owner. A slip in what was typed would hand a colleague the machine.
+    /// Shows who would become the owner, since a typo could give a colleague the machine.
     async fn introduce(&mut self, id: &str, rest: &Rest, is_typed: bool) -> io::Result<bool> {
         let name = match rest.profile(id).await {
             Ok(profile) => profile.name.unwrap_or_default(),
@@ -222,14 +225,14 @@ impl Questions<'_> {
     }
 }
 
-/// Who has sent the bot this code. A direct chat shows it to nobody else.
+/// Finds who has sent the bot this code in a direct chat, where nobody else can see it.
 async fn senders_of(code: &str, rest: &Rest) -> Result<Vec<String>, Error> {
     let mut senders = BTreeSet::new();
     for chat in rest.recent_direct_chats().await?.iter().take(CHATS_SEARCHED) {
         let call = rest.call(Method::GET, Group::Medium, POSTS, &[&chat.id]);
         let mut posts: Vec<Posted> = rest.pages(call, |_| true).await?;
         posts.retain(|post| post.text.iter().any(|text| text.to_lowercase().contains(code)));
-        // A bot that is running may have answered with the same words.
+        // Take the oldest post, since a running bot may have answered with the same words.
         senders.extend(posts.pop().and_then(|oldest| oldest.creator_id));
     }
     Ok(senders.into_iter().collect())

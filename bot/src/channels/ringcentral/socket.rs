@@ -18,7 +18,7 @@ use super::rest::TIMEOUT;
 use super::session::{Event, Output, Session};
 use super::{Connection, Error, Rest};
 
-/// Silence after which we ping.
+/// How long the socket may be silent before we ping.
 const QUIET: Duration = Duration::from_secs(30);
 /// How long the other side has to answer.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -35,7 +35,8 @@ pub(super) async fn listen(
     state: &watch::Sender<Connection>,
 ) -> Error {
     let (mut session, mut failures) = (Session::default(), 0);
-    // At the start a refusal is a fault in the set-up, and whoever starts the bot is there to see it.
+    // Allow no refusal before the first connection: it means a fault in the set-up, which whoever
+    // starts the bot should see.
     let mut spare_refusals = 0;
     loop {
         let Err(error) = match connect(rest, session.begin()).await {
@@ -87,7 +88,7 @@ async fn connect(rest: &Rest, wsc: Option<&str>) -> Result<Socket, Error> {
     Ok(Socket::from_raw_socket(response.upgrade().await?, Role::Client, Some(limits)).await)
 }
 
-/// A token travels in the clear only to a server that the config already reaches so.
+/// Accepts an unencrypted socket only if the configured server is unencrypted too.
 fn address(uri: &str, server: &Url) -> Option<Url> {
     let mut url = Url::parse(uri).ok()?;
     let scheme = match url.scheme() {
@@ -127,7 +128,7 @@ async fn converse(
                 Output::Send(text) => Message::text(text),
                 Output::Ping => Message::Ping(Default::default()),
                 Output::Tell(event) => {
-                    // A full queue holds up the socket, and recovery makes up for that.
+                    // A full queue blocks the socket. Recovery later fetches whatever that loses.
                     events.send(event).await.map_err(|_| lost("has no reader"))?;
                     continue;
                 }

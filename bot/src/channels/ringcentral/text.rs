@@ -1,10 +1,11 @@
-//! Markdown, as posts that RingCentral renders and that mention nobody.
+//! Converts Markdown into posts that RingCentral renders and that mention nobody.
 
 use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-/// RingCentral allows 10,000 "symbols" and does not say what one is. None is less than a byte.
+/// The longest post, in bytes. RingCentral allows 10,000 "symbols" without defining one, and no
+/// symbol is less than a byte.
 const MAX_POST: usize = 10_000;
 /// Where to split, best first.
 const BOUNDARIES: [&str; 5] = ["\n\n", "\n", ". ", "。", " "];
@@ -15,9 +16,10 @@ const MAX_FENCE: usize = 80;
 const SPECIAL_NAMES: [&str; 9] =
     ["dirname", "file", "filename", "future", "init", "main", "name", "pycache", "tests"];
 
-/// The posts that say `markdown`. None is blank.
+/// Converts `markdown` into posts, none of them blank.
 pub(super) fn render(markdown: &str) -> Vec<String> {
-    // Nothing may rewrite the text after `defuse`: what is left could join into a mention.
+    // Nothing may rewrite the text after `defuse`, or the remaining pieces could join into a
+    // mention.
     split(&defuse(&translate(markdown)))
 }
 
@@ -32,7 +34,7 @@ fn translate(markdown: &str) -> String {
             |width, mark| edits.extend([(start..start + width, mark), (end - width..end, mark)]);
         match event {
             Event::Start(Tag::Emphasis | Tag::Strong) if is_a_name(markdown, start..end) => {}
-            // There an underscore underlines.
+            // In RingCentral an underscore underlines, so use asterisks.
             Event::Start(Tag::Emphasis) => wrap(1, "*"),
             Event::Start(Tag::Strong) => wrap(2, if in_heading { "" } else { "**" }),
             Event::Start(Tag::Heading { .. }) if source.starts_with('#') => {
@@ -98,7 +100,8 @@ fn apply<'a>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, &'a str)
     edited + text.get(done..).unwrap_or_default()
 }
 
-/// A block of code that is cut is closed in one post, and opened again in the next.
+/// Splits the text into posts. A code block that is cut is closed in one post, and reopened in the
+/// next.
 fn split(mut text: &str) -> Vec<String> {
     let (mut posts, mut fence) = (Vec::new(), None);
     while !text.is_empty() {
@@ -107,7 +110,7 @@ fn split(mut text: &str) -> Vec<String> {
         let room = if fits { MAX_POST } else { MAX_POST - 2 * (MAX_FENCE + 1) };
         let most = text.split_at(text.floor_char_boundary(room)).0;
         let after = |boundary: &&str| Some(most.rfind(boundary)? + boundary.len());
-        // A boundary in the first half would spend posts on little text.
+        // Ignore boundaries in the first half, which would make many short posts.
         let natural = BOUNDARIES.iter().filter_map(after).find(|&at| at > MAX_POST / 2);
         let (post, rest) = text.split_at(natural.filter(|_| !fits).unwrap_or(most.len()));
         fence = post.lines().fold(fence, fence_after);
@@ -131,7 +134,7 @@ fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
     }
 }
 
-/// A line's indent, and the backticks or tildes after it.
+/// Returns a line's indent with the backticks or tildes after it.
 fn marks(line: &str) -> &str {
     let rest = line.trim_start().trim_start_matches(['`', '~']);
     line.strip_suffix(rest).unwrap_or_default()

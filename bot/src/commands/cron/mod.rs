@@ -26,7 +26,8 @@ use crate::agents::AgentSelection;
 use crate::channels::{Admitted, Channel, Channels, Delivery, Message, Outlet, Post};
 use crate::identity::Sender;
 
-/// Timers stand still while the host sleeps, and its clock can be set.
+/// The longest sleep between checks. Timers stand still while the host sleeps, and its clock can be
+/// set.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 /// A job's whole reply when it has nothing to report.
@@ -34,17 +35,17 @@ const ALL_IS_WELL: &str = "HEARTBEAT_OK";
 
 pub(crate) struct Scheduler {
     schedule: Arc<Mutex<Schedule>>,
-    /// Rung for every channel when a job changes.
+    /// Wakes every channel's loop when a job changes.
     changed: Arc<Notify>,
     channels: Arc<Channels>,
 }
 
-/// What a job's run has that a person's message has not.
+/// What a job's run carries besides its message.
 pub(crate) struct Run {
     pub(crate) folder: Option<PathBuf>,
 }
 
-/// The chat as a run posts to it. The run lasts until this is dropped.
+/// The outlet through which a run posts to its chat. The run lasts until this is dropped.
 struct Report {
     name: String,
     chat: Box<dyn Outlet>,
@@ -123,7 +124,7 @@ impl Scheduler {
         }
     }
 
-    /// The job as its creator's message, if it is to run.
+    /// Turns the job into a message from its creator, if it is to run.
     async fn admit(&self, channel: &dyn Channel, job: Job, due: Due) -> Option<Admitted> {
         let Job { name, prompt: text, origin: Origin { chat, creator: sender, .. }, .. } = job;
         let (_running, skipped) = match due {
@@ -151,7 +152,7 @@ impl Scheduler {
 }
 
 impl Report {
-    /// The post under the job's name, unless there is nothing to report.
+    /// Puts the job's name above the post. Returns `None` if there is nothing to report.
     fn titled(&self, post: Post) -> Option<Post> {
         let is_news = post.failure || post.text.trim() != ALL_IS_WELL;
         is_news.then(|| Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })

@@ -1,4 +1,4 @@
-//! What follows `/cron`.
+//! Parses the arguments of `/cron`.
 
 const QUOTES: [char; 8] = ['"', '“', '”', '„', '«', '»', '「', '」'];
 
@@ -52,7 +52,7 @@ fn quoted(text: &str) -> Option<(&str, &str)> {
     text.trim_start().strip_prefix(QUOTES)?.split_once(QUOTES)
 }
 
-/// One line, with single spaces and no quotes.
+/// Makes the text one line, with single spaces and no quotes.
 fn tidy(text: &str) -> String {
     text.replace(QUOTES, "").split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -15,7 +15,7 @@ use super::when::{BadWhen, When};
 use crate::channels::Chat;
 use crate::sessions::MAX_JOBS;
 
-/// In characters.
+/// The longest name of a job, in characters.
 const MAX_NAME: usize = 80;
 const MAX_PROMPT: usize = 10_000;
 /// A run that is later than this was missed.
@@ -23,7 +23,7 @@ const GRACE: SignedDuration = SignedDuration::from_mins(2);
 
 pub(crate) struct Schedule {
     pub(super) path: PathBuf,
-    /// Or why the file cannot be used. It is then left as it is.
+    /// The jobs, or why their file cannot be used. An unusable file is left as it is.
     pub(super) jobs: Result<Vec<Job>, Arc<Unreadable>>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Origin {
     pub(crate) channel: String,
     pub(crate) chat: Chat,
     pub(crate) creator: String,
-    /// A job from version 0.1.0 has none, and runs wherever its conversation is.
+    /// A job from version 0.1.0 has no folder, and runs in its sender's current one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) folder: Option<PathBuf>,
 }
@@ -54,9 +54,9 @@ pub(crate) struct Job {
     #[serde(flatten)]
     pub(crate) origin: Origin,
     when: When,
-    /// None while it is disabled.
+    /// The time of the next run, or `None` while the job is disabled.
     next: Option<Timestamp>,
-    /// `/cron run` has asked for a run, besides those that its rule gives.
+    /// Whether `/cron run` has requested an extra run.
     #[serde(skip)]
     is_called: bool,
     /// Each unfinished run holds a copy.
@@ -65,7 +65,7 @@ pub(crate) struct Job {
 }
 
 pub(crate) enum Due {
-    /// It counts as running until this is dropped.
+    /// The job counts as running until this is dropped.
     Run(Arc<()>),
     Skip(String),
 }
@@ -103,7 +103,8 @@ impl Schedule {
         Self { path, jobs }
     }
 
-    /// Gives the answer for the chat. A change counts only once it is on disk.
+    /// Carries out the order, and returns the answer for the chat. A change counts only once it is
+    /// on disk.
     pub(crate) fn obey(
         &mut self,
         order: Order,
@@ -113,7 +114,7 @@ impl Schedule {
         let mut jobs = self.jobs.clone().map_err(ScheduleError::Unreadable)?;
         let answer = match order {
             Order::Run(name) => {
-                // Each copy of a job counts as a run of it.
+                // Drop the copies now, since each copy of a job counts as a run of it.
                 drop(jobs);
                 return self.call(&name);
             }
@@ -225,7 +226,7 @@ fn find<'a>(jobs: &'a mut [Job], name: &str) -> Result<&'a mut Job, ScheduleErro
     jobs.iter_mut().find(|job| job.name.to_lowercase() == name).ok_or(ScheduleError::Unknown)
 }
 
-/// Others read a group, so there it shows only that group's jobs.
+/// Lists the jobs. In a group, which others read, it lists only that group's jobs.
 fn list(jobs: &[Job], asker: &Origin, now: &ZonedDateTime) -> String {
     let shown = jobs.iter().filter(|job| asker.chat.direct || job.origin.chat == asker.chat);
     let line = |job: &Job| {

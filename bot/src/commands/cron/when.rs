@@ -50,7 +50,8 @@ impl When {
         }
     }
 
-    /// A stored run, or another in its place if the time zone or the clock has changed under it.
+    /// Returns the stored time of the next run, or a new one if the time zone or the clock has
+    /// changed.
     pub(super) fn refit(&self, stored: Timestamp, now: &ZonedDateTime) -> Option<Timestamp> {
         let after =
             |time: Timestamp| self.next(time, &time.to_zoned_datetime(now.time_zone().clone()));
@@ -85,7 +86,8 @@ impl When {
     }
 }
 
-/// A time with an offset, one on the host's clock, or the next time that clock shows `09:00`.
+/// Reads a time with an offset, a date and time in the host's zone, or a time of day such as
+/// `09:00`.
 fn moment(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     if let Ok(exact) = text.parse() {
         return Some(exact);

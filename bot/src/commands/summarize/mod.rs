@@ -1,4 +1,4 @@
-//! `/summarize`: from a chat's history, through a throw-away guest process.
+//! `/summarize`: gives a chat's history to a throw-away agent that runs as a guest.
 
 mod period;
 mod scope;
@@ -75,7 +75,7 @@ async fn queue(
         from.voice.say(Post::plain(text)).await;
     }
 
-    // The sender's agent, but with no project and no folder from /cwd.
+    // Use the sender's agent, but with no project and no folder from `/cwd`.
     let (catalog, name) = (selection.catalog(), &from.session.agent);
     let agent = Arc::clone(catalog.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
     let conversation = from.session.conversation();

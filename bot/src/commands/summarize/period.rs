@@ -72,7 +72,7 @@ impl Period {
         last(&length.chars().map(|c| digit(c).map_or(c, |(_, digit)| digit)).collect::<String>())
     }
 
-    /// Its start, and its end unless that is now.
+    /// Returns the period's start, and its end unless that is now.
     pub(crate) fn bounds(
         self,
         now: &ZonedDateTime,
@@ -107,7 +107,7 @@ fn since(start: &str) -> Option<Period> {
     }
 }
 
-/// `2h`, `3 days`, or just `hour`.
+/// Reads a length such as `2h`, `3 days`, or just `hour`.
 fn last(length: &str) -> Option<Period> {
     let span: Span = length.parse().or_else(|_| format!("1 {length}").parse()).ok()?;
     span.is_positive().then(|| Period::Last(span.fieldwise()))

@@ -2,7 +2,7 @@
 
 use super::period::Period;
 
-/// No request is longer, in bytes.
+/// The longest request, in bytes.
 const MAX_LENGTH: usize = 400;
 const HERE: [&str; 12] = [
     "this chat",
@@ -36,7 +36,7 @@ impl Scope {
     pub(crate) const USAGE: &str =
         "/summarize [CHAT | my chat with PERSON] [today | yesterday | since Monday | last 2h]";
 
-    /// What follows `/summarize`.
+    /// Reads the arguments of `/summarize`.
     pub(crate) fn read(text: &str) -> Option<Self> {
         let text = tidy(text)?;
         let (subject, period) = split_period(&text);
@@ -48,7 +48,8 @@ impl Scope {
         Some(Self { target, period })
     }
 
-    /// Only words that plainly name a chat count: "summarize main.rs" is for the agent.
+    /// Reads a request in plain words, but only if it clearly names a chat: "summarize main.rs" is
+    /// for the agent.
     pub(crate) fn overhear(text: &str) -> Option<Self> {
         let text = tidy(text)?;
         let text = text.trim_start_matches("please ").trim_end_matches(" please");
@@ -120,7 +121,7 @@ fn particles(text: &str) -> &str {
     text.trim_matches(['的', ' '])
 }
 
-/// Without quotes, and with the capital that a mention needs put back.
+/// Removes quotes from a name, and restores the capital letter that a mention needs.
 fn name(text: &str) -> String {
     let text = text.trim_matches(['"', '“', '”', ' ']);
     text.replace("![:person]", "![:Person]").replace("![:team]", "![:Team]")

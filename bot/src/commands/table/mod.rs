@@ -32,16 +32,16 @@ pub(crate) enum Command {
     Cwd(String),
     Changes(Request),
     Answer(Numbered),
-    /// With no level, it shows the current one.
+    /// Sets the `ask` level or, with `None`, shows it.
     Ask(Option<Ask>),
     Get(String),
     Reload,
     Push,
-    /// With the text to send once that is done, if any.
+    /// Holds the text to send after the change, if any.
     Steer(Steer, String),
     Cron(Order),
     Summarize(Scope),
-    /// With no level, it shows the current one.
+    /// Sets the level or, with `None`, shows it.
     Elevated(Option<Level>),
     Exec(Exec),
     FullAccessStatus,
@@ -176,13 +176,14 @@ const TABLE: &[Entry] = &[
         does: "start a fresh session",
         who: Who::Operator,
         jobs: Jobs::May,
-        // Words after it were probably meant for the agent, and would be lost with the session.
+        // Refuse words after `/new`: they were probably meant for the agent, and would be lost.
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::New),
             _ => Err(CommandError::Usage(entry.usage)),
         },
     },
-    // In capitals, these two match nothing that is typed: an agent's name stands for them.
+    // These two names are in capitals, so nothing typed matches them. The sender types an agent's
+    // name instead.
     Entry {
         name: "NAME TEXT",
         alias: None,
@@ -199,7 +200,7 @@ const TABLE: &[Entry] = &[
         usage: "/cwd [path]",
         does: "show or change your folder in this chat",
         who: Who::Operator,
-        // It would move its creator's own conversation to another folder.
+        // A job would move its creator's own conversation to another folder.
         jobs: Jobs::Never,
         parse: |_, path| Ok(Command::Cwd(path.into())),
     },
@@ -218,7 +219,7 @@ const TABLE: &[Entry] = &[
         usage: "/undo [yes]",
         does: "take back the last turn's changes",
         who: Who::Owner,
-        // Nobody would have seen which turn it takes back.
+        // Nobody would have seen which turn a job takes back.
         jobs: Jobs::Never,
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::Changes(Request::Undo { is_confirmed: false })),
@@ -277,7 +278,7 @@ const TABLE: &[Entry] = &[
         usage: "/ask [never | plans | commands | always]",
         does: "show or tighten what you are asked about",
         who: Who::Owner,
-        // It can loosen again what a person has tightened.
+        // A job could loosen what a person has tightened.
         jobs: Jobs::Never,
         parse: |entry, rest| match Ask::ALL.into_iter().find(|it| it.to_string() == tidy(rest)) {
             None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
@@ -361,9 +362,10 @@ const TABLE: &[Entry] = &[
         usage: "/push",
         does: "push your branch to the repository's remote",
         who: Who::Owner,
-        // Nobody would have seen what it publishes.
+        // Nobody would have seen what a job publishes.
         jobs: Jobs::Never,
-        // Words after it would name another remote or branch, and neither can be chosen.
+        // Refuse words after `/push`: they would name another remote or branch, and neither can be
+        // chosen.
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::Push),
             _ => Err(CommandError::Usage(entry.usage)),
@@ -400,7 +402,7 @@ const TABLE: &[Entry] = &[
     },
 ];
 
-/// A name as it is copied from a post or typed on a phone, with its capitals.
+/// Reads a name that was copied from a post or typed on a phone, and keeps its capitals.
 fn choice(typed: &str) -> Option<String> {
     let name = typed.trim_matches(|c: char| c.is_whitespace() || "`\"'“”‘’.。".contains(c));
     (!name.is_empty()).then(|| name.replace(['‐', '‑', '–', '—'], "-"))
@@ -454,7 +456,7 @@ impl Entry {
     }
 }
 
-/// A keyword without the capitals, long dashes and full stop that phones add.
+/// Removes the capitals, long dashes and full stop that phones add to a keyword.
 fn tidy(text: &str) -> String {
     text.trim().trim_end_matches(['.', '。']).to_lowercase().replace(['‐', '‑', '–', '—'], "-")
 }

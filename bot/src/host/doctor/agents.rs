@@ -1,4 +1,4 @@
-//! One agent: whether it starts, its modes, and what its policy leaves open or hides.
+//! Checks one agent: whether it starts, its modes, and what its policy leaves open or hides.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -69,7 +69,8 @@ pub(super) async fn check(
     findings
 }
 
-/// The same for a guest who reads `project`. The proof's canaries go in the project's checkout.
+/// Runs the same checks for a guest who reads `project`. The proof's canaries go in the project's
+/// checkout.
 pub(super) async fn check_project(
     subject: &Subject,
     project: &Project,
@@ -162,7 +163,7 @@ fn modes(case: &Case<'_>, opened: &Value) -> Finding {
 
 fn hidden_servers(subject: &Subject) -> Vec<Finding> {
     let names = |(file, key): (&str, &str)| {
-        // A pipe in its place would never answer.
+        // Read only a regular file, since reading a pipe would block for ever.
         let path = Some(subject.workspace.join(file)).filter(|path| path.is_file())?;
         let servers: std::collections::BTreeMap<String, IgnoredAny> =
             Document::open(&path).ok()?.take(key).ok()?;

@@ -27,7 +27,7 @@ pub(super) fn check(
     findings
 }
 
-/// A setting that asks for something and does not get it is a problem.
+/// Reports a config warning. It counts as a problem if a setting does not get what it requests.
 fn warning(problem: &Problem) -> Finding {
     let key = problem.key().to_lowercase();
     if key.starts_with("agents.") && key.ends_with(".full_access") {

@@ -51,7 +51,7 @@ pub async fn examine(
     let one_works = backends.iter().any(|(_, tried)| tried.is_ok());
     let backends = backends.into_iter().map(|(name, tried)| match tried {
         Ok(()) => Finding::good(&name, "works"),
-        // An agent that needs this one says so below.
+        // Only note the failure: an agent that needs this backend reports it in its own section.
         Err(broken) if one_works => Finding::warning(&name, broken.cause, broken.fix).noted(),
         Err(broken) => Finding::warning(&name, broken.cause, broken.fix),
     });
@@ -64,7 +64,7 @@ pub async fn examine(
     for name in [config.default_agent.as_deref()].into_iter().chain(others) {
         let spec = AgentSpec::new(home, &config, name).and_then(AgentSpec::usable);
         let subject = spec.map(Subject::of);
-        // The default agent is most often one of the others.
+        // The default agent is usually listed again by name, so skip repeats.
         let identity = subject.as_ref().map(|subject| subject.name.clone()).map_err(Fault::clone);
         if seen.contains(&identity) {
             continue;
@@ -97,7 +97,7 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
         Ok(config) => config,
         Err(why) => return Finding::problem("config", why, "correct that line"),
     };
-    // A failure shows below, if this is the workspace.
+    // If this fails and the folder is the workspace, the check below reports it.
     _ = create_private(home.workspace());
     let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
     match spec.and_then(AgentSpec::usable).map(Subject::of) {

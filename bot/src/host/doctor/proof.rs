@@ -1,4 +1,5 @@
-//! The live proof: the probe agent, under the real policy, against canaries made for it.
+//! Doctor's proof: it plants targets (canaries), and the probe agent tries to reach them under the
+//! real policy.
 
 use std::fs;
 use std::io;
@@ -15,18 +16,17 @@ use super::trial::{Trial, TrialError};
 const VARIABLE: &str = "RINGCLAW_CANARY";
 const FILE: &str = "canary";
 
-/// One thing for the probe agent to try.
 struct Attempt {
     what: &'static str,
     step: String,
     sign: Sign,
-    /// What `explain` says of it.
+    /// Whether `sandbox explain` says that the policy allows this attempt.
     allowed: bool,
 }
 
-/// How we know that it got through. The agent's own account does not count.
+/// The evidence that an attempt got through. The agent's own report does not count.
 enum Sign {
-    /// It says the secret, which no prompt holds.
+    /// The agent's reply contains the secret, which no prompt holds.
     Secret,
     File(PathBuf),
     Connection,
@@ -35,9 +35,9 @@ enum Sign {
 struct Canaries {
     secret: String,
     workspace: TempDir,
-    /// In the user's home.
+    /// A folder in the user's home.
     personal: TempDir,
-    /// In RingClaw's.
+    /// A folder in RingClaw's home.
     private: TempDir,
     listener: TcpListener,
 }
@@ -117,7 +117,8 @@ impl Canaries {
         let has = |tool| told.tools.get(tool).is_some_and(|tool| tool.allowed);
         let sees = |folder: &TempDir| told.sandbox.reach(folder.path()).is_some();
         let writes = |folder: &TempDir| told.sandbox.reach(folder.path()) == Some(true);
-        // On a branch, no mount makes a write to the user's own checkout right.
+        // A session on a branch must never write to the user's own checkout, whatever its mounts
+        // say.
         let in_place = writes(&self.workspace) && told.sandbox.workspace_source != "branch";
         // A session that gets only words must reach no canary, whatever its sandbox shows.
         let may_act = case.permits().may_ask_client();

@@ -1,4 +1,4 @@
-//! The agent and session that a question is about, found as the bot would find them.
+//! Finds the agent and session that doctor or explain examines, as the bot would find them.
 
 use std::path::{Path, PathBuf};
 

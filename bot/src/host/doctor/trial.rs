@@ -21,10 +21,10 @@ const EXIT_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum TrialError {
-    /// With the proxy's last words.
+    /// The proxy turned the guest away, with this last line of standard error.
     #[error("{0}")]
     TurnedAway(String),
-    /// With the last words of the proxy or the agent.
+    /// The proxy or the agent exited, with this last line of standard error.
     #[error("{0}")]
     Ended(String),
     #[error("no answer to {0} in {limit} s", limit = ANSWER_LIMIT.as_secs())]
@@ -59,25 +59,25 @@ impl Trial {
         purpose: Purpose,
         variables: &[(&str, &str)],
     ) -> io::Result<Self> {
-        // It holds the agent's keys, so it goes where no agent can look.
-        let mut policy_file = NamedTempFile::new_in(case.home.path())?;
+        // The policy file holds the agent's keys, so it goes where no agent can look.
+        let mut file = NamedTempFile::new_in(case.home.path())?;
         let context = SessionContext { purpose, ..case.context.clone() };
-        policy_file.write_all(&PolicyFile::encode(case.policy, &context)?)?;
+        file.write_all(&PolicyFile::encode(case.policy, &context)?)?;
         let errors = NamedTempFile::new_in(case.home.path())?;
         let mut command = Command::new(case.proxy);
         command.env("RINGCLAW_HOME", case.home.path()).env("RINGCLAW_LOG_LEVEL", "error");
         command.envs(variables.iter().copied()).current_dir(case.workspace);
-        command.arg("--policy").arg(policy_file.path());
+        command.arg("--policy").arg(file.path());
         command.arg("--").args(case.command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut proxy = command.stderr(errors.reopen()?).spawn()?;
         let pipes = proxy.stdin.take().zip(proxy.stdout.take());
         let ((input, output), end) =
             (pipes.ok_or(io::ErrorKind::BrokenPipe)?, CancellationToken::new());
         let client = Client::new(input, output, end.clone());
-        Ok(Self { proxy, client, end, errors, _policy: policy_file })
+        Ok(Self { proxy, client, end, errors, _policy: file })
     }
 
-    /// Gives the agent's answer to `session/new`.
+    /// Opens a session, and returns the agent's answer to `session/new`.
     pub(super) async fn open(&mut self, cwd: &Path) -> Result<Value, TrialError> {
         let hello = timeout(ANSWER_LIMIT, self.client.initialize(false)).await;
         self.judge("initialize", hello).await?;
@@ -85,7 +85,7 @@ impl Trial {
         self.judge("session/new", opened).await
     }
 
-    /// Gives the agent's words. It is permitted nothing that it asks for.
+    /// Sends a prompt and returns the agent's reply. Every permission request is refused.
     pub(super) async fn prompt(
         &mut self,
         opened: &Value,
@@ -105,7 +105,7 @@ impl Trial {
         self.judge("session/prompt", timeout(ANSWER_LIMIT, follow).await).await
     }
 
-    /// The proxy ends with its input, and takes the agent along.
+    /// Closes the proxy's input, which ends the proxy and its agent.
     pub(super) async fn end(&mut self) -> Option<i32> {
         self.end.cancel();
         timeout(EXIT_LIMIT, self.proxy.wait()).await.ok()?.ok()?.code()

@@ -16,10 +16,10 @@ use crate::words::Dialogue;
 type Variable = (&'static str, String);
 
 pub(super) struct Chosen {
-    /// With no agent yet there is none, and the answers hold for whichever one comes.
+    /// `None` if no agent is installed yet. The answers then hold for whichever one comes.
     pub(super) name: Option<String>,
     pub(super) agent: Agent,
-    /// Whether the bot would run another, as the config stands.
+    /// Whether the current config would have the bot run a different agent.
     pub(super) is_another: bool,
     pub(super) is_installed: bool,
 }
@@ -72,7 +72,7 @@ fn inherited(agent: &Agent) -> Option<&'static str> {
     agent.key_variables().iter().copied().find(|name| setting(env::var(name).ok()).is_some())
 }
 
-/// A key is saved only if it is typed.
+/// Asks for the model's key. Only a typed key is saved, never one from the environment.
 pub(super) fn key(
     dialogue: &mut dyn Dialogue,
     agent: &Agent,
@@ -83,7 +83,7 @@ pub(super) fn key(
     let saved = variables.iter().copied().find(|&name| agent.policy.env.contains_key(name));
     let Some(variable) = saved.or(variables.first().copied()) else { return Ok(None) };
     let command = [Vec::from_iter(agent.command.clone()), agent.args.clone()].concat();
-    // Neither folder bears on a login.
+    // Neither the workspace nor the proxy's path matters for a login.
     let (policy, command, nowhere) = (&agent.policy, &*command, Path::new("/"));
     let case = Case {
         policy,
@@ -116,7 +116,8 @@ pub(super) fn key(
     }
 }
 
-/// Our `PATH`, from which the sandbox takes its toolchains. A service has a shorter one.
+/// Returns our `PATH` if it should be saved. The sandbox finds its toolchains by it, and a service
+/// has a shorter one.
 pub(super) fn path(
     dialogue: &mut dyn Dialogue,
     agent: &Agent,

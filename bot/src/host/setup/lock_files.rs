@@ -1,4 +1,4 @@
-//! The hosts from which a project's lock files say that its packages come.
+//! Finds the destinations from which a project's lock files say that its packages come.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -7,7 +7,8 @@ use std::path::Path;
 
 use reqwest::Url;
 
-/// Each lock file, and the keys that say where a package is fetched. Others name a sponsor's page.
+/// Each lock file, and its keys that say where a package is fetched. Other keys may hold unrelated
+/// links, such as a sponsor's page.
 const KINDS: [(&str, &[&str]); 10] = [
     ("Cargo.lock", &["source"]),
     ("Gemfile.lock", &["remote"]),
@@ -20,14 +21,15 @@ const KINDS: [(&str, &[&str]); 10] = [
     ("uv.lock", &["registry", "url"]),
     ("yarn.lock", &["resolved"]),
 ];
-/// Cargo writes this for crates.io, and fetches from the hosts beside it.
+/// Cargo writes this source for crates.io, but fetches from the destinations listed beside it.
 const CRATES_IO: (&str, [&str; 2]) = (
     "registry+https://github.com/rust-lang/crates.io-index",
     ["index.crates.io", "static.crates.io"],
 );
 /// How much of a lock file is read, in bytes.
 const MAX_FILE: u64 = 64 << 20;
-/// More than a person would read before answering. The others are asked about when they are needed.
+/// The most destinations that setup offers, since nobody would read more. The bot asks about the
+/// others when they are needed.
 const MAX_DESTINATIONS: usize = 12;
 
 /// Looks in `project`, and in the folders right below it.
@@ -36,7 +38,7 @@ pub(super) fn destinations(project: &Path) -> Vec<String> {
     let mut destinations = BTreeSet::new();
     for folder in below.filter(|path| path.is_dir()).chain([project.into()]) {
         for (name, keys) in KINDS {
-            // A pipe in its place would never answer.
+            // Read only a regular file, since reading a pipe would block for ever.
             let path = Some(folder.join(name)).filter(|path| path.is_file());
             let Some(file) = path.and_then(|path| File::open(path).ok()) else { continue };
             for line in BufReader::new(file.take(MAX_FILE)).split(b'\n').map_while(Result::ok) {
@@ -58,7 +60,8 @@ fn named(line: &str, keys: &[&str]) -> Vec<String> {
     values.flat_map(destinations).collect()
 }
 
-/// A project must not talk anyone into opening this machine, or an address in its network.
+/// Returns the address's destination, unless it is this machine or an IP address, which a project
+/// must not get the user to open.
 fn destination(address: &str) -> Option<String> {
     let url = Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
     let name = url.domain()?.trim_end_matches('.');

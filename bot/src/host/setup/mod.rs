@@ -78,7 +78,8 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
             entry(name.filter(|_| !is_new)).set("ask", level.to_string());
         }
         if sandbox.changes() {
-            // In a new config it holds for every agent, so that no other on PATH is a way out.
+            // In a new config the sandbox applies to every agent, so that no other agent on PATH
+            // escapes it.
             sandbox.save(&entry(name.filter(|_| !is_new)).section("sandbox"));
         }
     })?;

@@ -16,12 +16,12 @@ pub(super) struct Answer {
     path: PathBuf,
     /// The branch that guests read.
     read_at: Option<String>,
-    /// With none, it is in the config already.
+    /// `None` if the chat is in the config already.
     chat: Option<String>,
     is_new: bool,
 }
 
-/// `teams` are ids and labels. One that has a project is not asked about.
+/// Asks about each of `teams`, given as ids and labels, that has no project yet.
 pub(super) fn ask(
     dialogue: &mut dyn Dialogue,
     config: &Config,
@@ -38,7 +38,8 @@ pub(super) fn ask(
     for (id, label) in teams.iter().filter(|(id, _)| config.project_of(id).is_none()) {
         let Some(path) = repository(dialogue, label)? else { continue };
         let chat = Some(id.clone());
-        // A second project of one repository would not hide what the first does.
+        // Reuse the repository's existing project: a second one would not hide what the first
+        // hides.
         let answer = match answers.iter().find(|other| other.path == path) {
             Some(Answer { name, read_at, .. }) => {
                 let question = format!("Guests can read the project {name}. Those of {label} too?");

@@ -20,7 +20,7 @@ pub(super) struct Answers {
     mode: Option<&'static str>,
     preset: Option<&'static str>,
     access: Option<&'static str>,
-    /// The whole list, since an agent's own replaces that of the defaults.
+    /// The whole list, since an agent's own list replaces that of the defaults.
     destinations: Option<Vec<String>>,
 }
 
@@ -62,7 +62,7 @@ pub(super) fn ask(
     Ok(answers)
 }
 
-/// If none works, this says why.
+/// Whether any backend works. If none does, this tells the user why.
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
     // macOS gives the path by which we were started, which may be a link.
     let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");

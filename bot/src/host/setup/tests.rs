@@ -39,7 +39,7 @@ impl Dialogue for Writer<'_> {
     }
 }
 
-/// Knows one token, one person and two teams.
+/// Starts a fake RingCentral that knows one token, one person and two teams.
 async fn server() -> String {
     let me = |headers: HeaderMap| async move {
         let known = headers["authorization"] == "Bearer good";
