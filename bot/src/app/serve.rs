@@ -18,8 +18,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{info, warn};
 
 use super::{App, Ending, ringcentral, routes};
-use crate::agents::AgentCatalog;
-use crate::agents::AgentSelection;
+use crate::agents::{AgentCatalog, AgentSelection};
 use crate::api::Endpoint;
 use crate::approvals::Approvals;
 use crate::audit::{Audit, Record};
@@ -38,18 +37,15 @@ use crate::words::Fault;
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
 
-/// How long turns have to end. One that waits for a chat service gets its outcome at the next start.
+/// How long turns have to end at shutdown. A turn that still waits for a chat service gets its
+/// outcome at the next start.
 const LAST_TURNS: Duration = Duration::from_secs(6);
 /// How long a chat service has to take the last posts. The rest wait in the journal.
 const LAST_POSTS: Duration = Duration::from_secs(2);
 
 /// Why the bot did not start or could not go on, and what to do about it.
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct StartError(#[from] Obstacle);
-
-#[derive(Debug, thiserror::Error)]
-enum Obstacle {
+pub enum StartError {
     #[error("cannot write in {}: {}; fix that, or set RINGCLAW_HOME", .0.display(), .1)]
     Home(PathBuf, io::Error),
     #[error("{} is too long a path for sockets; set RINGCLAW_HOME to a shorter one", .0.display())]
@@ -67,17 +63,8 @@ enum Obstacle {
 }
 
 /// Runs the bot until `stop` resolves, then ends every agent. `proxy` is `ringclaw-proxy`.
+/// Returns whether the host asked for a restart.
 pub async fn serve(
-    home: &Home,
-    config: Config,
-    proxy: PathBuf,
-    stop: impl Future<Output = ()>,
-) -> Result<(), StartError> {
-    serve_until_ended(home, config, proxy, stop).await.map(drop)
-}
-
-/// Like [`serve`], and says whether the host asked for a restart.
-pub async fn serve_until_ended(
     home: &Home,
     config: Config,
     proxy: PathBuf,
@@ -95,25 +82,25 @@ pub async fn serve_until_ended(
         outcome = ringcentral::serve(&running.app, &running.connection) => outcome,
     };
     running.stop().await;
-    Ok(outcome.map(|()| ending).map_err(Obstacle::from)?)
+    Ok(outcome.map(|()| ending)?)
 }
 
 struct Running {
     app: Arc<App>,
-    /// Runs the local channel's jobs, and takes the proxies' questions to the desk.
+    /// Runs the local channel's jobs, and passes the proxies' escalations to [`Approvals`].
     _errands: AbortOnDropHandle<()>,
     server: tokio::task::JoinHandle<io::Result<()>>,
     stop_server: CancellationToken,
     connection: watch::Sender<Connection>,
-    /// Locks, which the kernel lets go however the bot ends.
+    /// File locks, which the kernel releases however the bot ends.
     _held: [File; 2],
 }
 
 impl Running {
-    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, Obstacle> {
-        let unwritable = |error| Obstacle::Home(home.path().into(), error);
+    async fn start(home: &Home, config: Config, proxy: PathBuf) -> Result<Self, StartError> {
+        let unwritable = |error| StartError::Home(home.path().into(), error);
         let claim = claim(home).map_err(|error| match error {
-            TryLockError::WouldBlock => Obstacle::Running(home.path().into()),
+            TryLockError::WouldBlock => StartError::Running(home.path().into()),
             TryLockError::Error(error) => unwritable(error),
         })?;
         let token = secrets::random::<32>().map_err(unwritable)?;
@@ -122,7 +109,7 @@ impl Running {
         let (escalations, asked) = mpsc::unbounded_channel();
         let app = Arc::new(assemble(home, &catalog, proxy, &token, escalations)?);
 
-        let deaf = |error| Obstacle::Listen(config.api_addr, error);
+        let deaf = |error| StartError::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
         let endpoint = Endpoint { address: listener.local_addr().map_err(deaf)?, token };
         let published = endpoint.publish(home).await.map_err(unwritable)?;
@@ -151,7 +138,8 @@ impl Running {
         });
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
-        // A streamed reply would wait 40 ms for the acknowledgement of its headers.
+        // Without `TCP_NODELAY`, a streamed reply waits 40 ms for the acknowledgement of its
+        // headers.
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let server =
             axum::serve(listener, routes::router(Arc::clone(&app), local, endpoint.token, watched));
@@ -192,15 +180,15 @@ fn assemble(
     proxy: PathBuf,
     token: &str,
     escalations: mpsc::UnboundedSender<Escalation>,
-) -> Result<App, Obstacle> {
+) -> Result<App, StartError> {
     let run = home.run();
     if !proxy.is_file() {
-        return Err(Obstacle::Proxy(proxy));
+        return Err(StartError::Proxy(proxy));
     } else if Fleet::socket(&run).is_err() {
-        return Err(Obstacle::LongHome(home.path().into()));
+        return Err(StartError::LongHome(home.path().into()));
     }
     migrate::run(home, &catalog.config)
-        .map_err(|error| Obstacle::Home(home.path().into(), error))?;
+        .map_err(|error| StartError::Home(home.path().into(), error))?;
     let list = SessionList::open(home);
     branches::end_orphans(home, &list);
     let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));
@@ -251,7 +239,7 @@ mod tests {
     use crate::api::{Client, Outcome, Seat, Verdict};
     use crate::authority::{CHALLENGE_TTL, Event};
 
-    /// Five minutes pass by hand here, which they cannot for the real program.
+    /// This test moves the clock by five minutes, which a test of the real program cannot do.
     #[tokio::test]
     async fn an_expired_challenge_grants_nothing_and_a_live_one_does() {
         let folder = tempfile::tempdir().unwrap();

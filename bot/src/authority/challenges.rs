@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const TTL: Duration = Duration::from_secs(5 * 60);
-/// Ended challenges whose outcome can still be looked up.
+/// How many ended challenges are kept, so that their outcome can be looked up.
 const MAX_PAST: usize = 256;
 
 /// Who asked for what, and what came of it.
@@ -15,10 +15,10 @@ pub struct Challenge {
     pub id: String,
     pub intent: String,
     pub requester_id: String,
-    /// In seconds; 0 once it has ended.
+    /// The time left in seconds, or 0 once it has ended.
     pub expires_in: u64,
     pub status: Outcome,
-    /// Lines that say all that an approval would post, and where. They are not kept past the verdict.
+    /// The full text and target of what an approval would post. They are dropped at the verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<String>,
 }
@@ -48,7 +48,8 @@ pub(crate) enum NotPending {
     Used(Outcome),
 }
 
-/// Each challenge holds a `T`, what it asks for, and gives it up exactly once.
+/// Each challenge holds a `T` that says what it requests, and returns that exactly once, when it
+/// ends.
 pub(crate) struct Challenges<T> {
     pending: Vec<Pending<T>>,
     past: VecDeque<Challenge>,
@@ -57,7 +58,7 @@ pub(crate) struct Challenges<T> {
 struct Pending<T> {
     challenge: Challenge,
     deadline: Duration,
-    ask: T,
+    kind: T,
 }
 
 impl Challenge {
@@ -96,8 +97,8 @@ impl<T> Default for Challenges<T> {
 }
 
 impl<T> Challenges<T> {
-    pub(crate) fn issue(&mut self, challenge: Challenge, ask: T, deadline: Duration) {
-        self.pending.push(Pending { challenge, deadline, ask });
+    pub(crate) fn issue(&mut self, challenge: Challenge, kind: T, deadline: Duration) {
+        self.pending.push(Pending { challenge, deadline, kind });
     }
 
     pub(crate) fn resolve(
@@ -125,16 +126,17 @@ impl<T> Challenges<T> {
 
     /// Ends these challenges as denied.
     pub(crate) fn withdraw(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<Challenge> {
-        let ended: Vec<_> = self.pending.extract_if(.., |pending| unwanted(&pending.ask)).collect();
+        let ended: Vec<_> =
+            self.pending.extract_if(.., |pending| unwanted(&pending.kind)).collect();
         ended.into_iter().map(|pending| self.end(pending, Outcome::Denied).0).collect()
     }
 
-    pub(crate) fn asks(&self) -> impl Iterator<Item = &T> {
-        self.pending.iter().map(|pending| &pending.ask)
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &T> {
+        self.pending.iter().map(|pending| &pending.kind)
     }
 
-    pub(crate) fn ask(&self, id: &str) -> Option<&T> {
-        self.pending.iter().find(|pending| pending.challenge.id == id).map(|pending| &pending.ask)
+    pub(crate) fn kind(&self, id: &str) -> Option<&T> {
+        self.pending.iter().find(|pending| pending.challenge.id == id).map(|pending| &pending.kind)
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {
@@ -156,7 +158,7 @@ impl<T> Challenges<T> {
         let challenge = Challenge { expires_in: 0, status, ..pending.challenge };
         self.past.push_front(Challenge { details: None, ..challenge.clone() });
         self.past.truncate(MAX_PAST);
-        (challenge, pending.ask)
+        (challenge, pending.kind)
     }
 }
 

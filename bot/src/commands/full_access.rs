@@ -23,7 +23,7 @@ pub(super) fn describe(from: &Invocation, approvals: &Approvals) -> String {
     }
 }
 
-/// Gives a reply only if no challenge was shown.
+/// Requests a grant. It returns a reply only if no challenge was shown.
 pub(crate) async fn grant(
     ttl: Duration,
     from: &Invocation,
@@ -40,7 +40,7 @@ pub(crate) async fn revoke(from: &Invocation, approvals: &Approvals) -> Post {
 async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Result<(), NotAsked> {
     let (shown, requester) = (duration::format(ttl), from.sender().clone());
     let challenge_request = ChallengeRequest {
-        ask: ChallengeKind::Grant { requester: requester.clone(), ttl },
+        kind: ChallengeKind::Grant { requester: requester.clone(), ttl },
         intent: format!("grant ACP full-access for {shown}"),
         details: None,
     };
@@ -63,7 +63,8 @@ async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Re
          Guests gain nothing.{writes}",
         from.sender().id,
     );
-    // Posted now, like the challenge that follows it. If this fails, that one says why.
+    // Post at once, so that this precedes the challenge. If it fails, the challenge's post reports
+    // why.
     _ = from.voice.try_say(Post::plain("Full-access grant requested. Confirm via terminal.")).await;
     issued.ending(format!(" Grant TTL: {shown}.")).show(&from.voice, &description).await
 }

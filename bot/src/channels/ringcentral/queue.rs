@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::priority::Priority;
 
-/// A call's place. The least goes first.
+/// A call's place in the queue. The lowest ticket goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket {
     rank: Reverse<u8>,
@@ -20,14 +20,14 @@ pub(super) struct Ticket {
 #[derive(Default)]
 pub(super) struct Queue {
     waiting: BTreeMap<Ticket, (Priority, Arc<Notify>)>,
-    /// The latest in which a guest was served.
+    /// The latest round in which a guest was served.
     round: u64,
     issued: u64,
 }
 
 impl Queue {
-    /// The bell rings when the call may have become the first.
-    pub(super) fn join(&mut self, priority: Priority, bell: Arc<Notify>) -> Ticket {
+    /// Queues a call. `wakeup` is notified when the call may have become the first.
+    pub(super) fn join(&mut self, priority: Priority, wakeup: Arc<Notify>) -> Ticket {
         let round = match priority {
             Priority::Guest(_) => {
                 let own = self.waiting.iter().rfind(|(_, (theirs, _))| *theirs == priority);
@@ -37,13 +37,13 @@ impl Queue {
         };
         self.issued += 1;
         let ticket = Ticket { rank: Reverse(priority.rank()), round, number: self.issued };
-        self.rejoin(ticket, priority, bell);
+        self.rejoin(ticket, priority, wakeup);
         ticket
     }
 
-    /// A call that was turned away has its old place.
-    pub(super) fn rejoin(&mut self, ticket: Ticket, priority: Priority, bell: Arc<Notify>) {
-        self.waiting.insert(ticket, (priority, bell));
+    /// Puts a call that RingCentral turned away back in its old place.
+    pub(super) fn rejoin(&mut self, ticket: Ticket, priority: Priority, wakeup: Arc<Notify>) {
+        self.waiting.insert(ticket, (priority, wakeup));
     }
 
     pub(super) fn first(&self) -> Option<Ticket> {
@@ -57,8 +57,8 @@ impl Queue {
 
     pub(super) fn leave(&mut self, ticket: Ticket) {
         self.waiting.remove(&ticket);
-        if let Some((_, bell)) = self.waiting.values().next() {
-            bell.notify_one();
+        if let Some((_, wakeup)) = self.waiting.values().next() {
+            wakeup.notify_one();
         }
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Answers {
     mode: Option<&'static str>,
     preset: Option<&'static str>,
     access: Option<&'static str>,
-    /// The whole list, since an agent's own replaces that of the defaults.
+    /// The whole list, since an agent's own list replaces that of the defaults.
     destinations: Option<Vec<String>>,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn ask(
             (!now.has_workspace()).then(|| access(dialogue, home, folder)).transpose()?;
     }
     let (listed, mut named) = (now.destinations(), lock_files::destinations(folder));
-    named.retain(|host| !listed.contains(host));
+    named.retain(|destination| !listed.contains(destination));
     let question = format!("The lock files name {}. May the sandbox reach that?", named.join(", "));
     if !named.is_empty() && dialogue.confirm(&question, answers.furnishes())? {
         answers.destinations = Some([listed, named].concat());
@@ -62,7 +62,7 @@ pub(super) fn ask(
     Ok(answers)
 }
 
-/// If none works, this says why.
+/// Whether any backend works. If none does, this tells the user why.
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
     // macOS gives the path by which we were started, which may be a link.
     let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");
