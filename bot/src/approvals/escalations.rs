@@ -1,4 +1,5 @@
-//! A proxy's questions become challenges. At the level `ask`, each host command is one.
+//! Turns a proxy's escalations into challenges. With `/elevated ask`, each host command is a
+//! challenge.
 
 use std::sync::Arc;
 
@@ -24,10 +25,12 @@ impl Approvals {
                         let asked = approvals.ask_about(session, command, responder).await;
                         asked.err().map(|why| format!("Host command not run: {why}."))
                     }
-                    Topic::NewDestination(host, responder) => {
+                    Topic::NewDestination(destination, responder) => {
                         let asked =
-                            approvals.ask_about_destination(session, &host, responder).await;
-                        asked.err().map(|why| format!("Nobody was asked about `{host}`: {why}."))
+                            approvals.ask_about_destination(session, &destination, responder).await;
+                        asked
+                            .err()
+                            .map(|why| format!("Nobody was asked about `{destination}`: {why}."))
                     }
                     Topic::Refused(reason) => {
                         // The agent chose the name, so it must not become a link.
@@ -49,7 +52,7 @@ impl Approvals {
         let Session { sender, key, .. } = &session;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;
-        // Quoted, so that no line break, escape or invisible character can disguise what runs.
+        // Quote both, so that no line break, escape or invisible character can disguise what runs.
         let [command, cwd] =
             [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
         let (clone, caution) = match in_clone {
@@ -59,7 +62,7 @@ impl Approvals {
             false => ("", ""),
         };
         let intent = format!("run on the host, in {clone}{cwd}: {command}");
-        let ask = ChallengeKind::HostCommand(session.clone());
+        let kind = ChallengeKind::HostCommand(session.clone());
         let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
         // The agent hears of a denial, and says so in its reply.
         let sequel = move |ended: &Challenge| {
@@ -73,7 +76,7 @@ impl Approvals {
                 });
             }
         };
-        let issued = self.issue(ChallengeRequest { ask, intent, details: None }, sequel)?;
+        let issued = self.issue(ChallengeRequest { kind, intent, details: None }, sequel)?;
         let description = format!(
             "Action: Run a command on the host\n\
              Requester: {}, in {key}\n\

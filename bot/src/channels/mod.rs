@@ -33,10 +33,10 @@ pub(crate) const WORKING: &str = "Working…";
 
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
 pub(crate) trait Channel: Send + Sync {
-    /// As it appears in session keys.
+    /// The channel's name as it appears in session keys.
     fn name(&self) -> &'static str;
 
-    /// It changes while the bot runs, as when the host approves a guest.
+    /// The allowlist, which changes while the bot runs, as when the host approves a guest.
     fn trust(&self) -> &Mutex<Trust>;
 
     fn admit(&self, message: Message) -> Result<Admitted, Dropped> {
@@ -45,7 +45,8 @@ pub(crate) trait Channel: Send + Sync {
         lock(self.trust()).admit(message).inspect_err(log)
     }
 
-    /// Whether all posts share one budget, of which a guest then gets a ration.
+    /// Whether all posts share one rate limit. If so, each guest may cause only a few posts a
+    /// minute.
     fn has_rate_limit(&self) -> bool {
         false
     }
@@ -60,7 +61,7 @@ pub(crate) trait Channel: Send + Sync {
         Err(SummariesOff { key: None })
     }
 
-    /// The way into a chat, for a post that answers no message.
+    /// Returns an outlet into a chat, for a post that answers no message.
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet>;
 
     /// Waits until all that was sent has been posted.
@@ -73,13 +74,14 @@ pub(crate) trait Channel: Send + Sync {
         None
     }
 
-    /// Everyone and everything that a query could mean. Use [`Query::one`].
+    /// Finds every person and chat that a query could mean. Callers use [`Query::one`].
     fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>>;
 
     /// The id of the bot's direct chat with a person.
     fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>>;
 
-    /// Does an action whose names are resolved. Only an owner's may use more than the bot's access.
+    /// Carries out an action whose names are resolved. Only an owner's action may use more than the
+    /// bot's own access.
     fn carry_out<'a>(
         &'a self,
         chat: &'a str,
@@ -107,20 +109,21 @@ pub(crate) trait Channel: Send + Sync {
     }
 }
 
-/// A place to post. The channel sees to it that the text stays text there.
+/// A place to post. The channel makes sure that the text triggers no mention there.
 pub(crate) trait Outlet: Send + Sync {
     /// The thread that this is in, if any.
     fn thread(&self) -> Option<String> {
         None
     }
 
-    /// Makes a new post now, or says why not. It is for a post on which something depends.
-    fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>>;
+    /// Posts in the given way. A channel that can be unreachable keeps every post in the journal,
+    /// except with [`Delivery::Now`].
+    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>>;
 
-    /// As `post`, and gives the time of the post by the clock of [`Self::written`].
+    /// Posts with [`Delivery::Now`], and returns the post's time by the clock of [`Self::written`].
     fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
         let now = Timestamp::now();
-        Box::pin(async move { self.post(post).await.map(|()| now) })
+        Box::pin(async move { self.post(post, Delivery::Now).await.map(|()| now) })
     }
 
     /// When the message that is answered here was written.
@@ -128,40 +131,8 @@ pub(crate) trait Outlet: Send + Sync {
         Timestamp::now()
     }
 
-    /// Sees to it that a new post is made, if need be after an outage or a restart. It does not
-    /// wait for a chat service, and neither do `acknowledge`, `settle` and `settle_late`.
-    fn send(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.post(post)
-    }
-
-    /// As `send`, but it waits until the post is made or refused. Dropping the wait loses nothing.
-    fn send_and_wait(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.post(post)
-    }
-
-    /// Sends the first answer to the message, which is its outcome unless it was queued.
-    fn acknowledge(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.send(post)
-    }
-
-    /// Sends the message's outcome, in its placeholder's place if it has one.
-    fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.send(post)
-    }
-
-    /// Sends the message's outcome as a new post, and then removes its placeholder.
-    fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.settle(post)
-    }
-
-    /// Keeps what the sender must be told if the bot stops now.
+    /// Records the message's progress, so that its sender can be told if the bot stops now.
     fn note(&self, _step: Step<'_>) {}
-
-    /// Sends the outcome of a message that the bot's own stop has cut short. It is `post`, unless
-    /// the outlet can name the message.
-    fn abandon(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-        self.settle(post)
-    }
 
     /// Why nothing can be posted until someone on the host acts.
     fn obstacle(&self) -> Option<String> {
@@ -179,27 +150,47 @@ pub(crate) trait Outlet: Send + Sync {
         Duration::from_secs(15)
     }
 
-    /// The same place for posts that follow the message's outcome, if it is more than the chat.
+    /// Returns an outlet for later posts in the same thread, or `None` if the chat's own outlet
+    /// will do.
     fn afterwards(&self) -> Option<Box<dyn Outlet>> {
         None
     }
 
-    /// Gives the answer that is posted next, ending with a line on the files that its turn changed.
+    /// Adds the line on a turn's changed files to the answer that is posted next.
     fn add_change(&self, post: Post, line: String) -> Post {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
     }
 }
 
+/// How a post reaches its chat. Only `Now` and `Awaited` wait for the chat service.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// Posts at once or fails. Use it when the next step depends on the post.
+    Now,
+    /// Makes a new post, if need be after an outage or a restart.
+    Eventually,
+    /// Like `Eventually`, but waits until the post is made or refused. Dropping the wait is safe.
+    Awaited,
+    /// The first answer to a message, which is also its outcome unless the message was queued.
+    FirstAnswer,
+    /// The message's outcome, which replaces its placeholder if it has one.
+    Outcome,
+    /// The message's outcome as a new post, after which its placeholder is removed.
+    LateOutcome,
+    /// The bot's stop cut the turn short. An outlet may post a notice that names the message instead.
+    Interrupted,
+}
+
 /// What has just happened to a message.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
-    /// It has reached the allowlist.
+    /// The message has reached the allowlist.
     Heard,
-    /// It was admitted, with this text.
+    /// The message was admitted, with this text.
     Admitted(&'a str),
     Queued,
     Running,
-    /// Unless it was queued, all has been said about it.
+    /// The bot has handled the message. Unless it was queued, no more posts follow.
     Handled,
 }
 
@@ -209,18 +200,18 @@ pub(crate) enum Step<'a> {
     key.map(|key| format!(", or set {key}")).unwrap_or_default()
 )]
 pub(crate) struct SummariesOff {
-    /// The setting that would turn them on.
+    /// The setting that would turn summaries on.
     key: Option<&'static str>,
 }
 
 #[derive(Default)]
 pub(crate) struct Profile {
     pub(crate) name: Option<String>,
-    /// Only one that leads back to this person and no other, since it may go in the config.
+    /// Set only if the address names this person and no other, since it may be saved in the config.
     pub(crate) email: Option<String>,
 }
 
-/// An outlet through which no secret passes. The bot posts in no other way.
+/// An outlet that removes secrets from every post. The bot posts in no other way.
 pub(crate) struct Voice {
     outlet: Box<dyn Outlet>,
     secrets: Arc<Secrets>,
@@ -231,18 +222,26 @@ impl Voice {
         Self { outlet, secrets }
     }
 
-    /// A voice that keeps the same secrets, for another place.
+    /// Returns a voice for another outlet, which removes the same secrets.
     pub(crate) fn to(&self, outlet: Box<dyn Outlet>) -> Self {
         Self::new(outlet, Arc::clone(&self.secrets))
     }
 
-    /// A failure is only logged.
     pub(crate) async fn say(&self, post: Post) {
-        delivered(self.outlet.send(self.clean(post)).await);
+        self.say_as(post, Delivery::Eventually).await;
+    }
+
+    /// Posts, and only logs a failure.
+    pub(crate) async fn say_as(&self, post: Post, delivery: Delivery) {
+        delivered(self.outlet.post(self.clean(post), delivery).await);
     }
 
     pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
-        self.outlet.post(self.clean(post)).await
+        self.outlet.post(self.clean(post), Delivery::Now).await
+    }
+
+    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
+        self.outlet.post(self.clean(post), Delivery::Awaited).await
     }
 
     pub(crate) async fn put(&self, post: Post) -> io::Result<Timestamp> {
@@ -251,10 +250,6 @@ impl Voice {
 
     pub(crate) fn written(&self) -> Timestamp {
         self.outlet.written()
-    }
-
-    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
-        self.outlet.send_and_wait(self.clean(post)).await
     }
 
     pub(crate) async fn progress(&self, text: String) {
@@ -269,24 +264,8 @@ impl Voice {
         self.outlet.afterwards().map(|outlet| self.to(outlet))
     }
 
-    pub(crate) async fn settle(&self, post: Post) {
-        delivered(self.outlet.settle(self.clean(post)).await);
-    }
-
     pub(crate) fn add_change(&self, post: Post, line: &str) -> Post {
         self.outlet.add_change(post, self.secrets.remove(line))
-    }
-
-    pub(crate) async fn settle_late(&self, post: Post) {
-        delivered(self.outlet.settle_late(self.clean(post)).await);
-    }
-
-    pub(crate) async fn abandon(&self, post: Post) {
-        delivered(self.outlet.abandon(self.clean(post)).await);
-    }
-
-    pub(crate) async fn acknowledge(&self, post: Post) {
-        delivered(self.outlet.acknowledge(self.clean(post)).await);
     }
 
     pub(crate) fn note(&self, step: Step<'_>) {
@@ -312,7 +291,7 @@ fn delivered(posted: io::Result<()>) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Chat {
     pub(crate) id: String,
-    /// Just the sender and the bot.
+    /// Whether only the sender and the bot are in the chat.
     pub(crate) direct: bool,
 }
 
@@ -320,10 +299,10 @@ pub(crate) struct Message {
     pub(crate) chat: Chat,
     pub(crate) sender: String,
     pub(crate) mentions_bot: bool,
-    /// Without the mention.
+    /// The text, without the mention of the bot.
     pub(crate) text: String,
     pub(crate) enclosed: Enclosed,
-    /// Dropped once the message is dealt with.
+    /// Where replies go. It is dropped once the message is dealt with.
     pub(crate) reply: Box<dyn Outlet>,
 }
 
@@ -331,7 +310,7 @@ pub(crate) struct Message {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Post {
     pub text: String,
-    /// It says why a message was not carried out.
+    /// Whether the post says why a message was not carried out.
     pub failure: bool,
 }
 

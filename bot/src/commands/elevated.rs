@@ -26,7 +26,7 @@ pub(super) fn read_level(word: &str) -> Option<Level> {
     }
 }
 
-/// With no level, it shows the current one.
+/// Sets the level or, without one, shows the current level.
 pub(crate) async fn set_level(
     wanted: Option<Level>,
     from: &Invocation,
@@ -76,7 +76,8 @@ pub(crate) async fn set_exec(
     Post::plain(format!("Exec: {exec}\nElevated: {level}"))
 }
 
-/// The proxy's own word while there is one, so that this cannot differ from what runs.
+/// Returns the level that the proxy reports, if one runs, so that the answer matches what is
+/// enforced.
 pub(super) async fn level(
     from: &Invocation,
     approvals: &Approvals,
@@ -106,7 +107,7 @@ async fn ask_for_full(from: &Invocation, approvals: &Arc<Approvals>) -> Result<(
     let (Session { sender, key, .. }, ttl) = (&from.session, duration::format(TTL));
     let operator = approver(&*from.channel, sender)?;
     let challenge_request = ChallengeRequest {
-        ask: ChallengeKind::Elevation(from.session.clone()),
+        kind: ChallengeKind::Elevation(from.session.clone()),
         intent: format!("run any command on the host for {ttl}, from {key}"),
         details: None,
     };

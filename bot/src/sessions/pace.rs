@@ -5,18 +5,19 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::channels::{Post, Voice, WORKING};
+use crate::channels::{Delivery, Post, Voice, WORKING};
 use crate::words::duration;
 
-/// A reply that is ready by then costs one call.
+/// A reply that is ready within this time gets no placeholder.
 const QUICK: Duration = Duration::from_secs(2);
-/// While only the time changes, it is shown this often at first.
+/// How often the placeholder is edited at first, when only the elapsed time changes.
 const PROGRESS_EVERY: Duration = Duration::from_secs(15);
-/// By then the sender has looked away, and a phone does not announce an edit.
+/// A reply later than this is a new post: the sender has looked away, and a phone does not announce
+/// an edit.
 const LATE: Duration = Duration::from_secs(60);
 
-/// Posts what `turn` gives, and shows meanwhile that it is being worked on. An error is
-/// for a turn that the bot's own stop has cut short.
+/// Posts the result of `turn`, and shows a placeholder meanwhile. `turn` returns an error if the
+/// bot's own stop cut it short.
 pub(super) async fn answer(
     voice: &Voice,
     turn: impl Future<Output = Result<Post, Post>>,
@@ -42,9 +43,9 @@ pub(super) async fn answer(
     };
     let (post, ()) = tokio::join!(biased; turn, progress);
     match post {
-        Ok(post) if start.elapsed() < LATE => voice.settle(post).await,
-        Ok(post) => voice.settle_late(post).await,
-        Err(post) => voice.abandon(post).await,
+        Ok(post) if start.elapsed() < LATE => voice.say_as(post, Delivery::Outcome).await,
+        Ok(post) => voice.say_as(post, Delivery::LateOutcome).await,
+        Err(post) => voice.say_as(post, Delivery::Interrupted).await,
     }
 }
 
@@ -64,23 +65,18 @@ mod tests {
     struct Calls(Arc<Mutex<Vec<String>>>);
 
     impl Outlet for Calls {
-        fn post(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("post {}", post.text));
+        fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
+            let how = match delivery {
+                Delivery::Outcome => "settle",
+                Delivery::LateOutcome => "settle late",
+                _ => "post",
+            };
+            lock(&self.0).push(format!("{how} {}", post.text));
             Box::pin(async { Ok(()) })
         }
 
         fn progress(&self, text: String) -> BoxFuture<'_, ()> {
             Box::pin(async { lock(&self.0).push(text) })
-        }
-
-        fn settle(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("settle {}", post.text));
-            Box::pin(async { Ok(()) })
-        }
-
-        fn settle_late(&self, post: Post) -> BoxFuture<'_, io::Result<()>> {
-            lock(&self.0).push(format!("settle late {}", post.text));
-            Box::pin(async { Ok(()) })
         }
     }
 

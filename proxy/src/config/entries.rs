@@ -6,16 +6,16 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::document::Search;
+use super::edit::setting;
 use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
 use crate::policy::{AgentPolicy, Ask, expand_tilde, tools};
 use crate::profile::known_agents;
 
-/// The blocks that narrow an agent. One that we overlooked would leave something open.
+/// These blocks restrict an agent, so ignoring one in the wrong place would leave something open.
 const BLOCKS: [&str; 3] = ["tools", "sandbox", "toolsBySender"];
 
-/// One agent of the config.
 #[derive(Clone, PartialEq)]
 pub struct Agent {
     pub name: String,
@@ -32,7 +32,7 @@ pub struct Agent {
 /// All that the config says of agents.
 pub(super) struct Entries {
     pub(super) named: Vec<Agent>,
-    /// The names of those whose type is not `acp`.
+    /// The names of the entries whose type is not `acp`.
     pub(super) skipped: Vec<String>,
     pub(super) defaults: Agent,
 }
@@ -174,7 +174,7 @@ impl Collector<'_> {
         let (document, mut seen) = (self.document, Vec::new());
         for index in document.keys(&["agents", "list"])? {
             let path = ["agents", "list", &index];
-            let name = text(document.read(&[&path[..], &["id"]].concat())?).unwrap_or_default();
+            let name = setting(document.read(&[&path[..], &["id"]].concat())?).unwrap_or_default();
             let entry = self.read(&path, &format!("agents.{name}"))?;
             if name.is_empty() {
                 return Err(document.problem(&path, "needs an id, the agent's name"));
@@ -213,7 +213,7 @@ impl Collector<'_> {
         }
     }
 
-    /// A bot has no `--agent`, so it would lose the denials of an entry that it cannot start.
+    /// Refuses restrictions in an entry that the bot cannot start, since the bot would never apply them.
     fn refuse_idle_blocks(&self) -> Result<(), Problem> {
         for key in self.document.keys(&["agents", "entries"])? {
             let is = |name: &str| name.eq_ignore_ascii_case(key.trim());
@@ -239,7 +239,7 @@ impl Collector<'_> {
             let path: Vec<_> = path.iter().map(|step| step.trim().to_lowercase()).collect();
             let Some((key, parent)) = path.split_last() else { return Search::Within };
             let in_entry = self.obeyed.iter().any(|entry| entry == parent);
-            // Further down, a list or a word under such a name is likely about something else.
+            // Deeper in the file, a list or a word under such a name is likely about something else.
             let is_near_top =
                 parent.is_empty() || parent == ["agents"] || parent == ["agents", "entries"];
             let narrows = match value {
@@ -281,7 +281,7 @@ fn note_once(
 
 impl Model {
     fn id(&self) -> Option<String> {
-        text(match self {
+        setting(match self {
             Self::Id(id) => Some(id.clone()),
             Self::Choices(choices) => {
                 let primary = choices.iter().find(|(key, _)| key.eq_ignore_ascii_case("primary"));
@@ -328,12 +328,12 @@ impl Entry {
         };
         Agent {
             name: name.clone().unwrap_or_default(),
-            command: text(all.command).map(expand_tilde),
+            command: setting(all.command).map(expand_tilde),
             args: all.args.unwrap_or_default(),
-            cwd: text(all.cwd).map(expand_tilde),
+            cwd: setting(all.cwd).map(expand_tilde),
             aliases: all.aliases,
             model,
-            system_prompt: text(all.system_prompt),
+            system_prompt: setting(all.system_prompt),
             policy: AgentPolicy {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
@@ -346,15 +346,10 @@ impl Entry {
                 found_as: None,
                 sandbox,
                 tools,
-                restricted_mode_id: text(all.restricted_mode_id),
-                default_mode_id: text(all.default_mode_id),
-                full_access_mode_id: text(all.full_access_mode_id),
+                restricted_mode_id: setting(all.restricted_mode_id),
+                default_mode_id: setting(all.default_mode_id),
+                full_access_mode_id: setting(all.full_access_mode_id),
             },
         }
     }
-}
-
-/// A setting without the spaces around it. An empty one is unset.
-fn text(value: Option<String>) -> Option<String> {
-    value.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }

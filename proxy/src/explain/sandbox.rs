@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::{Case, Caveat, ImportedSettings, Project, project, variables};
 use crate::fault::Fault;
 use crate::launch::Launch;
-use crate::policy::Container;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
 use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
@@ -24,7 +23,7 @@ const RUN: &str = "(new for each run)";
 pub struct Sandbox {
     pub mode: String,
     pub scope: String,
-    /// The one that would be used, found by trying.
+    /// The backend that would be used, which is found by trying each.
     pub backend: Option<String>,
     /// What a container backend runs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,11 +38,11 @@ pub struct Sandbox {
     pub reason: String,
     /// Why the agent would not start at all.
     pub refusal: Option<String>,
-    /// The same, with its cause and its fix apart.
+    /// The same refusal, with its cause and its fix as separate fields.
     #[serde(skip)]
     pub obstacle: Option<Caveat>,
     pub shield: bool,
-    /// The model hosts that the gateway signs for, then `network.allow`.
+    /// The model providers' destinations, followed by `network.allow`.
     pub network: Vec<String>,
     /// The variables of `env` that enter as they are, and those of them that look like secrets.
     pub env: Vec<String>,
@@ -53,7 +52,7 @@ pub struct Sandbox {
     pub toolchain_files: Vec<PathBuf>,
     /// The ignored folders that a new clone gets. `**/` stands for any depth.
     pub carry: Vec<PathBuf>,
-    /// Whether any other host is a question.
+    /// Whether someone is asked about a destination that is not listed.
     pub network_ask: bool,
     /// What a reading guest is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,36 +83,24 @@ pub struct Broken {
     pub fix: &'static str,
 }
 
-/// Tries each backend that needs no image. `proxy` is `ringclaw-proxy`.
-pub fn backends(proxy: &Path) -> [(String, Result<(), Broken>); 2] {
-    BackendName::NATIVE.map(|name| try_backend(name, proxy, &Container::default()))
-}
-
 /// Tries this system's own backends, and then each container engine that is installed, with the
 /// image that `policy` names. Each is tried only once the iterator gets to it.
 pub fn every_backend(
     proxy: &Path,
     policy: &AgentPolicy,
 ) -> impl Iterator<Item = (String, Result<(), Broken>)> {
-    let native = BackendName::NATIVE.into_iter().filter(|_| cfg!(target_os = "linux"));
-    let engines =
-        BackendName::CONTAINERS.into_iter().filter(|it| <dyn Backend>::named(*it).is_installed());
-    native.chain(engines).map(|name| try_backend(name, proxy, &policy.sandbox.container))
-}
-
-fn try_backend(
-    name: BackendName,
-    proxy: &Path,
-    container: &Container,
-) -> (String, Result<(), Broken>) {
-    let backend = <dyn Backend>::named(name);
-    let broken =
-        |cause: io::Error| Broken { cause: cause.to_string(), fix: backend.fix(cause.kind()) };
-    (name.to_string(), backend.trial(proxy, container).map_err(broken))
+    BackendName::of_this_system().into_iter().filter_map(|name| {
+        let backend = <dyn Backend>::named(name);
+        let broken =
+            |cause: io::Error| Broken { cause: cause.to_string(), fix: backend.fix(cause.kind()) };
+        let trial = || backend.trial(proxy, &policy.sandbox.container).map_err(broken);
+        (!name.is_container() || backend.is_installed()).then(|| (name.to_string(), trial()))
+    })
 }
 
 impl Sandbox {
-    /// Also gives the agent's profile within the backend, if the session gets one.
+    /// Describes the sandbox, and also returns the agent's profile within the backend, if the session
+    /// gets one.
     pub(super) fn of(
         case: &Case<'_>,
         permits: &Permits,
@@ -174,7 +161,7 @@ impl Sandbox {
         };
         let launch =
             Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
-        // The steps of a real start, with a trial in the place of the spawn.
+        // This follows the steps of a real start, but runs a trial instead of spawning the agent.
         let choice = sandbox::choose(permits, |backend| {
             let mut launch = launch.clone();
             let prepared = request.prepare(backend, &mut launch);
@@ -300,7 +287,7 @@ impl Sandbox {
     }
 }
 
-/// What becomes of a sandbox of the agent's own.
+/// Says what happens to the agent's own sandbox inside ours.
 fn nesting(backend: &dyn Backend, permits: &Permits, profile: &Profile) -> Option<Fault> {
     let effect = match profile.without_nesting {
         Some(_) => "is turned off, and RingClaw's alone holds it",

@@ -18,7 +18,7 @@ use crate::wire::{Frame, Id, Outbox, Refusal};
 
 /// The longest that `full` lasts.
 const MAX_FULL: Duration = Duration::from_secs(24 * 60 * 60);
-/// A little longer than a challenge lives.
+/// This is a little longer than a challenge lives.
 pub(super) const DECIDE_WITHIN: Duration = Duration::from_secs(330);
 /// The longest command and folder together, in bytes: whoever approves must see all of it.
 const MAX_COMMAND: usize = 4000;
@@ -34,7 +34,7 @@ pub(crate) struct ElevationSetup {
     pub(crate) scratch: Option<PathBuf>,
     /// On a branch, a command runs in the clone and not in the user's checkout.
     pub(crate) clone: Option<Layout>,
-    /// Where a folder's links lead now.
+    /// Resolves the links in a folder's path, as they are now.
     pub(crate) follow: fn(&Path) -> Option<PathBuf>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct HostExec {
     pub(crate) reply: oneshot::Sender<Result<Value, Refusal>>,
 }
 
-/// No `env`: a variable could change what a command does, unseen by whoever approves it.
+/// It has no `env`, since a variable could change what a command does, unseen by whoever approves it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct HostCommand {
@@ -59,7 +59,7 @@ pub(crate) struct HostCommand {
 /// A command as it will run, if it is approved.
 pub(super) struct Undecided {
     session: String,
-    /// That session, or one of its subagents.
+    /// The id of the session itself, or of the subagent that asked.
     asker: String,
     request: Id,
     method: &'static str,
@@ -71,8 +71,8 @@ pub(super) struct Undecided {
 impl Gate {
     /// Offers `host_exec` in a set-up, to the session that will have this number.
     pub(super) fn offer_host_exec(&self, number: u64, params: &mut Map<String, Value>) {
-        let Some(host) = &self.rules.host else { return };
-        let url = format!("{}/{number}", host.tool_url);
+        let Some(setup) = &self.rules.host else { return };
+        let url = format!("{}/{number}", setup.tool_url);
         if let Value::Array(servers) = params.entry("mcpServers").or_insert(json!([])) {
             servers.push(json!({"type": "http", "name": "ringclaw", "url": url, "headers": []}));
         }
@@ -116,11 +116,12 @@ impl Gate {
             .for_each(|id| self.end_elevation(id));
     }
 
-    /// Hangs up on the host's keeper, which then ends all that it started, for every session.
+    /// Hangs up on the elevated keeper, which then ends all that it started, for every session.
     pub(crate) fn end_host_commands(&mut self, why: &str) {
-        (self.out.host, self.out.hang_up_host) = (Outbox::on(self.out.host.tape.clone()), true);
+        (self.out.elevated, self.out.hang_up_elevated) =
+            (Outbox::on(self.out.elevated.tape.clone()), true);
         self.undecided.clear();
-        self.mirrors.end_those_on_host();
+        self.mirrors.end_elevated();
         let owed = self.from_agent.iter().filter(|(_, (peer, _))| *peer == Peer::ElevatedKeeper);
         let owed: Vec<Id> = owed.map(|(id, _)| id.clone()).collect();
         owed.iter().for_each(|id| self.refuse_for(Peer::ElevatedKeeper, id, &Refusal::policy(why)));
@@ -171,9 +172,9 @@ impl Gate {
         method: &'static str,
         asked: HostCommand,
     ) -> Result<Undecided, Refusal> {
-        // Elevation moves a command, and never permits one.
+        // Elevation changes where a command runs, and never permits one that tool policy denies.
         self.require_tool(id, "host_exec", "host_exec")?;
-        let Some(host) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
+        let Some(setup) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
             ));
@@ -186,11 +187,11 @@ impl Gate {
             }
         };
         let own = self.cwd_of(id, asker);
-        let cwd = host.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
-        let in_scratch = host.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
-        let cwd = if in_scratch { host.workspace.clone() } else { fold(&cwd) };
+        let cwd = setup.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
+        let in_scratch = setup.scratch.as_deref().is_some_and(|scratch| cwd.starts_with(scratch));
+        let cwd = if in_scratch { setup.workspace.clone() } else { fold(&cwd) };
         let cwd =
-            (host.follow)(&host.clone.as_ref().map_or(cwd.clone(), |clone| clone.in_clone(&cwd)));
+            (setup.follow)(&setup.clone.as_ref().map_or(cwd.clone(), |clone| clone.in_clone(&cwd)));
         let cwd = cwd.ok_or_else(|| Refusal::params("cannot tell where that folder is"))?;
         let cwd = cwd.to_string_lossy().into_owned();
         if command.trim().is_empty() || command.len() + cwd.len() > MAX_COMMAND {
@@ -243,12 +244,12 @@ impl Gate {
     }
 
     fn stays(&self, cwd: &str) -> bool {
-        let real = self.rules.host.as_ref().and_then(|host| (host.follow)(Path::new(cwd)));
+        let real = self.rules.host.as_ref().and_then(|setup| (setup.follow)(Path::new(cwd)));
         real.is_some_and(|real| real == Path::new(cwd))
     }
 
     fn run(&mut self, Undecided { session, asker, request, method, command, cwd, .. }: Undecided) {
-        self.out.host.request(
+        self.out.elevated.request(
             &request,
             method,
             &json!({"sessionId": asker, "command": command, "cwd": cwd}),
@@ -269,7 +270,7 @@ impl Gate {
     }
 }
 
-/// One word of a shell line.
+/// Quotes one word for a shell.
 fn quoted(word: &str) -> String {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:,+".contains(letter);
     if !word.is_empty() && word.chars().all(is_plain) {
