@@ -147,7 +147,7 @@ fn agents(home: &Home) -> Outcome<(Agents, Vec<String>)> {
         Ok(config) => {
             logging::init(config.logging);
             config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            ringclaw_bot::migrate::sandbox_homes(home, &config);
+            ringclaw_bot::migrate::without_the_bot(home, &config);
             let secrets = config.secrets().map(String::from).collect();
             Ok((config.agents, secrets))
         }

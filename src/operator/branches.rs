@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use ringclaw::program::Outcome;
 use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, ChangeSize};
+use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Span};
 use serde::Serialize;
 
 use super::{print, print_json, print_table};
@@ -17,9 +17,12 @@ pub(crate) struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// First remove the clones of ended sessions, with any work that is only in them
+    /// First remove each idle clone that can be built again, and what merged sessions have left
     #[arg(long)]
     prune: bool,
+    /// With --prune, also remove the work that only an ended session's clone or store has
+    #[arg(long, requires = "prune")]
+    force: bool,
 }
 
 #[derive(Serialize)]
@@ -35,15 +38,26 @@ struct Listed {
     /// Whether all of its work is in the repository.
     saved: bool,
     clone: Option<PathBuf>,
+    /// The bare repository that holds all that the session has saved.
+    store: PathBuf,
+    /// What the store has and the repository lacks, and what even the store lacks.
+    only_in_store: Vec<String>,
+    only_in_clone: Vec<String>,
 }
 
-pub(crate) fn run(Arguments { json, prune }: Arguments) -> Outcome<()> {
+pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
     let home = Home::locate()?;
-    for branch in Branch::all(&home).iter().filter(|branch| prune && branch.has_ended()) {
-        let lost = if branch.is_saved() { "" } else { ", and the work that was only there" };
-        if branch.remove_clone()? && !json {
-            print(format!("Removed the clone of {}{lost}.", branch.name))?;
-        }
+    ringclaw_bot::migrate::branches(&home);
+    for branch in Branch::all(&home).iter().filter(|_| prune) {
+        let (name, force) = (&branch.name, force && branch.has_ended());
+        let Cleared { has_removed_clone, lost } = branch.clear(force)?;
+        let words = match (lost.join(", "), force) {
+            (lost, _) if lost.is_empty() => has_removed_clone.then(|| format!("Removed the clone of {name}.")),
+            (lost, true) => Some(format!("Removed what was left of {name}, with {lost}.")),
+            (lost, false) if branch.has_ended() => Some(format!("Kept what is left of {name}: removing it would lose {lost}. To do that, add --force.")),
+            (lost, false) => Some(format!("Kept the clone of {name}, whose session is open: removing it would lose {lost}.")),
+        };
+        words.filter(|_| !json).map(print).transpose()?;
     }
     let used = Branch::all(&home).into_iter().filter(|branch| !branch.is_unused());
     let listed: Vec<_> = used.map(Listed::of).collect();
@@ -58,10 +72,14 @@ pub(crate) fn run(Arguments { json, prune }: Arguments) -> Outcome<()> {
 
 impl Listed {
     fn of(branch: Branch) -> Self {
+let (only_in_store, only_in_clone) = (branch.only_in_store(), branch.only_in_clone());
         Self {
-            change: branch.size().ok(),
+            change: branch.work().and_then(|work| branch.changes(&work, Span::All)).ok().map(|it| it.size()),
             ended: branch.has_ended(),
-            saved: branch.is_saved(),
+            saved: only_in_store.is_empty() && only_in_clone.is_empty(),
+store: branch.store(),
+only_in_store,
+only_in_clone,
             clone: Some(branch.checkout()).filter(|clone| clone.exists()),
             created: Timestamp::from_second(branch.created.cast_signed()).unwrap_or_default(),
             branch: branch.name,
@@ -78,17 +96,19 @@ impl Listed {
             let plural = if size.files == 1 { "" } else { "s" };
             format!("{} file{plural} +{} -{}", size.files, size.added, size.removed)
         });
-        let state = if self.ended { "ended" } else { "open" };
+let mut state = String::from(if self.ended { "ended" } else { "open" });
+for (what, place) in [(&self.only_in_store, Some(&self.store)), (&self.only_in_clone, self.clone.as_ref())] {
+    if let Some(place) = place.filter(|_| !what.is_empty()) {
+        state += &format!("; only in {}: {}", place.display(), what.join(", "));
+    }
+}
         [
             self.branch.clone(),
             self.repository.display().to_string(),
             self.conversation.clone().unwrap_or("-".into()),
             duration::format(Duration::from_secs(age / unit * unit)),
             change,
-            match self.clone.as_ref().filter(|_| !self.saved) {
-                Some(clone) => format!("{state}; some work may be only in {}", clone.display()),
-                None => state.into(),
-            },
+state,
         ]
     }
 }

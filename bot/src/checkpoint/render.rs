@@ -1,26 +1,28 @@
 //! The one place where a change becomes text.
 
-use std::io::{self, Read};
+use std::io;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use ringclaw_proxy::unasked;
 use similar::{ChangeTag, TextDiff};
 
-use super::change::{FileChange, Version};
 use super::disk::is_within;
-use super::pack::Pack;
 use super::restore::Restored;
-use super::store::Store;
+use super::source::{Kind, Source};
+use super::change::FileChange;
 use crate::projects::HiddenPaths;
 
-/// A larger file is not compared line by line.
-const MAX_TEXT: u64 = 4 << 20;
+/// A larger file, or one with more lines, is not compared line by line.
+const MAX_LINES: usize = 100_000;
+pub(super) const MAX_TEXT: u64 = 4 << 20;
 pub(crate) const TOO_LONG: &str = "Too long to show whole";
 /// What `/diff` shows, in bytes.
 pub(super) const MAX_DIFF: usize = 24 << 10;
 /// What it shows in a file.
 pub(super) const MAX_PATCH: usize = 8 << 20;
+/// A diff with more lines begins with the counts for each file.
+const LONG_DIFF: usize = 60;
 /// How many files a list names, and how many the line under a reply does.
 const MAX_LISTED: usize = 40;
 const MAX_IN_LINE: usize = 5;
@@ -30,131 +32,119 @@ const DIFF_TIME_LIMIT: Duration = Duration::from_secs(2);
 /// A file's text before and after, or why there is none to compare.
 type Texts = Result<[String; 2], String>;
 
-/// Those that the chat may see.
-pub(super) fn shown(changes: &[FileChange], hidden_paths: &HiddenPaths) -> Vec<FileChange> {
-    changes.iter().filter(|change| !hidden_paths.hides(&change.path)).cloned().collect()
+/// Some changed files, and all that is needed to put them into words.
+pub(super) struct Changed<'a, S: Source> {
+    pub(super) source: &'a S,
+    pub(super) files: Vec<S::File>,
+    pub(super) hidden_paths: &'a HiddenPaths,
+    pub(super) branch: Option<&'a str>,
+    /// The files and folders that the user's git runs.
+    pub(super) hooks: &'a [Vec<u8>],
 }
 
-/// Such as "2 files (+3 -1) on ringclaw/1f3a9c20: `a`, `b`."
-pub(super) fn summary(
-    all: &[FileChange],
-    hidden_paths: &HiddenPaths,
-    branch: Option<&str>,
-    Store { pack, state, .. }: &Store,
-) -> io::Result<String> {
-    let (deadline, changes) = (Instant::now() + DIFF_TIME_LIMIT, shown(all, hidden_paths));
-    let count = |change| {
-        let Ok([before, after]) = texts(change, pack, hidden_paths)? else { return Ok((0, 0)) };
-        let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
-        let lines = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
-        io::Result::Ok((lines(ChangeTag::Insert), lines(ChangeTag::Delete)))
-    };
-    let counts = changes.par_iter().map(count);
-    let (added, removed) = counts.try_reduce(|| (0, 0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
-    let on = branch.map(|name| format!(" on {name}")).unwrap_or_default();
-    let named = some(all.iter().map(|change| hidden(&change.path, hidden_paths)), MAX_IN_LINE);
-    let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
-    let hooks = state.site.hooks();
-    let runs =
-        |path| unasked().runs(path).is_some() || hooks.iter().any(|folder| is_within(path, folder));
-    let unasked: Vec<_> = all.iter().filter(|change| runs(&change.path)).collect();
-    if !unasked.is_empty() {
-        let named =
-            some(unasked.iter().map(|change| hidden(&change.path, hidden_paths)), MAX_LISTED);
-        line += &format!(" May run without your asking: {named}.");
+impl<S: Source> Changed<'_, S> {
+    /// Those that the chat may see.
+    fn shown(&self) -> Vec<&S::File> {
+        self.files.iter().filter(|file| !self.hidden_paths.hides(S::path(file))).collect()
     }
-    Ok(line)
-}
 
-/// A block of code that no line within it can end.
-pub(super) fn diff(
-    changes: &[FileChange],
-    pack: &Pack,
-    hidden_paths: &HiddenPaths,
-    most: usize,
-) -> io::Result<String> {
-    let (deadline, mut shown, mut cut) =
-        (Instant::now() + DIFF_TIME_LIMIT, String::new(), Vec::new());
-    for change in changes {
-        if cut.len() > MAX_LISTED {
-            cut.push(name(&change.path));
-            continue;
-        }
-        let patch = patch(change, pack, hidden_paths, deadline)?;
-        // Only whole lines, so that no secret is cut in two before it can be taken out.
-        let mut room = (most / changes.len().min(3)).min(most - shown.len());
-        let lines = patch.split_inclusive('\n');
-        let fitting =
-            lines.take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some());
-        let fitting: String = fitting.collect();
-        cut.extend((fitting.len() < patch.len()).then(|| name(&change.path)));
-        shown += &fitting;
-    }
-    let longest = shown.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    let mut text = format!("{fence}diff\n{shown}{fence}");
-    if !cut.is_empty() {
-        text += &format!("\n{TOO_LONG}: {}.", some(cut.into_iter(), MAX_LISTED));
-        text += if changes.len() > 1 { " /diff PATH shows more of one file." } else { "" };
-    }
-    Ok(text)
-}
-
-fn patch(
-    change: &FileChange,
-    pack: &Pack,
-    hidden_paths: &HiddenPaths,
-    deadline: Instant,
-) -> io::Result<String> {
-    let path = escaped(&change.path);
-    let side = |mark, version: Option<_>| {
-        version.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"))
-    };
-    let mut patch = format!("--- {}\n+++ {}\n", side("a", change.before), side("b", change.after));
-    let kind = |version| match version {
-        Some(Version::File { mode, .. }) => Some(format!("mode {mode:o}")),
-        Some(Version::Link { .. }) => Some("a link".into()),
-        _ => None,
-    };
-    match (kind(change.before), kind(change.after)) {
-        (Some(before), Some(after)) if before != after => {
-            patch += &format!("(was {before}, now {after})\n");
-        }
-        _ if matches!(change.after.or(change.before), Some(Version::Link { .. })) => {
-            patch += "(a link)\n";
-        }
-        _ => {}
-    }
-    Ok(patch
-        + &match texts(change, pack, hidden_paths)? {
-            Ok([before, after]) => {
-                let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
-                diff.unified_diff().to_string()
+    /// The lines that each file has gained and lost.
+    fn counts(&self, files: &[&S::File]) -> io::Result<Vec<(u64, u64)>> {
+        let deadline = Instant::now() + DIFF_TIME_LIMIT;
+        let count = |file: &&S::File| {
+            if let Some(counts) = S::counts(file) {
+                return Ok(counts);
             }
-            Err(why) => format!("({why})\n"),
-        })
-}
-
-fn texts(change: &FileChange, pack: &Pack, hidden_paths: &HiddenPaths) -> io::Result<Texts> {
-    let mut texts = [String::new(), String::new()];
-    for (text, version) in texts.iter_mut().zip([change.before, change.after]) {
-        let mut bytes = Vec::new();
-        match version.map(Version::blob) {
-            None => continue,
-            Some(Err(why)) => return Ok(Err(why)),
-            Some(Ok(blob)) if blob.size > MAX_TEXT => {
-                return Ok(Err(format!("over {} MiB, so not compared", MAX_TEXT >> 20)));
-            }
-            Some(Ok(blob)) => pack.read(blob).read_to_end(&mut bytes)?,
+            let Ok([before, after]) = self.texts(file)? else { return Ok((0, 0)) };
+            let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
+            let lines = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count() as u64;
+            Ok((lines(ChangeTag::Insert), lines(ChangeTag::Delete)))
         };
-        if bytes.contains(&0) {
-            return Ok(Err("binary".into()));
-        } else if hidden_paths.hides_file(&change.path, Some(&bytes)) {
-            return Ok(Err("it looks like a secret, so not shown".into()));
-        }
-        *text = decoded(&bytes);
+        files.par_iter().map(count).collect()
     }
-    Ok(Ok(texts))
+
+    /// Such as "2 files (+3 -1) on ringclaw/1f3a9c20: `a`, `b`."
+    pub(super) fn summary(&self) -> io::Result<String> {
+        let counts = self.counts(&self.shown())?;
+        let (added, removed) = counts.iter().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+        let on = self.branch.map(|name| format!(" on {name}")).unwrap_or_default();
+        let (all, name) = (self.files.iter().map(S::path), |path| hidden(path, self.hidden_paths));
+        let named = some(all.clone().map(name), MAX_IN_LINE);
+        let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
+        let runs = |path: &&[u8]| unasked().runs(path).is_some() || self.hooks.iter().any(|hook| is_within(path, hook));
+        let unasked: Vec<_> = all.filter(runs).map(name).collect();
+        if !unasked.is_empty() {
+            line += &format!(" May run without your asking: {}.", some(unasked.into_iter(), MAX_LISTED));
+        }
+        Ok(line)
+    }
+
+    /// A block of code that no line within it can end. With no file to show, it is empty.
+    pub(super) fn diff(&self, most: usize) -> io::Result<String> {
+        let (deadline, files) = (Instant::now() + DIFF_TIME_LIMIT, self.shown());
+        let (mut shown, mut cut) = (String::new(), Vec::new());
+        for file in &files {
+            if cut.len() > MAX_LISTED {
+                cut.push(name(S::path(file)));
+                continue;
+            }
+            let patch = self.patch(file, deadline)?;
+            // Only whole lines, so that no secret is cut in two before it can be taken out.
+            let mut room = (most / files.len().min(3)).min(most - shown.len());
+            let lines = patch.split_inclusive('\n');
+            let fitting: String = lines.take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some()).collect();
+            cut.extend((fitting.len() < patch.len()).then(|| name(S::path(file))));
+            shown += &fitting;
+        }
+        if files.is_empty() {
+            return Ok(shown);
+        } else if files.len() > 1 && (shown.lines().count() > LONG_DIFF || !cut.is_empty()) {
+            let first = files.get(..MAX_LISTED).unwrap_or(&files);
+            let row = |(file, (added, removed)): (&&S::File, _)| format!("# {} +{added} -{removed}\n", escaped(S::path(file)));
+            shown.insert_str(0, &String::from_iter(first.iter().zip(self.counts(first)?).map(row)));
+        }
+        let longest = shown.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        let mut text = format!("\n{fence}diff\n{shown}{fence}");
+        if !cut.is_empty() {
+            text += &format!("\n{TOO_LONG}: {}.", some(cut.into_iter(), MAX_LISTED));
+            text += if files.len() > 1 { " /diff PATH shows more of one file." } else { "" };
+        }
+        Ok(text)
+    }
+
+    fn patch(&self, file: &S::File, deadline: Instant) -> io::Result<String> {
+        let (path, [before, after]) = (escaped(S::path(file)), S::kinds(file));
+        let side = |mark, kind: Option<Kind>| kind.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"));
+        let mut patch = format!("--- {}\n+++ {}\n", side("a", before), side("b", after));
+        match [before, after].map(|kind| kind.and_then(Kind::name)) {
+            [Some(before), Some(after)] if before != after => patch += &format!("(was {before}, now {after})\n"),
+            _ if after.or(before) == Some(Kind::Link) => patch += "(a link)\n",
+            _ => {}
+        }
+        Ok(patch
+            + &match self.texts(file)? {
+                Ok([before, after]) => {
+                    let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
+                    diff.unified_diff().to_string()
+                }
+                Err(why) => format!("({why})\n"),
+            })
+    }
+
+    fn texts(&self, file: &S::File) -> io::Result<Texts> {
+        Ok(self.source.bytes(file)?.and_then(|both| {
+            if both.iter().any(|bytes| bytes.contains(&0)) {
+                Err("binary".into())
+            } else if both.iter().any(|bytes| bytes.split(|&byte| byte == b'\n').nth(MAX_LINES).is_some()) {
+                Err(format!("over {MAX_LINES} lines, so not compared"))
+            } else if both.iter().any(|bytes| !bytes.is_empty() && self.hidden_paths.hides_file(S::path(file), Some(bytes))) {
+                Err("it looks like a secret, so not shown".into())
+            } else {
+                Ok(both.map(|bytes| decoded(&bytes)))
+            }
+        }))
+    }
 }
 
 /// What `/undo yes` would do.

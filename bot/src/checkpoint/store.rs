@@ -192,3 +192,10 @@ pub(super) fn remove(folder: &Path) -> io::Result<()> {
 pub(crate) fn workspace_of(folder: &Path) -> Option<PathBuf> {
     Some(Store::open(folder).ok()??.state.site.folder())
 }
+
+/// A branch's commit before and after each turn, and how many of those turns are not undone.
+pub(crate) fn tips_of(folder: &Path) -> Option<(Vec<[Option<String>; 2]>, usize)> {
+    let State { done, undone, .. } = Store::open(folder).ok()??.state;
+    let tips = done.iter().chain(&undone).map(|it| [it.tip_before.clone(), it.tip_after.clone()]);
+    Some((tips.collect(), done.len()))
+}

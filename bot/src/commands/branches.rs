@@ -1,5 +1,7 @@
 //! What the bot does with a session's branch: pushing it, and clearing its clone away.
 
+use std::time::Duration;
+
 use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::{Branch, Pushed};
 use tokio::task::spawn_blocking;
@@ -8,7 +10,11 @@ use tracing::warn;
 use super::invocation::Invocation;
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
+use crate::checkpoint::off_branch;
 use crate::sessions::SessionList;
+
+/// After this long without a turn, a clone is removed if it can be built again.
+const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
     if let Err(why) = from.permits().push() {
@@ -17,9 +23,11 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
     let Some(branch) = from.session_spec().branch(home).filter(|it| !it.is_unused()) else {
         return Post::failure("This session has no branch yet. Give the agent a task first.");
     };
-    let name = branch.name.clone();
-    let pushed = spawn_blocking(move || branch.push()).await;
-    match pushed.unwrap_or_else(|error| Err(std::io::Error::from(error).into())) {
+    let (name, home, hidden_paths) = (branch.name.clone(), home.clone(), from.session_spec().hidden_paths());
+    let push = move || (branch.push(&home), off_branch(&branch, &hidden_paths).ok().flatten());
+    let (pushed, lacking) = spawn_blocking(push).await.unwrap_or_else(|error| (Err(std::io::Error::from(error).into()), None));
+    let lacking = lacking.map(|words| format!("\n{words}")).unwrap_or_default();
+    match pushed {
         Ok(Pushed { remote, commit, link, .. }) => {
             let sender_id = &from.sender().id;
             audit.record(Record::BranchPushed {
@@ -29,9 +37,9 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
                 remote: &remote,
             });
             let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
-            Post::plain(format!("Pushed {name} to {remote}.{link}"))
+            Post::plain(format!("Pushed {name} to {remote}.{link}{lacking}"))
         }
-        Err(why) => Post::failure(format!("{name} was not pushed: {why}.")),
+        Err(why) => Post::failure(format!("{name} was not pushed: {why}.{lacking}")),
     }
 }
 
@@ -42,16 +50,35 @@ pub(crate) fn end_orphans(home: &Home, list: &SessionList) {
     Branch::all(home).into_iter().filter(is_orphan).for_each(|branch| _ = branch.end());
 }
 
-/// Removes the clones of ended sessions whose work is in the host's repository, in the background.
-/// A proxy that still runs removes its own.
+/// Removes, in the background, each clone that can be built again and has ended or long been idle.
 pub(crate) fn prune(home: &Home) {
     let home = home.clone();
     spawn_blocking(move || {
-        let is_spare = |branch: &Branch| branch.has_ended() && branch.is_saved();
-        for branch in Branch::all(&home).into_iter().filter(is_spare) {
-            if let Err(error) = branch.remove_clone() {
+        let is_idle = |branch: &Branch| {
+            let used = branch.folder().metadata().and_then(|folder| folder.modified());
+            used.is_ok_and(|used| used.elapsed().is_ok_and(|idle| idle > MAX_IDLE))
+        };
+        for branch in Branch::all(&home).into_iter().filter(|it| it.has_ended() || is_idle(it)) {
+            if let Err(error) = branch.clear(false) {
                 warn!(branch = branch.name, %error, "cannot remove a clone");
             }
         }
     });
+}
+
+/// Ends a session's branch, once its agent has gone, and says where its work stays. It blocks.
+pub(super) fn end(branch: &Branch) -> Vec<String> {
+    let (name, work) = (&branch.name, branch.work());
+    let mut words = Vec::from_iter(work.is_ok_and(|it| it.has_commits()).then(|| format!("The work so far stays on {name}.")));
+    let (saved, kept) = (branch.only_in_store(), branch.only_in_clone());
+    if !saved.is_empty() {
+        words.push(format!("Saved in {}: {}.", branch.store().display(), saved.join("; ")));
+    }
+    if !kept.is_empty() {
+        words.push(format!("Its clone stays at {}, for {}.", branch.checkout().display(), kept.join(", ")));
+    }
+    // A failure leaves it for the bot's next start.
+    let branch = branch.clone();
+    _ = branch.end().map(|()| spawn_blocking(move || branch.clear(false)));
+    words
 }

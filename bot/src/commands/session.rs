@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::join_all;
 use ringclaw_proxy::Home;
+use tokio::task::spawn_blocking;
 
 use super::branches;
 use super::invocation::Invocation;
@@ -71,22 +73,21 @@ pub(crate) async fn restart(
     sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
-    let (spec, mut text) =
-        (from.session_spec(), "Your next message starts a fresh session.".into());
+    let (spec, mut words) = (from.session_spec(), vec!["Your next message starts a fresh session.".into()]);
     let lowered = approvals.apply(Event::Restarted(&from.session));
-    if let Some(branch) = spec.branch(home) {
-        text = match branch.end() {
-            Ok(()) if branch.tip == branch.base => text,
-            Ok(()) => format!("{text} The work so far stays on {}.", branch.name),
-            Err(error) => format!("{text} It goes on with {}: {error}.", branch.name),
-        };
-    }
+    // Its proxy saves the clone one last time as it ends.
+    let ending = lock(sessions).end_if(|running| running.session.id == spec.session.id);
     let forgotten = lock(sessions).forget(&spec);
     let trail = lock(sessions).trail(&spec);
     Shelf::of(&spec, home).inspect(Shelf::clear);
-    branches::prune(home);
     lowered.await;
     forgotten.await;
+    if let Some(branch) = spec.branch(home) {
+        join_all(ending).await;
+        let said = spawn_blocking(move || branches::end(&branch)).await.unwrap_or_default();
+        // The details name files and folders of the host, which guests must not read.
+        words.extend(said.into_iter().take(if spec.hidden_paths().hides_any() { 0 } else { usize::MAX }));
+    }
     trail.forget().await;
-    Post::plain(text)
+    Post::plain(words.join(" "))
 }

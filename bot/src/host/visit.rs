@@ -20,7 +20,7 @@ pub fn proxy(
     let name = agent.map(str::trim).or(config.default_agent.as_deref());
     let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;
-    crate::migrate::sandbox_homes(home, config);
+    crate::migrate::without_the_bot(home, config);
     let mut context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
     // Without a key, the visit gets the main session's home and a clone of its own. The mode
     // `non-main` sandboxes it only with a key.

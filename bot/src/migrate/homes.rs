@@ -12,7 +12,7 @@ use crate::Config;
 const SHARED: [&str; 2] = ["agent.default", "session.agent+default+main"];
 
 /// The heir gets a link, since an agent's history holds the paths that its home had.
-pub fn sandbox_homes(home: &Home, config: &Config) {
+pub(super) fn link_heir(home: &Home, config: &Config) {
     let all = home.sandboxes();
     for old in SHARED.into_iter().filter(|old| all.join(old).is_dir()) {
         let mut entries = fs::read_dir(&all).into_iter().flatten().flatten();

@@ -2,6 +2,7 @@
 //!
 //! Each step sees whether it is done already, so a crash in the middle loses nothing.
 
+mod branches;
 mod homes;
 mod sessions;
 
@@ -9,11 +10,16 @@ use std::io;
 
 use ringclaw_proxy::Home;
 
-pub use self::homes::sandbox_homes;
+pub use self::branches::branches;
 use crate::Config;
 
 /// The bot calls this at its start, once no other bot can run in the home.
 pub(crate) fn run(home: &Home, config: &Config) -> io::Result<()> {
-    sandbox_homes(home, config);
-    sessions::number(home)
+    sessions::number(home).map(|()| without_the_bot(home, config))
+}
+
+/// The part that any of our programs may do, before it uses a sandbox's home or a branch.
+pub fn without_the_bot(home: &Home, config: &Config) {
+    homes::link_heir(home, config);
+    branches(home);
 }

@@ -81,6 +81,10 @@ impl Audience {
 }
 
 impl HiddenPaths {
+pub(crate) fn hides_any(&self) -> bool {
+self.0.is_some()
+}
+
     /// `path` starts at the top of the checkout.
     pub(crate) fn hides(&self, path: &[u8]) -> bool {
         self.hides_file(path, None)

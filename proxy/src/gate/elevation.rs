@@ -71,7 +71,7 @@ pub(super) struct Undecided {
 impl Gate {
     /// Offers `host_exec` in a set-up, to the session that will have this number.
     pub(super) fn offer_host_exec(&self, number: u64, params: &mut Map<String, Value>) {
-        let Some(setup) = &self.rules.host else { return };
+        let Some(setup) = &self.rules.elevation else { return };
         let url = format!("{}/{number}", setup.tool_url);
         if let Value::Array(servers) = params.entry("mcpServers").or_insert(json!([])) {
             servers.push(json!({"type": "http", "name": "ringclaw", "url": url, "headers": []}));
@@ -89,7 +89,7 @@ impl Gate {
         } else if level == Level::Off {
             self.end_elevation(id);
             return Ok(());
-        } else if self.rules.host.is_none() {
+        } else if self.rules.elevation.is_none() {
             let why =
                 "elevation is for a sandboxed session whose sender tools.elevated.allowFrom admits";
             return Err(Refusal::policy(why));
@@ -174,7 +174,7 @@ impl Gate {
     ) -> Result<Undecided, Refusal> {
         // Elevation changes where a command runs, and never permits one that tool policy denies.
         self.require_tool(id, "host_exec", "host_exec")?;
-        let Some(setup) = self.rules.host.as_ref().filter(|_| self.is_elevated(id)) else {
+        let Some(setup) = self.rules.elevation.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
             ));
@@ -244,7 +244,7 @@ impl Gate {
     }
 
     fn stays(&self, cwd: &str) -> bool {
-        let real = self.rules.host.as_ref().and_then(|setup| (setup.follow)(Path::new(cwd)));
+        let real = self.rules.elevation.as_ref().and_then(|setup| (setup.follow)(Path::new(cwd)));
         real.is_some_and(|real| real == Path::new(cwd))
     }
 

@@ -78,7 +78,7 @@ pub(crate) struct Rules {
     /// `None` if the agent has no sandbox.
     pub(crate) folders: Option<Box<dyn Folders>>,
     /// `None` if no session may be elevated.
-    pub(crate) host: Option<ElevationSetup>,
+    pub(crate) elevation: Option<ElevationSetup>,
     /// The user's own MCP servers, which join those that a client names.
     pub(crate) servers: Vec<serde_json::Value>,
     /// Whether each prompt and its answer wait for the turn hooks.

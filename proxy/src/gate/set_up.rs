@@ -67,7 +67,7 @@ impl Gate {
             && self.rules.servers.is_empty()
             && moved.0.is_empty()
             && !permits.tools.restricts()
-            && self.rules.host.is_none();
+            && self.rules.elevation.is_none();
         let line = if is_untouched && !has_switches {
             frame.line.into()
         } else {

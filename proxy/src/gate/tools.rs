@@ -122,7 +122,7 @@ impl Gate {
             Some(Value::Array(servers)) => servers,
             Some(_) => return Err(Refusal::params("`mcpServers` must be a list")),
         };
-        if !self.rules.permits.tools.restricts() && self.rules.host.is_none() {
+        if !self.rules.permits.tools.restricts() && self.rules.elevation.is_none() {
             return Ok(());
         }
         let name_of = |server: &Value| server.get("name").and_then(Value::as_str).map(clip);

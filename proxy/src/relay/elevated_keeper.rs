@@ -13,8 +13,8 @@ use crate::{Home, Permits, sandbox};
 pub(super) struct ElevatedKeeper {
     permits: Arc<Permits>,
     home: Home,
-    /// The folder of the session's branch, in which its commands run.
-    branch: Option<PathBuf>,
+    /// The folders of the session's clone, in which its commands run.
+    branch: Vec<PathBuf>,
     pub(super) calls: mpsc::Receiver<HostExec>,
     events: mpsc::Sender<Kind>,
     /// These are `None` until the first command starts the keeper.
@@ -25,7 +25,7 @@ impl ElevatedKeeper {
     pub(super) fn new(
         permits: Arc<Permits>,
         home: Home,
-        branch: Option<PathBuf>,
+        branch: Vec<PathBuf>,
         calls: mpsc::Receiver<HostExec>,
         events: mpsc::Sender<Kind>,
     ) -> Self {
@@ -64,7 +64,7 @@ impl ElevatedKeeper {
         let (keeper, events) = sandbox::on_host(
             &self.permits,
             &self.home,
-            self.branch.as_deref(),
+            &self.branch,
             &Launch::default(),
         )?;
         // Only the warnings are reported, since the agent's own confinement has not changed.

@@ -184,7 +184,7 @@ impl Proxy {
             controlled: control.is_some(),
             guards: Box::new(move |path| guarded.guards_but(attachments.as_deref(), path)),
             folders: None,
-            host: None,
+            elevation: None,
             servers: Vec::new(),
             has_turn_hooks: turn_hooks.is_some(),
             invocation: Invocation::ours()?,
@@ -291,14 +291,14 @@ fn open_sandbox(
         let (secret, (gate, calls)) = (format!("{:x}{:x}", random()?, random()?), mpsc::channel(1));
         let port = entrance.address.port();
         let tool_url = format!("http://localhost:{port}{HOST_TOOL_PATH}{secret}");
-        rules.host = Some(ElevationSetup {
+        rules.elevation = Some(ElevationSetup {
             tool_url,
             workspace: request.workspace.into(),
             scratch,
             clone: request.clone.cloned(),
             follow,
         });
-        let branch = request.clone.and_then(|clone| Some(clone.checkout.parent()?.into()));
+        let branch = request.clone.iter().flat_map(|it| [&it.checkout].into_iter().chain(&it.lenders)).cloned().collect();
         elevated_keeper = Some(ElevatedKeeper::new(
             Arc::clone(&permits),
             request.home.clone(),

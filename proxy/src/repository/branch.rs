@@ -30,6 +30,9 @@ pub struct Branch {
     pub sender: Option<String>,
     /// In seconds since 1970.
     pub created: u64,
+    /// Fields that this release has no use for are written back as they were.
+    #[serde(flatten)]
+    pub other: serde_json::Map<String, serde_json::Value>,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -41,6 +44,8 @@ pub(super) enum Mark {
     Ready,
     /// A turn has begun since the clone was last saved.
     Unsaved,
+    /// The agent may have written in the clone since, as it has not ended in good order yet.
+    Open,
     /// An agent has been able to write in the clone, so the host's git must not run there.
     Touched,
     /// It was made ahead, and has had no turn. It ends with its proxy, however that ends.
@@ -92,6 +97,7 @@ impl Branch {
             workspace: PathBuf::new(),
             session: None,
             conversation: None,
+other: serde_json::Map::new(),
             sender: None,
             created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         };
@@ -170,7 +176,8 @@ impl Mark {
         match self {
             Self::Ready => "ready",
             Self::Unsaved => "unsaved",
-            Self::Touched => "touched",
+            Self::Open => "open",
+Self::Touched => "touched",
             Self::Unused => "unused",
             Self::Ended => "ended",
         }

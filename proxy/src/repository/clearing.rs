@@ -5,6 +5,7 @@ use std::io;
 
 use super::branch::{Branch, Mark};
 use super::git::{Git, GitError};
+use super::work::Work;
 use crate::store::remove_tree;
 
 #[derive(Default)]
@@ -17,15 +18,31 @@ pub struct Cleared {
 impl Branch {
     /// What the clone holds that could not be built again.
     pub fn only_in_clone(&self) -> Vec<String> {
+        self.keeps(false)
+    }
+
+    /// `is_locked` says that the lock is the caller's own, and no running proxy's.
+    fn keeps(&self, is_locked: bool) -> Vec<String> {
         if !self.checkout().exists() || !self.has(Mark::Ready) {
             return Vec::new();
         }
         let Ok(work) = self.work() else { return vec!["work that has no record".into()] };
-        let unsaved =
-            self.has(Mark::Unsaved).then(|| "the work of a turn that was not saved".into());
+        let is_cut_short = self.has(Mark::Unsaved) || (self.has(Mark::Open) && (is_locked || !self.is_in_use()));
+let unsaved = is_cut_short.then(|| "whatever the agent wrote after it was last saved".into());
         let operation = work.seen.operation.map(|operation| operation.name().into());
         let refused = work.now.refusal.map(|_| "commits that were refused".into());
         unsaved.into_iter().chain(operation).chain(refused).chain(work.only_in_clone).collect()
+    }
+
+    /// Whether the clone has changes that no turn on record accounts for.
+    pub fn is_behind_clone(&self, work: &Work) -> bool {
+        !work.must_restore && (self.has(Mark::Unsaved) || work.seen != work.now.state)
+    }
+
+    /// Says what `ringclaw/ID` lacks of the session's work, if anything.
+    pub fn off_branch(&self, work: &Work) -> Option<String> {
+let later = self.is_behind_clone(work).then(|| format!("The agent's latest changes are not on {} yet; its next turn brings them over.", self.name));
+        [work.off_branch(&self.name), later].into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
     }
 
     /// What the store holds that the user's repository does not.
@@ -50,7 +67,7 @@ impl Branch {
             || self.conversation.is_none()
             || !self.has(Mark::Ready)
             || self.is_unused();
-        let mut cleared = Cleared { lost: self.only_in_clone(), has_removed_clone: false };
+        let mut cleared = Cleared { lost: self.keeps(true), has_removed_clone: false };
         if !cleared.lost.is_empty() && !force {
             return Ok(cleared);
         }

@@ -8,11 +8,11 @@ use super::base::Source;
 use super::branch::{Branch, Mark};
 use super::git::{Git, GitError};
 use super::host::{HostRepository, Settings};
-use super::work::{GIVEN, Work};
+use super::work::{GIVEN, Given, Work};
 use super::{carry, inside, objects};
 use crate::policy::sandbox::Carry;
 use crate::sensitive::holds_secret;
-use crate::store::remove_tree;
+use crate::store::{self, remove_tree};
 
 /// Git runs this in the place of the remote's end of a push.
 const NO_PUSH: &str = "echo 'Nothing can be pushed from this sandbox. Commit your work, and ask the \
@@ -84,6 +84,18 @@ fn check_out(
     objects::write_refs(&own, &refs)?;
     if work.now.tip.is_some() {
         Git::ours(checkout).run(&["-c", "checkout.workers=0", "reset", "--quiet", "--hard"])?;
+    }
+    Ok(())
+}
+
+/// Gives our config to a clone that was made without a mirror. No agent may have it at the time.
+pub(super) fn reconfigure(branch: &Branch, work: &Work, source: &Source) -> Result<(), GitError> {
+    let own = branch.checkout().join(".git");
+    let is_plain = own.symlink_metadata().is_ok_and(|it| it.is_dir()) && own.join("config").symlink_metadata().is_ok_and(|it| it.is_file());
+    if is_plain {
+        let config = [fs::read(own.join("config"))?, config(source, &source.host.settings()?, work).into()];
+        store::replace(&own.join("config"), &config.join(&b'\n'))?;
+        store::write(&own.join(GIVEN), &Given { refs: work.base_ref.clone().zip(work.base.clone()).into_iter().collect() })?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::branch::{Branch, Mark};
+use super::branch::Branch;
 use super::diff::Comparison;
 use super::git::GitError;
 use super::host::HostRepository;
@@ -47,8 +47,7 @@ impl Branch {
         // A turn that was never saved is the last one, and its work is set aside at the next start.
         if way == Way::Back
             && !is_repeat
-            && !work.must_restore
-            && (self.has(Mark::Unsaved) || work.seen != work.now.state)
+            && self.is_behind_clone(&work)
         {
             work.add_turn(super::work::Point { state: work.seen.clone(), ..work.now.clone() });
         }

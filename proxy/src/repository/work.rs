@@ -96,13 +96,17 @@ impl Work {
         self.serial
     }
 
+    pub fn has_turns(&self) -> bool {
+!self.done.is_empty()
+}
+
     /// Whether the session has ever put a commit on its branch, and still has it there.
     pub fn has_commits(&self) -> bool {
         self.done.first().is_some_and(|first| first.before.tip != self.now.tip)
     }
 
     /// Says what the branch called `name` lacks, if anything.
-    pub fn off_branch(&self, name: &str) -> Option<String> {
+    pub(super) fn off_branch(&self, name: &str) -> Option<String> {
         let Point { off_branch, refusal, .. } = &self.now;
         let refused = refusal.iter().map(|why| {
             format!("This work is not in {name}, and stays in the agent's clone, because {why}.")
@@ -174,7 +178,7 @@ impl Branch {
         Ok(store::read(&self.folder().join(RECORD))?.ok_or_else(lost)?)
     }
 
-    pub(super) fn has_work(&self) -> bool {
+    pub fn has_work(&self) -> bool {
         self.folder().join(RECORD).exists()
     }
 

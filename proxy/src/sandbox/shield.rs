@@ -18,11 +18,11 @@ use crate::policy::sandbox::BackendName;
 use crate::{Home, Permits};
 
 /// Starts a keeper on the host: behind the shield, if that is due and works. It may use the
-/// folder `open` of the home.
+/// folders `open` of the home.
 pub(crate) fn on_host(
     permits: &Permits,
     home: &Home,
-    open: Option<&Path>,
+    open: &[PathBuf],
     launch: &Launch,
 ) -> io::Result<(Keeper, Vec<Kind>)> {
     let confined = |by: &str| Kind::Confined { by: by.into() };
@@ -51,7 +51,7 @@ pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, F
     if !permits.confinement.shielded {
         return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
     }
-    let costs = view(home, None)?.filter_costs();
+    let costs = view(home, &[])?.filter_costs();
     trial().and_then(run_true).map(|()| costs).map_err(|_| open(fix().into()))
 }
 
@@ -80,7 +80,7 @@ fn fix() -> &'static str {
     <dyn Backend>::named(BackendName::Bubblewrap).fix(io::ErrorKind::Other)
 }
 
-fn view(home: &Home, open: Option<&Path>) -> Result<View, Fault> {
+fn view(home: &Home, open: &[PathBuf]) -> Result<View, Fault> {
     let mut view = View::default();
     view.show(Path::new("/"), Access::Write, Purpose::System);
     view.hide(&home.private())?;
@@ -94,7 +94,7 @@ fn view(home: &Home, open: Option<&Path>) -> Result<View, Fault> {
 }
 
 /// A command that runs its further arguments behind the shield.
-fn wrapper(permits: &Permits, home: &Home, open: Option<&Path>) -> io::Result<Command> {
+fn wrapper(permits: &Permits, home: &Home, open: &[PathBuf]) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
     let mut view = view(home, open).map_err(io::Error::other)?;
     if let Some(folder) = permits.attachments() {

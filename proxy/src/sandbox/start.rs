@@ -154,7 +154,7 @@ pub(crate) fn start(
         }),
     };
     (request.profile.at_launch)(request.permits, &mut launch, request.run)?;
-    let (keeper, mut events) = shield::on_host(request.permits, request.home, None, &launch)?;
+    let (keeper, mut events) = shield::on_host(request.permits, request.home, &[], &launch)?;
     events.extend(warning);
     Ok(Ok(Started { keeper, sandbox: None, events }))
 }

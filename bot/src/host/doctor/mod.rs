@@ -7,7 +7,7 @@ mod subject;
 mod trial;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{self, Credential, Explanation};
 use ringclaw_proxy::store::create_private;
@@ -107,6 +107,16 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
         }
         Err(why) => Finding::fault("program", why),
     }
+}
+
+/// The folders in which the default agent works on a branch.
+pub fn branch_folders(home: &Home) -> Vec<PathBuf> {
+    let Ok(config) = Config::load(home) else { return Vec::new() };
+    let context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
+    let Some(spec) = spec.ok().filter(|it| it.permits(&context).is_on_branch()) else { return Vec::new() };
+    let projects = config.agents.projects().iter().map(|project| project.path.clone());
+    [spec.workspace].into_iter().chain(projects).collect()
 }
 
 /// Whether the default agent has neither a key nor a login, and `ringclaw sandbox login` can mend that.

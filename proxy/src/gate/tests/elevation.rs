@@ -8,7 +8,7 @@ use crate::gate::{ElevationSetup, HostExec};
 fn admitted(policy: Value) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, policy);
     let tool_url = "http://localhost:1/mcp/secret".into();
-    bench.gate.rules.host = Some(ElevationSetup {
+    bench.gate.rules.elevation = Some(ElevationSetup {
         tool_url,
         workspace: "/work".into(),
         scratch: None,
@@ -87,7 +87,7 @@ fn a_command_that_is_denied_late_or_revoked_never_reaches_the_host() {
             3 => bench
                 .send(Client, json!({"method": "session/cancel", "params": {"sessionId": "s"}})),
             4 => {
-                bench.gate.rules.host.as_mut().unwrap().follow = |_| Some("/elsewhere".into());
+                bench.gate.rules.elevation.as_mut().unwrap().follow = |_| Some("/elsewhere".into());
                 bench.gate.decide(request, true).unwrap();
             }
             _ => bench.elevate(Level::Off).unwrap(),

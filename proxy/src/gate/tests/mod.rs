@@ -52,7 +52,7 @@ impl Bench {
             controlled: false,
             guards: Box::new(|path| path.starts_with("/ringclaw")),
             folders: None,
-            host: None,
+            elevation: None,
             servers: Vec::new(),
             has_turn_hooks: false,
             invocation: Default::default(),

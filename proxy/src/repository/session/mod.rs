@@ -287,7 +287,7 @@ fn rebuild(branch: &Branch, rules: &BranchRules, source: &mut Source) -> Result<
     work.seen = State::at(&work.now.followed, work.now.tip.as_ref());
     (work.must_restore, work.only_in_clone) = (work.seen != work.now.state, Vec::new());
     branch.write_work(&work)?;
-    branch.mark(Mark::Unsaved, false)?;
+    [Mark::Open, Mark::Unsaved].into_iter().try_for_each(|mark| branch.mark(mark, false))?;
     let made = clone::make(branch, &work, source, &rules.carry)?;
     source.notices.extend(made);
     Ok(())
@@ -343,6 +343,9 @@ impl Branch {
         };
         give(self, &work, &contents)?;
         self.mark(Mark::Touched, true)?;
+        // Nothing has looked for ignored files or other branches in it yet.
+        self.mark(Mark::Open, true)?;
+        clone::reconfigure(self, &work, &source)?;
         Ok(self.write_work(&work)?)
     }
 }

@@ -280,7 +280,8 @@ impl TurnHooks for BranchSession {
         if self.is_writable || !self.branch.has(Mark::Touched) {
             self.prepare(inside, &mut told)?;
         }
-        self.branch.mark(Mark::Unsaved, self.saves()).map_err(of_record)?;
+        let marks = [Mark::Open, Mark::Unsaved].into_iter().filter(|_| self.saves());
+        marks.into_iter().try_for_each(|mark| self.branch.mark(mark, true)).map_err(of_record)?;
         (self.title, self.is_resumed, self.next_look, self.has_had_turn) =
             (title_of(request), false, None, true);
         told.sender.splice(..0, self.source.notices.drain(..));
@@ -308,13 +309,14 @@ impl TurnHooks for BranchSession {
     }
 
     fn has_last_step(&self) -> bool {
-        let has_had_agent = self.saves() && self.has_had_turn;
-        has_had_agent && self.branch.mark(Mark::Unsaved, true).is_ok()
+self.saves() && self.has_had_turn
     }
 
     fn last_step(&mut self, inside: &dyn Inside) -> Vec<String> {
         let title = std::mem::take(&mut self.title);
-        self.end_turn(inside, &title, true)
+        let notices = self.end_turn(inside, &title, true);
+        _ = self.branch.mark(Mark::Open, false);
+        notices
     }
 }
 
