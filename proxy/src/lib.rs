@@ -45,7 +45,7 @@ pub use policy::{
 };
 pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, Image, NoImage, hook_folders, uncommitted_ignore_rules, ward};
+pub use sandbox::{GuestHome, Image, NoImage, uncommitted_ignore_rules, ward};
 pub use terminal_login::TerminalLogin;
 pub use wire::Tape;
 

@@ -52,10 +52,16 @@ pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
         let (name, force) = (&branch.name, force && branch.has_ended());
         let Cleared { has_removed_clone, lost } = branch.clear(force)?;
         let words = match (lost.join(", "), force) {
-            (lost, _) if lost.is_empty() => has_removed_clone.then(|| format!("Removed the clone of {name}.")),
+            (lost, _) if lost.is_empty() => {
+                has_removed_clone.then(|| format!("Removed the clone of {name}."))
+            }
             (lost, true) => Some(format!("Removed what was left of {name}, with {lost}.")),
-            (lost, false) if branch.has_ended() => Some(format!("Kept what is left of {name}: removing it would lose {lost}. To do that, add --force.")),
-            (lost, false) => Some(format!("Kept the clone of {name}, whose session is open: removing it would lose {lost}.")),
+            (lost, false) if branch.has_ended() => Some(format!(
+                "Kept what is left of {name}: removing it would lose {lost}. To do that, add --force."
+            )),
+            (lost, false) => Some(format!(
+                "Kept the clone of {name}, whose session is open: removing it would lose {lost}."
+            )),
         };
         words.filter(|_| !json).map(print).transpose()?;
     }
@@ -72,14 +78,18 @@ pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
 
 impl Listed {
     fn of(branch: Branch) -> Self {
-let (only_in_store, only_in_clone) = (branch.only_in_store(), branch.only_in_clone());
+        let (only_in_store, only_in_clone) = (branch.only_in_store(), branch.only_in_clone());
         Self {
-            change: branch.work().and_then(|work| branch.changes(&work, Span::All)).ok().map(|it| it.size()),
+            change: branch
+                .work()
+                .and_then(|work| branch.changes(&work, Span::All))
+                .ok()
+                .map(|it| it.size()),
             ended: branch.has_ended(),
             saved: only_in_store.is_empty() && only_in_clone.is_empty(),
-store: branch.store(),
-only_in_store,
-only_in_clone,
+            store: branch.store(),
+            only_in_store,
+            only_in_clone,
             clone: Some(branch.checkout()).filter(|clone| clone.exists()),
             created: Timestamp::from_second(branch.created.cast_signed()).unwrap_or_default(),
             branch: branch.name,
@@ -96,19 +106,21 @@ only_in_clone,
             let plural = if size.files == 1 { "" } else { "s" };
             format!("{} file{plural} +{} -{}", size.files, size.added, size.removed)
         });
-let mut state = String::from(if self.ended { "ended" } else { "open" });
-for (what, place) in [(&self.only_in_store, Some(&self.store)), (&self.only_in_clone, self.clone.as_ref())] {
-    if let Some(place) = place.filter(|_| !what.is_empty()) {
-        state += &format!("; only in {}: {}", place.display(), what.join(", "));
-    }
-}
+        let mut state = String::from(if self.ended { "ended" } else { "open" });
+        for (what, place) in
+            [(&self.only_in_store, Some(&self.store)), (&self.only_in_clone, self.clone.as_ref())]
+        {
+            if let Some(place) = place.filter(|_| !what.is_empty()) {
+                state += &format!("; only in {}: {}", place.display(), what.join(", "));
+            }
+        }
         [
             self.branch.clone(),
             self.repository.display().to_string(),
             self.conversation.clone().unwrap_or("-".into()),
             duration::format(Duration::from_secs(age / unit * unit)),
             change,
-state,
+            state,
         ]
     }
 }

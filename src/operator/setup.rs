@@ -2,8 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use ringclaw::program::{self, Outcome, printable};
 use ringclaw_bot::host::doctor::{self, Verdict};
@@ -26,8 +26,8 @@ pub(crate) async fn run() -> Outcome {
         }
     }
     for folder in doctor::branch_folders(&home) {
-mirror(&home, folder).await?;
-}
+        mirror(&home, folder).await?;
+    }
     let tried = doctor::first_session(&home, &proxy).await;
     let opened = tried.verdict == Verdict::Good;
     super::print("")?;
@@ -42,7 +42,10 @@ async fn mirror(home: &Home, folder: PathBuf) -> io::Result<()> {
     let mut making = spawn_blocking(move || _ = make_mirror(&home, &folder));
     let mut pause = Duration::from_secs(1);
     while timeout(pause, &mut making).await.is_err() {
-        super::print(format!("Copying the history of {shown} for your sessions… ({} s)", began.elapsed().as_secs()))?;
+        super::print(format!(
+            "Copying the history of {shown} for your sessions… ({} s)",
+            began.elapsed().as_secs()
+        ))?;
         pause = Duration::from_secs(5);
     }
     Ok(())

@@ -7,32 +7,48 @@ use std::time::SystemTime;
 use ringclaw_proxy::repository::{Branch, Comparison, GitError, NotStepped, Span, Stepped, Way};
 
 use super::render::{self, Changed};
+use super::request::Request;
 use super::restore::Restored;
-use super::{Request, show};
+use super::show;
 use crate::projects::HiddenPaths;
 
 /// Tells this run of the bot from an earlier one.
-static RUN: LazyLock<u64> = LazyLock::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
+static RUN: LazyLock<u64> =
+    LazyLock::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
 
 /// The import lets no hook through, so a branch has none to flag.
-fn changed<'a>(source: &'a Comparison, branch: Option<&'a str>, hidden_paths: &'a HiddenPaths) -> Changed<'a, Comparison> {
+fn changed<'a>(
+    source: &'a Comparison,
+    branch: Option<&'a str>,
+    hidden_paths: &'a HiddenPaths,
+) -> Changed<'a, Comparison> {
     Changed { source, files: source.files.clone(), hidden_paths, branch, hooks: &[] }
 }
 
 /// The line for a turn that began at this serial number, if it changed anything.
-pub(super) fn line(branch: &Branch, since: u64, hidden_paths: &HiddenPaths) -> Result<Option<String>, GitError> {
+pub(super) fn line(
+    branch: &Branch,
+    since: u64,
+    hidden_paths: &HiddenPaths,
+) -> Result<Option<String>, GitError> {
     let work = branch.work()?;
     let change = branch.changes(&work, Span::Since(since))?;
-    let summary = (!change.files.is_empty()).then(|| changed(&change, Some(&branch.name), hidden_paths).summary());
+    let summary = (!change.files.is_empty())
+        .then(|| changed(&change, Some(&branch.name), hidden_paths).summary());
     let summary = summary.transpose()?.map(|summary| format!("Changed {summary}"));
     let has_news = work.serial() != since || branch.is_behind_clone(&work);
     let lacking = off_branch(branch, hidden_paths)?.filter(|_| has_news);
     Ok([summary, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}")))
 }
 
-pub(super) fn diff(branch: &Branch, request: &Request, hidden_paths: &HiddenPaths) -> Result<String, GitError> {
+pub(super) fn diff(
+    branch: &Branch,
+    request: &Request,
+    hidden_paths: &HiddenPaths,
+) -> Result<String, GitError> {
     let (work, name) = (branch.work()?, Some(&*branch.name));
-    let (mut last, whole) = (branch.changes(&work, Span::LastTurn)?, branch.changes(&work, Span::All)?);
+    let (mut last, whole) =
+        (branch.changes(&work, Span::LastTurn)?, branch.changes(&work, Span::All)?);
     let is_off_branch = last.files.is_empty() && branch.off_branch(&work).is_some();
     if is_off_branch {
         last = branch.changes(&work, Span::LastTurnInClone)?;
@@ -40,20 +56,36 @@ pub(super) fn diff(branch: &Branch, request: &Request, hidden_paths: &HiddenPath
     let last = changed(&last, name.filter(|_| !is_off_branch), hidden_paths);
     let workspace = branch.workspace.strip_prefix(&branch.repository).unwrap_or("".as_ref());
     let last = Some(last).filter(|_| work.has_turns());
-    let text = show::show(request, last, changed(&whole, name, hidden_paths), workspace.as_os_str().as_bytes())?;
-    Ok(off_branch(branch, hidden_paths)?.into_iter().fold(text, |text, lacking| text + "\n" + &lacking))
+    let text = show::show(
+        request,
+        last,
+        changed(&whole, name, hidden_paths),
+        workspace.as_os_str().as_bytes(),
+    )?;
+    Ok(off_branch(branch, hidden_paths)?
+        .into_iter()
+        .fold(text, |text, lacking| text + "\n" + &lacking))
 }
 
 /// Gives the answer, and how many files have changed.
-pub(super) fn step(branch: &mut Branch, way: Way, hidden_paths: &HiddenPaths) -> Result<(String, usize), NotStepped> {
+pub(super) fn step(
+    branch: &mut Branch,
+    way: Way,
+    hidden_paths: &HiddenPaths,
+) -> Result<(String, usize), NotStepped> {
     let Stepped { change, tip, notice } = branch.step(way, *RUN)?;
-    let (written, removed): (Vec<_>, Vec<_>) = change.files.iter().partition(|file| matches!(file.sides, [_, Some(_)]));
-    let [written, removed] = [written, removed].map(|files| files.into_iter().map(|it| it.path.clone()).collect());
+    let (written, removed): (Vec<_>, Vec<_>) =
+        change.files.iter().partition(|file| matches!(file.sides, [_, Some(_)]));
+    let [written, removed] =
+        [written, removed].map(|files| files.into_iter().map(|it| it.path.clone()).collect());
     let outcome = match change.files.is_empty() {
         true => "That turn changed no file on the branch.".into(),
-        false => render::outcome(&Restored { written, removed, ..Restored::default() }, hidden_paths),
+        false => {
+            render::outcome(&Restored { written, removed, ..Restored::default() }, hidden_paths)
+        }
     };
-    let mut lines = vec![format!("{}. {outcome}", if way == Way::Back { "Undone" } else { "Redone" })];
+    let mut lines =
+        vec![format!("{}. {outcome}", if way == Way::Back { "Undone" } else { "Redone" })];
     lines.extend(notice);
     lines.push(match tip {
         Some(tip) => format!("{} is at {tip:.8}.", branch.name),
@@ -64,7 +96,12 @@ pub(super) fn step(branch: &mut Branch, way: Way, hidden_paths: &HiddenPaths) ->
 }
 
 /// The details may name a file, which guests who read along must not learn of.
-pub(crate) fn off_branch(branch: &Branch, hidden_paths: &HiddenPaths) -> Result<Option<String>, GitError> {
+pub(crate) fn off_branch(
+    branch: &Branch,
+    hidden_paths: &HiddenPaths,
+) -> Result<Option<String>, GitError> {
     let plain = || format!("Some of this session's work is not on {}.", branch.name);
-    Ok(branch.off_branch(&branch.work()?).map(|words| if hidden_paths.hides_any() { plain() } else { words }))
+    Ok(branch
+        .off_branch(&branch.work()?)
+        .map(|words| if hidden_paths.hides_any() { plain() } else { words }))
 }

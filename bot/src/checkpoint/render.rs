@@ -7,15 +7,14 @@ use rayon::prelude::*;
 use ringclaw_proxy::unasked;
 use similar::{ChangeTag, TextDiff};
 
+use super::change::FileChange;
 use super::disk::is_within;
 use super::restore::Restored;
 use super::source::{Kind, Source};
-use super::change::FileChange;
 use crate::projects::HiddenPaths;
 
-/// A larger file, or one with more lines, is not compared line by line.
+/// A file with more lines is not compared line by line.
 const MAX_LINES: usize = 100_000;
-pub(super) const MAX_TEXT: u64 = 4 << 20;
 pub(crate) const TOO_LONG: &str = "Too long to show whole";
 /// What `/diff` shows, in bytes.
 pub(super) const MAX_DIFF: usize = 24 << 10;
@@ -57,7 +56,8 @@ impl<S: Source> Changed<'_, S> {
             }
             let Ok([before, after]) = self.texts(file)? else { return Ok((0, 0)) };
             let diff = TextDiff::configure().deadline(deadline).diff_lines(&before, &after);
-            let lines = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count() as u64;
+            let lines =
+                |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count() as u64;
             Ok((lines(ChangeTag::Insert), lines(ChangeTag::Delete)))
         };
         files.par_iter().map(count).collect()
@@ -71,10 +71,15 @@ impl<S: Source> Changed<'_, S> {
         let (all, name) = (self.files.iter().map(S::path), |path| hidden(path, self.hidden_paths));
         let named = some(all.clone().map(name), MAX_IN_LINE);
         let mut line = format!("{} (+{added} -{removed}){on}: {named}.", files(all.len()));
-        let runs = |path: &&[u8]| unasked().runs(path).is_some() || self.hooks.iter().any(|hook| is_within(path, hook));
+        let runs = |path: &&[u8]| {
+            unasked().runs(path).is_some() || self.hooks.iter().any(|hook| is_within(path, hook))
+        };
         let unasked: Vec<_> = all.filter(runs).map(name).collect();
         if !unasked.is_empty() {
-            line += &format!(" May run without your asking: {}.", some(unasked.into_iter(), MAX_LISTED));
+            line += &format!(
+                " May run without your asking: {}.",
+                some(unasked.into_iter(), MAX_LISTED)
+            );
         }
         Ok(line)
     }
@@ -92,7 +97,9 @@ impl<S: Source> Changed<'_, S> {
             // Only whole lines, so that no secret is cut in two before it can be taken out.
             let mut room = (most / files.len().min(3)).min(most - shown.len());
             let lines = patch.split_inclusive('\n');
-            let fitting: String = lines.take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some()).collect();
+            let fitting: String = lines
+                .take_while(|line| room.checked_sub(line.len()).map(|r| room = r).is_some())
+                .collect();
             cut.extend((fitting.len() < patch.len()).then(|| name(S::path(file))));
             shown += &fitting;
         }
@@ -100,7 +107,9 @@ impl<S: Source> Changed<'_, S> {
             return Ok(shown);
         } else if files.len() > 1 && (shown.lines().count() > LONG_DIFF || !cut.is_empty()) {
             let first = files.get(..MAX_LISTED).unwrap_or(&files);
-            let row = |(file, (added, removed)): (&&S::File, _)| format!("# {} +{added} -{removed}\n", escaped(S::path(file)));
+            let row = |(file, (added, removed)): (&&S::File, _)| {
+                format!("# {} +{added} -{removed}\n", escaped(S::path(file)))
+            };
             shown.insert_str(0, &String::from_iter(first.iter().zip(self.counts(first)?).map(row)));
         }
         let longest = shown.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -115,10 +124,14 @@ impl<S: Source> Changed<'_, S> {
 
     fn patch(&self, file: &S::File, deadline: Instant) -> io::Result<String> {
         let (path, [before, after]) = (escaped(S::path(file)), S::kinds(file));
-        let side = |mark, kind: Option<Kind>| kind.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"));
+        let side = |mark, kind: Option<Kind>| {
+            kind.map_or_else(|| "/dev/null".into(), |_| format!("{mark}/{path}"))
+        };
         let mut patch = format!("--- {}\n+++ {}\n", side("a", before), side("b", after));
         match [before, after].map(|kind| kind.and_then(Kind::name)) {
-            [Some(before), Some(after)] if before != after => patch += &format!("(was {before}, now {after})\n"),
+            [Some(before), Some(after)] if before != after => {
+                patch += &format!("(was {before}, now {after})\n")
+            }
             _ if after.or(before) == Some(Kind::Link) => patch += "(a link)\n",
             _ => {}
         }
@@ -136,9 +149,14 @@ impl<S: Source> Changed<'_, S> {
         Ok(self.source.bytes(file)?.and_then(|both| {
             if both.iter().any(|bytes| bytes.contains(&0)) {
                 Err("binary".into())
-            } else if both.iter().any(|bytes| bytes.split(|&byte| byte == b'\n').nth(MAX_LINES).is_some()) {
+            } else if both
+                .iter()
+                .any(|bytes| bytes.split(|&byte| byte == b'\n').nth(MAX_LINES).is_some())
+            {
                 Err(format!("over {MAX_LINES} lines, so not compared"))
-            } else if both.iter().any(|bytes| !bytes.is_empty() && self.hidden_paths.hides_file(S::path(file), Some(bytes))) {
+            } else if both.iter().any(|bytes| {
+                !bytes.is_empty() && self.hidden_paths.hides_file(S::path(file), Some(bytes))
+            }) {
                 Err("it looks like a secret, so not shown".into())
             } else {
                 Ok(both.map(|bytes| decoded(&bytes)))

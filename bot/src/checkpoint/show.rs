@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::Request;
 use super::disk::{is_within, join};
 use super::render::{self, Changed};
+use super::request::Request;
 use super::source::Source;
 
 /// `last` is `None` before the first turn that changes something. `workspace` is the path of the
@@ -21,7 +21,9 @@ pub(super) fn show<'a, S: Source>(
     };
     let (who, changed) = match (request, last) {
         (Request::DiffPath(typed), last) => {
-            let all = Vec::from_iter(last.iter().chain([&whole]).flat_map(|it| it.files.iter().map(S::path)));
+            let all = Vec::from_iter(
+                last.iter().chain([&whole]).flat_map(|it| it.files.iter().map(S::path)),
+            );
             let meant = match meant(typed, all, workspace) {
                 Ok(meant) => meant,
                 Err(several) => {
@@ -50,7 +52,8 @@ pub(super) fn show<'a, S: Source>(
 /// The files or folders that `typed` names: by their whole path, or else by a unique end of it.
 fn meant(typed: &str, all: Vec<&[u8]>, workspace: &[u8]) -> Result<Vec<Vec<u8>>, Vec<Vec<u8>>> {
     let typed = typed.trim_start_matches("./").trim_end_matches('/').as_bytes();
-    let spelled = all.iter().filter(|path| render::escaped(path).as_bytes() == typed).map(|it| it.to_vec());
+    let spelled =
+        all.iter().filter(|path| render::escaped(path).as_bytes() == typed).map(|it| it.to_vec());
     let exact = Vec::from_iter([typed.into(), join(workspace, typed)].into_iter().chain(spelled));
     if all.iter().any(|path| exact.iter().any(|it| is_within(path, it))) {
         return Ok(exact);
@@ -60,6 +63,8 @@ fn meant(typed: &str, all: Vec<&[u8]>, workspace: &[u8]) -> Result<Vec<Vec<u8>>,
         Vec::from_iter(std::collections::BTreeSet::from_iter(found))
     };
     // `cart.py` means `src/cart.py` sooner than `test_cart.py`.
-    let found = Some(ending(&[b"/", typed].concat())).filter(|it| !it.is_empty()).unwrap_or_else(|| ending(typed));
+    let found = Some(ending(&[b"/", typed].concat()))
+        .filter(|it| !it.is_empty())
+        .unwrap_or_else(|| ending(typed));
     if found.len() > 1 { Err(found) } else { Ok(found) }
 }

@@ -6,7 +6,9 @@ use ringclaw_proxy::repository::{Comparison, FileDiff};
 
 use super::change::{FileChange, Version};
 use super::pack::Pack;
-use super::render::MAX_TEXT;
+
+/// A larger file is not compared line by line.
+const MAX_TEXT: u64 = 4 << 20;
 
 /// A file's bytes before and after, or why they are not to be had.
 type Bytes = Result<[Vec<u8>; 2], String>;

@@ -2,17 +2,26 @@
 //!
 //! `pack` holds the bytes. `state` says what they are, and is replaced whole once they are on the
 //! disk. `turn` exists while a turn is under way, so that one which a crash cut short still counts.
+//! `ignored` notes what was ignored when it began, and `moves-DIGEST` what a turn did with that.
+//! `unanswered` holds the reply to an undo or a redo until that reply is on its way.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
+use ring::digest::{SHA256, digest};
+use ringclaw_proxy::repository::Way;
 use ringclaw_proxy::store::{create_private, replace, set_aside};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::change::{FileChange, combine};
+use super::moves::{Ignored, Moves};
 use super::pack::Pack;
-use super::scan::{Folder, Moment, ScanError, scan};
+use super::scan::{Folder, Moment, SECOND, ScanError, Scanned, scan};
 use super::site::Site;
 
 /// The start of `state`.
@@ -22,12 +31,25 @@ const MAX_TURNS: usize = 100;
 /// For all sessions together. Past it, the one that was used longest ago loses its checkpoints.
 const MAX_TOTAL: u64 = 4 << 30;
 
+const IGNORED: &str = "ignored";
+const UNANSWERED: &str = "unanswered";
+
+/// Tells this run of the bot from the others.
+static RUN: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
+
+#[derive(Serialize, Deserialize)]
+struct Unanswered {
+    run: SystemTime,
+    way: Way,
+    /// The serial and the number of turns done, once the step is saved.
+    position: (u64, usize),
+    reply: String,
+}
+
 pub(super) struct Store {
     folder: PathBuf,
     pub(super) pack: Pack,
     pub(super) state: State,
-    /// Whether the last scan found nothing new, and we have written no file since.
-    pub(super) is_quiet: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,9 +71,8 @@ pub(super) struct State {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Turn {
     pub(super) changes: Vec<FileChange>,
-    /// The branch's commit.
-    pub(super) tip_before: Option<String>,
-    pub(super) tip_after: Option<String>,
+    /// The stored format has a branch's commit before and after here. Only the migration reads them.
+    tips: [Option<String>; 2],
 }
 
 impl Store {
@@ -80,7 +101,7 @@ impl Store {
 
     fn with(folder: &Path, state: State) -> io::Result<Self> {
         let pack = Pack::open(&folder.join("pack"), state.pack_end)?;
-        Ok(Self { folder: folder.into(), pack, state, is_quiet: false })
+        Ok(Self { folder: folder.into(), pack, state })
     }
 
     /// Another session may have needed the room.
@@ -88,41 +109,98 @@ impl Store {
         self.folder.exists()
     }
 
-    pub(super) fn begin_turn(&mut self, tip: Option<&str>) -> Result<(), ScanError> {
-        // Only the agent writes in a clone, so the last turn's end is this one's start.
-        if !(self.state.site.is_clone && self.is_quiet) {
-            let State { tree, site, .. } = &mut self.state;
-            if scan(tree, site, &self.pack, Moment::BeforeTurn)?.is_news {
-                self.save()?;
-            }
+    pub(super) fn begin_turn(&mut self) -> Result<(), ScanError> {
+        let State { tree, site, .. } = &mut self.state;
+        if scan(tree, site, &self.pack, Moment::BeforeTurn)?.is_news {
+            self.save()?;
         }
-        let mark = serde_json::to_vec(&(self.state.serial, tip)).map_err(io::Error::from)?;
+        let (ignored, path) = (encode(&self.ignored()?)?, self.folder.join(IGNORED));
+        if fs::read(&path).ok().as_ref() != Some(&ignored) {
+            // An empty workspace should not wait for the disk.
+            if ignored.len() > 1 { replace(&path, &ignored) } else { fs::write(&path, ignored) }?;
+        }
+        let mark = serde_json::to_vec(&[self.state.serial]).map_err(io::Error::from)?;
         Ok(fs::write(self.folder.join("turn"), mark)?)
     }
 
     /// Ends the turn that is under way, if one is, and says whether it changed anything.
-    pub(super) fn end_turn(&mut self, tip_after: Option<String>) -> Result<bool, ScanError> {
+    pub(super) fn end_turn(&mut self) -> Result<bool, ScanError> {
         let mark = self.folder.join("turn");
         let begun = fs::read(&mark).ok().and_then(|mark| serde_json::from_slice(&mark).ok());
-        let begun = begun.filter(|(serial, _): &(u64, _)| *serial == self.state.serial);
-        let Some((_, tip_before)) = begun else { return Ok(false) };
-        let State { tree, site, done, undone, earlier, serial, .. } = &mut self.state;
-        let found = scan(tree, site, &self.pack, Moment::AfterTurn)?;
-        let has_changed = !found.changes.is_empty() || tip_before != tip_after;
+        if begun
+            .is_none_or(|mark: serde_json::Value| mark.get(0) != Some(&self.state.serial.into()))
+        {
+            return Ok(false);
+        }
+        let found = scan(&mut self.state.tree, &self.state.site, &self.pack, Moment::AfterTurn)?;
+        self.keep_moves(&found, &mark)?;
+        let State { done, undone, earlier, serial, .. } = &mut self.state;
+        let mut dropped = Vec::new();
+        let has_changed = !found.changes.is_empty();
         if has_changed {
-            done.push(Turn { changes: found.changes, tip_before, tip_after });
-            undone.clear();
+            done.push(Turn { changes: found.changes, tips: Default::default() });
+            dropped.append(undone);
             *serial += 1;
         }
         if done.len() > MAX_TURNS {
-            *earlier = combine(earlier.iter().chain(&done.remove(0).changes));
+            let oldest = done.remove(0);
+            *earlier = combine(earlier.iter().chain(&oldest.changes));
+            dropped.push(oldest);
         }
         if has_changed || found.is_news {
             self.save()?;
         }
-        self.is_quiet = !found.is_news;
+        for turn in dropped {
+            _ = fs::remove_file(self.moves_file(&turn.changes)?);
+        }
         fs::remove_file(mark)?;
         Ok(has_changed)
+    }
+
+    fn ignored(&self) -> io::Result<Ignored> {
+        let State { tree, site, .. } = &self.state;
+        Ok(Ignored::note(tree.left_out(b""), &site.open()?, site))
+    }
+
+    fn keep_moves(&self, found: &Scanned, mark: &Path) -> io::Result<()> {
+        if found.changes.is_empty() {
+            return Ok(());
+        }
+        // Without the note, a moved file is still known by its age.
+        let before: Ignored = read(&self.folder.join(IGNORED)).ok().flatten().unwrap_or_default();
+        // The mark's time is from the clock that stamps files, which lags behind ours.
+        let mark = mark.metadata()?;
+        let began = i128::from(mark.mtime()) * SECOND + i128::from(mark.mtime_nsec());
+        let moves = before.trace(&self.ignored()?, found, &self.state.site.open()?, began);
+        if moves == Moves::default() {
+            return Ok(());
+        }
+        replace(&self.moves_file(&found.changes)?, &encode(&moves)?)
+    }
+
+    pub(super) fn moves(&self, turn: &Turn) -> io::Result<Moves> {
+        Ok(read(&self.moves_file(&turn.changes)?)?.unwrap_or_default())
+    }
+
+    /// A turn has no id in `state`, so its changes name it.
+    fn moves_file(&self, changes: &[FileChange]) -> io::Result<PathBuf> {
+        let digest = crate::hex(digest(&SHA256, &encode(&changes)?).as_ref());
+        Ok(self.folder.join(format!("moves-{digest}")))
+    }
+
+    /// Saves an undo or a redo. Its reply is kept first, so that no crash comes between the two.
+    pub(super) fn save_step(&mut self, way: Way, reply: &str) -> io::Result<()> {
+        let position = (self.state.serial, self.state.done.len());
+        let unanswered = Unanswered { run: *RUN, way, position, reply: reply.into() };
+        replace(&self.folder.join(UNANSWERED), &encode(&unanswered)?)?;
+        self.save()
+    }
+
+    /// The reply to the last step, if it went this way and the bot stopped before it could say so.
+    pub(super) fn unanswered(&self, way: Way) -> Option<String> {
+        let last: Unanswered = read(&self.folder.join(UNANSWERED)).ok()??;
+        let position = (self.state.serial, self.state.done.len());
+        (last.run != *RUN && last.way == way && last.position == position).then_some(last.reply)
     }
 
     /// What all the turns that are not undone have changed.
@@ -170,6 +248,21 @@ impl Store {
     }
 }
 
+/// Notes that the reply to an undo or a redo is on its way.
+pub(super) fn answered(folder: &Path) {
+    _ = fs::remove_file(folder.join(UNANSWERED));
+}
+
+fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_extend(value, Vec::new()).map_err(io::Error::other)
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    let damaged = |_| io::Error::other("a file of the checkpoints is damaged");
+    let bytes = ringclaw_proxy::store::read_bytes(path)?;
+    bytes.map(|bytes| postcard::from_bytes(&bytes).map_err(damaged)).transpose()
+}
+
 /// Gives the folder, or one beside it if another release has its checkpoints there.
 pub(super) fn usable(folder: PathBuf) -> PathBuf {
     if is_foreign(&folder) { folder.with_extension("v1") } else { folder }
@@ -196,6 +289,6 @@ pub(crate) fn workspace_of(folder: &Path) -> Option<PathBuf> {
 /// A branch's commit before and after each turn, and how many of those turns are not undone.
 pub(crate) fn tips_of(folder: &Path) -> Option<(Vec<[Option<String>; 2]>, usize)> {
     let State { done, undone, .. } = Store::open(folder).ok()??.state;
-    let tips = done.iter().chain(&undone).map(|it| [it.tip_before.clone(), it.tip_after.clone()]);
+    let tips = done.iter().chain(&undone).map(|it| it.tips.clone());
     Some((tips.collect(), done.len()))
 }

@@ -23,9 +23,12 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
     let Some(branch) = from.session_spec().branch(home).filter(|it| !it.is_unused()) else {
         return Post::failure("This session has no branch yet. Give the agent a task first.");
     };
-    let (name, home, hidden_paths) = (branch.name.clone(), home.clone(), from.session_spec().hidden_paths());
+    let (name, home, hidden_paths) =
+        (branch.name.clone(), home.clone(), from.session_spec().hidden_paths());
     let push = move || (branch.push(&home), off_branch(&branch, &hidden_paths).ok().flatten());
-    let (pushed, lacking) = spawn_blocking(push).await.unwrap_or_else(|error| (Err(std::io::Error::from(error).into()), None));
+    let (pushed, lacking) = spawn_blocking(push)
+        .await
+        .unwrap_or_else(|error| (Err(std::io::Error::from(error).into()), None));
     let lacking = lacking.map(|words| format!("\n{words}")).unwrap_or_default();
     match pushed {
         Ok(Pushed { remote, commit, link, .. }) => {
@@ -69,13 +72,19 @@ pub(crate) fn prune(home: &Home) {
 /// Ends a session's branch, once its agent has gone, and says where its work stays. It blocks.
 pub(super) fn end(branch: &Branch) -> Vec<String> {
     let (name, work) = (&branch.name, branch.work());
-    let mut words = Vec::from_iter(work.is_ok_and(|it| it.has_commits()).then(|| format!("The work so far stays on {name}.")));
+    let mut words = Vec::from_iter(
+        work.is_ok_and(|it| it.has_commits()).then(|| format!("The work so far stays on {name}.")),
+    );
     let (saved, kept) = (branch.only_in_store(), branch.only_in_clone());
     if !saved.is_empty() {
         words.push(format!("Saved in {}: {}.", branch.store().display(), saved.join("; ")));
     }
     if !kept.is_empty() {
-        words.push(format!("Its clone stays at {}, for {}.", branch.checkout().display(), kept.join(", ")));
+        words.push(format!(
+            "Its clone stays at {}, for {}.",
+            branch.checkout().display(),
+            kept.join(", ")
+        ));
     }
     // A failure leaves it for the bot's next start.
     let branch = branch.clone();

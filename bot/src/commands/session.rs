@@ -73,7 +73,8 @@ pub(crate) async fn restart(
     sessions: &Mutex<Sessions>,
     home: &Home,
 ) -> Post {
-    let (spec, mut words) = (from.session_spec(), vec!["Your next message starts a fresh session.".into()]);
+    let (spec, mut words) =
+        (from.session_spec(), vec!["Your next message starts a fresh session.".into()]);
     let lowered = approvals.apply(Event::Restarted(&from.session));
     // Its proxy saves the clone one last time as it ends.
     let ending = lock(sessions).end_if(|running| running.session.id == spec.session.id);
@@ -86,7 +87,11 @@ pub(crate) async fn restart(
         join_all(ending).await;
         let said = spawn_blocking(move || branches::end(&branch)).await.unwrap_or_default();
         // The details name files and folders of the host, which guests must not read.
-        words.extend(said.into_iter().take(if spec.hidden_paths().hides_any() { 0 } else { usize::MAX }));
+        words.extend(said.into_iter().take(if spec.hidden_paths().hides_any() {
+            0
+        } else {
+            usize::MAX
+        }));
     }
     trail.forget().await;
     Post::plain(words.join(" "))

@@ -28,7 +28,8 @@ fn convert(home: &Home, branch: &Branch) -> Result<(), GitError> {
     let (tips, done) = checkpoints.as_deref().and_then(checkpoint::tips_of).unwrap_or_default();
     branch.import(home, commits, &tips, done, branch.folder().join("rewound").exists())?;
 
-    let pins = ["base", "tip", "undone"].map(|pin| format!("delete refs/ringclaw/{pin}/{}\n", branch.id));
+    let pins =
+        ["base", "tip", "undone"].map(|pin| format!("delete refs/ringclaw/{pin}/{}\n", branch.id));
     Git::at(&branch.repository).feed(&["update-ref", "--stdin"], pins.concat().as_bytes())?;
     ["objects", "rewound"].iter().for_each(|name| _ = fs::remove_file(branch.folder().join(name)));
     Ok(checkpoints.iter().try_for_each(|folder| remove_tree(folder))?)

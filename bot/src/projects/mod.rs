@@ -81,9 +81,9 @@ impl Audience {
 }
 
 impl HiddenPaths {
-pub(crate) fn hides_any(&self) -> bool {
-self.0.is_some()
-}
+    pub(crate) fn hides_any(&self) -> bool {
+        self.0.is_some()
+    }
 
     /// `path` starts at the top of the checkout.
     pub(crate) fn hides(&self, path: &[u8]) -> bool {

@@ -61,12 +61,8 @@ impl ElevatedKeeper {
     }
 
     fn start(&mut self) -> io::Result<()> {
-        let (keeper, events) = sandbox::on_host(
-            &self.permits,
-            &self.home,
-            &self.branch,
-            &Launch::default(),
-        )?;
+        let (keeper, events) =
+            sandbox::on_host(&self.permits, &self.home, &self.branch, &Launch::default())?;
         // Only the warnings are reported, since the agent's own confinement has not changed.
         let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
         warnings.for_each(|event| _ = self.events.try_send(event));

@@ -196,7 +196,13 @@ impl Line {
             .map(|turn_hooks| turn_hooks.before_turn(self, &visit.command.join(" ")));
         let mut notices = before.transpose()?.unwrap_or_default().sender;
         let status = self.ask(VISIT, &json!(visit), turn_hooks.as_mut());
-        notices.extend(turn_hooks.iter_mut().flat_map(|turn_hooks| if turn_hooks.has_last_step() { turn_hooks.last_step(self) } else { turn_hooks.after_turn(self) }));
+        notices.extend(turn_hooks.iter_mut().flat_map(|turn_hooks| {
+            if turn_hooks.has_last_step() {
+                turn_hooks.last_step(self)
+            } else {
+                turn_hooks.after_turn(self)
+            }
+        }));
         let status = status?.as_u64().and_then(|status| status.try_into().ok());
         Ok(Visited { status: status.unwrap_or(1), notices })
     }

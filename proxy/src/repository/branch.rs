@@ -97,7 +97,7 @@ impl Branch {
             workspace: PathBuf::new(),
             session: None,
             conversation: None,
-other: serde_json::Map::new(),
+            other: serde_json::Map::new(),
             sender: None,
             created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         };
@@ -177,7 +177,7 @@ impl Mark {
             Self::Ready => "ready",
             Self::Unsaved => "unsaved",
             Self::Open => "open",
-Self::Touched => "touched",
+            Self::Touched => "touched",
             Self::Unused => "unused",
             Self::Ended => "ended",
         }

@@ -27,8 +27,10 @@ impl Branch {
             return Vec::new();
         }
         let Ok(work) = self.work() else { return vec!["work that has no record".into()] };
-        let is_cut_short = self.has(Mark::Unsaved) || (self.has(Mark::Open) && (is_locked || !self.is_in_use()));
-let unsaved = is_cut_short.then(|| "whatever the agent wrote after it was last saved".into());
+        let is_cut_short =
+            self.has(Mark::Unsaved) || (self.has(Mark::Open) && (is_locked || !self.is_in_use()));
+        let unsaved =
+            is_cut_short.then(|| "whatever the agent wrote after it was last saved".into());
         let operation = work.seen.operation.map(|operation| operation.name().into());
         let refused = work.now.refusal.map(|_| "commits that were refused".into());
         unsaved.into_iter().chain(operation).chain(refused).chain(work.only_in_clone).collect()
@@ -41,7 +43,12 @@ let unsaved = is_cut_short.then(|| "whatever the agent wrote after it was last s
 
     /// Says what `ringclaw/ID` lacks of the session's work, if anything.
     pub fn off_branch(&self, work: &Work) -> Option<String> {
-let later = self.is_behind_clone(work).then(|| format!("The agent's latest changes are not on {} yet; its next turn brings them over.", self.name));
+        let later = self.is_behind_clone(work).then(|| {
+            format!(
+                "The agent's latest changes are not on {} yet; its next turn brings them over.",
+                self.name
+            )
+        });
         [work.off_branch(&self.name), later].into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
     }
 

@@ -91,11 +91,16 @@ fn check_out(
 /// Gives our config to a clone that was made without a mirror. No agent may have it at the time.
 pub(super) fn reconfigure(branch: &Branch, work: &Work, source: &Source) -> Result<(), GitError> {
     let own = branch.checkout().join(".git");
-    let is_plain = own.symlink_metadata().is_ok_and(|it| it.is_dir()) && own.join("config").symlink_metadata().is_ok_and(|it| it.is_file());
+    let is_plain = own.symlink_metadata().is_ok_and(|it| it.is_dir())
+        && own.join("config").symlink_metadata().is_ok_and(|it| it.is_file());
     if is_plain {
-        let config = [fs::read(own.join("config"))?, config(source, &source.host.settings()?, work).into()];
+        let config =
+            [fs::read(own.join("config"))?, config(source, &source.host.settings()?, work).into()];
         store::replace(&own.join("config"), &config.join(&b'\n'))?;
-        store::write(&own.join(GIVEN), &Given { refs: work.base_ref.clone().zip(work.base.clone()).into_iter().collect() })?;
+        store::write(
+            &own.join(GIVEN),
+            &Given { refs: work.base_ref.clone().zip(work.base.clone()).into_iter().collect() },
+        )?;
     }
     Ok(())
 }

@@ -45,10 +45,7 @@ impl Branch {
         let is_repeat =
             work.unanswered.is_some_and(|(earlier, taken)| earlier != run && taken == way);
         // A turn that was never saved is the last one, and its work is set aside at the next start.
-        if way == Way::Back
-            && !is_repeat
-            && self.is_behind_clone(&work)
-        {
+        if way == Way::Back && !is_repeat && self.is_behind_clone(&work) {
             work.add_turn(super::work::Point { state: work.seen.clone(), ..work.now.clone() });
         }
         let (from, to) = match way {

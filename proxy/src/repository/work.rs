@@ -97,8 +97,8 @@ impl Work {
     }
 
     pub fn has_turns(&self) -> bool {
-!self.done.is_empty()
-}
+        !self.done.is_empty()
+    }
 
     /// Whether the session has ever put a commit on its branch, and still has it there.
     pub fn has_commits(&self) -> bool {

@@ -30,4 +30,4 @@ pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};
 pub(crate) use self::view::{Access, Mount};
 pub(crate) use self::workspace::gaps as workspace_gaps;
-pub use self::workspace::{hook_folders, uncommitted_ignore_rules};
+pub use self::workspace::uncommitted_ignore_rules;

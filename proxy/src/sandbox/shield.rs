@@ -2,7 +2,7 @@
 //! RingClaw's home.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::backend::{
@@ -84,8 +84,8 @@ fn view(home: &Home, open: &[PathBuf]) -> Result<View, Fault> {
     let mut view = View::default();
     view.show(Path::new("/"), Access::Write, Purpose::System);
     view.hide(&home.private())?;
-    let open = [Some(home.workspace()), std::env::current_exe().ok(), open.map(Into::into)];
-    for open in open.iter().flatten().filter_map(|path| follow(path)) {
+    let always = [Some(home.workspace()), std::env::current_exe().ok()];
+    for open in always.iter().flatten().chain(open).filter_map(|path| follow(path)) {
         if follow(home.path()).is_some_and(|home| open.starts_with(home)) {
             view.show(&open, Access::Write, Purpose::Workspace);
         }

@@ -114,7 +114,9 @@ pub fn branch_folders(home: &Home) -> Vec<PathBuf> {
     let Ok(config) = Config::load(home) else { return Vec::new() };
     let context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
     let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
-    let Some(spec) = spec.ok().filter(|it| it.permits(&context).is_on_branch()) else { return Vec::new() };
+    let Some(spec) = spec.ok().filter(|it| it.permits(&context).is_on_branch()) else {
+        return Vec::new();
+    };
     let projects = config.agents.projects().iter().map(|project| project.path.clone());
     [spec.workspace].into_iter().chain(projects).collect()
 }

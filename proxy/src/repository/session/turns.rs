@@ -309,7 +309,7 @@ impl TurnHooks for BranchSession {
     }
 
     fn has_last_step(&self) -> bool {
-self.saves() && self.has_had_turn
+        self.saves() && self.has_had_turn
     }
 
     fn last_step(&mut self, inside: &dyn Inside) -> Vec<String> {

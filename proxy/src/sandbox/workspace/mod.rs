@@ -11,7 +11,7 @@ mod survey;
 mod watch;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use self::git_config::GitConfig;
 use self::repositories::Repository;
@@ -19,7 +19,6 @@ use self::survey::{Cover, SurveyedFolders};
 pub(crate) use self::watch::Watch;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
-use crate::home::follow;
 use crate::{Home, Permits};
 
 /// Files above a subfolder that tell git how to treat what is in it.
@@ -93,12 +92,6 @@ pub(crate) fn gaps(
     }
     let fix = format!("set {} to \"branch\"", permits.key("sandbox.workspaceAccess"));
     causes.into_iter().map(|cause: String| Fault::new(cause, &fix)).collect()
-}
-
-/// The folders that `core.hooksPath` names for this checkout, with no link in them. It runs no git.
-pub fn hook_folders(checkout: &Path) -> Vec<PathBuf> {
-    let named = configs(checkout).into_iter().flat_map(|it| it.hooks);
-    named.filter_map(|it| follow(&checkout.join(it))).collect()
 }
 
 /// The rules of git's global ignore files and of this checkout's `info/exclude`. It runs no git.
