@@ -88,7 +88,9 @@ fn a_clone_with_refused_work_stays_until_the_user_prunes_it() {
     project.host.start();
     let clone = std::path::PathBuf::from(project.listed()[0]["clone"].as_str().unwrap());
     assert!(clone.join(".env").exists());
-    project.host.ok(&["branches", "--prune"]);
+    let said = project.host.ok(&["branches", "--prune"]);
+    assert!(said.contains("would lose commits that were refused") && clone.exists(), "{said}");
+    project.host.ok(&["branches", "--prune", "--force"]);
     assert!(!clone.exists());
 }
 

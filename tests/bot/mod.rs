@@ -5,6 +5,7 @@ mod actions;
 mod ahead;
 mod api;
 mod asking;
+mod branch_work;
 mod branches;
 mod changes;
 mod chat;

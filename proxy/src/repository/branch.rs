@@ -108,7 +108,8 @@ impl Branch {
     }
 
     fn read(folder: PathBuf) -> io::Result<Self> {
-        let branch = store::read(&folder.join(RECORD))?.ok_or(io::ErrorKind::NotFound)?;
+        let mut branch: Self = store::read(&folder.join(RECORD))?.ok_or(io::ErrorKind::NotFound)?;
+branch.other.remove("version");
         Ok(Self { folder, ..branch })
     }
 

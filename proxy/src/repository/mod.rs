@@ -41,8 +41,8 @@ pub use self::push::{NotPushed, Pushed};
 pub use self::runs::paths_that_run;
 pub(crate) use self::session::BranchSession;
 pub use self::snapshot::{NoSnapshot, Snapshot, SnapshotId};
-pub use self::undo::{NotStepped, Stepped, Way};
-pub use self::work::Work;
+pub use self::undo::{NotStepped, Stepped};
+pub use self::work::{Way, Work};
 
 /// A path or a name from an agent, as one short line that cannot pass for ours.
 fn quoted(bytes: &[u8]) -> String {

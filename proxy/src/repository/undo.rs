@@ -1,18 +1,12 @@
 //! `/undo` and `/redo` on a branch. They change the record, and the clone follows before its next turn.
 
-use serde::{Deserialize, Serialize};
 
 use super::branch::Branch;
 use super::diff::Comparison;
 use super::git::GitError;
 use super::host::HostRepository;
-use super::work::Turn;
+use super::work::{Point, Turn, Way, Work};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Way {
-    Back,
-    Forth,
-}
 
 pub struct Stepped {
     /// What has changed on the branch.
@@ -46,7 +40,7 @@ impl Branch {
             work.unanswered.is_some_and(|(earlier, taken)| earlier != run && taken == way);
         // A turn that was never saved is the last one, and its work is set aside at the next start.
         if way == Way::Back && !is_repeat && self.is_behind_clone(&work) {
-            work.add_turn(super::work::Point { state: work.seen.clone(), ..work.now.clone() });
+            work.add_turn(Point { state: work.seen.clone(), ..work.now.clone() });
         }
         let (from, to) = match way {
             Way::Back => (&mut work.done, &mut work.undone),
@@ -76,6 +70,6 @@ impl Branch {
     /// Call it once the sender has heard of a step.
     pub fn note_answered(&self) -> Result<(), GitError> {
         let _turn = self.lock_work()?;
-        Ok(self.write_work(&super::Work { unanswered: None, ..self.work()? })?)
+        Ok(self.write_work(&Work { unanswered: None, ..self.work()? })?)
     }
 }

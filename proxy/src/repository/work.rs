@@ -43,7 +43,7 @@ pub struct Work {
     /// Commits that no turn names, such as earlier bases and what was written after an undo.
     pub(super) earlier: Vec<String>,
     /// The run of the bot whose `/undo` or `/redo` has not been answered yet.
-    pub(super) unanswered: Option<(u64, super::Way)>,
+    pub(super) unanswered: Option<(u64, Way)>,
     pub(super) has_told_of_signing: bool,
 }
 
@@ -64,6 +64,12 @@ pub(super) struct Point {
 pub(super) struct Turn {
     pub(super) before: Point,
     pub(super) after: Point,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Way {
+    Back,
+    Forth,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]

@@ -48,11 +48,14 @@ fn a_bot_killed_in_an_undo_on_a_branch_loses_nothing() {
     project.turn("rm -rf many src");
     let after = tip(&project);
     let clone = PathBuf::from(project.host.json("branches")[0]["clone"].as_str().unwrap());
-    project.kill_during("/undo", || clone.join("many/xaaab").exists());
-    // On a quick disk it may have finished, and a second would take back the turn before.
-    if project.send("/diff all").contains("src/a") {
-        project.send("/undo");
-    }
+    // As a bot leaves it that is killed between the undo and its answer.
+    project.send("/undo");
+    project.host.signal(Signal::SIGTERM);
+    let record = clone.with_file_name("work.json");
+    let unanswered = fs::read_to_string(&record).unwrap().replace(r#""unanswered": null"#, r#""unanswered": [1, "Back"]"#);
+    fs::write(record, unanswered).unwrap();
+    project.host.start();
+    project.send("/undo");
     assert_eq!((project.turn("true"), tip(&project)), ("".into(), before));
     assert_eq!(fs::read_dir(clone.join("many")).unwrap().count(), 1000);
     assert_eq!(project.host.audited("turn_undone")[0]["branch"], name);

@@ -22,7 +22,8 @@ fn diff_and_undo_run_nothing_that_the_agent_plants() {
              do git -C $r config $k ./run; done; done; echo two > src/a; mkfifo pipe",
             mark.display()
         );
-        assert!(project.turn(&plant).contains("`nested/.git/hooks/post-checkout`"));
+        let is_in_place = !project.host.read("config.json").contains("\"branch\"");
+assert_eq!(project.turn(&plant).contains("`nested/.git/hooks/post-checkout`"), is_in_place);
         for command in ["/diff", "/diff all", "/undo yes", "/redo"] {
             assert!(project.send(command).contains("src/a"), "{command}");
         }
@@ -54,9 +55,16 @@ fn diff_and_undo_follow_no_link_out() {
         // A process that outlives the turn can put the link there afterwards.
         project.turn("rm src/a && printf PRIVATE > src/b");
         let clone = project.host.json("branches")[0]["clone"].as_str().map(PathBuf::from);
+        let is_on_branch = clone.is_some();
         let checkout = Repository(clone.unwrap_or(project.repository.0.clone()));
         checkout.sh(&swap);
-        assert!(project.send("/undo yes").contains("`src/a` (changed since)") && is_untouched());
+        let undone = project.send("/undo yes");
+        if is_on_branch {
+            // The clone follows before its next turn.
+            assert!(project.send("self run cat src/a").contains("one") && is_untouched());
+            continue;
+        }
+        assert!(undone.contains("`src/a` (changed since)") && is_untouched());
         checkout.sh("rm src/b");
         assert!(!outside.join("b").exists());
     }
