@@ -20,6 +20,7 @@ const MAX_TARGET: u64 = 4096;
 pub(super) struct Entry {
     pub(super) path: Vec<u8>,
     object: Vec<u8>,
+    size: u64,
     pub(super) is_program: bool,
 }
 
@@ -40,7 +41,7 @@ impl Listing {
         commit: &str,
         mut keep: impl FnMut(&Entry, &mut dyn Read) -> io::Result<()>,
     ) -> Result<Self, GitError> {
-        let (tree, screen) = (git.run(&["ls-tree", "-r", "-z", commit])?, project.screen());
+        let (tree, screen) = (git.run(&["ls-tree", "-r", "-l", "-z", commit])?, project.screen());
         let settings: Vec<_> =
             unasked().names(&[Runs::AsSettings, Runs::AsRepository]).map(str::as_bytes).collect();
         let is_setting =
@@ -50,10 +51,18 @@ impl Listing {
             if count == MAX_FILES {
                 return Err(io::Error::other(format!("it has over {MAX_FILES} files")).into());
             }
-            let mut parts = line.splitn(4, |byte| b" \t".contains(byte));
-            let [mode, _, object, path] = [(); 4].map(|()| parts.next().unwrap_or_default());
-            let entry =
-                Entry { path: path.into(), object: object.into(), is_program: mode == b"100755" };
+            let mut parts = line.splitn(2, |&byte| byte == b'\t');
+            let [about, path] = [(); 2].map(|()| parts.next().unwrap_or_default());
+            let mut words = about.split(|&byte| byte == b' ').filter(|word| !word.is_empty());
+            let [mode, _, object, size] = [(); 4].map(|()| words.next().unwrap_or_default());
+            // A submodule has no size, nor has an object that git lacks, which fails when it is read.
+            let size = String::from_utf8_lossy(size).parse().unwrap_or(0);
+            let entry = Entry {
+                path: path.into(),
+                object: object.into(),
+                size,
+                is_program: mode == b"100755",
+            };
             let names = || path.split(|&byte| byte == b'/');
             match screen.why_hidden(path, None) {
                 Some(why) => listing.hide(path, why),
@@ -66,10 +75,11 @@ impl Listing {
                 None => files.push(entry),
             }
         }
-        let (mut room, mut bytes) = (MAX_SIZE, Vec::new());
+        if files.iter().try_fold(MAX_SIZE, |room, file| room.checked_sub(file.size)).is_none() {
+            return Err(io::Error::other(format!("it holds over {} GiB", MAX_SIZE >> 30)).into());
+        }
+        let mut bytes = Vec::new();
         read_each(git, &files, |entry, size, content| {
-            let too_much = || io::Error::other(format!("it holds over {} GiB", MAX_SIZE >> 30));
-            room = room.checked_sub(size).ok_or_else(too_much)?;
             bytes.clear();
             let why = if size > MAX_SEARCHED {
                 (!screen.shows(&entry.path)).then_some("too large to search for secrets")
