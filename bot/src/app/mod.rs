@@ -172,7 +172,7 @@ impl App {
                 agents::change_folder(&path, from, selection, approvals, sessions, home)
             }
             Command::Changes(request) => {
-                changes::answer(request, from, sessions, &self.dispatch(from)).await
+                changes::answer(request, from, sessions, &self.dispatch(from)).await?
             }
             Command::Get(path) => get::get(&path, &self.dispatch(from)).await,
             Command::Answer(answer) => {

@@ -9,7 +9,7 @@ use ringclaw_proxy::repository::{Branch, GitError};
 use super::change::FileChange;
 use super::disk::{is_within, join};
 use super::render;
-use super::restore::restore;
+use super::restore::{Plan, Way, restore};
 use super::scan::{MAX_KEPT, ScanError};
 use super::site::Site;
 use super::store::{self, Store};
@@ -45,7 +45,7 @@ pub(super) struct History {
     folder: PathBuf,
     /// Read from the folder when it is first needed, and again after a failure.
     store: Option<Store>,
-    /// Finding that out again would copy a gigabyte in every turn.
+    /// Finding that out again would measure the workspace in every turn.
     is_too_much: bool,
 }
 
@@ -61,7 +61,7 @@ impl History {
         Self { home, folder, store: None, is_too_much: false }
     }
 
-    /// `None` outside a git repository.
+    /// `None` if the session has no folder to work in.
     pub(super) fn begin_turn(&mut self, spec: &SessionSpec) -> Result<Option<Begun>, Failure> {
         let branch = spec.branch(&self.home);
         let site = match &branch {
@@ -94,6 +94,9 @@ impl History {
         self.store = Some(Store::create(&self.folder, site)?);
         let first = self.attempt(begin);
         self.is_too_much = matches!(first, Err(Failure::Scan(ScanError::TooMuch)));
+        if self.is_too_much {
+            store::remove(&self.folder)?;
+        }
         first.map(|_| Some(begun))
     }
 
@@ -130,7 +133,7 @@ impl History {
             Some(branch) => store.state.site == Site::of_branch(branch),
             None => !store.state.site.is_clone,
         };
-        let none = "This session has no checkpoint. Each turn in a git repository makes one.";
+        let none = "This session has no checkpoint. Each turn makes one.";
         if !self.load()?.is_some_and(is_current) {
             return Ok(Err(none));
         }
@@ -156,6 +159,10 @@ impl History {
             }
         })?;
         Ok(answer.unwrap_or(Err(none)))
+    }
+
+    pub(super) fn answered(&self) {
+        store::answered(&self.folder);
     }
 
     pub(super) fn forget(&mut self) -> io::Result<()> {
@@ -242,12 +249,6 @@ fn show(
     ))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Way {
-    Back,
-    Forth,
-}
-
 fn step(
     store: &mut Store,
     branch: Option<Branch>,
@@ -256,6 +257,14 @@ fn step(
     hidden_paths: &HiddenPaths,
     record: impl FnOnce(Way, usize),
 ) -> Result<Result<String, &'static str>, Failure> {
+    if let Some(reply) = store.unanswered(way) {
+        return Ok(Ok(format!(
+            "The bot stopped before it could answer the last time, so nothing more was changed now. \
+             That answer was:\n{reply}"
+        )));
+    }
+    let next = if way == Way::Back { &store.state.done } else { &store.state.undone };
+    let moves = next.last().map(|turn| store.moves(turn)).transpose()?.unwrap_or_default();
     let Store { state, pack, is_quiet, .. } = store;
     let (from, to) = match way {
         Way::Back => (&mut state.done, &mut state.undone),
@@ -264,23 +273,38 @@ fn step(
     let (changes, tip, verb) = match (from.last(), way) {
         (None, Way::Back) => return Ok(Err("There is no turn to undo.")),
         (None, Way::Forth) => return Ok(Err("There is no turn to redo.")),
-        (Some(turn), Way::Back) => {
-            (turn.changes.iter().map(FileChange::reversed).collect(), &turn.tip_before, "Undone")
-        }
-        (Some(turn), Way::Forth) => (turn.changes.clone(), &turn.tip_after, "Redone"),
+        (Some(turn), Way::Back) => (&turn.changes, &turn.tip_before, "Undone"),
+        (Some(turn), Way::Forth) => (&turn.changes, &turn.tip_after, "Redone"),
     };
+    let plan = Plan::new(changes, &moves, way);
+    let removes = way == Way::Back && plan.changes.iter().any(|it| it.before.is_some());
+    let warning = (removes && !moves.lost.is_empty()).then(|| {
+        format!(
+            "\nThat turn deleted ignored files, which no checkpoint had: {}. If it put their content \
+             into other files, /redo brings those back until the next turn.",
+            render::paths(&moves.lost, hidden_paths)
+        )
+    });
+    let warning = warning.unwrap_or_default();
     if branch.is_none() && !is_confirmed {
+        let mut steps = vec![render::plan(&plan.changes, hidden_paths)];
+        let places = plan.renames.iter().map(|(_, to)| to.clone()).collect();
+        for (verb, paths) in [("move back the ignored", &places), ("leave alone", &plan.spared)] {
+            let named = render::paths(paths, hidden_paths);
+            steps.extend((!named.is_empty()).then(|| format!("{verb} {named}")));
+        }
+        steps.retain(|step| !step.is_empty());
         return Ok(Ok(format!(
-            "This would {}.\nEdits that you made during that turn look like the agent's, and would \
+            "This would {}.{warning}\nEdits that you made during that turn look like the agent's, and would \
              go too. Ignored files and commits are not covered. To go ahead, send /undo yes.",
-            render::plan(&changes, hidden_paths)
+            steps.join(", and ")
         )));
     }
     // First, so that one which a crash cuts short is on record too.
     record(way, changes.len());
     *is_quiet = false;
-    let restored = restore(&changes, &state.site, pack)?;
-    let mut text = format!("{verb}. {}", render::outcome(&restored, hidden_paths));
+    let restored = restore(&plan, &state.site, pack)?;
+    let mut text = format!("{verb}. {}{warning}", render::outcome(&restored, hidden_paths));
     if let Some(mut branch) = branch {
         text.extend(branch.rewind(tip.as_deref())?.map(|notice| format!("\n{notice}")));
         text += &match tip {
@@ -293,6 +317,6 @@ fn step(
     untold.extend(restored.written.into_iter().chain(restored.removed));
     untold.sort();
     untold.dedup();
-    store.save()?;
+    store.save_step(way, &text)?;
     Ok(Ok(text))
 }

@@ -8,6 +8,19 @@ use gix_ignore::glob::wildmatch::Mode;
 
 use super::disk;
 
+/// Folders of dependencies and caches, which a tool can make again.
+const CACHES: &str = "node_modules bower_components .pnpm-store .npm .next .nuxt .parcel-cache .turbo \
+     .venv venv __pycache__ .tox .mypy_cache .pytest_cache .ruff_cache target .gradle .terraform .cache";
+
+pub(super) fn is_cache(name: &[u8]) -> bool {
+    CACHES.split(' ').any(|known| known.as_bytes() == name)
+}
+
+/// The rules that a folder with no git starts from.
+pub(super) fn cache_rules() -> Vec<u8> {
+    CACHES.split(' ').flat_map(|name| [name, "/\n"]).flat_map(str::bytes).collect()
+}
+
 /// The patterns of one folder, and those of the folders around it.
 pub(super) struct Rules<'a> {
     outer: Option<&'a Rules<'a>>,

@@ -9,6 +9,7 @@ mod disk;
 mod find;
 mod history;
 mod ignore;
+mod moves;
 mod pack;
 mod render;
 mod restore;
@@ -101,6 +102,11 @@ impl Trail {
                 "That did not finish: {failure}. Nothing is lost. Put that right, and send it again."
             )),
         }
+    }
+
+    /// Until this is called, the same undo or redo after a restart only repeats its reply.
+    pub(crate) async fn answered(self) {
+        _ = timeout(TURN_END_WAIT, self.history.lock()).await.map(|history| history.answered());
     }
 
     /// Removes the checkpoints of a session that has ended, as soon as its turn has too.

@@ -1,5 +1,6 @@
 //! Where a session's files are.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,12 +12,13 @@ use ringclaw_proxy::{Home, hook_folders, uncommitted_ignore_rules};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, is_within};
+use super::ignore::cache_rules;
 
 pub(super) const MAX_RULES: u64 = 1 << 20;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Site {
-    /// The top of the checkout. Every other path starts from there.
+    /// The top of the checkout, or the workspace if it has no git. Every other path starts from there.
     top: Vec<u8>,
     pub(super) workspace: Vec<u8>,
     /// RingClaw's home, if the workspace holds it.
@@ -31,10 +33,10 @@ impl Site {
         Self { top, workspace: workspace.unwrap_or_default(), home: None, is_clone: true }
     }
 
-    /// `None` outside a git repository.
+    /// `None` if there is no such folder.
     pub(super) fn in_place(workspace: &Path, home: &Home) -> Option<Self> {
         let workspace = workspace.canonicalize().ok()?;
-        let top = crate::checkout_top(&workspace)?;
+        let top = crate::checkout_top(&workspace).unwrap_or(&workspace);
         let home = home.path().canonicalize().ok().filter(|home| home.starts_with(&workspace));
         Some(Self {
             top: bytes(top),
@@ -56,19 +58,27 @@ impl Site {
         disk::top(Path::new(OsStr::from_bytes(&self.top)))
     }
 
-    /// The folders that `core.hooksPath` names now. From a clone, the import lets no hook through.
+    pub(super) fn has_git(&self) -> bool {
+        Path::new(OsStr::from_bytes(&self.top)).join(".git").symlink_metadata().is_ok()
+    }
+
+    /// The files and folders that the user's git would run now. From a clone, the import lets no hook through.
     pub(super) fn hooks(&self) -> Vec<Vec<u8>> {
         let top = Path::new(OsStr::from_bytes(&self.top));
-        let folders = if self.is_clone { Vec::new() } else { hook_folders(top) };
-        let within = folders.iter().filter_map(|folder| folder.strip_prefix(top).map(bytes).ok());
-        // The top itself would make a hook of every file, `.env` among them.
-        within.filter(|folder| !folder.is_empty()).collect()
+        let named = if self.is_clone || !self.has_git() { Vec::new() } else { hook_folders(top) };
+        // A scan follows no link, so it meets a script only under its real path.
+        let paths = named.into_iter().flat_map(|path| [path.canonicalize().ok(), Some(path)]);
+        let within = paths.flatten().filter_map(|path| path.strip_prefix(top).map(bytes).ok());
+        // These two would make a hook of every file, `.env` or git's objects among them.
+        let within = within.filter(|path| !matches!(path.as_slice(), b"" | b".git"));
+        BTreeSet::from_iter(within).into_iter().collect()
     }
 
     /// The ignore rules that no commit holds. A clone has a copy of the user's.
     pub(super) fn ignore_rules(&self, top: &OwnedFd) -> Vec<u8> {
         match self.is_clone {
             true => disk::read(top, b".git/info/exclude", MAX_RULES),
+            false if !self.has_git() => cache_rules(),
             false => uncommitted_ignore_rules(Path::new(OsStr::from_bytes(&self.top))),
         }
     }

@@ -2,17 +2,26 @@
 //!
 //! `pack` holds the bytes. `state` says what they are, and is replaced whole once they are on the
 //! disk. `turn` exists while a turn is under way, so that one which a crash cut short still counts.
+//! `ignored` notes what was ignored when it began, and `moves-DIGEST` what a turn did with that.
+//! `unanswered` holds the reply to an undo or a redo until that reply is on its way.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
+use ring::digest::{SHA256, digest};
 use ringclaw_proxy::store::{create_private, replace, set_aside};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::change::{FileChange, combine};
+use super::moves::{Ignored, Moves};
 use super::pack::Pack;
-use super::scan::{Folder, Moment, ScanError, scan};
+use super::restore::Way;
+use super::scan::{Folder, Moment, SECOND, ScanError, Scanned, scan};
 use super::site::Site;
 
 /// The start of `state`.
@@ -21,6 +30,21 @@ const VERSION: &[u8] = b"ringclaw checkpoints 1\n";
 const MAX_TURNS: usize = 100;
 /// For all sessions together. Past it, the one that was used longest ago loses its checkpoints.
 const MAX_TOTAL: u64 = 4 << 30;
+
+const IGNORED: &str = "ignored";
+const UNANSWERED: &str = "unanswered";
+
+/// Tells this run of the bot from the others.
+static RUN: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
+
+#[derive(Serialize, Deserialize)]
+struct Unanswered {
+    run: SystemTime,
+    way: Way,
+    /// The serial and the number of turns done, once the step is saved.
+    position: (u64, usize),
+    reply: String,
+}
 
 pub(super) struct Store {
     folder: PathBuf,
@@ -96,6 +120,11 @@ impl Store {
                 self.save()?;
             }
         }
+        let (ignored, path) = (encode(&self.ignored()?)?, self.folder.join(IGNORED));
+        if fs::read(&path).ok().as_ref() != Some(&ignored) {
+            // An empty workspace should not wait for the disk.
+            if ignored.len() > 1 { replace(&path, &ignored) } else { fs::write(&path, ignored) }?;
+        }
         let mark = serde_json::to_vec(&(self.state.serial, tip)).map_err(io::Error::from)?;
         Ok(fs::write(self.folder.join("turn"), mark)?)
     }
@@ -106,23 +135,77 @@ impl Store {
         let begun = fs::read(&mark).ok().and_then(|mark| serde_json::from_slice(&mark).ok());
         let begun = begun.filter(|(serial, _): &(u64, _)| *serial == self.state.serial);
         let Some((_, tip_before)) = begun else { return Ok(false) };
-        let State { tree, site, done, undone, earlier, serial, .. } = &mut self.state;
-        let found = scan(tree, site, &self.pack, Moment::AfterTurn)?;
+        let found = scan(&mut self.state.tree, &self.state.site, &self.pack, Moment::AfterTurn)?;
+        self.keep_moves(&found, &mark)?;
+        let State { done, undone, earlier, serial, .. } = &mut self.state;
+        let mut dropped = Vec::new();
         let has_changed = !found.changes.is_empty() || tip_before != tip_after;
         if has_changed {
             done.push(Turn { changes: found.changes, tip_before, tip_after });
-            undone.clear();
+            dropped.append(undone);
             *serial += 1;
         }
         if done.len() > MAX_TURNS {
-            *earlier = combine(earlier.iter().chain(&done.remove(0).changes));
+            let oldest = done.remove(0);
+            *earlier = combine(earlier.iter().chain(&oldest.changes));
+            dropped.push(oldest);
         }
         if has_changed || found.is_news {
             self.save()?;
         }
+        for turn in dropped {
+            _ = fs::remove_file(self.moves_file(&turn.changes)?);
+        }
         self.is_quiet = !found.is_news;
         fs::remove_file(mark)?;
         Ok(has_changed)
+    }
+
+    fn ignored(&self) -> io::Result<Ignored> {
+        let State { tree, site, .. } = &self.state;
+        let left_out = if site.is_clone { Vec::new() } else { tree.left_out(b"") };
+        Ok(Ignored::note(left_out, &site.open()?, site))
+    }
+
+    fn keep_moves(&self, found: &Scanned, mark: &Path) -> io::Result<()> {
+        if found.changes.is_empty() || self.state.site.is_clone {
+            return Ok(());
+        }
+        // Without the note, a moved file is still known by its age.
+        let before: Ignored = read(&self.folder.join(IGNORED)).ok().flatten().unwrap_or_default();
+        // The mark's time is from the clock that stamps files, which lags behind ours.
+        let mark = mark.metadata()?;
+        let began = i128::from(mark.mtime()) * SECOND + i128::from(mark.mtime_nsec());
+        let moves = before.trace(&self.ignored()?, found, &self.state.site.open()?, began);
+        if moves == Moves::default() {
+            return Ok(());
+        }
+        replace(&self.moves_file(&found.changes)?, &encode(&moves)?)
+    }
+
+    pub(super) fn moves(&self, turn: &Turn) -> io::Result<Moves> {
+        Ok(read(&self.moves_file(&turn.changes)?)?.unwrap_or_default())
+    }
+
+    /// A turn has no id in `state`, so its changes name it.
+    fn moves_file(&self, changes: &[FileChange]) -> io::Result<PathBuf> {
+        let digest = crate::hex(digest(&SHA256, &encode(&changes)?).as_ref());
+        Ok(self.folder.join(format!("moves-{digest}")))
+    }
+
+    /// Saves an undo or a redo. Its reply is kept first, so that no crash comes between the two.
+    pub(super) fn save_step(&mut self, way: Way, reply: &str) -> io::Result<()> {
+        let position = (self.state.serial, self.state.done.len());
+        let unanswered = Unanswered { run: *RUN, way, position, reply: reply.into() };
+        replace(&self.folder.join(UNANSWERED), &encode(&unanswered)?)?;
+        self.save()
+    }
+
+    /// The reply to the last step, if it went this way and the bot stopped before it could say so.
+    pub(super) fn unanswered(&self, way: Way) -> Option<String> {
+        let last: Unanswered = read(&self.folder.join(UNANSWERED)).ok()??;
+        let position = (self.state.serial, self.state.done.len());
+        (last.run != *RUN && last.way == way && last.position == position).then_some(last.reply)
     }
 
     /// What all the turns that are not undone have changed.
@@ -168,6 +251,21 @@ impl Store {
             }
         }
     }
+}
+
+/// Notes that the reply to an undo or a redo is on its way.
+pub(super) fn answered(folder: &Path) {
+    _ = fs::remove_file(folder.join(UNANSWERED));
+}
+
+fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_extend(value, Vec::new()).map_err(io::Error::other)
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    let damaged = |_| io::Error::other("a file of the checkpoints is damaged");
+    let bytes = ringclaw_proxy::store::read_bytes(path)?;
+    bytes.map(|bytes| postcard::from_bytes(&bytes).map_err(damaged)).transpose()
 }
 
 /// Gives the folder, or one beside it if another release has its checkpoints there.

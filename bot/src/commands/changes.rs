@@ -27,16 +27,22 @@ pub(crate) async fn answer(
     from: &Invocation,
     sessions: &Mutex<Sessions>,
     dispatch: &Dispatch,
-) -> Post {
+) -> Option<Post> {
     let answer = |request| {
         let trail = lock(sessions).trail(&from.session_spec());
         trail.answer(request, Arc::clone(&dispatch.audit))
     };
     let post = answer(request.clone()).await;
     let is_diff = matches!(request, Request::DiffLast | Request::DiffAll | Request::DiffPath(_));
+    if !is_diff && !post.failure {
+        let trail = lock(sessions).trail(&from.session_spec());
+        from.voice.acknowledge(post).await;
+        trail.answered().await;
+        return None;
+    }
     if !is_diff || (post.text.len() < LONG && !post.text.contains(TOO_LONG)) {
-        return post;
+        return Some(post);
     }
     let whole = answer(Request::Patch(request.into())).await;
-    dispatch.detach_code(&whole.text).await.map_or(post, Post::plain)
+    Some(dispatch.detach_code(&whole.text).await.map_or(post, Post::plain))
 }
