@@ -125,3 +125,60 @@ fn a_change_that_keeps_the_size_and_the_time_is_seen() {
         assert_eq!(line, "Changed 1 file (+1 -1): `src/a`.");
     }
 }
+
+#[test]
+fn a_folder_with_no_git_is_covered_without_its_caches_and_what_it_ignores() {
+    let Some(project) = Project::in_place() else { return };
+    project.repository.sh("rm -rf .git && echo '*.log' > .gitignore");
+    let line = project.turn(
+        "for d in node_modules .venv target src/__pycache__; do mkdir $d; echo x > $d/x; done; \
+         echo x > a.log; rm src/a",
+    );
+    assert_eq!(line, "Changed 1 file (+0 -1): `src/a`.");
+    project.send("/undo yes");
+    assert_eq!(project.repository.sh("cat src/a target/x a.log"), "one\nx\nx");
+}
+
+#[test]
+fn in_a_linked_worktree_what_info_exclude_ignores_is_left_out() {
+    let Some(mut project) = Project::unstarted() else { return };
+    project.repository.sh("git worktree add -q ../linked && : > ../linked/.gitignore \
+         && printf '.env\\nmine\\n' > .git/info/exclude");
+    project.host.set("agent_workspace", json!(project.folder.path().join("linked")));
+    project.host.start();
+    let line = project.turn("echo x > .env; echo x > mine; echo two > src/a");
+    assert_eq!(line, "Changed 1 file (+1 -1): `src/a`.");
+    assert!(!project.send("/diff").contains(".env"));
+}
+
+/// Each setup makes git run the script, at a tracked path, an ignored one and one in `.git`.
+fn scripts_are_flagged_after(setups: &[&str]) {
+    for setup in setups {
+        let Some(project) = Project::in_place() else { return };
+        project.repository.sh("mkdir -p own/bin .git/bin .git/hooks && echo /own >> .gitignore");
+        for script in ["src/run", "own/bin/run", ".git/bin/run"] {
+            project.repository.sh(&format!("s={script}; echo true > $s && chmod +x $s && {setup}"));
+            let line = project.turn(&format!("echo : >> {script}; echo x >> own/bin/run2"));
+            let flagged = format!("`{script}`. May run without your asking: `{script}`.");
+            assert_eq!(line, format!("Changed 1 file (+1 -0): {flagged}"), "{setup}");
+            project.send("/undo yes");
+            assert_eq!(project.repository.sh(&format!("cat {script}")), "true");
+        }
+    }
+}
+
+#[test]
+fn a_single_file_that_runs_is_flagged_without_its_neighbours() {
+    scripts_are_flagged_after(&["git config core.hooksPath $s"]);
+}
+
+#[test]
+fn a_script_that_a_hook_links_to_or_the_config_names_is_flagged() {
+    scripts_are_flagged_after(&[
+        "ln -sf ../../$s .git/hooks/post-merge",
+        "git config filter.x.clean \"./$s %f\"",
+        "git config diff.x.textconv \"$PWD/$s\"",
+        "git config merge.x.driver \"sh $s %A %B\"",
+        "git config core.fsmonitor ./$s",
+    ]);
+}

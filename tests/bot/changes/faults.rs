@@ -112,3 +112,79 @@ fn a_damaged_store_restores_nothing_and_the_next_turn_starts_another() {
         assert!(checkpoints.sh("for it in */state; do cksum < $it; done").contains(&found));
     }
 }
+
+#[test]
+fn an_undo_that_is_sent_again_after_a_crash_takes_back_one_turn() {
+    let Some(mut project) = Project::in_place() else { return };
+    project.turn("echo two > src/a");
+    project.turn(&MANY.replace("3000", "300"));
+    // The bot removes this name once it has replied, so a second name keeps what a crash would.
+    let session = fs::read_dir(project.host.path("checkpoints")).unwrap().next().unwrap().unwrap();
+    let (unanswered, kept) = (session.path().join("unanswered"), project.host.path("kept"));
+    loop {
+        let mut chat = project.host.spawn(&["chat", "/undo yes"]);
+        while fs::hard_link(&unanswered, &kept).is_err() && chat.try_wait().unwrap().is_none() {}
+        finish(chat);
+        if kept.exists() {
+            break;
+        }
+        project.send("/redo");
+    }
+    project.host.signal(Signal::SIGKILL);
+    fs::rename(kept, unanswered).unwrap();
+    project.host.start();
+    project.send("/diff");
+    assert!(project.send("/undo yes").contains("Removed 300 files"));
+    assert_eq!(project.repository.sh("ls && cat src/a"), "src\ntwo");
+
+    project.host.signal(Signal::SIGKILL);
+    project.host.start();
+    project.send("/undo yes");
+    assert_eq!(project.repository.sh("cat src/a"), "one");
+}
+
+#[test]
+fn a_turn_whose_agent_crashed_is_not_undone_with_the_next() {
+    let Some(project) = Project::in_place() else { return };
+    project.host.run(&["chat", "self run echo two > src/a\ncrash"]);
+    project.turn("echo x > b");
+    project.send("/undo yes");
+    assert_eq!(project.repository.sh("ls && cat src/a"), "src\ntwo");
+}
+
+/// The home is on a small disk, which any copying would fill before the limit is reached.
+#[test]
+fn a_workspace_past_the_limit_is_refused_before_any_copying() {
+    in_own_mounts(|| {
+        let Some(mut project) = Project::unstarted() else { return };
+        let _disk = project.host.move_to_disk();
+        project.host.start();
+        let grow = "for n in $(seq 25); do truncate -s 90M big$n; done";
+        for script in [grow, "rm -rf .git", "true"] {
+            let line = project.turn(script);
+            assert!(line.contains("no checkpoint") && line.contains("over 1 GiB"), "{line}");
+        }
+        project.host.run(&["chat", "/diff"]).failed_with("no checkpoint");
+        project.host.signal(Signal::SIGTERM);
+    });
+}
+
+#[test]
+fn a_project_past_the_limit_is_refused_before_any_copying() {
+    use ringclaw_proxy::repository::Snapshot;
+    in_own_mounts(|| {
+        let Some(project) = Project::unstarted() else { return };
+        project.repository.sh("blob=$(head -c 30M /dev/zero | git hash-object -w --stdin) \
+             && for n in $(seq 70); do git update-index --add --cacheinfo 100644,$blob,big$n; done \
+             && git commit -qm big");
+        let home = tempfile::tempdir().unwrap();
+        let _disk = Disk::at(home.path());
+        let shop = json!({
+            "name": "shop", "path": project.repository.0, "reference": "main", "guests_read": true,
+            "chats": [], "hide": [], "show": [],
+        });
+        let shop = serde_json::from_value(shop).unwrap();
+        let refusal = Snapshot::open(&ringclaw_proxy::Home::at(home.path()), &shop).err().unwrap();
+        assert!(refusal.cause.contains("over 2 GiB"), "{refusal}");
+    });
+}

@@ -3,6 +3,7 @@
 mod coverage;
 #[cfg(target_os = "linux")]
 mod faults;
+mod moves;
 mod planted;
 
 use super::branches::Project;
@@ -164,11 +165,11 @@ fn undone_turns_can_be_redone_after_the_host_has_collected_its_garbage() {
 }
 
 #[test]
-fn outside_a_repository_nothing_is_kept() {
+fn the_default_workspace_is_quiet_until_a_file_changes() {
     let host = Host::running(json!({"allow_write": true}));
-    assert_eq!(host.run(&["chat", "self write a"]).err, "");
-    host.run(&["chat", "/diff"]).failed_with("git repository");
-    assert!(!host.path("checkpoints").exists());
+    assert_eq!(host.run(&["chat", "hello"]).err, "");
+    assert!(host.run(&["chat", "self write a"]).err.starts_with("Changed 1 file"));
+    assert!(host.say("operator", "/undo yes").contains("Removed 1 file: `a`."));
 }
 
 #[test]

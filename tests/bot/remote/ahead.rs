@@ -11,5 +11,6 @@ fn the_operators_direct_chat_gets_the_agent_that_was_started_ahead() {
     assert_eq!(office.said(DIRECT), [""; 0]);
     assert_ne!(office.host.ask("operator", "pid"), early);
     office.server.world().say(OPERATOR, DIRECT, "pid");
-    assert!(office.hear(DIRECT, "pid: ").ends_with(&early));
+    // A line on the files follows, since this agent keeps its history in the workspace.
+    assert_eq!(office.hear(DIRECT, "pid: ").lines().next(), Some(&*format!("pid: {early}")));
 }
