@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use ringclaw::program::Outcome;
 use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Span};
+use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Clearing, Span};
 use serde::Serialize;
 
 use super::{print, print_json, print_table};
@@ -50,7 +50,7 @@ pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
     ringclaw_bot::migrate::branches(&home);
     for branch in Branch::all(&home).iter().filter(|_| prune) {
         let (name, force) = (&branch.name, force && branch.has_ended());
-        let Cleared { has_removed_clone, lost } = branch.clear(force)?;
+        let Cleared { has_removed_clone, lost } = branch.clear(if force { Clearing::Everything } else { Clearing::Merged })?;
         let words = match (lost.join(", "), force) {
             (lost, _) if lost.is_empty() => {
                 has_removed_clone.then(|| format!("Removed the clone of {name}."))

@@ -15,7 +15,7 @@ from pathlib import Path
 from link import Link
 from report import Report
 
-SIZES = [10_000, 100_000]
+SIZES = [2_000, 100_000]
 TURNS = 15
 CLONES = 5
 PROBE = ["ringclaw", "probe-agent"]
@@ -66,15 +66,25 @@ def running_bot(log: Path) -> Iterator[None]:
             bot.terminate()
 
 
-def turn_ms(agent: str) -> float:
+def turn_ms(agent: str, text: str = "hello") -> float:
     start = time.perf_counter()
-    subprocess.run(["ringclaw", "chat", f"/{agent} hello"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["ringclaw", "chat", f"/{agent} {text}"], check=True, capture_output=True)
     return (time.perf_counter() - start) * 1e3
 
 
-def measure(files: int, folder: Path, report: Report) -> None:
+def commit_ms(work: Path, number: int) -> float:
+    (work / "changed.txt").write_text(f"{number}\n")
+    return git_ms(work, "add", "-A") + git_ms(work, "commit", "-qm", "change")
+
+
+def measure(source: str, folder: Path, report: Report) -> None:
+    """`source` is a number of files to make, or a repository to clone."""
     home, work = folder / "home", folder / "work"
-    make_repository(work, files)
+    if source.isdigit():
+        make_repository(work, int(source))
+    else:
+        git_ms(folder, "clone", "-q", "--no-local", source, str(work))
+    files = subprocess.run(["git", "ls-files", "-z"], cwd=work, check=True, capture_output=True).stdout.count(0)
     entry = {"command": PROBE[0], "args": PROBE[1:], "allow_write": True}
     agents = {access: entry | {"sandbox": {"mode": "all", "workspaceAccess": access}} for access in ACCESSES}
     home.mkdir()
@@ -93,14 +103,23 @@ def measure(files: int, folder: Path, report: Report) -> None:
             ours, theirs = map(statistics.median, zip(*pairs, strict=True))
             report.show(f"{files:,} files, {access}: git status", theirs, "ms")
             report.show(f"{files:,} files, {access}: a turn with no change, against that", ours / theirs, "x", at_most=3)
+        # The plain commits are made in a clone, so that the session's base does not move.
+        git_ms(work, "clone", "-q", "--shared", ".", "../plain")
+        plain = folder / "plain"
+        time.sleep(1)
+        git_ms(plain, "status")
+        pairs = [(turn_ms("branch", f"self run echo {n} > changed.txt"), commit_ms(plain, n)) for n in range(TURNS)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        report.show(f"{files:,} files: git add -A && git commit", theirs, "ms")
+        report.show(f"{files:,} files, branch: a turn that changes one file, against that", ours / theirs, "x", at_most=3)
 
 
 def main() -> int:
     report = Report()
     os.environ["ANTHROPIC_API_KEY"] = "dummy-key"
-    for files in [int(size) for size in sys.argv[1:]] or SIZES:
+    for source in sys.argv[1:] or map(str, SIZES):
         with tempfile.TemporaryDirectory() as folder:
-            measure(files, Path(folder), report)
+            measure(source, Path(folder), report)
     return report.status()
 
 

@@ -12,4 +12,10 @@ def a_task_is_committed_merged_and_undone(agent: str) -> None:
             run.expect("STORY-TOLD" in run.output, f"every step holds with {access} under {backend}")
 
 
-CLAUDE_AND_CODEX = [a_task_is_committed_merged_and_undone]
+def a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn(agent: str) -> None:
+    for backend in BACKENDS:
+        run = Run(agent).rig("--exec", "bash", str(RIG / "conflict_story.sh"), os.environ["RIG_PROGRAMS"], backend)
+        run.expect("STORY-TOLD" in run.output, f"every step holds under {backend}")
+
+
+CLAUDE_AND_CODEX = [a_task_is_committed_merged_and_undone, a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, Pushed};
+use ringclaw_proxy::repository::{Branch, Clearing, Pushed};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
@@ -13,7 +13,8 @@ use crate::channels::Post;
 use crate::checkpoint::off_branch;
 use crate::sessions::SessionList;
 
-/// After this long without a turn, a clone is removed if it can be built again.
+/// After this long without a turn, a clone is removed if it can be built again, and so is the store of
+/// an ended session whose work has been merged.
 const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
@@ -62,7 +63,8 @@ pub(crate) fn prune(home: &Home) {
             used.is_ok_and(|used| used.elapsed().is_ok_and(|idle| idle > MAX_IDLE))
         };
         for branch in Branch::all(&home).into_iter().filter(|it| it.has_ended() || is_idle(it)) {
-            if let Err(error) = branch.clear(false) {
+            let how = if is_idle(&branch) { Clearing::Merged } else { Clearing::Cache };
+if let Err(error) = branch.clear(how) {
                 warn!(branch = branch.name, %error, "cannot remove a clone");
             }
         }
@@ -88,6 +90,6 @@ pub(super) fn end(branch: &Branch) -> Vec<String> {
     }
     // A failure leaves it for the bot's next start.
     let branch = branch.clone();
-    _ = branch.end().map(|()| spawn_blocking(move || branch.clear(false)));
+    _ = branch.end().map(|()| spawn_blocking(move || branch.clear(Clearing::Cache)));
     words
 }

@@ -109,7 +109,7 @@ impl Branch {
 
     fn read(folder: PathBuf) -> io::Result<Self> {
         let mut branch: Self = store::read(&folder.join(RECORD))?.ok_or(io::ErrorKind::NotFound)?;
-branch.other.remove("version");
+        branch.other.remove("version");
         Ok(Self { folder, ..branch })
     }
 

@@ -8,6 +8,17 @@ use super::git::{Git, GitError};
 use super::work::Work;
 use crate::store::remove_tree;
 
+/// How much may go. Each includes the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Clearing {
+    /// A clone that can be built again, and all of an ended session that made nothing.
+    Cache,
+    /// An ended session's store, with its undone turns, once `ringclaw/ID` is merged or deleted.
+    Merged,
+    /// The work that only a clone or such a store has.
+    Everything,
+}
+
 #[derive(Default)]
 pub struct Cleared {
     pub has_removed_clone: bool,
@@ -60,20 +71,20 @@ impl Branch {
         work.now.off_branch.into_iter().chain(later).collect()
     }
 
-    /// Removes the clone unless a proxy has it. Once the session has ended and `ringclaw/ID` is
-    /// merged or deleted, the store goes too. Without `force`, whatever would lose work stays.
-    pub fn clear(&self, force: bool) -> Result<Cleared, GitError> {
+    /// Does nothing while a proxy has the clone.
+    pub fn clear(&self, how: Clearing) -> Result<Cleared, GitError> {
         match self.lock() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Cleared::default()),
-            lock => self.clear_locked(&lock?, force),
+            lock => self.clear_locked(&lock?, how),
         }
     }
 
-    pub(super) fn clear_locked(&self, _lock: &File, force: bool) -> Result<Cleared, GitError> {
+    pub(super) fn clear_locked(&self, _lock: &File, how: Clearing) -> Result<Cleared, GitError> {
         let has_ended = self.has(Mark::Ended)
             || self.conversation.is_none()
             || !self.has(Mark::Ready)
             || self.is_unused();
+        let force = how == Clearing::Everything;
         let mut cleared = Cleared { lost: self.keeps(true), has_removed_clone: false };
         if !cleared.lost.is_empty() && !force {
             return Ok(cleared);
@@ -83,7 +94,8 @@ impl Branch {
         remove_tree(&draft)?;
         cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
         remove_tree(&draft)?;
-        if !has_ended {
+        let has_made_nothing = self.work().is_ok_and(|work| work.serial == 0 && !work.has_turns()) || !self.has(Mark::Ready);
+        if !has_ended || (how == Clearing::Cache && !has_made_nothing) {
             return Ok(cleared);
         }
         let (git, head) = (Git::at(&self.repository), self.head());

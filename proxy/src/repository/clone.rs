@@ -8,6 +8,7 @@ use super::base::Source;
 use super::branch::{Branch, Mark};
 use super::git::{Git, GitError};
 use super::host::{HostRepository, Settings};
+use super::objects::Refs;
 use super::work::{GIVEN, Given, Work};
 use super::{carry, inside, objects};
 use crate::policy::sandbox::Carry;
@@ -72,13 +73,13 @@ fn check_out(
     let folders = ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"];
     folders.iter().try_for_each(|folder| fs::create_dir_all(own.join(folder)))?;
     fs::write(own.join("HEAD"), format!("ref: {}\n", work.now.followed))?;
-    fs::write(own.join("config"), config(source, settings, work))?;
+    let mut refs = branch.given()?;
+    fs::write(own.join("config"), config(source, settings, work, &refs))?;
     fs::write(own.join("info/exclude"), host.private_ignore_rules(settings))?;
     if let Ok(patterns) = fs::read(host.own.join("info/sparse-checkout")) {
         fs::write(own.join("info/sparse-checkout"), patterns)?;
     }
     inside::connect(&own, &branch.store())?;
-    let mut refs = branch.given()?;
     fs::copy(branch.store().join(GIVEN), own.join(GIVEN))?;
     refs.extend(work.now.tip.clone().map(|tip| (work.now.followed.clone(), tip)));
     objects::write_refs(&own, &refs)?;
@@ -94,8 +95,10 @@ pub(super) fn reconfigure(branch: &Branch, work: &Work, source: &Source) -> Resu
     let is_plain = own.symlink_metadata().is_ok_and(|it| it.is_dir())
         && own.join("config").symlink_metadata().is_ok_and(|it| it.is_file());
     if is_plain {
-        let config =
-            [fs::read(own.join("config"))?, config(source, &source.host.settings()?, work).into()];
+        let config = [
+            fs::read(own.join("config"))?,
+            config(source, &source.host.settings()?, work, &branch.given()?).into(),
+        ];
         store::replace(&own.join("config"), &config.join(&b'\n'))?;
         store::write(
             &own.join(GIVEN),
@@ -105,7 +108,7 @@ pub(super) fn reconfigure(branch: &Branch, work: &Work, source: &Source) -> Resu
     Ok(())
 }
 
-fn config(source: &Source, settings: &Settings, work: &Work) -> String {
+fn config(source: &Source, settings: &Settings, work: &Work, given: &Refs) -> String {
     let mirror = source.mirror.repository();
     let mut entries = vec![
         ("user".into(), "name", settings.get("user.name").unwrap_or("RingClaw").into()),
@@ -127,7 +130,10 @@ fn config(source: &Source, settings: &Settings, work: &Work) -> String {
     ];
     entries.extend(origin.map(|(key, value)| ("remote \"origin\"".into(), key, value.into())));
     // Then `git pull` and a bare `git rebase` work, on the base and on the session's own branch.
-    if let Some(base) = &work.base_ref {
+    let is_on_origin = |base: &&String| {
+        given.contains_key(&base.replacen("refs/heads/", "refs/remotes/origin/", 1))
+    };
+    if let Some(base) = work.base_ref.as_ref().filter(is_on_origin) {
         for name in
             [base, &work.now.followed].into_iter().filter_map(|it| it.strip_prefix("refs/heads/"))
         {

@@ -32,7 +32,7 @@ mod work;
 pub use self::base::{can_branch, make_mirror};
 pub use self::branch::Branch;
 pub(crate) use self::carry::USUAL as USUALLY_CARRIED;
-pub use self::clearing::Cleared;
+pub use self::clearing::{Cleared, Clearing};
 pub use self::diff::{ChangeSize, Comparison, FileDiff, Side, Span};
 pub use self::git::{Git, GitError};
 pub use self::inside::step;

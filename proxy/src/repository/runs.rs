@@ -30,8 +30,13 @@ impl HostRepository {
     /// and the scripts that a filter or another command in the config names.
     pub(super) fn paths_that_run(&self, settings: &Settings) -> Vec<PathBuf> {
         let hooks = self.hooks(settings);
-        let mut named: Vec<_> =
-            fs::read_dir(&hooks).into_iter().flatten().flatten().map(|hook| hook.path()).filter(|hook| hook.is_symlink()).collect();
+        let mut named: Vec<_> = fs::read_dir(&hooks)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|hook| hook.path())
+            .filter(|hook| hook.is_symlink())
+            .collect();
         // Husky's hooks folder holds stubs, which run the scripts beside it.
         named.extend(hooks.parent().filter(|_| hooks.ends_with("_")).map(PathBuf::from));
         named.push(hooks);

@@ -1,12 +1,10 @@
 //! `/undo` and `/redo` on a branch. They change the record, and the clone follows before its next turn.
 
-
 use super::branch::Branch;
 use super::diff::Comparison;
 use super::git::GitError;
 use super::host::HostRepository;
 use super::work::{Point, Turn, Way, Work};
-
 
 pub struct Stepped {
     /// What has changed on the branch.
@@ -64,7 +62,7 @@ impl Branch {
             None
         };
         self.write_work(&work).map_err(GitError::from)?;
-        Ok(Stepped { change: self.compare(left.tip.as_ref(), tip.as_ref())?, tip, notice })
+        Ok(Stepped { change: self.compare(left.tip.as_ref(), tip.as_ref())?, tip: tip.filter(|_| is_published), notice })
     }
 
     /// Call it once the sender has heard of a step.

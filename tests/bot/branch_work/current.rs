@@ -10,7 +10,8 @@ fn the_users_refs_and_other_sessions_branches_reach_the_clone_and_a_moved_one_st
     project.hear_as("owner", "echo other > c");
     project.repository.sh("echo two > src/a && git commit -qam second && git tag v1 \
          && git branch -f theirs && git branch -qD gone");
-    let heard = project.hear("git log --no-walk --format=%s v1 theirs; git show main:src/a; git branch | wc -l");
+    let heard = project
+        .hear("git log --no-walk --format=%s v1 theirs; git show main:src/a; git branch | wc -l");
     assert!(["second", "moved", "two", "4"].iter().all(|it| heard.contains(it)), "{heard}");
     assert!(heard.contains("which has moved on"), "{heard}");
     assert!(!project.hear("git rebase main").contains("which has moved on"));
@@ -24,7 +25,10 @@ fn a_session_that_has_changed_nothing_follows_its_base() {
     project.hear("true");
     project.repository.sh("echo two > src/a && git commit -qa --amend -m again");
     let heard = project.hear("cat src/a; git fsck");
-    assert!(heard.contains("two") && !heard.contains("moved") && !heard.contains("error"), "{heard}");
+    assert!(
+        heard.contains("two") && !heard.contains("moved") && !heard.contains("error"),
+        "{heard}"
+    );
     assert_eq!(project.repository.branches(), [""; 0]);
 }
 
@@ -36,7 +40,9 @@ fn the_remote_is_fetched_before_a_turn_and_the_users_refs_stay() {
     let state = "git for-each-ref; find .git -type f | sort";
     let before = project.repository.sh(state);
     // A turn does not wait long for the remote, so on a busy machine a later one has the news.
-    eventually("the agent has the remote's commit", || project.hear("cat src/a").contains("theirs"));
+    eventually("the agent has the remote's commit", || {
+        project.hear("cat src/a").contains("theirs")
+    });
     assert_eq!(project.repository.sh(state), before);
 
     let heard = project.hear("git fetch && git pull && echo FETCHED; git push");
@@ -63,7 +69,9 @@ fn commits_that_the_user_adds_or_amends_reach_the_clone_and_are_pushed() {
         let colleague = project.with_remote();
         project.hear("echo 1 > b");
         let name = project.branch();
-        project.repository.sh(&format!("git switch -q {name} && echo USERS > b && git commit -qa {edit} && git switch -q main"));
+        project.repository.sh(&format!(
+            "git switch -q {name} && echo USERS > b && git commit -qa {edit} && git switch -q main"
+        ));
         assert!(project.command("/push").contains("Pushed"));
         assert_eq!(colleague.sh(&format!("git fetch -q && git show origin/{name}:b")), "USERS");
         assert!(project.hear("cat b; echo 2 >> b").contains("USERS"));
@@ -77,7 +85,9 @@ fn commits_that_the_user_adds_or_amends_reach_the_clone_and_are_pushed() {
 #[test]
 fn a_push_refuses_the_users_unpushed_commits_however_they_came_along() {
     let copy = "git cherry-pick main";
-    for (bring, is_pushed) in [("git rebase main", false), ("git merge main", false), (copy, false), ("true", true)] {
+    for (bring, is_pushed) in
+        [("git rebase main", false), ("git merge main", false), (copy, false), ("true", true)]
+    {
         let Some(project) = Project::new(json!({"push": true})) else { return };
         project.with_remote();
         project.hear("echo 1 > b");
@@ -94,22 +104,20 @@ fn no_agent_finds_a_stash_a_staged_or_dropped_secret_or_another_sessions_unsaved
     let Some(project) = Project::new(json!({})) else { return };
     project.repository.sh("echo STASHED > src/a && git stash -q && echo STAGED > x && git add x \
          && git rm -qf x && echo DROPPED > y && git add y && git commit -qm oops");
-    project.hear("echo LANDED > b && git add b && git commit -qm b && echo UNSAVED > c && git stash -uq");
-    project.repository.sh("git reset -q --hard HEAD~");
-    project.command("/undo");
-    project.hear("git stash -uq; echo UNSAVED > c && git stash -uq");
-    let search = "git cat-file --batch-all-objects --batch | tr -cd 'A-Z'";
-    let finds = |speaker, word: &str| project.hear_as(speaker, search).contains(word);
-    assert!(finds("operator", "UNSAVED") && finds("operator", "DROPPED"));
-    assert!(!["STASHED", "STAGED", "UNSAVED"].iter().any(|word| finds("owner", word)));
+    project.hear_as("owner", "echo UNSAVED > c && git stash -uq");
+    let finds = |speaker, word: &str| project.hear_as(speaker, "git cat-file --batch-all-objects --batch | tr -cd A-Z").contains(word);
+    assert!(finds("owner", "UNSAVED") && finds("operator", "DROPPED"));
+    assert!(!["STASHED", "STAGED", "UNSAVED"].iter().any(|word| finds("operator", word)));
 
-    // The session that began on the dropped commit keeps its own copy of it.
-    project.repository.sh(&format!("git branch -qD {}", project.branch()));
-    eventually("the dropped commit leaves the mirror", || !finds("owner", "DROPPED"));
-    let mirror = Repository(project.host.path("mirrors"));
-    mirror.sh("git -C */mirror.git gc -q --prune=now");
+    project.repository.sh("git reset -q --hard HEAD~");
+    eventually("the dropped commit leaves the mirror", || {
+        project.command("/new");
+        !finds("operator", "DROPPED")
+    });
+    // The session that began on that commit has a copy of its own.
+    Repository(project.host.path("mirrors")).sh("git -C */mirror.git gc -q --prune=now");
     project.repository.sh("git reflog expire --expire=now --all && git gc -q --prune=now");
-    assert!(project.hear("git fsck && git show HEAD:y").contains("DROPPED"));
+    assert!(project.hear_as("owner", "git fsck && git show HEAD:y").contains("DROPPED"));
 }
 
 #[test]
@@ -124,9 +132,16 @@ fn a_partial_sparse_clone_and_a_branch_called_ringclaw_work() {
         for text in ["1", "2"] {
             let heard = project.hear(&format!("cat src/a && echo {text} > src/b"));
             assert!(heard.contains("one"), "{heard}");
-            assert_eq!(project.repository.sh(&format!("git show {}:src/b", project.branch())), text, "{heard}");
+            assert_eq!(
+                project.repository.sh(&format!("git show {}:src/b", project.branch())),
+                text,
+                "{heard}"
+            );
         }
-        assert_eq!(project.repository.sh(&format!("git diff --name-only HEAD {}", project.branch())), "src/b");
+        assert_eq!(
+            project.repository.sh(&format!("git diff --name-only HEAD {}", project.branch())),
+            "src/b"
+        );
         project.command("/undo");
         assert!(project.hear("cat src/b").contains('1'));
     }

@@ -77,7 +77,11 @@ impl Run {
         self.history += &format!("\n{command}: {said}");
         assert!(!said.contains("did not finish"), "{}", self.history);
         if let Some((name, rest)) = said.lines().find_map(|line| line.split_once(" is at ")) {
-            assert!(self.tip(name).unwrap().starts_with(rest.trim_end_matches('.')), "{}", self.history);
+            assert!(
+                self.tip(name).unwrap().starts_with(rest.trim_end_matches('.')),
+                "{}",
+                self.history
+            );
         }
     }
 
@@ -85,18 +89,38 @@ impl Run {
         // The first turn brings over whatever a crash has left, and may follow the base.
         self.project.hear("true");
         let name = self.current_branch();
-        let before = self.tip(&name).or_else(|| Some(self.project.hear("git rev-parse HEAD | sed 's/.*/=&=/'").split('=').nth(1)?.into()));
-        let said = self.project.command(&format!("self run {work}; grep -rqs --exclude-dir=.git {word} . && echo HAS$((1+1)){ending}"));
+        let listed = self.project.host.json("branches");
+        let store = listed.as_array().unwrap().iter().find(|it| it["branch"] == *name).unwrap()["store"].as_str().unwrap();
+        // Until the branch has a commit, the record says where it starts.
+        let record: serde_json::Value = serde_json::from_slice(&std::fs::read(format!("{store}/../work.json")).unwrap()).unwrap();
+        let before = self.tip(&name).or(record["now"]["tip"].as_str().map(String::from));
+        let said = self.project.command(&format!(
+            "self run {work}; grep -rqs --exclude-dir=.git {word} . && echo HAS$((1+1)){ending}"
+        ));
         self.history += &format!("\nagent: {said}");
-        assert!(!said.contains("cannot be kept up") && !said.contains("mend its clone"), "{}", self.history);
+        assert!(
+            !said.contains("cannot be kept up") && !said.contains("mend its clone"),
+            "{}",
+            self.history
+        );
         self.written.extend(said.contains("HAS2").then(|| word.into()));
 
-        let claimed = said.split_once("Changed ").map_or("0", |(_, rest)| rest.split(' ').next().unwrap());
-        let count = |after| self.project.repository.sh(&format!("git diff --no-renames --name-only {} {after} | wc -l", before.unwrap()));
+        let claimed =
+            said.split_once("Changed ").map_or("0", |(_, rest)| rest.split(' ').next().unwrap());
+        let count = |after| {
+            Repository(store.into()).sh(&format!(
+                "git diff --no-renames --name-only {} {after} | wc -l",
+                before.unwrap()
+            ))
+        };
         assert_eq!(claimed, self.tip(&name).map_or("0".into(), count), "{}", self.history);
         let is_on_branch = self.project.repository.tries(&format!("git grep -q {word} {name} --"));
         if said.contains("HAS2") && !is_on_branch && !work.contains(".env") {
-            assert!(said.contains("Not on ") || said.contains("Only in the agent's clone"), "{}", self.history);
+            assert!(
+                said.contains("Not on ") || said.contains("Only in the agent's clone"),
+                "{}",
+                self.history
+            );
         }
     }
 
@@ -105,9 +129,16 @@ impl Run {
         let listed = self.project.host.json("branches");
         let open = listed.as_array().unwrap().iter().find(|it| it["ended"] == false).unwrap();
         let clone = Repository(open["clone"].as_str().unwrap().into());
-        let turn = self.project.host.spawn(&["chat", &format!("self run {work}; touch .git/done{word}\nhang")]);
-        eventually("the agent has done its work", || clone.0.join(format!(".git/done{word}")).exists());
-        self.written.extend(clone.tries(&format!("grep -rqs --exclude-dir=.git {word} .")).then(|| word.into()));
+        let turn = self
+            .project
+            .host
+            .spawn(&["chat", &format!("self run {work}; touch .git/done{word}\nhang")]);
+        eventually("the agent has done its work", || {
+            clone.0.join(format!(".git/done{word}")).exists()
+        });
+        self.written.extend(
+            clone.tries(&format!("grep -rqs --exclude-dir=.git {word} .")).then(|| word.into()),
+        );
         let policy = format!("ringclaw-proxy --policy {}", self.project.host.path("run").display());
         clone.tries(&format!("pkill -9 -f '[/]{policy}'"));
         self.project.host.signal(Signal::SIGKILL);
@@ -117,7 +148,12 @@ impl Run {
     }
 
     fn current_branch(&self) -> String {
-        self.project.command("/status").lines().find_map(|line| line.strip_prefix("Branch: ")).unwrap().into()
+        self.project
+            .command("/status")
+            .lines()
+            .find_map(|line| line.strip_prefix("Branch: "))
+            .unwrap()
+            .into()
     }
 
     fn tip(&self, name: &str) -> Option<String> {
@@ -128,7 +164,11 @@ impl Run {
     fn check(&mut self) {
         let Project { repository, host, .. } = &self.project;
         for branch in repository.branches() {
-            assert!(!repository.tries(&format!("git grep -q '^<<<<<<< ' {branch} --")), "{}", self.history);
+            assert!(
+                !repository.tries(&format!("git grep -q '^<<<<<<< ' {branch} --")),
+                "{}",
+                self.history
+            );
         }
         repository.sh("git fsck --full");
         // The user's repository and the stores count with all that their refs reach, and clones as they are.

@@ -18,7 +18,11 @@ impl Project {
 
 #[test]
 fn an_ignored_file_survives_a_link_that_takes_its_folders_place() {
-    let Some(project) = project_with("mkdir config && echo x > config/a && echo MINE > config/.env") else { return };
+    let Some(project) =
+        project_with("mkdir config && echo x > config/a && echo MINE > config/.env")
+    else {
+        return;
+    };
     let heard = project.hear("git mv config settings; ln -s settings config");
     assert!(heard.contains("would delete") && project.repository.branches().is_empty(), "{heard}");
     project.merge_unchecked();
@@ -34,7 +38,10 @@ fn a_script_that_a_hook_links_to_or_a_filter_names_is_refused() {
     ] {
         let Some(project) = project_with(&format!("{script} && {named}")) else { return };
         let heard = project.hear("printf '#!/bin/sh\\ntouch ../ran\\n' > src/run; echo > z.x");
-        assert!(heard.contains("could run it") && project.repository.branches().is_empty(), "{heard}");
+        assert!(
+            heard.contains("could run it") && project.repository.branches().is_empty(),
+            "{heard}"
+        );
         project.merge_unchecked();
         assert!(project.folder.path().join("ran").exists(), "{named}");
     }
@@ -43,8 +50,13 @@ fn a_script_that_a_hook_links_to_or_a_filter_names_is_refused() {
 #[test]
 fn a_file_that_the_users_git_would_filter_never_lands_raw() {
     for has_filter in [true, false] {
-        let config = if has_filter { "git config filter.crypt.clean 'tr A-Z N-ZA-M'" } else { "true" };
-        let Some(project) = project_with(&format!("echo '*.vault filter=crypt' > .gitattributes && {config}")) else { return };
+        let config =
+            if has_filter { "git config filter.crypt.clean 'tr A-Z N-ZA-M'" } else { "true" };
+        let Some(project) =
+            project_with(&format!("echo '*.vault filter=crypt' > .gitattributes && {config}"))
+        else {
+            return;
+        };
         let heard = project.hear("echo PLAIN > a.vault; echo 1 > b");
         assert_eq!(heard.contains("would filter"), has_filter, "{heard}");
         assert!(project.repository.on_branch("b").is_some());
@@ -55,7 +67,11 @@ fn a_file_that_the_users_git_would_filter_never_lands_raw() {
 
 #[test]
 fn a_link_may_become_a_folder_and_a_tracked_ignored_file_may_come_back() {
-    let Some(project) = project_with("ln -s src lib && echo old > kept.log && git add kept.log && echo '*.log' >> .gitignore") else { return };
+    let Some(project) = project_with(
+        "ln -s src lib && echo old > kept.log && git add kept.log && echo '*.log' >> .gitignore",
+    ) else {
+        return;
+    };
     project.hear("rm lib kept.log && mkdir lib && echo 1 > lib/b");
     assert_eq!(project.repository.on_branch("lib/b").unwrap(), "1");
     project.hear("git checkout -q main kept.log");

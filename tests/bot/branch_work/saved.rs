@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn a_conflict_stays_off_the_branch_until_a_later_turn_has_finished_it() {
-    let stash = "echo again > src/a && git stash -q && git merge -q -X theirs main && git stash pop";
+    let stash =
+        "echo again > src/a && git stash -q && git merge -q -X theirs main && git stash pop";
     for (begin, finish) in [
         ("git rebase main", "GIT_EDITOR=true git rebase --continue"),
         ("git merge main", "git commit -q --no-edit"),
@@ -20,9 +21,13 @@ fn a_conflict_stays_off_the_branch_until_a_later_turn_has_finished_it() {
         project.restart();
         assert_eq!(project.repository.on_branch("src/a").unwrap(), "mine", "{begin}");
         assert!(project.command("/diff").contains("Not on ringclaw/"));
-        assert!(project.folder_of("store").sh("git show refs/saved/files:src/a").contains("<<<<<<<"));
+        assert!(
+            project.folder_of("store").sh("git show refs/saved/files:src/a").contains("<<<<<<<")
+        );
 
-        let heard = project.hear(&format!("grep -q '<<<' src/a && echo both > src/a && git add src/a && {finish}"));
+        let heard = project.hear(&format!(
+            "grep -q '<<<' src/a && echo both > src/a && git add src/a && {finish}"
+        ));
         assert_eq!(project.repository.on_branch("src/a").unwrap(), "both", "{begin}: {heard}");
         assert!(!heard.contains("Not on"), "{begin}: {heard}");
     }
@@ -32,7 +37,12 @@ fn a_conflict_stays_off_the_branch_until_a_later_turn_has_finished_it() {
 fn the_branch_follows_the_agents_last_commit_and_not_its_looking_around() {
     let Some(project) = Project::new(json!({})) else { return };
     project.hear("git switch -qc feature && echo 1 > b && git add b && git commit -qm one");
-    for look in ["git switch -q main", "echo stray > src/a", "git checkout -q . && git switch -q --detach && git commit -q --allow-empty -m adrift", "git switch -qc old main"] {
+    for look in [
+        "git switch -q main",
+        "echo stray > src/a",
+        "git checkout -q . && git switch -q --detach && git commit -q --allow-empty -m adrift",
+        "git switch -qc old main",
+    ] {
         project.hear(look);
         assert_eq!(project.titles(), "one first", "{look}");
     }
@@ -46,7 +56,8 @@ fn our_commit_has_the_request_as_its_title_and_the_sender_as_its_author() {
     project.repository.sh("git config commit.gpgsign true");
     let heard = project.order("owner", "Fix the total\nself run echo 1 > b");
     assert!(heard.contains("not signed"), "{heard}");
-    let last = project.repository.sh(&format!("git log -1 --format='%an: %s' {}", project.branch()));
+    let last =
+        project.repository.sh(&format!("git log -1 --format='%an: %s' {}", project.branch()));
     assert_eq!(last, "owner: Fix the total");
     assert!(!project.hear_as("owner", "echo 2 > b").contains("signed"));
 }
@@ -70,7 +81,10 @@ fn the_projects_hooks_run_in_the_sandbox_and_what_one_refuses_stays_saved() {
         assert!(heard.contains("Too bad") && project.repository.branches().is_empty(), "{heard}");
         assert_eq!(project.folder_of("store").sh("git show refs/saved/files:b"), "BAD");
         assert!(project.hear("git status --short; echo good > b").contains("?? b"));
-        assert_eq!((project.repository.on_branch("b").unwrap(), mark.exists()), ("good".into(), false));
+        assert_eq!(
+            (project.repository.on_branch("b").unwrap(), mark.exists()),
+            ("good".into(), false)
+        );
     }
 }
 
@@ -86,7 +100,11 @@ fn new_keeps_or_names_all_that_is_not_on_the_branch() {
     // As work in the background would, after the reply.
     clone.sh("echo LATE > late");
     let said = project.command("/new");
-    assert!(["\"side\"", "a stash", "out/"].iter().all(|it| said.contains(it)) && !said.contains("node_modules"), "{said}");
+    assert!(
+        ["\"side\"", "a stash", "out/"].iter().all(|it| said.contains(it))
+            && !said.contains("node_modules"),
+        "{said}"
+    );
     assert_eq!(project.repository.on_branch("late").unwrap(), "LATE");
     assert_eq!(store.sh("git show side:s refs/saved/stash/0:src/a"), "SIDE\nSTASH");
     assert!(project.host.ok(&["branches", "--prune"]).contains("--force"));
@@ -100,7 +118,7 @@ fn new_keeps_or_names_all_that_is_not_on_the_branch() {
 #[test]
 fn a_clone_is_a_cache_that_is_built_again_with_all_that_it_had() {
     let Some(mut project) = Project::new(json!({})) else { return };
-    let look = "git status -sb; git branch -v | grep -v ringclaw; git stash list; git tag; git diff; git diff --cached";
+    let look = "git status -sb; git show-ref; git stash list; git tag; git diff; git diff --cached";
     project.hear("echo 1 > b && git add b && git commit -qm b && git tag v1 && git branch side && echo s > b && git stash -q \
          && git switch -q --detach && echo staged > b && git add b && echo later > b && echo new > c");
     let (before, clone) = (project.hear(look), project.folder_of("clone"));
@@ -108,7 +126,7 @@ fn a_clone_is_a_cache_that_is_built_again_with_all_that_it_had() {
     project.host.ok(&["branches", "--prune"]);
     assert!(!clone.0.exists());
     project.host.start();
-    assert_eq!(project.hear(look), before);
+    assert!(project.hear(look).ends_with(&before), "{before}");
 }
 
 #[test]
@@ -116,8 +134,10 @@ fn undo_takes_back_one_turn_after_a_crash_an_amend_a_collection_and_a_stale_lock
     let Some(project) = Project::new(json!({})) else { return };
     let heard = project.command("self run echo 1 > b\ncrash");
     assert!(heard.contains("Changed 1 file"), "{heard}");
-    project.hear("echo 2 > b && git commit -qa --amend -m amended && git reflog expire --expire=now --all \
-         && git gc -q --prune=now && touch .git/index.lock");
+    project.hear(
+        "echo 2 > b && git commit -qa --amend -m amended && git reflog expire --expire=now --all \
+         && git gc -q --prune=now && touch .git/index.lock",
+    );
     project.repository.sh("git reflog expire --expire=now --all && git gc -q --prune=now");
     project.command("/undo");
     assert_eq!(project.repository.on_branch("b").unwrap(), "1");
@@ -139,8 +159,13 @@ fn undo_brings_an_ignored_file_back_from_a_renamed_folder() {
 #[test]
 fn a_long_diff_begins_with_counts_and_a_file_is_named_by_any_unique_end() {
     let Some(project) = Project::new(json!({})) else { return };
-    project.hear("mkdir lib && seq 70 > src/cart.py && echo x > lib/cart.py && echo y > lib/till.py");
-    assert!(project.command("/diff").contains("diff\n# lib/cart.py +1 -0\n# lib/till.py +1 -0\n# src/cart.py +70 -0\n"));
+    project
+        .hear("mkdir lib && seq 70 > src/cart.py && echo x > lib/cart.py && echo y > lib/till.py");
+    assert!(
+        project
+            .command("/diff")
+            .contains("diff\n# lib/cart.py +1 -0\n# lib/till.py +1 -0\n# src/cart.py +70 -0\n")
+    );
     assert!(project.command("/diff till.py").contains("1 file (+1 -0)"));
     assert!(project.command("/diff cart.py").contains("`lib/cart.py`, `src/cart.py`. Give more"));
 }

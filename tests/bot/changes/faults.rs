@@ -52,7 +52,9 @@ fn a_bot_killed_in_an_undo_on_a_branch_loses_nothing() {
     project.send("/undo");
     project.host.signal(Signal::SIGTERM);
     let record = clone.with_file_name("work.json");
-    let unanswered = fs::read_to_string(&record).unwrap().replace(r#""unanswered": null"#, r#""unanswered": [1, "Back"]"#);
+    let unanswered = fs::read_to_string(&record)
+        .unwrap()
+        .replace(r#""unanswered": null"#, r#""unanswered": [1, "Back"]"#);
     fs::write(record, unanswered).unwrap();
     project.host.start();
     project.send("/undo");

@@ -23,7 +23,7 @@ fn diff_and_undo_run_nothing_that_the_agent_plants() {
             mark.display()
         );
         let is_in_place = !project.host.read("config.json").contains("\"branch\"");
-assert_eq!(project.turn(&plant).contains("`nested/.git/hooks/post-checkout`"), is_in_place);
+        assert_eq!(project.turn(&plant).contains("`nested/.git/hooks/post-checkout`"), is_in_place);
         for command in ["/diff", "/diff all", "/undo yes", "/redo"] {
             assert!(project.send(command).contains("src/a"), "{command}");
         }

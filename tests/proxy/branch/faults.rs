@@ -8,7 +8,8 @@ fn a_proxy_killed_at_any_step_of_an_import_loses_nothing() {
     for step in ["index-pack", "rev-list", "diff-tree", "pack-objects", "update-ref --no-deref"] {
         for order in ["kill -9 $PPID; exit 1", "$GIT \"$@\"; kill -9 $PPID; exit"] {
             for (place, repository) in projects(json!({})).take(1) {
-                let (git, clones) = (repository.sh("command -v git"), place.name("ringclaw/branches"));
+                let (git, clones) =
+                    (repository.sh("command -v git"), place.name("ringclaw/branches"));
                 let script = format!(
                     "#!/bin/sh\nGIT={git}\ncase \"$(cat {clones}/*/work/b 2>&1)$*\" in 1*' {step} '*) {order};; esac\nexec $GIT \"$@\"\n"
                 );
@@ -32,10 +33,13 @@ fn a_proxy_killed_at_any_step_of_an_import_loses_nothing() {
 #[test]
 fn the_locks_of_a_git_that_was_killed_in_the_clone_are_cleared() {
     for (place, repository) in projects(json!({})) {
-place.probe(SESSION).works("echo 1 > b; touch .git/index.lock");
-assert_eq!(repository.on_branch("b").unwrap(), "1");
-place.probe(SESSION).works("echo 2 > b; git commit -qam mine");
-assert_eq!(repository.sh(&format!("git log -1 --format=%s {}", repository.branches()[0])), "mine");
+        place.probe(SESSION).works("echo 1 > b; touch .git/index.lock");
+        assert_eq!(repository.on_branch("b").unwrap(), "1");
+        place.probe(SESSION).works("echo 2 > b; git commit -qam mine");
+        assert_eq!(
+            repository.sh(&format!("git log -1 --format=%s {}", repository.branches()[0])),
+            "mine"
+        );
     }
 }
 

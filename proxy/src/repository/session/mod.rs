@@ -9,6 +9,7 @@ use std::{io, thread};
 
 use super::base::{Source, holds_home};
 use super::branch::{Branch, Mark};
+use super::clearing::Clearing;
 use super::git::{GitError, fields};
 use super::host::{HostRepository, UserRefs};
 use super::layout::Layout;
@@ -357,7 +358,7 @@ impl Drop for BranchSession {
             || self.branch.is_unused()
         {
             _ = self.branch.end();
-            _ = self.branch.clear_locked(&self.lock, false);
+            _ = self.branch.clear_locked(&self.lock, Clearing::Cache);
         }
     }
 }
