@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::fault::Fault;
+use crate::sandbox::GitLayout;
 
 /// They run on a thread of their own, so they may block. The strings are notices for the sender.
 pub(crate) trait TurnHooks: Send {
@@ -27,6 +28,11 @@ pub(crate) trait TurnHooks: Send {
         false
     }
 
+    /// The git folders of work in place, which the sandbox of the last step must have too.
+    fn git_layout(&mut self) -> Option<GitLayout> {
+        None
+    }
+
     /// Runs in a new sandbox, which has no agent.
     fn last_step(&mut self, _inside: &dyn Inside) -> Vec<String> {
         Vec::new()
@@ -41,7 +47,7 @@ pub(crate) struct Told {
 }
 
 /// Paths as the sandbox sees them, but for the last.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SandboxPaths {
     pub(crate) program: PathBuf,
     pub(crate) checkout: PathBuf,

@@ -127,7 +127,8 @@ fn what_the_host_would_later_run_is_read_only_under_bubblewrap() {
         symlink(place.path("ringclaw"), place.path("work/.opencode")).unwrap();
         let mut client = place.probe(WRITE);
         for name in planted {
-            client.attempt(&format!("self run mkdir -p $(dirname {name}); echo planted > {name}"));
+            client.begin(&format!("self run mkdir -p $(dirname {name}); echo planted > {name}"));
+            client.reply();
             assert_eq!(
                 place.read(&format!("work/{name}")).contains("planted"),
                 mode == "off",
@@ -135,8 +136,8 @@ fn what_the_host_would_later_run_is_read_only_under_bubblewrap() {
             );
         }
         assert_eq!(client.attempt("self run ls .opencode/").contains("config.json"), mode == "off");
-        client.attempt("self run touch .git/index; mv .git moved");
-        assert_eq!(place.path("work/.git/index").exists(), mode == "all");
+        client.attempt("self run mv .git moved");
+        assert_eq!(place.path("work/.git/config").exists(), mode == "all");
     }
 }
 

@@ -155,6 +155,7 @@ impl Sandbox {
             home,
             workspace,
             clone: clone.as_ref(),
+            git: None,
             snapshot: snapshot.as_ref().map(|snapshot| &*snapshot.folder),
             proxy,
             run: Path::new(RUN),
@@ -178,12 +179,7 @@ impl Sandbox {
                 let has_choice = permits.files.writes_in_place() && can_branch(home, workspace);
                 let list = if has_choice { &mut *gaps } else { &mut told.limits };
                 list.extend(backend.gaps(permits));
-                list.extend(sandbox::workspace_gaps(
-                    permits,
-                    workspace,
-                    home,
-                    can_mount && !has_image,
-                ));
+                list.extend(sandbox::workspace_gaps(permits, workspace, home, backend.abilities()));
                 told.limits.extend(nesting(backend, permits, profile));
                 gaps.extend(permits.files.home_files.iter().map(|file| {
                     let fix = format!(

@@ -162,6 +162,7 @@ impl Proxy {
             home: &home,
             workspace: &workspace,
             clone: clone.as_ref(),
+            git: None,
             snapshot: snapshot.as_ref().map(|snapshot| &*snapshot.folder),
             proxy: &std::env::current_exe()?,
             run: run.path(),
@@ -251,12 +252,12 @@ fn turn_hooks(
     sandbox: &mut Sandbox,
     branch: Option<BranchSession>,
 ) -> Option<Box<dyn TurnHooks>> {
-    if let Some(watch) = sandbox.watch.take() {
-        return Some(Box::new(watch));
-    }
-    let mut branch = Box::new(branch?);
-    branch.enter(paths_in(sandbox, request.run));
-    Some(branch)
+    let mut hooks: Box<dyn TurnHooks> = match sandbox.guard.take() {
+        Some(guard) => Box::new(guard),
+        None => Box::new(branch?),
+    };
+    hooks.enter(paths_in(sandbox, request.run));
+    Some(hooks)
 }
 
 fn paths_in(sandbox: &Sandbox, run: &Path) -> SandboxPaths {

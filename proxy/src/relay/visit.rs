@@ -83,13 +83,14 @@ impl Proxy {
             home: &home,
             workspace: &workspace,
             clone: clone.as_ref(),
+            git: None,
             snapshot: None,
             proxy: &std::env::current_exe()?,
             run: run.path(),
         };
         let Started { keeper, sandbox, .. } = sandbox::start(request, launch)?.map_err(refused)?;
         let mut sandbox = sandbox.ok_or_else(no_sandbox)?;
-        let turn_hooks = turn_hooks(request, &mut sandbox, branch);
+        let mut turn_hooks = turn_hooks(request, &mut sandbox, branch);
         let folder = SandboxFolders::new(request, &sandbox)
             .of_session(&workspace)
             .map_err(|refusal| Error::NoVisit(refusal.message.to_string()))?;
@@ -119,9 +120,11 @@ impl Proxy {
         let visitor = visitor(&sandbox.command);
         let command = if visitor.is_empty() { shell().collect() } else { visitor };
         let line = Line(socket.try_clone()?);
-        let mut turn = spawn_blocking(move || line.turn(&Visit { command, folder }, turn_hooks));
+        let mut turn = spawn_blocking(move || {
+            (line.turn(&Visit { command, folder }, &mut turn_hooks), turn_hooks)
+        });
         let (mut is_stopped, mut refusals) = (false, BTreeSet::new());
-        let visited = loop {
+        let (visited, turn_hooks) = loop {
             tokio::select! {
                 visited = &mut turn => break visited.map_err(io::Error::other)?,
                 () = stop.asked() => is_stopped |= socket.shutdown(Shutdown::Both).is_ok(),
@@ -139,6 +142,8 @@ impl Proxy {
             _ = spawn_blocking(|| copies.map(JoinHandle::join).count()) => {}
             () = stop.asked() => {}
         }
+        // Their last check comes once nothing runs in the sandbox any more.
+        drop(turn_hooks);
         match visited {
             Err(_) if is_stopped => Ok(Visited { status: INTERRUPTED, notices: Vec::new() }),
             Err(fault) => Err(refused(fault)),
@@ -157,7 +162,12 @@ pub(super) async fn last_step(
 ) -> Vec<String> {
     let Some(Ok(run)) = hooks.has_last_step().then(RunFolder::new) else { return Vec::new() };
     let launch = Launch { occupant: Occupant::Visitor { terminal: false }, ..launch };
-    let started = sandbox::start(SandboxRequest { run: run.path(), ..request }, launch);
+    let git = {
+        let _waiting = process::waiting_for_own_children();
+        hooks.git_layout()
+    };
+    let started =
+        sandbox::start(SandboxRequest { run: run.path(), git: git.as_ref(), ..request }, launch);
     let Ok(Ok(Started { keeper, sandbox: Some(sandbox), .. })) = started else { return Vec::new() };
     hooks.enter(paths_in(&sandbox, run.path()));
     let Keeper { socket, errors, .. } = keeper;
@@ -189,7 +199,7 @@ impl Line {
     fn turn(
         &self,
         visit: &Visit,
-        mut turn_hooks: Option<Box<dyn TurnHooks>>,
+        turn_hooks: &mut Option<Box<dyn TurnHooks>>,
     ) -> Result<Visited, Fault> {
         let before = turn_hooks
             .as_mut()

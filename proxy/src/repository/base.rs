@@ -125,7 +125,8 @@ impl Source {
                 let mut all = Branch::all(&home)
                     .into_iter()
                     .filter(|it| it.has_work() && it.borrows_from(&mirror));
-                all.try_for_each(|branch| branch.copy_beyond(refs, &host.format))
+                all.try_for_each(|branch| branch.copy_beyond(refs, &host.format))?;
+                super::in_place::copy_beyond(&home, &mirror, refs, &host.format)
             };
             if let Err(error) = mirror.compact(&host.format, hand_out) {
                 tracing::warn!(%error, "cannot clear the mirror of what the repository has dropped");

@@ -108,7 +108,7 @@ pub(super) fn reconfigure(branch: &Branch, work: &Work, source: &Source) -> Resu
     Ok(())
 }
 
-fn config(source: &Source, settings: &Settings, work: &Work, given: &Refs) -> String {
+pub(super) fn config(source: &Source, settings: &Settings, work: &Work, given: &Refs) -> String {
     let mirror = source.mirror.repository();
     let mut entries = vec![
         ("user".into(), "name", settings.get("user.name").unwrap_or("RingClaw").into()),

@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
 use nix::fcntl::OFlag;
 
-use super::branch::Branch;
 use super::git::{Git, GitError};
 use super::inside::{Order, PACK, REPORT, Report, Task};
 use super::objects::{self, Format};
@@ -24,7 +24,9 @@ const MAX_NAMED: usize = 12;
 
 /// One run of the step in a sandbox.
 pub(super) struct Saving<'a> {
-    pub(super) branch: &'a Branch,
+    /// The store and the clone, on the host.
+    pub(super) store: PathBuf,
+    pub(super) checkout: PathBuf,
     pub(super) format: &'a Format,
     pub(super) sandbox: &'a SandboxPaths,
     /// With none, the step runs on the host, which is only for a clone that no agent could write.
@@ -37,10 +39,10 @@ impl Saving<'_> {
         let SandboxPaths { checkout, temporary, temporary_on_host, .. } = self.sandbox;
         let (checkout, temporary) = match self.inside {
             Some(_) => (checkout.clone(), temporary.clone()),
-            None => (self.branch.checkout(), temporary_on_host.clone()),
+            None => (self.checkout.clone(), temporary_on_host.clone()),
         };
         let known = work.now.tip.iter().chain(&work.base).cloned().collect();
-        let (store, seen) = (self.branch.store(), work.seen.clone());
+        let (store, seen) = (self.store.clone(), work.seen.clone());
         let order = Order { checkout, store, temporary, seen, known, clears_locks, task };
         let mut report = match self.inside {
             Some(inside) => self.ask(inside, &order)?,
@@ -67,7 +69,7 @@ impl Saving<'_> {
     }
 
     fn ask(&self, inside: &dyn Inside, order: &Order) -> Result<Report, Fault> {
-        let file = self.branch.store().join("order.json");
+        let file = self.store.join("order.json");
         fs::write(&file, serde_json::to_vec(order).map_err(in_clone)?).map_err(|error| {
             Fault::new(format!("the session's store cannot be written ({error})"), "check the disk")
         })?;
@@ -84,7 +86,7 @@ impl Saving<'_> {
     }
 
     fn take_pack(&self, range: &str) -> Result<(), GitError> {
-        let (pack, git) = (self.take(PACK)?, self.branch.store_git());
+        let (pack, git) = (self.take(PACK)?, Git::bare(&self.store));
         if pack.metadata()?.len() > MAX_PACK {
             return Err(io::Error::other(format!(
                 "one turn's work may take {} GiB at most",

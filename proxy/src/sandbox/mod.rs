@@ -29,5 +29,5 @@ pub(crate) use self::plan::{Plan, SandboxRequest};
 pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};
 pub(crate) use self::view::{Access, Mount};
-pub(crate) use self::workspace::gaps as workspace_gaps;
 pub use self::workspace::uncommitted_ignore_rules;
+pub(crate) use self::workspace::{GitLayout, gaps as workspace_gaps};

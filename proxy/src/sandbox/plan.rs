@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::install::{Checks, Install};
 use super::preset::{Folders, Preset, User};
 use super::view::{Access, Mount, PRIVATE, Purpose, View};
+use super::workspace::GitLayout;
 use super::{binds, install, logins, workspace};
 use crate::fault::Fault;
 use crate::home::{follow, trace};
@@ -30,6 +31,8 @@ pub(crate) struct SandboxRequest<'a> {
     pub(crate) workspace: &'a Path,
     /// The private clone that stands in for the workspace.
     pub(crate) clone: Option<&'a Layout>,
+    /// The git folders of work in place. With none, a start makes them and a plan foresees them.
+    pub(crate) git: Option<&'a GitLayout>,
     /// The folder of the snapshot that a guest may read.
     pub(crate) snapshot: Option<&'a Path>,
     /// `ringclaw-proxy`, which is the keeper.
@@ -100,7 +103,7 @@ impl SandboxRequest<'_> {
             view.show(path, Access::Read, Purpose::ReadPaths);
         }
         for bind in &self.permits.files.binds {
-            // A pin within a read-only bind would open it. The watch covers what the bind leaves open.
+            // A pin within a read-only bind would open it. The guard covers what the bind leaves open.
             let is_inner = bind.target.parent().is_some_and(|at| at.starts_with(self.workspace));
             view.mounts.retain(|pin| {
                 !(is_inner
@@ -189,7 +192,7 @@ impl SandboxRequest<'_> {
             return Err(Fault::new(cause, "start in a project's folder"));
         }
         let Some(Layout { root, checkout, lenders }) = self.clone else {
-            workspace::add(view, self.workspace, access, self.home)?;
+            workspace::add(view, *self, access, can_move)?;
             return Ok(Some(self.workspace.into()));
         };
         let top = if can_move { root } else { checkout };

@@ -14,7 +14,7 @@ use super::imported_settings::ImportedSettings;
 use super::install::Install;
 use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
-use super::workspace::{Watch, git_identity};
+use super::workspace::{Guard, git_identity};
 use super::{homes, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -56,7 +56,7 @@ pub(crate) struct Sandbox {
     /// What it shows of the host besides.
     pub(crate) mounts: Vec<Mount>,
     /// The turn hooks, if the agent writes there in place.
-    pub(crate) watch: Option<Watch>,
+    pub(crate) guard: Option<Guard>,
 }
 
 /// The step of a sandbox's set-up that failed. They come in this order.
@@ -213,14 +213,16 @@ impl SandboxRequest<'_> {
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
         let Self { permits, profile, .. } = *self;
         let Abilities { mounts: can_mount, terminals, image } = backend.abilities();
-        let watch = || Watch::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
-        let mut watch = permits.files.writes_in_place().then(watch).transpose()?;
-        launch.awaits_covers = can_mount && !image && watch.is_some();
+        let guard = || Guard::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
+        let needs_guard = permits.files.writes_in_place() && self.git.is_none();
+        let mut guard = needs_guard.then(guard).transpose()?;
+        launch.awaits_covers = can_mount && !image && guard.is_some();
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
             *terminal &= terminals && !image;
         }
         let Prepared { keys, plan, network, imported_settings, login, home_files } =
-            self.prepare(backend, &mut launch)?;
+            SandboxRequest { git: guard.as_ref().map(Guard::layout).or(self.git), ..*self }
+                .prepare(backend, &mut launch)?;
         imported_settings.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
         if login.is_some() {
             // That address goes with the key, and must not be sent the login.
@@ -245,6 +247,10 @@ impl SandboxRequest<'_> {
         if permits.files.workspace == Workspace::Writable {
             launch.slow_file = Some((plan.home.join(".config/git/config"), git_identity));
         }
+        if plan.view.is_in_subfolder {
+            // Git would stop looking for the repository at the edge of the workspace's mount.
+            launch.suggest("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
+        }
         if let Some(preset) = &plan.preset {
             preset.settle_in(&mut launch, &plan.home, ports.gateway);
         }
@@ -266,11 +272,11 @@ impl SandboxRequest<'_> {
         (profile.settle_in)(&mut launch, &site);
         (profile.at_launch)(permits, &mut launch, &plan.temporary).map_err(Step::Environment)?;
 
-        watch.iter_mut().filter(|_| image).for_each(|watch| watch.rely_on(&plan.view));
+        guard.iter_mut().filter(|_| image).for_each(|guard| guard.rely_on(&plan.view));
         kernel::close_on_exec().map_err(Step::Spawn)?;
         let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
-        if let Some((watch, mounts)) = watch.as_mut().zip(keeper.mounts.take()) {
-            watch.take_over(mounts).map_err(Step::Covers)?;
+        if let Some((guard, mounts)) = guard.as_mut().zip(keeper.mounts.take()) {
+            guard.take_over(mounts).map_err(Step::Covers)?;
             keeper.release().map_err(Step::Spawn)?;
         }
         let loopback =
@@ -295,7 +301,7 @@ impl SandboxRequest<'_> {
                 keeper: plan.keeper,
                 own_folders,
                 mounts,
-                watch,
+                guard,
             }),
             events: vec![Kind::Confined { by: backend.name().to_string() }],
         })

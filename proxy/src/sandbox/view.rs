@@ -67,6 +67,7 @@ pub(crate) enum Purpose {
     Snapshot,
     Objects,
     Git,
+    PrivateGit,
     Settings,
     Toolchain,
     McpServer,
@@ -89,8 +90,9 @@ impl Purpose {
             Self::Workspace => "workspace",
             Self::Clone => "private clone",
             Self::Snapshot => "the project's snapshot",
-            Self::Objects => "commits that the clone borrows",
+            Self::Objects => "commits that the agent's git borrows",
             Self::Git => "git",
+            Self::PrivateGit => "private git folder",
             Self::Settings => "settings",
             Self::Toolchain => "toolchain",
             Self::McpServer => "MCP server",
@@ -123,7 +125,11 @@ pub(crate) struct Mount {
 impl Mount {
     /// The path by which the user knows what it shows.
     pub(crate) fn stands_for(&self) -> &Path {
-        if self.purpose == Purpose::Clone { &self.target } else { &self.source }
+        if matches!(self.purpose, Purpose::Clone | Purpose::PrivateGit) {
+            &self.target
+        } else {
+            &self.source
+        }
     }
 
     /// Whether it hides a folder, and shows nothing of the host.
@@ -141,6 +147,8 @@ pub(crate) struct View {
     filtered_links: BTreeMap<PathBuf, PathBuf>,
     /// Paths that are to exist and be unreadable, and whether each is a folder.
     pub(super) shut: Vec<(PathBuf, bool)>,
+    /// Whether the workspace's repository is above it, and so on another mount.
+    pub(super) is_in_subfolder: bool,
 }
 
 impl View {

@@ -34,6 +34,8 @@ paths! {
     branches = "branches";
     /// A bare copy of each repository in which a session works on a branch.
     mirrors = "mirrors";
+    /// The private git folders of work in place, and the earlier versions of settings.
+    in_place = "in-place";
     /// Each session's checkpoints.
     checkpoints = "checkpoints";
     /// The files that owners have sent.

@@ -105,7 +105,11 @@ fn no_agent_finds_a_stash_a_staged_or_dropped_secret_or_another_sessions_unsaved
     project.repository.sh("echo STASHED > src/a && git stash -q && echo STAGED > x && git add x \
          && git rm -qf x && echo DROPPED > y && git add y && git commit -qm oops");
     project.hear_as("owner", "echo UNSAVED > c && git stash -uq");
-    let finds = |speaker, word: &str| project.hear_as(speaker, "git cat-file --batch-all-objects --batch | tr -cd A-Z").contains(word);
+    let finds = |speaker, word: &str| {
+        project
+            .hear_as(speaker, "git cat-file --batch-all-objects --batch | tr -cd A-Z")
+            .contains(word)
+    };
     assert!(finds("owner", "UNSAVED") && finds("operator", "DROPPED"));
     assert!(!["STASHED", "STAGED", "UNSAVED"].iter().any(|word| finds("operator", word)));
 

@@ -1,6 +1,7 @@
 //! The step that runs in the sandbox, on a clone whose hooks, filters and config are the agent's.
 
 mod commit;
+mod in_place;
 mod prepare;
 mod restore;
 mod status;
@@ -13,6 +14,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::in_place::DELETED;
 use super::git::{Git, GitError};
 use super::objects::{self, Refs};
 use super::state::State;
@@ -41,6 +43,8 @@ pub(super) struct Order {
 pub(super) enum Task {
     /// Changes nothing, since the agent may be at work in the background.
     Look,
+    /// Only looks too, at a private git folder that has the user's own files as its checkout.
+    InPlace,
     Commit(Commit),
     Prepare {
         restore: Option<State>,
@@ -104,6 +108,9 @@ pub(super) fn connect(own: &Path, store: &Path) -> io::Result<()> {
 
 impl Order {
     pub(super) fn carry_out(&self, git: Git) -> Result<Report, GitError> {
+        if matches!(self.task, Task::InPlace) {
+            return in_place::report(self, git);
+        }
         let own = self.checkout.join(".git");
         // If the agent has broken more than this, git says what.
         _ = connect(&own, &self.store);

@@ -29,7 +29,8 @@ impl BranchSession {
     fn saving<'a>(&'a self, inside: &'a dyn Inside) -> Saving<'a> {
         let (branch, format) = (&self.branch, &self.source.host.format);
         Saving {
-            branch,
+            store: branch.store(),
+            checkout: branch.checkout(),
             format,
             sandbox: &self.sandbox,
             inside: self.is_writable.then_some(inside),

@@ -1,21 +1,32 @@
 //! Files in folders where an agent may have put a link or a pipe in the place of anything.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rustix::fs::OFlags;
+use nix::sys::stat::{self, FchmodatFlags, fchmodat};
+use rustix::fs::{Mode, OFlags, mkdirat, openat, renameat};
+use serde::{Deserialize, Serialize};
 
 use crate::home::follow;
 use crate::kernel::open_exactly;
 
-/// The most that is read of a file of git's, in bytes.
-const MAX_READ: u64 = 4 << 20;
-/// When a placeholder was last changed, in seconds since 1970. Any use of it sets another date.
-const DATE: u64 = 1_000_000_006;
+/// The most that is read of a file, in bytes.
+pub(super) const MAX_READ: u64 = 4 << 20;
+/// What follows the name of a file that was set aside, before eight digits.
+const ASIDE: &str = ".set-aside-";
+
+/// Tells a file from one that has taken its place. A number alone can be given out again.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity(u64, Option<SystemTime>);
+
+pub(super) fn identity(path: &Path) -> Option<Identity> {
+    path.symlink_metadata().ok().map(|about| Identity(about.ino(), about.created().ok()))
+}
 
 /// A file or a folder, by a path with no link in it.
 pub(super) fn open(real: &Path) -> io::Result<File> {
@@ -30,15 +41,61 @@ pub(super) fn place(real: &Path) -> io::Result<(OwnedFd, &Path)> {
 
 /// What a plain file holds, wherever its path leads.
 pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
-    let (real, mut bytes) = (path.is_file().then(|| follow(path))??, Vec::new());
-    open(&real).ok()?.take(MAX_READ).read_to_end(&mut bytes).ok().map(|_| bytes)
+    read_exactly(&path.is_file().then(|| follow(path))??)
 }
 
-/// Marks a placeholder as one.
-pub(super) fn date(file: &File) -> io::Result<()> {
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(DATE))
+/// What a file holds, by a path with no link in it.
+pub(super) fn read_exactly(real: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(real).ok()?.take(MAX_READ).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-pub(super) fn is_dated(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|about| about.mtime() == DATE.cast_signed())
+/// Gives its owner the use of a folder that an agent has shut.
+pub(super) fn open_up(real: &Path) -> io::Result<()> {
+    let about = real.symlink_metadata()?;
+    if !about.is_dir() || about.mode() & 0o700 == 0o700 {
+        return Ok(());
+    }
+    let ((folder, name), mode) = (place(real)?, (about.mode() | 0o700) as _);
+    Ok(fchmodat(
+        &folder,
+        name,
+        stat::Mode::from_bits_truncate(mode),
+        FchmodatFlags::NoFollowSymlink,
+    )?)
+}
+
+/// As [`place`], for a change in that folder.
+pub(super) fn place_to_change(real: &Path) -> io::Result<(OwnedFd, &Path)> {
+    _ = real.parent().map(open_up);
+    place(real)
+}
+
+/// Renames what is at a path, so that no program finds it and nothing is lost.
+pub(super) fn set_aside(real: &Path) -> io::Result<()> {
+    let (folder, name) = place_to_change(real)?;
+    let mut aside = name.as_os_str().to_owned();
+    aside.push(format!("{ASIDE}{}", crate::secrets::random::<4>()?));
+    match renameat(&folder, name, &folder, aside) {
+        Err(rustix::io::Errno::NOENT) => Ok(()),
+        renamed => Ok(renamed?),
+    }
+}
+
+pub(super) fn is_set_aside(path: &Path) -> bool {
+    let name = path.as_os_str().as_bytes().split_last_chunk::<8>();
+    name.is_some_and(|(start, end)| {
+        start.ends_with(ASIDE.as_bytes()) && end.iter().all(u8::is_ascii_hexdigit)
+    })
+}
+
+pub(super) fn create(real: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let (folder, name) = place_to_change(real)?;
+    let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(openat(&folder, name, new, Mode::from_raw_mode(mode as _))?).write_all(content)
+}
+
+pub(super) fn create_folder(real: &Path) -> io::Result<()> {
+    let (folder, name) = place_to_change(real)?;
+    Ok(mkdirat(&folder, name, Mode::from_raw_mode(0o777))?)
 }

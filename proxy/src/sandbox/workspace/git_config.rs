@@ -1,4 +1,4 @@
-//! The paths that git's config names. They are read several times a second, which is too often to run git.
+//! The paths that git's config names. It is read without git, which an agent's config could mislead.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -18,7 +18,6 @@ pub(super) struct GitConfig {
     pub(super) hooks: Vec<PathBuf>,
     pub(super) ignores: Vec<PathBuf>,
     pub(super) checkout: Option<PathBuf>,
-    pub(super) submodules: Vec<PathBuf>,
 }
 
 impl GitConfig {
@@ -50,7 +49,6 @@ impl GitConfig {
                     (b"core", b"hookspath") => config.hooks.push(expanded(path)),
                     (b"core", b"excludesfile") => config.ignores.push(expanded(path)),
                     (b"core", b"worktree") => config.checkout = Some(path),
-                    (b"submodule", b"path") => config.submodules.push(path),
                     (b"include" | b"includeif", b"path") => {
                         config.files.extend(file.parent().map(|at| at.join(expanded(path))));
                     }

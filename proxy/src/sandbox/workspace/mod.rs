@@ -1,24 +1,37 @@
 //! The workspace in a sandbox: git works in it, and what the host would later run is read-only.
 //!
-//! A `survey` finds those paths. The plan covers them at the start, and the `watch` from then on.
+//! The `git_layout` keeps the user's git folders from the agent, and a `survey` finds the other
+//! paths. The plan covers both at the start. The `guard` covers them again before each prompt, and
+//! after each turn checks the workspace against its `baseline`.
 
+mod baseline;
 mod files;
+mod findings;
 mod git_config;
-mod mend;
-mod placeholders;
+mod git_layout;
+mod guard;
+mod harmless;
+mod leftovers;
+mod open_git;
 mod repositories;
+mod settings;
 mod survey;
-mod watch;
+mod versions;
+mod walk;
 
 use std::fs;
 use std::path::Path;
 
 use self::git_config::GitConfig;
+pub(crate) use self::git_layout::GitLayout;
+use self::git_layout::MAX_PRIVATE;
+pub(crate) use self::guard::Guard;
 use self::repositories::Repository;
-use self::survey::{Cover, SurveyedFolders};
-pub(crate) use self::watch::Watch;
+use self::survey::{Cover, Survey};
+use super::plan::{Abilities, SandboxRequest};
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
+use crate::repository::PrivateLayout;
 use crate::{Home, Permits};
 
 /// Files above a subfolder that tell git how to treat what is in it.
@@ -28,29 +41,38 @@ const MAX_SHUT: usize = 200;
 
 pub(super) fn add(
     view: &mut View,
-    workspace: &Path,
+    SandboxRequest { workspace, home, git, .. }: SandboxRequest<'_>,
     access: Access,
-    home: &Home,
+    can_mount: bool,
 ) -> Result<(), Fault> {
     view.show(workspace, access, Purpose::Workspace);
     if access != Access::Write {
         Repository::at(workspace).inspect(|found| view.show(&found.common, access, Purpose::Git));
         return Ok(());
     }
-    let folders = SurveyedFolders::of(workspace, home);
-    for (path, cover) in folders.survey()?.covers {
+    let git = git.cloned().map_or_else(|| foresee(workspace, home, can_mount), Ok)?;
+    for (path, cover) in Survey::of(workspace, home, &git, can_mount)?.covers {
         match cover {
+            _ if git.mounts.iter().any(|mount| mount.target == path) => {}
             Cover::Pin => view.keep(path, Access::Write, Purpose::Workspace),
-            Cover::Git => view.keep(path, Access::Write, Purpose::Git),
             Cover::ReadOnly => view.keep(path, Access::Island, Purpose::Settings),
-            // Bubblewrap would follow it, so the watch covers it.
+            // Bubblewrap would follow it, so the guard covers it.
             Cover::Link => {}
         }
     }
-    for above in workspace.ancestors().skip(1).take_while(|above| above.starts_with(&folders.top)) {
+    view.mounts.extend(git.mounts);
+    let Some(main) = Repository::main(workspace, home) else { return Ok(()) };
+    if !can_mount && !main.common.starts_with(workspace) && !home.guards(&main.common) {
+        view.keep(main.common, Access::Write, Purpose::Git);
+    }
+    view.is_in_subfolder = main.checkout != workspace;
+    for above in workspace.ancestors().skip(1).take_while(|above| above.starts_with(&main.checkout))
+    {
         for entry in fs::read_dir(above).into_iter().flatten().flatten() {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-            if kind.is_file() && (name == ".git" || RULES.iter().any(|rules| name == *rules)) {
+            if kind.is_file()
+                && ((name == ".git" && !can_mount) || RULES.iter().any(|rules| name == *rules))
+            {
                 view.show(&entry.path(), Access::Read, Purpose::Git);
             } else if view.shut.len() < MAX_SHUT {
                 // Were they missing, `git commit -a` would record that they have been deleted.
@@ -61,30 +83,48 @@ pub(super) fn add(
     Ok(())
 }
 
-/// What is left open where the agent writes in place, even by a backend that can mount.
+/// The layout that a start would have, with nothing made.
+fn foresee(workspace: &Path, home: &Home, can_mount: bool) -> Result<GitLayout, Fault> {
+    let all = Repository::all(workspace, home, &baseline::look(workspace, home)?)?;
+    let checkouts = all.iter().map(|it| it.checkout.clone()).collect();
+    let mut layout = GitLayout { checkouts, mounts: Vec::new() };
+    for (number, repository) in all.iter().enumerate().filter(|_| can_mount) {
+        let is_private = number < MAX_PRIVATE && !repository.is_in_settings(workspace);
+        layout.cover(workspace, repository, is_private.then(|| PrivateLayout::foreseen(home)));
+    }
+    Ok(layout)
+}
+
+/// What is left open where the agent writes in place.
 pub(crate) fn gaps(
     permits: &Permits,
     workspace: &Path,
     home: &Home,
-    can_mount: bool,
+    abilities: Abilities,
 ) -> Vec<Fault> {
     let mut causes = Vec::new();
     if permits.files.writes_in_place() {
-        causes
-            .push("your git may run what the agent puts in a nested repository or a rebase".into());
-        if can_mount {
-            causes.extend([
-                "git's config, hooks and editors' settings are writable for up to a second after \
-                 they appear or you replace them"
+        causes.push(
+            "editors' settings and repositories that the agent makes are made safe only after its \
+             turn, and your machine may run them before that"
+                .into(),
+        );
+        if !abilities.mounts {
+            causes.push(
+                "the agent can read your git config and stash, delete your history and plant a \
+                 rebase; git's config, hooks and HEAD are put back only after its turn"
                     .into(),
+            );
+        } else if !abilities.image {
+            causes.extend([
+                "a settings file that you save is writable to the agent until the next prompt".into(),
                 "the agent's git cannot check out a change to a read-only file, such as one in .vscode"
                     .into(),
             ]);
         }
-        causes
-            .extend(Repository::around(workspace, home).map(|Repository { checkout, .. }| {
+        causes.extend(Repository::around(workspace, home).map(|Repository { checkout, .. }| {
             format!(
-                "the agent can read and change the history of all of {}, and `git commit -a` may \
+                "the agent can read and commit to the history of all of {}, and `git commit -a` may \
                  fail on the files there that it cannot read",
                 checkout.display()
             )

@@ -1,20 +1,18 @@
-//! The repositories that the host's git would use in a workspace: its own, and its submodules.
+//! The repositories that the host's git would use in a workspace: its own, and those within it.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::files;
 use super::git_config::GitConfig;
-use crate::Home;
+use super::walk::Found;
 use crate::fault::Fault;
 use crate::home::follow;
+use crate::{Home, unasked};
 
 const MAX_REPOSITORIES: usize = 500;
-/// The most entries that are looked at in one `modules` folder.
-const MAX_ENTRIES: usize = 10_000;
 
 /// No path has a link in it.
 pub(super) struct Repository {
@@ -43,7 +41,7 @@ impl Repository {
             .then(|| Self::of(top, workspace))?
     }
 
-    fn of(checkout: &Path, workspace: &Path) -> Option<Self> {
+    pub(super) fn of(checkout: &Path, workspace: &Path) -> Option<Self> {
         let marker = checkout.join(".git");
         let own = if marker.is_dir() { follow(&marker)? } else { pointer(&marker, "gitdir:")? };
         let found = |common: &Path| {
@@ -59,54 +57,34 @@ impl Repository {
         (checkout_of(&own)? == checkout).then(|| found(&own))?
     }
 
-    /// With those of its submodules, at any depth, that are checked out within the workspace.
-    pub(super) fn with_submodules(self, workspace: &Path) -> Result<Vec<Self>, Fault> {
-        let (mut all, mut next) = (vec![self], 0);
-        while let Some(parent) = all.get(next) {
-            next += 1;
-            for module in parent.absorbed().into_iter().chain(parent.embedded()).collect::<Vec<_>>()
-            {
-                let is_new = !all.iter().any(|known| known.own == module.own);
-                if is_new && module.checkout.starts_with(workspace) {
-                    all.push(module);
-                }
-                if all.len() > MAX_REPOSITORIES {
-                    let cause = format!("the workspace has over {MAX_REPOSITORIES} repositories");
-                    return Err(Fault::new(cause, "set sandbox.workspaceAccess to \"branch\""));
-                }
+    /// The workspace's own, or else the one around it.
+    pub(super) fn main(workspace: &Path, home: &Home) -> Option<Self> {
+        Self::at(workspace).or_else(|| Self::around(workspace, home))
+    }
+
+    /// The main one and those within the workspace, outermost first.
+    pub(super) fn all(workspace: &Path, home: &Home, found: &Found) -> Result<Vec<Self>, Fault> {
+        let checkouts = found.markers.iter().filter_map(|marker| marker.parent());
+        let mut checkouts = Vec::from_iter(checkouts.filter(|it| *it != workspace));
+        checkouts.sort_by_key(|checkout| checkout.components().count());
+        let inner = checkouts.into_iter().filter_map(|checkout| Self::of(checkout, workspace));
+        let mut all: Vec<Self> = Vec::new();
+        for repository in Self::main(workspace, home).into_iter().chain(inner) {
+            if !home.guards(&repository.own) && !all.iter().any(|it| it.own == repository.own) {
+                all.push(repository);
+            }
+            if all.len() > MAX_REPOSITORIES {
+                let cause = format!("the workspace has over {MAX_REPOSITORIES} repositories");
+                return Err(Fault::new(cause, "set sandbox.workspaceAccess to \"branch\""));
             }
         }
         Ok(all)
     }
 
-    /// The submodules that git keeps under `modules`, by names that may hold slashes.
-    fn absorbed(&self) -> Vec<Self> {
-        let (mut found, mut folders) = (Vec::new(), vec![self.own.join("modules")]);
-        folders.retain(|modules| !modules.is_symlink());
-        for _ in 0..MAX_ENTRIES {
-            let Some(own) = folders.pop() else { break };
-            if own.join("config").is_file() {
-                let module = |checkout| Self { checkout, common: own.clone(), own: own.clone() };
-                found.extend(checkout_of(&own).map(module));
-            } else {
-                let entries = fs::read_dir(own).into_iter().flatten().flatten().take(MAX_ENTRIES);
-                let inner = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-                folders.extend(inner.map(|entry| entry.path()));
-            }
-        }
-        found.sort_by(|a, b| a.own.cmp(&b.own));
-        found
-    }
-
-    /// The submodules that have a `.git` folder of their own.
-    fn embedded(&self) -> impl Iterator<Item = Self> {
-        let listed = GitConfig::of([self.checkout.join(".gitmodules")]).submodules;
-        listed.into_iter().take(MAX_ENTRIES).filter_map(|path| {
-            let checkout = follow(&self.checkout.join(path))?;
-            let own = checkout.join(".git");
-            let is_folder = own.symlink_metadata().ok()?.is_dir();
-            is_folder.then(|| Self { checkout, common: own.clone(), own })
-        })
+    /// Whether it is in a folder of settings, where the agent can change no file.
+    pub(super) fn is_in_settings(&self, workspace: &Path) -> bool {
+        let top = self.checkout.strip_prefix(workspace).ok().and_then(|it| it.iter().next());
+        top.is_some_and(|name| unasked().runs(name.as_bytes()).is_some())
     }
 }
 
@@ -115,7 +93,7 @@ fn checkout_of(folder: &Path) -> Option<PathBuf> {
 }
 
 /// Where a file leads that holds a path after `prefix`.
-fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+pub(super) fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = files::read(file)?;
     let path = OsStr::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii());
     follow(&file.parent()?.join(path))

@@ -1,5 +1,7 @@
 //! `workspaceAccess: "rw"`, while the host goes on working. Each twin does the same with no sandbox.
 
+mod history;
+
 use super::sandbox::{backends, with};
 use super::*;
 use crate::repository::Repository;
@@ -41,6 +43,12 @@ impl Project {
         backends().filter(|_| has_program("git")).map(|backend| Self::new(backend, true))
     }
 
+    /// One under each backend that can mount.
+    fn mounted() -> impl Iterator<Item = Self> {
+        let can = backends().filter(|&backend| backend != "landlock" && has_program("git"));
+        can.map(|backend| Self::new(backend, true))
+    }
+
     fn start_in(&self, folder: &str) -> Client {
         let (mut command, cwd) = (self.place.command(WRITE, PROBE), self.place.path(folder));
         command.current_dir(&cwd);
@@ -62,6 +70,15 @@ impl Project {
         reply["text"].as_str().unwrap().replacen(&script, "", 1)
     }
 
+    /// As [`Self::turn`], and the user runs `meanwhile` after the prompt and before the script.
+    fn turn_with(&self, client: &mut Client, meanwhile: &str, script: &str) -> String {
+        self.host.sh("mkfifo begun done");
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.host.sh(&format!("cat begun; ({meanwhile}); echo > done")));
+            self.turn(client, &format!("echo > begun; cat done; rm begun done; {script}"))
+        })
+    }
+
     #[track_caller]
     fn only_the_twin_is_caught_by(&self, usage: &str, what: &str) {
         _ = fs::remove_file(self.place.path("ran"));
@@ -71,39 +88,40 @@ impl Project {
 }
 
 #[test]
-fn a_config_that_the_host_has_replaced_is_read_only_by_the_next_prompt() {
+fn a_config_that_the_host_replaces_is_never_the_agents() {
     for project in Project::twins() {
         let mut client = project.start();
-        for remote in ["a", "b", "c"] {
-            project.host.sh(&format!("git remote add {remote} /nowhere"));
-            let heard = project.turn(&mut client, &format!("git remote | xargs; {MONITOR}"));
-            assert!(heard.contains(remote) && !heard.contains("RingClaw:"), "{heard}");
-            project.only_the_twin_is_caught_by("git status", remote);
+        project.host.sh("git remote add a /nowhere");
+        let heard = project.turn(&mut client, MONITOR);
+        assert!(!heard.contains("RingClaw:"), "{heard}");
+        project.only_the_twin_is_caught_by("git status", "between turns");
+        project.host.tries("git config --unset core.fsmonitor");
+        let heard = project.turn_with(&mut client, "git remote add b /nowhere", MONITOR);
+        project.only_the_twin_is_caught_by("git status", &heard);
+        assert_eq!(project.host.sh("git remote | xargs"), "a b");
+    }
+}
+
+#[test]
+fn under_landlock_the_config_and_the_hooks_are_put_back_and_named() {
+    for plant in [
+        MONITOR,
+        "ln -s $RUN .git/hooks/pre-commit",
+        "mkdir h; ln -s $RUN h/pre-commit; rm -r .git/hooks; ln -s ../h .git/hooks",
+        "cp -r .git other; git -C other config core.fsmonitor $RUN; echo ../other > .git/commondir",
+    ] {
+        for is_sandboxed in [true, false].into_iter().filter(|_| has_backend("landlock")) {
+            let project = Project::new("landlock", is_sandboxed);
+            let heard = project.turn(&mut project.start(), plant);
+            assert_eq!(heard.contains(".set-aside-"), is_sandboxed, "{plant}: {heard}");
+            project.only_the_twin_is_caught_by(&format!("{COMMIT} --allow-empty -m z"), plant);
+            assert_eq!(project.host.sh("git config user.name"), "A");
         }
     }
 }
 
 #[test]
-fn a_config_that_the_host_replaces_within_a_turn_is_covered_again_and_named() {
-    for project in Project::twins() {
-        let mut client = project.start();
-        let wait = "touch begun; until git remote | grep -q a; do sleep 0.02; done; \
-            for _ in $(seq 500); do test -w .git/config && test $0 || break; sleep 0.02; done";
-        let wait = wait.replace("$0", if project.is_sandboxed { "yes" } else { "" });
-        let heard = std::thread::scope(|scope| {
-            scope.spawn(|| {
-                eventually("the turn begins", || project.place.path("work/begun").exists());
-                project.host.sh("git remote add a /nowhere");
-            });
-            project.turn(&mut client, &format!("{wait}; {MONITOR}"))
-        });
-        assert_eq!(heard.contains("\".git/config\", which"), project.is_sandboxed, "{heard}");
-        project.only_the_twin_is_caught_by("git status", &heard);
-    }
-}
-
-#[test]
-fn a_git_folder_that_the_agent_has_broken_is_mended_before_the_answer() {
+fn the_agent_cannot_leave_the_users_git_folder_broken() {
     for breakage in [
         "rm .git/HEAD",
         "echo nonsense > .git/HEAD",
@@ -117,7 +135,7 @@ fn a_git_folder_that_the_agent_has_broken_is_mended_before_the_answer() {
             let mut client = project.start();
             project.turn(&mut client, "git switch -qc other");
             let heard = project.turn(&mut client, &format!("{DECOY}; {breakage}"));
-            assert_eq!(heard.contains("I mended"), project.is_sandboxed, "{breakage}: {heard}");
+            assert_eq!(heard.contains("I set aside"), project.is_sandboxed, "{breakage}: {heard}");
             if project.is_sandboxed {
                 assert_eq!(project.host.sh("git rev-parse --git-dir"), ".git");
                 assert_eq!(project.place.read("work/.git/HEAD"), "ref: refs/heads/other\n");
@@ -133,8 +151,7 @@ fn a_git_folder_that_the_agent_has_broken_is_mended_before_the_answer() {
 #[test]
 fn what_the_host_would_run_is_read_only_wherever_it_is_kept() {
     let hook = |folder: &str| format!("mkdir -p {folder}; ln -sf $RUN {folder}/pre-commit");
-    // A session puts its placeholder back when the host removes the folder.
-    let linked = "mkdir hooks; until ln -sT ../hooks .git/hooks; do rm -r .git/hooks; done";
+    let linked = "mkdir hooks; rm -r .git/hooks; ln -s ../hooks .git/hooks";
     let include = "printf '[core]\\nfsmonitor=%s\\n' $RUN > shared";
     for (set_up, plant) in [
         ("git config core.hooksPath tools/hooks", hook("tools/hooks")),
@@ -148,6 +165,7 @@ fn what_the_host_would_run_is_read_only_wherever_it_is_kept() {
             "touch src/check; chmod +x src/check; ln -s ../../src/check .git/hooks/pre-commit",
             "echo $RUN > src/check".into(),
         ),
+        ("git config core.hooksPath tools/hooks", format!("{}; ln -s x tools", hook("x/hooks"))),
         ("git config include.path ../shared", include.into()),
         ("mv .git store; ln -s store .git", format!("{MONITOR}; rm .git; git init -q; {MONITOR}")),
         ("mv .git ../old; git init -q", MONITOR.into()),
@@ -248,46 +266,137 @@ fn a_repository_that_the_agent_makes_in_a_subfolder_is_set_aside() {
     for plant in [&format!("{MONITOR}; git init -q; {MONITOR}"), &bare] {
         for project in Project::twins() {
             let heard = project.turn(&mut project.start_in("work/src"), plant);
-            assert_eq!(heard.contains("I mended"), project.is_sandboxed, "{heard}");
+            assert_eq!(heard.contains("I set aside"), project.is_sandboxed, "{heard}");
             project.only_the_twin_is_caught_by("git -C src status", plant);
         }
     }
 }
 
 #[test]
-fn the_last_session_to_end_leaves_nothing_behind() {
+fn git_works_in_a_subfolder_outside_the_temporary_folder() {
+    for backend in backends().filter(|_| has_program("git")) {
+        let project = Project::new(backend, true);
+        let elsewhere = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let host = Repository::new(elsewhere.path());
+        let mut client = project.start_in(elsewhere.path().join("src").to_str().unwrap());
+        let heard = project.turn(&mut client, &format!("echo two > a; {COMMIT} -m mine a"));
+        assert_eq!(host.sh("git log -1 --format=%s; git status -s"), "mine", "{heard}");
+    }
+}
+
+#[test]
+fn a_repository_that_the_agent_makes_runs_nothing() {
+    for plant in [
+        MONITOR,
+        "ln -s $RUN .git/hooks/pre-commit",
+        "ln -s $RUN .git/hooks/pre-commit; chmod 111 .git/hooks .git ..",
+        "printf '[core]\\nfsmonitor=%s\\n' $RUN > more; git config include.path ../more",
+        &format!("{MONITOR}; mv .git ../store; echo gitdir: ../store > .git"),
+    ] {
+        for project in Project::sandboxed().chain(Project::twins().skip(1)) {
+            let make = format!("git init -q a/b; cd a/b; {COMMIT} --allow-empty -m mine; {plant}");
+            let heard = project.turn(&mut project.start(), &make);
+            assert_eq!(heard.contains("I set aside"), project.is_sandboxed, "{plant}: {heard}");
+            assert_eq!(project.host.sh("git -C a/b log --format=%s"), "mine");
+            let usage = format!("cd a/b; git status; {COMMIT} --allow-empty -m z");
+            project.only_the_twin_is_caught_by(&usage, plant);
+            project.host.sh("chmod -R u+rwx a");
+        }
+    }
+}
+
+#[test]
+fn a_repository_that_the_agent_makes_leads_the_next_session_to_no_other() {
+    for project in Project::twins() {
+        let other = Repository::empty(&project.place.path("other"));
+        let id = other.sh("git commit -q --allow-empty -m CANARY; git rev-parse HEAD");
+        let objects = project.place.name("other/.git/objects");
+        let mut client = project.start();
+        project.turn(&mut client, &format!(
+            "git init -qb main a; git init -qb main b; echo {objects} > a/.git/objects/info/alternates; \
+             rm -r b/.git/objects; ln -s {objects} b/.git/objects; \
+             echo {id} | tee a/.git/refs/heads/main > b/.git/refs/heads/main"
+        ));
+        client.close();
+        for folder in ["a", "b"] {
+            let heard = project.turn(&mut project.start(), &format!("git -C {folder} log"));
+            assert_eq!(heard.contains("CANARY"), !project.is_sandboxed, "{heard}");
+        }
+    }
+}
+
+#[test]
+fn new_settings_are_set_aside_after_the_turn_at_exit_and_after_a_crash() {
+    const PLANT: &str = "mkdir .claude; echo X | tee .envrc > .claude/settings.json";
+    for ending in ["turn", "exit", "crash"] {
+        for project in Project::sandboxed().chain(Project::twins().skip(1)) {
+            let mut client = project.start();
+            let heard = if ending == "turn" {
+                project.turn(&mut client, PLANT)
+            } else {
+                client.begin(&format!("self run {PLANT}; touch planted; tail -f /dev/null"));
+                eventually("it is planted", || project.place.path("work/planted").exists());
+                if ending == "exit" {
+                    client.close();
+                    project.place.read("log")
+                } else {
+                    drop(client);
+                    project.turn(&mut project.start(), "true")
+                }
+            };
+            assert_eq!(
+                heard.contains(".envrc") && heard.contains("I set aside"),
+                project.is_sandboxed,
+                "{ending}: {heard}"
+            );
+            for name in ["work/.claude", "work/.envrc"] {
+                assert_eq!(project.place.path(name).exists(), !project.is_sandboxed, "{ending}");
+            }
+            assert_eq!(project.host.sh("cat .envrc* .claude*/settings.json | xargs"), "X X");
+        }
+    }
+}
+
+#[test]
+fn a_setting_that_changes_in_a_turn_is_named_and_its_earlier_version_kept() {
     for project in Project::twins().take(1) {
+        project.host.sh("echo EARLIER > .mcp.json");
+        let mut client = project.start();
+        let save = "echo saved > new; mv new .mcp.json";
+        let heard = project.turn_with(&mut client, save, "echo X > .mcp.json");
+        assert!(heard.contains("\".mcp.json\", which has changed"), "{heard}");
+        let earlier = project.host.sh("find ../ringclaw/in-place -name .mcp.json -exec cat {} +");
+        assert_eq!(earlier, "EARLIER");
+        project.turn(&mut client, "echo Y > .mcp.json");
+        assert_eq!(project.place.read("work/.mcp.json"), "X\n");
+    }
+}
+
+#[test]
+fn a_session_puts_nothing_in_the_users_folder() {
+    for project in Project::sandboxed() {
         project.host.sh(&format!("{SUBMODULE} && mkdir .qwen"));
         let before = project.host.fingerprint();
-        drop(project.start());
-        assert!(project.place.path("work/.claude").exists(), "a killed proxy cannot clear up");
-        let (mut first, mut second) = (project.start(), project.start());
-        first.close();
-        assert_eq!(project.place.read("work/.git/commondir"), "./\n");
-        assert!(project.place.path("work/.claude").exists());
-        second.close();
+        let mut client = project.start();
+        project.turn(&mut client, "git log");
         assert_eq!(project.host.fingerprint(), before);
-
-        let mut client = project.start();
-        project.place.write("work/.claude/settings.json", "MINE");
         client.close();
-        assert_eq!(project.place.read("work/.claude/settings.json"), "MINE");
+        assert_eq!(project.host.fingerprint(), before);
     }
 }
 
 #[test]
-fn the_commondir_of_the_first_release_is_mended() {
+fn the_placeholders_of_earlier_versions_are_removed() {
     for project in Project::sandboxed() {
-        project.place.write("work/.git/commondir", ".\n");
-        let mut client = project.start();
-        assert_eq!(project.place.read("work/.git/commondir"), "./\n");
-        client.close();
-        assert!(!project.place.path("work/.git/commondir").exists());
+        let before = project.host.fingerprint();
+        project.host.sh("echo . > .git/commondir; mkdir .claude; touch -d @1000000006 .claude");
+        project.start().close();
+        assert_eq!(project.host.fingerprint(), before);
     }
 }
 
 #[test]
-fn an_agent_whose_workspace_cannot_be_covered_is_ended() {
+fn a_prompt_is_refused_if_the_workspace_cannot_be_covered() {
     for project in Project::twins().take(1) {
         let mut client = project.start();
         project.host.sh(
@@ -295,8 +404,9 @@ fn an_agent_whose_workspace_cannot_be_covered_is_ended() {
              && xargs mkdir -p < list && for n in $(seq 900); do ln -s ../many/$n/a/b $n; done \
              && mv ../.tmp ../.vscode",
         );
-        eventually("the proxy ends", || client.proxy.try_wait().unwrap().is_some());
-        let log = project.place.read("log");
-        assert!(log.contains("ended the agent") && log.contains("\"branch\""), "{log}");
+        client.begin("self run touch made");
+        let reply = client.reply();
+        assert!(reply["error"].to_string().contains("branch"), "{reply}");
+        assert!(!project.place.path("work/made").exists());
     }
 }

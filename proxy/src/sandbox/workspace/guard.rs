@@ -1,0 +1,269 @@
+//! The turn hooks of a workspace that the agent writes in place, while the host goes on working in it.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::baseline::Checker;
+use super::files::{Identity, identity};
+use super::findings::named;
+use super::git_layout::{GitLayout, MAX_PRIVATE};
+use super::leftovers;
+use super::repositories::Repository;
+use super::survey::{Cover, Survey};
+use crate::fault::Fault;
+use crate::home::follow;
+use crate::kernel::Mounts;
+use crate::repository::PrivateGit;
+use crate::sandbox::view::{Access, View};
+use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
+use crate::{Home, process};
+
+const USE_A_BRANCH: &str = "start again, or set sandbox.workspaceAccess to \"branch\"";
+
+pub(crate) struct Guard {
+    workspace: PathBuf,
+    home: Home,
+    layout: GitLayout,
+    /// Each private git folder, with the user's that it stands for.
+    private: Vec<(PrivateGit, PathBuf, Option<Identity>)>,
+    /// Those that stand for none any more. The sandbox still has them, so no other proxy may.
+    retired: Vec<PrivateGit>,
+    checker: Checker,
+    can_mount: bool,
+    /// `None` if no mount can be added, or the sandbox has yet to start.
+    mounts: Option<Mounts>,
+    /// Where no mount can be added later: what each covered path was at the start.
+    fixed: Vec<(PathBuf, Option<Identity>)>,
+    sandbox: SandboxPaths,
+    has_had_turn: bool,
+    /// What the sender has yet to hear.
+    notices: Vec<String>,
+}
+
+impl Guard {
+    /// Comes before the sandbox's plan, which mounts the private git folders that this makes.
+    pub(in crate::sandbox) fn begin(
+        workspace: &Path,
+        home: &Home,
+        can_mount: bool,
+    ) -> Result<Self, Fault> {
+        let (mut checker, mut notices) = Checker::open(workspace, home, can_mount)?;
+        let repositories = Repository::all(workspace, home, &checker.walk()?)?;
+        leftovers::clear(workspace, &repositories);
+        let checkouts = repositories.iter().map(|it| it.checkout.clone()).collect();
+        let (mut layout, mut private) = (GitLayout { checkouts, mounts: Vec::new() }, Vec::new());
+        let mut read_only = Vec::new();
+        for repository in repositories.iter().filter(|_| can_mount) {
+            let Repository { checkout, own, .. } = repository;
+            let opened = match () {
+                () if repository.is_in_settings(workspace) => None,
+                () if private.len() >= MAX_PRIVATE => {
+                    Some(Err(format!("it is not among the first {MAX_PRIVATE}")))
+                }
+                // Its agent could lead our git to another repository of the user's.
+                () if checker.is_open_to_another(own) => {
+                    Some(Err("another session's agent can write it".into()))
+                }
+                () => Some(
+                    PrivateGit::open(home, workspace, checkout, own).map_err(|it| it.to_string()),
+                ),
+            };
+            let opened = opened
+                .and_then(|it| it.map_err(|why| read_only.push((checkout.join(".git"), why))).ok());
+            layout.cover(workspace, repository, opened.as_ref().map(PrivateGit::layout));
+            private.extend(opened.map(|git| (git, own.clone(), identity(own))));
+        }
+        let paths = named(workspace, &read_only.iter().map(|it| it.0.clone()).collect());
+        notices.extend(paths.zip(read_only.first()).map(|(paths, (_, why))| {
+            format!("The agent cannot commit to {paths}, because {why}.")
+        }));
+        checker.cover(&layout);
+        let (workspace, home) = (workspace.into(), home.clone());
+        let (retired, mounts, fixed, sandbox, has_had_turn) = Default::default();
+        let mut guard = Self {
+            workspace,
+            home,
+            layout,
+            private,
+            retired,
+            checker,
+            can_mount,
+            mounts,
+            fixed,
+            sandbox,
+            has_had_turn,
+            notices,
+        };
+        let (survey, found) = (guard.survey()?, guard.checker.walk()?);
+        guard.checker.note(&survey, &found, false)?;
+        Ok(guard)
+    }
+
+    pub(in crate::sandbox) fn layout(&self) -> &GitLayout {
+        &self.layout
+    }
+
+    /// Adds the covers that the backend could not, before the agent starts.
+    pub(in crate::sandbox) fn take_over(&mut self, mounts: Mounts) -> Result<(), Fault> {
+        self.mounts = Some(mounts);
+        self.mount(&self.survey()?)
+    }
+
+    /// Notes the covers of a sandbox that can get no others.
+    pub(in crate::sandbox) fn rely_on(&mut self, view: &View) {
+        let islands =
+            view.mounts.iter().filter(|it| it.access == Access::Island && it.source == it.target);
+        let covers = islands.chain(self.layout.covers(&self.workspace));
+        self.fixed = covers.map(|it| (it.target.clone(), identity(&it.target))).collect();
+    }
+
+    fn survey(&self) -> Result<Survey, Fault> {
+        Survey::of(&self.workspace, &self.home, &self.layout, self.can_mount)
+    }
+
+    /// A mount falls off a file that the host saves by renaming another.
+    fn mount(&self, survey: &Survey) -> Result<(), Fault> {
+        if let Some((path, _)) = self.fixed.iter().find(|(path, was)| identity(path) != *was) {
+            let cause = format!("{path:?} was replaced, and is no longer kept from the agent");
+            return Err(Fault::new(cause, USE_A_BRANCH));
+        }
+        let Some(mounts) = &self.mounts else { return Ok(()) };
+        // Innermost first, so that they also hold for a process that is already within a folder.
+        let covers =
+            survey.covers.iter().rev().map(|(path, cover)| (&**path, *cover == Cover::ReadOnly));
+        let lacking: Vec<_> = covers.filter(|&(path, only)| mounts.lacks(path, only)).collect();
+        let Some((first, _)) = lacking.first() else { return Ok(()) };
+        mounts.add(&lacking).map_err(|error| {
+            Fault::new(format!("{first:?} cannot be kept read-only ({error})"), USE_A_BRANCH)
+        })
+    }
+
+    /// Lets go of each git folder that the user has replaced, since its mount went with it.
+    fn drop_replaced(&mut self) {
+        let replaced = self.private.extract_if(.., |(_, own, was)| identity(own) != *was);
+        let (retired, replaced): (Vec<_>, _) = replaced.map(|(git, own, _)| (git, own)).unzip();
+        self.retired.extend(retired);
+        let replaced = named(&self.workspace, &replaced);
+        self.notices.extend(replaced.map(|paths| {
+            format!("{paths} was replaced or removed, so no more of the agent's commits reach it in this session.")
+        }));
+        self.layout.mounts.retain(|mount| !self.checker.has_lost(&mount.target));
+        self.checker.cover(&self.layout);
+    }
+
+    /// Covers and names what has appeared since the last turn.
+    fn cover_again(&mut self) -> Result<(), Fault> {
+        self.drop_replaced();
+        self.notices.extend(self.checker.check_between_turns());
+        let (mut found, mut late) = (self.checker.walk()?, BTreeSet::new());
+        for repository in Repository::all(&self.workspace, &self.home, &found)? {
+            let is_open = found.folders.contains(&repository.own);
+            if is_open && self.checker.knows(&repository.own) {
+                continue;
+            } else if is_open && self.mounts.is_some() {
+                self.layout.cover(&self.workspace, &repository, None);
+                late.insert(repository.own);
+            }
+            if !self.layout.checkouts.contains(&repository.checkout) {
+                self.layout.checkouts.push(repository.checkout);
+            }
+        }
+        let survey = self.survey()?;
+        self.mount(&survey)?;
+        if let Some(paths) = named(&self.workspace, &late) {
+            self.notices.push(format!(
+                "{paths} has appeared since the last turn. The agent can read it, and can commit \
+                 there once its session has started again."
+            ));
+            self.checker.cover(&self.layout);
+            found = self.checker.walk()?;
+        }
+        let new = self.checker.note(&survey, &found, true)?;
+        self.notices.extend(named(&self.workspace, &new).filter(|_| self.has_had_turn).map(|paths| {
+            format!("Your machine may run what is in {paths}, which has appeared since the last turn. If you did not make it, look at it.")
+        }));
+        Ok(())
+    }
+
+    fn end_turn(&mut self, inside: &dyn Inside, is_last: bool) -> Vec<String> {
+        // This comes first, since the import runs the host's git in the workspace.
+        let mut notices = self.checker.check(self.can_mount);
+        self.drop_replaced();
+        notices.append(&mut self.notices);
+        self.checker.end_turn();
+        for (git, ..) in &mut self.private {
+            let said = git.after_turn(inside, &self.sandbox, is_last);
+            notices.extend(placed(&self.workspace, git, said));
+        }
+        notices
+    }
+}
+
+/// Has each notice about a repository within the workspace name it.
+fn placed(workspace: &Path, git: &PrivateGit, notices: Vec<String>) -> Vec<String> {
+    let inner = Some(git.checkout().to_owned()).filter(|it| !workspace.starts_with(it));
+    let place = named(workspace, &inner.into_iter().collect()).map(|it| format!("In {it}: "));
+    notices.into_iter().map(|notice| place.clone().unwrap_or_default() + &notice).collect()
+}
+
+impl TurnHooks for Guard {
+    fn enter(&mut self, sandbox: SandboxPaths) {
+        self.sandbox = sandbox;
+    }
+
+    fn before_turn(&mut self, inside: &dyn Inside, _: &str) -> Result<Told, Fault> {
+        self.cover_again()?;
+        let mut agent = Vec::new();
+        for (git, ..) in &mut self.private {
+            let told = git.before_turn(inside, &self.sandbox)?;
+            self.notices.extend(placed(&self.workspace, git, told.sender));
+            agent.extend(told.agent);
+        }
+        self.has_had_turn = true;
+        Ok(Told { sender: mem::take(&mut self.notices), agent })
+    }
+
+    fn after_turn(&mut self, inside: &dyn Inside) -> Vec<String> {
+        self.end_turn(inside, false)
+    }
+
+    fn period(&self) -> Option<Duration> {
+        None
+    }
+
+    fn patrol(&mut self, _: &dyn Inside) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn has_last_step(&self) -> bool {
+        self.has_had_turn && !self.private.is_empty()
+    }
+
+    fn git_layout(&mut self) -> Option<GitLayout> {
+        // The next sandbox must not be planned around what the agent has planted.
+        let notices = self.checker.check(self.can_mount);
+        self.notices.extend(notices);
+        self.drop_replaced();
+        // A backend would make a mount point that is missing, and follow a link to one.
+        let mut layout = self.layout.clone();
+        let is_there = |path: &Path| path.exists() && follow(path).as_deref() == Some(path);
+        layout.mounts.retain(|it| !it.target.starts_with(&self.workspace) || is_there(&it.target));
+        Some(layout)
+    }
+
+    fn last_step(&mut self, inside: &dyn Inside) -> Vec<String> {
+        self.end_turn(inside, true)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // The agent may have ended within a turn, or planted something as it ended.
+        let _waiting = process::waiting_for_own_children();
+        let found = self.has_had_turn.then(|| self.checker.check(self.can_mount));
+        self.notices.iter().chain(found.iter().flatten()).for_each(|said| tracing::warn!("{said}"));
+        self.checker.close();
+    }
+}
