@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
     /// First remove each idle clone that can be built again, and what merged sessions have left
     #[arg(long)]
     prune: bool,
-    /// With --prune, also remove the work that only an ended session's clone or store has
+    /// Also remove the work that only an ended session's clone or store has
     #[arg(long, requires = "prune")]
     force: bool,
 }
@@ -50,7 +50,8 @@ pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
     ringclaw_bot::migrate::branches(&home);
     for branch in Branch::all(&home).iter().filter(|_| prune) {
         let (name, force) = (&branch.name, force && branch.has_ended());
-        let Cleared { has_removed_clone, lost } = branch.clear(if force { Clearing::Everything } else { Clearing::Merged })?;
+        let Cleared { has_removed_clone, lost } =
+            branch.clear(if force { Clearing::Everything } else { Clearing::Merged })?;
         let words = match (lost.join(", "), force) {
             (lost, _) if lost.is_empty() => {
                 has_removed_clone.then(|| format!("Removed the clone of {name}."))

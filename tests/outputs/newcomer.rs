@@ -63,6 +63,8 @@ impl Newcomer {
         while let Some(line) = lines.next() {
             if line.contains("allows no nesting here") {
                 lines.next();
+            } else if let Some((start, rest)) = line.split_once("/mirrors/") {
+                kept += &format!("{start}/mirrors/[hash]/{}", rest.split_once('/').unwrap().1);
             } else if line.starts_with("Branch: ringclaw/") {
                 kept += "Branch: ringclaw/[random]\n";
             } else if !(line.contains("(toolchain")

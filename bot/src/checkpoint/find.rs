@@ -29,6 +29,8 @@ pub(crate) enum Unreachable {
     NoWorkspace,
     #[error("this session has no branch yet. Give the agent a task first")]
     NoBranch,
+    #[error("the agent's files are put back at its next turn, so write to it first")]
+    Stale,
     /// One answer for all, so that it tells nothing of what is outside.
     #[error("it is no readable file within the workspace, or a link on its way leads out of that")]
     NotWithin,
@@ -42,6 +44,11 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
     }
     let branch = permits.is_on_branch().then(|| spec.branch(home).ok_or(Unreachable::NoBranch));
     let branch = branch.transpose()?;
+    if branch.as_ref().is_some_and(|it| {
+        it.work().is_ok_and(|work| work.is_clone_stale()) || !it.checkout().exists()
+    }) {
+        return Err(Unreachable::Stale);
+    }
     let open = || {
         let own = spec.agent.workspace.canonicalize().ok()?;
         // An agent can make a link of any folder in its clone, so only the top is resolved.

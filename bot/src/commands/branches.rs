@@ -64,7 +64,7 @@ pub(crate) fn prune(home: &Home) {
         };
         for branch in Branch::all(&home).into_iter().filter(|it| it.has_ended() || is_idle(it)) {
             let how = if is_idle(&branch) { Clearing::Merged } else { Clearing::Cache };
-if let Err(error) = branch.clear(how) {
+            if let Err(error) = branch.clear(how) {
                 warn!(branch = branch.name, %error, "cannot remove a clone");
             }
         }

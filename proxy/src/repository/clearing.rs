@@ -94,7 +94,8 @@ impl Branch {
         remove_tree(&draft)?;
         cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
         remove_tree(&draft)?;
-        let has_made_nothing = self.work().is_ok_and(|work| work.serial == 0 && !work.has_turns()) || !self.has(Mark::Ready);
+        let has_made_nothing = self.work().is_ok_and(|work| work.serial == 0 && !work.has_turns())
+            || !self.has(Mark::Ready);
         if !has_ended || (how == Clearing::Cache && !has_made_nothing) {
             return Ok(cleared);
         }

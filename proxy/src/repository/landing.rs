@@ -70,7 +70,7 @@ impl Landing<'_> {
                     )
                 };
                 let commits = if is_plain { new.clone() } else { rest()? };
-                review::check(self.host, self.settings, &git, &commits)??;
+                review::check(self.host, self.settings, &git, &commits, work.base.as_ref())??;
                 Ok(branch.publish(self.host, self.user, &before.tip, Some(target), &commits)?)
             };
             match { landed }() {

@@ -33,16 +33,17 @@ impl Format {
 
 /// Makes a bare repository, from which no `git gc` ever removes an object.
 pub(super) fn create_bare(folder: &Path, format: &Format) -> io::Result<()> {
-    if folder.join("HEAD").exists() {
+    let ours =
+        "\tpreciousObjects = true\n[core]\n\tbare = true\n[uploadpack]\n\tallowFilter = true\n";
+    let config = format.config() + ours;
+    if fs::read_to_string(folder.join("config")).is_ok_and(|old| old == config) {
         return Ok(());
     }
     ["objects/info", "objects/pack", "refs"]
         .iter()
         .try_for_each(|it| store::create_private(folder.join(it)))?;
-    let config = format.config()
-        + "\tpreciousObjects = true\n[core]\n\tbare = true\n[uploadpack]\n\tallowFilter = true\n";
-    fs::write(folder.join("config"), config)?;
-    store::replace(&folder.join("HEAD"), b"ref: refs/heads/main\n")
+    fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
+    store::replace(&folder.join("config"), config.as_bytes())
 }
 
 /// Replaces all of a repository's refs at once.

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::git::{Git, GitError, fields};
+use super::git::{Git, GitError, fields, or_nothing};
 use super::host::{HostRepository, Settings, filtered};
 use super::quoted;
 use crate::sensitive::REPOSITORY_FILES;
@@ -50,12 +50,13 @@ struct Change<'a> {
     is_submodule: bool,
 }
 
-/// `git` sees the objects of these commits.
+/// `git` sees the objects of these commits. The first is the newest, and would be merged into `base`.
 pub(super) fn check(
     host: &HostRepository,
     settings: &Settings,
     git: &Git,
     commits: &[String],
+    base: Option<&String>,
 ) -> Result<Result<(), Objection>, GitError> {
     let steps: String = commits.iter().flat_map(|commit| [commit, "\n"]).collect();
     let compare = [
@@ -67,10 +68,24 @@ pub(super) fn check(
         "-z",
         "--root",
         "--raw",
+        "--parents",
+        "--always",
         "--no-renames",
         "--ignore-submodules=none",
     ];
-    let listing = git.feed(&compare, steps.as_bytes())?;
+    let mut listing = git.feed(&compare, steps.as_bytes())?;
+    // A merge can also take a file unchanged from an old commit, so then the whole change counts too.
+    let is_merge = |field: &[u8]| {
+        field.split(|&byte| byte == b' ').nth(2).is_some() && !field.starts_with(b":")
+    };
+    if let Some((newest, base)) =
+        commits.first().zip(base).filter(|_| fields(&listing).any(is_merge))
+    {
+        let fork = or_nothing(git.line(&["merge-base", newest, base]).map(Some))?;
+        listing.extend(
+            git.feed(&compare, format!("{newest} {}\n", fork.as_ref().unwrap_or(base)).as_bytes())?,
+        );
+    }
     let changes = changes(&listing);
     let object = |change: &Change<'_>, harm| {
         Ok(Err(Objection { commit: String::from_utf8_lossy(change.commit).into(), harm }))
@@ -127,12 +142,12 @@ pub(super) fn check(
     Ok(Ok(()))
 }
 
-/// Reads `git diff-tree --stdin -z`: a commit, then `:MODE MODE ID ID STATUS` and a path for each file.
+/// Reads `git diff-tree --stdin -z`: a commit and its parents, then `:MODE MODE ID ID STATUS` and a path for each file.
 fn changes(listing: &[u8]) -> Vec<Change<'_>> {
     let (mut fields, mut commit, mut changes) = (fields(listing), &[][..], Vec::new());
     while let Some(field) = fields.next() {
         if !field.starts_with(b":") {
-            commit = field;
+            commit = field.split(|&byte| byte == b' ').next().unwrap_or(field);
         } else if let Some(path) = fields.next().filter(|_| !field.ends_with(b"D")) {
             let statuses = field.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
             let is_submodule = memchr::memmem::find(field, b" 160000 ").is_some();

@@ -62,7 +62,11 @@ impl Branch {
             None
         };
         self.write_work(&work).map_err(GitError::from)?;
-        Ok(Stepped { change: self.compare(left.tip.as_ref(), tip.as_ref())?, tip: tip.filter(|_| is_published), notice })
+        Ok(Stepped {
+            change: self.compare(left.tip.as_ref(), tip.as_ref())?,
+            tip: tip.filter(|_| is_published),
+            notice,
+        })
     }
 
     /// Call it once the sender has heard of a step.

@@ -102,6 +102,11 @@ impl Work {
         self.serial
     }
 
+    /// Whether the clone still has the files that an undo or a redo has replaced.
+    pub fn is_clone_stale(&self) -> bool {
+        self.must_restore
+    }
+
     pub fn has_turns(&self) -> bool {
         !self.done.is_empty()
     }
@@ -149,7 +154,7 @@ impl Work {
 
     /// The store's refs: the agent's own under their names, and the rest under `refs/saved/`.
     fn refs(&self) -> Refs {
-        let state = &self.now.state;
+        let state = if self.must_restore { &self.now.state } else { &self.seen };
         let named = [("head", &state.commit), ("index", &state.index), ("files", &state.files)];
         let named = named.into_iter().filter_map(|(name, id)| Some((name.into(), id.as_ref()?)));
         let stashes =

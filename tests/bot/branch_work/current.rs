@@ -30,12 +30,45 @@ fn a_session_that_has_changed_nothing_follows_its_base() {
         "{heard}"
     );
     assert_eq!(project.repository.branches(), [""; 0]);
+
+    project.hear("echo 1 > b");
+    project.command("/undo");
+    assert!(project.command("/get b").contains("next turn"));
+    project.repository.sh("git commit -q --allow-empty -m later");
+    project.hear("echo 2 > b");
+    assert!(
+        project.repository.on_branch("b").is_some() && project.titles().ends_with("later again")
+    );
+}
+
+#[test]
+fn a_first_start_does_not_wait_for_the_mirror_and_the_history_follows() {
+    let Some(project) = Project::new(json!({})) else { return };
+    project.host.set("start_ahead", json!(false));
+    project.command("/reload");
+    project.repository.sh("git commit -q --allow-empty -m second");
+    project.hear("true");
+    project.command("/new");
+    project.host.ok(&["branches", "--prune"]);
+    // Whoever holds this lock seems to be copying a long history.
+    let mirrors = Repository(project.host.path("mirrors"));
+    let writer = std::fs::File::open(mirrors.0.join(mirrors.sh("ls */writer.lock"))).unwrap();
+    writer.lock().unwrap();
+    mirrors.sh("rm -rf */mirror.json */mirror.git");
+    let count =
+        |speaker| project.hear_as(speaker, "echo x >> b; echo $(git rev-list --count main)commits");
+    assert!(count("owner").contains("1commits"));
+    drop(writer);
+    eventually("the history follows", || count("owner").contains("2commits"));
+    assert!(project.repository.on_branch("b").is_some());
+    project.repository.is_sound();
 }
 
 #[test]
 fn the_remote_is_fetched_before_a_turn_and_the_users_refs_stay() {
     let Some(project) = Project::new(json!({})) else { return };
     let colleague = project.with_remote();
+    project.command("/new");
     colleague.sh("echo theirs > src/a && git commit -qam theirs && git push -q");
     let state = "git for-each-ref; find .git -type f | sort";
     let before = project.repository.sh(state);
@@ -105,7 +138,11 @@ fn no_agent_finds_a_stash_a_staged_or_dropped_secret_or_another_sessions_unsaved
     project.repository.sh("echo STASHED > src/a && git stash -q && echo STAGED > x && git add x \
          && git rm -qf x && echo DROPPED > y && git add y && git commit -qm oops");
     project.hear_as("owner", "echo UNSAVED > c && git stash -uq");
-    let finds = |speaker, word: &str| project.hear_as(speaker, "git cat-file --batch-all-objects --batch | tr -cd A-Z").contains(word);
+    let finds = |speaker, word: &str| {
+        project
+            .hear_as(speaker, "git cat-file --batch-all-objects --batch | tr -cd A-Z")
+            .contains(word)
+    };
     assert!(finds("owner", "UNSAVED") && finds("operator", "DROPPED"));
     assert!(!["STASHED", "STAGED", "UNSAVED"].iter().any(|word| finds("operator", word)));
 

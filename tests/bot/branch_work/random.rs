@@ -90,9 +90,14 @@ impl Run {
         self.project.hear("true");
         let name = self.current_branch();
         let listed = self.project.host.json("branches");
-        let store = listed.as_array().unwrap().iter().find(|it| it["branch"] == *name).unwrap()["store"].as_str().unwrap();
+        let store =
+            listed.as_array().unwrap().iter().find(|it| it["branch"] == *name).unwrap()["store"]
+                .as_str()
+                .unwrap();
         // Until the branch has a commit, the record says where it starts.
-        let record: serde_json::Value = serde_json::from_slice(&std::fs::read(format!("{store}/../work.json")).unwrap()).unwrap();
+        let record: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(format!("{store}/../work.json")).unwrap())
+                .unwrap();
         let before = self.tip(&name).or(record["now"]["tip"].as_str().map(String::from));
         let said = self.project.command(&format!(
             "self run {work}; grep -rqs --exclude-dir=.git {word} . && echo HAS$((1+1)){ending}"

@@ -77,3 +77,16 @@ fn a_link_may_become_a_folder_and_a_tracked_ignored_file_may_come_back() {
     project.hear("git checkout -q main kept.log");
     assert_eq!(project.repository.on_branch("kept.log").unwrap(), "old");
 }
+
+#[test]
+fn a_merge_may_bring_the_users_own_change_to_a_hook_and_no_older_one() {
+    let hooks = "git config core.hooksPath on && mkdir on && echo old > on/post-merge";
+    let Some(project) = project_with(hooks) else { return };
+    project.hear("echo 1 > b");
+    project.repository.sh("echo new > on/post-merge && git commit -qam new");
+    project.hear("git merge -q --no-edit main");
+    assert_eq!(project.repository.on_branch("on/post-merge").unwrap(), "new");
+    let heard = project.hear("git checkout -q main~ on && git reset -q --hard $(git commit-tree -m m -p HEAD -p main~ $(git write-tree))");
+    assert!(heard.contains("could run it"), "{heard}");
+    assert_eq!(project.repository.on_branch("on/post-merge").unwrap(), "new");
+}

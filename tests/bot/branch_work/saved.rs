@@ -169,3 +169,20 @@ fn a_long_diff_begins_with_counts_and_a_file_is_named_by_any_unique_end() {
     assert!(project.command("/diff till.py").contains("1 file (+1 -0)"));
     assert!(project.command("/diff cart.py").contains("`lib/cart.py`, `src/cart.py`. Give more"));
 }
+
+#[test]
+fn what_is_written_in_the_background_is_saved_and_not_landed_until_the_next_turn() {
+    let Some(project) = Project::new(json!({})) else { return };
+    project.hear("echo 1 > b");
+    project.folder_of("clone").sh("echo LATE > late");
+    let store = project.folder_of("store");
+    eventually("it is saved", || store.tries("git show refs/saved/files:late"));
+    eventually("it is named", || project.command("/diff").contains("latest changes are not on"));
+    assert_eq!(project.repository.on_branch("late"), None);
+    project.hear("echo 2 > b");
+    project.command("/undo");
+    assert_eq!(
+        [project.repository.on_branch("late"), project.repository.on_branch("b")],
+        [Some("LATE".into()), Some("1".into())]
+    );
+}

@@ -55,8 +55,10 @@ impl Contents {
 
 impl Mirror {
     pub(super) fn of(home: &Home, host: &HostRepository) -> Self {
-        let digest =
-            ring::digest::digest(&ring::digest::SHA256, host.common.as_os_str().as_bytes());
+        let digest = ring::digest::digest(
+            &ring::digest::SHA256,
+            &[host.common.as_os_str().as_bytes(), host.format.hash.as_bytes()].concat(),
+        );
         let name: String =
             digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
         Self { folder: follow(&home.mirrors()).unwrap_or_else(|| home.mirrors()).join(name) }

@@ -1,5 +1,7 @@
 //! A running proxy's branch: found or made at its start.
 
+mod current;
+mod making;
 mod turns;
 
 use std::fs::File;
@@ -7,20 +9,20 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use self::making::{begin, rebuild};
 use super::base::{Source, holds_home};
 use super::branch::{Branch, Mark};
 use super::clearing::Clearing;
-use super::git::{GitError, fields};
-use super::host::{HostRepository, UserRefs};
+use super::git::GitError;
+use super::host::HostRepository;
 use super::layout::Layout;
-use super::mirror::{self, Contents, Mirror};
-use super::state::State;
-use super::work::{GIVEN, Given, Point, Work};
-use super::{clone, objects};
+use super::mirror::Mirror;
+use super::saving::Saving;
+use super::work::Work;
 use crate::fault::Fault;
 use crate::policy::{BranchRules, Workspace};
-use crate::turn_hooks::SandboxPaths;
-use crate::{Home, Permits, store};
+use crate::turn_hooks::{Inside, SandboxPaths};
+use crate::{Home, Permits};
 
 /// How long the session's last proxy may take to end.
 const HANDOVER: Duration = Duration::from_secs(15);
@@ -133,6 +135,20 @@ impl BranchSession {
         }))
     }
 
+    fn saving<'a>(&'a self, inside: &'a dyn Inside) -> Saving<'a> {
+        let (branch, format) = (&self.branch, &self.source.host.format);
+        Saving {
+            branch,
+            format,
+            sandbox: &self.sandbox,
+            inside: self.is_writable.then_some(inside),
+        }
+    }
+
+    fn write(&self, old: &Work, work: &Work) -> Result<(), Fault> {
+        if old == work { Ok(()) } else { self.branch.write_work(work).map_err(of_record) }
+    }
+
     pub(crate) fn layout(&self) -> Layout {
         let lenders = [self.source.mirror.repository(), self.branch.store()];
         Layout { root: self.source.host.root.clone(), checkout: self.branch.checkout(), lenders }
@@ -178,179 +194,6 @@ fn take_over(branch: &Branch) -> Result<File, Fault> {
     }
 }
 
-fn begin(
-    rules: &BranchRules,
-    source: &mut Source,
-    workspace: &Path,
-) -> Result<(Branch, File), GitError> {
-    let host = source.host.clone();
-    thread::scope(|scope| {
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=normal",
-            "--ignore-submodules",
-        ];
-        let git = host.git();
-        let changes =
-            scope.spawn(move || git.run(&status).map_or(0, |changes| fields(&changes).count()));
-        let user = source.refresh(None, false)?;
-        let (branch, lock) = Branch::begin(&source.home, |new| {
-            (new.repository, new.workspace) = (host.root.clone(), workspace.into());
-            (new.session, new.sender) = (rules.id, rules.sender.clone());
-            new.conversation = rules.session.as_ref().map(ToString::to_string);
-            new.name = new.first_name(&user);
-        })?;
-        let made = (branch.mark(Mark::Unused, rules.is_ahead).map_err(GitError::from))
-            .and_then(|()| first_work(&branch, source, &user))
-            .and_then(|work| clone::make(&branch, &work, source, &rules.carry))
-            .and_then(|made| Ok(branch.mark(Mark::Ready, true).map(|()| made)?));
-        let made = made.inspect_err(|_| _ = store::remove_tree(branch.folder()))?;
-        if let Ok(changes @ 1..) = changes.join() {
-            let name = &branch.name;
-            source.notices.push(format!(
-                "{name} starts from your last commit, without your uncommitted changes ({changes})."
-            ));
-        }
-        source.notices.extend(made);
-        Ok((branch, lock))
-    })
-}
-
-fn first_work(branch: &Branch, source: &Source, user: &UserRefs) -> Result<Work, GitError> {
-    let (Source { host, mirror, .. }, _borrowed) = (source, source.mirror.borrow()?);
-    let (contents, store) = (mirror.contents()?, branch.store_git());
-    branch.create_store(mirror, &host.format)?;
-    let head = match &user.current {
-        Some(current) => user.all.get(current).cloned(),
-        None => host.commit("HEAD")?,
-    };
-    let is_mirrored = |name: &&String| contents.user.get(*name) == head.as_ref();
-    let newest = user
-        .current
-        .as_ref()
-        .filter(is_mirrored)
-        .and_then(|name| source.newest(name, user, &contents));
-    let base = newest.clone().or(head);
-    let now = Point::clean(&branch.name, base.clone());
-    let mut work = Work {
-        seen: now.state.clone(),
-        now,
-        base: base.clone(),
-        base_ref: user.current.clone(),
-        ..Work::default()
-    };
-    // A long history is not waited for. A partial clone may have fetched files since it was mirrored.
-    if let Some(base) = base.as_ref().filter(|_| newest.is_none() || host.format.is_partial) {
-        let only_one = format!("--shallow {base}\n{base}\n");
-        let known = mirror::present(&host.git(), contents.user.values())?;
-        let whole = objects::range([base], &known);
-        if !contents.is_made || host.format.is_partial {
-            objects::copy(&host.git(), &store, &only_one, &host.format)?;
-        }
-        match contents.is_made {
-            true => drop(objects::copy(&host.git(), &store, &whole, &host.format)?),
-            false => work.stops_at = Some(base.clone()),
-        }
-    }
-    give(branch, &work, &contents)?;
-    branch.write_work(&work)?;
-    Ok(work)
-}
-
-/// Records the refs that the clone is to have, and says whether they are new.
-fn give(branch: &Branch, work: &Work, contents: &Contents) -> Result<bool, GitError> {
-    let mut refs = contents.refs();
-    let own = ["/", "-"].map(|separator| format!("refs/heads/ringclaw{separator}{}", branch.id));
-    refs.retain(|name, _| !own.iter().any(|own| name.starts_with(own)));
-    if !contents.is_made {
-        refs.extend(work.base_ref.clone().zip(work.stops_at.clone()));
-    }
-    let stop = work.stops_at.iter().flat_map(|commit| [commit, "\n"]);
-    objects::write_shallow(
-        &branch.store(),
-        &String::from_iter([&*contents.shallow].into_iter().chain(stop)),
-    )?;
-    let file = branch.store().join(GIVEN);
-    let is_new = !file.exists() || branch.given()? != refs;
-    if is_new {
-        store::write(&file, &Given { refs })?;
-    }
-    Ok(is_new)
-}
-
-/// Makes the clone again from the store. Its first turn brings back the rest of the saved state.
-fn rebuild(branch: &Branch, rules: &BranchRules, source: &mut Source) -> Result<(), GitError> {
-    let _turn = branch.lock_work()?;
-    let mut work = branch.work()?;
-    work.seen = State::at(&work.now.followed, work.now.tip.as_ref());
-    (work.must_restore, work.only_in_clone) = (work.seen != work.now.state, Vec::new());
-    branch.write_work(&work)?;
-    [Mark::Open, Mark::Unsaved].into_iter().try_for_each(|mark| branch.mark(mark, false))?;
-    let made = clone::make(branch, &work, source, &rules.carry)?;
-    source.notices.extend(made);
-    Ok(())
-}
-
-impl Branch {
-    /// Gives a store and a record to a branch whose commits are only in the user's repository.
-    /// `tips` are its commit before and after each turn, and the first `done` turns are not undone.
-    pub fn import(
-        &self,
-        home: &Home,
-        [base, tip]: [Option<String>; 2],
-        tips: &[[Option<String>; 2]],
-        done: usize,
-        must_restore: bool,
-    ) -> Result<(), GitError> {
-        let mut source = Source::new(home, HostRepository::around(&self.repository)?, false);
-        source.mirror.create(&source.host)?;
-        source.mirror.level(&source.host)?;
-        let (user, _borrowed) = (source.refresh(None, false)?, source.mirror.borrow()?);
-        let (Source { host, mirror, .. }, git) = (&source, source.host.git());
-        self.create_store(mirror, &host.format)?;
-        let (contents, named) =
-            (mirror.contents()?, tips.iter().flatten().chain([&base, &tip]).flatten());
-        let (wanted, known) =
-            (mirror::present(&git, named)?, mirror::present(&git, contents.user.values())?);
-        objects::copy(&git, &self.store_git(), &objects::range(&wanted, &known), &host.format)?;
-        self.note_made(&objects::commits(&git, &objects::range(&wanted, &base))?)?;
-
-        let point = |tip: &Option<String>| Point::clean(&self.name, tip.clone());
-        let is_whole = |tips: &&[Option<String>; 2]| {
-            tips[0] != tips[1] && tips.iter().flatten().all(|id| wanted.contains(id))
-        };
-        let turns = |tips: &[[Option<String>; 2]]| {
-            Vec::from_iter(tips.iter().filter(is_whole).map(|[before, after]| super::work::Turn {
-                before: point(before),
-                after: point(after),
-            }))
-        };
-        let (done, undone) = tips.split_at_checked(done).unwrap_or((tips, &[]));
-        let whole = [[base.clone(), tip.clone()]];
-        let (done, undone) = (turns(if tips.is_empty() { &whole } else { done }), turns(undone));
-        let (now, base_ref) = (point(&tip), user.current);
-        let work = Work {
-            seen: now.state.clone(),
-            now,
-            done,
-            undone,
-            base,
-            base_ref,
-            must_restore,
-            ..Work::default()
-        };
-        give(self, &work, &contents)?;
-        self.mark(Mark::Touched, true)?;
-        // Nothing has looked for ignored files or other branches in it yet.
-        self.mark(Mark::Open, true)?;
-        clone::reconfigure(self, &work, &source)?;
-        Ok(self.write_work(&work)?)
-    }
-}
-
 impl Drop for BranchSession {
     fn drop(&mut self) {
         if self.branch.conversation.is_none()
@@ -361,4 +204,11 @@ impl Drop for BranchSession {
             _ = self.branch.clear_locked(&self.lock, Clearing::Cache);
         }
     }
+}
+
+fn of_record(error: impl std::fmt::Display) -> Fault {
+    Fault::new(
+        format!("the branch cannot be kept up ({error})"),
+        "check the disk and the repository",
+    )
 }

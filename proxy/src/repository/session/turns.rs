@@ -3,17 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
-use super::{BranchSession, give};
+use super::{BranchSession, of_record};
 use crate::fault::Fault;
 use crate::repository::branch::Mark;
-use crate::repository::git::GitError;
-use crate::repository::host::UserRefs;
-use crate::repository::inside::{Advance, Commit, Report, Task};
+use crate::repository::inside::{Commit, Task};
 use crate::repository::landing::Landing;
-use crate::repository::mirror::{self, Contents};
-use crate::repository::objects;
-use crate::repository::saving::Saving;
-use crate::repository::work::Work;
 use crate::sensitive::holds_secret;
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 
@@ -21,21 +15,8 @@ use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 const LOOKS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(10 * 60));
 const MAX_TITLE: usize = 72;
 const LEFT_OVER: &str = "Save what the agent left uncommitted";
-const UNDONE: &str = "[RingClaw: since your last turn, your clone was put back to a saved state, as \
-    /undo and /redo do. Files and commits may not be as you left them, and any unfinished merge or \
-    rebase is gone, so look before you rely on them.]";
 
 impl BranchSession {
-    fn saving<'a>(&'a self, inside: &'a dyn Inside) -> Saving<'a> {
-        let (branch, format) = (&self.branch, &self.source.host.format);
-        Saving {
-            branch,
-            format,
-            sandbox: &self.sandbox,
-            inside: self.is_writable.then_some(inside),
-        }
-    }
-
     fn saves(&self) -> bool {
         self.is_writable && !self.rules.is_trial
     }
@@ -107,10 +88,6 @@ impl BranchSession {
         Ok(notices)
     }
 
-    fn write(&self, old: &Work, work: &Work) -> Result<(), Fault> {
-        if old == work { Ok(()) } else { self.branch.write_work(work).map_err(of_record) }
-    }
-
     /// Saves and lands a turn's work, and says what stood in the way.
     fn end_turn(&mut self, inside: &dyn Inside, title: &str, clears_locks: bool) -> Vec<String> {
         match self.save(inside, Some(title), clears_locks) {
@@ -128,128 +105,6 @@ impl BranchSession {
                 )]
             }
         }
-    }
-
-    /// Makes the clone current: its saved state, the user's refs, and the session's own branch.
-    fn prepare(&mut self, inside: &dyn Inside, told: &mut Told) -> Result<(), Fault> {
-        let (head, tip) = (self.branch.head(), self.branch.work().map_err(of_record)?.now.tip);
-        let user = self
-            .source
-            .refresh(tip.as_deref().map(|tip| (&*head, tip)), true)
-            .map_err(of_record)?;
-        let _held = (self.source.mirror.borrow(), self.branch.lock_work().map_err(of_record)?);
-        let (old, contents) = (
-            self.branch.work().map_err(of_record)?,
-            self.source.mirror.contents().map_err(of_record)?,
-        );
-        let mut work = old.clone();
-        // If this fails, the history stays short until the next turn.
-        _ = self.deepen(&mut work, &contents);
-        let has_news = give(&self.branch, &work, &contents).map_err(of_record)?;
-        let newest = work
-            .base_ref
-            .as_ref()
-            .filter(|_| has_news)
-            .and_then(|name| self.source.newest(name, &user, &contents));
-        let newest = newest.filter(|newest| Some(newest) != work.base.as_ref());
-        let edited = self.users_edit(&work, &user, &contents);
-        let is_unchanged = work.done.is_empty() && work.now.tip == work.base;
-        let to = edited.clone().or(newest.clone().filter(|_| is_unchanged));
-        let advance = to.map(|to| Advance {
-            branch: work.now.followed.clone(),
-            from: work.now.tip.clone(),
-            to,
-        });
-
-        let is_stale = has_news || self.is_resumed || work.stops_at != old.stops_at;
-        if is_stale || advance.is_some() || work.must_restore {
-            let restore = work.must_restore.then(|| work.now.state.clone());
-            told.agent.extend(restore.as_ref().map(|_| UNDONE.into()));
-            let task = Task::Prepare { restore, advance: advance.clone() };
-            match self.saving(inside).run(&work, task, false) {
-                Ok(Report { state, only_in_clone, .. }) => {
-                    // What the agent has done since its turn is left for the next turn to land.
-                    if work.must_restore || work.seen == work.now.state {
-                        work.now.state = state.clone();
-                    }
-                    (work.seen, work.only_in_clone, work.must_restore) =
-                        (state, only_in_clone, false);
-                }
-                // The agent needs its turn to mend the clone.
-                Err(fault) if !work.must_restore => told
-                    .sender
-                    .push(format!("The agent's clone is not current, because {}.", fault.cause)),
-                Err(fault) => return Err(fault),
-            }
-        }
-        let advanced = advance.filter(|it| work.seen.refs.get(&it.branch) == Some(&it.to));
-        if let Some(Advance { branch, from, to }) = &advanced {
-            work.now.state.refs.insert(branch.clone(), to.clone());
-            work.now.tip = Some(to.clone());
-            let undone = std::mem::take(&mut work.undone);
-            work.keep(from.iter().chain(undone.iter().flat_map(|turn| turn.after.state.ids())));
-        }
-        let name = &self.branch.name;
-        match (&edited, &advanced) {
-            (Some(_), Some(_)) => told.agent.push(format!(
-                "[RingClaw: the user has changed {name}, and your branch now has their commits.]"
-            )),
-            (Some(id), None) => told.agent.push(format!(
-                "[RingClaw: the user has moved their {name} to {id}, which your branch lacks.]"
-            )),
-            (None, _) => {}
-        }
-        if let Some(newest) = newest {
-            let has_it =
-                work.now.tip.as_ref().is_some_and(|tip| {
-                    objects::is_ancestor(&self.branch.store_git(), &newest, tip)
-                });
-            if !has_it {
-                let base =
-                    work.base_ref.as_deref().unwrap_or_default().trim_start_matches("refs/heads/");
-                let base =
-                    if work.base_ref.as_ref().and_then(|it| user.all.get(it)) == Some(&newest) {
-                        base.into()
-                    } else {
-                        format!("the upstream of {base}")
-                    };
-                told.sender.push(format!("{name} is based on {base}, which has moved on to {newest:.8}. The agent can rebase if you ask."));
-                told.agent.push(format!(
-                    "[RingClaw: {base} has moved on to {newest:.8} since your branch left it.]"
-                ));
-            }
-            let earlier = work.base.replace(newest);
-            work.keep(&earlier);
-        }
-        self.write(&old, &work)
-    }
-
-    /// Gives a clone that began without its history all of that, once the mirror has it.
-    fn deepen(&self, work: &mut Work, contents: &Contents) -> Result<(), GitError> {
-        let Some(start) = work.stops_at.as_ref().filter(|_| contents.is_made) else {
-            return Ok(());
-        };
-        let host = &self.source.host;
-        let known = mirror::present(&host.git(), contents.user.values())?;
-        objects::copy(
-            &host.git(),
-            &self.branch.store_git(),
-            &objects::range([start], &known),
-            &host.format,
-        )?;
-        work.stops_at = None;
-        Ok(())
-    }
-
-    /// The commit of `ringclaw/ID`, if the user has added commits there or amended one.
-    fn users_edit(&self, work: &Work, user: &UserRefs, contents: &Contents) -> Option<String> {
-        let head = self.branch.head();
-        let theirs = user.all.get(&head).filter(|&id| {
-            Some(id) != work.now.tip.as_ref() && contents.user.get(&head) == Some(id)
-        })?;
-        let added = self.branch.note_users_commits(&self.branch.store_git(), theirs, user).ok()?;
-        // A branch that only points at other commits of theirs has been taken over.
-        added.then(|| theirs.clone())
     }
 }
 
@@ -329,11 +184,4 @@ fn title_of(request: &str) -> String {
         Some(start) => format!("{}…", start.rsplit_once(' ').map_or(start, |(words, _)| words)),
         None => line,
     }
-}
-
-fn of_record(error: impl std::fmt::Display) -> Fault {
-    Fault::new(
-        format!("the branch cannot be kept up ({error})"),
-        "check the disk and the repository",
-    )
 }
