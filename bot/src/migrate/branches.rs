@@ -6,7 +6,7 @@ use std::fs;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::{Branch, Git, GitError};
 use ringclaw_proxy::store::remove_tree;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::checkpoint;
 
@@ -16,6 +16,7 @@ pub fn branches(home: &Home) {
     let is_ready = |it: &Branch| it.sender.is_none() || it.session.is_some() || it.has_ended();
     let is_old = |it: &Branch| it.other.contains_key("tip") && !it.has_work() && !it.is_in_use();
     for branch in Branch::all(home).into_iter().filter(|it| is_old(it) && is_ready(it)) {
+        info!(branch = branch.name, "giving a branch its store; a long history takes a while");
         if let Err(error) = convert(home, &branch) {
             warn!(branch = branch.name, %error, "cannot give a branch its store yet");
         }

@@ -257,6 +257,10 @@ impl Worker {
                     .await
                     .is_ok_and(|now| now == running.snapshot)
                 && running.ask == self.shared.fleet.ask(&self.spec)
+                && !self
+                    .spec
+                    .branch(&self.shared.fleet.home)
+                    .is_some_and(|it| it.needs_new_clone())
                 && running.monitor().status().await.is_some())
         {
             running.end().await;

@@ -46,6 +46,8 @@ pub(super) enum Mark {
     Unsaved,
     /// The agent may have written in the clone since, as it has not ended in good order yet.
     Open,
+    /// Git failed in the clone at the last try.
+    Broken,
     /// An agent has been able to write in the clone, so the host's git must not run there.
     Touched,
     /// It was made ahead, and has had no turn. It ends with its proxy, however that ends.
@@ -178,6 +180,7 @@ impl Mark {
             Self::Ready => "ready",
             Self::Unsaved => "unsaved",
             Self::Open => "open",
+            Self::Broken => "broken",
             Self::Touched => "touched",
             Self::Unused => "unused",
             Self::Ended => "ended",

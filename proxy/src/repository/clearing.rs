@@ -6,7 +6,7 @@ use std::io;
 use super::branch::{Branch, Mark};
 use super::git::{Git, GitError};
 use super::work::Work;
-use crate::store::remove_tree;
+use crate::store::{self, remove_tree};
 
 /// How much may go. Each includes the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -47,6 +47,19 @@ impl Branch {
         unsaved.into_iter().chain(operation).chain(refused).chain(work.only_in_clone).collect()
     }
 
+    /// Whether the clone has to be put back to a saved state, and git fails in it.
+    pub fn needs_new_clone(&self) -> bool {
+        self.has(Mark::Broken)
+            && self.checkout().exists()
+            && self.work().is_ok_and(|work| work.must_restore)
+    }
+
+    /// Gives the name under which it is kept, in the branch's folder.
+    pub(super) fn set_clone_aside(&self) -> io::Result<String> {
+        let kept = store::set_aside(&self.checkout(), &"git fails in it")?;
+        Ok(kept.file_name().unwrap_or_default().display().to_string())
+    }
+
     /// Whether the clone has changes that no turn on record accounts for.
     pub fn is_behind_clone(&self, work: &Work) -> bool {
         !work.must_restore && (self.has(Mark::Unsaved) || work.seen != work.now.state)
@@ -68,7 +81,12 @@ impl Branch {
         let Ok(work) = self.work() else { return Vec::new() };
         let later = (!work.must_restore && work.seen != work.now.state)
             .then(|| "what the agent did after its turn".into());
-        work.now.off_branch.into_iter().chain(later).collect()
+        let aside = self
+            .checkout()
+            .with_added_extension("bad")
+            .exists()
+            .then(|| "an earlier clone beside it".into());
+        work.now.off_branch.into_iter().chain(later).chain(aside).collect()
     }
 
     /// Does nothing while a proxy has the clone.

@@ -8,7 +8,7 @@ use super::branch::Branch;
 use super::git::GitError;
 use super::host::{HostRepository, Settings, UserRefs};
 use super::inside::Report;
-use super::objects::{self, Refs};
+use super::objects;
 use super::review::{self, Objection};
 use super::state::State;
 use super::work::{Point, Work};
@@ -32,7 +32,8 @@ pub(super) struct Landing<'a> {
     pub(super) host: &'a HostRepository,
     pub(super) settings: &'a Settings,
     pub(super) user: &'a UserRefs,
-    pub(super) given: &'a Refs,
+    /// What the clone was given, and what it could have fetched from the mirror since.
+    pub(super) theirs: &'a BTreeSet<String>,
 }
 
 impl Landing<'_> {
@@ -41,11 +42,11 @@ impl Landing<'_> {
         &self,
         branch: &mut Branch,
         work: &Work,
-        Report { state, uncommitted, .. }: Report,
+        Report { state, uncommitted, has_committed, .. }: Report,
         notices: &mut Vec<String>,
     ) -> Result<Point, GitError> {
         let (git, before) = (branch.store_git(), &work.now);
-        let theirs = || self.given.values().chain(&work.base);
+        let theirs = || self.theirs.iter().chain(&work.base);
         let known: BTreeSet<_> = before.state.ids().chain(&before.tip).collect();
         let heads = state.refs.values().chain(&state.commit).filter(|id| !known.contains(id));
         let new = match Vec::from_iter(heads) {
@@ -56,7 +57,7 @@ impl Landing<'_> {
             )?,
         };
         branch.note_made(&new)?;
-        let followed = followed(before, &state, &new);
+        let followed = followed(before, &state, &new, &branch.id);
         let mut point = Point { followed, tip: before.tip.clone(), state, ..Point::default() };
         let target =
             point.state.refs.get(&point.followed).filter(|_| point.state.operation.is_none());
@@ -71,6 +72,10 @@ impl Landing<'_> {
                 };
                 let commits = if is_plain { new.clone() } else { rest()? };
                 review::check(self.host, self.settings, &git, &commits, work.base.as_ref())??;
+                // The step has searched its own commit already.
+                if !(has_committed && commits.len() == 1) {
+                    review::check_markers(&git, target, work.base.as_ref())??;
+                }
                 Ok(branch.publish(self.host, self.user, &before.tip, Some(target), &commits)?)
             };
             match { landed }() {
@@ -88,7 +93,7 @@ impl Landing<'_> {
 }
 
 /// The branch that the agent last committed on. `new` are the turn's commits, newest first.
-fn followed(before: &Point, state: &State, new: &[String]) -> String {
+fn followed(before: &Point, state: &State, new: &[String], id: &str) -> String {
     let was_detached_at = before.state.commit.as_ref().filter(|_| before.state.head.is_none());
     let heads = state.refs.iter().filter(|(name, _)| name.starts_with("refs/heads/"));
     let age = |(name, id): (&String, &String)| {
@@ -97,12 +102,26 @@ fn followed(before: &Point, state: &State, new: &[String]) -> String {
             .position(|it| it == id)
             .or((is_newly_named && state.head.as_ref() == Some(name)).then_some(new.len()))
     };
-    let moved = heads.filter_map(|head| Some((head.0, age(head)?)));
+    let moved = heads.clone().filter_map(|head| Some((head.0, age(head)?)));
     // Git's clock counts whole seconds, so the branch that is checked out is the best witness.
     let best = moved.min_by_key(|&(name, age)| {
         (state.head.as_ref() != Some(name), age, *name != before.followed)
     });
-    best.map_or(&before.followed, |(name, _)| name).clone()
+    // A branch that the agent has renamed has the same commit. One that it has dropped gives way.
+    let renamed =
+        || heads.clone().find(|(_, commit)| Some(*commit) == before.tip.as_ref()).map(|it| it.0);
+    let checked_out = || state.head.as_ref().filter(|head| state.refs.contains_key(*head));
+    let first = || {
+        state.refs.keys().find(|name| name.starts_with("refs/heads/ringclaw") && name.contains(id))
+    };
+    let kept = state.refs.contains_key(&before.followed).then_some(&before.followed);
+    best.map(|it| it.0)
+        .or(kept)
+        .or_else(renamed)
+        .or_else(checked_out)
+        .or_else(first)
+        .unwrap_or(&before.followed)
+        .clone()
 }
 
 /// Names the saved work that the commits in `known` do not reach.

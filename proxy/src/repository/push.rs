@@ -15,6 +15,8 @@ use crate::Home;
 
 /// In the branch's folder: each ref and commit that we set out to push, one pair to a line.
 const RECORD: &str = "pushed";
+/// How the id of a file with nothing in it begins, with either of git's hashes.
+const EMPTY_FILES: [&str; 2] = ["e69de29bb2d1", "473a0f4c3be8"];
 /// How long each exchange with the remote may take.
 const PUSH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
@@ -101,30 +103,20 @@ impl Branch {
         let made: String =
             beside.flat_map(|branch| fs::read_to_string(branch.folder().join(MADE))).collect();
         let made: HashSet<_> = made.lines().collect();
-        // A rebase gives a commit a new id, and keeps its author, its time and its title.
-        let log = |git: &Git, range: String| {
-            let listing = git.feed(
-                &["log", "--ignore-missing", "--format=%H %ae %at %s", "--stdin"],
-                range.as_bytes(),
-            )?;
-            let lines = String::from_utf8_lossy(&listing);
-            let pairs = lines.lines().filter_map(|line| line.split_once(' '));
-            Ok::<Vec<(String, String)>, GitError>(
-                pairs.map(|(id, mark)| (id.into(), mark.into())).collect(),
-            )
-        };
-        let given = self.given()?;
-        let started_at = work.done.first().and_then(|turn| turn.before.tip.as_ref());
+        let ours = Logged::all(git, &objects::range([commit], known))?;
+        if let Some(own) = ours.iter().rfind(|it| !made.contains(&*it.id)) {
+            return Ok(Some(own.id.clone()));
+        }
+        let (given, started_at) =
+            (self.given()?, work.done.first().and_then(|turn| turn.before.tip.as_ref()));
         let theirs =
             given.iter().filter(|(name, _)| name.starts_with("refs/heads/")).map(|(_, id)| id);
-        let theirs = log(git, objects::range(theirs.chain(started_at), known))?;
-        let theirs: HashSet<_> =
-            theirs.iter().filter(|(id, _)| !made.contains(&**id)).map(|(_, mark)| mark).collect();
-        let ours = log(git, objects::range([commit], known))?;
-        Ok(ours
-            .into_iter()
-            .rfind(|(id, mark)| !made.contains(&**id) || theirs.contains(mark))
-            .map(|(id, _)| id))
+        let theirs = Logged::all(git, &objects::range(theirs.chain(started_at), known))?;
+        let marks: HashSet<_> = ours.iter().flat_map(|it| &it.marks).collect();
+        let is_copied = |it: &Logged| {
+            !made.contains(&*it.id) && it.marks.iter().any(|mark| marks.contains(mark))
+        };
+        Ok(theirs.into_iter().rfind(is_copied).map(|it| it.id))
     }
 
     /// Records the commits that the user has put on `ringclaw/ID` alone, and says if it has any
@@ -161,6 +153,37 @@ impl Branch {
         let mut lines = String::new();
         record.read_to_string(&mut lines)?;
         Ok((record, lines))
+    }
+}
+
+/// A commit, and what a copy of it would have too. A rebase keeps its author, time and title. A
+/// squash or an amend keeps the versions of the files that it wrote.
+struct Logged {
+    id: String,
+    marks: Vec<String>,
+}
+
+impl Logged {
+    fn all(git: &Git, range: &str) -> Result<Vec<Self>, GitError> {
+        let ask = "log --ignore-missing --no-show-signature --raw --root --no-abbrev --no-renames --stdin";
+        let ask = Vec::from_iter(ask.split(' ').chain(["--format=%H %ae %at %s"]));
+        let mut all = Vec::<Self>::new();
+        for line in String::from_utf8_lossy(&git.feed(&ask, range.as_bytes())?).lines() {
+            match (Vec::from_iter(line.splitn(5, [' ', '\t'])).as_slice(), all.last_mut()) {
+                ([mode, _, _, blob, rest], Some(commit)) if mode.starts_with(':') => {
+                    let is_content = !rest.starts_with('D')
+                        && !EMPTY_FILES.iter().any(|empty| blob.starts_with(empty));
+                    commit.marks.extend(
+                        is_content.then(|| format!("{blob} {}", rest.get(2..).unwrap_or_default())),
+                    );
+                }
+                _ => all.extend(
+                    line.split_once(' ')
+                        .map(|(id, mark)| Self { id: id.into(), marks: vec![mark.into()] }),
+                ),
+            }
+        }
+        Ok(all)
     }
 }
 

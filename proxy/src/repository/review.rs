@@ -36,6 +36,8 @@ enum Harm {
     Replaces(String, String),
     #[error("holds {0} as it is, though your git would pass it through a filter")]
     Raw(String),
+    #[error("leaves conflict markers in {0}")]
+    Markers(String),
     #[error("holds an embedded bare repository, at {0}, whose settings git would obey there")]
     BareRepository(String),
     #[error("is one of a set that changes over {MAX_SUSPECTS} files named HEAD or config")]
@@ -140,6 +142,45 @@ pub(super) fn check(
         }
     }
     Ok(Ok(()))
+}
+
+/// Objects to markers that a branch adds to files of its base. A new file may be an example of some.
+pub(super) fn check_markers(
+    git: &Git,
+    commit: &str,
+    base: Option<&String>,
+) -> Result<Result<(), Objection>, GitError> {
+    let Some(base) = base else { return Ok(Ok(())) };
+    let ask = [
+        "diff-tree",
+        "-r",
+        "-U0",
+        "--no-renames",
+        "--no-prefix",
+        "--diff-filter=M",
+        "-G^<{7,} ",
+        "--merge-base",
+        base,
+        commit,
+    ];
+    // With no history in common, the branch has no file of its base.
+    let (patch, mut file) = (git.run(&ask).unwrap_or_default(), &b""[..]);
+    for line in patch.split(|&byte| byte == b'\n') {
+        file = line.strip_prefix(b"+++ ").unwrap_or(file);
+        if line.strip_prefix(b"+").is_some_and(is_conflict_marker) {
+            return Ok(Err(Objection { commit: commit.into(), harm: Harm::Markers(quoted(file)) }));
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// Git's markers have seven signs, unless an attribute asks for more.
+pub(super) fn is_conflict_marker(line: &[u8]) -> bool {
+    let is_run_of = |sign: &u8| {
+        let length = line.iter().take_while(|&byte| byte == sign).count();
+        length >= 7 && line.get(length) == Some(&b' ')
+    };
+    b"<>".iter().any(is_run_of)
 }
 
 /// Reads `git diff-tree --stdin -z`: a commit and its parents, then `:MODE MODE ID ID STATUS` and a path for each file.

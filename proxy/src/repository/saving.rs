@@ -33,7 +33,7 @@ pub(super) struct Saving<'a> {
 
 impl Saving<'_> {
     /// When this returns, the store has every object that the report names.
-    pub(super) fn run(&self, work: &Work, task: Task, clears_locks: bool) -> Result<Report, Fault> {
+    pub(super) fn run(&self, work: &Work, task: Task, is_thorough: bool) -> Result<Report, Fault> {
         let SandboxPaths { checkout, temporary, temporary_on_host, .. } = self.sandbox;
         let (checkout, temporary) = match self.inside {
             Some(_) => (checkout.clone(), temporary.clone()),
@@ -41,7 +41,7 @@ impl Saving<'_> {
         };
         let known = work.now.tip.iter().chain(&work.base).cloned().collect();
         let (store, seen) = (self.branch.store(), work.seen.clone());
-        let order = Order { checkout, store, temporary, seen, known, clears_locks, task };
+        let order = Order { checkout, store, temporary, seen, known, is_thorough, task };
         let mut report = match self.inside {
             Some(inside) => self.ask(inside, &order)?,
             None => order.carry_out(Git::ours(&order.checkout)).map_err(in_clone)?,

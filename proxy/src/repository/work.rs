@@ -45,6 +45,9 @@ pub struct Work {
     /// The run of the bot whose `/undo` or `/redo` has not been answered yet.
     pub(super) unanswered: Option<(u64, Way)>,
     pub(super) has_told_of_signing: bool,
+    /// Set while the points know only the branch's commits, as after [`Branch::import`].
+    #[serde(default)]
+    pub(super) is_incomplete: bool,
 }
 
 /// The session between two turns.
@@ -135,6 +138,29 @@ impl Work {
         let undone = std::mem::take(&mut self.undone);
         self.keep(undone.iter().flat_map(|turn| turn.after.ids()));
         self.serial += 1;
+    }
+
+    /// Gives every point of an incomplete record what the clone has besides, so that no undo drops that.
+    pub(super) fn complete(&mut self, found: &State) {
+        if !std::mem::take(&mut self.is_incomplete) {
+            return;
+        }
+        let followed = found
+            .head
+            .clone()
+            .filter(|_| found.commit == self.seen.commit)
+            .unwrap_or(self.now.followed.clone());
+        let turns = self
+            .done
+            .iter_mut()
+            .chain(&mut self.undone)
+            .flat_map(|it| [&mut it.before, &mut it.after]);
+        for point in turns.chain([&mut self.now]) {
+            let own = State::at(&followed, point.tip.as_ref());
+            let others = found.refs.clone().into_iter().filter(|(name, _)| *name != followed);
+            let (refs, stashes) = (others.chain(own.refs).collect(), found.stashes.clone());
+            (point.state, point.followed) = (State { refs, stashes, ..own }, followed.clone());
+        }
     }
 
     pub(super) fn keep<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>) {

@@ -118,9 +118,13 @@ fn commits_that_the_user_adds_or_amends_reach_the_clone_and_are_pushed() {
 #[test]
 fn a_push_refuses_the_users_unpushed_commits_however_they_came_along() {
     let copy = "git cherry-pick main";
-    for (bring, is_pushed) in
-        [("git rebase main", false), ("git merge main", false), (copy, false), ("true", true)]
-    {
+    for (bring, is_pushed) in [
+        ("git rebase main", false),
+        ("git merge main", false),
+        (copy, false),
+        ("git merge -q --squash main && git commit -qm squashed", false),
+        ("true", true),
+    ] {
         let Some(project) = Project::new(json!({"push": true})) else { return };
         project.with_remote();
         project.hear("echo 1 > b");
@@ -182,4 +186,28 @@ fn a_partial_sparse_clone_and_a_branch_called_ringclaw_work() {
         project.command("/undo");
         assert!(project.hear("cat src/b").contains('1'));
     }
+}
+
+#[test]
+fn pulling_what_the_mirror_got_during_the_turn_is_no_commit_of_the_agents() {
+    let Some(project) = Project::new(json!({})) else { return };
+    let colleague = project.with_remote();
+    project.command("/new");
+    project.hear("echo 1 > b");
+    let (clone, pull) = (
+        project.folder_of("clone"),
+        "git switch -q main && git pull -q && cat src/a && git switch -q -",
+    );
+    let turn = project.host.spawn(&[
+        "chat",
+        &format!("self run touch .git/begun; until [ -e .git/go ]; do sleep 0.02; done; {pull}"),
+    ]);
+    eventually("the turn begins", || clone.0.join(".git/begun").exists());
+    colleague.sh("echo THEIRS > src/a && git commit -qam theirs && git push -q");
+    project.repository.sh("git fetch -q");
+    // Another session's turn makes the mirror level.
+    project.hear_as("owner", "true");
+    clone.sh("touch .git/go");
+    assert!(crate::bot::finish(turn).out.contains("THEIRS"));
+    assert_eq!(project.repository.on_branch("b").unwrap(), "1");
 }

@@ -23,6 +23,7 @@ const AGENTS_WORK: &[&str] = &[
     "git worktree add -q --detach w@ && echo @ > w@/@",
     "git init -q n@ && echo @ > n@/@",
     "echo @ >> .env",
+    "git commit -qam @",
 ];
 const USERS_WORK: &[&str] = &[
     "echo @ >> src/a && git commit -qam @",
@@ -121,11 +122,7 @@ impl Run {
         assert_eq!(claimed, self.tip(&name).map_or("0".into(), count), "{}", self.history);
         let is_on_branch = self.project.repository.tries(&format!("git grep -q {word} {name} --"));
         if said.contains("HAS2") && !is_on_branch && !work.contains(".env") {
-            assert!(
-                said.contains("Not on ") || said.contains("Only in the agent's clone"),
-                "{}",
-                self.history
-            );
+            assert!(said.contains("Not on "), "{}", self.history);
         }
     }
 

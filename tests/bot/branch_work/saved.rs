@@ -186,3 +186,79 @@ fn what_is_written_in_the_background_is_saved_and_not_landed_until_the_next_turn
         [Some("LATE".into()), Some("1".into())]
     );
 }
+
+#[test]
+fn the_branch_leaves_work_that_the_agent_has_dropped_and_follows_a_renamed_one() {
+    let Some(project) = Project::new(json!({})) else { return };
+    project.hear("git commit -q --allow-empty -m kept");
+    for (begin, end) in [
+        ("git switch -qc try", "git switch -q - && git branch -qD try"),
+        ("git switch -q main", "git reset -q --hard HEAD~"),
+    ] {
+        project.hear(&format!("{begin} && git commit -q --allow-empty -m tried"));
+        assert!(project.titles().starts_with("tried"));
+        project.hear(end);
+        assert_eq!(project.titles(), "kept first");
+    }
+    project.hear("git commit -q --allow-empty -m moved && git branch feature");
+    project.hear("git reset -q --hard HEAD~");
+    assert_eq!(project.titles(), "moved first");
+}
+
+#[test]
+fn conflict_markers_do_not_land_in_the_agents_own_commit_either() {
+    for size in [7, 32] {
+        let Some(project) = Project::new(json!({})) else { return };
+        project.hear(&format!(
+            "echo mine > src/a; echo '* conflict-marker-size={size}' > .gitattributes"
+        ));
+        project.repository.sh("echo theirs > src/a && git commit -qam theirs");
+        let heard = project.hear("git merge main; git commit -qam merged");
+        assert!(heard.contains("conflict markers in \"src/a\""), "{heard}");
+        assert_eq!(project.repository.on_branch("src/a").unwrap(), "mine");
+        project.hear("cp src/a example; echo both > src/a; git add -A; git commit -qm mended");
+        assert_eq!(project.repository.on_branch("src/a").unwrap(), "both");
+    }
+}
+
+#[test]
+fn new_keeps_a_clone_for_what_git_status_does_not_show() {
+    let nested = "git init -q sub && echo ONLY > sub/x && git -C sub add x \
+        && git -C sub -c user.name=A -c user.email=a@b commit -qm x && git add sub && git commit -qm sub";
+    for (work, file) in [
+        (nested, "sub/x"),
+        ("git update-index --assume-unchanged src/a && echo ONLY > src/a", "src/a"),
+        (
+            "echo '*.csv' >> .gitignore && mkdir -p doc/target && echo ONLY > doc/target/a.csv",
+            "doc/target/a.csv",
+        ),
+    ] {
+        let Some(project) = Project::new(json!({})) else { return };
+        project.hear(work);
+        let clone = project.folder_of("clone");
+        assert!(project.command("/new").contains("Its clone stays"), "{file}");
+        project.host.ok(&["branches", "--prune"]);
+        assert_eq!(clone.sh(&format!("cat {file}")), "ONLY");
+    }
+}
+
+#[test]
+fn after_undo_nothing_of_that_turn_lands_and_a_broken_clone_is_replaced() {
+    for work in [
+        "echo /out >> .gitignore && mkdir out && echo x > out/built",
+        "mkdir shut && echo x > shut/x && chmod 555 shut",
+        "echo x > x; echo '[broken' >> .git/config",
+    ] {
+        let Some(project) = Project::new(json!({})) else { return };
+        project.hear("echo 1 > b");
+        project.hear(work);
+        project.command("/undo");
+        let heard = project.hear("echo 2 >> b");
+        assert_eq!(project.repository.on_branch("b").unwrap(), "1\n2", "{work}: {heard}");
+        assert_eq!(
+            project.repository.sh(&format!("git diff --name-only main {}", project.branch())),
+            "b"
+        );
+        project.folder_of("clone").tries("chmod -R u+w .");
+    }
+}

@@ -37,6 +37,10 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     let turn = File::open("/tmp").unwrap();
     turn.lock().unwrap();
     let mut host = upgraded();
+    // As the agent could have left them in its clone, where the release saw neither.
+    let leave = "cd $(dirname home/branches/*/work/one.txt); \
+        git branch side && echo STASHED > one.txt && git stash -q";
+    stdout(Command::new("sh").args(["-c", leave]).current_dir(host.path("")));
     host.start();
     let has_waiting_post = || {
         let posts = host.server.world().bot_posts(TEAM);
@@ -67,6 +71,8 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     host.answers("operator", "/undo yes", "two.txt");
     host.say("operator", "self run echo three > three.txt");
     assert_eq!(files(), "README.md\none.txt\nthree.txt\n");
+
+    host.answers("operator", "self run git rev-parse side && git stash show -p", "+STASHED");
 
     host.answers("operator", "/scribe /undo yes", "draft.txt");
     assert_eq!(host.read("notes/draft.txt"), "first\n");

@@ -54,3 +54,15 @@ fn a_prompt_that_waited_is_held_to_the_ceiling_of_the_time_it_leaves() {
     assert_eq!(bench.confirm(), "default");
     assert_eq!(bench.one(Agent)["id"], 1);
 }
+
+#[test]
+fn the_agent_hears_a_note_once_and_before_the_prompt() {
+    let mut bench = waiting();
+    bench.gate.errand_done(Ok(Told { agent: vec!["Note.".into()], sender: Vec::new() }));
+    assert_eq!(bench.one(Agent)["params"]["prompt"][0]["text"], "Note.\n\n");
+    bench.reply(Agent, 1, json!({"stopReason": "end_turn"}));
+    bench.gate.errand_done(Ok(Told::default()));
+    bench.prompt(2, "s");
+    bench.gate.errand_done(Ok(Told::default()));
+    assert!(!bench.one(Agent).to_string().contains("Note."));
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::status::Status;
 use super::{CloneFolder, Commit};
 use crate::repository::git::{GitError, or_nothing};
-use crate::repository::{host, objects, quoted};
+use crate::repository::{host, objects, quoted, review};
 
 /// How long the project's hooks may take.
 const HOOK_LIMIT: Duration = Duration::from_secs(3 * 60);
@@ -90,12 +90,9 @@ impl CloneFolder<'_> {
 
     fn gains_conflict_markers(&self, path: &[u8]) -> bool {
         let count = |text: &[u8]| {
-            let starts = |mark: &[u8]| {
-                memchr::memmem::find_iter(text, mark)
-                    .filter(|&at| at == 0 || text.get(at - 1) == Some(&b'\n'))
-                    .count()
-            };
-            starts(b"<<<<<<< ") + starts(b">>>>>>> ")
+            text.split(|&byte| byte == b'\n')
+                .filter(|line| review::is_conflict_marker(line))
+                .count()
         };
         let file = self.order.checkout.join(OsStr::from_bytes(path));
         let is_plain = file.symlink_metadata().is_ok_and(|about| about.is_file());

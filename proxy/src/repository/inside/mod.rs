@@ -31,8 +31,9 @@ pub(super) struct Order {
     /// What the clone held when it was last saved, and other commits that the store has.
     pub(super) seen: State,
     pub(super) known: Vec<String>,
-    /// Whether the last proxy has ended, so that any lock of git's is stale.
-    pub(super) clears_locks: bool,
+    /// Set when an agent has ended since the last step. Any lock of git's is then stale, and the
+    /// clone may be about to go, so it is searched more closely.
+    pub(super) is_thorough: bool,
     pub(super) task: Task,
 }
 
@@ -73,6 +74,8 @@ pub(super) struct Report {
     pub(super) state: State,
     /// What was not committed, each with the reason.
     pub(super) uncommitted: Vec<String>,
+    /// Whether the step itself has made a commit.
+    pub(super) has_committed: bool,
     /// What is not saved at all.
     pub(super) only_in_clone: Vec<String>,
 }
@@ -109,7 +112,7 @@ impl Order {
         _ = connect(&own, &self.store);
         let git = git.with("GIT_DIR", &own).with("GIT_WORK_TREE", &self.checkout);
         let clone = CloneFolder { order: self, own, git };
-        if self.clears_locks {
+        if self.is_thorough {
             clone.clear_locks();
         }
         if let Task::Prepare { restore, advance } = &self.task {
@@ -118,11 +121,14 @@ impl Order {
             advance.iter().for_each(|advance| clone.advance(advance));
         }
         let mut status = clone.status()?;
-        let uncommitted = match &self.task {
+        let head = status.commit.clone();
+        let left = match &self.task {
             Task::Commit(commit) => clone.commit(commit, &mut status)?,
             _ => Vec::new(),
         };
-        let report = Report { uncommitted, ..clone.survey(status)? };
+        let mut report = clone.survey(status)?;
+        report.has_committed = report.state.commit != head;
+        report.uncommitted.splice(..0, left);
         clone.pack(&report.state)?;
         Ok(report)
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 use super::CloneFolder;
@@ -29,6 +30,7 @@ impl CloneFolder<'_> {
         git.run(&["read-tree", "--reset", old])?;
         git.run(&["read-tree", "--reset", "-u", new])?;
         self.put_back_ignored(old, new)?;
+        self.ignore_leftovers()?;
         git.run(&[
             "read-tree",
             "--reset",
@@ -62,6 +64,28 @@ impl CloneFolder<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// What the undone turn ignored is in no saved state, so it stays. It must not pass for new work.
+    fn ignore_leftovers(&self) -> Result<(), GitError> {
+        let left = self.git.run(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ])?;
+        let escaped = |&byte: &u8| match byte {
+            b'\n' => vec![b'?'],
+            b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', byte],
+            _ => vec![byte],
+        };
+        let rules = fields(&left)
+            .flat_map(|path| b"\n/".iter().copied().chain(path.iter().flat_map(escaped)));
+        let mut exclude =
+            fs::File::options().append(true).create(true).open(self.own.join("info/exclude"))?;
+        Ok(exclude.write_all(&Vec::from_iter(rules))?)
     }
 
     /// A turn can make git track an ignored file, by a change of the rules or of its folder's name.

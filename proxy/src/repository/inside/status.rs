@@ -1,5 +1,6 @@
 //! What `git status` says of a worktree.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,6 +19,8 @@ pub(super) struct Status {
     pub(super) commit: Option<String>,
     /// The files that are not as in that commit, but for those that are passed over.
     pub(super) changed: Vec<Vec<u8>>,
+    /// Those of them that have been removed.
+    gone: BTreeSet<Vec<u8>>,
     /// The files that git cannot take, or should not, each with the reason.
     pub(super) passed_over: Vec<(Vec<u8>, String)>,
     pub(super) ignored: Vec<Vec<u8>>,
@@ -54,8 +57,16 @@ impl Status {
                     .map(|it| String::from_utf8_lossy(it).into_owned())
             };
             match line.first() {
+                Some(b'1') if line.iter().take(4).any(|&letter| letter == b'D') => {
+                    status.changed.push(path(8).into());
+                    status.gone.insert(path(8).into());
+                }
                 Some(b'1') => status.note(checkout, path(8)),
-                Some(b'?') => status.note(checkout, path(1)),
+                Some(b'?') => {
+                    // The index may have dropped a file that is still there.
+                    status.gone.remove(path(1));
+                    status.note(checkout, path(1));
+                }
                 Some(b'u') => {
                     status.operation = Some(Operation::Conflict);
                     status.note(checkout, path(10));
@@ -83,16 +94,22 @@ impl Status {
         }
     }
 
-    /// Stages every file but those that are passed over, and those in `also`.
-    pub(super) fn add_all(&self, git: &Git, also: &[&[u8]]) -> Result<(), GitError> {
-        let left = self.passed_over.iter().map(|(path, _)| &**path).chain(also.iter().copied());
-        let left = left.flat_map(|path| [b":(exclude,literal)", path, b"\0"].concat());
-        let paths: Vec<u8> = b".\0".iter().copied().chain(left).collect();
-        git.feed(
-            &["add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul"],
-            &paths[..],
-        )
-        .map(drop)
+    /// Stages the changed files but those in `left`. Unlike `git add`, it reads no other file.
+    pub(super) fn add_all(&self, git: &Git, left: &[&[u8]]) -> Result<(), GitError> {
+        let there = self
+            .changed
+            .iter()
+            .filter(|path| !self.gone.contains(*path) && !left.contains(&path.as_slice()));
+        for (paths, how) in
+            [(Vec::from_iter(&self.gone), "--force-remove"), (there.collect(), "--replace")]
+        {
+            let paths: Vec<u8> =
+                paths.into_iter().flat_map(|path| path.iter().copied().chain([0])).collect();
+            if !paths.is_empty() {
+                git.feed(&["update-index", "--add", "--remove", how, "-z", "--stdin"], &paths[..])?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn named_as_passed_over(&self) -> impl Iterator<Item = String> {

@@ -9,15 +9,17 @@ use std::path::Path;
 
 use super::status::Status;
 use super::{CloneFolder, PACK, Report};
-use crate::repository::git::{Git, GitError};
+use crate::repository::git::{Git, GitError, fields};
 use crate::repository::objects::{self, Refs};
 use crate::repository::quoted;
 use crate::repository::state::State;
 
 /// Ignored folders and files with these names can be installed or built again.
-const REBUILDABLE: &str = "node_modules .pnpm-store .venv venv vendor target __pycache__ \
-    .pytest_cache .mypy_cache .ruff_cache .tox .nox .gradle .next .nuxt .svelte-kit .turbo \
-    .parcel-cache .eslintcache .bundle .zig-cache .dart_tool .DS_Store";
+const CACHES: &str = "node_modules .pnpm-store .venv __pycache__ .pytest_cache .mypy_cache \
+    .ruff_cache .tox .nox .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .eslintcache \
+    .zig-cache .dart_tool .DS_Store .husky/_";
+/// These names have other uses, so they count only for a folder that is ignored as a whole.
+const CACHES_IF_WHOLE: &str = "target vendor venv";
 /// The most files that a report names for one reason.
 const MAX_NAMED: usize = 5;
 
@@ -33,20 +35,50 @@ impl CloneFolder<'_> {
         };
         let stashes = if all.contains_key("refs/stash") { self.stashes()? } else { Vec::new() };
         let (index, files) = snapshot(&self.git, &self.own, &status, commit.as_ref())?;
-        let mut only_in_clone: Vec<_> = status.named_as_passed_over().take(MAX_NAMED).collect();
-        let is_rebuildable = |path: &[u8]| {
-            let is_listed =
-                |name: &[u8]| REBUILDABLE.split_whitespace().any(|it| it.as_bytes() == name);
-            path.split(|&byte| byte == b'/').any(is_listed) || path.starts_with(b".husky/_/")
-        };
-        let ignored = status.ignored.iter().filter(|path| !is_rebuildable(path));
+        let uncommitted: Vec<_> = status.named_as_passed_over().take(MAX_NAMED).collect();
+        let mut only_in_clone = uncommitted.clone();
+        let ignored = status.ignored.iter().filter(|path| !self.is_rebuildable(path));
         only_in_clone
             .extend(ignored.take(MAX_NAMED).map(|path| format!("{} (ignored)", quoted(path))));
+        if self.order.is_thorough {
+            only_in_clone.extend(self.unwatched()?);
+        }
         let worktrees = self.worktrees(&mut only_in_clone)?;
         let refs = all.into_iter().filter(|(name, id)| is_own(name, id)).collect();
         let (head, operation) = (status.head, status.operation);
         let state = State { head, commit, refs, stashes, index, files, worktrees, operation };
-        Ok(Report { state, only_in_clone, uncommitted: Vec::new() })
+        Ok(Report { state, only_in_clone, uncommitted, has_committed: false })
+    }
+
+    fn is_rebuildable(&self, ignored: &[u8]) -> bool {
+        let ignored = Path::new(OsStr::from_bytes(ignored));
+        let is_in =
+            |list: &str, path: &Path| list.split_whitespace().any(|name| path.ends_with(name));
+        // Such a folder may ignore all that it holds by a rule of its own, as a Python environment does.
+        let is_whole = |path: &Path| {
+            path == ignored || self.order.checkout.join(path).join(".gitignore").exists()
+        };
+        ignored
+            .ancestors()
+            .any(|path| is_in(CACHES, path) || (is_in(CACHES_IF_WHOLE, path) && is_whole(path)))
+    }
+
+    /// Names what `git status` does not look into: other repositories, and files that it was told to skip.
+    fn unwatched(&self) -> Result<Vec<String>, GitError> {
+        let listing = self.git.run(&["ls-files", "-z", "-v", "--stage"])?;
+        let named = fields(&listing).filter_map(|line| {
+            let path = line.splitn(2, |&byte| byte == b'\t').nth(1)?;
+            let on_disk = || self.order.checkout.join(OsStr::from_bytes(path));
+            let why = match line {
+                [_, b' ', b'1', b'6', ..] => {
+                    on_disk().read_dir().ok()?.next().map(|_| "a repository of its own")?
+                }
+                [b'H' | b'M', ..] => return None,
+                _ => on_disk().symlink_metadata().ok().map(|_| "which git was told to skip")?,
+            };
+            Some(format!("{} ({why})", quoted(path)))
+        });
+        Ok(named.take(MAX_NAMED).collect())
     }
 
     /// Gives every ref, and the branches that some worktree has checked out.

@@ -3,6 +3,7 @@
 use super::making::give;
 use super::{BranchSession, of_record};
 use crate::fault::Fault;
+use crate::repository::branch::Mark;
 use crate::repository::git::GitError;
 use crate::repository::host::UserRefs;
 use crate::repository::inside::{Advance, Report, Task};
@@ -96,9 +97,18 @@ impl BranchSession {
             Err(fault) if !work.must_restore => told
                 .sender
                 .push(format!("The agent's clone is not current, because {}.", fault.cause)),
-            Err(fault) => return Err(fault),
+            Err(fault) => return Err(self.give_up_clone(fault)),
         }
         Ok(())
+    }
+
+    /// The agent cannot mend a clone that has to be restored before its turn, so it gets a new one.
+    pub(super) fn give_up_clone(&self, Fault { cause, .. }: Fault) -> Fault {
+        _ = self.branch.mark(Mark::Broken, true);
+        Fault::new(
+            format!("the agent's clone cannot be put back ({cause})"),
+            "send that again, and it gets a new clone",
+        )
     }
 
     /// Tells both sides that the base has moved, unless the branch has its new commit.

@@ -129,7 +129,9 @@ pub(super) fn rebuild(
     work.seen = State::at(&work.now.followed, work.now.tip.as_ref());
     (work.must_restore, work.only_in_clone) = (work.seen != work.now.state, Vec::new());
     branch.write_work(&work)?;
-    [Mark::Open, Mark::Unsaved].into_iter().try_for_each(|mark| branch.mark(mark, false))?;
+    [Mark::Open, Mark::Unsaved, Mark::Broken]
+        .into_iter()
+        .try_for_each(|mark| branch.mark(mark, false))?;
     let made = clone::make(branch, &work, source, &rules.carry)?;
     source.notices.extend(made);
     Ok(())
@@ -182,6 +184,7 @@ impl Branch {
             base,
             base_ref,
             must_restore,
+            is_incomplete: true,
             ..Work::default()
         };
         give(self, &work, &contents)?;

@@ -110,6 +110,10 @@ impl BranchSession {
             Some(branch) => (branch.clone(), take_over(branch)?),
             None => begin(&rules, &mut source, workspace).map_err(failed)?,
         };
+        if branch.needs_new_clone() {
+            let kept = branch.set_clone_aside().map_err(|error| failed(error.into()))?;
+            source.notices.push(format!("The agent has a new clone, since git failed in the old one. That is kept as {kept}."));
+        }
         let is_resumed = resumed.is_some() && branch.checkout().exists();
         if resumed.is_some() && !is_resumed {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;

@@ -26,7 +26,7 @@ impl BranchSession {
         &mut self,
         inside: &dyn Inside,
         title: Option<&str>,
-        clears_locks: bool,
+        is_thorough: bool,
     ) -> Result<Vec<String>, Fault> {
         let _held = (self.source.mirror.borrow(), self.branch.lock_work().map_err(of_record)?);
         // The bot may have undone a turn meanwhile.
@@ -34,7 +34,8 @@ impl BranchSession {
         let (old, host) = (self.branch.work().map_err(of_record)?, self.source.host.clone());
         let (mut work, mut notices) = (old.clone(), Vec::new());
         let Some(title) = title.filter(|_| !work.must_restore) else {
-            let report = self.saving(inside).run(&work, Task::Look, clears_locks)?;
+            let report = self.saving(inside).run(&work, Task::Look, is_thorough)?;
+            work.complete(&report.state);
             if report.state != work.seen {
                 work.keep(report.state.ids());
             }
@@ -49,13 +50,18 @@ impl BranchSession {
         let task = Task::Commit(Commit { title, author, followed, tip, filters });
         let (report, user) = thread::scope(|scope| {
             let user = scope.spawn(|| host.refs());
-            (self.saving(inside).run(&work, task, clears_locks), user.join())
+            (self.saving(inside).run(&work, task, is_thorough), user.join())
         });
         let (report, user) =
             (report?, user.map_err(|_| of_record("git did not answer"))?.map_err(of_record)?);
+        work.complete(&report.state);
         (work.seen, work.only_in_clone) = (report.state.clone(), report.only_in_clone.clone());
-        let given = self.branch.given().map_err(of_record)?;
-        let landing = Landing { host: &host, settings: &settings, user: &user, given: &given };
+        let (given, mirrored) = (
+            self.branch.given().map_err(of_record)?,
+            self.source.mirror.contents().map_err(of_record)?,
+        );
+        let theirs = given.into_values().chain(mirrored.refs().into_values()).collect();
+        let landing = Landing { host: &host, settings: &settings, user: &user, theirs: &theirs };
         let point =
             landing.land(&mut self.branch, &work, report, &mut notices).map_err(of_record)?;
         if point.tip != work.now.tip
@@ -68,7 +74,8 @@ impl BranchSession {
                 self.branch.name
             ));
         }
-        if point.tip == work.now.tip && point.state.has_same_work(&work.now.state) {
+        let leaves_more = point.off_branch.iter().any(|it| !work.now.off_branch.contains(it));
+        if point.tip == work.now.tip && point.state.has_same_work(&work.now.state) && !leaves_more {
             work.now = point;
         } else {
             work.add_turn(point);
@@ -78,28 +85,25 @@ impl BranchSession {
         if work.serial != old.serial && self.rules.id.is_none() {
             notices.extend(work.off_branch(&self.branch.name));
         }
-        if !work
-            .only_in_clone
-            .iter()
-            .all(|it| old.only_in_clone.contains(it) || it.ends_with("(ignored)"))
-        {
-            notices.push(format!("Only in the agent's clone: {}.", work.only_in_clone.join(", ")));
-        }
         Ok(notices)
     }
 
     /// Saves and lands a turn's work, and says what stood in the way.
-    fn end_turn(&mut self, inside: &dyn Inside, title: &str, clears_locks: bool) -> Vec<String> {
-        match self.save(inside, Some(title), clears_locks) {
+    fn end_turn(&mut self, inside: &dyn Inside, title: &str, is_thorough: bool) -> Vec<String> {
+        match self.save(inside, Some(title), is_thorough) {
             Ok(notices) => {
                 // If this fails, the clone is only kept for longer.
-                _ = self.branch.mark(Mark::Unsaved, false);
+                [Mark::Unsaved, Mark::Broken]
+                    .into_iter()
+                    .for_each(|mark| _ = self.branch.mark(mark, false));
                 notices
             }
             Err(Fault { cause, fix }) => {
                 let name = &self.branch.name;
                 tracing::warn!(branch = name, cause, "the turn's work was not saved");
-                _ = self.branch.mark(Mark::Unsaved, true);
+                [Mark::Unsaved, Mark::Broken]
+                    .into_iter()
+                    .for_each(|mark| _ = self.branch.mark(mark, true));
                 vec![format!(
                     "This work is not in {name}, and stays in the agent's clone, because {cause}. To go on, {fix}."
                 )]
@@ -123,7 +127,8 @@ impl TurnHooks for BranchSession {
         if self.saves() {
             let work = self.branch.work().map_err(of_record)?;
             if work.must_restore {
-                self.save(inside, None, self.is_resumed)?;
+                self.save(inside, None, self.is_resumed)
+                    .map_err(|fault| self.give_up_clone(fault))?;
             } else if self.is_resumed
                 || self.branch.has(Mark::Unsaved)
                 || work.seen != work.now.state
