@@ -30,7 +30,8 @@ fn diff_and_undo_run_nothing_that_the_agent_plants() {
         assert!(!mark.exists());
 
         let clone = project.host.json("branches")[0]["clone"].as_str().map(PathBuf::from);
-        Repository(clone.unwrap_or(project.repository.0.clone())).tries("git add src/a");
+        Repository(clone.unwrap_or(project.repository.0.clone()))
+            .tries("git add --renormalize src/a");
         assert!(mark.exists());
     }
 }

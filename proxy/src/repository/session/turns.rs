@@ -74,7 +74,9 @@ impl BranchSession {
                 self.branch.name
             ));
         }
-        let leaves_more = point.off_branch.iter().any(|it| !work.now.off_branch.contains(it));
+        // An incomplete record never knew what was off the branch.
+        let leaves_more = !old.is_incomplete
+            && point.off_branch.iter().any(|it| !work.now.off_branch.contains(it));
         if point.tip == work.now.tip && point.state.has_same_work(&work.now.state) && !leaves_more {
             work.now = point;
         } else {
