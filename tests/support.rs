@@ -147,6 +147,7 @@ impl Suspend {
 }
 
 /// A script that passes for Claude, as far as opening a session goes.
+#[cfg(target_os = "linux")]
 pub(crate) const AGENT: &str = r#"#!/bin/sh
 [ "$1" != --cli ] || { mkdir -p ~/.claude; exec touch ~/.claude/.credentials.json; }
 while read -r line; do
