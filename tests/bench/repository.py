@@ -48,6 +48,17 @@ def start_ms(access: str, work: Path) -> float:
     return elapsed
 
 
+def first_start_ms(home: Path, work: Path) -> float:
+    """Starts with no mirror, and stays until that is made."""
+    start = time.perf_counter()
+    with Link(["ringclaw-proxy", "--agent", "branch", "--", *PROBE], work) as link:
+        link.open()
+        elapsed = (time.perf_counter() - start) * 1e3
+        while not any(home.glob("mirrors/*/mirror.json")):
+            time.sleep(0.1)
+    return elapsed
+
+
 def clone_ms(work: Path) -> float:
     os.sync()
     elapsed = git_ms(work, "clone", "-q", "--shared", ".", "../clone")
@@ -92,6 +103,7 @@ def measure(source: str, folder: Path, report: Report) -> None:
     (home / "config.json").write_text(json.dumps(config))
     os.environ["RINGCLAW_HOME"] = str(home)
 
+    report.show(f"{files:,} files: a first branch, with no mirror yet", first_start_ms(home, work), "ms")
     pairs = [(start_ms("branch", work) - start_ms("rw", work), clone_ms(work)) for _ in range(CLONES)]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     report.show(f"{files:,} files: git clone --shared", theirs, "ms")

@@ -81,7 +81,11 @@ impl Source {
             && self.host.shallow() == contents.shallow;
         let remote =
             remote_of(&user).filter(|_| is_for_turn && self.may_fetch && contents.is_fetch_due());
-        if !is_level || remote.is_some() || self.mirror.needs_compacting(&contents) {
+        // A long history is waited for only once.
+        let is_being_made = !contents.is_made && !self.under_way.is_empty();
+        if !is_being_made
+            && (!is_level || remote.is_some() || self.mirror.needs_compacting(&contents))
+        {
             let steps = self.start(remote);
             let wait = if contents.is_made && !is_level { LEVEL_WAIT } else { BRIEF_WAIT };
             let began = Instant::now();
