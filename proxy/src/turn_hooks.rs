@@ -1,13 +1,13 @@
 //! Work on a workspace around each turn, such as bringing a branch's commits to the host.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::fault::Fault;
-use crate::sandbox::GitLayout;
 
 /// They run on a thread of their own, so they may block. The strings are notices for the sender.
-pub(crate) trait TurnHooks: Send {
+pub(crate) trait TurnHooks: Any + Send {
     /// Says where things are in the sandbox in which the next calls run.
     fn enter(&mut self, _sandbox: SandboxPaths) {}
 
@@ -26,11 +26,6 @@ pub(crate) trait TurnHooks: Send {
     /// Whether [`Self::last_step`] is wanted. It is asked once, when the agent has ended.
     fn has_last_step(&self) -> bool {
         false
-    }
-
-    /// The git folders of work in place, which the sandbox of the last step must have too.
-    fn git_layout(&mut self) -> Option<GitLayout> {
-        None
     }
 
     /// Runs in a new sandbox, which has no agent.

@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
     /// First remove each idle clone that can be built again, and what merged sessions have left
     #[arg(long)]
     prune: bool,
-    /// With --prune, also remove the work that only an ended session's clone or store has
+    /// Also remove the work that only an ended session's clone or store has
     #[arg(long, requires = "prune")]
     force: bool,
 }

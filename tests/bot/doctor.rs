@@ -94,9 +94,9 @@ fn what_a_writable_workspace_leaves_open_is_named_and_a_branch_shuts_it() {
         let before = repository.fingerprint();
         let ran = host.doctor();
         let open: &[_] = match backend {
-            "bubblewrap" => &["nested repository", "up to a second", "cannot check out"],
-            "landlock" => &["nested repository", "cannot keep git's config"],
-            _ => &["nested repository", "that are there at its start"],
+            "bubblewrap" => &["only after its turn", "until the next prompt", "cannot check out"],
+            "landlock" => &["delete your history", "cannot keep git's config"],
+            _ => &["only after its turn", "that are there at its start"],
         };
         open.iter().for_each(|gap| ran.found("warn", gap, "workspaceAccess to \"branch\""));
         assert!(ran.ok && ran.proof("owner").contains("writing the workspace"), "{}", ran.out);

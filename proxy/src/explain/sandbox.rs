@@ -179,7 +179,9 @@ impl Sandbox {
                 let has_choice = permits.files.writes_in_place() && can_branch(home, workspace);
                 let list = if has_choice { &mut *gaps } else { &mut told.limits };
                 list.extend(backend.gaps(permits));
-                list.extend(sandbox::workspace_gaps(permits, workspace, home, backend.abilities()));
+                list.extend(sandbox::workspace_gaps(
+                    permits, workspace, home, can_mount, has_image,
+                ));
                 told.limits.extend(nesting(backend, permits, profile));
                 gaps.extend(permits.files.home_files.iter().map(|file| {
                     let fix = format!(

@@ -1,5 +1,6 @@
 //! `ringclaw sandbox run`: a command of the user's, in the sandbox that their agent gets.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::net::Shutdown;
@@ -26,7 +27,7 @@ use crate::launch::{Launch, Occupant};
 use crate::process::{self, Stop};
 use crate::profile::Profile;
 use crate::repository::BranchSession;
-use crate::sandbox::{self, SandboxRequest, Started};
+use crate::sandbox::{self, Guard, SandboxRequest, Started};
 use crate::turn_hooks::{Inside, TurnHooks};
 
 /// As a shell reports a command that was interrupted.
@@ -164,7 +165,7 @@ pub(super) async fn last_step(
     let launch = Launch { occupant: Occupant::Visitor { terminal: false }, ..launch };
     let git = {
         let _waiting = process::waiting_for_own_children();
-        hooks.git_layout()
+        (&mut *hooks as &mut dyn Any).downcast_mut().map(Guard::last_layout)
     };
     let started =
         sandbox::start(SandboxRequest { run: run.path(), git: git.as_ref(), ..request }, launch);

@@ -20,6 +20,7 @@ mod layout;
 mod listing;
 mod mirror;
 mod objects;
+mod place_record;
 mod push;
 mod review;
 mod runs;

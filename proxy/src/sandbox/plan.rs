@@ -192,7 +192,7 @@ impl SandboxRequest<'_> {
             return Err(Fault::new(cause, "start in a project's folder"));
         }
         let Some(Layout { root, checkout, lenders }) = self.clone else {
-            workspace::add(view, *self, access, can_move)?;
+            workspace::add(view, self.workspace, self.home, self.git, access, can_move)?;
             return Ok(Some(self.workspace.into()));
         };
         let top = if can_move { root } else { checkout };

@@ -90,7 +90,7 @@ impl Purpose {
             Self::Workspace => "workspace",
             Self::Clone => "private clone",
             Self::Snapshot => "the project's snapshot",
-            Self::Objects => "commits that the agent's git borrows",
+            Self::Objects => "commits that the clone borrows",
             Self::Git => "git",
             Self::PrivateGit => "private git folder",
             Self::Settings => "settings",

@@ -30,12 +30,45 @@ fn a_session_that_has_changed_nothing_follows_its_base() {
         "{heard}"
     );
     assert_eq!(project.repository.branches(), [""; 0]);
+
+    project.hear("echo 1 > b");
+    project.command("/undo");
+    assert!(project.command("/get b").contains("next turn"));
+    project.repository.sh("git commit -q --allow-empty -m later");
+    project.hear("echo 2 > b");
+    assert!(
+        project.repository.on_branch("b").is_some() && project.titles().ends_with("later again")
+    );
+}
+
+#[test]
+fn a_first_start_does_not_wait_for_the_mirror_and_the_history_follows() {
+    let Some(project) = Project::new(json!({})) else { return };
+    project.host.set("start_ahead", json!(false));
+    project.command("/reload");
+    project.repository.sh("git commit -q --allow-empty -m second");
+    project.hear("true");
+    project.command("/new");
+    project.host.ok(&["branches", "--prune"]);
+    // Whoever holds this lock seems to be copying a long history.
+    let mirrors = Repository(project.host.path("mirrors"));
+    let writer = std::fs::File::open(mirrors.0.join(mirrors.sh("ls */writer.lock"))).unwrap();
+    writer.lock().unwrap();
+    mirrors.sh("rm -rf */mirror.json */mirror.git");
+    let count =
+        |speaker| project.hear_as(speaker, "echo x >> b; echo $(git rev-list --count main)commits");
+    assert!(count("owner").contains("1commits"));
+    drop(writer);
+    eventually("the history follows", || count("owner").contains("2commits"));
+    assert!(project.repository.on_branch("b").is_some());
+    project.repository.is_sound();
 }
 
 #[test]
 fn the_remote_is_fetched_before_a_turn_and_the_users_refs_stay() {
     let Some(project) = Project::new(json!({})) else { return };
     let colleague = project.with_remote();
+    project.command("/new");
     colleague.sh("echo theirs > src/a && git commit -qam theirs && git push -q");
     let state = "git for-each-ref; find .git -type f | sort";
     let before = project.repository.sh(state);
@@ -85,9 +118,13 @@ fn commits_that_the_user_adds_or_amends_reach_the_clone_and_are_pushed() {
 #[test]
 fn a_push_refuses_the_users_unpushed_commits_however_they_came_along() {
     let copy = "git cherry-pick main";
-    for (bring, is_pushed) in
-        [("git rebase main", false), ("git merge main", false), (copy, false), ("true", true)]
-    {
+    for (bring, is_pushed) in [
+        ("git rebase main", false),
+        ("git merge main", false),
+        (copy, false),
+        ("git merge -q --squash main && git commit -qm squashed", false),
+        ("true", true),
+    ] {
         let Some(project) = Project::new(json!({"push": true})) else { return };
         project.with_remote();
         project.hear("echo 1 > b");
@@ -149,4 +186,28 @@ fn a_partial_sparse_clone_and_a_branch_called_ringclaw_work() {
         project.command("/undo");
         assert!(project.hear("cat src/b").contains('1'));
     }
+}
+
+#[test]
+fn pulling_what_the_mirror_got_during_the_turn_is_no_commit_of_the_agents() {
+    let Some(project) = Project::new(json!({})) else { return };
+    let colleague = project.with_remote();
+    project.command("/new");
+    project.hear("echo 1 > b");
+    let (clone, pull) = (
+        project.folder_of("clone"),
+        "git switch -q main && git pull -q && cat src/a && git switch -q -",
+    );
+    let turn = project.host.spawn(&[
+        "chat",
+        &format!("self run touch .git/begun; until [ -e .git/go ]; do sleep 0.02; done; {pull}"),
+    ]);
+    eventually("the turn begins", || clone.0.join(".git/begun").exists());
+    colleague.sh("echo THEIRS > src/a && git commit -qam theirs && git push -q");
+    project.repository.sh("git fetch -q");
+    // Another session's turn makes the mirror level.
+    project.hear_as("owner", "true");
+    clone.sh("touch .git/go");
+    assert!(crate::bot::finish(turn).out.contains("THEIRS"));
+    assert_eq!(project.repository.on_branch("b").unwrap(), "1");
 }

@@ -6,11 +6,11 @@ use std::io;
 
 use super::PrivateGit;
 use super::index::{IndexLock, SpareIndex};
-use super::record::Given;
 use crate::repository::git::GitError;
 use crate::repository::host::UserRefs;
 use crate::repository::inside::DELETED;
 use crate::repository::objects::{self, Refs};
+use crate::repository::place_record::Given;
 use crate::repository::state::{Operation, State};
 use crate::repository::{mirror, quoted, review};
 
@@ -65,7 +65,7 @@ impl PrivateGit {
         let known = given.refs.values().chain(&given.commit).chain(stashed);
         let commits = objects::commits(&store, &objects::range(changes.ids(), known))?;
         let mut notices = Vec::new();
-        match review::check(host, &host.settings()?, &store, &commits)? {
+        match review::check(host, &host.settings()?, &store, &commits, given.commit.as_ref())? {
             Err(objection) => notices.push(self.keep(&changes, &objection.to_string(), false)?),
             Ok(()) => {
                 let user = host.refs()?;

@@ -8,10 +8,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::index::{self, SpareIndex};
-use super::record::Given;
 use super::{PrivateGit, PrivateLayout};
 use crate::repository::git::{GitError, or_nothing};
 use crate::repository::objects::{self, Refs};
+use crate::repository::place_record::Given;
 use crate::repository::work::{self, GIVEN, Work};
 use crate::repository::{clone, mirror};
 use crate::store::{self, Draft, remove_tree};

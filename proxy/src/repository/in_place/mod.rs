@@ -6,19 +6,17 @@
 mod import;
 mod index;
 mod level;
-mod record;
 mod slot;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub(super) use self::record::copy_beyond;
-use self::record::{RECORD, Record, STORE};
 pub(crate) use self::slot::Slot;
 use super::base::Source;
 use super::git::{Git, GitError};
 use super::host::HostRepository;
 use super::inside::Task;
+use super::place_record::{RECORD, Record, STORE};
 use super::saving::Saving;
 use super::state::Operation;
 use super::work::Work;
@@ -150,7 +148,7 @@ impl PrivateGit {
         &mut self,
         inside: &dyn Inside,
         sandbox: &SandboxPaths,
-        clears_locks: bool,
+        is_thorough: bool,
     ) -> Result<Vec<String>, Fault> {
         self.is_unread = true;
         let (folder, borrowed) = (self.layout().folder, self.source.mirror.borrow());
@@ -160,7 +158,7 @@ impl PrivateGit {
         let format = &self.source.host.format;
         let saving = Saving { store, checkout, format, sandbox, inside: Some(inside) };
         let work = Work { seen: self.record.state(), ..Work::default() };
-        let state = saving.run(&work, Task::InPlace, clears_locks)?.state;
+        let state = saving.run(&work, Task::InPlace, is_thorough)?.state;
         let (notices, has_changed) = self.import(state).map_err(of_level)?;
         drop(borrowed);
         if has_changed {

@@ -17,7 +17,7 @@ pub(super) fn report(order: &Order, git: Git) -> Result<Report, GitError> {
     _ = super::connect(&own, &order.store);
     let git = git.with("GIT_DIR", &own).with("GIT_WORK_TREE", &own);
     let folder = CloneFolder { order, own, git };
-    if order.clears_locks {
+    if order.is_thorough {
         folder.clear_locks();
     }
     let (given, (mut refs, _), git) = (read_given(&order.store), folder.refs()?, &folder.git);

@@ -105,6 +105,19 @@ impl Guard {
         &self.layout
     }
 
+    /// The git folders for the sandbox of the last step.
+    pub(crate) fn last_layout(&mut self) -> GitLayout {
+        // The next sandbox must not be planned around what the agent has planted.
+        let notices = self.checker.check(self.can_mount);
+        self.notices.extend(notices);
+        self.drop_replaced();
+        // A backend would make a mount point that is missing, and follow a link to one.
+        let mut layout = self.layout.clone();
+        let is_there = |path: &Path| path.exists() && follow(path).as_deref() == Some(path);
+        layout.mounts.retain(|it| !it.target.starts_with(&self.workspace) || is_there(&it.target));
+        layout
+    }
+
     /// Adds the covers that the backend could not, before the agent starts.
     pub(in crate::sandbox) fn take_over(&mut self, mounts: Mounts) -> Result<(), Fault> {
         self.mounts = Some(mounts);
@@ -239,18 +252,6 @@ impl TurnHooks for Guard {
 
     fn has_last_step(&self) -> bool {
         self.has_had_turn && !self.private.is_empty()
-    }
-
-    fn git_layout(&mut self) -> Option<GitLayout> {
-        // The next sandbox must not be planned around what the agent has planted.
-        let notices = self.checker.check(self.can_mount);
-        self.notices.extend(notices);
-        self.drop_replaced();
-        // A backend would make a mount point that is missing, and follow a link to one.
-        let mut layout = self.layout.clone();
-        let is_there = |path: &Path| path.exists() && follow(path).as_deref() == Some(path);
-        layout.mounts.retain(|it| !it.target.starts_with(&self.workspace) || is_there(&it.target));
-        Some(layout)
     }
 
     fn last_step(&mut self, inside: &dyn Inside) -> Vec<String> {

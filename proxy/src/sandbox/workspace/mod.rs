@@ -28,7 +28,6 @@ use self::git_layout::MAX_PRIVATE;
 pub(crate) use self::guard::Guard;
 use self::repositories::Repository;
 use self::survey::{Cover, Survey};
-use super::plan::{Abilities, SandboxRequest};
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::repository::PrivateLayout;
@@ -41,7 +40,9 @@ const MAX_SHUT: usize = 200;
 
 pub(super) fn add(
     view: &mut View,
-    SandboxRequest { workspace, home, git, .. }: SandboxRequest<'_>,
+    workspace: &Path,
+    home: &Home,
+    git: Option<&GitLayout>,
     access: Access,
     can_mount: bool,
 ) -> Result<(), Fault> {
@@ -100,7 +101,8 @@ pub(crate) fn gaps(
     permits: &Permits,
     workspace: &Path,
     home: &Home,
-    abilities: Abilities,
+    can_mount: bool,
+    has_image: bool,
 ) -> Vec<Fault> {
     let mut causes = Vec::new();
     if permits.files.writes_in_place() {
@@ -109,13 +111,13 @@ pub(crate) fn gaps(
              turn, and your machine may run them before that"
                 .into(),
         );
-        if !abilities.mounts {
+        if !can_mount {
             causes.push(
                 "the agent can read your git config and stash, delete your history and plant a \
                  rebase; git's config, hooks and HEAD are put back only after its turn"
                     .into(),
             );
-        } else if !abilities.image {
+        } else if !has_image {
             causes.extend([
                 "a settings file that you save is writable to the agent until the next prompt".into(),
                 "the agent's git cannot check out a change to a read-only file, such as one in .vscode"

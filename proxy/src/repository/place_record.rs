@@ -62,7 +62,7 @@ impl Record {
 }
 
 /// Copies into each store what its folder needs of the mirror, and these refs do not reach.
-pub(in crate::repository) fn copy_beyond(
+pub(super) fn copy_beyond(
     home: &Home,
     mirror: &Mirror,
     refs: &Refs,
