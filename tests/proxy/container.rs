@@ -133,11 +133,12 @@ fn a_read_only_file_that_the_host_replaces_ends_the_agent_before_its_next_turn()
     for engine in engines() {
         let place = with(engine, json!({"mode": "all", "workspaceAccess": "rw"}));
         let repository = Repository::new(&place.path("work"));
+        place.write("work/.mcp.json", "{}");
         let mut client = place.probe(&["--allow-write"]);
-        let plant = "self run echo '# planted' >> .git/config; touch ran";
+        let plant = "self run echo '# planted' >> .mcp.json; touch ran";
         client.attempt(plant);
         fs::remove_file(place.path("work/ran")).unwrap();
-        repository.sh("git config user.name B");
+        repository.sh("echo {} > new; mv new .mcp.json");
         client.begin(plant);
         eventually("the agent is ended", || client.proxy.try_wait().unwrap().is_some());
         assert!(place.read("log").contains("was replaced"));
@@ -145,7 +146,7 @@ fn a_read_only_file_that_the_host_replaces_ends_the_agent_before_its_next_turn()
 
         place.probe(&["--allow-write"]).attempt(plant);
         assert!(
-            place.path("work/ran").exists() && !place.read("work/.git/config").contains("planted")
+            place.path("work/ran").exists() && !place.read("work/.mcp.json").contains("planted")
         );
     }
 }

@@ -20,6 +20,8 @@ use crate::sandbox::view::{Access, View};
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 use crate::{Home, process};
 
+/// The pause before an agent that has lost a cover is ended.
+const END_AFTER: Duration = Duration::from_millis(200);
 const USE_A_BRANCH: &str = "start again, or set sandbox.workspaceAccess to \"branch\"";
 
 pub(crate) struct Guard {
@@ -136,12 +138,17 @@ impl Guard {
         Survey::of(&self.workspace, &self.home, &self.layout, self.can_mount)
     }
 
+    /// Fails once a cover has fallen off that this sandbox cannot be given again.
+    fn check_fixed(&self) -> Result<(), Fault> {
+        let replaced = self.fixed.iter().find(|(path, was)| identity(path) != *was);
+        replaced.map_or(Ok(()), |(path, _)| {
+            let cause = format!("{path:?} was replaced, and is no longer read-only");
+            Err(Fault::new(cause, USE_A_BRANCH))
+        })
+    }
+
     /// A mount falls off a file that the host saves by renaming another.
     fn mount(&self, survey: &Survey) -> Result<(), Fault> {
-        if let Some((path, _)) = self.fixed.iter().find(|(path, was)| identity(path) != *was) {
-            let cause = format!("{path:?} was replaced, and is no longer kept from the agent");
-            return Err(Fault::new(cause, USE_A_BRANCH));
-        }
         let Some(mounts) = &self.mounts else { return Ok(()) };
         // Innermost first, so that they also hold for a process that is already within a folder.
         let covers =
@@ -227,6 +234,7 @@ impl TurnHooks for Guard {
     }
 
     fn before_turn(&mut self, inside: &dyn Inside, _: &str) -> Result<Told, Fault> {
+        self.check_fixed()?;
         self.cover_again()?;
         let mut agent = Vec::new();
         for (git, ..) in &mut self.private {
@@ -243,11 +251,12 @@ impl TurnHooks for Guard {
     }
 
     fn period(&self) -> Option<Duration> {
-        None
+        // This is asked at each edge of a turn. Only a new sandbox mends it, so the agent is ended.
+        self.check_fixed().is_err().then_some(END_AFTER)
     }
 
     fn patrol(&mut self, _: &dyn Inside) -> Result<(), Fault> {
-        Ok(())
+        self.check_fixed()
     }
 
     fn has_last_step(&self) -> bool {
