@@ -338,11 +338,10 @@ fn new_settings_are_set_aside_after_the_turn_at_exit_and_after_a_crash() {
                 eventually("it is planted", || project.place.path("work/planted").exists());
                 if ending == "exit" {
                     client.close();
-                    project.place.read("log")
                 } else {
                     drop(client);
-                    project.turn(&mut project.start(), "true")
                 }
+                project.turn(&mut project.start(), "true")
             };
             assert_eq!(
                 heard.contains(".envrc") && heard.contains("I set aside"),

@@ -24,6 +24,8 @@ use crate::repository::Slot;
 use crate::store::{self, Versioned};
 
 const RECORD: &str = "baseline.json";
+/// The notices that came too late for a session's sender, one to a line.
+const UNTOLD: &str = "untold";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Baseline {
@@ -63,15 +65,16 @@ pub(super) fn look(workspace: &Path, home: &Home) -> Result<Found, Fault> {
 }
 
 impl Checker {
-    /// Also checks a turn that was cut short, and gives the notices of that.
+    /// Also checks a turn that was cut short, and gives the notices that nobody has heard.
     pub(super) fn open(
         workspace: &Path,
         home: &Home,
         can_mount: bool,
     ) -> Result<(Self, Vec<String>), Fault> {
         let cut_short = |slot: &Path| read(slot).filter(|it| it.is_in_turn);
-        let slot =
-            Slot::take(home, &[workspace], |slot| cut_short(slot).is_some()).map_err(of_home)?;
+        let is_urgent = |slot: &Path| cut_short(slot).is_some() || slot.join(UNTOLD).exists();
+        let slot = Slot::take(home, &[workspace], is_urgent).map_err(of_home)?;
+        let untold = fs::read_to_string(slot.path().join(UNTOLD)).unwrap_or_default();
         let (workspace, home, earlier) =
             (workspace.to_owned(), home.clone(), cut_short(slot.path()));
         let has_earlier = earlier.is_some();
@@ -79,8 +82,9 @@ impl Checker {
         let mut checker = Self { workspace, home, slot, baseline, made, told };
         // No sandbox is left, and a backup or a new disk may have given the folders new identities.
         checker.baseline.covered.0.iter_mut().for_each(|(path, was)| *was = identity(path));
-        let notices = if has_earlier { checker.check(can_mount) } else { Vec::new() };
-        checker.close();
+        let found = if has_earlier { checker.check(can_mount) } else { Vec::new() };
+        let notices = Vec::from_iter(untold.lines().map(String::from).chain(found));
+        checker.close(&[]);
         checker.made.clear();
 
         let Self { workspace, home, .. } = &checker;
@@ -224,8 +228,13 @@ impl Checker {
         cut.into_iter().chain(findings.notices(&self.workspace)).collect()
     }
 
-    /// Says that nothing is left to check.
-    pub(super) fn close(&self) {
+    /// Says that nothing is left to check, and leaves `untold` for the next session here.
+    pub(super) fn close(&self, untold: &[String]) {
+        let file = self.slot.path().join(UNTOLD);
+        _ = match untold {
+            [] => fs::remove_file(file),
+            _ => store::replace(&file, untold.join("\n").as_bytes()),
+        };
         _ = fs::remove_file(self.slot.path().join(RECORD));
         Copies::of(&self.slot).clear();
     }

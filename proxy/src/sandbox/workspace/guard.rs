@@ -264,7 +264,9 @@ impl TurnHooks for Guard {
     }
 
     fn last_step(&mut self, inside: &dyn Inside) -> Vec<String> {
-        self.end_turn(inside, true)
+        // The sender may have gone, so the next session repeats these.
+        self.notices = self.end_turn(inside, true);
+        self.notices.clone()
     }
 }
 
@@ -273,7 +275,8 @@ impl Drop for Guard {
         // The agent may have ended within a turn, or planted something as it ended.
         let _waiting = process::waiting_for_own_children();
         let found = self.has_had_turn.then(|| self.checker.check(self.can_mount));
-        self.notices.iter().chain(found.iter().flatten()).for_each(|said| tracing::warn!("{said}"));
-        self.checker.close();
+        self.notices.extend(found.into_iter().flatten());
+        self.notices.iter().for_each(|said| tracing::warn!("{said}"));
+        self.checker.close(&self.notices);
     }
 }
