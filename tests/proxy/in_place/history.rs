@@ -164,3 +164,102 @@ fn a_commit_outlasts_a_proxy_that_ends_or_is_killed_within_the_turn() {
         );
     }
 }
+
+const SIDE: &str = "git switch -qc side; echo side > src/a; echo s > s; git add s; git commit -qam side; git switch -q main";
+
+#[test]
+fn the_agent_cannot_empty_a_merge_of_the_users() {
+    for project in Project::mounted() {
+        project.host.sh(&format!("{SIDE}; git merge -q --no-ff --no-commit side"));
+        let heard = project.turn(&mut project.start(), "git reset -q");
+        assert!(heard.contains("you have an unfinished merge"), "{heard}");
+        assert_eq!(project.host.sh("git commit -qm merged; git show HEAD:s"), "s");
+    }
+}
+
+#[test]
+fn what_the_user_stages_during_the_turn_stays_staged() {
+    for project in Project::mounted() {
+        let (mut client, stage) = (project.start(), "echo agent > src/a; git add src/a");
+        let heard = project.turn_with(&mut client, "echo user > src/a; git add src/a", stage);
+        assert_eq!(project.host.sh("git show :src/a"), "user", "{heard}");
+        assert!(heard.contains("you staged"), "{heard}");
+        let heard = project.turn_with(&mut client, "echo b > b; git add b", stage);
+        assert_eq!(project.host.sh("git show :src/a :b"), "agent\nb", "{heard}");
+    }
+}
+
+#[test]
+fn a_file_that_the_agents_git_could_not_filter_is_named() {
+    for project in Project::mounted() {
+        project.host.sh("git config filter.x.clean cat; git config filter.x.smudge cat; \
+             echo 's filter=x' > .gitattributes; git add .gitattributes; git commit -qm filter");
+        project.host.sh(SIDE);
+        let heard = project.turn(&mut project.start(), "git switch -q side");
+        assert_eq!(heard.matches("lacks your filter").count(), 1, "{heard}");
+    }
+}
+
+#[test]
+fn a_refused_stash_outlasts_the_proxy_and_one_that_the_user_took_goes() {
+    for project in Project::mounted() {
+        let (secret, mut client) = (project.place.read("work/.env"), project.start());
+        project.turn(&mut client, "git stash -qa");
+        client.close();
+        let mut client = project.start();
+        let heard = project.turn(&mut client, "git stash pop -q; echo two > src/a; git stash -q");
+        assert_eq!(project.place.read("work/.env"), secret, "{heard}");
+        project.host.sh("git stash pop -q; git checkout -q .");
+        project.turn(&mut client, "git stash pop");
+        assert_eq!(project.host.sh("git status -s"), "");
+    }
+}
+
+#[test]
+fn a_commit_that_only_the_agents_reflog_reaches_is_kept() {
+    for project in Project::mounted() {
+        let mut client = project.start();
+        project.turn(&mut client, &format!("{COMMIT} --allow-empty -m astray; git reset -q HEAD~"));
+        client.close();
+        project.start().close();
+        let log = "git --git-dir ../ringclaw/in-place/*/*/saved.git log --all --format=%s";
+        assert!(project.host.sh(log).contains("astray"));
+    }
+}
+
+#[test]
+fn the_user_hears_that_an_unfinished_rebase_would_overwrite_what_they_moved_on_to() {
+    for project in Project::mounted() {
+        project.host.sh(&format!("{SIDE}; echo main > src/a; git commit -qam main"));
+        let mut client = project.start();
+        project.turn(&mut client, "git rebase side");
+        assert!(!project.turn(&mut client, "true").contains("You have moved on"));
+        project.host.sh("git switch -qf side");
+        assert!(project.turn(&mut client, "true").contains("You have moved on"));
+    }
+}
+
+#[test]
+fn a_bare_repository_keeps_its_history_and_its_token() {
+    for project in Project::mounted().chain(Project::twins().skip(1)) {
+        project.host.sh("git clone -q --bare . bare.git; \
+             git -C bare.git remote add up https://me:Zq8xK2mP9vLw@git.corp.invalid/a");
+        let heard = project.turn(&mut project.start(), "cat bare.git/config; rm -rf bare.git");
+        assert_eq!(heard.contains("Zq8xK2mP9vLw"), !project.is_sandboxed, "{heard}");
+        assert_eq!(project.host.tries("git --git-dir bare.git log main"), project.is_sandboxed);
+    }
+}
+
+#[test]
+fn settings_that_the_user_checks_out_after_the_last_turn_stay() {
+    for project in Project::twins().take(1) {
+        project.host.sh("git switch -qc side; mkdir .vscode; echo {} > .vscode/settings.json; \
+             git add -f .vscode; git commit -qm side; git switch -q main");
+        let mut client = project.start();
+        project.turn(&mut client, "true");
+        project.host.sh("git switch -q side; echo X > .envrc");
+        client.close();
+        assert!(project.place.path("work/.vscode/settings.json").exists());
+        assert!(!project.place.path("work/.envrc").exists());
+    }
+}

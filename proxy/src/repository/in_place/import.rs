@@ -7,7 +7,7 @@ use std::io;
 use super::PrivateGit;
 use super::index::{IndexLock, SpareIndex};
 use crate::repository::git::GitError;
-use crate::repository::host::UserRefs;
+use crate::repository::host::{UserRefs, filtered};
 use crate::repository::inside::DELETED;
 use crate::repository::objects::{self, Refs};
 use crate::repository::place_record::Given;
@@ -34,6 +34,10 @@ struct Changes {
 }
 
 impl Changes {
+    fn touches_checkout(&self) -> bool {
+        self.moves_head || self.index.is_some()
+    }
+
     fn ids(&self) -> impl Iterator<Item = &String> {
         let index = self.index.iter().map(|[.., commit]| commit);
         let stashes = self.stashes.iter().map(|(id, _)| id);
@@ -44,15 +48,21 @@ impl Changes {
 
 impl PrivateGit {
     /// Gives notices for the sender, and whether the folder must be made level again.
-    pub(super) fn import(&mut self, state: State) -> Result<(Vec<String>, bool), GitError> {
+    pub(super) fn import(&mut self, mut state: State) -> Result<(Vec<String>, bool), GitError> {
+        if !state.worktrees.is_empty() {
+            let astray = state.worktrees.drain(..).map(|id| (format!("refs/astray/{id}"), id));
+            self.record.kept.extend(astray);
+            objects::write_refs(&self.store(), &self.record.kept)?;
+            self.write_record()?;
+        }
         let has_conflict = state.index.is_none() && self.record.given.index.is_some();
         if let Some(operation) = state.operation.or(has_conflict.then_some(Operation::Conflict)) {
             self.record.operation = Some(operation);
             self.record.unfinished = state.ids().cloned().collect();
             self.write_record()?;
             let notice = format!(
-                "The agent has {}. Your files show it, and your git will once the agent has \
-                 finished or aborted it.",
+                "The agent has {}. Your files show it. Your git will show it, and any changes that \
+                 the agent has stashed, once the agent has finished or aborted it.",
                 operation.name()
             );
             return Ok((vec![notice], false));
@@ -123,9 +133,9 @@ impl PrivateGit {
     /// Moves the user's refs, `HEAD` and index, unless the user has moved what the agent built on.
     fn show(&self, changes: &Changes, user: &UserRefs) -> Result<Vec<String>, GitError> {
         let (host, given, store) = (&self.source.host, &self.record.given, self.store_git());
-        let touches_checkout = changes.moves_head || changes.index.is_some();
+
         // While this is held, the user's git can neither commit nor change branch.
-        let lock = touches_checkout.then(|| IndexLock::take(host)).transpose()?;
+        let lock = changes.touches_checkout().then(|| IndexLock::take(host)).transpose()?;
         let now = self.look(user.all.clone())?;
         if let Some(why) = self.obstacle(changes, &now, user) {
             return Err(io::Error::other(why).into());
@@ -169,9 +179,20 @@ impl PrivateGit {
             }
         }
         if let Some(([old, new, _], (_, file))) = changes.index.as_ref().zip(lock.as_ref()) {
+            if now.index_stamp != given.index_stamp
+                && let Some(path) =
+                    SpareIndex::of(host, self.slot.path())?.clash(&store, old, new)?
+            {
+                return Err(
+                    io::Error::other(format!("you staged {} meanwhile", quoted(&path))).into()
+                );
+            }
             let spare = SpareIndex::of(host, self.slot.path())?;
-            spare.apply(&store, old, new)?;
+            let paths = spare.apply(&store, old, new)?;
             spare.write_to(file)?;
+            let paths = Vec::from_iter(paths.iter().map(Vec::as_slice));
+            let filtered = filtered(&host.git(), &host.settings()?.filters(), &paths)?;
+            notices.extend(filtered.into_iter().map(|path| format!("The agent's git lacks your filter for {}. Run `git restore` on it before you commit.", quoted(path))));
         }
         let (git, update) =
             (host.git(), ["update-ref", "--no-deref", "--create-reflog", "-m", WHY]);
@@ -188,7 +209,7 @@ impl PrivateGit {
         lock.filter(|_| changes.index.is_some()).map(|(lock, _)| lock.commit()).transpose()?;
         if notices.len() > MAX_NAMED {
             let more = notices.split_off(MAX_NAMED).len();
-            notices.push(format!("The like holds for {more} more branches or tags."));
+            notices.push(format!("The like holds for {more} more branches, tags or files."));
         }
         Ok(notices)
     }
@@ -200,9 +221,11 @@ impl PrivateGit {
         // After a crash, a part of the changes may be there already.
         let has_moved =
             !is_at(&given.head, &given.commit) && !is_at(&changes.head, &changes.commit);
-        if has_moved && (changes.moves_head || changes.index.is_some()) {
+        if has_moved && changes.touches_checkout() {
             return Some("you committed or changed branch meanwhile".into());
-        } else if let Some(operation) = self.users_operation().filter(|_| changes.moves_head) {
+        } else if let Some(operation) =
+            self.users_operation().filter(|_| changes.touches_checkout())
+        {
             return Some(format!("you have {}", operation.name()));
         }
         let head = changes.head.iter().filter(|_| changes.moves_head);
@@ -302,8 +325,13 @@ impl PrivateGit {
             format!(" The files match {commit:.8}, but for what is not committed there.")
         });
         let files = files.unwrap_or_default();
+        let stash = if passed || changes.stashes.is_empty() {
+            ""
+        } else {
+            " To get back what it stashed, have it run `git stash pop`."
+        };
         Ok(format!(
-            "Your branches and index do not show the agent's work, because {why}.{kept}{files}"
+            "Your branches and index do not show the agent's work, because {why}.{kept}{files}{stash}"
         ))
     }
 }

@@ -1,5 +1,6 @@
 //! The user's index, which is copied for the agent, and changed only by a checked list of paths.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -85,8 +86,34 @@ impl SpareIndex {
         Ok(files.flat_map(|(_, id)| [id, b"\n"].concat()).collect())
     }
 
-    /// Changes the paths in which two trees of the store differ, and no others.
-    pub(super) fn apply(&self, store: &Git, old: &str, new: &str) -> Result<(), GitError> {
+    /// A path that two trees of the store and this index each have in another version.
+    pub(super) fn clash(
+        self,
+        store: &Git,
+        old: &str,
+        new: &str,
+    ) -> Result<Option<Vec<u8>>, GitError> {
+        self.detach()?;
+        let git = store.clone().with("GIT_INDEX_FILE", self.path());
+        let differing = |ask: &[&str]| -> Result<BTreeSet<Vec<u8>>, GitError> {
+            let listing = git.run(&[ask, &["-r", "-z", "--name-only", "--no-renames"]].concat())?;
+            Ok(fields(&listing).map(Into::into).collect())
+        };
+        let (from_old, from_new) = (
+            differing(&["diff-index", "--cached", old])?,
+            differing(&["diff-index", "--cached", new])?,
+        );
+        let changed = differing(&["diff-tree", old, new])?;
+        Ok(changed.into_iter().find(|path| from_old.contains(path) && from_new.contains(path)))
+    }
+
+    /// Changes the paths in which two trees of the store differ, and no others. Gives those that stay.
+    pub(super) fn apply(
+        &self,
+        store: &Git,
+        old: &str,
+        new: &str,
+    ) -> Result<Vec<Vec<u8>>, GitError> {
         let compare =
             ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new];
         let listing = store.run(&compare)?;
@@ -96,7 +123,12 @@ impl SpareIndex {
         let lines = entries
             .iter()
             .flat_map(|&(mode, id, path)| [mode, b" ", id, b"\t", path, b"\0"].concat());
-        self.git.feed(&["update-index", "-z", "--index-info"], &Vec::from_iter(lines)[..]).map(drop)
+        self.git.feed(&["update-index", "-z", "--index-info"], &Vec::from_iter(lines)[..])?;
+        Ok(entries
+            .iter()
+            .filter(|(mode, ..)| *mode != b"000000")
+            .map(|&(.., path)| path.into())
+            .collect())
     }
 
     pub(super) fn write_to(&self, mut file: &File) -> io::Result<()> {

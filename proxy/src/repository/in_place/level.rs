@@ -11,7 +11,7 @@ use super::index::{self, SpareIndex};
 use super::{PrivateGit, PrivateLayout};
 use crate::repository::git::{GitError, or_nothing};
 use crate::repository::objects::{self, Refs};
-use crate::repository::place_record::Given;
+use crate::repository::place_record::{Given, Record};
 use crate::repository::work::{self, GIVEN, Work};
 use crate::repository::{clone, mirror};
 use crate::store::{self, Draft, remove_tree};
@@ -24,10 +24,7 @@ impl PrivateGit {
         let stays = (self.record.has_work() || has_worktrees) && folder.exists();
         if !stays {
             remove_tree(&folder)?;
-            if !self.record.stashes.is_empty() {
-                let users = self.users_stashes()?;
-                self.record.stashes.retain(|(id, _)| users.contains(id));
-            }
+            self.forget_stashes()?;
             let record = &mut self.record;
             (record.operation, self.is_unread) = (None, false);
             let is_idle = record.stashes.is_empty() && record.other_refs.is_empty();
@@ -74,6 +71,19 @@ impl PrivateGit {
             let lender = self.store().join("objects");
             fs::write(objects.join("info/alternates"), lender.as_os_str().as_bytes())
         })?;
+        Ok(self.put_stashes()?)
+    }
+
+    /// Forgets the agent's stashes that the user has taken, and says whether there were any.
+    fn forget_stashes(&mut self) -> Result<bool, GitError> {
+        let count = self.record.stashes.len();
+        let users = if count == 0 { Vec::new() } else { self.users_stashes()? };
+        let Record { stashes, kept, .. } = &mut self.record;
+        stashes.retain(|(id, _)| users.iter().chain(kept.values()).any(|it| it == id));
+        Ok(stashes.len() < count)
+    }
+
+    fn put_stashes(&self) -> io::Result<()> {
         self.put_folder("logs", |logs| {
             let line = |(id, title): &(String, String)| {
                 let (none, title) = ("0".repeat(id.len()), title.replace(char::is_control, " "));
@@ -84,8 +94,7 @@ impl PrivateGit {
                 logs.join("refs/stash"),
                 String::from_iter(self.record.stashes.iter().rev().map(line)),
             )
-        })?;
-        Ok(())
+        })
     }
 
     /// The user's repository as it is now, but for its index as a tree.
@@ -105,6 +114,9 @@ impl PrivateGit {
     }
 
     pub(super) fn level(&mut self) -> Result<(), GitError> {
+        if self.forget_stashes()? {
+            self.put_stashes()?;
+        }
         let user = self.source.refresh(None, false)?;
         let (host, mirror, store) = (&self.source.host, &self.source.mirror, self.store_git());
         // The files are the user's, so no turn can begin with a part of their history.

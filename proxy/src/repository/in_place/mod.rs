@@ -8,8 +8,9 @@ mod index;
 mod level;
 mod slot;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 pub(crate) use self::slot::Slot;
 use super::base::Source;
@@ -23,6 +24,9 @@ use super::work::Work;
 use crate::fault::Fault;
 use crate::turn_hooks::{Inside, SandboxPaths, Told};
 use crate::{Home, store};
+
+/// How long a start waits for another proxy to let go of an unfinished operation.
+const HANDED_OVER_WITHIN: Duration = Duration::from_secs(3);
 
 /// One repository's private git folder, while a proxy has it.
 pub(crate) struct PrivateGit {
@@ -68,7 +72,19 @@ impl PrivateGit {
         }
         let read = |slot: &Path| store::read::<Record>(&slot.join(RECORD));
         let has_work = |slot: &Path| read(slot).is_ok_and(|it| it.is_some_and(|it| it.has_work()));
-        let slot = Slot::take(home, &[workspace, own], has_work)?;
+        let is_unfinished =
+            |slot: &PathBuf| read(slot).is_ok_and(|it| it.is_some_and(|it| it.operation.is_some()));
+        let (began, take) = (Instant::now(), || Slot::take(home, &[workspace, own], has_work));
+        let mut slot = take()?;
+        // After `/new`, the proxy that has an unfinished operation may still be ending.
+        while began.elapsed() < HANDED_OVER_WITHIN
+            && !is_unfinished(&slot.path().into())
+            && slot.others().iter().any(is_unfinished)
+        {
+            drop(slot);
+            thread::sleep(Duration::from_millis(50));
+            slot = take()?;
+        }
         let record = read(slot.path())?.unwrap_or_default();
         let source = Source::new(home, host, false);
         let mut private = Self { source, slot, is_unread: record.is_open, record };
@@ -110,6 +126,17 @@ impl PrivateGit {
             }
             if self.record.operation.is_none() && !self.is_level().map_err(of_level)? {
                 self.level().map_err(of_level)?;
+            }
+        }
+        if let Some(operation) = self.record.operation {
+            let (given, now) = (
+                &self.record.given,
+                self.source.host.refs().and_then(|user| self.look(user.all)).map_err(of_level)?,
+            );
+            if (&now.head, &now.commit) != (&given.head, &given.commit) {
+                let name = operation.name();
+                told.sender.push(format!("You have moved on, and the agent still has {name}. Finishing or aborting that overwrites your files."));
+                told.agent.push(format!("[RingClaw: the user has committed or changed branch, and you still have {name}. Continuing or aborting it would overwrite their files, so ask first.]"));
             }
         }
         told.agent.extend(self.users_operation().map(|operation| {

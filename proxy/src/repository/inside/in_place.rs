@@ -7,7 +7,8 @@ use crate::repository::state::{Operation, State};
 /// A given ref that the agent has deleted is reported with this before its name.
 pub(in crate::repository) const DELETED: &str = "refs/ringclaw-deleted/";
 
-/// The order's `checkout` is the git folder itself. The state's `index` is a tree.
+/// The order's `checkout` is the git folder itself. The state's `index` is a tree, and its
+/// `worktrees` are the commits that no ref reaches.
 pub(super) fn report(order: &Order, git: Git) -> Result<Report, GitError> {
     let own = order.checkout.clone();
     // Git waits on a pipe for ever, and with no index would seem to have removed every file.
@@ -39,7 +40,12 @@ pub(super) fn report(order: &Order, git: Git) -> Result<Report, GitError> {
     };
     let marked = Operation::MARKS.iter().find(|(mark, _)| folder.own.join(mark).exists());
     let operation = marked.map(|(_, operation)| *operation);
-    let state = State { head, commit, refs, stashes, index, operation, ..State::default() };
+    // The folder is about to go, and with it the commits that only its reflog reaches.
+    let astray = ["rev-list", "--max-count=50", "--reflog", "--not", "--all"];
+    let astray = order.is_thorough.then(|| git.line(&astray).ok()).flatten().unwrap_or_default();
+    let worktrees = astray.lines().map(Into::into).collect();
+    let state =
+        State { head, commit, refs, stashes, index, operation, worktrees, ..State::default() };
     folder.pack(&state)?;
     Ok(Report { state, ..Report::default() })
 }

@@ -20,7 +20,7 @@ use super::walk::{Found, walk};
 use crate::Home;
 use crate::fault::Fault;
 use crate::home::follow;
-use crate::repository::Slot;
+use crate::repository::{Git, Slot};
 use crate::store::{self, Versioned};
 
 const RECORD: &str = "baseline.json";
@@ -212,7 +212,7 @@ impl Checker {
             let holds = |cover: &Path| {
                 baseline.read_only.0.get(cover).is_some_and(|was| *was == identity(cover))
             };
-            can_mount && path.ancestors().any(holds)
+            can_mount && (path.ancestors().any(holds) || self.is_checked_out(path))
         };
         let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let earlier = self.slot.path().join(format!("earlier/{now}"));
@@ -226,6 +226,24 @@ impl Checker {
             .err()
             .map(|fault| format!("The workspace is not safe from the agent, as {fault}."));
         cut.into_iter().chain(findings.notices(&self.workspace)).collect()
+    }
+
+    /// Whether, between turns, a path is as the user's own git has checked it out.
+    fn is_checked_out(&self, path: &Path) -> bool {
+        let own = self.workspace.join(".git");
+        let is_users = self.baseline.covered.0.contains_key(&own) && !self.has_lost(&own);
+        let git = Git::at(&self.workspace).with("GIT_LITERAL_PATHSPECS", "1");
+        let says = |ask: &str| {
+            git.run(&Vec::from_iter(ask.split(' ').chain(path.to_str())))
+                .ok()
+                .map(|it| !it.is_empty())
+        };
+        is_users
+            && !self.baseline.is_in_turn
+            && path.exists()
+            && says("ls-files --") == Some(true)
+            && says("status --porcelain --ignored --untracked-files=all --ignore-submodules --")
+                == Some(false)
     }
 
     /// Says that nothing is left to check, and leaves `untold` for the next session here.

@@ -6,6 +6,7 @@ use super::repositories::Repository;
 use crate::home::follow;
 use crate::repository::PrivateLayout;
 use crate::sandbox::view::{Access, Mount, Purpose};
+use crate::sensitive::holds_secret;
 
 /// The most repositories in which the agent can commit, each of which takes about five mounts.
 pub(super) const MAX_PRIVATE: usize = 50;
@@ -53,6 +54,17 @@ impl GitLayout {
                 let access = if is_private { Access::Hidden } else { Access::Island };
                 self.add(folder.clone(), folder.clone(), access, Purpose::Git);
             }
+        }
+    }
+
+    /// Makes a git folder that belongs to no checkout read-only, or hides it if its config has a secret.
+    pub(super) fn cover_bare(&mut self, folder: &Path) {
+        let config = folder.join("config");
+        let is_plain = config.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
+        let has_secret = is_plain && std::fs::read(&config).is_ok_and(|text| holds_secret(&text));
+        if !self.mounts.iter().any(|mount| folder.starts_with(&mount.target)) {
+            let access = if has_secret { Access::Hidden } else { Access::Island };
+            self.add(folder.into(), folder.into(), access, Purpose::Git);
         }
     }
 

@@ -52,7 +52,8 @@ impl Guard {
         can_mount: bool,
     ) -> Result<Self, Fault> {
         let (mut checker, mut notices) = Checker::open(workspace, home, can_mount)?;
-        let repositories = Repository::all(workspace, home, &checker.walk()?)?;
+        let found = checker.walk()?;
+        let repositories = Repository::all(workspace, home, &found)?;
         leftovers::clear(workspace, &repositories);
         let checkouts = repositories.iter().map(|it| it.checkout.clone()).collect();
         let (mut layout, mut private) = (GitLayout { checkouts, mounts: Vec::new() }, Vec::new());
@@ -77,6 +78,10 @@ impl Guard {
             layout.cover(workspace, repository, opened.as_ref().map(PrivateGit::layout));
             private.extend(opened.map(|git| (git, own.clone(), identity(own))));
         }
+        let is_bare = |it: &&PathBuf| {
+            can_mount && *it != workspace && !it.components().any(|part| part.as_os_str() == ".git")
+        };
+        found.folders.iter().filter(is_bare).take(MAX_PRIVATE).for_each(|it| layout.cover_bare(it));
         let paths = named(workspace, &read_only.iter().map(|it| it.0.clone()).collect());
         notices.extend(paths.zip(read_only.first()).map(|(paths, (_, why))| {
             format!("The agent cannot commit to {paths}, because {why}.")
