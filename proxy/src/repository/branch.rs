@@ -68,7 +68,7 @@ impl Branch {
     pub fn all(home: &Home) -> Vec<Self> {
         let entries = fs::read_dir(Self::folder_of_all(home)).into_iter().flatten().flatten();
         let mut all: Vec<_> = entries.filter_map(|entry| Self::read(entry.path()).ok()).collect();
-        all.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        all.sort_by(|a, b| (a.created, a.session, &a.id).cmp(&(b.created, b.session, &b.id)));
         all
     }
 
