@@ -144,7 +144,9 @@ fn a_read_only_file_that_the_host_replaces_ends_the_agent_before_its_next_turn()
         assert!(place.read("log").contains("was replaced"));
         assert!(!place.path("work/ran").exists());
 
-        place.probe(&["--allow-write"]).attempt(plant);
+        let mut client = place.probe(&["--allow-write"]);
+        client.begin(plant);
+        assert!(client.reply()["text"].as_str().unwrap().contains("which has changed"));
         assert!(
             place.path("work/ran").exists() && !place.read("work/.mcp.json").contains("planted")
         );
