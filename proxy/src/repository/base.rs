@@ -128,7 +128,7 @@ impl Source {
             let hand_out = |refs: &Refs| {
                 let mut all = Branch::all(&home)
                     .into_iter()
-                    .filter(|it| it.has_work() && it.borrows_from(&mirror));
+                    .filter(|it| it.has_work() && mirror.lends_to(&it.store()));
                 all.try_for_each(|branch| branch.copy_beyond(refs, &host.format))?;
                 super::place_record::copy_beyond(&home, &mirror, refs, &host.format)
             };
@@ -160,13 +160,6 @@ impl Source {
                 .unwrap_or(own)
                 .clone(),
         )
-    }
-}
-
-impl Branch {
-    fn borrows_from(&self, mirror: &Mirror) -> bool {
-        let lender = std::fs::read_to_string(self.store().join("objects/info/alternates"));
-        lender.is_ok_and(|lender| Path::new(&lender).starts_with(mirror.repository()))
     }
 }
 

@@ -36,6 +36,14 @@ pub(super) struct Landing<'a> {
     pub(super) theirs: &'a BTreeSet<String>,
 }
 
+impl UserRefs {
+    /// Git cannot have both a branch called `ringclaw` and one called `ringclaw/ID`.
+    pub(super) fn branch_name(&self, id: &str) -> String {
+        let separator = if self.all.contains_key("refs/heads/ringclaw") { '-' } else { '/' };
+        format!("ringclaw{separator}{id}")
+    }
+}
+
 impl Landing<'_> {
     /// Gives the point that the report leads to. The objects of both are in the store.
     pub(super) fn land(
@@ -172,12 +180,6 @@ impl Branch {
         format!("refs/heads/{}", self.name)
     }
 
-    /// Git cannot have both a branch called `ringclaw` and one called `ringclaw/ID`.
-    pub(super) fn first_name(&self, user: &UserRefs) -> String {
-        let separator = if user.all.contains_key("refs/heads/ringclaw") { '-' } else { '/' };
-        format!("ringclaw{separator}{}", self.id)
-    }
-
     pub(super) fn note_made(&self, commits: &[String]) -> io::Result<()> {
         if commits.is_empty() {
             return Ok(());
@@ -204,7 +206,7 @@ impl Branch {
             old.is_some_and(|old| Some(old) != from.as_ref() && !on_the_way.contains(old));
         let is_blocked = self.name.contains('/') && user.all.contains_key("refs/heads/ringclaw");
         if is_moved || is_blocked || user.checked_out.contains(&self.head()) {
-            let first = self.first_name(user);
+            let first = user.branch_name(&self.id);
             let mut names = [first.clone()]
                 .into_iter()
                 .chain((2..MAX_NAMES).map(|number| format!("{first}-{number}")));

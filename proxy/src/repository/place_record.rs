@@ -70,8 +70,7 @@ pub(super) fn copy_beyond(
 ) -> Result<(), GitError> {
     let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     for slot in within(&home.in_place()).flat_map(|all| within(&all.path())).map(|it| it.path()) {
-        let lender = fs::read_to_string(slot.join(STORE).join("objects/info/alternates"));
-        if !lender.is_ok_and(|lender| Path::new(&lender).starts_with(mirror.repository())) {
+        if !mirror.lends_to(&slot.join(STORE)) {
             continue;
         }
         let Some(record) = store::read::<Record>(&slot.join(RECORD))? else { continue };

@@ -282,9 +282,7 @@ impl PrivateGit {
     /// `passed` the review. Gives the notice.
     fn keep(&mut self, changes: &Changes, why: &str, passed: bool) -> Result<String, GitError> {
         let (host, id) = (&self.source.host, crate::secrets::random::<4>()?);
-        let separator =
-            if host.refs()?.all.contains_key("refs/heads/ringclaw") { '-' } else { '/' };
-        let first = format!("ringclaw{separator}{id}");
+        let first = host.refs()?.branch_name(&id);
         let staged = changes.index.iter().map(|[.., commit]| commit).filter(|_| !passed);
         let stashes = changes.stashes.iter().map(|(id, _)| id).filter(|_| !passed);
         let branches = changes.refs.iter().filter(|it| it.0.starts_with("refs/heads/"));

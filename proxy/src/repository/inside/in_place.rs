@@ -2,7 +2,7 @@
 
 use super::{CloneFolder, Order, Report, read_given};
 use crate::repository::git::{Git, GitError, or_nothing};
-use crate::repository::state::{Operation, State};
+use crate::repository::state::State;
 
 /// A given ref that the agent has deleted is reported with this before its name.
 pub(in crate::repository) const DELETED: &str = "refs/ringclaw-deleted/";
@@ -38,8 +38,7 @@ pub(super) fn report(order: &Order, git: Git) -> Result<Report, GitError> {
         Err(_) if !spare.run(&["ls-files", "--unmerged"])?.is_empty() => None,
         tree => Some(tree?),
     };
-    let marked = Operation::MARKS.iter().find(|(mark, _)| folder.own.join(mark).exists());
-    let operation = marked.map(|(_, operation)| *operation);
+    let operation = folder.marked_operation();
     // The folder is about to go, and with it the commits that only its reflog reaches.
     let astray = ["rev-list", "--max-count=50", "--reflog", "--not", "--all"];
     let astray = order.is_thorough.then(|| git.line(&astray).ok()).flatten().unwrap_or_default();

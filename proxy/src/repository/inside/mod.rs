@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::in_place::DELETED;
 use super::git::{Git, GitError};
 use super::objects::{self, Refs};
-use super::state::State;
+use super::state::{Operation, State};
 use super::work::{GIVEN, Given};
 
 /// In the temporary folder: what the step has found, and the objects that the store lacks.
@@ -159,6 +159,11 @@ impl CloneFolder<'_> {
             Err(_) => fs::remove_file(&spare)?,
         }
         Ok((git.clone().with("GIT_INDEX_FILE", &spare), spare))
+    }
+
+    /// The unfinished operation of which git has left a mark.
+    fn marked_operation(&self) -> Option<Operation> {
+        Operation::MARKS.iter().find(|(mark, _)| self.own.join(mark).exists()).map(|it| it.1)
     }
 
     fn clear_locks(&self) {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{Advance, CloneFolder, read_given};
 use crate::repository::git::GitError;
-use crate::repository::state::Operation;
 use crate::repository::work::{GIVEN, Given};
 use crate::store;
 
@@ -55,7 +54,7 @@ impl CloneFolder<'_> {
 
     /// Moves the branch that the clone has checked out, with its files, if nothing is in the way.
     fn check_out(&self, branch: &str, to: &str) -> bool {
-        let is_busy = Operation::MARKS.iter().any(|(mark, _)| self.own.join(mark).exists());
+        let is_busy = self.marked_operation().is_some();
         let name = branch.trim_start_matches("refs/heads/");
         !is_busy
             && self.git.line(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|head| head == branch)

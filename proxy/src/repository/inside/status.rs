@@ -35,8 +35,7 @@ impl CloneFolder<'_> {
             &self.git.clone().with("GIT_OPTIONAL_LOCKS", may_lock),
             &self.order.checkout,
         )?;
-        let marked = Operation::MARKS.iter().find(|(mark, _)| self.own.join(mark).exists());
-        status.operation = marked.map(|(_, operation)| *operation).or(status.operation);
+        status.operation = self.marked_operation().or(status.operation);
         Ok(status)
     }
 }

@@ -77,6 +77,12 @@ impl Mirror {
         objects::create_bare(&self.repository(), &host.format)
     }
 
+    /// Whether this store borrows from the mirror.
+    pub(super) fn lends_to(&self, store: &Path) -> bool {
+        let lender = std::fs::read_to_string(store.join("objects/info/alternates"));
+        lender.is_ok_and(|lender| Path::new(&lender).starts_with(self.repository()))
+    }
+
     pub(super) fn contents(&self) -> Result<Contents, GitError> {
         Ok(store::read(&self.folder.join("mirror.json"))?.unwrap_or_default())
     }

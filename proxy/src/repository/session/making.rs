@@ -38,7 +38,7 @@ pub(super) fn begin(
             (new.repository, new.workspace) = (host.root.clone(), workspace.into());
             (new.session, new.sender) = (rules.id, rules.sender.clone());
             new.conversation = rules.session.as_ref().map(ToString::to_string);
-            new.name = new.first_name(&user);
+            new.name = user.branch_name(&new.id);
         })?;
         let made = (branch.mark(Mark::Unused, rules.is_ahead).map_err(GitError::from))
             .and_then(|()| first_work(&branch, source, &user))
