@@ -1,13 +1,19 @@
-//! The one decision about a session. This file alone turns a role into behaviour.
+//! The one decision about a session. This module alone turns a role into behaviour.
+
+mod confinement;
+mod files;
+mod home;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::sandbox::{BackendName, Bind, Carry, SandboxMode, Scope, WorkspaceAccess};
+use self::confinement::Confinement;
+use self::files::Files;
+pub(crate) use self::files::{BranchRules, Workspace};
+pub(crate) use self::home::HomeName;
 use super::tools::{Decision, Tools, canonical};
 use super::{
     AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Role, SessionContext,
-    SessionId, SessionKey,
 };
 
 /// The tools that change files, which also need `allow_write`.
@@ -60,78 +66,6 @@ pub(crate) enum ClientTrust {
     /// Prompts as inert words, and set-ups with no MCP server, hook or further folder.
     WordsOnly,
     AsSent,
-}
-
-#[derive(Clone)]
-pub(crate) struct Confinement {
-    pub(crate) sandboxed: bool,
-    /// Why, in words that name the deciding key.
-    pub(crate) reason: String,
-    /// The backends to try, in order.
-    pub(crate) backends: Vec<BackendName>,
-    /// What holds if that backend is a container.
-    pub(crate) container: super::Container,
-    /// Whether the agent may run on the host when no backend works.
-    pub(crate) optional: bool,
-    /// Whether an agent on the host runs beside the bot's tokens, and whether to hide those.
-    pub(crate) under_bot: bool,
-    pub(crate) shielded: bool,
-    /// Whether the agent's `env`, `homeFiles` and a login of its own may enter the sandbox.
-    pub(crate) has_credentials: bool,
-    /// Whether the operator's login and the secrets of their MCP servers may, too.
-    pub(crate) is_operators: bool,
-    /// Whether the agent is about to make that login.
-    pub(crate) logs_in: bool,
-    /// With none, the private home lasts for one run.
-    pub(crate) home: Option<HomeName>,
-}
-
-/// The name under which a sandbox's private home is kept.
-#[derive(Clone)]
-pub(crate) struct HomeName {
-    pub(crate) own: String,
-    /// The home that takes its place once the operator has logged in there.
-    pub(crate) for_login: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Workspace {
-    /// The agent works in a scratch folder.
-    Absent,
-    ReadOnly,
-    Writable,
-}
-
-/// The host's files in a sandbox.
-#[derive(Clone)]
-pub(crate) struct Files {
-    pub(crate) workspace: Workspace,
-    /// With this, the workspace is a private clone.
-    pub(crate) branch: Option<BranchRules>,
-    /// With this, a guest's folder is a read-only snapshot in place of the scratch folder.
-    pub(crate) project: Option<Project>,
-    /// Whether a session may name any folder, since it runs in the scratch folder whatever it names.
-    pub(crate) ignores_cwd: bool,
-    /// Whether some session of this agent can write the workspace, and so plant a link in it.
-    pub(crate) workspace_is_tainted: bool,
-    pub(crate) read_paths: Vec<PathBuf>,
-    pub(crate) binds: Vec<Bind>,
-    pub(crate) home_files: Vec<PathBuf>,
-    /// Whether the user's toolchains and way of working come along.
-    pub(crate) has_preset: bool,
-}
-
-#[derive(Clone)]
-pub(crate) struct BranchRules {
-    /// Whose branch it is. With no session key, it lasts for one run.
-    pub(crate) session: Option<SessionKey>,
-    pub(crate) id: Option<SessionId>,
-    pub(crate) sender: Option<String>,
-    /// The author of our own commits. With none, it is the user of git's config.
-    pub(crate) author: Option<String>,
-    pub(crate) carry: Carry,
-    pub(crate) is_trial: bool,
-    pub(crate) is_ahead: bool,
 }
 
 /// What the gateway carries out of a sandbox.
@@ -379,118 +313,6 @@ impl ModeRules {
             restricted_id: policy.restricted_mode_id.clone(),
             default_id: policy.default_mode_id.clone(),
             full_access_id: policy.full_access_mode_id.clone(),
-        }
-    }
-}
-
-impl Confinement {
-    /// Whether the agent can only come from an image.
-    pub(crate) fn needs_an_image(&self) -> bool {
-        self.sandboxed && !self.optional && self.backends.iter().all(|name| name.is_container())
-    }
-
-    fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Self {
-        let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
-        let (role, is_main) = (context.role(), context.is_main(policy));
-        let logs_in = context.purpose == Purpose::Login;
-        let (sandboxed, reason) = match (role, settings.mode) {
-            (Role::Guest, _) => (true, "a guest always is".into()),
-            // An editor's `--sandbox` uses the login too, whatever the config says.
-            _ if logs_in => (true, "a login always is".into()),
-            (_, SandboxMode::Off) => (false, format!("{setting} is off")),
-            (_, SandboxMode::All) => (true, format!("{setting} is all")),
-            (_, SandboxMode::NonMain) if is_main => {
-                (false, format!("{setting} is non-main, and this is the main session"))
-            }
-            (_, SandboxMode::NonMain) => {
-                let main = policy.main_session();
-                (true, format!("{setting} is non-main, and the main session is {main}"))
-            }
-        };
-        Self {
-            sandboxed,
-            reason,
-            backends: settings.backend.map_or_else(BackendName::of_this_system, |only| vec![only]),
-            container: match role {
-                Role::Owner => settings.container.clone(),
-                Role::Guest => settings.container.for_a_guest(&policy.guest_limits),
-            },
-            // Only a sandbox keeps an agent to a snapshot.
-            optional: role == Role::Guest
-                && policy.allow_unsandboxed_guests
-                && context.project.is_none(),
-            under_bot: context.launcher == Launcher::Bot,
-            shielded: !settings.no_shield,
-            has_credentials: role == Role::Owner,
-            is_operators: context.caller == Caller::Operator,
-            logs_in,
-            home: HomeName::resolve(policy, context),
-        }
-    }
-}
-
-impl HomeName {
-    /// All of a person's sessions in one place share a home, so the name has no session number.
-    fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Option<Self> {
-        let (agent, key) = (policy.name(), context.key.as_ref().map(SessionKey::unnumbered));
-        let own = match (context.role(), policy.sandbox.scope) {
-            (Role::Guest, _) => format!("guest.{}", key?),
-            (_, Scope::Session) => format!("session.{}", key.unwrap_or(policy.main_session())),
-            (_, Scope::Agent) => format!("agent.{agent}"),
-            (_, Scope::Shared) => "shared".into(),
-        };
-        let for_login =
-            (context.caller == Caller::Operator).then(|| format!("operator.agent.{agent}"));
-        // The agent may write down the secrets of an MCP server, so no other owner shares this home.
-        let is_apart = for_login.is_some() && policy.has_preset();
-        Some(Self { own: if is_apart { format!("operator.{own}") } else { own }, for_login })
-    }
-}
-
-impl Files {
-    /// Whether the agent writes the user's own checkout.
-    pub(crate) fn writes_in_place(&self) -> bool {
-        self.workspace == Workspace::Writable && self.branch.is_none()
-    }
-
-    fn resolve(policy: &AgentPolicy, context: &SessionContext, is_sandboxed: bool) -> Self {
-        let (settings, is_owner) = (&policy.sandbox, context.role() == Role::Owner);
-        let has_host_files = is_owner && context.purpose != Purpose::Login;
-        let access = if has_host_files { settings.workspace_access } else { WorkspaceAccess::None };
-        let is_trial = context.is_doctors();
-        Self {
-            branch: (is_sandboxed && access == WorkspaceAccess::Branch).then(|| BranchRules {
-                session: context.key.clone().filter(|_| !is_trial),
-                id: context.id,
-                sender: context.person.as_ref().map(|person| person.id.clone()),
-                author: context.person.as_ref().filter(|_| context.caller != Caller::Operator).map(
-                    |it| {
-                        let [id, channel] = [&it.id, &it.channel]
-                            .map(|text| text.replace(|c: char| !c.is_alphanumeric(), "-"));
-                        format!("{id} <{id}@{channel}.invalid>")
-                    },
-                ),
-                carry: if is_trial { Carry::default() } else { settings.carry.clone() },
-                is_trial,
-                is_ahead: context.purpose == Purpose::Ahead,
-            }),
-            workspace: match access {
-                WorkspaceAccess::None => Workspace::Absent,
-                // Without `allow_write`, the kernel stops a shell command's writes too.
-                WorkspaceAccess::Rw | WorkspaceAccess::Branch if policy.allow_write => {
-                    Workspace::Writable
-                }
-                WorkspaceAccess::Ro | WorkspaceAccess::Rw | WorkspaceAccess::Branch => {
-                    Workspace::ReadOnly
-                }
-            },
-            has_preset: is_owner && is_sandboxed && policy.has_preset(),
-            project: context.project.clone().filter(|_| !is_owner),
-            ignores_cwd: !is_owner,
-            workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
-            read_paths: settings.read_paths.clone(),
-            binds: if has_host_files { settings.binds.clone() } else { Vec::new() },
-            home_files: if is_owner { settings.home_files.clone() } else { Vec::new() },
         }
     }
 }
