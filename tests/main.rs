@@ -2,6 +2,8 @@
 
 mod bot;
 #[cfg(target_os = "linux")]
+mod defaults;
+#[cfg(target_os = "linux")]
 mod faults;
 mod install;
 mod manual;

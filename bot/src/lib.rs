@@ -27,6 +27,7 @@ mod identity;
 mod journal;
 pub mod migrate;
 mod projects;
+mod session_list;
 mod sessions;
 pub mod words;
 

@@ -39,13 +39,13 @@ pub use home::Home;
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, Launcher,
-    NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role,
+    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, FolderKind,
+    Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role,
     SessionContext, SessionId, SessionKey, sensitive, tools,
 };
 pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, Image, NoImage, uncommitted_ignore_rules, ward};
+pub use sandbox::{GuestHome, Image, NoImage, is_in_settings, uncommitted_ignore_rules, ward};
 pub use terminal_login::TerminalLogin;
 pub use wire::Tape;
 

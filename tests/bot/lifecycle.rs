@@ -80,7 +80,7 @@ fn every_command_says_when_no_bot_runs() {
 #[test]
 fn with_no_agent_configured_one_on_path_is_used() {
     let mut host = Host::new(json!({}));
-    host.configure("{api_addr: 0}");
+    host.configure("{api_addr: 0, agents: {defaults: {sandbox: {mode: 'off'}}}}");
     let gemini = host.path("gemini");
     let script = format!("#!/bin/sh\n[ \"$1\" = --acp ] && exec {RINGCLAW:?} probe-agent\n");
     std::fs::write(&gemini, script).unwrap();

@@ -72,12 +72,13 @@ struct Ran {
 }
 
 impl Host {
-    /// A home whose agent is the probe, with these settings added.
+    /// A home whose agent is the probe, with these settings added. It has no sandbox unless they say so.
     fn new(settings: Value) -> Self {
         let mut agent = json!({"command": RINGCLAW, "args": ["probe-agent"]});
         agent.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        let agents = json!({"probe": agent, "defaults": {"sandbox": {"mode": "off"}}});
         let host = Self { home: tempfile::tempdir().unwrap(), bot: None, clock: None };
-        host.configure(json!({"api_addr": "127.0.0.1:0", "agents": {"probe": agent}}));
+        host.configure(json!({"api_addr": "127.0.0.1:0", "agents": agents}));
         // Where no sandbox works, the rest of the bot is still tested.
         if !*HAS_SANDBOX {
             host.set("allow_unsandboxed_guests", json!(true));

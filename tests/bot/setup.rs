@@ -182,7 +182,10 @@ fn doctor_and_explain_know_that_a_login_serves_no_other_owner() {
 fn doctor_warns_when_the_hosts_login_would_serve_another_owner() {
     for (owners, key, warns) in [("7", "", false), ("7, 8", "", true), ("7, 8", "a-key", false)] {
         let user = Newcomer { key, ..Newcomer::new() };
-        user.host.configure(format!("{{ringcentral: {{source_user_ids: [{owners}]}}}}"));
+        let agents = "{defaults: {sandbox: {mode: 'off'}}}";
+        user.host.configure(format!(
+            "{{agents: {agents}, ringcentral: {{source_user_ids: [{owners}]}}}}"
+        ));
         let ran = user.run("", &[RINGCLAW, "doctor"], "");
         assert_eq!(ran.out.contains("would serve another owner"), warns, "{ran:?}");
     }

@@ -175,7 +175,7 @@ fn the_json_has_the_sandbox_the_gates_and_the_keys_to_change() {
 
 #[test]
 fn the_text_says_what_is_not_enforced_and_a_doubtful_question_is_refused() {
-    let place = Place::with_probe(json!({"deny": ["exec"]}), json!({}));
+    let place = Place::with_probe(json!({"deny": ["exec"]}), json!({"sandbox": {"mode": "off"}}));
     let text = String::from_utf8(place.explain(&[]).stdout).unwrap();
     for words in ["a shell on the host", "chooses to ask", "by \"exec\" in tools.deny"] {
         assert!(text.contains(words) && !text.contains('\u{1b}'), "{text}");
@@ -195,7 +195,7 @@ fn the_text_says_what_is_not_enforced_and_a_doubtful_question_is_refused() {
 
 #[test]
 fn the_text_lists_the_tools_that_the_agent_has_and_the_json_every_name() {
-    let place = Place::new(json!({}));
+    let place = Place::new(json!({"agents": {"defaults": {"sandbox": {"mode": "off"}}}}));
     place.install("claude-agent-acp");
     let text = String::from_utf8(place.explain(&[]).stdout).unwrap();
     let tools = place.explained(&[])["tools"].take();

@@ -115,7 +115,7 @@ impl Place {
 }
 
 /// A client that serves neither `fs` nor `terminal`.
-struct Client {
+pub(crate) struct Client {
     proxy: Child,
     frames: BufReader<ChildStdout>,
     cwd: PathBuf,
@@ -123,13 +123,17 @@ struct Client {
 }
 
 impl Client {
-    fn of(mut command: Command, place: &Place) -> Self {
-        let mut proxy = command.spawn().unwrap();
-        let frames = BufReader::new(proxy.stdout.take().unwrap());
-        Self { proxy, frames, cwd: place.path("work"), session: String::new() }
+    fn of(command: Command, place: &Place) -> Self {
+        Self::at(command, place.path("work"))
     }
 
-    fn opened(mut self) -> Self {
+    pub(crate) fn at(mut command: Command, cwd: PathBuf) -> Self {
+        let mut proxy = command.spawn().unwrap();
+        let frames = BufReader::new(proxy.stdout.take().unwrap());
+        Self { proxy, frames, cwd, session: String::new() }
+    }
+
+    pub(crate) fn opened(mut self) -> Self {
         self.call("initialize", json!({"protocolVersion": 1}));
         let opened = self.call("session/new", json!({"cwd": self.cwd, "mcpServers": []}));
         self.session =
@@ -172,7 +176,7 @@ impl Client {
     }
 
     /// What the probe agent reports of one step.
-    fn attempt(&mut self, step: &str) -> String {
+    pub(crate) fn attempt(&mut self, step: &str) -> String {
         self.begin(step);
         let reply = self.reply();
         let report = reply["text"].as_str().unwrap().strip_prefix(&format!("{step}: "));

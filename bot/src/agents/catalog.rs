@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use ringclaw_proxy::config::Agent;
 use ringclaw_proxy::secrets::in_variables;
-use ringclaw_proxy::{Home, Permits, Project, Role, SessionContext};
+use ringclaw_proxy::{FolderKind, Home, Permits, Project, Role, SessionContext};
 
 use crate::Config;
-use crate::agents::discovery;
+use crate::agents::{discovery, folders};
 use crate::words::Fault;
 
 /// An agent that is ready to be started, with its folder.
@@ -34,8 +34,12 @@ impl AgentCatalog {
     /// Whether a job may run there: it is an agent's own folder, or one that `/cwd` could choose.
     pub(crate) fn allows_folder(&self, folder: &Path, home: &Home) -> bool {
         self.usable().any(|(_, agent)| agent.workspace == folder)
-            || crate::agents::folders::check(folder, &self.config, home)
-                .is_ok_and(|real| real == folder)
+            || folders::check(folder, &self.config, home).is_ok_and(|real| real == folder)
+    }
+
+    pub(crate) fn kind_of(&self, folder: &Path, home: &Home) -> FolderKind {
+        let own = self.usable().map(|(_, agent)| &agent.workspace);
+        folders::kind(folder, own, &self.config, home)
     }
 
     /// Only the default agent has to be usable. Any other reports its fault when someone addresses
@@ -104,6 +108,7 @@ impl AgentSpec {
     /// Without a name, this picks the first agent that the config or PATH offers.
     pub(crate) fn new(home: &Home, config: &Config, name: Option<&str>) -> Result<Self, Fault> {
         let (agent, program) = discovery::choose(&config.agents, name)?;
+        let agent = config.agents.for_chat(agent);
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
         workspace.extend(&agent.cwd);
         Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })

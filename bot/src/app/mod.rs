@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use ringclaw_proxy::{ChatKind, Place};
+use ringclaw_proxy::{Caller, ChatKind, Launcher, Place, SessionContext, SessionKey};
 
 pub use self::serve::{StartError, serve};
 use crate::actions::Performer;
@@ -34,6 +34,7 @@ use crate::files::Dispatch;
 use crate::fleet::Fleet;
 use crate::identity::{Conversation, Sender, Session, Source};
 use crate::lock;
+use crate::session_list::Workplace;
 use crate::sessions::Sessions;
 
 /// How the host asked the bot to end.
@@ -153,7 +154,7 @@ impl App {
 
     async fn run(&self, command: Command, enclosed: Enclosed, from: &Invocation) -> Option<Post> {
         let Self { selection, approvals, sessions, scheduler, reloader, .. } = self;
-        let Fleet { home, audit, inquiries, .. } = &*self.fleet;
+        let Fleet { home, audit, inquiries, list, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
                 let monitor = lock(sessions).get(&from.session).and_then(|it| it.monitor);
@@ -178,7 +179,7 @@ impl App {
                 let performer = self.performer(from);
                 answers::answer(answer, from, inquiries, performer, sessions, audit).await
             }
-            Command::Ask(to) => answers::set_level(to, from, inquiries),
+            Command::Ask(to) => answers::set_level(to, from, list).await,
             Command::Reload => reloader.reload(from.sender(), approvals, sessions, audit).await,
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, selection).await,
@@ -188,7 +189,9 @@ impl App {
             Command::Elevated(to) => {
                 elevated::set_level(to, from, approvals, sessions, audit).await
             }
-            Command::Exec(to) => elevated::set_exec(to, from, approvals, sessions, audit).await,
+            Command::Exec(to) => {
+                elevated::set_exec(to, from, approvals, sessions, list, audit).await
+            }
             Command::FullAccessStatus => full_access::status(from, approvals),
             Command::FullAccessGrant(ttl) => full_access::grant(ttl, from, approvals).await?,
             Command::FullAccessRevoke => full_access::revoke(from, approvals).await,
@@ -209,7 +212,12 @@ impl App {
             (true, ..) => conversation.place(ChatKind::Direct),
             (false, ..) => conversation.place(ChatKind::Group),
         };
-        lock(&self.sessions).current(conversation, place, &agent.workspace)
+        let key = SessionKey::new(&conversation.agent, place.clone());
+        let caller = Caller::at_host(conversation.sender.role);
+        let permits = &agent.permits(&SessionContext::new(Launcher::Bot, caller, Some(key)));
+        let (folder, home) = (&*agent.workspace, &self.fleet.home);
+        let kind = self.selection.catalog().kind_of(folder, home);
+        lock(&self.sessions).current(conversation, place, Workplace { folder, kind, permits })
     }
 
     fn performer(&self, from: &Invocation) -> Performer {

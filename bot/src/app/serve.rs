@@ -31,7 +31,8 @@ use crate::commands::reload::Reloader;
 use crate::config::Config;
 use crate::fleet::{Escalation, Fleet};
 use crate::migrate;
-use crate::sessions::{SessionList, Sessions};
+use crate::session_list::SessionList;
+use crate::sessions::Sessions;
 use crate::words::Fault;
 
 /// How long the last replies have to reach their senders.
@@ -189,13 +190,14 @@ fn assemble(
     }
     migrate::run(home, &catalog.config)
         .map_err(|error| StartError::Home(home.path().into(), error))?;
-    let list = SessionList::open(home);
+    let list = Arc::new(SessionList::open(home));
     branches::end_orphans(home, &list);
     let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
     let channels = Arc::new(Channels::new(Arc::clone(&secrets)));
     let selection = Arc::new(AgentSelection::new(Arc::clone(catalog), Arc::clone(&audit)));
-    let approvals = Arc::new(Approvals::new(Arc::clone(&channels), Arc::clone(&audit)));
+    let approvals =
+        Arc::new(Approvals::new(Arc::clone(&channels), Arc::clone(&audit), list.execs()));
     let reloader = Reloader {
         home: home.clone(),
         proxy: proxy.clone(),
@@ -212,11 +214,12 @@ fn assemble(
         leases: approvals.leases(),
         escalations,
         inquiries: Arc::default(),
+        list,
         audit,
         secrets,
         tasks: TaskTracker::new(),
     });
-    let sessions = Sessions::new(Arc::clone(&fleet), list, catalog.config.limits);
+    let sessions = Sessions::new(Arc::clone(&fleet), catalog.config.limits);
     Ok(App {
         ending: tokio::sync::SetOnce::new(),
         sessions: Mutex::new(sessions),

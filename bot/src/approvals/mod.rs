@@ -33,7 +33,7 @@ use crate::authority::{
 };
 use crate::channels::{Channels, Post};
 use crate::fleet::{Confirmed, Leases};
-use crate::identity::{Sender, Session};
+use crate::identity::{ConversationId, Sender, Session};
 use crate::lock;
 use crate::words::duration;
 
@@ -78,8 +78,13 @@ struct PendingEffects {
 }
 
 impl Approvals {
-    pub(crate) fn new(channels: Arc<Channels>, audit: Arc<Audit>) -> Self {
-        let (authority, sequels, rations, alarm) = Default::default();
+    pub(crate) fn new(
+        channels: Arc<Channels>,
+        audit: Arc<Audit>,
+        execs: HashMap<ConversationId, Exec>,
+    ) -> Self {
+        let (sequels, rations, alarm) = Default::default();
+        let authority = Arc::new(Mutex::new(Authority::narrowed_by(execs)));
         let leases = Arc::new(Leases::new(Arc::clone(&authority)));
         Self { authority, leases, channels, audit, sequels, rations, alarm }
     }

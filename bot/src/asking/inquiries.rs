@@ -1,11 +1,10 @@
-//! Every request that waits, by its sender, and the levels that `/ask` has set.
+//! Every request that waits, by its sender.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ringclaw_proxy::Ask;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
@@ -13,7 +12,7 @@ use tokio::time::timeout;
 use super::board::{Board, Unmatched};
 use super::words;
 use crate::acp::Question;
-use crate::identity::{Conversation, Sender, Session};
+use crate::identity::{Sender, Session};
 use crate::lock;
 
 /// How long an answer waits to learn when its request was posted. A person can answer before the
@@ -24,7 +23,6 @@ const POSTING: Duration = Duration::from_secs(2);
 pub(crate) struct Inquiries {
     boards: Mutex<HashMap<Sender, Board<Waiting>>>,
     changed: Notify,
-    levels: Mutex<HashMap<Conversation, Ask>>,
 }
 
 pub(super) struct Waiting {
@@ -62,18 +60,6 @@ pub(crate) enum Unanswered {
 }
 
 impl Inquiries {
-    /// Returns the `ask` level of this session's conversation: `configured`, unless `/ask` has
-    /// tightened it.
-    pub(crate) fn level(&self, session: &Session, configured: Ask) -> Ask {
-        lock(&self.levels)
-            .get(&session.conversation())
-            .map_or(configured, |&set| set.max(configured))
-    }
-
-    pub(crate) fn tighten(&self, session: &Session, level: Ask) {
-        lock(&self.levels).insert(session.conversation(), level);
-    }
-
     /// Settles one of this sender's requests, and returns its number and whose request it was.
     pub(crate) async fn answer(
         &self,

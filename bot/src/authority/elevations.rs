@@ -5,8 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use ringclaw_proxy::control::Level;
+use serde::{Deserialize, Serialize};
 
-use crate::identity::{Conversation, Session};
+use crate::identity::{ConversationId, Session};
 
 pub(crate) const TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -18,7 +19,7 @@ pub(crate) struct Elevation {
 }
 
 /// The settings that `/exec` was given. They can only narrow an elevation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Exec {
     host: Option<ExecPlace>,
     /// `security=deny`.
@@ -27,7 +28,8 @@ pub(crate) struct Exec {
     always_asks: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum ExecPlace {
     Auto,
     Sandbox,
@@ -38,7 +40,7 @@ enum ExecPlace {
 #[derive(Default)]
 pub(super) struct Elevations {
     raised: HashMap<Session, Elevation>,
-    execs: HashMap<Conversation, Exec>,
+    execs: HashMap<ConversationId, Exec>,
 }
 
 impl Exec {
@@ -87,6 +89,10 @@ impl fmt::Display for Exec {
 }
 
 impl Elevations {
+    pub(super) fn narrowed_by(execs: HashMap<ConversationId, Exec>) -> Self {
+        Self { raised: HashMap::new(), execs }
+    }
+
     pub(super) fn raise(&mut self, of: &Session, level: Level, now: Duration) {
         self.raised.insert(of.clone(), Elevation { level, deadline: now.saturating_add(TTL) });
     }
@@ -97,11 +103,11 @@ impl Elevations {
     }
 
     pub(super) fn exec(&self, of: &Session) -> Exec {
-        self.execs.get(&of.conversation()).copied().unwrap_or_default()
+        self.execs.get(&of.conversation_id()).copied().unwrap_or_default()
     }
 
     pub(super) fn change_exec(&mut self, of: &Session, change: Exec) {
-        let old = self.execs.entry(of.conversation()).or_default();
+        let old = self.execs.entry(of.conversation_id()).or_default();
         *old = Exec {
             host: change.host.or(old.host),
             denies: change.denies.or(old.denies),
@@ -110,7 +116,7 @@ impl Elevations {
     }
 
     pub(super) fn reset_exec(&mut self, of: &Session) {
-        self.execs.remove(&of.conversation());
+        self.execs.remove(&of.conversation_id());
     }
 
     /// Returns the elevation that `/elevated` gave, as narrowed by `/exec`.

@@ -13,7 +13,7 @@ pub(crate) mod grant;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub(crate) use self::challenges::{NotPending, TTL as CHALLENGE_TTL};
 use self::cooldowns::Cooldowns;
 use self::elevations::{Elevation, Elevations, Exec};
 use self::grant::Grant;
-use crate::identity::{Sender, Session};
+use crate::identity::{ConversationId, Sender, Session};
 
 #[derive(Default)]
 pub(crate) struct Authority {
@@ -150,6 +150,11 @@ pub(crate) enum Declined {
 }
 
 impl Authority {
+    /// Nothing that widens outlasts a restart, but what `/exec` has narrowed does.
+    pub(crate) fn narrowed_by(execs: HashMap<ConversationId, Exec>) -> Self {
+        Self { elevations: Elevations::narrowed_by(execs), ..Self::default() }
+    }
+
     pub(crate) fn handle(
         &mut self,
         event: Event<'_>,

@@ -11,6 +11,7 @@ use crate::asking::{Answer, Inquiries};
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
 use crate::identity::Source;
+use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 
 /// An answer, and the number of the request that it names.
@@ -107,16 +108,16 @@ pub(crate) async fn answer(
 }
 
 /// Sets the `ask` level or, without one, shows the current level.
-pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquiries) -> Post {
+pub(crate) async fn set_level(to: Option<Ask>, from: &Invocation, list: &SessionList) -> Post {
     let (configured, key) = (from.permits().ask(), from.agent.agent.policy.key("ask"));
-    match to {
+    let unsaved = match to {
         Some(level) if level < configured => {
             return Post::failure(format!("/ask can only tighten {key}, which is {configured}."));
         }
-        Some(level) => inquiries.tighten(&from.session, level),
-        None => {}
-    }
-    let level = inquiries.level(&from.session, configured);
+        Some(level) => list.choose(&from.session, |choices| choices.ask = level).await,
+        None => "",
+    };
+    let level = configured.max(list.choices(&from.session).ask);
     let what = match level {
         Ask::Never => "nothing",
         Ask::Plans => "plans and the agent's questions",
@@ -126,5 +127,5 @@ pub(crate) fn set_level(to: Option<Ask>, from: &Invocation, inquiries: &Inquirie
     let when = if to.is_some() { ", from your next message on" } else { "" };
     let gap = from.agent.agent.policy.ask_gap(&from.agent.command(), level);
     let gap = gap.map(|gap| format!(" But {gap}.")).unwrap_or_default();
-    Post::plain(format!("Ask is {level}: you are asked about {what}{when}.{gap}"))
+    Post::plain(format!("Ask is {level}: you are asked about {what}{when}.{gap}{unsaved}"))
 }

@@ -11,7 +11,7 @@ use super::invocation::Invocation;
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
 use crate::checkpoint::off_branch;
-use crate::sessions::SessionList;
+use crate::session_list::SessionList;
 
 /// After this long without a turn, a clone is removed if it can be built again, and so is the store of
 /// an ended session whose work has been merged.

@@ -13,6 +13,7 @@ use crate::authority::{Challenge, ChallengeKind, Event, Outcome};
 use crate::channels::Post;
 use crate::identity::Session;
 use crate::lock;
+use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 use crate::words::duration;
 
@@ -64,16 +65,20 @@ pub(crate) async fn set_exec(
     from: &Invocation,
     approvals: &Approvals,
     sessions: &Mutex<Sessions>,
+    list: &SessionList,
     audit: &Audit,
 ) -> Post {
+    let mut unsaved = "";
     if change != Exec::default() {
         if let Err(why) = available(from) {
             return refuse(&why, from, audit);
         }
         approvals.apply(Event::ExecChanged(&from.session, change)).await;
+        let exec = approvals.exec(&from.session);
+        unsaved = list.choose(&from.session, |choices| choices.exec = exec).await;
     }
     let (exec, level) = (approvals.exec(&from.session), level(from, approvals, sessions).await);
-    Post::plain(format!("Exec: {exec}\nElevated: {level}"))
+    Post::plain(format!("Exec: {exec}{unsaved}\nElevated: {level}"))
 }
 
 /// Returns the level that the proxy reports, if one runs, so that the answer matches what is

@@ -11,9 +11,7 @@ use jsonc_parser::cst::CstRootNode;
 use ringclaw_proxy::config::Problem;
 use ringclaw_proxy::explain::{Case, Explanation};
 use ringclaw_proxy::secrets::Secrets;
-use ringclaw_proxy::{
-    Caller, ChatKind, ChatPlace, Home, Launcher, Role, SessionContext, SessionKey,
-};
+use ringclaw_proxy::{Caller, ChatKind, ChatPlace, Home, Role, SessionContext, SessionKey};
 
 use crate::agents::AgentSelection;
 use crate::agents::folders;
@@ -285,8 +283,10 @@ fn try_sandboxes(
     let refusal = |spec: &AgentSpec, role, session: &SessionKey| {
         let workspace = &spec.workspace.canonicalize().unwrap_or_else(|_| spec.workspace.clone());
         let (policy, command) = (&spec.agent.policy, &spec.command());
-        let context =
-            SessionContext::new(Launcher::Bot, Caller::at_host(role), Some(session.clone()));
+        let context = SessionContext {
+            key: Some(session.clone()),
+            ..folders::main_session(Caller::at_host(role), home, workspace)
+        };
         Explanation::of(&Case { policy, command, context, home, workspace, proxy }).sandbox.refusal
     };
     let mut warnings = Vec::new();

@@ -25,6 +25,11 @@ pub(crate) enum AgentError {
     NoGuests,
     #[error("The agent did not accept the model {0:?}. The operator can correct it, and /reload.")]
     Model(String),
+    #[error(
+        "Not run: the agent did not go back into the mode {0:?}. Send that again, with /plan if it \
+         is to change nothing."
+    )]
+    PlanModeLost(String),
     #[error("A guest was turned away ({0}).")]
     TurnedAway(Exit),
     #[error("The agent was stopped, because {0}.")]
@@ -51,7 +56,13 @@ impl AgentError {
             (Self::LoggedOut, _) if permits.is_sandboxed() => format!(
                 "{self} Its sandbox cannot use the host's login. The operator can put the model's \
                  API key in the agent's `env` and /reload or, for their own use, run \
-                 `ringclaw sandbox login` on the host. Then send your message again."
+                 `ringclaw sandbox login` on the host. Then send your message again.{}",
+                permits
+                    .default_sandbox_key()
+                    .map(|key| format!(
+                        " To use the host's login, with no sandbox, set {key} to \"off\"."
+                    ))
+                    .unwrap_or_default()
             ),
             (Self::LoggedOut, _) => {
                 format!("{self} Log in to it on the host, then send your message again.")

@@ -42,6 +42,7 @@ use crate::asking::Inquiries;
 use crate::audit::Audit;
 use crate::lock;
 use crate::projects::SnapshotVersion;
+use crate::session_list::SessionList;
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 /// Refused connections of which a sender hears in one turn.
@@ -65,6 +66,7 @@ pub(crate) struct Fleet {
     /// Its reader never waits, and a proxy limits the questions that its agent may have open.
     pub(crate) escalations: mpsc::UnboundedSender<Escalation>,
     pub(crate) inquiries: Arc<Inquiries>,
+    pub(crate) list: Arc<SessionList>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) secrets: Arc<Secrets>,
     /// What must finish before the bot exits.
@@ -82,7 +84,7 @@ impl Fleet {
     pub(crate) fn ask(&self, spec: &SessionSpec) -> Ask {
         match spec.permits() {
             permits if !permits.may_ask_client() || spec.reads().is_some() => Ask::Never,
-            permits => self.inquiries.level(&spec.session, permits.ask()),
+            permits => permits.ask().max(self.list.choices(&spec.session).ask),
         }
     }
 

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Caller, Home, Launcher, Proxy, SessionContext, SessionKey};
+use ringclaw_proxy::{Caller, Home, Proxy, SessionKey};
 
 use crate::Config;
-use crate::agents::AgentSpec;
+use crate::agents::{AgentSpec, folders};
 
 /// Returns the proxy that the bot would start for the operator, and the folder that it would start
 /// in.
@@ -21,7 +21,7 @@ pub fn proxy(
     let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;
     crate::migrate::without_the_bot(home, config);
-    let mut context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
+    let mut context = folders::main_session(Caller::Operator, home, &spec.workspace);
     // Without a key, the visit gets the main session's home and a clone of its own. The mode
     // `non-main` sandboxes it only with a key.
     if !spec.permits(&context).is_sandboxed() {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use ringclaw_proxy::{
-    Caller, ChatKind, ChatPlace, Launcher, Person, Place, Role, SessionContext, SessionId,
-    SessionKey,
+    Caller, ChatKind, ChatPlace, FolderKind, Launcher, Person, Place, Role, SessionContext,
+    SessionId, SessionKey,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::channels::Chat;
 
@@ -29,6 +30,14 @@ pub(crate) struct Conversation {
     pub(crate) thread: Option<String>,
 }
 
+/// Names a conversation across restarts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ConversationId {
+    key: SessionKey,
+    /// The key may lack it, since every operator's direct chat has the same key.
+    sender: String,
+}
+
 /// One piece of work. Its queue, history, branch, checkpoints and attachments all follow its id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Session {
@@ -38,6 +47,7 @@ pub(crate) struct Session {
     pub(crate) agent: String,
     pub(crate) thread: Option<String>,
     pub(crate) folder: PathBuf,
+    pub(crate) folder_kind: FolderKind,
     /// The name of the folder that holds its attachments.
     pub(crate) attachments: String,
 }
@@ -62,6 +72,10 @@ impl Session {
         Conversation { sender, agent, thread }
     }
 
+    pub(crate) fn conversation_id(&self) -> ConversationId {
+        ConversationId { key: self.key.unnumbered(), sender: self.sender.id.clone() }
+    }
+
     /// Describes the session for its proxy.
     pub(crate) fn context(&self) -> SessionContext {
         let Sender { channel, id, role, is_sole_operator, .. } = self.sender.clone();
@@ -72,6 +86,7 @@ impl Session {
         };
         SessionContext {
             id: Some(self.id),
+            folder: self.folder_kind,
             person: Some(Person { channel: channel.into(), id }),
             ..SessionContext::new(Launcher::Bot, caller, Some(self.key.clone()))
         }
@@ -81,6 +96,15 @@ impl Session {
     pub(crate) fn main_of(sender: Sender) -> Self {
         let (thread, folder, attachments) = Default::default();
         let (id, key, agent) = (SessionId(1), SessionKey::main("a"), "a".into());
-        Self { id, key, sender, agent, thread, folder, attachments }
+        Self {
+            id,
+            key,
+            sender,
+            agent,
+            thread,
+            folder,
+            folder_kind: FolderKind::UNKNOWN,
+            attachments,
+        }
     }
 }

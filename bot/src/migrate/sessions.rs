@@ -9,7 +9,7 @@ use ringclaw_proxy::store::{self, Versioned};
 use ringclaw_proxy::{Home, Role, SessionId};
 use serde::{Deserialize, Serialize};
 
-use crate::sessions::{Record, Records};
+use crate::session_list::{Record, Records};
 use crate::{audit_files, checkpoint};
 
 #[derive(Serialize, Deserialize)]

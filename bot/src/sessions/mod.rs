@@ -4,7 +4,6 @@ mod afterwards;
 mod ahead;
 mod allowance;
 mod circumstances;
-mod list;
 mod pace;
 mod pool;
 mod steering;
@@ -12,7 +11,6 @@ mod traces;
 mod worker;
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
@@ -23,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::ahead::Ahead;
 use self::allowance::{Allowance, Spent};
-pub(crate) use self::list::{Record, Records, SessionList};
+
 use self::pool::Pool;
 pub(crate) use self::steering::Steer;
 use self::steering::Steering;
@@ -36,6 +34,7 @@ use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
 use crate::identity::{Conversation, Sender, Session, Source};
+use crate::session_list::{Choices, Workplace};
 
 /// The most messages from a person that may wait in one session.
 const MAX_QUEUED: usize = 16;
@@ -90,18 +89,17 @@ struct Queue {
 }
 
 impl Sessions {
-    pub(crate) fn new(fleet: Arc<Fleet>, list: SessionList, limits: Limits) -> Self {
+    pub(crate) fn new(fleet: Arc<Fleet>, limits: Limits) -> Self {
         let pool = Arc::new(Pool::new(limits.max_agents, limits.agent_idle_timeout));
         let checkpoints = Checkpoints::new(fleet.home.clone());
         Self {
             shared: Arc::new(Shared {
                 traces: Traces::new(fleet.home.clone()),
                 ahead: Ahead::new(Arc::clone(&fleet), Arc::clone(&pool)),
+                steering: Steering::new(Arc::clone(&fleet.list)),
                 fleet,
                 pool,
-                list,
                 checkpoints,
-                steering: Steering::default(),
                 failing: Default::default(),
             }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
@@ -113,9 +111,9 @@ impl Sessions {
         &self,
         conversation: Conversation,
         place: Place,
-        folder: &Path,
+        workplace: Workplace<'_>,
     ) -> Session {
-        self.shared.list.current(conversation, place, folder)
+        self.shared.fleet.list.current(conversation, place, workplace)
     }
 
     pub(crate) fn send(
@@ -173,7 +171,7 @@ impl Sessions {
     pub(crate) fn start_ahead(&self, spec: SessionSpec) {
         let is_live = self.open.get(&spec.session.id).is_some_and(Queue::is_live);
         if !is_live && !self.shared.fleet.tasks.is_closed() {
-            let earlier = self.shared.list.acp_id(spec.session.id);
+            let earlier = self.shared.fleet.list.acp_id(spec.session.id);
             self.shared.ahead.start(spec, earlier);
         }
     }
@@ -206,8 +204,11 @@ impl Sessions {
     pub(crate) fn forget(&mut self, spec: &SessionSpec) -> impl Future + use<> {
         self.open.remove(&spec.session.id);
         self.shared.ahead.discard_if(|ahead| ahead.session.id == spec.session.id);
-        self.shared.steering.forget(spec);
-        self.shared.list.end(spec.session.id)
+        // The next save has this too. Only `/ask` outlasts a session.
+        let keep_ask =
+            |choices: &mut Choices| *choices = Choices { ask: choices.ask, ..Choices::default() };
+        drop(self.shared.fleet.list.choose(&spec.session, keep_ask));
+        self.shared.fleet.list.end(spec.session.id)
     }
 
     /// Ends these agents at once, without the cancel that `/stop` sends first. Each future waits
@@ -228,7 +229,7 @@ impl Sessions {
         access: impl Fn(&SessionKey) -> Result<Option<Access>, Unknown> + Send + 'static,
     ) -> tokio::task::JoinHandle<()> {
         let shared = Arc::clone(&self.shared);
-        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.list, access))
+        tokio::task::spawn_blocking(move || shared.traces.sweep(&shared.fleet.list, access))
     }
 
     pub(crate) fn end_all(&mut self) {

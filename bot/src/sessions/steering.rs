@@ -1,19 +1,15 @@
 //! `/model`, `/mode` and `/plan`, which wait in a session's queue like a message.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use ringclaw_proxy::Ask;
 
 use crate::acp::Choices;
 use crate::fleet::{AgentError, RunningAgent, SessionSpec};
-use crate::identity::Conversation;
-use crate::lock;
+use crate::session_list::SessionList;
 
 /// The most choices that a post lists.
 const MAX_SHOWN: usize = 40;
-/// The most conversations whose choices are remembered.
-const MAX_CHOSEN: usize = 4096;
 /// What agents call the mode in which they only plan, the best first.
 const PLAN_MODES: [&str; 2] = ["plan", "read-only"];
 
@@ -40,17 +36,15 @@ pub(super) enum NotSteered {
     Agent(#[from] AgentError),
 }
 
-/// What each conversation has chosen, so that it outlasts an idle agent's end.
-#[derive(Default)]
-pub(super) struct Steering(Mutex<HashMap<Conversation, Chosen>>);
-
-#[derive(Clone, Default)]
-struct Chosen {
-    model: Option<String>,
-    mode: Option<String>,
+pub(super) struct Steering {
+    list: Arc<SessionList>,
 }
 
 impl Steering {
+    pub(super) fn new(list: Arc<SessionList>) -> Self {
+        Self { list }
+    }
+
     /// Makes the change, and returns the answer for the sender.
     pub(super) async fn steer(
         &self,
@@ -70,8 +64,9 @@ impl Steering {
                     .then_some(())
                     .ok_or(NotSteered::OtherPolicy)?;
                 running.set_model(model).await?;
-                self.change(spec, |chosen| chosen.model = Some(model.into()));
-                return Ok(format!("The model is now `{model}`."));
+                let unsaved =
+                    self.list.choose(&spec.session, |it| it.model = Some(model.into())).await;
+                return Ok(format!("The model is now `{model}`.{unsaved}"));
             }
             Steer::Mode(None) => {
                 return Ok(show("Mode", mode_of(running).await.as_deref(), &facts.modes));
@@ -83,57 +78,70 @@ impl Steering {
                 .ok_or(NotSteered::NoPlanMode)?,
         };
         running.set_mode(mode).await?;
-        self.change(spec, |chosen| chosen.mode = Some(mode.into()));
-        Ok(format!("The mode is now `{mode}`."))
+        let unsaved = self.list.choose(&spec.session, |it| it.mode = Some(mode.into())).await;
+        Ok(format!("The mode is now `{mode}`.{unsaved}"))
     }
 
     /// Forgets the chosen mode if a turn, a grant or its end has moved the session to another.
     pub(super) async fn follow(&self, running: &RunningAgent, spec: &SessionSpec) {
-        if let Some(chosen) = self.of(spec).mode
+        if let Some(chosen) = self.list.choices(&spec.session).mode
             && mode_of(running).await.is_some_and(|now| now != chosen)
         {
-            self.change(spec, |chosen| chosen.mode = None);
+            self.list.choose(&spec.session, |chosen| chosen.mode = None).await;
         }
     }
 
     /// Reapplies the choices to an agent that has just started. Returns a notice for each that no
     /// longer holds.
-    pub(super) async fn restore(&self, running: &RunningAgent, spec: &SessionSpec) -> Vec<String> {
-        let Chosen { model, mode } = self.of(spec);
-        self.forget(spec);
-        let mut notices = Vec::new();
-        let model = model.map(|id| (Steer::Model(Some(id.clone())), "model", id));
-        let mode = mode.map(|id| (Steer::Mode(Some(id.clone())), "mode", id));
-        for (steer, what, id) in model.into_iter().chain(mode) {
-            if self.steer(&steer, running, spec).await.is_err() {
-                notices.push(format!(
-                    "The {what} `{id}` can no longer be used, so the agent has its usual one."
-                ));
-            }
+    pub(super) async fn restore(
+        &self,
+        running: &RunningAgent,
+        spec: &SessionSpec,
+    ) -> Result<Vec<String>, AgentError> {
+        let (chosen, mut notices) = (self.list.choices(&spec.session), Vec::new());
+        let lost = |what, id| {
+            format!("The {what} `{id}` can no longer be used, so the agent has its usual one.")
+        };
+        if let Some(id) = chosen.model
+            && !self.reapply(Steer::Model(Some(id.clone())), running, spec).await?
+        {
+            self.list.choose(&spec.session, |chosen| chosen.model = None).await;
+            notices.push(lost("model", id));
         }
-        notices
+        if let Some(id) = chosen.mode
+            && !self.reapply(Steer::Mode(Some(id.clone())), running, spec).await?
+        {
+            self.list.choose(&spec.session, |chosen| chosen.mode = None).await;
+            // The sender counts on nothing being changed.
+            if PLAN_MODES.contains(&&*id) {
+                return Err(AgentError::PlanModeLost(id));
+            }
+            notices.push(lost("mode", id));
+        }
+        Ok(notices)
+    }
+
+    /// Whether the agent takes the choice. An agent that fails keeps it for its next start.
+    async fn reapply(
+        &self,
+        steer: Steer,
+        running: &RunningAgent,
+        spec: &SessionSpec,
+    ) -> Result<bool, AgentError> {
+        match self.steer(&steer, running, spec).await {
+            Err(NotSteered::Agent(error)) if !matches!(error, AgentError::Refused { .. }) => {
+                Err(error)
+            }
+            steered => Ok(steered.is_ok()),
+        }
     }
 
     /// Returns the lowest `ask` level for this session: someone who requested a plan is always
     /// shown it.
     pub(super) fn least_ask(&self, spec: &SessionSpec) -> Ask {
-        let is_planning = self.of(spec).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
+        let is_planning =
+            self.list.choices(&spec.session).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
         if is_planning { Ask::Plans } else { Ask::Never }
-    }
-
-    pub(super) fn forget(&self, spec: &SessionSpec) {
-        lock(&self.0).remove(&spec.session.conversation());
-    }
-
-    fn of(&self, spec: &SessionSpec) -> Chosen {
-        lock(&self.0).get(&spec.session.conversation()).cloned().unwrap_or_default()
-    }
-
-    fn change(&self, spec: &SessionSpec, change: impl FnOnce(&mut Chosen)) {
-        let mut all = lock(&self.0);
-        if all.len() < MAX_CHOSEN || all.contains_key(&spec.session.conversation()) {
-            change(all.entry(spec.session.conversation()).or_default());
-        }
     }
 }
 

@@ -10,8 +10,8 @@ use ringclaw_proxy::store::{self, create_private};
 use ringclaw_proxy::{GuestHome, Home, Project, SessionKey};
 use tracing::warn;
 
-use super::list::SessionList;
 use crate::lock;
+use crate::session_list::SessionList;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// A file beside the private home, out of the agent's reach. It holds the [`Access`] under which

@@ -10,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::afterwards::Afterwards;
 use super::ahead::Ahead;
-use super::list::SessionList;
 use super::pace;
 use super::pool::{Pool, Slot};
 use super::steering::{NotSteered, Steer, Steering};
@@ -30,7 +29,6 @@ pub(super) struct Shared {
     pub(super) fleet: Arc<Fleet>,
     pub(super) pool: Arc<Pool>,
     pub(super) ahead: Ahead,
-    pub(super) list: SessionList,
     pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
@@ -279,13 +277,23 @@ impl Worker {
         }
         let (shared, key) = (Arc::clone(&self.shared), self.spec.session.key.clone());
         let access = Access::to(self.spec.reads());
-        let enter = move || shared.traces.enter(&key, &access, &shared.list);
+        let enter = move || shared.traces.enter(&key, &access, &shared.fleet.list);
         tokio::task::spawn_blocking(enter).await?
     }
 
     async fn start(&self, voice: &Voice) -> Result<Awake, AgentError> {
-        let Shared { fleet, pool, list, ahead, .. } = &*self.shared;
+        let Shared { fleet, pool, ahead, .. } = &*self.shared;
+        let list = &fleet.list;
         let mut earlier = list.acp_id(self.spec.session.id);
+        if let Some(key) = self.spec.permits().default_sandbox_key()
+            && list.follows_unsandboxed(&self.spec.session)
+        {
+            let text = format!(
+                "Your earlier session ran with no sandbox, so this message starts a new one in the \
+                 sandbox. The earlier one is kept, and goes on once {key} is set to \"off\"."
+            );
+            voice.say(Post::plain(text)).await;
+        }
         let (running, slot) = match ahead.take(&self.spec, earlier.as_deref()).await {
             Some(ready) => ready,
             None => {
@@ -306,7 +314,8 @@ impl Worker {
             let text = "The earlier session could not be restored, so the agent starts afresh.";
             voice.say(Post::plain(text)).await;
         }
-        for notice in self.shared.steering.restore(&running, &self.spec).await {
+        let notices = self.shared.steering.restore(&running, &self.spec).await?;
+        for notice in notices {
             voice.say(Post::plain(notice)).await;
         }
         let awake = Awake { running, slot };
@@ -318,7 +327,12 @@ impl Worker {
         // Once the session has been ended, by /new or the bot's exit, it has no more say.
         if !self.prompts.is_closed() && !self.spec.throw_away {
             // The list logs a failure, and saves this with its next change.
-            _ = self.shared.list.keep(&self.spec.session, acp_id).await;
+            _ = self
+                .shared
+                .fleet
+                .list
+                .keep(&self.spec.session, self.spec.permits().is_sandboxed(), acp_id)
+                .await;
         }
     }
 

@@ -13,6 +13,7 @@ pub struct Agents {
     named: Vec<Agent>,
     skipped: Vec<String>,
     defaults: Agent,
+    found: Agent,
     projects: Vec<Project>,
 }
 
@@ -25,7 +26,7 @@ impl Agents {
     /// Takes `agents`, and the top-level keys that are policy. `services` are the bot's chat services.
     /// If there are any, naming another in `allowFrom` is an error.
     pub fn take_for(document: &mut Document, services: &[&str]) -> Result<Self, Problem> {
-        let Entries { named, skipped, defaults } = Entries::take(document, services)?;
+        let Entries { named, skipped, defaults, found } = Entries::take(document, services)?;
         let named = named.into_iter().map(|agent| {
             let command = agent.clone().completed().command_line();
             agent.speaking_as(&command)
@@ -34,6 +35,7 @@ impl Agents {
             named: named.collect(),
             skipped,
             defaults: defaults.speaking_as(&[]),
+            found,
             projects: super::projects::take(document)?,
         })
     }
@@ -99,6 +101,16 @@ impl Agents {
         let entry = self.entry_for(command, args).cloned();
         let entry = entry.unwrap_or_else(|| Agent { name: name.into(), ..self.unlisted(&line) });
         Agent { command: Some(command.into()), args: args.into(), ..entry }.speaking_as(&line)
+    }
+
+    /// The agent as the bot runs it. One that has no entry takes on the limits of the first entry.
+    pub fn for_chat(&self, agent: Agent) -> Agent {
+        if agent.policy.agent.is_some() {
+            return agent;
+        }
+        let (found_as, line) = (agent.policy.found_as.clone(), agent.command_line());
+        Agent { policy: AgentPolicy { found_as, ..self.found.policy.clone() }, ..agent }
+            .speaking_as(&line)
     }
 
     fn entry_for(&self, command: &str, args: &[String]) -> Option<&Agent> {

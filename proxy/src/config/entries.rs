@@ -35,6 +35,8 @@ pub(super) struct Entries {
     /// The names of the entries whose type is not `acp`.
     pub(super) skipped: Vec<String>,
     pub(super) defaults: Agent,
+    /// What the bot gives an agent that it finds on `PATH`, and that has no entry.
+    pub(super) found: Agent,
 }
 
 /// An entry as written: `agents.NAME`, `agents.entries.NAME`, `agents.list[]` or `agents.defaults`.
@@ -123,7 +125,11 @@ impl Entries {
         }
 
         let resolve = |(name, entry): (_, Entry)| entry.resolve(Some(name), &defaults, &shared);
+        // Chat can choose such an agent, so it must not be a way around the limits of the listed one.
+        let first = collector.entries.first().filter(|_| !defaults.sandbox.has_mode());
+        let limits = first.map(|(_, entry)| entry.limits()).unwrap_or_default();
         Ok(Self {
+            found: defaults.clone().over(limits).resolve(None, &Entry::default(), &shared),
             named: collector.entries.into_iter().map(resolve).collect(),
             skipped: collector.skipped,
             defaults: Entry::default().resolve(None, &defaults, &shared),
@@ -313,6 +319,12 @@ impl Entry {
             all_tools: [base.all_tools, self.all_tools].concat(),
             ..self
         }
+    }
+
+    /// The keys that narrow what this entry's agent may do.
+    fn limits(&self) -> Self {
+        let (sandbox, all_tools) = (self.sandbox.limits(), self.all_tools.clone());
+        Self { ask: self.ask, sandbox, all_tools, ..Self::default() }
     }
 
     fn resolve(self, name: Option<String>, defaults: &Self, shared: &Shared) -> Agent {

@@ -108,9 +108,9 @@ impl Sandbox {
     ) -> (Self, Option<&'static Profile>) {
         let Case { policy, home, workspace, proxy, command, .. } = *case;
         let mut told = Self {
-            mode: word(policy.sandbox.mode),
+            mode: word(permits.confinement.mode),
             scope: word(policy.sandbox.scope),
-            workspace_access: word(policy.sandbox.workspace_access),
+            workspace_access: word(permits.files.access),
             workspace_root: home.path().join("sandboxes"),
             effective_host_workspace_root: workspace.into(),
             runtime_workdir: workspace.into(),
@@ -142,7 +142,7 @@ impl Sandbox {
         let profile = Profile::of(command);
         let clone = match Layout::foreseen(permits, home, workspace) {
             Ok(clone) => clone,
-            Err(fault) => return (told.refused(fault), None),
+            Err(fault) => return (told.refused(sandbox::with_way_out(permits, fault)), None),
         };
         let snapshot = match permits.project().map(|it| Snapshot::foresee(home, it)).transpose() {
             Ok(snapshot) => snapshot,
@@ -223,7 +223,7 @@ impl Sandbox {
                 ));
                 told.leave_on_host(case, permits, gaps);
             }
-            Err(fault) => told = told.refused(fault),
+            Err(fault) => told = told.refused(sandbox::with_way_out(permits, fault)),
         }
         (told, None)
     }

@@ -37,8 +37,8 @@ impl AgentPolicy {
     pub fn with_flags(self, allow_write: bool, is_sandboxed: bool) -> Self {
         let sandbox = match is_sandboxed {
             true => sandbox::Settings {
-                mode: SandboxMode::All,
-                workspace_access: WorkspaceAccess::Rw,
+                mode: Some(SandboxMode::All),
+                workspace_access: Some(WorkspaceAccess::Rw),
                 preset: Preset::Dev,
                 ..self.sandbox
             },

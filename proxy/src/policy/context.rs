@@ -19,12 +19,27 @@ pub struct SessionContext {
     pub id: Option<SessionId>,
     pub person: Option<Person>,
     pub purpose: Purpose,
+    pub folder: FolderKind,
     /// The project that the caller reads, if they are a guest.
     pub project: Option<Project>,
     /// The caller may want to be asked more than the config says.
     pub ask: Ask,
     /// The folder of the files that an owner has sent, which their agent may read.
     pub attachments: Option<PathBuf>,
+}
+
+/// What the bot has found out about the folder in which the session works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FolderKind {
+    /// Whether the default sandbox works on a branch there, and not in place.
+    pub is_in_repository: bool,
+    /// Whether chat chose it within a part of the workspace that is read-only in place.
+    pub is_in_settings: bool,
+}
+
+impl FolderKind {
+    /// For a folder that nobody has looked at. A branch refuses to start where there is none to make.
+    pub const UNKNOWN: Self = Self { is_in_repository: true, is_in_settings: false };
 }
 
 /// What starts the proxy.
@@ -94,6 +109,7 @@ impl SessionContext {
             id,
             person,
             purpose: Purpose::Work,
+            folder: FolderKind::UNKNOWN,
             project,
             ask,
             attachments,

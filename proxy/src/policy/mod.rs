@@ -22,7 +22,7 @@ pub mod tools;
 pub use self::agent::AgentPolicy;
 pub use self::ask::Ask;
 pub(crate) use self::container::{Container, Name as ImageName};
-pub use self::context::{Caller, Launcher, Person, Purpose, Role, SessionContext};
+pub use self::context::{Caller, FolderKind, Launcher, Person, Purpose, Role, SessionContext};
 pub(crate) use self::destinations::{DestinationRule, host_of, is_public, parse_host};
 pub use self::elevation::{ClosedGate, Elevation};
 pub use self::file::PolicyFile;

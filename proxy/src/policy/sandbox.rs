@@ -12,10 +12,9 @@ use super::container::{
 use super::{DestinationRule, expand_tilde, fold};
 
 /// Which of an owner's sessions are sandboxed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum SandboxMode {
-    #[default]
     Off,
     NonMain,
     All,
@@ -31,10 +30,9 @@ pub(crate) enum Scope {
     Shared,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum WorkspaceAccess {
-    #[default]
     None,
     Ro,
     Rw,
@@ -139,10 +137,12 @@ impl From<Bind> for String {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    pub(crate) mode: SandboxMode,
+    /// With `None`, the bot sandboxes every session, and a proxy that is run by hand does not.
+    pub(crate) mode: Option<SandboxMode>,
     pub(crate) preset: Preset,
     pub(crate) scope: Scope,
-    pub(crate) workspace_access: WorkspaceAccess,
+    /// With `None`, the default sandbox goes by its folder, and any other has no workspace.
+    pub(crate) workspace_access: Option<WorkspaceAccess>,
     /// `None` is `auto`.
     pub(crate) backend: Option<BackendName>,
     pub(crate) binds: Vec<Bind>,
@@ -287,6 +287,23 @@ impl Written {
         }
     }
 
+    pub(crate) fn has_mode(&self) -> bool {
+        self.mode.is_some()
+    }
+
+    /// The keys that limit what this entry's agent sees, without its mode or anything that it adds.
+    pub(crate) fn limits(&self) -> Self {
+        let is_bare = self.mode.is_some_and(|mode| mode != SandboxMode::Off);
+        Self {
+            preset: self.preset.or(is_bare.then_some(Preset::None)),
+            workspace_access: self.workspace_access.or(is_bare.then_some(WorkspaceAccess::None)),
+            backend: self.backend,
+            carry: self.carry.clone(),
+            network: Network { allow: None, ask: self.network.ask },
+            ..Self::default()
+        }
+    }
+
     /// An agent's own entry, over `agents.defaults`.
     pub(crate) fn resolve(mut self, defaults: Self) -> Settings {
         // A sandbox that all agents share cannot have one agent's binds or container settings.
@@ -295,13 +312,14 @@ impl Written {
         }
         let all = self.over(defaults);
         let in_home = |file: String| expand_tilde(file.trim().into()).into();
-        let preset = all.preset.unwrap_or_default();
+        let preset =
+            all.preset.unwrap_or(if all.mode.is_none() { Preset::Dev } else { Preset::None });
         let Docker { image, env, memory, cpus, pids_limit: pids, user, .. } = all.docker;
         Settings {
-            mode: all.mode.unwrap_or_default(),
+            mode: all.mode,
             preset,
             scope: all.scope.unwrap_or_default(),
-            workspace_access: all.workspace_access.unwrap_or_default(),
+            workspace_access: all.workspace_access,
             backend: all.backend.and_then(|chosen| chosen.0),
             binds: all.binds,
             container: Container { image, env, memory, cpus, pids, user },

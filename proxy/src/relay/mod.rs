@@ -150,7 +150,7 @@ impl Proxy {
         let workspace = std::env::current_dir().map_err(Error::NoFolder)?;
         let refused = |fault: Fault| match role {
             Role::Guest => Error::TurnedAway(fault.to_string()),
-            Role::Owner => Error::NoSandbox(fault.to_string()),
+            Role::Owner => Error::NoSandbox(sandbox::with_way_out(&permits, fault).to_string()),
         };
         let branch = BranchSession::open(&permits, &home, &workspace).map_err(refused)?;
         let clone = branch.as_ref().map(BranchSession::layout);

@@ -36,12 +36,16 @@ enum Step {
 }
 
 /// Whether a session in `workspace` could work on a branch.
+///
+/// It runs no git, so that a repository which git fails in is never taken for a plain folder.
 pub fn can_branch(home: &Home, workspace: &Path) -> bool {
-    HostRepository::around(workspace).is_ok_and(|host| !holds_home(&host, home))
+    let real = follow(workspace).unwrap_or_default();
+    let top = real.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok());
+    top.is_some_and(|top| !holds_home(top, home))
 }
 
-pub(super) fn holds_home(host: &HostRepository, home: &Home) -> bool {
-    follow(home.path()).is_none_or(|home| home.starts_with(&host.root))
+pub(super) fn holds_home(top: &Path, home: &Home) -> bool {
+    follow(home.path()).is_none_or(|home| home.starts_with(top))
 }
 
 /// Makes the mirror of the repository around `workspace`, so that no session has to wait for it.

@@ -27,7 +27,9 @@ pub use self::homes::GuestHome;
 pub(crate) use self::imported_settings::ImportedSettings;
 pub(crate) use self::plan::{Plan, SandboxRequest};
 pub(crate) use self::shield::{on_host, try_nesting, try_shield};
-pub(crate) use self::start::{Choice, Prepared, Sandbox, Started, Step, choose, start};
+pub(crate) use self::start::{
+    Choice, Prepared, Sandbox, Started, Step, choose, start, with_way_out,
+};
 pub(crate) use self::view::{Access, Mount};
-pub use self::workspace::uncommitted_ignore_rules;
 pub(crate) use self::workspace::{Guard, gaps as workspace_gaps};
+pub use self::workspace::{is_in_settings, uncommitted_ignore_rules};

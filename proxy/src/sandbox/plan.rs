@@ -13,6 +13,7 @@ use crate::launch::Launch;
 use crate::policy::{Container, Workspace};
 use crate::profile::Profile;
 use crate::repository::Layout;
+use crate::sensitive::store_opened_by;
 use crate::{Home, Permits};
 
 /// What ends `PATH` in every sandbox.
@@ -192,6 +193,11 @@ impl SandboxRequest<'_> {
             return Err(Fault::new(cause, "start in a project's folder"));
         }
         let Some(Layout { root, checkout, lenders }) = self.clone else {
+            if let Some(store) = store_opened_by(self.workspace) {
+                let (folder, store) = (self.workspace.display(), store.display());
+                let cause = format!("{folder} cannot be a workspace, since it would open {store}");
+                return Err(Fault::new(cause, "start in a project's folder"));
+            }
             workspace::add(view, self.workspace, self.home, self.git, access, can_move)?;
             return Ok(Some(self.workspace.into()));
         };

@@ -133,6 +133,15 @@ pub(crate) fn choose<T>(
     if permits.confinement.optional { Ok(Choice::HostInstead(fault)) } else { Err(fault) }
 }
 
+/// Someone who never asked for the sandbox also has to hear how to do without it.
+pub(crate) fn with_way_out(permits: &Permits, mut fault: Fault) -> Fault {
+    if let Some(key) = permits.default_sandbox_key() {
+        fault.fix +=
+            &format!("; or set {key} to \"off\", which gives the agent a shell on this machine");
+    }
+    fault
+}
+
 /// The inner error says why the session cannot have the sandbox that it must.
 pub(crate) fn start(
     request: SandboxRequest<'_>,

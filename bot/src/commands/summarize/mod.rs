@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
-use ringclaw_proxy::{ChatKind, Role};
+use ringclaw_proxy::{ChatKind, FolderKind, Role};
 
 pub(crate) use self::scope::Scope;
 use self::scope::Target;
@@ -18,6 +18,7 @@ use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, SummariesOff};
 use crate::fleet::SessionSpec;
 use crate::identity::Sender;
 use crate::lock;
+use crate::session_list::Workplace;
 use crate::sessions::{Busy, Queued, Sessions};
 
 /// The most messages in a summary that is asked for in a direct chat.
@@ -80,7 +81,8 @@ async fn queue(
     let agent = Arc::clone(catalog.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
     let conversation = from.session.conversation();
     let place = conversation.place(ChatKind::Summary);
-    let session = lock(sessions).current(conversation, place, &agent.workspace);
+    let (folder, kind, permits) = (&*agent.workspace, FolderKind::UNKNOWN, &from.permits());
+    let session = lock(sessions).current(conversation, place, Workplace { folder, kind, permits });
     let spec = SessionSpec {
         session,
         agent,

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{self, Credential, Explanation};
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Caller, Home, Launcher, Role, SessionContext, SessionKey};
+use ringclaw_proxy::{Caller, Home, Role, SessionContext, SessionKey};
 
 pub use self::subject::ExplainArguments;
 use self::subject::Subject;
 use crate::Config;
-use crate::agents::AgentSpec;
+use crate::agents::{AgentSpec, folders};
 use crate::channels::ringcentral;
 use crate::words::Fault;
 pub use crate::words::{Finding, Verdict};
@@ -112,13 +112,14 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
 /// The folders in which the default agent works on a branch.
 pub fn branch_folders(home: &Home) -> Vec<PathBuf> {
     let Ok(config) = Config::load(home) else { return Vec::new() };
-    let context = SessionContext::new(Launcher::Bot, Caller::Operator, None);
-    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref());
-    let Some(spec) = spec.ok().filter(|it| it.permits(&context).is_on_branch()) else {
+    let Ok(spec) = AgentSpec::new(home, &config, config.default_agent.as_deref()) else {
         return Vec::new();
     };
     let projects = config.agents.projects().iter().map(|project| project.path.clone());
-    [spec.workspace].into_iter().chain(projects).collect()
+    let has_branch = |folder: &PathBuf| {
+        spec.permits(&folders::main_session(Caller::Operator, home, folder)).is_on_branch()
+    };
+    [spec.workspace.clone()].into_iter().chain(projects).filter(has_branch).collect()
 }
 
 /// Whether the default agent has neither a key nor a login, and `ringclaw sandbox login` can mend that.
@@ -139,7 +140,8 @@ fn has_several_owners(config: &Config) -> bool {
 /// Warns if the operator's subscription would serve the other owners, or if nothing would.
 fn other_owners(subject: &Subject, home: &Home, proxy: &Path) -> Option<Finding> {
     let key = Some(SessionKey::named(&subject.name, "doctor"));
-    let context = SessionContext::new(Launcher::Bot, Caller::Owner, key);
+    let context =
+        SessionContext { key, ..folders::main_session(Caller::Owner, home, &subject.workspace) };
     let case = explain::Case { context, ..subject.case(home, proxy, Role::Owner) };
     let gap = match case.credential() {
         Credential::Missing(lack) => Some(lack),

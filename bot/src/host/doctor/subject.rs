@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{Case, Explanation};
-use ringclaw_proxy::{AgentPolicy, Caller, Home, Launcher, Role, SessionContext, SessionKey};
+use ringclaw_proxy::{AgentPolicy, Caller, Home, Role, SessionKey};
 
 use crate::Config;
 use crate::agents::AgentSpec;
-use crate::agents::discovery;
+use crate::agents::{discovery, folders};
 use crate::words::Fault;
 
 pub(super) struct Subject {
@@ -31,7 +31,7 @@ impl Subject {
 
     pub(super) fn case<'a>(&'a self, home: &'a Home, proxy: &'a Path, role: Role) -> Case<'a> {
         let Self { policy, command, workspace, .. } = self;
-        let context = SessionContext::new(Launcher::Bot, Caller::at_host(role), None);
+        let context = folders::main_session(Caller::at_host(role), home, workspace);
         Case { policy, command, context, home, workspace, proxy }
     }
 }

@@ -15,8 +15,9 @@ use std::{env, fs, io};
 
 use ringclaw_proxy::config::expand_tilde;
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Ask, Home, Permits, Role, SessionContext};
+use ringclaw_proxy::{Ask, Caller, Home, Permits, Role, SessionContext};
 
+use crate::agents::folders;
 use crate::channels::ringcentral;
 use crate::config::{self, Config};
 pub use crate::words::Dialogue;
@@ -37,7 +38,12 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let chosen = agent::choose(dialogue, &config, is_new)?;
     let (agent, name) = (&chosen.agent, chosen.name.as_deref());
     folder.extend(&agent.cwd);
-    let permits = Permits::of(&agent.policy, &[], &SessionContext::at_host(Role::Owner));
+    // A new config spells its sandbox out, so that it holds in an editor too.
+    let context = match is_new {
+        true => SessionContext::at_host(Role::Owner),
+        false => folders::main_session(Caller::Operator, home, &folder),
+    };
+    let permits = Permits::of(&agent.policy, &[], &context);
     let sandbox = sandbox::ask(dialogue, &permits, home, &folder, is_new)?;
     let suggested = permits.may_write() || (is_new && sandbox.is_on);
     let write = dialogue.confirm("May your agent edit files?", suggested)?;

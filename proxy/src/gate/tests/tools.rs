@@ -26,7 +26,7 @@ impl crate::gate::Folders for AsAsked {
 
 fn bench(mut policy: AgentPolicy, sandboxed: bool) -> Bench {
     let mut bench = Bench::new(CLAUDE, Owner, json!({}));
-    policy.sandbox.mode = if sandboxed { SandboxMode::All } else { SandboxMode::Off };
+    policy.sandbox.mode = Some(if sandboxed { SandboxMode::All } else { SandboxMode::Off });
     let permits =
         Permits::of(&policy, &[CLAUDE.into()], &crate::SessionContext::at_host(crate::Role::Owner))
             .into();

@@ -6,7 +6,10 @@ use crate::policy::{AgentPolicy, Caller, Container, Launcher, Purpose, Role, Ses
 
 #[derive(Clone)]
 pub(crate) struct Confinement {
+    pub(crate) mode: SandboxMode,
     pub(crate) sandboxed: bool,
+    /// Whether an owner is sandboxed only because the config has no `sandbox.mode`.
+    pub(crate) is_by_default: bool,
     /// Why, in words that name the deciding key.
     pub(crate) reason: String,
     /// The backends to try, in order.
@@ -38,10 +41,16 @@ impl Confinement {
         let (settings, setting) = (&policy.sandbox, policy.key("sandbox.mode"));
         let (role, is_main) = (context.role(), context.is_main(policy));
         let logs_in = context.purpose == Purpose::Login;
-        let (sandboxed, reason) = match (role, settings.mode) {
+        let has_default = settings.mode.is_none() && context.launcher == Launcher::Bot;
+        let mode =
+            settings.mode.unwrap_or(if has_default { SandboxMode::All } else { SandboxMode::Off });
+        let (sandboxed, reason) = match (role, mode) {
             (Role::Guest, _) => (true, "a guest always is".into()),
             // An editor's `--sandbox` uses the login too, whatever the config says.
             _ if logs_in => (true, "a login always is".into()),
+            _ if has_default => {
+                (true, format!("that is the bot's default, and {setting} is not set"))
+            }
             (_, SandboxMode::Off) => (false, format!("{setting} is off")),
             (_, SandboxMode::All) => (true, format!("{setting} is all")),
             (_, SandboxMode::NonMain) if is_main => {
@@ -53,7 +62,9 @@ impl Confinement {
             }
         };
         Self {
+            mode,
             sandboxed,
+            is_by_default: has_default && role == Role::Owner && !logs_in,
             reason,
             backends: settings.backend.map_or_else(BackendName::of_this_system, |only| vec![only]),
             container: match role {

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::Confinement;
 use crate::policy::sandbox::{Bind, Carry, WorkspaceAccess};
 use crate::policy::{
-    AgentPolicy, Caller, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
+    AgentPolicy, Caller, FolderKind, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +19,8 @@ pub(crate) enum Workspace {
 /// The host's files in a sandbox.
 #[derive(Clone)]
 pub(crate) struct Files {
+    /// What an owner gets, whether from the config or by default.
+    pub(crate) access: WorkspaceAccess,
     pub(crate) workspace: Workspace,
     /// With this, the workspace is a private clone.
     pub(crate) branch: Option<BranchRules>,
@@ -56,11 +59,17 @@ impl Files {
     pub(super) fn resolve(
         policy: &AgentPolicy,
         context: &SessionContext,
-        is_sandboxed: bool,
+        confinement: &Confinement,
     ) -> Self {
+        let is_sandboxed = confinement.sandboxed;
         let (settings, is_owner) = (&policy.sandbox, context.role() == Role::Owner);
         let has_host_files = is_owner && context.purpose != Purpose::Login;
-        let access = if has_host_files { settings.workspace_access } else { WorkspaceAccess::None };
+        let configured = settings.workspace_access.unwrap_or(match context.folder {
+            _ if settings.mode.is_some() || !confinement.under_bot => WorkspaceAccess::None,
+            FolderKind { is_in_repository: true, .. } => WorkspaceAccess::Branch,
+            _ => WorkspaceAccess::Rw,
+        });
+        let access = if has_host_files { configured } else { WorkspaceAccess::None };
         let is_trial = context.is_doctors();
         Self {
             branch: (is_sandboxed && access == WorkspaceAccess::Branch).then(|| BranchRules {
@@ -80,6 +89,7 @@ impl Files {
             }),
             workspace: match access {
                 WorkspaceAccess::None => Workspace::Absent,
+                WorkspaceAccess::Rw if context.folder.is_in_settings => Workspace::ReadOnly,
                 // Without `allow_write`, the kernel stops a shell command's writes too.
                 WorkspaceAccess::Rw | WorkspaceAccess::Branch if policy.allow_write => {
                     Workspace::Writable
@@ -91,7 +101,8 @@ impl Files {
             has_preset: is_owner && is_sandboxed && policy.has_preset(),
             project: context.project.clone().filter(|_| !is_owner),
             ignores_cwd: !is_owner,
-            workspace_is_tainted: settings.workspace_access == WorkspaceAccess::Rw,
+            access: configured,
+            workspace_is_tainted: configured == WorkspaceAccess::Rw,
             read_paths: settings.read_paths.clone(),
             binds: if has_host_files { settings.binds.clone() } else { Vec::new() },
             home_files: if is_owner { settings.home_files.clone() } else { Vec::new() },

@@ -130,7 +130,7 @@ impl Permits {
             context: context.clone(),
             modes: ModeRules::resolve(policy, context),
             client: if is_owner { ClientTrust::AsSent } else { ClientTrust::WordsOnly },
-            files: Files::resolve(policy, context, confinement.sandboxed),
+            files: Files::resolve(policy, context, &confinement),
             network: match context.role() {
                 Role::Guest => Network::WordsOnly,
                 Role::Owner => Network::Listed {
@@ -184,6 +184,11 @@ impl Permits {
 
     pub fn is_sandboxed(&self) -> bool {
         self.confinement.sandboxed
+    }
+
+    /// The key that takes the sandbox away, if the session has one only by default.
+    pub fn default_sandbox_key(&self) -> Option<String> {
+        self.confinement.is_by_default.then(|| self.key("sandbox.mode"))
     }
 
     /// Whether the agent may edit files, as far as the role and `allow_write` go.

@@ -78,7 +78,7 @@ fn locate(permits: &Permits, home: &Home, workspace: &Path) -> Result<HostReposi
             format!("run `git init` there, or set {key} to \"rw\""),
         ),
     })?;
-    if holds_home(&host, home) {
+    if holds_home(&host.root, home) {
         let cause = format!("the repository around {shown} also holds RingClaw's home");
         return Err(Fault::new(
             cause,

@@ -27,6 +27,7 @@ pub(crate) use self::git_layout::GitLayout;
 use self::git_layout::MAX_PRIVATE;
 pub(crate) use self::guard::Guard;
 use self::repositories::Repository;
+pub use self::survey::is_in_settings;
 use self::survey::{Cover, Survey};
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;

@@ -52,9 +52,7 @@ impl Survey {
     ) -> Result<Self, Fault> {
         let covered = git.covers(workspace).map(|mount| &*mount.target).collect();
         let mut surveyor = Surveyor { workspace, home, covered, survey: Self::default() };
-        for name in unasked().names(&[Runs::AsSettings, Runs::Locally]) {
-            surveyor.keep_whole(&workspace.join(name));
-        }
+        surveyor.keep_settings(workspace);
         for mount in git.covers(workspace) {
             surveyor.cover(
                 &mount.target,
@@ -83,7 +81,33 @@ impl Survey {
     }
 }
 
+/// Whether an agent that writes `root` in place could not write `folder`, which lies below it.
+/// Neither path has a link in it.
+pub fn is_in_settings(folder: &Path, root: &Path, home: &Home) -> bool {
+    let (covered, survey) = Default::default();
+    let mut surveyor = Surveyor { workspace: root, home, covered, survey };
+    let global = GitConfig::global();
+    folder.parent().inspect(|above| surveyor.keep_settings(above));
+    for above in folder.ancestors().skip(1) {
+        Repository::at(above).inspect(|it| surveyor.keep_repository(it, &global, true));
+    }
+    surveyor
+        .survey
+        .covers
+        .iter()
+        .any(|(path, cover)| *cover == Cover::ReadOnly && folder.starts_with(path))
+}
+
 impl Surveyor<'_> {
+    /// Keeps the settings of this folder, and whatever those of the folders above it lead to.
+    fn keep_settings(&mut self, folder: &Path) {
+        for name in unasked().names(&[Runs::AsSettings, Runs::Locally]) {
+            self.keep_whole(&folder.join(name));
+            let above = folder.ancestors().skip(1).map(|above| above.join(name));
+            above.filter(|it| it.symlink_metadata().is_ok()).for_each(|it| self.keep_whole(&it));
+        }
+    }
+
     /// Keeps what its config and its hooks lead to among the user's files.
     fn keep_repository(&mut self, repository: &Repository, global: &GitConfig, can_mount: bool) {
         let Repository { checkout, own, common } = repository;

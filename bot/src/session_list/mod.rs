@@ -1,15 +1,19 @@
 //! `sessions.json`: every session's id, its person, and the agent's history that it continues.
 
+mod choices;
+
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Mutex;
 use std::{fs, io};
 
 use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::store::{Stored, Versioned};
-use ringclaw_proxy::{Home, Place, Role, SessionId, SessionKey};
+use ringclaw_proxy::{FolderKind, Home, Permits, Place, Role, SessionId, SessionKey};
 use serde::{Deserialize, Serialize};
 
-use crate::identity::{Conversation, Session};
+pub(crate) use self::choices::Choices;
+use crate::identity::{Conversation, ConversationId, Session};
 use crate::lock;
 
 /// The limit on sessions that have had a turn, and separately on those that have not. Past it, the
@@ -25,6 +29,8 @@ pub(crate) struct SessionList {
 pub(crate) struct Records {
     pub(crate) last_id: u64,
     pub(crate) sessions: Vec<Record>,
+    #[serde(default)]
+    choices: Vec<(ConversationId, Choices)>,
     /// Sessions that have an id, but whose agent has never started for a message.
     #[serde(skip)]
     unused: Vec<Record>,
@@ -48,6 +54,17 @@ pub(crate) struct Record {
     pub(crate) attachments: String,
     /// The agent's own id for the history.
     pub(crate) acp_id: Option<String>,
+    /// A history stays on its own side of the sandbox. Releases before 0.3 did not note the side.
+    is_sandboxed: Option<bool>,
+    /// What the folder was when the session began. A `git init` must not move it to a branch.
+    is_in_repository: Option<bool>,
+}
+
+/// Where a message would run now.
+pub(crate) struct Workplace<'a> {
+    pub(crate) folder: &'a Path,
+    pub(crate) kind: FolderKind,
+    pub(crate) permits: &'a Permits,
 }
 
 impl SessionList {
@@ -59,7 +76,11 @@ impl SessionList {
         let folders = [home.attachments(), home.checkpoints()].map(fs::read_dir);
         let names = folders.into_iter().flatten().flatten().flatten().map(|it| it.file_name());
         let named = names.filter_map(|name| name.to_str()?.parse::<u32>().ok()).map(u64::from);
-        let on_branches = Branch::all(home).into_iter().filter_map(|it| Some(it.session?.0));
+        let on_branches: HashSet<_> =
+            Branch::all(home).into_iter().filter_map(|it| Some(it.session?.0)).collect();
+        for record in records.sessions.iter_mut().filter(|it| on_branches.contains(&it.id.0)) {
+            record.is_sandboxed.get_or_insert(true);
+        }
         records.last_id = named.chain(on_branches).fold(records.last_id, u64::max);
         Self { file, records: Mutex::new(records) }
     }
@@ -69,13 +90,23 @@ impl SessionList {
         &self,
         conversation: Conversation,
         place: Place,
-        folder: &Path,
+        Workplace { folder, kind, permits }: Workplace<'_>,
     ) -> Session {
         let Conversation { sender, agent, thread } = conversation;
         let (key, name) = (SessionKey::new(&agent, place), folder.to_string_lossy());
         let wanted = Record::new(SessionId(0), key, &sender.id, sender.role, &name);
-        let Record { id, key, attachments, .. } = lock(&self.records).find_or_add(wanted);
-        Session { id, key, sender, agent, thread, folder: folder.into(), attachments }
+        let fits = |record: &Record| match record.is_sandboxed {
+            Some(was) => was == permits.is_sandboxed(),
+            // With no `sandbox.mode`, those releases ran an owner's agent on the host.
+            None => permits.default_sandbox_key().is_none(),
+        };
+        let Record { id, key, attachments, is_in_repository, .. } =
+            lock(&self.records).find_or_add(wanted, fits);
+        let folder_kind = FolderKind {
+            is_in_repository: is_in_repository.unwrap_or(kind.is_in_repository),
+            ..kind
+        };
+        Session { id, key, sender, agent, thread, folder: folder.into(), folder_kind, attachments }
     }
 
     /// Whether the session is known to have ended.
@@ -84,22 +115,34 @@ impl SessionList {
         self.file.obstacle().is_none() && records.sessions.iter().all(|record| record.id != id)
     }
 
-    pub(super) fn acp_id(&self, id: SessionId) -> Option<String> {
+    pub(crate) fn acp_id(&self, id: SessionId) -> Option<String> {
         lock(&self.records).sessions.iter().find(|record| record.id == id)?.acp_id.clone()
     }
 
+    /// Whether the latest session in this one's place and folder has a history from outside the sandbox.
+    pub(crate) fn follows_unsandboxed(&self, session: &Session) -> bool {
+        let (ours, records) = (Record::of(session), lock(&self.records));
+        let latest =
+            records.sessions.iter().rfind(|it| it.is_beside(&ours) && it.folder == ours.folder);
+        latest.is_some_and(|it| {
+            it.id != ours.id && it.acp_id.is_some() && it.is_sandboxed != Some(true)
+        })
+    }
+
     /// Saves the session, so that it outlasts the bot. The future waits for the disk.
-    pub(super) fn keep(
+    pub(crate) fn keep(
         &self,
         session: &Session,
+        is_sandboxed: bool,
         acp_id: Option<&str>,
     ) -> impl Future<Output = io::Result<()>> + use<> {
-        let Session { id, key, sender, folder, attachments, .. } = session.clone();
-        let record = Record::new(id, key, &sender.id, sender.role, &folder.to_string_lossy());
-        let record = Record { attachments, acp_id: acp_id.map(Into::into), ..record };
+        let (acp_id, is_sandboxed) = (acp_id.map(Into::into), Some(is_sandboxed));
+        let record = Record { acp_id, is_sandboxed, ..Record::of(session) };
         let mut records = lock(&self.records);
         // A guest has one history in each place, whatever the folder is.
-        records.remove(|old| old.id == id || (old.role == Role::Guest && old.is_beside(&record)));
+        records.remove(|old| {
+            old.id == record.id || (old.role == Role::Guest && old.is_beside(&record))
+        });
         if records.sessions.len() >= MAX_SESSIONS {
             let guests = records.sessions.iter().position(|old| old.role == Role::Guest);
             records.sessions.remove(guests.unwrap_or(0));
@@ -108,20 +151,20 @@ impl SessionList {
         self.file.save(&records)
     }
 
-    pub(super) fn end(&self, id: SessionId) -> impl Future<Output = io::Result<()>> + use<> {
+    pub(crate) fn end(&self, id: SessionId) -> impl Future<Output = io::Result<()>> + use<> {
         let mut records = lock(&self.records);
         records.remove(|record| record.id == id);
         self.file.save(&records)
     }
 
-    pub(super) fn guests(&self) -> Vec<SessionKey> {
+    pub(crate) fn guests(&self) -> Vec<SessionKey> {
         let records = lock(&self.records);
         let theirs = records.sessions.iter().filter(|record| record.role == Role::Guest);
         theirs.map(|record| record.key.clone()).collect()
     }
 
     /// Forgets a guest's history, and waits for the disk. It blocks.
-    pub(super) fn forget_guest(&self, key: &SessionKey) {
+    pub(crate) fn forget_guest(&self, key: &SessionKey) {
         let mut records = lock(&self.records);
         let Records { sessions, unused, .. } = &mut *records;
         let before = unused.len();
@@ -136,9 +179,9 @@ impl SessionList {
 }
 
 impl Records {
-    fn find_or_add(&mut self, wanted: Record) -> Record {
+    fn find_or_add(&mut self, wanted: Record, fits: impl Fn(&Record) -> bool) -> Record {
         let is_it = |record: &Record| record.is_beside(&wanted) && record.folder == wanted.folder;
-        if let Some(kept) = self.sessions.iter().rfind(|record| is_it(record)) {
+        if let Some(kept) = self.sessions.iter().rfind(|record| is_it(record) && fits(record)) {
             return kept.clone();
         }
         let id = self.unused.iter().find(|record| is_it(record)).map(|record| record.id);
@@ -175,7 +218,24 @@ impl Record {
         folder: &str,
     ) -> Self {
         let (name, sender, folder) = (key.to_string(), sender.into(), folder.into());
-        Self { id, name, key, sender, role, folder, attachments: id.to_string(), acp_id: None }
+        Self {
+            id,
+            name,
+            key,
+            sender,
+            role,
+            folder,
+            attachments: id.to_string(),
+            acp_id: None,
+            is_sandboxed: None,
+            is_in_repository: None,
+        }
+    }
+
+    fn of(session: &Session) -> Self {
+        let Session { id, key, sender, folder, folder_kind, attachments, .. } = session.clone();
+        let record = Self::new(id, key, &sender.id, sender.role, &folder.to_string_lossy());
+        Self { attachments, is_in_repository: Some(folder_kind.is_in_repository), ..record }
     }
 
     /// Whether both sessions have the same person, agent and place.
@@ -195,7 +255,10 @@ mod tests {
         let chat = Chat { id: chat.into(), direct: true };
         let sender =
             Sender { channel: "local", chat, id: person.into(), role, is_sole_operator: false };
-        list.current(Session::main_of(sender).conversation(), Place::Main, folder.as_ref())
+        let session = Session::main_of(sender);
+        let permits = &Permits::of(&Default::default(), &[], &session.context());
+        let workplace = Workplace { folder: folder.as_ref(), kind: session.folder_kind, permits };
+        list.current(session.conversation(), Place::Main, workplace)
     }
 
     #[tokio::test]
@@ -203,7 +266,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let open = || SessionList::open(&Home::at(folder.path()));
         let list = open();
-        list.keep(&current(&list, "ann", Role::Owner, "1", "/"), Some("s1")).await.unwrap();
+        list.keep(&current(&list, "ann", Role::Owner, "1", "/"), true, Some("s1")).await.unwrap();
         let list = open();
         let history = |person, role, chat| list.acp_id(current(&list, person, role, chat, "/").id);
         assert_eq!(history("ann", Role::Owner, "1").as_deref(), Some("s1"));
@@ -219,7 +282,7 @@ mod tests {
         let (list, mut keys) = (SessionList::open(&home), Vec::new());
         for folder in ["/a", "/b", "/a"] {
             let session = current(&list, "ann", Role::Owner, "1", folder);
-            list.keep(&session, None).await.unwrap();
+            list.keep(&session, true, None).await.unwrap();
             keys.push(session.key.to_string());
         }
         assert_eq!(keys, ["agent:a:main", "agent:a:main:2", "agent:a:main"]);
@@ -242,7 +305,8 @@ mod tests {
             let home = Home::at(folder.path());
             fs::write(home.sessions(), text).unwrap();
             let list = SessionList::open(&home);
-            let saved = list.keep(&current(&list, "ann", Role::Owner, "1", "/"), Some("s1")).await;
+            let saved =
+                list.keep(&current(&list, "ann", Role::Owner, "1", "/"), true, Some("s1")).await;
             assert_eq!(saved.is_ok(), text != newer);
             assert_eq!(fs::read_to_string(home.sessions().with_extension(kept)).unwrap(), text);
         }
