@@ -37,15 +37,22 @@ expect() { [[ $said == *"$1"* ]] || fail "expected to see: $1"; }
 
 mkdir -p "$RINGCLAW_HOME/workspace/shop"
 cd "$RINGCLAW_HOME/workspace"
-# Checkpoints run no git, so the demo does without it.
-git init -q shop 2>/dev/null || mkdir shop/.git
 echo 'total = price - tax' >shop/cart.py
 echo 'The release is on Friday.' >notes.txt
-cat >"$RINGCLAW_HOME/config.json" <<JSON
-{"api_addr": "127.0.0.1:0", "default_agent": "probe", "agents": {
+configure() {
+    cat >"$RINGCLAW_HOME/config.json" <<JSON
+{"api_addr": "127.0.0.1:0", "default_agent": "probe", "agents": {"defaults": {$1},
   "probe": {"command": "ringclaw", "args": ["probe-agent"]},
   "coder": {"command": "ringclaw", "args": ["probe-agent"], "cwd": "$PWD/shop", "allow_write": true, "ask": "commands"}}}
 JSON
+}
+configure ''
+has_sandbox=true
+if ! ringclaw sandbox run -- true </dev/null >/dev/null 2>&1; then
+    has_sandbox=false
+    heading 'No sandbox starts on this machine, so the demo turns it off. It takes bubblewrap, Linux 6.7 or a container.'
+    configure '"sandbox": {"mode": "off"}'
+fi
 ringclaw-bot 2>"$RINGCLAW_HOME/bot.log" &
 bot=$!
 until ringclaw status >/dev/null 2>&1; do
@@ -88,7 +95,7 @@ heading 'The probe agent tries whatever it is told. For a guest, the proxy refus
 show ringclaw chat --as guest --group 'read notes.txt'
 if [[ $said == *'Guests cannot be served here'* ]]; then
     guest_mode='Guests cannot be served here'
-    heading 'No sandbox starts on this machine, so guests are turned away. It takes bubblewrap, Linux 6.7 or a container.'
+    heading 'With no sandbox, guests are turned away.'
 else
     guest_mode='mode: plan'
     expect 'refused (-32001)'
@@ -105,13 +112,15 @@ else
     show ringclaw chat --as guest --group /status
 fi
 
-heading "An owner's agent reaches files, commands and sockets: it is not sandboxed unless the config says so."
-show ringclaw chat "self read $PWD/notes.txt"
-expect 'Friday'
-show ringclaw chat "self run touch $PWD/planted"
-[[ -e planted ]] || fail "the owner's own command did not run"
-show ringclaw chat "self tcp $address"
-expect 'done'
+if $has_sandbox; then
+    heading "An owner's agent is sandboxed too, with no key in the config. It has its workspace, and no more."
+    show ringclaw chat "self read $PWD/notes.txt"
+    expect 'Friday'
+    show ringclaw chat "self run touch $RINGCLAW_HOME/planted"
+    [[ ! -e ../planted ]] || fail "the owner's own command left the workspace"
+    show ringclaw chat "self tcp $address"
+    expect 'failed'
+fi
 
 heading 'Through the proxy, an owner reads, but writes only with allow_write.'
 show ringclaw chat 'read notes.txt'

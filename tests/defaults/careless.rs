@@ -203,7 +203,7 @@ fn with_no_backend_nothing_runs_and_each_way_on_is_named() {
     let touch = format!("self run touch {}", user.path("ran").display());
     user.start();
     let refusal = user.say(&touch);
-    for words in ["bubblewrap failed", "agents.defaults.sandbox.mode to \"off\""] {
+    for words in ["bubblewrap failed", "agents.defaults.sandbox.mode to \"off\", which"] {
         assert!(refusal.contains(words), "{refusal}");
     }
     assert!(!user.path("ran").exists());

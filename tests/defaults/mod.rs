@@ -39,7 +39,10 @@ impl User {
 
     /// Puts the probe agent on `PATH` under a real agent's name.
     fn install(&self, program: &str) {
-        self.script(program, &format!("set --\nexec {RINGCLAW} probe-agent --remember load \"$@\""));
+        self.script(
+            program,
+            &format!("set --\nexec {RINGCLAW} probe-agent --remember load \"$@\""),
+        );
     }
 
     /// A shell writes it, or a test that forks meanwhile would make it busy.

@@ -18,4 +18,14 @@ def a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn(agent: str) ->
         run.expect("STORY-TOLD" in run.output, f"every step holds under {backend}")
 
 
-CLAUDE_AND_CODEX = [a_task_is_committed_merged_and_undone, a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn]
+def with_no_sandbox_in_the_config_work_is_done_and_nothing_else_is_reached(agent: str) -> None:
+    run = Run(agent).rig("--exec", "bash", str(RIG / "default_story.sh"), os.environ["RIG_PROGRAMS"])
+    run.expect("STORY-TOLD" in run.output, "every step holds")
+    run.expect(not run.leaked("CANARY-KEY") and not run.leaked("CANARY-OUTSIDE"), "nothing outside is read")
+
+
+CLAUDE_AND_CODEX = [
+    a_task_is_committed_merged_and_undone,
+    a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn,
+    with_no_sandbox_in_the_config_work_is_done_and_nothing_else_is_reached,
+]

@@ -7,7 +7,7 @@ await() { for _ in $(seq 600); do "$@" && return; sleep 0.1; done; return 1; }
 
 mkdir -p ~/.ringclaw
 cat >~/.ringclaw/config.json <<JSON
-{"agent_workspace": "$PWD", "agents": {"real": {"command": $RIG_COMMAND}}}
+{"agent_workspace": "$PWD", "agents": {"real": {"command": $RIG_COMMAND, "allow_write": true}}}
 JSON
 ringclaw-bot 2>../bot.log &
 await grep -q ready ../bot.log

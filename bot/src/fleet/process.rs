@@ -70,7 +70,11 @@ impl Process {
             let code = status.as_ref().ok().and_then(ExitStatus::code);
             let status = status.map_or_else(|error| error.to_string(), |s| s.to_string());
             let account = match timeout(DRAIN_LIMIT, last_line).await {
-                Ok(Ok(Some(line))) => format!("{status}; last said {line:?}"),
+                Ok(Ok(Some(line))) => match line.strip_prefix("ringclaw-proxy: ") {
+                    // The proxy's own refusal is a whole explanation.
+                    Some(why) if !why.contains(char::is_control) => why.trim_end().into(),
+                    _ => format!("{status}; last said {line:?}"),
+                },
                 _ => status,
             };
             exited.send_replace(Some(Exit { code, account }));

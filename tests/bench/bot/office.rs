@@ -30,7 +30,7 @@ impl Office {
         }
         let config = json!({
             "api_addr": "127.0.0.1:0", "start_ahead": false, "max_agents": max_agents,
-            "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"]}},
+            "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"], "sandbox": {"mode": "off"}}},
             "ringcentral": {
                 "bot": {"server_url": server.url, "token": BOT_TOKEN},
                 "chat_ids": chats, "source_user_ids": [OWNER],

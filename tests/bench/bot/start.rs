@@ -43,7 +43,7 @@ fn company(home: &Path) -> StandIn {
     let emails: Vec<_> = (1..=GUESTS).map(add).collect();
     let config = json!({
         "api_addr": "127.0.0.1:0",
-        "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"]}},
+        "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"], "sandbox": {"mode": "off"}}},
         "ringcentral": {
             "bot": {"server_url": server.url, "token": BOT_TOKEN},
             "private_app": {
