@@ -1,8 +1,10 @@
 //! How the agent is started: the keeper's orders.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::programs;
 
 type Maker = fn() -> Option<Vec<u8>>;
 
@@ -86,6 +88,25 @@ impl Launch {
             whole.files.entry(path).or_insert(FirstFile::new(bytes, false));
         }
         Ok(serde_json::to_string(&whole)? + "\n")
+    }
+
+    /// The same orders for outside a sandbox, where nothing may run that a sandboxed agent has written.
+    pub(crate) fn on_host(&self) -> io::Result<Self> {
+        let (mut launch, path) = (self.clone(), self.var("PATH"));
+        if let Some((program, args)) = launch.command.split_first_mut() {
+            let found = programs::for_host(programs::find(program, path.as_deref())?)?;
+            *program = found.to_string_lossy().into();
+            // An interpreter's first argument that is no option is the agent itself.
+            let script = args.iter().find(|word| !word.starts_with('-')).map(std::path::absolute);
+            script
+                .and_then(Result::ok)
+                .filter(|it| it.is_file())
+                .map(programs::for_host)
+                .transpose()?;
+        }
+        let safe = path.map(|path| programs::safe_path(Some(&path)).to_string_lossy().into());
+        launch.env.extend(safe.map(|path| ("PATH".into(), path)));
+        Ok(launch)
     }
 
     pub(crate) fn has_agent(&self) -> bool {

@@ -23,6 +23,7 @@ mod modes;
 mod policy;
 mod process;
 mod profile;
+pub mod programs;
 mod relay;
 pub mod repository;
 mod sandbox;

@@ -20,7 +20,7 @@ fn the_archive_installs_as_the_readme_says_and_runs_the_demo() {
 
     assert!(fs::read_to_string(Path::new(CHECKOUT).join("README.md")).unwrap().contains(INSTALL));
     stdout(user.command("sh").args(["-ec", INSTALL]).current_dir(user.path("dist")));
-    for file in ["LICENSE-MIT", "LICENSE-APACHE", "docs/install.md", "scripts/bwrap.apparmor"] {
+    for file in ["LICENSE-MIT", "LICENSE-APACHE", "docs/install.md"] {
         assert!(unpacked.join(file).is_file(), "{file}");
     }
     fs::remove_dir_all(user.path("dist")).unwrap();

@@ -156,3 +156,13 @@ fn nothing_assigns_to_a_policy_once_it_is_loaded() {
     let found: Vec<_> = all.filter(|(_, code)| code.lines().any(assigns)).map(|it| it.0).collect();
     assert!(found.is_empty(), "{found:#?}");
 }
+
+#[test]
+fn one_module_looks_for_programs() {
+    // The probe is an agent, and a keeper names its shell by a whole path.
+    let allowed = ["proxy/src/programs.rs", "src/probe/", "src/operator/completions.rs"];
+    let found = ["proxy/src", "bot/src", "src"]
+        .map(|it| mentions(it, &["which::", "command::new(\""], &allowed));
+    let found = Vec::from_iter(found.iter().flatten().filter(|line| !line.contains("\"/bin/sh\"")));
+    assert!(found.is_empty(), "{found:#?}");
+}

@@ -19,11 +19,15 @@ mod found;
 mod habits;
 #[cfg(target_os = "linux")]
 mod in_place;
+#[cfg(target_os = "linux")]
+mod landlock;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod network;
 #[cfg(target_os = "linux")]
 mod oversight;
+#[cfg(target_os = "linux")]
+mod planted;
 #[cfg(target_os = "linux")]
 mod preset;
 #[cfg(target_os = "linux")]

@@ -1,9 +1,10 @@
 //! Chooses the agent to run, and finds its program.
 
-use std::env;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use ringclaw_proxy::config::{Agent, Agents, known_agents};
+use ringclaw_proxy::programs;
 
 use crate::words::Fault;
 
@@ -72,7 +73,6 @@ pub fn installed(agents: &Agents) -> Result<Vec<Installed>, String> {
         // Skip a known agent if the config already has its command under another name.
         if found.iter().all(|other| other.name != name) {
             let has_command = agents.named(&name).is_some_and(|entry| entry.command.is_some());
-            let program = std::path::absolute(&program).unwrap_or(program);
             found.push(Installed { name, program, args, has_command });
         }
     }
@@ -85,10 +85,9 @@ pub fn installed(agents: &Agents) -> Result<Vec<Installed>, String> {
 fn locate(agents: &Agents, name: &str) -> Result<(Agent, PathBuf), Fault> {
     let agent = agents.find(name).ok_or_else(|| no_command(name))?;
     let program = agent.command.clone().ok_or_else(|| no_command(&agent.name))?;
-    let path = agent.policy.env.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
-    // Search from our own folder and not from the workspace, where an agent could plant a program.
-    match which::which_in(&program, path, env::current_dir().unwrap_or_default()) {
+    match programs::find(&program, agent.policy.env.get("PATH").map(String::as_str)) {
         Ok(program) => Ok((agent, program)),
-        Err(_) => Err(no_program(&agent.name, &program)),
+        Err(why) if why.kind() == ErrorKind::NotFound => Err(no_program(&agent.name, &program)),
+        Err(why) => Err(Fault::new(why.to_string(), format!("see agents.{name}.command"))),
     }
 }

@@ -34,7 +34,8 @@ fn heir(config: &Config) -> Option<&'static str> {
     let is_default =
         |name: &str| config.default_agent.iter().any(|it| it.eq_ignore_ascii_case(name));
     let chosen = known_agents().filter(|known| is_default(known.name));
-    let on_path = known_agents().filter(|known| which::which(known.program).is_ok());
+    let on_path =
+        known_agents().filter(|known| ringclaw_proxy::programs::find(known.program, None).is_ok());
     let has_no_entry =
         |name: &&str| config.agents.find(name).is_some_and(|it| it.policy.agent.is_none());
     chosen.chain(on_path).map(|known| known.name).find(has_no_entry)

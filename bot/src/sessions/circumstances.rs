@@ -80,7 +80,7 @@ impl Circumstances {
 
 /// What git prints, whether or not it succeeds: a repository may have no commit yet.
 async fn git(folder: &Path, args: &[&str]) -> io::Result<Vec<u8>> {
-    let mut git = Command::from(Git::at(folder).command(args));
+    let mut git = Command::from(Git::at(folder).command(args).map_err(io::Error::other)?);
     Ok(timeout(GIT_LIMIT, git.stdin(Stdio::null()).kill_on_drop(true).output()).await??.stdout)
 }
 

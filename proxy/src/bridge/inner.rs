@@ -111,7 +111,7 @@ fn settle(mut launch: Launch) -> io::Result<Launch> {
         ));
     }
     match launch.command.first().filter(|_| launch.has_agent()) {
-        Some(agent) if which::which_in(agent, launch.var("PATH"), ".").is_err() => {
+        Some(agent) if crate::programs::find(agent, launch.var("PATH").as_deref()).is_err() => {
             Err(io::Error::other(format!("the image has no {agent:?}")))
         }
         _ => Ok(launch),

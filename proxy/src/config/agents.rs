@@ -114,7 +114,8 @@ impl Agents {
     }
 
     fn entry_for(&self, command: &str, args: &[String]) -> Option<&Agent> {
-        let locate = |program: &str| which::which(program).unwrap_or_else(|_| program.into());
+        let locate =
+            |program: &str| crate::programs::find(program, None).unwrap_or_else(|_| program.into());
         let program = locate(command);
         let same = self.named.iter().rev().filter(|agent| {
             agent.command.as_deref().is_some_and(|other| locate(other) == program)

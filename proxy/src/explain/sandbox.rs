@@ -80,7 +80,7 @@ pub struct Mount {
 /// A backend that does not work here.
 pub struct Broken {
     pub cause: String,
-    pub fix: &'static str,
+    pub fix: String,
 }
 
 /// Tries this system's own backends, and then each container engine that is installed, with the
@@ -292,7 +292,7 @@ fn nesting(backend: &dyn Backend, permits: &Permits, profile: &Profile) -> Optio
         None => "must be off in its settings",
     };
     let (name, fix) =
-        (backend.name(), "use bubblewrap, on Linux; under AppArmor, load scripts/bwrap.apparmor");
+        (backend.name(), format!("use bubblewrap, on Linux; {}", sandbox::ALLOW_NESTING));
     let cause = format!("{name} allows no nesting here, so a sandbox of the agent's own {effect}");
     (permits.may_ask_client() && !backend.can_nest()).then(|| Fault::new(cause, fix))
 }

@@ -125,9 +125,7 @@ impl Terminals {
             }
             // A command with no arguments may be a whole shell line, which models write for bash.
             [] => {
-                let path =
-                    self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-                let bash = which::which_in("bash", path, "/");
+                let bash = crate::programs::find("bash", self.env.get("PATH").map(String::as_str));
                 let mut shell = Command::new(bash.unwrap_or_else(|_| "/bin/sh".into()));
                 shell.args(["-c", "--", &request.command]);
                 shell

@@ -52,6 +52,9 @@ pub(crate) const ON_A_PROCESS: &[c_long] = &[
     SYS_sched_setscheduler,
 ];
 
+/// Calls that give a socket an address. `listen` does if it has none yet.
+pub(crate) const ON_A_SOCKET: &[c_long] = &[SYS_connect, SYS_bind, SYS_listen];
+
 /// Takes away the calls that no sandbox may make, whichever backend holds it.
 pub(crate) fn seal() -> io::Result<()> {
     // The keyring holds the user's secrets, and io_uring makes calls that no filter sees. The rest only
@@ -80,7 +83,7 @@ pub(crate) fn seal() -> io::Result<()> {
 }
 
 /// Closes what Landlock's ABI 4 leaves open, and gives the supervisor's end.
-pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
+pub(crate) fn complete_landlock() -> io::Result<OwnedFd> {
     let mut denied = always(OLD_TIMES);
     denied.extend(always(&[
         SYS_ptrace,
@@ -109,11 +112,21 @@ pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
     denied
         .extend([SOCK_DGRAM, SOCK_RAW].map(|kind| (SYS_socketpair, vec![(1, MaskedEq(15), kind)])));
     denied.push((SYS_socketpair, vec![(0, Ne, AF_UNIX)]));
-    // Fast open connects without `connect`, and `listen` binds without `bind`.
+    // Fast open connects without `connect`.
     let fast_open =
         |(call, flags)| (call, vec![(flags, MaskedEq(MSG_FASTOPEN as u64), MSG_FASTOPEN)]);
     denied.extend([(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)].map(fast_open));
-    denied.extend((!may_listen).then(|| (SYS_listen, vec![])));
+    // These put a connection off, or send its packets elsewhere than to its address.
+    let detours = [
+        (IPPROTO_TCP, TCP_FASTOPEN_CONNECT),
+        (IPPROTO_IP, IP_OPTIONS),
+        (IPPROTO_IPV6, IPV6_RTHDR),
+        (IPPROTO_IPV6, IPV6_2292PKTOPTIONS),
+        (SOL_SOCKET, SO_BINDTODEVICE),
+        (SOL_SOCKET, SO_BINDTOIFINDEX),
+    ];
+    denied
+        .extend(detours.map(|(level, name)| (SYS_setsockopt, vec![(1, Eq, level), (2, Eq, name)])));
     // The kernel sends signals to a descriptor's owner, which could be a process outside.
     denied.extend([F_SETOWN, F_SETOWN_EX].map(|command| (SYS_fcntl, vec![(1, Eq, command)])));
     let requests = [FIOSETOWN, SIOCSPGRP, FS_IOC_SETFLAGS as c_int, FS_IOC_FSSETXATTR];
@@ -132,13 +145,16 @@ pub(crate) fn complete_landlock(may_listen: bool) -> io::Result<OwnedFd> {
         SYS_fremovexattr,
     ]);
     // These calls do nothing and succeed, since there is one user inside and `tar` fails if they do.
-    let idle = always(&[&[SYS_fchown, SYS_fchownat], OLD_CHOWN].concat());
+    let mut idle = always(&[&[SYS_fchown, SYS_fchownat], OLD_CHOWN].concat());
+    // The supervisor could not read the calls of a process that has made itself undumpable.
+    idle.push((SYS_prctl, vec![(0, Eq, PR_SET_DUMPABLE)]));
     for (cases, errno) in [(denied, EPERM), (absent, ENOSYS), (idle, 0)] {
         apply_filter(&compile(cases, SeccompAction::Errno(errno as u32))?)
             .map_err(io::Error::other)?;
     }
 
     let mut asked = always(&[&[SYS_fchmod, SYS_fchmodat, SYS_utimensat], OLD_CHMOD].concat());
+    asked.extend(always(&[&[SYS_socket], ON_A_SOCKET].concat()));
     asked.extend(ON_A_PROCESS.iter().map(|&call| (call, vec![(0, Ne, 0)])));
     listen(compile(asked, SeccompAction::Trap)?)
 }

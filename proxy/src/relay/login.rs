@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{Error, Proxy, Visited};
+use crate::launch::Launch;
 use crate::profile::Profile;
 use crate::sandbox::logins;
 use crate::{Launcher, Permits, Purpose, SessionContext, TerminalLogin};
@@ -46,9 +47,11 @@ impl Proxy {
             visited.notices.extend((visited.status == 0).then(|| next.into()));
             return Ok(visited);
         }
-        let line = command_line(login, &self.command, &self.command);
-        let (program, args) = line.split_first().ok_or_else(|| Error::NoAgent(String::new()))?;
-        Err(Command::new(program).args(args).envs(&self.policy.env).exec().into())
+        let command = command_line(login, &self.command, &self.command);
+        let launch = Launch { command, env: self.policy.env, ..Launch::default() }.on_host()?;
+        let (program, args) =
+            launch.command.split_first().ok_or_else(|| Error::NoAgent(String::new()))?;
+        Err(Command::new(program).args(args).envs(&launch.env).exec().into())
     }
 
     async fn log_in_sandboxed(mut self, login: &TerminalLogin) -> Result<Visited, Error> {

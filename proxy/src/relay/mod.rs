@@ -133,8 +133,12 @@ impl Proxy {
         let launch = Launch { command, env: policy.env, ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         if !permits.confinement.needs_an_image() {
-            which::which_in(&program, launch.var("PATH"), ".")
-                .map_err(|_| Error::NoAgent(program))?;
+            crate::programs::find(&program, launch.var("PATH").as_deref()).map_err(
+                |why| match why.kind() {
+                    io::ErrorKind::NotFound => Error::NoAgent(program),
+                    _ => Error::Start(why),
+                },
+            )?;
         }
 
         let mut stop = Stop::listen()?;

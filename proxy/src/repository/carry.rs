@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{fs, io};
 
 use super::git::{GitError, fields};
@@ -65,7 +64,7 @@ fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<(), Obs
         true => &["-R", "--no-dereference", "--preserve=mode,timestamps", "--reflink=auto", "--"],
         false => &["-R", "-P", "-p", "--"],
     };
-    let copied = Command::new("cp").args(options).args([&source, &target]).output()?;
+    let copied = crate::programs::command("cp")?.args(options).args([&source, &target]).output()?;
     if !copied.status.success() {
         remove_tree(&target)?;
         let complaint = String::from_utf8_lossy(&copied.stderr);

@@ -93,8 +93,8 @@ impl Git {
         Self { sees_hooks: true, ..self }
     }
 
-    pub fn command(&self, args: &[&str]) -> Command {
-        let mut git = Command::new("git");
+    pub fn command(&self, args: &[&str]) -> Result<Command, GitError> {
+        let mut git = crate::programs::command("git").map_err(GitError::Start)?;
         git.arg("-C").arg(&self.folder);
         let settings =
             QUIET.into_iter().chain((!self.sees_hooks).then_some("core.hooksPath=/dev/null"));
@@ -106,7 +106,7 @@ impl Git {
             .env("GIT_NO_LAZY_FETCH", "1")
             .env("GIT_TERMINAL_PROMPT", "0");
         git.envs(self.variables.iter().cloned());
-        git
+        Ok(git)
     }
 
     pub fn run(&self, args: &[&str]) -> Result<Vec<u8>, GitError> {
@@ -129,7 +129,7 @@ impl Git {
         input: &[u8],
         take: impl FnOnce(ChildStdout) -> Result<T, GitError>,
     ) -> Result<T, GitError> {
-        let mut git = self.command(args);
+        let mut git = self.command(args)?;
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = git.spawn().map_err(GitError::Start)?;
         let pipes = child.stdin.take().zip(child.stdout.take());
@@ -156,7 +156,7 @@ impl Git {
         args: &[&str],
         mut input: impl Read + Send,
     ) -> Result<(Vec<u8>, String), GitError> {
-        let mut git = self.command(args);
+        let mut git = self.command(args)?;
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.time_limit.is_some() {
             git.process_group(0);

@@ -148,7 +148,7 @@ fn read_each(
     entries: &[Entry],
     mut take: impl FnMut(&Entry, u64, &mut dyn Read) -> io::Result<()>,
 ) -> Result<(), GitError> {
-    let mut command = git.command(&["cat-file", "--batch=%(objectsize)", "--buffer"]);
+    let mut command = git.command(&["cat-file", "--batch=%(objectsize)", "--buffer"])?;
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(GitError::Start)?;
     let (mut input, output) = child

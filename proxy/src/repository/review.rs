@@ -227,7 +227,7 @@ impl<'a> Change<'a> {
 
 /// The first 40 bytes of a file.
 fn start_of(git: &Git, object: &[u8]) -> Result<Vec<u8>, GitError> {
-    let mut show = git.command(&["cat-file", "blob"]);
+    let mut show = git.command(&["cat-file", "blob"])?;
     show.arg(OsStr::from_bytes(object))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

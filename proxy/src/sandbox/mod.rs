@@ -18,7 +18,7 @@ mod start;
 mod view;
 mod workspace;
 
-pub(crate) use self::backend::Backend;
+pub(crate) use self::backend::{ALLOW_NESTING, Backend};
 pub use self::backend::{Image, NoImage, ward};
 pub(crate) use self::environment::{
     Key, find_keys, is_withheld, lent_subscription, unsigned_cloud,

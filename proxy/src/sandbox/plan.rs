@@ -14,7 +14,7 @@ use crate::policy::{Container, Workspace};
 use crate::profile::Profile;
 use crate::repository::Layout;
 use crate::sensitive::store_opened_by;
-use crate::{Home, Permits};
+use crate::{Home, Permits, programs};
 
 /// What ends `PATH` in every sandbox.
 pub(super) const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
@@ -242,9 +242,7 @@ impl SandboxRequest<'_> {
         let open: Vec<_> =
             binds.chain([self.home.path()]).filter_map(follow).chain(project).collect();
         let is_open = |path: &Path| open.iter().any(|folder| path.starts_with(folder));
-        let mut passes_open = false;
-        let real = trace(path, |link, _| passes_open |= is_open(link));
-        !passes_open && real.is_some_and(|real| !is_open(&real))
+        !programs::passes(path, is_open) && !programs::is_plantable(path)
     }
 
     /// Refuses a path that leads into RingClaw's home, or that an agent could have redirected.

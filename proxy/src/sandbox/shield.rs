@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::backend::{
-    Backend, Inlays, bwrap, despite_passing_mounts, mount_all, nests_in, run_true,
+    ALLOW_NESTING, Backend, Inlays, bwrap, despite_passing_mounts, mount_all, nests_in, run_true,
 };
 use super::view::{Access, Purpose, View};
 use crate::audit::Kind;
@@ -25,6 +25,7 @@ pub(crate) fn on_host(
     open: &[PathBuf],
     launch: &Launch,
 ) -> io::Result<(Keeper, Vec<Kind>)> {
+    let launch = &launch.on_host()?;
     let confined = |by: &str| Kind::Confined { by: by.into() };
     let mut events = Vec::from_iter(permits.confinement.under_bot.then(|| confined("none")));
     if permits.confinement.under_bot && permits.confinement.shielded {
@@ -52,7 +53,7 @@ pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, F
         return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
     }
     let costs = view(home, &[])?.filter_costs();
-    trial().and_then(run_true).map(|()| costs).map_err(|_| open(fix().into()))
+    trial().and_then(run_true).map(|()| costs).map_err(|_| open(fix()))
 }
 
 /// What stands in the way of a sandbox of the agent's own, behind a shield that works.
@@ -61,7 +62,7 @@ pub(crate) fn try_nesting(permits: &Permits) -> Result<(), Fault> {
     trial().is_ok_and(nests_in).then_some(()).ok_or_else(|| {
         Fault::new(
             "this system forbids nesting, so a sandbox of the agent's own fails behind the shield",
-            format!("load scripts/bwrap.apparmor, or set {mode} to \"all\", or {shield} to false"),
+            format!("set {mode} to \"all\", or {shield} to false, or {ALLOW_NESTING}"),
         )
     })
 }
@@ -73,9 +74,9 @@ fn trial() -> io::Result<Command> {
     Ok(trial)
 }
 
-fn fix() -> &'static str {
+fn fix() -> String {
     if cfg!(target_os = "macos") {
-        return "macOS has no shield, so set sandbox.mode to \"all\", with Docker or Podman";
+        return "macOS has no shield, so set sandbox.mode to \"all\", with Docker or Podman".into();
     }
     <dyn Backend>::named(BackendName::Bubblewrap).fix(io::ErrorKind::Other)
 }

@@ -8,22 +8,24 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::backend::Backend;
+use super::backend::{ALLOW_NESTING, Backend};
 use super::environment::{self, Environment, Key};
 use super::imported_settings::ImportedSettings;
 use super::install::Install;
 use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
-use super::workspace::{Guard, git_identity};
+use super::workspace::{Guard, first_repository, git_identity};
 use super::{homes, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::{Entrance, Route};
+use crate::home::follow;
 use crate::keeper::{Keeper, Loopback};
 use crate::launch::{FirstFile, Launch, Occupant};
 use crate::policy::{DestinationRule, Network, Workspace};
 use crate::profile::{Login, Site};
-use crate::{Permits, kernel};
+use crate::repository::can_branch;
+use crate::{Permits, kernel, programs};
 
 pub(crate) struct Started {
     pub(crate) keeper: Keeper,
@@ -61,6 +63,8 @@ pub(crate) struct Sandbox {
 
 /// The step of a sandbox's set-up that failed. They come in this order.
 pub(crate) enum Step {
+    /// The backend would be a lesser boundary here, and the user has not chosen it.
+    Unfit(Fault),
     Keys(Fault),
     Plan(Fault),
     HomeFiles(Fault),
@@ -120,7 +124,11 @@ pub(crate) fn choose<T>(
                 let cause = format!("cannot set the agent's variables ({error})");
                 return Err(Fault::new(cause, format!("correct {}", permits.key("env"))));
             }
-            // Only these two depend on the backend, so the next one may do.
+            // Only these three depend on the backend, so the next one may do.
+            Err(Step::Unfit(Fault { cause, fix })) => {
+                causes.push(cause);
+                fixes.push(fix);
+            }
             Err(Step::Ports(error) | Step::Spawn(error)) => {
                 causes.push(format!("{} failed ({error})", backend.name()));
                 fixes.push(backend.fix(error.kind()));
@@ -153,6 +161,10 @@ pub(crate) fn start(
     {
         tracing::warn!("{lent}");
     }
+    if permits.is_sandboxed() {
+        // A folder that holds our own program is refused later, with its true reason.
+        programs::avoid(request.written().filter(|folder| !request.proxy.starts_with(folder)));
+    }
     let warning = match choose(request.permits, |backend| request.set_up(backend, launch.clone())) {
         Err(fault) => return Ok(Err(fault)),
         Ok(Choice::Sandbox(started)) => return Ok(Ok(started)),
@@ -174,6 +186,7 @@ impl SandboxRequest<'_> {
         backend: &dyn Backend,
         launch: &mut Launch,
     ) -> Result<Prepared, Step> {
+        self.check_fit(backend)?;
         let abilities = backend.abilities();
         if abilities.image {
             launch.env.extend(self.permits.confinement.container.env.clone());
@@ -194,11 +207,55 @@ impl SandboxRequest<'_> {
         if !abilities.image {
             self.show_servers(&imported_settings.servers, &mut plan.view);
         }
+        self.check_own_program().map_err(Step::Plan)?;
         backend.accepts(&plan).map_err(Step::Plan)?;
         self.check_reading(backend).map_err(Step::Plan)?;
         let home_files = homes::first_files(self.permits, self.home, self.writable())
             .map_err(Step::HomeFiles)?;
         Ok(Prepared { keys, plan, network, imported_settings, login, home_files })
+    }
+
+    /// Without mounts, nothing keeps the agent from a repository's hooks, config and history.
+    fn check_fit(&self, backend: &dyn Backend) -> Result<(), Step> {
+        let Self { permits, home, workspace, .. } = *self;
+        let is_chosen = permits.confinement.backends == [backend.name()];
+        // With a layout of git folders, this start has already been checked.
+        let is_exposed = permits.files.writes_in_place() && self.git.is_none();
+        if backend.abilities().mounts || is_chosen || !is_exposed {
+            return Ok(());
+        }
+        let Some(found) = first_repository(workspace, home).map_err(Step::Plan)? else {
+            return Ok(());
+        };
+        let [access, choice] =
+            ["sandbox.workspaceAccess", "sandbox.backend"].map(|it| permits.key(it));
+        let there = if can_branch(home, workspace) { "" } else { "work in that repository, and " };
+        let (name, found) = (backend.name(), found.display());
+        Err(Step::Unfit(Fault::new(
+            format!(
+                "{name} cannot protect the repository in {found} from an agent that writes in place"
+            ),
+            format!(
+                "{there}set {access} to \"branch\"; or set {choice} to \"{name}\", which lets the agent change git's hooks and history"
+            ),
+        )))
+    }
+
+    /// The folders of the host that this sandbox can write, apart from its own.
+    fn written(&self) -> impl Iterator<Item = PathBuf> {
+        let files = &self.permits.files;
+        let binds = files.binds.iter().filter(|bind| bind.writable).map(|bind| &*bind.source);
+        binds.chain(files.writes_in_place().then_some(self.workspace)).filter_map(follow)
+    }
+
+    /// The host runs our own program at each start.
+    fn check_own_program(&self) -> Result<(), Fault> {
+        let holds = |folder: &PathBuf| programs::passes(self.proxy, |it| it.starts_with(folder));
+        self.written().find(holds).map_or(Ok(()), |folder| {
+            let cause =
+                format!("the agent could replace RingClaw's programs in {}", folder.display());
+            Err(Fault::new(cause, "install them in another folder"))
+        })
     }
 
     /// Refuses a project that the agent may not read, or could not in its restricted mode.
@@ -213,7 +270,7 @@ impl SandboxRequest<'_> {
                 format!(
                     "{agent} reads a project only through a sandbox of its own, which cannot start under {backend} here"
                 ),
-                "use another agent, or bubblewrap; under AppArmor, load scripts/bwrap.apparmor",
+                format!("use another agent, or bubblewrap; {ALLOW_NESTING}"),
             ));
         }
         Ok(())
@@ -222,6 +279,7 @@ impl SandboxRequest<'_> {
     fn set_up(&self, backend: &'static dyn Backend, mut launch: Launch) -> Result<Started, Step> {
         let Self { permits, profile, .. } = *self;
         let Abilities { mounts: can_mount, terminals, image } = backend.abilities();
+        self.check_fit(backend)?;
         let guard = || Guard::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
         let needs_guard = permits.files.writes_in_place() && self.git.is_none();
         let mut guard = needs_guard.then(guard).transpose()?;
@@ -317,6 +375,7 @@ impl SandboxRequest<'_> {
     }
 
     fn make_folders(&self, plan: &Plan) -> io::Result<()> {
+        self.written().try_for_each(|folder| programs::record(self.home, &folder))?;
         for own in plan.view.mounts.iter().filter(|mount| mount.purpose.is_sandboxes_own()) {
             crate::store::create_private(&own.source)?;
             // An agent that shut its own folder would make the backend look broken.

@@ -36,6 +36,8 @@ paths! {
     mirrors = "mirrors";
     /// The private git folders of work in place, and the earlier versions of settings.
     in_place = "in-place";
+    /// A link to each folder of the host that a sandbox has been able to write.
+    written = "written";
     /// Each session's checkpoints.
     checkpoints = "checkpoints";
     /// The files that owners have sent.

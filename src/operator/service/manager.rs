@@ -1,7 +1,7 @@
 //! What we ask of a service manager.
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 use std::time::Duration;
 
 use ringclaw::program::Outcome;
@@ -57,7 +57,8 @@ impl Tool {
 
     fn output(&self, args: &[&str]) -> Outcome<Output> {
         let (program, first) = self.words.split_first().ok_or("no program")?;
-        let ran = Command::new(program).args(first).args(args).output();
+        let ran = ringclaw_proxy::programs::command(program)
+            .and_then(|mut it| it.args(first).args(args).output());
         let fix = "with another service manager, have that run ringclaw-bot";
         Ok(ran.map_err(|error| format!("cannot run {program} ({error}): {fix}"))?)
     }

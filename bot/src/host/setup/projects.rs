@@ -1,7 +1,7 @@
 //! A project for each team: its repository, and whether its guests may read that.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::{fs, io};
 
 use ringclaw_proxy::config::edit::Settings;
@@ -90,7 +90,7 @@ fn repository(dialogue: &mut dyn Dialogue, team: &str) -> io::Result<Option<Path
 fn branch(dialogue: &mut dyn Dialogue, path: &Path) -> io::Result<Option<String>> {
     while dialogue.confirm("May guests there ask about its committed files?", false)? {
         let branch = dialogue.text("The branch that they read", "main")?;
-        let mut git = Command::new("git");
+        let mut git = ringclaw_proxy::programs::command("git")?;
         git.current_dir(path).args(["show-ref", "--verify", "--quiet"]).stdin(Stdio::null());
         if git.arg(format!("refs/heads/{branch}")).status().is_ok_and(|git| git.success()) {
             return Ok(Some(branch));

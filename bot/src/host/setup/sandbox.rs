@@ -62,18 +62,25 @@ pub(super) fn ask(
     Ok(answers)
 }
 
-/// Whether any backend works. If none does, this tells the user why.
+/// Whether any backend works. This tells the user how to mend each better one that does not.
 fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
     // macOS gives the path by which we were started, which may be a link.
     let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");
-    let mut failures = Vec::new();
+    let (mut failures, mut working) = (Vec::new(), None);
     for (name, tried) in explain::every_backend(&proxy, &AgentPolicy::default()) {
-        let Err(broken) = tried else { return Ok(true) };
+        let Err(broken) = tried else {
+            working = Some(name);
+            break;
+        };
         failures.push(format!("  {name} failed ({}): {}.", broken.cause, broken.fix));
     }
-    dialogue.tell("No sandbox backend works here.")?;
+    match &working {
+        None => dialogue.tell("No sandbox backend works here.")?,
+        Some(_) if failures.is_empty() => {}
+        Some(name) => dialogue.tell(&format!("The sandbox will use {name}, the next choice."))?,
+    }
     failures.iter().try_for_each(|line| dialogue.tell(line))?;
-    Ok(false)
+    Ok(working.is_some())
 }
 
 fn access(dialogue: &mut dyn Dialogue, home: &Home, folder: &Path) -> io::Result<&'static str> {

@@ -9,23 +9,20 @@ use std::process::Command;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
-use super::{Abilities, Backend, Ports, run_true};
+use super::{Abilities, Backend, Ports, apparmor, run_true};
 use crate::gateway::Entrance;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
+use crate::programs;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Access, Mount, Purpose, View};
 
-/// The kernel's settings that stop bubblewrap. Each row has a path under `/proc/sys`, the value that
-/// stops it, and the fix.
-const SWITCHES: [(&str, &str, &str); 3] = [
-    (
-        "kernel/apparmor_restrict_unprivileged_userns",
-        "1",
-        "AppArmor blocks user namespaces: load RingClaw's profile, scripts/bwrap.apparmor",
-    ),
+/// The setting under `/proc/sys` with which Ubuntu stops bubblewrap.
+const APPARMOR: &str = "kernel/apparmor_restrict_unprivileged_userns";
+/// The kernel's other settings that stop it. Each row has a path, the value that stops it, and the fix.
+const SWITCHES: [(&str, &str, &str); 2] = [
     (
         "kernel/unprivileged_userns_clone",
         "0",
@@ -64,15 +61,21 @@ impl Backend for Bubblewrap {
         wrapper(&view, &Inlays::default(), Path::new("/")).is_ok_and(nests_in)
     }
 
-    fn fix(&self, _: io::ErrorKind) -> &'static str {
-        let is_set = |(name, value, _): &(&str, &str, &str)| {
+    fn fix(&self, _: io::ErrorKind) -> String {
+        let is_set = |name: &str, value: &str| {
             let now = fs::read_to_string(Path::new("/proc/sys").join(name));
-            now.is_ok_and(|now| now.trim() == *value)
+            now.is_ok_and(|now| now.trim() == value)
         };
-        match SWITCHES.into_iter().find(is_set) {
-            _ if bwrap().is_err() => "install bubblewrap, from the package of that name",
-            Some((.., fix)) => fix,
-            None => "allow user namespaces in the container or service that RingClaw runs in",
+        let program = programs::find("bwrap", None).and_then(fs::canonicalize).ok();
+        match SWITCHES.into_iter().find(|(name, value, _)| is_set(name, value)) {
+            None if is_set(APPARMOR, "1") => {
+                apparmor::advice(Path::new(apparmor::PROFILES), program.as_deref())
+            }
+            _ if program.is_none() => "install bubblewrap, from the package of that name".into(),
+            Some((.., fix)) => fix.into(),
+            None => {
+                "allow user namespaces in the container or service that RingClaw runs in".into()
+            }
         }
     }
 
@@ -115,7 +118,7 @@ impl Inlays {
 }
 
 pub(in crate::sandbox) fn bwrap() -> io::Result<Command> {
-    which::which("bwrap").map(Command::new).map_err(|_| io::Error::other("bwrap is not on PATH"))
+    programs::command("bwrap")
 }
 
 /// Whether a second bubblewrap starts under `wrapper`. Some AppArmor profiles allow only the first.

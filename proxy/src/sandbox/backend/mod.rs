@@ -1,5 +1,6 @@
 //! The ways to confine an agent. Each is one module, and no other code asks which one it has.
 
+mod apparmor;
 mod bubblewrap;
 mod container;
 mod landlock;
@@ -22,6 +23,9 @@ use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 
+/// What to do where bubblewrap works and a second one inside it does not.
+pub(crate) const ALLOW_NESTING: &str =
+    "under AppArmor, use RingClaw's profile for bubblewrap, as docs/install.md shows";
 /// How often [`despite_passing_mounts`] starts again.
 const MAX_RETRIES: usize = 4;
 /// The gateway's port in a sandbox with a network of its own, where any port is free.
@@ -46,7 +50,7 @@ pub(crate) trait Backend {
     }
 
     /// What would make it work on this machine, after a failure of this kind.
-    fn fix(&self, failure: io::ErrorKind) -> &'static str;
+    fn fix(&self, failure: io::ErrorKind) -> String;
 
     /// Refuses a plan that it cannot carry out.
     fn accepts(&self, _plan: &Plan) -> Result<(), Fault> {

@@ -94,7 +94,9 @@ pub(super) fn ask(manager: &Path, program: &str, script: Option<&Script>) -> Opt
     let mut which = Command::new(manager);
     // It runs in `/`, since in a workspace it would obey files that an agent can write.
     which.args(["which", program]).current_dir("/").env("PWD", "/").stdin(Stdio::null());
-    let answer = which.envs(script.iter().flat_map(|script| &script.variables)).output().ok()?;
+    which.envs(script.iter().flat_map(|script| &script.variables));
+    let path = crate::programs::safe_path(script.and_then(Script::search_path));
+    let answer = which.env("PATH", path).output().ok()?;
     let real = PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim());
     (real.is_absolute() && real.is_file()).then_some(real)
 }

@@ -232,9 +232,8 @@ impl Finder<'_> {
 }
 
 fn find(program: &str, search_path: &str) -> Option<PathBuf> {
-    let found = which::which_in(program, Some(search_path), std::env::current_dir().ok()?);
+    let found = crate::programs::find(program, Some(search_path)).ok()?;
     // The folders before a `..` are not shown, so the path must not keep one.
-    let found = std::path::absolute(found.ok()?).ok()?;
     let climbs = found.components().any(|part| part == Component::ParentDir);
     if climbs { Some(found.parent()?.canonicalize().ok()?.join(name(&found))) } else { Some(found) }
 }

@@ -20,7 +20,7 @@ mod versions;
 mod walk;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::git_config::GitConfig;
 pub(crate) use self::git_layout::GitLayout;
@@ -97,6 +97,13 @@ fn foresee(workspace: &Path, home: &Home, can_mount: bool) -> Result<GitLayout, 
     Ok(layout)
 }
 
+/// A repository that lies in or around the workspace, if there is any.
+pub(super) fn first_repository(workspace: &Path, home: &Home) -> Result<Option<PathBuf>, Fault> {
+    let found = baseline::look(workspace, home)?;
+    let checkouts = Repository::all(workspace, home, &found)?.into_iter().map(|it| it.checkout);
+    Ok(checkouts.chain(found.folders).next())
+}
+
 /// What is left open where the agent writes in place.
 pub(crate) fn gaps(
     permits: &Permits,
@@ -153,7 +160,8 @@ fn configs(checkout: &Path) -> [GitConfig; 2] {
 /// The user's name and email as a git config, without which git refuses to commit.
 pub(super) fn git_identity() -> Option<Vec<u8>> {
     let ask = ["config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"];
-    let output = std::process::Command::new("git")
+    let output = crate::programs::command("git")
+        .ok()?
         .args(ask)
         .stdin(std::process::Stdio::null())
         .output()

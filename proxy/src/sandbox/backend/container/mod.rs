@@ -22,6 +22,7 @@ use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
 use crate::policy::{Container, expand_tilde};
+use crate::programs;
 use crate::sandbox::plan::{PROXY_IN_IMAGE, Plan};
 use crate::{Permits, process};
 
@@ -55,8 +56,8 @@ pub(super) struct Engine(pub(super) BackendName);
 
 impl Engine {
     fn command(&self) -> io::Result<Command> {
-        let lacking = |_| io::Error::new(NOT_INSTALLED, format!("{} is not on PATH", self.0));
-        let mut command = Command::new(which::which(self.0.to_string()).map_err(lacking)?);
+        let lacking = |why| io::Error::new(NOT_INSTALLED, why);
+        let mut command = programs::command(&self.0.to_string()).map_err(lacking)?;
         command.current_dir("/").stdin(Stdio::null());
         Ok(command)
     }
@@ -140,7 +141,7 @@ impl Backend for Engine {
         bridge::greet(run).map_err(|failure| self.diagnose(container, failure))
     }
 
-    fn fix(&self, failure: ErrorKind) -> &'static str {
+    fn fix(&self, failure: ErrorKind) -> String {
         match failure {
             NOT_INSTALLED => "install it, or choose another sandbox.backend",
             STOPPED if self.0 == BackendName::Podman => {
@@ -154,6 +155,7 @@ impl Backend for Engine {
             }
             _ => "check sandbox.docker, or build the image again with `ringclaw sandbox image`",
         }
+        .into()
     }
 
     fn accepts(&self, plan: &Plan) -> Result<(), Fault> {

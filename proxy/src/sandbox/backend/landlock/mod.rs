@@ -1,5 +1,7 @@
-//! The Landlock backend, which needs nothing installed. It has no mounts, and the host's network.
+//! The Landlock backend, which needs nothing installed. It has no mounts, and no network of its own.
 
+#[cfg(target_os = "linux")]
+mod sockets;
 #[cfg(target_os = "linux")]
 mod supervisor;
 #[cfg(target_os = "linux")]
@@ -57,8 +59,8 @@ impl Backend for Landlock {
         )
     }
 
-    fn fix(&self, _: io::ErrorKind) -> &'static str {
-        "use Linux 6.7 or later with Landlock enabled"
+    fn fix(&self, _: io::ErrorKind) -> String {
+        "use Linux 6.7 or later, with Landlock enabled and kernel.yama.ptrace_scope below 2".into()
     }
 
     fn accepts(&self, plan: &Plan) -> Result<(), Fault> {
@@ -79,7 +81,7 @@ impl Backend for Landlock {
 
     fn gaps(&self, permits: &Permits) -> Vec<Fault> {
         let fix = format!("use bubblewrap ({})", permits.key("sandbox.backend"));
-        let mut gaps = vec![Fault::new("Landlock limits TCP by port, not by host", &fix)];
+        let mut gaps = Vec::new();
         if permits.may_ask_client() {
             let cause = "under Landlock, a test cannot start a server of its own and call it";
             gaps.push(Fault::new(cause, &fix));

@@ -1,22 +1,27 @@
-//! Decides the calls that depend on more than a filter can see: whose process, and whose file.
+//! Decides the calls that depend on more than a filter can see: whose process, whose file, and
+//! which address.
 //!
 //! A signal may go on, since its target is a number that cannot change. A path can, so we change
-//! a file's mode or times ourselves, through the descriptor that we checked.
+//! a file's mode or times ourselves, through the descriptor that we checked. An address can
+//! too, so [`Sockets`] connects for the caller.
 
 use std::ffi::{CStr, OsStr};
 use std::io::{self, IoSliceMut};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use libc::{c_long, seccomp_notif, seccomp_notif_resp};
+use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
-use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, Mode, OFlags, Stat, Timespec, Timestamps};
 use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::path::DecInt;
 
-use crate::kernel::filter::{OLD_CHMOD, ON_A_PROCESS};
+use super::sockets::{self, Sockets};
+use crate::kernel::filter::{OLD_CHMOD, ON_A_PROCESS, ON_A_SOCKET};
 use crate::process;
 
 /// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and we take turns on one core, and neither
@@ -50,7 +55,7 @@ impl Supervisor {
     }
 
     /// Answers for as long as anything is in the sandbox.
-    pub(super) fn run(&self) {
+    pub(super) fn run(&self, mut sockets: Sockets) {
         let listener = self.listener.as_raw_fd();
         loop {
             // SAFETY: it is made of integers, and the kernel wants it zeroed.
@@ -61,24 +66,53 @@ impl Supervisor {
                 std::thread::sleep(std::time::Duration::from_millis(1));
                 continue;
             }
+            let caller = Caller { thread: call.pid, supervisor: self };
             let (error, flags) = match c_long::from(call.data.nr) {
+                libc::SYS_socket => match self.give_socket(&call) {
+                    Ok(ours) => {
+                        sockets.keep(ours);
+                        continue;
+                    }
+                    Err(error) => (Some(error), 0),
+                },
+                number if ON_A_SOCKET.contains(&number) => {
+                    (caller.use_socket(&mut sockets, number, call.data.args).err(), 0)
+                }
                 number if ON_A_PROCESS.contains(&number) => {
                     match is_inside(call.data.args[0] as i32) {
                         true => (None, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
                         false => (Some(Errno::SRCH), 0),
                     }
                 }
-                number => (
-                    Caller { thread: call.pid, supervisor: self }
-                        .change(number, call.data.args)
-                        .err(),
-                    0,
-                ),
+                number => (caller.change(number, call.data.args).err(), 0),
             };
             let error = error.map_or(0, |error| -error.raw_os_error());
             let answer = seccomp_notif_resp { id: call.id, val: 0, error, flags };
             // SAFETY: this request reads a `seccomp_notif_resp`. It fails only if the caller has gone.
             unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+        }
+    }
+
+    /// Answers a call of `socket` with a TCP socket of ours. The filter refuses every other kind.
+    fn give_socket(&self, call: &seccomp_notif) -> Result<OwnedFd, Errno> {
+        let [family, kind, ..] = call.data.args.map(|argument| argument as i32);
+        let family =
+            if family == libc::AF_INET6 { AddressFamily::INET6 } else { AddressFamily::INET };
+        let mut flags = SocketFlags::CLOEXEC;
+        flags.set(SocketFlags::NONBLOCK, kind & libc::SOCK_NONBLOCK != 0);
+        let socket = socket_with(family, SocketType::STREAM, flags, None)?;
+        let answer = seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: socket.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: (kind & libc::SOCK_CLOEXEC).cast_unsigned(),
+        };
+        let listener = self.listener.as_raw_fd();
+        // SAFETY: this request reads a `seccomp_notif_addfd`.
+        match unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &answer) } {
+            0.. => Ok(socket),
+            _ => Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw())),
         }
     }
 }
@@ -104,6 +138,27 @@ struct Caller<'a> {
 }
 
 impl Caller<'_> {
+    fn use_socket(&self, sockets: &mut Sockets, call: c_long, args: [u64; 6]) -> Result<(), Errno> {
+        let [descriptor, second, third, ..] = args;
+        let socket = self.identify(descriptor as i32)?;
+        match call {
+            libc::SYS_connect => sockets.connect(&socket, self.address(second, third as u32)?),
+            libc::SYS_bind => sockets.bind(&socket, self.address(second, third as u32)?),
+            _ => sockets.listen(&socket, second as i32),
+        }
+    }
+
+    fn identify(&self, descriptor: i32) -> Result<Stat, Errno> {
+        let path = format!("{}/fd/{descriptor}", self.thread);
+        rustix::fs::statat(&self.supervisor.processes, path, AtFlags::empty()).or(Err(Errno::BADF))
+    }
+
+    fn address(&self, at: u64, length: u32) -> Result<SocketAddr, Errno> {
+        let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
+        let bytes = self.read(at, &mut bytes)?;
+        sockets::address(bytes.get(..length as usize).unwrap_or(bytes)).ok_or(Errno::ACCESS)
+    }
+
     fn change(&self, call: c_long, args: [u64; 6]) -> Result<(), Errno> {
         let [first, second, third, fourth, ..] = args;
         let chmod = |file: OwnedFd, mode: u64| {

@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::process::Command;
 
 use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
+    ABI, Access as _, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetError, path_beneath_rules,
 };
 use nix::sys::prctl::set_pdeathsig;
@@ -19,16 +19,21 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Bounds;
+use super::sockets::Sockets;
 use super::supervisor::Supervisor;
 use crate::kernel::filter;
 use crate::process::{self, Exit, Stop};
 use crate::sandbox::view::Access;
 
+const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
 
 /// Runs `command` within `bounds`, and gives its status.
 pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
     let bounds: Bounds = serde_json::from_str(bounds)?;
+    if std::fs::read_to_string(YAMA).is_ok_and(|scope| ["2", "3"].contains(&scope.trim())) {
+        return Err(io::Error::other("Yama keeps the warden from reading the agent's calls"));
+    }
     let (mut stop, mut child_ended) = (Stop::listen()?, signal(SignalKind::child())?);
     set_pdeathsig(Signal::SIGTERM)?;
     process::adopt_orphans()?;
@@ -44,7 +49,8 @@ pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
     process::release_stdio()?;
     let writable = bounds.mounts.into_iter().filter(|mount| mount.access == Access::Write);
     let supervisor = Supervisor::new(requests, writable.map(|mount| mount.source).collect())?;
-    std::thread::spawn(move || supervisor.run());
+    let sockets = Sockets::new(bounds.gateway_port, bounds.own_port);
+    std::thread::spawn(move || supervisor.run(sockets));
 
     let mut exit = None;
     while exit.is_none() {
@@ -64,7 +70,7 @@ fn enter(bounds: &Bounds, command: &[String]) -> io::Result<(Pid, OwnedFd)> {
         let cause = error.split(": BitFlags").next().unwrap_or_default();
         io::Error::other(format!("Landlock ABI 4 is not available: {cause}"))
     })?;
-    let requests = filter::complete_landlock(bounds.own_port.is_some())?;
+    let requests = filter::complete_landlock()?;
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     Ok((process::pid_of(&Command::new(program).args(args).spawn()?), requests))
 }
@@ -74,9 +80,10 @@ fn restrict(bounds: &Bounds) -> Result<(), RulesetError> {
         bounds.mounts.iter().filter(move |mount| mount.access == access).map(|mount| &mount.source)
     };
     let all = AccessFs::from_all(ABI::V4);
-    let mut ruleset = Ruleset::default()
+    Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(all)?
+        // No rule opens a port, since the supervisor makes each connection.
         .handle_access(AccessNet::from_all(ABI::V4))?
         .create()?
         .add_rules(path_beneath_rules(with(Access::Read), AccessFs::from_read(ABI::V4)))?
@@ -90,9 +97,6 @@ fn restrict(bounds: &Bounds) -> Result<(), RulesetError> {
         ))?
         // Landlock itself keeps other processes' memory, environment and descriptors shut.
         .add_rules(path_beneath_rules(bounds.reads_proc.then_some("/proc"), AccessFs::ReadFile))?
-        .add_rule(NetPort::new(bounds.gateway_port, AccessNet::ConnectTcp))?;
-    if let Some(port) = bounds.own_port {
-        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::from_all(ABI::V4)))?;
-    }
-    ruleset.restrict_self().map(drop)
+        .restrict_self()
+        .map(drop)
 }
