@@ -46,7 +46,9 @@ pub use policy::{
 };
 pub use profile::{is_mode_notice, settings_of, unasked};
 pub use relay::{Error, Proxy, Visited};
-pub use sandbox::{GuestHome, Image, NoImage, is_in_settings, uncommitted_ignore_rules, ward};
+pub use sandbox::{
+    GuestHome, Image, NoImage, is_in_settings, secrets_of_servers, uncommitted_ignore_rules, ward,
+};
 pub use terminal_login::TerminalLogin;
 pub use wire::Tape;
 

@@ -128,7 +128,7 @@ fn imported_settings(
             Some(why) => format!("{name} is left out: {why}"),
             None if secrets.is_empty() => name.clone(),
             None => {
-                format!("{name}, for the operator only: the agent can read {}", secrets.join(", "))
+                format!("{name}: the agent can read {}", secrets.join(", "))
             }
         };
         Finding::note("MCP server", text)

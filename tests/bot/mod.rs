@@ -24,6 +24,7 @@ mod json;
 mod lifecycle;
 mod limits;
 mod logs;
+mod ownership;
 mod pool;
 mod projects;
 mod push;

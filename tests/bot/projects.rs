@@ -73,12 +73,12 @@ fn an_owners_changes_and_files_leave_out_what_the_project_hides() {
     let (said, file) = posts("1");
     assert!(said.contains("+OPEN1") && said.contains("a hidden file"), "{said}");
     assert!(!said.contains("CANARY") && !said.contains("ops/plan"), "{said}");
-    assert!(file.contains("the project hides it"), "{file}");
+    assert!(file.contains("hidden from groups"), "{file}");
 
     shop.reload_with("hide", json!([]));
     let (said, file) = posts("2");
     assert!(said.contains("+CANARY") && said.contains("ops/plan2"), "{said}");
-    assert!(!file.contains("the project hides it"), "{file}");
+    assert!(!file.contains("hidden from groups"), "{file}");
 }
 
 #[test]
@@ -88,7 +88,10 @@ fn a_secret_in_an_ordinary_file_is_in_no_diff_or_upload_that_guests_read() {
     for (copy, is_shown) in [("one", false), ("two", true)] {
         shop.say("owner", &format!("self run cp seed {copy}"));
         assert_eq!(shop.say("owner", "/diff").contains("CANARY"), is_shown);
-        assert_eq!(shop.say("owner", &format!("/get {copy}")).contains("hides it"), !is_shown);
+        assert_eq!(
+            shop.say("owner", &format!("/get {copy}")).contains("hidden from groups"),
+            !is_shown
+        );
         shop.reload_with("show", json!(["two"]));
     }
 }

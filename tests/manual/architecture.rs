@@ -79,7 +79,10 @@ fn imports(root: &str) -> BTreeMap<(String, String), String> {
     let modules: BTreeMap<_, _> = sources.iter().map(|(name, code)| (module(name), code)).collect();
     // The child of `parent` that is called `item`, or from which `parent` takes it.
     let child = |parent: &[String], item: &str| {
-        let uses = modules.get(parent)?.split("use ").skip(1);
+        let code = modules.get(parent)?;
+        let uses = code.match_indices("use ").map(|(at, _)| code.split_at(at));
+        let uses = uses.filter(|(before, _)| !before.ends_with(char::is_alphabetic));
+        let uses = uses.map(|(_, text)| text.trim_start_matches("use "));
         let taken = uses.flat_map(|text| paths(text.trim_start_matches("self::")).0);
         let from = taken.filter(|path| path.last() == Some(&item)).map(|path| path[0]);
         let mut children = [item].into_iter().chain(from).map(|it| [parent, &[it.into()]].concat());

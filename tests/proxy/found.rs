@@ -39,8 +39,8 @@ fn each_has_a_home_and_the_default_agent_keeps_the_old_one_for_good() {
         assert_eq!([CLAUDE, CODEX].map(finds_notes), [false, true], "{scope}");
 
         place.write("ringclaw/config.json", config("claude"));
-        fs::remove_dir_all(place.path("ringclaw/sandboxes").join(old.replace("default", "claude")))
-            .unwrap();
+        let own = format!("ringclaw/sandboxes/operator.{}", old.replace("default", "claude"));
+        fs::remove_dir_all(place.path(&own)).unwrap();
         assert_eq!([CLAUDE, CODEX].map(finds_notes), [false, true], "{scope}");
     }
 }

@@ -196,7 +196,7 @@ fn a_linked_skill_comes_along_unless_an_agent_could_have_made_the_link() {
 }
 
 #[test]
-fn tool_policy_judges_the_users_servers_and_their_secrets_stay_the_operators() {
+fn tool_policy_judges_the_users_servers_and_they_serve_only_the_operator() {
     for backend in native_backends() {
         let sandbox = json!({"backend": backend, "preset": "dev"});
         let place = place(CLAUDE, sandbox.clone(), json!({"deny": ["denied__*"]}));
@@ -211,7 +211,7 @@ fn tool_policy_judges_the_users_servers_and_their_secrets_stay_the_operators() {
         );
         assert_eq!(marks(&mut open(&place, CLAUDE, &["--agent", "a"])), "open secret");
         // This policy denies nothing.
-        assert_eq!(marks(&mut open_for_another(&place, &sandbox)), "denied open");
+        assert_eq!(marks(&mut open_for_another(&place, &sandbox)), "");
         let left =
             stdout(Command::new("grep").args(["-rl", "SEEN-secret", &place.name("ringclaw")]));
         assert!(left.lines().all(|file| file.contains("/operator.agent.a/")), "{left}");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Caller, Role};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +16,9 @@ use crate::agents::ToolBarred;
 use crate::approvals::{Approvals, ChallengeRequest, NotAsked, operator_chat};
 use crate::audit::Record;
 use crate::authority::{Challenge, ChallengeKind, Outcome};
-use crate::channels::{Action, Channel, Item, Kind, Named, NoMatch, Post, Query};
+use crate::channels::{
+    Action, Channel, Item, Kind, Named, NoMatch, NotCarriedOut, Post, Query, Requester,
+};
 use crate::files::{Dispatch, Unsent, Wanted};
 use crate::identity::{Sender, Session};
 use crate::lock;
@@ -45,6 +47,8 @@ enum NotDone {
     #[error(transparent)]
     Channel(#[from] io::Error),
     #[error(transparent)]
+    Action(#[from] NotCarriedOut),
+    #[error(transparent)]
     NotAsked(#[from] NotAsked),
     #[error(transparent)]
     File(#[from] Unsent),
@@ -59,7 +63,7 @@ enum NotDone {
 impl Performer {
     /// Runs the reply's actions, and returns its remaining text with a line on each outcome.
     pub(crate) async fn act(&self, reply: &str, stop: &CancellationToken) -> Post {
-        let reply = self.dispatch.channels.without_secrets(reply);
+        let reply = self.dispatch.secrets.remove(reply);
         let Parsed { text, actions, faults } = parse(&reply, &TimeZone::system());
         let mut lines: Vec<_> = faults.iter().map(|why| format!("Not done: {why}.")).collect();
         let mut failure = !faults.is_empty();
@@ -114,22 +118,28 @@ impl Performer {
             });
         }
         if *role == Role::Guest && (target.kind, &target.id) != (Kind::Chat, &origin.id) {
-            self.hold(target, action).await?;
-            return Ok(format!("Cross-chat {kind} waits for the operator's approval."));
+            return Ok(self.hold(target, action).await?);
         }
         let chat = self.chat_of(&target).await?;
         if chat != origin.id {
             self.give_notice(kind, &chat).await?;
         }
-        self.carry_out(&chat, &action).await?;
-        Ok(match chat == origin.id {
-            true => format!("{kind} posted."),
-            false => format!("{kind} sent to {target}."),
-        })
+        let is_operator = self.session.sender.caller() == Caller::Operator;
+        match self.carry_out(&chat, &action, is_operator).await {
+            Ok(()) if chat == origin.id => Ok(format!("{kind} posted.")),
+            Ok(()) => Ok(format!("{kind} sent to {target}.")),
+            Err(NotDone::Action(NotCarriedOut::OnlyAsOperator)) if *role == Role::Owner => {
+                Ok(self.hold(target, action).await?)
+            }
+            Err(why) => Err(why),
+        }
     }
 
     async fn find(&self, text: &str, wanted: Kind) -> Result<Named, NoMatch> {
-        Query { text, wanted, role: self.session.sender.role }.one(&*self.channel).await
+        let sender = &self.session.sender;
+        Query { text, wanted, caller: sender.caller(), reader: sender.reader() }
+            .one(&*self.channel)
+            .await
     }
 
     async fn chat_of(&self, target: &Named) -> io::Result<String> {
@@ -149,10 +159,16 @@ impl Performer {
         }
     }
 
-    async fn carry_out(&self, target: &str, action: &Action) -> Result<(), NotDone> {
+    async fn carry_out(
+        &self,
+        target: &str,
+        action: &Action,
+        may_act_as_operator: bool,
+    ) -> Result<(), NotDone> {
         self.still_allowed()?;
-        let Sender { chat, id: sender_id, role, .. } = &self.session.sender;
-        let outcome = self.channel.carry_out(target, action, *role).await;
+        let Sender { chat, id: sender_id, .. } = &self.session.sender;
+        let requester = Requester { cause: self.session.sender.cause(), may_act_as_operator };
+        let outcome = self.channel.carry_out(target, action, requester).await;
         let (action, origin, done) = (action.kind(), &chat.id, outcome.is_ok());
         self.dispatch.audit.record(Record::Action { action, sender_id, origin, target, done });
         Ok(outcome?)
@@ -173,18 +189,22 @@ impl Performer {
         }
     }
 
-    /// Holds a guest's action until the host approves. Its names are already resolved, so its
-    /// target cannot change.
-    async fn hold(&self, target: Named, action: Action) -> Result<(), NotAsked> {
+    /// Holds a guest's action, or an owner's that needs the operator's name, until the host approves.
+    /// Its names are already resolved, so its target cannot change. Returns the line that reports it.
+    async fn hold(&self, target: Named, action: Action) -> Result<String, NotAsked> {
         let (sender, operator) = (&self.session.sender, operator_chat(&*self.channel)?);
         let (kind, text) = (action.kind(), action.text());
         let recipients = match &action.item {
             Item::Task { assignee: Some(id), .. } => format!("{target}\nAssignee: person {id}"),
             _ => target.to_string(),
         };
+        let (who, how) = match sender.role {
+            Role::Guest => ("a guest", ""),
+            Role::Owner => ("an owner", " in your name"),
+        };
         let challenge_request = ChallengeRequest {
             kind: ChallengeKind::Action(sender.clone()),
-            intent: format!("cross-chat {kind}"),
+            intent: format!("cross-chat {kind}{how}"),
             details: Some(format!("Target: {recipients}\nContent:\n{}", quote(&text))),
         };
         let performer = self.clone();
@@ -193,10 +213,10 @@ impl Performer {
         })?;
         let description = format!(
             "Action: Cross-chat {kind}\n\
-             Requester: {}, a guest in chat {}\n\
+             Requester: {}, {who} in chat {}\n\
              Target: {recipients}\n\
              Content: {}\n\
-             Effect: the bot posts all of it there, once. Read it first, with \
+             Effect: the bot posts all of it there{how}, once. Read it first, with \
              `ringclaw approval show {}`.",
             sender.id,
             sender.chat.id,
@@ -204,13 +224,16 @@ impl Performer {
             issued.id(),
         );
         let voice = self.dispatch.channels.voice(self.channel.outlet(&operator));
-        issued.show(&voice, &description).await
+        issued.show(&voice, &description).await?;
+        Ok(format!("Cross-chat {kind} waits for the operator's approval."))
     }
 
     async fn conclude(self, outcome: Outcome, target: Named, action: Action) {
         let done = match outcome {
             Outcome::Approved => {
-                async { self.carry_out(&self.chat_of(&target).await?, &action).await }.await
+                let is_owner = self.session.sender.role == Role::Owner;
+                async { self.carry_out(&self.chat_of(&target).await?, &action, is_owner).await }
+                    .await
             }
             Outcome::Denied => Err(NotDone::Denied),
             Outcome::Expired | Outcome::Pending => Err(NotDone::Expired),

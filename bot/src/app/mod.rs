@@ -88,8 +88,7 @@ impl App {
         let (Message { chat, sender: id, mut text, reply, enclosed, .. }, standing) =
             admitted.into_parts();
         let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
-        let voice = self.channels.voice(reply);
-        voice.note(Step::Admitted(&text));
+        let (voice, typed) = (self.channels.voice(reply), text.clone());
         let source = if job.is_some() { Source::Job } else { Source::Person };
         let (named, read) = commands::read_for(
             &self.selection.catalog(),
@@ -107,7 +106,10 @@ impl App {
         let session =
             self.session(sender, standing, thread.filter(|_| source == Source::Person), &agent);
         let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
-        let from = Invocation { channel, session, standing, voice, agent, source };
+        let mut from = Invocation { channel, session, standing, voice, agent, source };
+        from.voice = Arc::new(from.voice.removing(self.fleet.secrets_of(&from.session_spec())));
+        from.voice.note(Step::Admitted(&typed));
+        from.voice.note(Step::CausedBy(Some(&from.sender().cause())));
         let overheard = || answers::overhear(&text, names_agent, &from, &self.fleet.inquiries);
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
         let drops_attachments = enclosed.has_attachments()
@@ -180,11 +182,15 @@ impl App {
                 answers::answer(answer, from, inquiries, performer, sessions, audit).await
             }
             Command::Ask(to) => answers::set_level(to, from, list).await,
-            Command::Reload => reloader.reload(from.sender(), approvals, sessions, audit).await,
+            Command::Reload => {
+                // Its answer may quote any part of the config.
+                let post = reloader.reload(from.sender(), approvals, sessions, audit).await;
+                Post { text: self.channels.without_secrets(&post.text), ..post }
+            }
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, selection).await,
             Command::Summarize(scope) => {
-                summarize::summarize(scope, from, selection, sessions).await?
+                summarize::summarize(scope, from, selection, sessions, &self.fleet).await?
             }
             Command::Elevated(to) => {
                 elevated::set_level(to, from, approvals, sessions, audit).await
@@ -232,6 +238,7 @@ impl App {
     fn dispatch(&self, from: &Invocation) -> Dispatch {
         Dispatch {
             spec: from.session_spec(),
+            secrets: self.fleet.secrets_of(&from.session_spec()),
             home: self.fleet.home.clone(),
             channel: Arc::clone(&from.channel),
             channels: Arc::clone(&self.channels),

@@ -46,7 +46,7 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     tokio::select! {
         ended = account.listen(state, narrows, receive) => ended,
         () = jobs => Ok(()),
-        () = account.keep_books(&app.fleet.secrets, state, lookup_queue.settled()) => Ok(()),
+        () = account.keep_books(state, lookup_queue.settled()) => Ok(()),
         () = follow_directory(app, &account, lookup_queue) => Ok(()),
     }
 }

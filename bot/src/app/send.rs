@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Caller, Role};
 
 use super::App;
 use crate::audit::Record;
-use crate::channels::{Channel, Chat, Kind, NoMatch, Post, Query};
+use crate::channels::{Channel, Chat, Kind, NoMatch, Post, Query, Step};
+use crate::journal::Cause;
 use crate::lock;
 
 /// The longest text, in bytes.
@@ -48,6 +49,7 @@ impl App {
         let chat = found.or(Err(Unposted::Unreachable))??;
         self.fleet.audit.record(Record::HostPosted { chat_id: &chat.id });
         let voice = self.channels.voice(channel.outlet(&chat));
+        voice.note(Step::CausedBy(Some(&Cause::HOST)));
         match tokio::time::timeout(STEP_LIMIT, voice.say_and_wait(Post::plain(text))).await {
             Ok(posted) => Ok(posted.map(|()| true)?),
             Err(_) => Ok(false),
@@ -60,7 +62,10 @@ async fn chat_for(channel: &dyn Channel, to: Option<&str>) -> Result<Chat, Unpos
         (None, Some(chat)) => return Ok(chat),
         (None, None) => lock(channel.trust()).sole_operator().ok_or(Unposted::NoOperator)?.into(),
         (Some(text), _) => {
-            let named = Query { text, wanted: Kind::Chat, role: Role::Owner }.one(channel).await?;
+            let named =
+                Query { text, wanted: Kind::Chat, caller: Caller::Operator, reader: Role::Owner }
+                    .one(channel)
+                    .await?;
             match named.kind {
                 Kind::Chat => return Ok(Chat { id: named.id, direct: false }),
                 Kind::Person => named.id,

@@ -217,6 +217,7 @@ fn assemble(
         list,
         audit,
         secrets,
+        readable: Default::default(),
         tasks: TaskTracker::new(),
     });
     let sessions = Sessions::new(Arc::clone(&fleet), catalog.config.limits);

@@ -15,7 +15,7 @@ pub(crate) enum ChallengeKind {
     HostCommand(Session),
     /// Access to this destination from one session's sandbox.
     Network(Session, String),
-    /// A guest's post to another chat.
+    /// A guest's post to another chat, or an owner's in the operator's name.
     Action(Sender),
     /// A stranger's admission as a guest.
     Admission(Knock),

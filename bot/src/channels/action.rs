@@ -1,6 +1,10 @@
 //! What an agent may ask a channel to do, besides posting its reply.
 
+use std::io;
+
 use jiff::Timestamp;
+
+use crate::journal::Cause;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
@@ -29,6 +33,21 @@ pub(crate) enum Item {
         start: Timestamp,
         end: Timestamp,
     },
+}
+
+/// For whom an action is carried out.
+pub(crate) struct Requester {
+    pub(crate) cause: Cause,
+    /// Whether it may be done in the operator's name, in a chat that the bot is not in.
+    pub(crate) may_act_as_operator: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotCarriedOut {
+    #[error("the bot is not in that chat")]
+    OnlyAsOperator,
+    #[error(transparent)]
+    Failed(#[from] io::Error),
 }
 
 impl Action {

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use futures_util::future::BoxFuture;
-use ringclaw_proxy::Role;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Action, Channel, Chat, Delivery, Item, Kind, Message, Named, Outlet, Post, Query, Trust,
+    Action, Channel, Chat, Delivery, Item, Kind, Message, Named, NotCarriedOut, Outlet, Post,
+    Query, Requester, Trust,
 };
 use crate::lock;
 
@@ -146,15 +146,15 @@ impl Channel for Local {
         &'a self,
         chat: &'a str,
         action: &'a Action,
-        _: Role,
-    ) -> BoxFuture<'a, io::Result<()>> {
+        _: Requester,
+    ) -> BoxFuture<'a, Result<(), NotCarriedOut>> {
         let text = match &action.item {
             Item::Message => action.text(),
             Item::Task { assignee: Some(id), .. } => format!("[TASK for {id}] {}", action.text()),
             _ => format!("[{}] {}", action.kind(), action.text()),
         };
         let mailbox = Mailbox { chat: chat.into(), unread: self.unread.clone() };
-        Box::pin(async move { mailbox.post(Post::plain(text), Delivery::Now).await })
+        Box::pin(async move { Ok(mailbox.post(Post::plain(text), Delivery::Now).await?) })
     }
 
     fn outlet(&self, chat: &Chat) -> Box<dyn Outlet> {

@@ -15,17 +15,17 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
-use ringclaw_proxy::Role;
 use ringclaw_proxy::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::Action;
-pub(crate) use self::action::Item;
+pub(crate) use self::action::{Item, NotCarriedOut, Requester};
 pub(crate) use self::enclosed::{Attachment, Enclosed, File, Parent};
 pub(crate) use self::history::{Excerpt, History, Said};
 pub(crate) use self::names::{Kind, Named, NoMatch, Query, label};
 pub(crate) use self::registry::Channels;
 pub(crate) use self::trust::{Admitted, Dropped, Standing, Trust};
+use crate::journal::Cause;
 use crate::lock;
 
 /// How a placeholder begins.
@@ -80,14 +80,13 @@ pub(crate) trait Channel: Send + Sync {
     /// The id of the bot's direct chat with a person.
     fn chat_with<'a>(&'a self, person: &'a str) -> BoxFuture<'a, io::Result<String>>;
 
-    /// Carries out an action whose names are resolved. Only an owner's action may use more than the
-    /// bot's own access.
+    /// Carries out an action whose names are resolved.
     fn carry_out<'a>(
         &'a self,
         chat: &'a str,
         action: &'a Action,
-        role: Role,
-    ) -> BoxFuture<'a, io::Result<()>>;
+        requester: Requester,
+    ) -> BoxFuture<'a, Result<(), NotCarriedOut>>;
 
     /// Posts a file now, or says why not.
     fn upload<'a>(&'a self, _chat: &'a Chat, _file: File) -> BoxFuture<'a, io::Result<()>> {
@@ -188,6 +187,8 @@ pub(crate) enum Step<'a> {
     Heard,
     /// The message was admitted, with this text.
     Admitted(&'a str),
+    /// Who causes the posts that follow. Until this is said, or with `None`, they have no standing.
+    CausedBy(Option<&'a Cause>),
     Queued,
     Running,
     /// The bot has handled the message. Unless it was queued, no more posts follow.
@@ -213,13 +214,18 @@ pub(crate) struct Profile {
 
 /// An outlet that removes secrets from every post. The bot posts in no other way.
 pub(crate) struct Voice {
-    outlet: Box<dyn Outlet>,
+    outlet: Arc<dyn Outlet>,
     secrets: Arc<Secrets>,
 }
 
 impl Voice {
     pub(crate) fn new(outlet: Box<dyn Outlet>, secrets: Arc<Secrets>) -> Self {
-        Self { outlet, secrets }
+        Self { outlet: outlet.into(), secrets }
+    }
+
+    /// Returns a voice for the same outlet, which removes other secrets.
+    pub(crate) fn removing(&self, secrets: Arc<Secrets>) -> Self {
+        Self { outlet: Arc::clone(&self.outlet), secrets }
     }
 
     /// Returns a voice for another outlet, which removes the same secrets.

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Caller, Role};
 
 use super::Channel;
 
@@ -33,8 +33,10 @@ pub(crate) struct Query<'a> {
     pub(crate) text: &'a str,
     /// Where a chat is wanted, a person stands for the direct chat with them.
     pub(crate) wanted: Kind,
-    /// Only an owner's search may see more than the bot does.
-    pub(crate) role: Role,
+    /// Only the operator's search may see more than the bot does.
+    pub(crate) caller: Caller,
+    /// Whom a refusal is worded for.
+    pub(crate) reader: Role,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +64,7 @@ impl Query<'_> {
         found.retain(|one| one.kind == Kind::Person || self.wanted == Kind::Chat);
         found.sort();
         found.dedup_by(|a, b| (a.kind, &a.id) == (b.kind, &b.id));
-        match (found.as_slice(), self.role) {
+        match (found.as_slice(), self.reader) {
             ([only], _) => Ok(only.clone()),
             // A guest does not learn who or what is in the account.
             (_, Role::Guest) => Err(NoMatch::NotOne { name }),

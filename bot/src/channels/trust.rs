@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::{Caller, Role};
 
 use super::{Chat, Message};
 
@@ -30,6 +30,8 @@ pub(crate) struct Trust {
     pub(super) newcomers_read: usize,
     /// The highest standing of anyone whom the config lists, but whose id is not known yet.
     pub(crate) unresolved: Option<Standing>,
+    /// Whether the config lists an owner by an address that admits nobody now.
+    pub(crate) has_absent_owner: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,11 +96,20 @@ impl Trust {
         self.standing(sender, "") == Some(Standing::Operator)
     }
 
-    /// Whether the sender is the only operator. With several, the host's login belongs to none of
-    /// them.
+    /// Whether the sender is the only operator. With several, the host's login and settings belong
+    /// to none of them.
     pub(crate) fn is_sole_operator(&self, sender: &str) -> bool {
-        let is_alone = self.owners.len() == 1 && self.unresolved < Some(Standing::Owner);
+        let is_alone = self.owners.len() == 1 && !self.has_absent_owner;
         self.is_operator(sender) && (self.operator.is_some() || is_alone)
+    }
+
+    /// How far the sender is trusted, wherever they are admitted.
+    pub(crate) fn caller(&self, sender: &str) -> Caller {
+        match self.owners.contains(sender) {
+            _ if self.is_sole_operator(sender) => Caller::Operator,
+            true => Caller::Owner,
+            false => Caller::Guest,
+        }
     }
 
     pub(crate) fn sole_operator(&self) -> Option<&str> {
@@ -266,10 +277,12 @@ mod tests {
     }
 
     #[test]
-    fn an_owner_is_not_the_sole_operator_while_another_is_being_looked_up() {
-        for (unresolved, is_sole) in [(Standing::Guest, true), (Standing::Owner, false)] {
-            let trust = Trust { operator: None, unresolved: Some(unresolved), ..trust() };
-            assert_eq!(trust.is_sole_operator("owner"), is_sole);
+    fn an_owner_is_not_the_sole_operator_while_the_config_lists_another() {
+        for (has_absent_owner, caller) in [(false, Caller::Operator), (true, Caller::Owner)] {
+            assert_eq!(
+                Trust { operator: None, has_absent_owner, ..trust() }.caller("owner"),
+                caller
+            );
         }
     }
 

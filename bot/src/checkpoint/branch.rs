@@ -95,7 +95,7 @@ pub(super) fn step(
     Ok((lines.join("\n"), change.files.len()))
 }
 
-/// The details may name a file, which guests who read along must not learn of.
+/// The details may name a file, which a group must not learn of.
 pub(crate) fn off_branch(
     branch: &Branch,
     hidden_paths: &HiddenPaths,

@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use ringclaw_proxy::repository::Way;
+use ringclaw_proxy::repository::{NotStepped, Way};
 use ringclaw_proxy::{Home, Role};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::task::spawn_blocking;
@@ -117,6 +117,7 @@ impl Trail {
         let Ok(mut history) = timeout(TURN_END_WAIT, self.history.lock_owned()).await else {
             return Post::failure("A turn is under way. Let it finish, or send /stop.");
         };
+        let spec = self.spec.clone();
         let answer = move || match self.spec.permits().is_on_branch() {
             true => on_branch(&self.spec, &self.home, &request, &audit),
             false => Ok(history.answer(&self.spec, &request, &audit)?.map_err(String::from)),
@@ -125,7 +126,8 @@ impl Trail {
             Ok(Ok(text)) => Post::plain(text),
             Ok(Err(refusal)) => Post::failure(refusal),
             Err(failure) => Post::failure(format!(
-                "That did not finish: {failure}. Nothing is lost. Put that right, and send it again."
+                "That did not finish: {}. Nothing is lost. Put that right, and send it again.",
+                spec.detail(failure)
             )),
         }
     }
@@ -162,7 +164,8 @@ impl Checkpoint {
     /// Gives the line that ends the reply: what changed, or why that is not known.
     pub(crate) async fn end(self, was_heard: bool) -> Option<String> {
         let Self { spec, begun } = self;
-        let ended = match begun.transpose()? {
+        let (asked_in, begun) = (spec.clone(), begun.transpose()?);
+        let ended = match begun {
             Ok((_turn, Start::OnBranch(home, since))) => {
                 let line = move || {
                     spec.branch(&home).map(|it| branch::line(&it, since, &spec.hidden_paths()))
@@ -182,7 +185,8 @@ impl Checkpoint {
         };
         ended.unwrap_or_else(|error| {
             warn!(%error, "no checkpoint");
-            Some(format!("This turn has no checkpoint, so its changes are not listed: {error}."))
+            let why = asked_in.detail(error);
+            Some(format!("This turn has no checkpoint, so its changes are not listed: {why}."))
         })
     }
 }
@@ -202,8 +206,10 @@ fn on_branch(
         Request::Redo => Way::Forth,
         _ => return Ok(Ok(branch::diff(&branch, request, &spec.hidden_paths())?)),
     };
-    let stepped =
-        branch::step(&mut branch, way, &spec.hidden_paths()).map_err(|why| why.to_string());
+    let stepped = match branch::step(&mut branch, way, &spec.hidden_paths()) {
+        Err(NotStepped::Git(error)) => return Err(error.into()),
+        stepped => stepped.map_err(|why| why.to_string()),
+    };
     Ok(stepped.map(|(text, files)| {
         request::record(audit, spec, way, Some(&branch.name), files);
         text

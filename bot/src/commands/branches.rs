@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, Clearing, Pushed};
+use ringclaw_proxy::repository::{Branch, Clearing, NotPushed, Pushed};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
@@ -43,7 +43,13 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
             let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
             Post::plain(format!("Pushed {name} to {remote}.{link}{lacking}"))
         }
-        Err(why) => Post::failure(format!("{name} was not pushed: {why}.{lacking}")),
+        Err(why) => {
+            let why = match why {
+                NotPushed::Git(_) | NotPushed::Io(_) => from.session_spec().detail(why),
+                why => why.to_string(),
+            };
+            Post::failure(format!("{name} was not pushed: {why}.{lacking}"))
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringclaw_proxy::{Permits, Role};
+use ringclaw_proxy::Permits;
 
 use crate::actions::BRIEFING;
 use crate::agents::AgentSpec;
@@ -10,7 +10,6 @@ use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Post, Standing, Voice};
 use crate::fleet::SessionSpec;
 use crate::identity::{Sender, Session, Source};
-use crate::projects::Audience;
 
 pub(crate) struct Invocation {
     pub(crate) channel: Arc<dyn Channel>,
@@ -39,13 +38,6 @@ impl Invocation {
             source: self.source,
             throw_away: false,
             briefing: Some(BRIEFING),
-            audience: self.agent.project.clone().filter(|_| self.sender().role == Role::Owner).map(
-                |project| Audience {
-                    channel: Arc::clone(&self.channel),
-                    chat: self.sender().chat.id.clone(),
-                    project,
-                },
-            ),
         }
     }
 

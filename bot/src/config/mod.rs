@@ -119,6 +119,13 @@ impl Config {
         changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }
 
+    /// The channel that has several owners and no operator, if there is one.
+    pub(crate) fn channel_without_operator(&self) -> Option<&'static str> {
+        let section = self.ringcentral.as_ref()?;
+        (section.private_app.is_none() && section.source_user_ids.len() > 1)
+            .then_some(RingCentral::CHANNEL)
+    }
+
     /// The values that must never be posted or logged.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.ringcentral.iter().flat_map(RingCentral::secrets)

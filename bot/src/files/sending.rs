@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use ringclaw_proxy::secrets::Secrets;
 use ringclaw_proxy::sensitive::{is_secret, store_around};
 use ringclaw_proxy::{Home, Role};
 use tokio::task::spawn_blocking;
@@ -37,6 +38,8 @@ pub(crate) struct Dispatch {
     pub(crate) home: Home,
     pub(crate) channel: Arc<dyn Channel>,
     pub(crate) channels: Arc<Channels>,
+    /// The secrets that the session can read.
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) selection: Arc<AgentSelection>,
     pub(crate) audit: Arc<Audit>,
 }
@@ -57,7 +60,7 @@ pub(crate) enum Unsent {
     Unreachable(#[from] Unreachable),
     #[error("it is in a folder of credentials")]
     Credentials,
-    #[error("the project hides it from this chat's guests. Ask for it in a direct chat")]
+    #[error("it is hidden from groups. Ask for it in your direct chat with the bot")]
     Hidden,
     #[error("git ignores it, or it looks like a secret. If you want it, ask with /get")]
     Private,
@@ -117,7 +120,7 @@ impl Dispatch {
     /// Uploads each long code block as a file, and returns the text with the file's name in its
     /// place. Returns `None` if nothing was sent.
     pub(crate) async fn detach_code(&self, text: &str) -> Option<String> {
-        let text = self.channels.without_secrets(text);
+        let text = self.secrets.remove(text);
         let (mut short, mut rest) = (String::new(), 0);
         for (place, file) in long_code(&text).into_iter().take(MAX_CODE_FILES) {
             let name = file.name.clone();
@@ -139,11 +142,14 @@ impl Dispatch {
         let (name, mut bytes) = (path.as_os_str().as_bytes(), Vec::new());
         file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
-        if self.spec.hidden_paths().hides_file(name, Some(&bytes)) {
+        let (hidden_paths, catalog) = (self.spec.hidden_paths(), self.selection.catalog());
+        // The user may have copied one of the bot's own credentials into the workspace.
+        let has_credential = catalog.config.secrets().any(|secret| text.contains(secret));
+        if hidden_paths.hides_file(name, Some(&bytes)) || (is_ignored && hidden_paths.hides_any()) {
             return Err(Unsent::Hidden);
         } else if wanted == Wanted::ByAgent && (is_ignored || is_secret(name, &bytes)) {
             return Err(Unsent::Private);
-        } else if self.channels.without_secrets(&text) != text {
+        } else if has_credential || self.secrets.remove(&text) != text {
             return Err(Unsent::Secret);
         }
         Ok(File {

@@ -39,9 +39,16 @@ pub(crate) enum AgentError {
 }
 
 impl AgentError {
-    /// What the sender is told. A guest gets nothing that could hold a path of the host.
-    pub(crate) fn explain(&self, permits: &Permits) -> String {
+    /// What the sender is told. A guest or a group gets nothing that could hold a path of the host.
+    pub(crate) fn explain(&self, permits: &Permits, reader: Role) -> String {
         match (self, permits.role()) {
+            (Self::Start(_) | Self::Ended(_) | Self::Refused { .. }, Role::Owner)
+                if reader == Role::Guest =>
+            {
+                "The agent could not answer. A group is not shown why, so read the bot's log or try \
+                 again in your direct chat with the bot."
+                    .into()
+            }
             (
                 Self::Start(_) | Self::Ended(_) | Self::Refused { .. } | Self::LoggedOut,
                 Role::Guest,

@@ -8,6 +8,7 @@ mod escalation;
 mod leases;
 mod opening;
 mod process;
+mod readable;
 mod running_agent;
 mod spec;
 
@@ -34,6 +35,7 @@ pub(crate) use self::escalation::{Escalation, HostCommand, Responder, Topic};
 pub(crate) use self::leases::{Confirmed, Leases};
 use self::process::Process;
 pub(crate) use self::process::Reservation;
+use self::readable::Readable;
 pub(crate) use self::running_agent::{Monitor, RunningAgent};
 pub(crate) use self::spec::SessionSpec;
 use crate::acp::Client;
@@ -68,7 +70,9 @@ pub(crate) struct Fleet {
     pub(crate) inquiries: Arc<Inquiries>,
     pub(crate) list: Arc<SessionList>,
     pub(crate) audit: Arc<Audit>,
+    /// Every secret that the bot knows.
     pub(crate) secrets: Arc<Secrets>,
+    pub(crate) readable: Readable,
     /// What must finish before the bot exits.
     pub(crate) tasks: TaskTracker,
 }
@@ -116,6 +120,7 @@ impl Fleet {
     ) -> Result<RunningAgent, AgentError> {
         let AgentSpec { agent, program, workspace, .. } = &*spec.agent;
         spec.agent.check_workspace().map_err(|fault| io::Error::other(fault.to_string()))?;
+        self.learn_secrets(spec).await?;
         // Before the proxy looks, so that a commit in between is noticed at the next message.
         let snapshot = SnapshotVersion::of(spec.reads()).await?;
         // Both are removed on return. The policy holds the agent's keys, so it is not an argument.

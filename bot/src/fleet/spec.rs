@@ -1,5 +1,6 @@
 //! All that decides how a session is started.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use ringclaw_proxy::{Caller, Home, Permits, Project, Role, SessionContext};
 
 use crate::agents::AgentSpec;
 use crate::identity::{Session, Source};
-use crate::projects::{Audience, HiddenPaths};
+use crate::projects::HiddenPaths;
 
 #[derive(Clone)]
 pub(crate) struct SessionSpec {
@@ -20,8 +21,6 @@ pub(crate) struct SessionSpec {
     pub(crate) throw_away: bool,
     /// How to write actions, for an agent whose tool policy allows them.
     pub(crate) briefing: Option<&'static str>,
-    /// Set for an owner in a project's chat.
-    pub(crate) audience: Option<Audience>,
 }
 
 impl SessionSpec {
@@ -34,14 +33,27 @@ impl SessionSpec {
         self.agent.project.as_ref().filter(|_| self.role() == Role::Guest)
     }
 
-    /// The lowest role among those who can read the session's progress.
+    /// The role for which the session's progress and refusals are worded.
     pub(crate) fn reader(&self) -> Role {
-        let is_overheard = self.audience.as_ref().is_some_and(Audience::has_guests);
-        if is_overheard { Role::Guest } else { self.role() }
+        self.role().min(self.session.sender.reader())
     }
 
     pub(crate) fn hidden_paths(&self) -> HiddenPaths {
-        self.audience.as_ref().map(|it| it.hidden_paths(&self.agent.workspace)).unwrap_or_default()
+        match self.reader() {
+            Role::Owner => HiddenPaths::default(),
+            Role::Guest => {
+                HiddenPaths::in_group(&self.agent.workspace, self.agent.project.as_ref())
+            }
+        }
+    }
+
+    /// Words a failure that may name files or the host's folders. A group's goes to the log instead.
+    pub(crate) fn detail(&self, failure: impl Display) -> String {
+        if self.reader() == Role::Owner {
+            return failure.to_string();
+        }
+        tracing::warn!(conversation = %self.session.key, error = %failure, "kept from a group");
+        "the bot's log says why, since a group is not shown that".into()
     }
 
     pub(crate) fn context(&self) -> SessionContext {

@@ -9,6 +9,7 @@ use ringclaw_proxy::{
 use serde::{Deserialize, Serialize};
 
 use crate::channels::Chat;
+use crate::journal::Cause;
 
 /// One person in one chat. A change of role makes them another sender.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +59,27 @@ pub(crate) enum Source {
     Job,
 }
 
+impl Sender {
+    pub(crate) fn caller(&self) -> Caller {
+        match self.role {
+            Role::Guest => Caller::Guest,
+            Role::Owner if self.is_sole_operator => Caller::Operator,
+            Role::Owner => Caller::Owner,
+        }
+    }
+
+    /// Describes them as the cause of a post.
+    pub(crate) fn cause(&self) -> Cause {
+        Cause { caller: self.caller(), person: Some(self.id.clone()) }
+    }
+
+    /// The role for which answers in their chat are worded. Anyone may join a group or read its
+    /// history later, so a group always counts as having a guest.
+    pub(crate) fn reader(&self) -> Role {
+        if self.chat.direct { self.role } else { Role::Guest }
+    }
+}
+
 impl Conversation {
     pub(crate) fn place(&self, kind: ChatKind) -> Place {
         let Sender { channel, chat, id, .. } = self.sender.clone();
@@ -78,17 +100,12 @@ impl Session {
 
     /// Describes the session for its proxy.
     pub(crate) fn context(&self) -> SessionContext {
-        let Sender { channel, id, role, is_sole_operator, .. } = self.sender.clone();
-        let caller = match role {
-            Role::Guest => Caller::Guest,
-            Role::Owner if is_sole_operator => Caller::Operator,
-            Role::Owner => Caller::Owner,
-        };
+        let Sender { channel, id, .. } = self.sender.clone();
         SessionContext {
             id: Some(self.id),
             folder: self.folder_kind,
             person: Some(Person { channel: channel.into(), id }),
-            ..SessionContext::new(Launcher::Bot, caller, Some(self.key.clone()))
+            ..SessionContext::new(Launcher::Bot, self.sender.caller(), Some(self.key.clone()))
         }
     }
 

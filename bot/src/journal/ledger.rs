@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::cause::Cause;
+
 /// How long delivery of a letter is retried.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 /// How many posts are remembered as dealt with.
@@ -49,6 +51,9 @@ pub(crate) enum Placeholder {
 pub(crate) struct Mark {
     pub(crate) post: String,
     pub(crate) at: Timestamp,
+    /// Only a post of the bot's has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<Cause>,
 }
 
 /// Text that is to be posted, in parts that each fit a post.
@@ -68,6 +73,7 @@ pub(crate) struct Entry {
     /// The message's first words.
     excerpt: String,
     pub(crate) stage: Stage,
+    pub(crate) cause: Option<Cause>,
     pub(crate) placeholder: Placeholder,
     pub(crate) letter: Option<Letter>,
     /// The next part may have been posted, after this time.
@@ -86,6 +92,8 @@ pub(crate) enum Change {
         letter: Option<Letter>,
     },
     Reached(Stage),
+    /// The entry's posts have this cause from now on.
+    Caused(Option<Cause>),
     Shown(Placeholder),
     /// The message's outcome. Only the first counts.
     Answered(Letter),
@@ -133,8 +141,9 @@ impl Ledger {
         change.marks().iter().for_each(|mark| self.learn(mark.clone()));
         match change {
             Change::Opened { to, excerpt, letter, .. } => {
-                let (stage, placeholder, in_doubt, replaced) = Default::default();
-                let entry = Entry { to, excerpt, stage, placeholder, letter, in_doubt, replaced };
+                let (stage, cause, placeholder, in_doubt, replaced) = Default::default();
+                let entry =
+                    Entry { to, excerpt, stage, cause, placeholder, letter, in_doubt, replaced };
                 self.entries.insert(id, entry);
             }
             Change::Closed => drop(self.entries.remove(&id)),
@@ -160,6 +169,11 @@ impl Ledger {
         self.known_ids.contains(post)
     }
 
+    /// Who caused a post of the bot's, if that is still known.
+    pub(crate) fn cause_of(&self, post: &str) -> Option<&Cause> {
+        self.known.iter().rfind(|mark| mark.post == post)?.cause.as_ref()
+    }
+
     pub(crate) fn letters(&self) -> impl Iterator<Item = (Id, &Entry, &Letter)> {
         self.entries.iter().filter_map(|(id, entry)| Some((*id, entry, entry.letter.as_ref()?)))
     }
@@ -183,7 +197,7 @@ impl Ledger {
             self.known.push_back(mark);
         }
         if self.known.len() > MAX_KNOWN
-            && let Some(Mark { post, at }) = self.known.pop_front()
+            && let Some(Mark { post, at, .. }) = self.known.pop_front()
         {
             // A forgotten message must not pass for one that was missed.
             self.known_ids.remove(&post);
@@ -207,6 +221,7 @@ impl Entry {
     fn apply(&mut self, change: &Change) {
         match (change, &mut self.letter) {
             (Change::Reached(stage), _) => self.stage = *stage,
+            (Change::Caused(cause), _) => self.cause.clone_from(cause),
             (Change::Shown(placeholder), _) => self.placeholder = placeholder.clone(),
             (Change::Answered(letter), None) => self.letter = Some(letter.clone()),
             (Change::Tried(after), _) => self.in_doubt = self.in_doubt.or(Some(*after)),
@@ -294,7 +309,7 @@ mod tests {
         let mut ledger = Ledger::default();
         for number in 0..=MAX_KNOWN {
             let at = Timestamp::from_second(number as i64).unwrap();
-            ledger.apply(0, Change::Known(Mark { post: number.to_string(), at }));
+            ledger.apply(0, Change::Known(Mark { post: number.to_string(), at, cause: None }));
         }
         assert!(!ledger.knows("0") && ledger.knows("1"));
         assert_eq!(ledger.settled_until, Timestamp::from_millisecond(1).ok());

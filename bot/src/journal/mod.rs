@@ -4,6 +4,7 @@
 //! closes. A write is not synced, since it outlasts the process anyway; [`Journal::sync`] later
 //! syncs the files that remain. If a write fails, the ledger goes on in memory.
 
+mod cause;
 mod ledger;
 
 use std::collections::BTreeSet;
@@ -18,6 +19,7 @@ use ringclaw_proxy::store::{self, Draft, Unreadable};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
+pub(crate) use self::cause::Cause;
 pub(crate) use self::ledger::{Address, Change, Entry, Id, Mark, Placeholder, Stage};
 use self::ledger::{Ledger, Letter, MAX_KNOWN};
 
@@ -244,7 +246,7 @@ mod tests {
     use super::*;
 
     fn admit(journal: &mut Journal, post: &str) -> Id {
-        let mark = Mark { post: post.into(), at: Timestamp::UNIX_EPOCH };
+        let mark = Mark { post: post.into(), at: Timestamp::UNIX_EPOCH, cause: None };
         journal.admit(
             Address { chat: "c".into(), thread: None, reader: None },
             mark,

@@ -5,6 +5,7 @@
 mod branches;
 mod homes;
 mod sessions;
+mod shared_homes;
 
 use std::io;
 
@@ -21,5 +22,6 @@ pub(crate) fn run(home: &Home, config: &Config) -> io::Result<()> {
 /// The part that any of our programs may do, before it uses a sandbox's home or a branch.
 pub fn without_the_bot(home: &Home, config: &Config) {
     homes::link_heir(home, config);
+    shared_homes::divide(home, config);
     branches(home);
 }

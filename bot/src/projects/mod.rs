@@ -1,16 +1,13 @@
-//! What a project means in its chats: what guests are shown, and what is kept from them.
+//! What a project's guests are shown, and which files are kept from every group.
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use ringclaw_proxy::Project;
 use ringclaw_proxy::repository::Snapshot;
-
-use crate::channels::Channel;
-use crate::lock;
+use ringclaw_proxy::sensitive::{Runs, has_secret_name, is_secret};
+use ringclaw_proxy::{Project, unasked};
 
 pub(crate) const NO_FILES: &str = "[RingClaw: you are talking to a guest. You have no files and \
     cannot run commands, so say that if you are asked about any code or file.]";
@@ -23,22 +20,14 @@ pub(crate) struct SnapshotVersion {
     pub(crate) note: String,
 }
 
-/// A project's chat, in which guests may read what is posted for an owner.
-#[derive(Clone)]
-pub(crate) struct Audience {
-    pub(crate) channel: Arc<dyn Channel>,
-    pub(crate) chat: String,
-    pub(crate) project: Project,
-}
-
 /// Tells which files of one checkout a chat must not see. The default hides none.
 #[derive(Default)]
 pub(crate) struct HiddenPaths(Option<Hidden>);
 
 struct Hidden {
-    project: Project,
-    /// The real paths of the project, and of the checkout's top.
-    root: PathBuf,
+    /// The chat's project, and its real path.
+    project: Option<(Project, PathBuf)>,
+    /// The real path of the checkout's top.
     top: PathBuf,
 }
 
@@ -61,26 +50,15 @@ impl SnapshotVersion {
     }
 }
 
-impl Audience {
-    /// Whether the chat has guests now. Check before each post, since a guest can be admitted
-    /// during a turn.
-    pub(crate) fn has_guests(&self) -> bool {
-        let trust = lock(self.channel.trust());
-        self.project.guests_read || trust.guests.get(&self.chat).is_some_and(|ids| !ids.is_empty())
-    }
-
-    pub(crate) fn hidden_paths(&self, workspace: &Path) -> HiddenPaths {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        HiddenPaths(self.has_guests().then(|| {
-            let own = real(workspace);
-            let top = crate::checkout_top(&own);
-            let (root, top) = (real(&self.project.path), top.unwrap_or(&own).into());
-            Hidden { project: self.project.clone(), root, top }
-        }))
-    }
-}
-
 impl HiddenPaths {
+    /// Hides what a guest could not read: secret files, and whatever the chat's project hides.
+    pub(crate) fn in_group(workspace: &Path, project: Option<&Project>) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let own = real(workspace);
+        let top = crate::checkout_top(&own).unwrap_or(&own).into();
+        Self(Some(Hidden { project: project.map(|it| (it.clone(), real(&it.path))), top }))
+    }
+
     pub(crate) fn hides_any(&self) -> bool {
         self.0.is_some()
     }
@@ -92,10 +70,21 @@ impl HiddenPaths {
 
     /// Also judges the content, if it is given.
     pub(crate) fn hides_file(&self, path: &[u8], content: Option<&[u8]>) -> bool {
-        self.0.as_ref().is_some_and(|Hidden { project, root, top }| {
-            let path = Path::new(OsStr::from_bytes(path));
-            // A checkout outside the project may be a copy of it, and has secrets of its own.
-            project.hides(top.join(path).strip_prefix(root).unwrap_or(path), content)
-        })
+        let Some(Hidden { project, top }) = &self.0 else { return false };
+        // These hold tokens in forms that no classifier knows. Their names stay, since a change to
+        // one is a warning.
+        let is_private =
+            path.split(|&byte| byte == b'/').any(|it| it.eq_ignore_ascii_case(b".git"))
+                || unasked().runs(path) == Some(Runs::AsSettings);
+        match (project, content) {
+            (_, Some(_)) if is_private => true,
+            (Some((project, root)), _) => {
+                let path = Path::new(OsStr::from_bytes(path));
+                // A checkout outside the project may be a copy of it, and has secrets of its own.
+                project.hides(top.join(path).strip_prefix(root).unwrap_or(path), content)
+            }
+            (None, Some(content)) => is_secret(path, content),
+            (None, None) => has_secret_name(path),
+        }
     }
 }

@@ -343,6 +343,6 @@ impl Worker {
     fn explain(&self, failure: &AgentError) -> String {
         let error = self.shared.fleet.secrets.remove(&failure.to_string());
         tracing::warn!(conversation = %self.spec.session.key, error, "turn failed");
-        failure.explain(&self.spec.permits())
+        failure.explain(&self.spec.permits(), self.spec.reader())
     }
 }

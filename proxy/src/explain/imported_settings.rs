@@ -22,8 +22,7 @@ pub struct ImportedSettings {
 #[serde(rename_all = "camelCase")]
 pub struct McpServer {
     pub name: String,
-    /// The names of the secrets that the agent can read through this server. Only the operator gets
-    /// such a server.
+    /// The names of the secrets that the agent can read through this server.
     pub secrets: Vec<String>,
     /// Why this session does not get it.
     pub withheld: Option<String>,
@@ -40,12 +39,10 @@ impl ImportedSettings {
             let decision = permits.tools.server(&server_prefix(&server.name));
             told(server, (!decision.allowed).then(|| decision.to_string()))
         });
-        let theirs = || Some("its secrets serve the operator only".into());
-        let withheld = imported_settings.withheld.iter().map(|server| told(server, theirs()));
         Self {
             copied: imported_settings.sources.clone(),
             keys: imported_settings.settings.keys().cloned().collect(),
-            mcp_servers: brought.chain(withheld).collect(),
+            mcp_servers: brought.collect(),
         }
     }
 }

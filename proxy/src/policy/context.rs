@@ -52,7 +52,7 @@ pub enum Launcher {
 }
 
 /// Who calls. Each variant is trusted more than the one before.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Caller {
     Guest,
     Owner,

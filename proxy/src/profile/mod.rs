@@ -22,7 +22,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::login::Login;
 pub(crate) use self::provider::{Cloud, Provider};
 pub(crate) use self::server::Server;
-use self::user_settings::UserSettings;
+pub(crate) use self::user_settings::UserSettings;
 use crate::launch::Launch;
 use crate::policy::sensitive::Unasked;
 use crate::policy::{EDITS, Workspace};

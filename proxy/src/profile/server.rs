@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use crate::secrets::{forms_of, is_secret};
+
 /// ACP cannot express these filters, and without them a server would offer more than the user chose.
 const FILTERS: [&str; 4] = ["includeTools", "excludeTools", "enabled_tools", "disabled_tools"];
 /// An argument with one of these in it is taken to hold a secret.
@@ -36,6 +38,47 @@ impl Server {
         if let Some(filter) = FILTERS.iter().find(|filter| entry.get(filter).is_some()) {
             return Err(format!("its {filter} cannot be passed on; say it in tools.deny instead"));
         }
+        Self::unfiltered(name, entry, var)
+    }
+
+    /// The values in an entry that are to be kept out of posts. Any variable or header may be a secret,
+    /// but removing each one would mangle a reply that names a folder or a log level.
+    pub(crate) fn secret_values(
+        entry: &Value,
+        var: &dyn Fn(&str) -> Option<String>,
+    ) -> Vec<String> {
+        let Ok(Self { way, pairs, secrets, .. }) = Self::unfiltered("", entry, var) else {
+            return Vec::new();
+        };
+        let mut named = Vec::from_iter(pairs);
+        named.extend(secrets.into_iter().filter_map(|name| Some((name.clone(), var(&name)?))));
+        let words = match way {
+            Way::Command(words) => words,
+            Way::Url { url, .. } => vec![url],
+        };
+        let mut flag = "";
+        for word in &words {
+            let url = url::Url::parse(word).ok().filter(url::Url::has_host);
+            let assigned = word.split_once(['=', ':']).filter(|_| url.is_none());
+            let (name, value) = assigned.unwrap_or((flag, word));
+            named.extend((!value.starts_with("--")).then(|| (name.into(), value.trim().into())));
+            flag = if word.starts_with('-') && assigned.is_none() { word } else { "" };
+        }
+        let urls = named.iter().filter_map(|(_, value)| url::Url::parse(value).ok());
+        for url in Vec::from_iter(urls) {
+            let parts = url.path().split('/').chain([url.username()]);
+            named.extend(parts.map(|part| (String::new(), part.into())));
+            named.extend(url.query_pairs().into_owned());
+        }
+        named.retain(|(name, value)| is_secret(name, value) || looks_random(value));
+        named.iter().flat_map(|(_, value)| forms_of(value)).collect()
+    }
+
+    fn unfiltered(
+        name: &str,
+        entry: &Value,
+        var: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
         let mut secrets = BTreeSet::new();
         let mut text = |value: &Value| {
             let written = value.as_str().map_or_else(|| value.to_string(), Into::into);
@@ -124,6 +167,13 @@ impl Way {
     }
 }
 
+/// Whether a value is one long run of letters and digits, as a token is and a path or a name is not.
+fn looks_random(value: &str) -> bool {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "_-+=".contains(c);
+    let digits = value.bytes().filter(u8::is_ascii_digit).count();
+    value.len() >= 20 && value.chars().all(fits) && (2..value.len()).contains(&digits)
+}
+
 /// Fills in `${NAME}`, `${NAME:-DEFAULT}` and `{env:NAME}`, and `$NAME` as a whole value.
 fn expand(text: &str, var: &mut dyn FnMut(&str) -> Option<String>) -> String {
     if let Some(value) = text.strip_prefix('$').and_then(&mut *var) {
@@ -163,5 +213,28 @@ fn every_agents_spelling_is_read_and_its_secrets_are_named() {
     for entry in [json!(7), json!({"args": ["a"]}), json!({"command": "a", "excludeTools": ["x"]})]
     {
         assert!(Server::read("s", &entry, &var).is_err(), "{entry}");
+    }
+}
+
+#[test]
+fn a_servers_tokens_are_found_wherever_its_entry_has_them_and_its_settings_are_not() {
+    let var = |name: &str| (name == "MAIL_TOKEN").then(|| "CANARY".to_owned());
+    let random = "f3a9c20b7d41e85a6c90ff12";
+    for (entry, secret) in [
+        (json!({"command": "a", "env": {"API_KEY": "CANARY", "LEVEL": "ordinary"}}), "CANARY"),
+        (json!({"command": "a", "env": {"ID": random, "DIR": "/ordinary"}}), random),
+        (json!({"command": "a", "args": ["x-${MAIL_TOKEN}-y"], "excludeTools": []}), "CANARY"),
+        (json!({"command": "a", "args": ["--api-key", "CANARY", "ordinary"]}), "CANARY"),
+        (json!({"command": "a", "args": ["--token=CANARY", "ordinary"]}), "CANARY"),
+        (json!({"command": "a", "args": ["--header", "Authorization: Bearer CANARY"]}), "CANARY"),
+        (json!({"command": "a", "args": ["--db=postgres://u:CANARY@h/d"]}), "CANARY"),
+        (json!({"url": "https://a.test", "headers": {"X-Api-Key": "CANARY"}}), "CANARY"),
+        (json!({"url": "https://a.test", "bearer_token_env_var": "MAIL_TOKEN"}), "CANARY"),
+        (json!({"url": "https://a.test/?v=ordinary&token=CANARY"}), "CANARY"),
+        (json!({"url": format!("https://a.test/{random}/ordinary")}), random),
+    ] {
+        let found = Server::secret_values(&entry, &var);
+        assert!(found.iter().any(|it| it == secret), "{entry}: {found:?}");
+        assert!(!found.concat().contains("ordinary"), "{entry}: {found:?}");
     }
 }

@@ -25,6 +25,18 @@ impl HomeName {
     }
 }
 
+impl Permits {
+    /// The name of the folder in `sandboxes/` that is kept for this session, if it is sandboxed.
+    pub fn home_name(&self) -> Option<String> {
+        self.confinement.home.as_ref().filter(|_| self.is_sandboxed()).map(|it| escaped(&it.own))
+    }
+
+    /// Whether the dev preset applies to this session.
+    pub fn has_preset(&self) -> bool {
+        self.files.has_preset
+    }
+}
+
 /// The folder in `sandboxes/` that holds all that one guest's session has written.
 pub struct GuestHome(PathBuf);
 

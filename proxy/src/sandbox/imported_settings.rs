@@ -1,4 +1,4 @@
-//! The user's way of working, which the preset brings: instructions, skills, settings and MCP servers.
+//! The operator's way of working, which the preset brings: instructions, skills, settings and MCP servers.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,8 @@ use super::plan::SandboxRequest;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::launch::{FirstFile, Launch};
-use crate::profile::Server;
+use crate::profile::{Profile, Server, UserSettings};
+use crate::{AgentPolicy, Home};
 
 /// The most MCP servers that come along.
 const MAX_SERVERS: usize = 128;
@@ -27,8 +28,6 @@ pub(crate) struct ImportedSettings {
     /// The keys of the agent's settings that its profile allows.
     pub(crate) settings: Map<String, Value>,
     pub(crate) servers: Vec<Server>,
-    /// The servers with secrets, which this session does not get.
-    pub(crate) withheld: Vec<Server>,
     /// What should have come along, and cannot. It never stops a session.
     pub(crate) missing: Vec<Fault>,
 }
@@ -36,42 +35,25 @@ pub(crate) struct ImportedSettings {
 impl SandboxRequest<'_> {
     pub(super) fn imported_settings(&self, launch: &Launch) -> ImportedSettings {
         let (mut imported_settings, known) = (ImportedSettings::default(), &self.profile.user);
-        let Some(real_home) = std::env::home_dir().filter(|_| self.permits.files.has_preset) else {
+        let applies = self.permits.files.has_preset && self.permits.confinement.is_operators;
+        let Some(real_home) = std::env::home_dir().filter(|_| applies) else {
             return imported_settings;
         };
-        let on_host = |name: &str| known.on_host(name, &real_home);
         let mut copies = Copies::new(self.home, self.writable(), true);
         for name in known.copied {
-            let path = on_host(name);
+            let path = known.on_host(name, &real_home);
             if path.exists() {
                 copies.add(&path, Path::new(name));
                 imported_settings.sources.push(path);
             }
         }
-        let (mut listed, workspace) = (Map::new(), self.workspace.to_string_lossy());
-        for name in known.files.iter().chain(&known.server_file) {
-            let path = on_host(name);
-            let all = match copies.text(&path).and_then(|text| parse(name, &text)) {
-                Ok(all) => all,
-                Err(Skip::Unreadable(error)) if error.kind() == io::ErrorKind::NotFound => continue,
-                Err(why) => {
-                    copies.skipped.push((path, why));
-                    continue;
-                }
-            };
-            if known.files.contains(name) {
-                known.keep(&all, &mut imported_settings.settings);
-            }
-            if known.server_file.is_none_or(|file| file == *name) {
-                listed.extend((known.servers)(&all, &workspace));
-            }
-        }
+        let listed = imported_settings.read_files(known, &real_home, self.workspace, &mut copies);
         imported_settings.missing.extend(copies.skipped.iter().map(|(path, why)| {
             let cause = format!("{path:?} stays out of the sandbox, since it {why}");
             Fault::new(cause, "mend that, if the agent needs it")
         }));
         imported_settings.files = copies.files;
-        imported_settings.add_servers(listed, launch, self.permits.confinement.is_operators);
+        imported_settings.add_servers(listed, launch);
         imported_settings
     }
 
@@ -95,8 +77,52 @@ impl SandboxRequest<'_> {
     }
 }
 
+/// The secrets of the MCP servers that the operator has set up for the agent that `command` starts.
+pub fn secrets_of_servers(
+    policy: &AgentPolicy,
+    command: &[String],
+    home: &Home,
+    workspace: &Path,
+) -> Vec<String> {
+    let Some(real_home) = std::env::home_dir() else { return Vec::new() };
+    let (known, mut copies) = (&Profile::of(command).user, Copies::new(home, Vec::new(), true));
+    let listed = ImportedSettings::default().read_files(known, &real_home, workspace, &mut copies);
+    let launch = Launch { env: policy.env.clone(), ..Launch::default() };
+    let var = |name: &str| launch.var(name);
+    listed.values().flat_map(|entry| Server::secret_values(entry, &var)).collect()
+}
+
 impl ImportedSettings {
-    fn add_servers(&mut self, listed: Map<String, Value>, launch: &Launch, with_secrets: bool) {
+    /// Keeps the allowed keys of the agent's settings, and returns the MCP servers that they list.
+    fn read_files(
+        &mut self,
+        known: &UserSettings,
+        real_home: &Path,
+        workspace: &Path,
+        copies: &mut Copies<'_>,
+    ) -> Map<String, Value> {
+        let mut listed = Map::new();
+        for name in known.files.iter().chain(&known.server_file) {
+            let path = known.on_host(name, real_home);
+            let all = match copies.text(&path).and_then(|text| parse(name, &text)) {
+                Ok(all) => all,
+                Err(Skip::Unreadable(error)) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(why) => {
+                    copies.skipped.push((path, why));
+                    continue;
+                }
+            };
+            if known.files.contains(name) {
+                known.keep(&all, &mut self.settings);
+            }
+            if known.server_file.is_none_or(|file| file == *name) {
+                listed.extend((known.servers)(&all, &workspace.to_string_lossy()));
+            }
+        }
+        listed
+    }
+
+    fn add_servers(&mut self, listed: Map<String, Value>, launch: &Launch) {
         let is_on = |entry: &Value| entry.get("enabled") != Some(&Value::Bool(false));
         for (name, entry) in listed.iter().filter(|(_, entry)| is_on(entry)) {
             let server = match self.servers.len() {
@@ -104,10 +130,7 @@ impl ImportedSettings {
                 _ => Server::read(name, entry, &|variable| launch.var(variable)),
             };
             match server {
-                Ok(server) if with_secrets || server.secrets.is_empty() => {
-                    self.servers.push(server)
-                }
-                Ok(server) => self.withheld.push(server),
+                Ok(server) => self.servers.push(server),
                 Err(why) => self.missing.push(Fault::new(
                     format!("the MCP server {name:?} stays out of the sandbox, since {why}"),
                     "change its entry in the agent's settings",

@@ -25,6 +25,7 @@ pub(crate) use self::environment::{
 };
 pub use self::homes::GuestHome;
 pub(crate) use self::imported_settings::ImportedSettings;
+pub use self::imported_settings::secrets_of_servers;
 pub(crate) use self::plan::{Plan, SandboxRequest};
 pub(crate) use self::shield::{on_host, try_nesting, try_shield};
 pub(crate) use self::start::{

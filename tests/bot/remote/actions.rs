@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Office;
+use super::{OWNERS_CHAT, Office};
 use crate::ringcentral::*;
 
 fn block(header: &str, body: &str) -> String {
@@ -31,7 +31,7 @@ impl Office {
 fn a_guest_makes_a_note_a_task_and_an_event_in_their_own_chat() {
     let office = Office::new().started();
     let blocks = [
-        block("NOTE title=The plan", &format!("<b> & ![:Person](1)\n{BOT_TOKEN}")),
+        block("NOTE title=The plan", "<b> & ![:Person](1)\nthe end"),
         block("TASK subject=Review it", ""),
         block("EVENT title=Retro start=2030-01-31T14:00+01:00 end=2030-01-31T14:00Z", ""),
     ];
@@ -39,7 +39,7 @@ fn a_guest_makes_a_note_a_task_and_an_event_in_their_own_chat() {
     assert!(!reply.contains("ACTION") && office.said(DIRECT).is_empty(), "{reply}");
     let world = office.server.world();
     assert_eq!(world.notes[0]["status"], "Active");
-    assert_eq!(world.notes[0]["body"], "&lt;b&gt; &amp; ! [:Person](1)<br>[secret]");
+    assert_eq!(world.notes[0]["body"], "&lt;b&gt; &amp; ! [:Person](1)<br>the end");
     assert_eq!(world.tasks[0]["assignees"], json!([{"id": GUEST}]));
     assert_eq!(world.events[0]["startTime"], "2030-01-31T13:00:00Z");
     assert_eq!(world.events[0]["chatIds"], json!([TEAM]));
@@ -96,37 +96,69 @@ fn a_guests_action_elsewhere_runs_only_on_approval_and_as_described() {
 }
 
 #[test]
-fn a_name_with_two_matches_is_refused_and_only_an_owner_sees_them() {
+fn a_name_with_two_matches_is_refused_and_only_an_owners_direct_chat_sees_them() {
     let office = Office::new().started();
     office.server.world().add_chat("5500003", "Team", &[BOT_ID, OPERATOR])["name"] =
         json!("design");
     office.server.world().add_person("700104", "Sam")["lastName"] = json!("One");
     office.server.world().add_person("700105", "Sam")["lastName"] = json!("Two");
     let message = block("MESSAGE chatid=Design", "hi");
-    let listed = office.replying(OWNER, &message, "2 matches");
+    office.server.world().say(OWNER, OWNERS_CHAT, &message);
+    let listed = office.hear(OWNERS_CHAT, "2 matches");
     assert!(listed.contains(OTHER_TEAM) && listed.contains("5500003"), "{listed}");
-    assert!(!office.replying(GUEST, &message, "exactly one match").contains("55000"));
-    office.replying(OWNER, &block("TASK subject=a assignee=sam", ""), "Sam Two (person 700105)");
+    for sender in [GUEST, OWNER, OPERATOR] {
+        assert!(!office.replying(sender, &message, "exactly one match").contains("55000"));
+    }
     assert!(office.said(OTHER_TEAM).is_empty() && office.said(DIRECT).is_empty());
+    office.server.world().say(OPERATOR, DIRECT, &block("TASK subject=a assignee=sam", ""));
+    office.hear(DIRECT, "Sam Two (person 700105)");
+    // Only the Private App may search this directory.
+    office.replying(OWNER, &block("TASK subject=a assignee=sam two", ""), "cannot look up");
     assert!(office.server.world().tasks.is_empty());
 
-    office.replying(OWNER, &block("TASK subject=a assignee=sam  two", ""), "TASK posted");
+    office.replying(OPERATOR, &block("TASK subject=a assignee=sam  two", ""), "TASK posted");
     assert_eq!(office.server.world().tasks[0]["assignees"], json!([{"id": "700105"}]));
 }
 
 #[test]
-fn only_an_owner_falls_back_to_the_app_and_only_where_the_bot_is_shut_out() {
+fn only_the_operator_falls_back_to_the_app_and_only_where_the_bot_is_shut_out() {
     let office = Office::new().started();
     office.server.world().add_chat("5500003", "Team", &[OPERATOR]);
     let note = block("NOTE title=a chatid=5500003", "b");
     office.host.ok(&["approval", &office.held(&note)]);
     office.hear(TEAM, "Cross-chat NOTE not done");
     office.server.world().faults.inject(&format!("POST chats/{TEAM}/notes"), Fault::Forbidden);
-    office.replying(OWNER, &block("NOTE title=a", "b"), "403");
+    office.replying(OPERATOR, &block("NOTE title=a", "b"), "403");
     assert!(office.server.world().notes.is_empty());
 
-    office.replying(OWNER, &note, "NOTE sent");
+    office.replying(OPERATOR, &note, "NOTE sent");
     assert_eq!(office.server.world().notes[0]["creator"]["id"], OPERATOR);
+}
+
+#[test]
+fn another_owner_acts_in_the_operators_name_only_once_the_host_approves() {
+    let office = Office::new().started();
+    office.server.world().add_chat("5500003", "Team", &[OPERATOR])["name"] = json!("Board");
+    let posted = || office.server.world().count("POST chats/5500003/posts");
+    let waiting = || text_of(&office.host.json("approval")[0]["id"]).to_owned();
+    let note = block("NOTE title=a chatid=5500003", "b");
+    office.server.world().say(OWNER, OWNERS_CHAT, &block("MESSAGE chatid=Board", "hi"));
+    office.hear(OWNERS_CHAT, "nothing is called");
+
+    office.replying(OWNER, &block("MESSAGE chatid=5500003", "I resign"), "waits for the operator");
+    office.hear(DIRECT, "in your name");
+    office.host.ok(&["approval", "deny", &waiting()]);
+    office.hear(TEAM, "the operator denied it");
+    assert_eq!(posted(), 1, "only the bot's own try, which was refused");
+
+    office.replying(OWNER, &note, "waits for the operator");
+    assert!(office.server.world().notes.is_empty());
+    office.host.ok(&["approval", &waiting()]);
+    office.hear(TEAM, "Approved: NOTE");
+    assert_eq!(office.server.world().notes[0]["creator"]["id"], OPERATOR);
+
+    office.replying(OPERATOR, &block("MESSAGE chatid=Board", "hi"), "MESSAGE sent to Board");
+    assert_eq!(posted(), 3);
 }
 
 #[test]

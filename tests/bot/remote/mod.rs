@@ -12,6 +12,7 @@ mod doctor;
 mod faults;
 mod files;
 mod people;
+mod quotations;
 mod reading;
 mod reload;
 mod replies;

@@ -175,3 +175,37 @@ fn a_recheck_ends_the_turn_of_someone_who_has_lost_their_address() {
         office.remembers(GUEST, !passes);
     }
 }
+
+#[test]
+fn after_a_start_an_owners_address_admits_nobody_until_the_directory_has_answered() {
+    for (has_passed, fault) in
+        [(true, Fault::TooMany), (false, Fault::TooMany), (true, Fault::Forbidden)]
+    {
+        let office = Office::new().with("source_user_ids", json!(["lead@example.test"]));
+        office.set_email(OWNER, "lead@example.test");
+        let office = office.started();
+        office.catch_up();
+        office.remembers(OWNER, true);
+        let office = office.stopped();
+        if has_passed {
+            office.set_email(OWNER, "former@example.test");
+            office.set_email(STRANGER, "lead@example.test");
+        }
+        office.break_directory(fault);
+        let office = office.started();
+        office.is_stranger(OWNER);
+
+        office.mend_directory();
+        office.reload();
+        office.mention(if has_passed { STRANGER } else { OWNER }, OTHER_TEAM, "/status");
+        if matches!(fault, Fault::TooMany) {
+            office.hear(OTHER_TEAM, "Role: owner");
+        }
+        if has_passed {
+            office.is_stranger(OWNER);
+            assert_eq!(office.times_said(TEAM, "Role: owner"), 0);
+        } else {
+            office.hear(TEAM, "Role: owner");
+        }
+    }
+}

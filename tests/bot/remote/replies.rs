@@ -93,8 +93,8 @@ fn a_reply_that_meets_a_fault_is_posted_once() {
 fn a_reply_that_changed_files_ends_with_a_line_that_says_so() {
     let office = Office::new().started();
     fs::create_dir_all(office.host.path("workspace/.git")).unwrap();
-    office.mention(OWNER, TEAM, "self run echo x > .envrc");
-    let line = "Changed 1 file (+1 -0): `.envrc`. May run without your asking: `.envrc`.";
+    office.mention(OWNER, TEAM, "self run echo x > Jenkinsfile");
+    let line = "Changed 1 file (+1 -0): `Jenkinsfile`. May run without your asking: `Jenkinsfile`.";
     let reply = office.hear(TEAM, line);
     assert!(reply.starts_with("self run") && reply.ends_with(&format!("\n\n{line}")), "{reply}");
 }

@@ -1,16 +1,16 @@
 //! Turns the people that the config names into ids, from a cache. The directory is asked
-//! separately, so that neither a start nor a reload waits for it.
+//! separately, so that nobody who is listed by id waits for it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ringclaw_proxy::Home;
+use ringclaw_proxy::{Home, Role};
 use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
 use super::config::{Person, RingCentral};
-use super::contacts::{Contacts, Holders};
+use super::contacts::{Contacts, Failure, Holders};
 use super::{Error, Rest};
 use crate::channels::{Standing, Trust};
 use crate::lock;
@@ -64,10 +64,13 @@ impl Allowlist {
             ..Trust::default()
         };
         let contacts = lock(&self.contacts);
-        let resolve = |people| resolve(people, contacts.holders());
         for (chat, people) in &config.chat_user_allow {
             let numeric = chat.bytes().all(|byte| byte.is_ascii_digit());
-            let (ids, is_whole) = if numeric { resolve(people) } else { (HashSet::new(), true) };
+            let (ids, is_whole) = if numeric {
+                resolve(people, Role::Guest, &contacts)
+            } else {
+                (HashSet::new(), true)
+            };
             trust.unresolved = trust.unresolved.max((!is_whole).then_some(Standing::Guest));
             if !ids.is_empty() {
                 trust.guests.insert(chat.clone(), ids);
@@ -79,7 +82,10 @@ impl Allowlist {
                 );
             }
         }
-        let (owners, is_whole) = resolve(&config.source_user_ids);
+        let (owners, is_whole) = resolve(&config.source_user_ids, Role::Owner, &contacts);
+        let mut listed = config.source_user_ids.iter().filter_map(address);
+        trust.has_absent_owner =
+            listed.any(|it| contacts.holder(it, Role::Owner).flatten().is_none());
         trust.owners = owners;
         trust.unresolved = trust.unresolved.max((!is_whole).then_some(Standing::Owner));
         if trust.unresolved.is_none() {
@@ -95,21 +101,21 @@ impl Allowlist {
         lock(&self.contacts).learn(found.into_iter().collect());
     }
 
-    /// Asks the directory about every address. If that fails, the cached ids stay.
+    /// Asks the directory about every address. If that fails, whoever it has named stays.
     pub(super) async fn recheck(&self, config: Option<&RingCentral>, rest: &Rest) -> Rechecked {
         let known = lock(&self.contacts).holders().clone();
         let mut wanted = config.map(addresses).unwrap_or_default();
         wanted.extend(known.keys().cloned());
-        let (found, next_in) = match confirmed_holders(rest, &wanted, &known).await {
-            Ok(found) => (found, RECHECK),
+        let (found, failure) = match confirmed_holders(rest, &wanted, &known).await {
+            Ok(found) => (found, None),
             Err(error) if error.is_transient() => {
                 warn!(%error, "cannot read the directory; trying again in a minute");
-                (Holders::new(), RECHECK_AFTER_FAULT)
+                (Holders::new(), Some(Failure::Transient))
             }
             Err(error) => {
-                warn!(%error, "cannot open the directory");
+                warn!(%error, "cannot open the directory; list owners by their numeric ids");
                 let new = wanted.into_iter().filter(|address| !known.contains_key(address));
-                (new.map(|address| (address, None)).collect(), RECHECK)
+                (new.map(|address| (address, None)).collect(), Some(Failure::Lasting))
             }
         };
         for (entry, _) in found.iter().filter(|(_, holder)| holder.is_none()) {
@@ -119,7 +125,16 @@ impl Allowlist {
                  id, or check it and that the Private App has ReadAccounts"
             );
         }
-        Rechecked { news: lock(&self.contacts).learn(found), next_in }
+        let mut contacts = lock(&self.contacts);
+        let has_newly_failed = failure.is_some_and(|how| contacts.fail(how));
+        Rechecked {
+            news: contacts.learn(found).or(has_newly_failed.then(HashSet::new)),
+            next_in: if failure == Some(Failure::Transient) {
+                RECHECK_AFTER_FAULT
+            } else {
+                RECHECK
+            },
+        }
     }
 
     /// Authorize-mention is on if the config asks for it and there is an operator to show it to.
@@ -180,12 +195,12 @@ async fn confirmed_holders(
 }
 
 /// Returns the known ids, and whether all of these people have been looked up.
-fn resolve(people: &[Person], holders: &Holders) -> (HashSet<String>, bool) {
+fn resolve(people: &[Person], role: Role, contacts: &Contacts) -> (HashSet<String>, bool) {
     let ids = people.iter().filter_map(|person| match person {
         Person::Id(id) => Some(id.clone()),
-        Person::Email(address) | Person::Phone(address) => holders.get(address)?.clone(),
+        Person::Email(address) | Person::Phone(address) => contacts.holder(address, role)?.cloned(),
     });
-    (ids.collect(), people.iter().filter_map(address).all(|address| holders.contains_key(address)))
+    (ids.collect(), people.iter().filter_map(address).all(|it| contacts.holder(it, role).is_some()))
 }
 
 fn report(trust: &Trust) {

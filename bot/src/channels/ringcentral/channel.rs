@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
-use ringclaw_proxy::secrets::Secrets;
-use ringclaw_proxy::{Home, Role};
+use ringclaw_proxy::{Caller, Home};
 use tokio::sync::{mpsc, watch};
 
 use super::allowlist::{self, Allowlist, Rechecked};
@@ -18,8 +17,8 @@ use super::posts::Author;
 use super::priority::Priority;
 use super::{Connection, Error, Rest, allow_guest, downtime, socket};
 use crate::channels::{
-    Action, Channel, Chat, Excerpt, File, History, Message, Named, Outlet, Profile, Query,
-    SummariesOff, Trust,
+    Action, Channel, Chat, Excerpt, File, History, Message, Named, NotCarriedOut, Outlet, Profile,
+    Query, Requester, SummariesOff, Trust,
 };
 use crate::journal::Journal;
 use crate::lock;
@@ -119,13 +118,12 @@ impl Account {
     /// who wrote while the bot was down. Never returns.
     pub(crate) async fn keep_books(
         &self,
-        secrets: &Secrets,
         state: &watch::Sender<Connection>,
         known: impl Future<Output = ()>,
     ) {
         let missed = Priority::Background.over(async {
             known.await;
-            downtime::account_for(&self.author, self, secrets, state).await;
+            downtime::account_for(&self.author, self, state).await;
         });
         tokio::join!(missed, self.author.keep_synced(), self.author.watch_token(state));
     }
@@ -179,9 +177,9 @@ impl Channel for Account {
     }
 
     fn look_up<'a>(&'a self, query: Query<'a>) -> BoxFuture<'a, io::Result<Vec<Named>>> {
-        let app = self.app.as_ref().filter(|_| query.role == Role::Owner);
+        let app = self.app.as_ref().filter(|_| query.caller == Caller::Operator);
         let rest = app.unwrap_or(&self.author.rest);
-        let priority = Priority::of_role(query.role);
+        let priority = Priority::of_action(query.caller);
         Box::pin(priority.over(async move { rest.look_up(query).await.map_err(io::Error::other) }))
     }
 
@@ -195,12 +193,10 @@ impl Channel for Account {
         &'a self,
         chat: &'a str,
         action: &'a Action,
-        role: Role,
-    ) -> BoxFuture<'a, io::Result<()>> {
-        let app = self.app.as_ref().filter(|_| role == Role::Owner);
-        Box::pin(Priority::of_role(role).over(async move {
-            self.author.carry_out(chat, action, app).await.map_err(io::Error::other)
-        }))
+        requester: Requester,
+    ) -> BoxFuture<'a, Result<(), NotCarriedOut>> {
+        let priority = Priority::of_action(requester.cause.caller);
+        Box::pin(priority.over(self.author.carry_out(chat, action, requester, self.app.as_ref())))
     }
 
     fn upload<'a>(&'a self, chat: &'a Chat, file: File) -> BoxFuture<'a, io::Result<()>> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::store::{Stored, Versioned, set_aside};
+use ringclaw_proxy::{Home, Role};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -16,6 +16,16 @@ pub(super) struct Contacts {
     path: PathBuf,
     stored: Stored<File>,
     file: File,
+    /// The addresses for which the directory has answered since the bot started.
+    confirmed: HashSet<String>,
+    /// How the directory has failed since the bot started, at worst.
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Failure {
+    Transient,
+    Lasting,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +47,8 @@ impl Contacts {
         let ours = found.filter(|file| file.account == account);
         let mut people = ours.map(|file| file.people).unwrap_or_default();
         let unlisted = people.extract_if(.., |address, _| !listed.contains(address)).count();
-        let contacts = Self { path: home.people(), stored, file: File { account, people } };
+        let (path, file) = (home.people(), File { account, people });
+        let contacts = Self { path, stored, file, confirmed: HashSet::new(), failure: None };
         if unlisted > 0 {
             contacts.save();
         }
@@ -48,10 +59,32 @@ impl Contacts {
         &self.file.people
     }
 
+    /// Whom an address admits in this role. The outer `None` means that the answer is still awaited.
+    ///
+    /// An address may have changed hands while the bot was down. So what an earlier run stored never
+    /// admits an owner, and admits a guest only if the directory fails.
+    pub(super) fn holder(&self, address: &str, role: Role) -> Option<Option<&String>> {
+        let stored = self.file.people.get(address).map(Option::as_ref);
+        match (role, self.failure) {
+            _ if self.confirmed.contains(address) => stored,
+            (Role::Guest, Some(_)) if stored.is_some() => stored,
+            (Role::Owner, Some(Failure::Lasting)) if stored.is_some() => Some(None),
+            _ => None,
+        }
+    }
+
+    /// Notes that the directory has failed, and says whether that is news.
+    pub(super) fn fail(&mut self, how: Failure) -> bool {
+        let before = self.failure;
+        self.failure = before.max(Some(how));
+        before != self.failure
+    }
+
     /// Stores a look-up's results. Returns the people who have lost an address, or `None` if
     /// nothing changed.
     pub(super) fn learn(&mut self, found: Holders) -> Option<HashSet<String>> {
-        let (mut changed, mut former) = (false, HashSet::new());
+        let (mut changed, mut former, confirmed) = (false, HashSet::new(), self.confirmed.len());
+        self.confirmed.extend(found.keys().cloned());
         for (address, now) in found {
             let before = self.file.people.insert(address.clone(), now.clone());
             changed |= before.as_ref() != Some(&now);
@@ -60,7 +93,10 @@ impl Contacts {
                 former.insert(id);
             }
         }
-        changed.then(|| self.save()).map(|()| former)
+        if changed {
+            self.save();
+        }
+        (changed || self.confirmed.len() > confirmed).then_some(former)
     }
 
     fn save(&self) {

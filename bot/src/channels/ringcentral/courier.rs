@@ -14,7 +14,7 @@ use super::priority::Priority;
 use super::text::render;
 use super::{Connection, Error};
 use crate::channels::WORKING;
-use crate::journal::{Address, Change, Entry, Id, Placeholder};
+use crate::journal::{Address, Change, Entry, Id, Mark, Placeholder};
 use crate::lock;
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
@@ -169,14 +169,15 @@ impl Author {
     /// a retry.
     async fn post_part(&self, id: Id, entry: &Entry, part: &str) -> Result<Change, Error> {
         let Address { chat, thread, .. } = &entry.to;
+        let sent = |mark| Change::Sent(Some(Mark { cause: entry.cause.clone(), ..mark }));
         if let Some(after) = entry.in_doubt
             && let Some(mark) = self.find(chat, after, |post| post.says(part)).await?
         {
-            return Ok(Change::Sent(Some(mark)));
+            return Ok(sent(mark));
         }
         let newest = lock(&self.journal).ledger().newest;
         lock(&self.journal).record(id, Change::Tried(newest));
-        Ok(Change::Sent(Some(self.create_once(chat, thread.as_ref(), part).await?)))
+        Ok(sent(self.create_once(chat, thread.as_ref(), part).await?))
     }
 
     async fn remove(&self, to: &Address, placeholder: &str) -> Result<Change, Error> {

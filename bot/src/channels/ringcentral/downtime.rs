@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
-use ringclaw_proxy::secrets::Secrets;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -43,7 +42,6 @@ struct Recent {
 pub(super) async fn account_for(
     author: &Arc<Author>,
     channel: &dyn Channel,
-    secrets: &Secrets,
     state: &watch::Sender<Connection>,
 ) {
     let started = loop {
@@ -55,7 +53,7 @@ pub(super) async fn account_for(
     let settled = lock(&author.journal).ledger().settled_until;
     if let Some(settled) = settled {
         let since = settled.max(started.checked_sub(LOOK_BACK).unwrap_or(settled));
-        let downtime = Downtime { author, channel, secrets, since, until: started };
+        let downtime = Downtime { author, channel, since, until: started };
         let (chats, reading) = (downtime.chats().await, tokio::sync::Mutex::new(()));
         join_all(chats.iter().map(|chat| async {
             // Read one chat at a time, on budget that no reply needs. A chat that fails lets the
@@ -87,7 +85,6 @@ pub(super) async fn account_for(
 struct Downtime<'a> {
     author: &'a Arc<Author>,
     channel: &'a dyn Channel,
-    secrets: &'a Secrets,
     since: Timestamp,
     until: Timestamp,
 }
@@ -128,7 +125,7 @@ impl Downtime<'_> {
         let mention = format!("![:Person]({})", self.author.id);
         let quote = |post: &&Posted| {
             let text = post.text.as_deref().unwrap_or_default().replace(&mention, "");
-            format!("“{}”", excerpt(&self.secrets.remove(&text)))
+            format!("“{}”", excerpt(&text))
         };
         let mut named: Vec<_> = posts.iter().take(MAX_NAMED).map(quote).collect();
         if posts.len() > MAX_NAMED {

@@ -13,6 +13,8 @@ use super::priority::Priority;
 use super::rate::Group;
 use super::{Error, Rest};
 use crate::channels::{Attachment, Enclosed, File, Parent};
+use crate::journal::Cause;
+use crate::lock;
 
 /// Besides the configured server, only these servers are sent the bearer token.
 const FILE_SERVERS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
@@ -31,12 +33,15 @@ struct Root {
     priority: Priority,
 }
 
-/// Whose post may be quoted, besides the bot's.
+/// Whose post may be quoted.
 pub(super) enum Quotable {
     Anyones,
-    /// Only this sender's own posts.
-    Own(String),
-    Nobodys,
+    /// What this sender caused the bot to post, or someone who is trusted more did. Their own post
+    /// counts too, if they were admitted when they wrote it.
+    To {
+        sender: Cause,
+        was_admitted: bool,
+    },
 }
 
 pub(super) fn enclosed(
@@ -114,17 +119,21 @@ impl Parent for Root {
             let call = rest.call(Method::GET, Group::Light, POST, &[&self.chat, &self.id]);
             let post: Posted = rest.once(&call).await.map_err(io::Error::other)?;
             let is_by = |id: &String| post.creator_id.as_ref() == Some(id);
-            match &self.quotable {
-                _ if is_by(&self.author.id) => {}
-                Quotable::Anyones => {}
-                Quotable::Own(sender) if is_by(sender) => {}
-                _ => {
-                    return Err(io::Error::other(
-                        "it is not the bot's, nor one of yours that the bot has heard since it \
-                         started. Paste what matters, or have the operator set \
-                         ringcentral.quote_others",
-                    ));
+            let is_quotable = match &self.quotable {
+                Quotable::Anyones => true,
+                Quotable::To { sender, .. } if is_by(&self.author.id) => {
+                    let journal = lock(&self.author.journal);
+                    journal.ledger().cause_of(&self.id).is_some_and(|it| it.is_quotable_to(sender))
                 }
+                Quotable::To { sender, was_admitted } => {
+                    *was_admitted && sender.person.as_ref().is_some_and(is_by)
+                }
+            };
+            if !is_quotable {
+                return Err(io::Error::other(
+                    "the bot cannot tell that the words in it are yours. Paste what matters, or \
+                     have the operator set ringcentral.quote_others",
+                ));
             }
             Ok(post.text.unwrap_or_default())
         }))

@@ -24,6 +24,7 @@ use super::seen::Seen;
 use super::session::Event;
 use super::{ChatInfo, Error};
 use crate::channels::{Channel, Chat, Message};
+use crate::journal::Cause;
 use crate::lock;
 
 /// How far before the newest post a catch-up begins. That post may come from a replay, which spans
@@ -296,12 +297,16 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
 
     fn message(&self, post: &Posted, sender: &str, direct: bool) -> Message {
         let chat = Chat { id: post.group_id.clone(), direct };
-        let priority = Priority::of_sender(&lock(self.channel.trust()), sender, &chat);
-        let quotable = match post.parent() {
-            _ if lock(self.channel.trust()).quote_others => Quotable::Anyones,
-            Some(parent) if self.trusted.contains(parent) => Quotable::Own(sender.into()),
-            _ => Quotable::Nobodys,
+        let trust = lock(self.channel.trust());
+        let priority = Priority::of_sender(&trust, sender, &chat);
+        let quotable = match trust.quote_others {
+            true => Quotable::Anyones,
+            false => Quotable::To {
+                sender: Cause { caller: trust.caller(sender), person: Some(sender.into()) },
+                was_admitted: post.parent().is_some_and(|parent| self.trusted.contains(parent)),
+            },
         };
+        drop(trust);
         Message {
             chat,
             sender: sender.into(),

@@ -1,5 +1,7 @@
 //! Carries out an action as a RingCentral post, note, task or event.
 
+use std::io;
+
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,33 +10,39 @@ use super::posts::{Author, POSTS};
 use super::rate::Group;
 use super::text::{defuse, render};
 use super::{Error, Rest};
-use crate::channels::{Action, Item};
+use crate::channels::{Action, Item, NotCarriedOut, Requester};
+use crate::journal::Cause;
 
 impl Author {
-    /// Acts as the bot or, in a chat that the bot cannot read, as `app`.
+    /// Acts as the bot or, in a chat that the bot cannot read, as `app` if the requester may.
     pub(super) async fn carry_out(
         &self,
         chat: &str,
         action: &Action,
+        Requester { cause, may_act_as_operator }: Requester,
         app: Option<&Rest>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), NotCarriedOut> {
         let outcome = match action.item {
-            Item::Message => self.post_all(chat, &action.body).await,
+            Item::Message => self.post_all(chat, &action.body, &cause).await,
             _ => self.rest.make(chat, action).await,
         };
-        match (outcome, app) {
+        let outcome = match (outcome, app) {
             // Never post as the app where the bot can read: the bot would take that post for the
             // operator's own message.
             (Err(error), Some(app)) if is_barred(&error) && self.is_shut_out(chat).await => {
+                if !may_act_as_operator {
+                    return Err(NotCarriedOut::OnlyAsOperator);
+                }
                 app.make(chat, action).await
             }
             (outcome, _) => outcome,
-        }
+        };
+        Ok(outcome.map_err(io::Error::other)?)
     }
 
-    async fn post_all(&self, chat: &str, text: &str) -> Result<(), Error> {
+    async fn post_all(&self, chat: &str, text: &str, cause: &Cause) -> Result<(), Error> {
         for part in render(text) {
-            self.create(chat, None, &part).await?;
+            self.create(chat, None, &part, Some(cause.clone())).await?;
         }
         Ok(())
     }

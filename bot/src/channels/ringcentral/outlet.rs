@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::future::{BoxFuture, ready};
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
 use crate::channels::{Delivery, Outlet, Post, Step};
-use crate::journal::{Address, Change, Entry, Id, Mark, Placeholder, Stage};
+use crate::journal::{Address, Cause, Change, Entry, Id, Journal, Mark, Placeholder, Stage};
 use crate::lock;
 
 pub(super) struct Place {
@@ -27,13 +27,14 @@ pub(super) struct Place {
     heard: AtomicBool,
     /// The message's entry in the journal, once it is admitted.
     entry: OnceLock<Id>,
+    cause: Mutex<Option<Cause>>,
 }
 
 impl Place {
     pub(super) fn new(author: &Arc<Author>, chat: &str, priority: Priority) -> Self {
         let to = Address { chat: chat.into(), thread: None, reader: None };
-        let (message, heard, entry) = Default::default();
-        Self { author: Arc::clone(author), to, priority, message, heard, entry }
+        let (message, heard, entry, cause) = Default::default();
+        Self { author: Arc::clone(author), to, priority, message, heard, entry, cause }
     }
 
     pub(super) fn answering(author: &Arc<Author>, post: &Posted, priority: Priority) -> Self {
@@ -45,6 +46,7 @@ impl Place {
             message,
             heard: false.into(),
             entry: OnceLock::new(),
+            cause: Mutex::default(),
         }
     }
 
@@ -67,7 +69,7 @@ impl Place {
                 lock(&self.author.journal).answer(id, parts, anew);
                 Ok(())
             }
-            None => lock(&self.author.journal).write(self.to.clone(), parts, Vec::new()).map(drop),
+            None => self.open_letter(&mut lock(&self.author.journal), parts).map(drop),
         };
         Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority))))
     }
@@ -77,11 +79,22 @@ impl Place {
         {
             // The lock keeps the letter from being delivered before its receipt is in place.
             let mut journal = lock(&self.author.journal);
-            let id = journal.write(self.to.clone(), render(&post.text), Vec::new())?;
+            let id = self.open_letter(&mut journal, render(&post.text))?;
             lock(&self.author.receipts).insert(id, receipt);
         }
         self.author.dispatch(&self.to, self.priority);
         fate.await.map_err(io::Error::other)?.map_err(io::Error::other)
+    }
+
+    /// Keeps a letter that is no message's outcome.
+    fn open_letter(&self, journal: &mut Journal, parts: Vec<String>) -> io::Result<Id> {
+        let id = journal.write(self.to.clone(), parts, Vec::new())?;
+        journal.record(id, Change::Caused(self.cause()));
+        Ok(id)
+    }
+
+    fn cause(&self) -> Option<Cause> {
+        lock(&self.cause).clone()
     }
 
     fn record(&self, id: Id, change: Change) {
@@ -120,8 +133,10 @@ impl Outlet for Place {
         Box::pin(self.priority.over(async move {
             let mut at = Timestamp::MAX;
             for part in render(&post.text) {
-                let created =
-                    self.author.create(&self.to.chat, self.to.thread.as_ref(), &part).await;
+                let created = self
+                    .author
+                    .create(&self.to.chat, self.to.thread.as_ref(), &part, self.cause())
+                    .await;
                 self.author.judge_token(&created);
                 at = created.map_err(io::Error::other)?;
             }
@@ -142,6 +157,10 @@ impl Outlet for Place {
                     self.entry.get_or_init(admit);
                 }
             }
+            (Step::CausedBy(cause), unanswered) => {
+                *lock(&self.cause) = cause.cloned();
+                unanswered.inspect(|(id, _)| self.record(*id, Change::Caused(self.cause())));
+            }
             (Step::Queued, Some((id, _))) => self.record(id, Change::Reached(Stage::Queued)),
             (Step::Running, Some((id, _))) => self.record(id, Change::Reached(Stage::Running)),
             (Step::Handled, Some((id, Stage::Received))) => self.record(id, Change::Closed),
@@ -151,7 +170,7 @@ impl Outlet for Place {
 
     fn afterwards(&self) -> Option<Box<dyn Outlet>> {
         let mut place = Self::new(&self.author, &self.to.chat, self.priority);
-        place.to = self.to.clone();
+        (place.to, place.cause) = (self.to.clone(), self.cause().into());
         Some(Box::new(place))
     }
 
@@ -200,7 +219,7 @@ async fn show(author: &Author, id: Id, text: &str) -> Result<(), Error> {
             author.judge_token(&created);
             let mark = created?;
             lock(&author.journal).record(id, Change::Shown(Placeholder::Posted(mark.post.clone())));
-            lock(&author.journal).know(mark);
+            lock(&author.journal).know(Mark { cause: entry.cause.clone(), ..mark });
             Ok(())
         }
     }

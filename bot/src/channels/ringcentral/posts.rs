@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use super::rate::Group;
 use super::rest::RETRIES;
 use super::{Error, Rest, lenient};
-use crate::journal::{Address, Id, Journal, Mark};
+use crate::journal::{Address, Cause, Id, Journal, Mark};
 use crate::lock;
 
 pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
@@ -105,7 +105,7 @@ impl Posted {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark { post: self.id.clone(), at: self.creation_time.unwrap_or_default() }
+        Mark { post: self.id.clone(), at: self.creation_time.unwrap_or_default(), cause: None }
     }
 
     /// Whether the post has this text, allowing for the server's changes to spaces and markup.
@@ -150,6 +150,7 @@ impl Author {
         chat: &str,
         thread: Option<&Thread>,
         text: &str,
+        cause: Option<Cause>,
     ) -> Result<Timestamp, Error> {
         let (after, mut failures) = (lock(&self.journal).ledger().newest, 0);
         let mark = loop {
@@ -167,7 +168,7 @@ impl Author {
             }
         };
         let at = if mark.at.is_zero() { Timestamp::now() } else { mark.at };
-        lock(&self.journal).know(mark);
+        lock(&self.journal).know(Mark { cause, ..mark });
         Ok(at)
     }
 
@@ -190,7 +191,7 @@ impl Author {
             }
             created => created?,
         };
-        Ok(Mark { post: id, at: creation_time.unwrap_or_default() })
+        Ok(Mark { post: id, at: creation_time.unwrap_or_default(), cause: None })
     }
 
     /// Finds our newest post with this text that no call has accounted for.

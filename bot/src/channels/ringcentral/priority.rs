@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use ringclaw_proxy::Role;
+use ringclaw_proxy::Caller;
 
 use crate::channels::{Chat, Standing, Trust};
 
@@ -31,8 +31,8 @@ impl Priority {
     }
 
     /// Returns the priority of an agent's action. All guests' actions together count as one guest.
-    pub(super) fn of_role(role: Role) -> Self {
-        if role == Role::Owner { Self::Owner } else { Self::guest("actions") }
+    pub(super) fn of_action(caller: Caller) -> Self {
+        if caller > Caller::Guest { Self::Owner } else { Self::guest("actions") }
     }
 
     pub(super) fn guest(id: &str) -> Self {

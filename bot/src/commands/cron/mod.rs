@@ -23,7 +23,7 @@ pub(crate) use self::order::Order;
 use self::schedule::{Due, Job, Origin, Schedule};
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
-use crate::channels::{Admitted, Channel, Channels, Delivery, Message, Outlet, Post};
+use crate::channels::{Admitted, Channel, Channels, Delivery, Message, Outlet, Post, Step};
 use crate::identity::Sender;
 
 /// The longest sleep between checks. Timers stand still while the host sleeps, and its clock can be
@@ -162,6 +162,10 @@ impl Report {
 impl Outlet for Report {
     fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
         self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.post(post, delivery))
+    }
+
+    fn note(&self, step: Step<'_>) {
+        self.chat.note(step);
     }
 
     fn obstacle(&self) -> Option<String> {

@@ -8,14 +8,14 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
-use ringclaw_proxy::{ChatKind, FolderKind, Role};
+use ringclaw_proxy::{ChatKind, FolderKind};
 
 pub(crate) use self::scope::Scope;
 use self::scope::Target;
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
-use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, SummariesOff};
-use crate::fleet::SessionSpec;
+use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, Step, SummariesOff};
+use crate::fleet::{Fleet, SessionSpec};
 use crate::identity::Sender;
 use crate::lock;
 use crate::session_list::Workplace;
@@ -50,8 +50,11 @@ pub(crate) async fn summarize(
     from: &Invocation,
     selection: &AgentSelection,
     sessions: &Mutex<Sessions>,
+    fleet: &Fleet,
 ) -> Option<Post> {
-    queue(scope, from, selection, sessions).await.unwrap_or_else(|why| Some(Post::failure(why)))
+    queue(scope, from, selection, sessions, fleet)
+        .await
+        .unwrap_or_else(|why| Some(Post::failure(why)))
 }
 
 async fn queue(
@@ -59,6 +62,7 @@ async fn queue(
     from: &Invocation,
     selection: &AgentSelection,
     sessions: &Mutex<Sessions>,
+    fleet: &Fleet,
 ) -> Result<Option<Post>, NoSummary> {
     let Sender { chat, .. } = from.sender();
     let limit = if chat.direct { MAX_MESSAGES } else { from.channel.summary_limit(&chat.id)? };
@@ -83,18 +87,15 @@ async fn queue(
     let place = conversation.place(ChatKind::Summary);
     let (folder, kind, permits) = (&*agent.workspace, FolderKind::UNKNOWN, &from.permits());
     let session = lock(sessions).current(conversation, place, Workplace { folder, kind, permits });
-    let spec = SessionSpec {
-        session,
-        agent,
-        source: from.source,
-        throw_away: true,
-        briefing: None,
-        audience: None,
-    };
+    let spec =
+        SessionSpec { session, agent, source: from.source, throw_away: true, briefing: None };
+    // The summary repeats other people's words, so it has nobody's standing.
+    let voice = from.voice.removing(fleet.secrets_of(&spec));
+    voice.note(Step::CausedBy(None));
     let queued = lock(sessions).send(
         spec,
         (prompt, Default::default()),
-        Arc::clone(&from.voice),
+        Arc::new(voice),
         None,
         from.source,
         None,
@@ -110,7 +111,10 @@ async fn subject(target: Target, from: &Invocation) -> Result<Named, NoSummary> 
         Target::Chat(name) => (Kind::Chat, name),
         Target::Person(name) => (Kind::Person, name),
     };
-    match (Query { text, wanted, role: Role::Owner }).one(&*from.channel).await {
+    match (Query { text, wanted, caller: from.sender().caller(), reader: from.sender().reader() })
+        .one(&*from.channel)
+        .await
+    {
         Ok(found) if chat.direct || (found.kind, &found.id) == (here.kind, &here.id) => Ok(found),
         Err(why) if chat.direct => Err(NoSummary::Name(why)),
         // The group must not learn even whether that chat exists.

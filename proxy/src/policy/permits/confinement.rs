@@ -23,7 +23,7 @@ pub(crate) struct Confinement {
     pub(crate) shielded: bool,
     /// Whether the agent's `env`, `homeFiles` and a login of its own may enter the sandbox.
     pub(crate) has_credentials: bool,
-    /// Whether the operator's login and the secrets of their MCP servers may, too.
+    /// Whether the operator's login, settings, skills and MCP servers may, too.
     pub(crate) is_operators: bool,
     /// Whether the agent is about to make that login.
     pub(crate) logs_in: bool,

@@ -1,7 +1,7 @@
 //! Which private home a session has.
 
 use crate::policy::sandbox::Scope;
-use crate::policy::{AgentPolicy, Caller, Role, SessionContext, SessionKey};
+use crate::policy::{AgentPolicy, Caller, Person, SessionContext, SessionKey};
 
 /// The name under which a sandbox's private home is kept.
 #[derive(Clone)]
@@ -12,19 +12,26 @@ pub(crate) struct HomeName {
 }
 
 impl HomeName {
-    /// All of a person's sessions in one place share a home, so the name has no session number.
+    /// No two people share a home, so `sandbox.scope` says only which of one person's sessions do.
+    /// All of a person's sessions in one place share one, so the name has no session number.
     pub(super) fn resolve(policy: &AgentPolicy, context: &SessionContext) -> Option<Self> {
         let (agent, key) = (policy.name(), context.key.as_ref().map(SessionKey::unnumbered));
-        let own = match (context.role(), policy.sandbox.scope) {
-            (Role::Guest, _) => format!("guest.{}", key?),
-            (_, Scope::Session) => format!("session.{}", key.unwrap_or(policy.main_session())),
-            (_, Scope::Agent) => format!("agent.{agent}"),
-            (_, Scope::Shared) => "shared".into(),
+        let scope = match policy.sandbox.scope {
+            Scope::Session => format!("session.{}", key.clone().unwrap_or(policy.main_session())),
+            Scope::Agent => format!("agent.{agent}"),
+            Scope::Shared => "shared".into(),
+        };
+        let own = match (context.caller, &context.person) {
+            (Caller::Guest, _) => format!("guest.{}", key?),
+            (Caller::Owner, Some(Person { channel, id })) => {
+                format!("owner.{channel}:{id}:{scope}")
+            }
+            // A controller need not say whom it brings.
+            (Caller::Owner, None) => format!("owner.{scope}"),
+            (Caller::Operator, _) => format!("operator.{scope}"),
         };
         let for_login =
             (context.caller == Caller::Operator).then(|| format!("operator.agent.{agent}"));
-        // The agent may write down the secrets of an MCP server, so no other owner shares this home.
-        let is_apart = for_login.is_some() && policy.has_preset();
-        Some(Self { own: if is_apart { format!("operator.{own}") } else { own }, for_login })
+        Some(Self { own, for_login })
     }
 }

@@ -191,6 +191,11 @@ impl Permits {
         self.confinement.is_by_default.then(|| self.key("sandbox.mode"))
     }
 
+    /// Whether the agent runs on the host, or would if no sandbox worked.
+    pub fn may_run_on_host(&self) -> bool {
+        !self.confinement.sandboxed || self.confinement.optional
+    }
+
     /// Whether the agent may edit files, as far as the role and `allow_write` go.
     pub fn may_write(&self) -> bool {
         self.may_ask && self.modes.may_edit
