@@ -109,7 +109,7 @@ fn a_host_command_runs_once_approved_and_never_else() {
     }
     assert_eq!(host.audited("host_command").len(), 2);
     let prompts = host.run(&["chat", "/help"]).err;
-    assert!(prompts.contains(&format!("Command: {:?}", scene.touch())), "{prompts}");
+    assert!(prompts.contains(&format!("Command:\n```\n{}\n```", scene.touch())), "{prompts}");
 }
 
 #[test]

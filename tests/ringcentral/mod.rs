@@ -8,6 +8,7 @@ mod auth;
 mod files;
 mod items;
 mod limits;
+mod markup;
 mod messaging;
 mod rest;
 mod socket;
@@ -22,6 +23,7 @@ use tokio::sync::oneshot;
 pub(crate) use self::auth::{APP_ID, APP_SECRET, BOT_TOKEN, JWT, SECRET_MARK};
 pub(crate) use self::files::Served;
 pub(crate) use self::limits::Fault;
+pub(crate) use self::markup::{rendered, unrendered};
 pub(crate) use self::world::*;
 
 #[derive(Clone)]

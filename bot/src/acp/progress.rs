@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::frame::PlanEntry;
 use super::turn::{CallState, Event, ToolNews};
+use crate::words::code;
 
 /// The most open calls that are tracked. Past that, the oldest is forgotten.
 const MAX_FOLLOWED: usize = 64;
@@ -161,7 +162,7 @@ fn inert(text: &str) -> String {
         }
         line.extend([word, " "]);
     }
-    format!("`{}`", line.trim_end().replace('`', "'"))
+    code::span(line.trim_end())
 }
 
 #[cfg(test)]
@@ -170,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_title_is_one_line_of_code_and_no_word_of_it_is_cut() {
-        assert_eq!(inert("echo `id`\n# \x1b[2Jdone"), "`echo 'id' # [2Jdone`");
+        assert_eq!(inert("echo `id`\n# \x1b[2Jdone"), "`` echo `id` # [2Jdone ``");
         assert_eq!(inert(&format!("curl {}", "k".repeat(MAX_SHOWN))), "`curl …`");
     }
 }

@@ -94,6 +94,8 @@ impl Performer {
         }
         let shorter = stop.run_until_cancelled(self.dispatch.detach_code(&text)).await;
         let text = shorter.flatten().unwrap_or(text);
+        lines
+            .extend(stop.run_until_cancelled(self.dispatch.send_exact_code(&text)).await.flatten());
         let parts = [text.trim_start_matches('\n').trim_end(), &lines.join("\n")];
         Post { text: parts.join("\n\n").trim_matches('\n').into(), failure }
     }

@@ -11,6 +11,7 @@ use crate::authority::{Challenge, ChallengeKind, Outcome};
 use crate::channels::Post;
 use crate::fleet::{Escalation, HostCommand, Responder, Topic};
 use crate::identity::Session;
+use crate::words::code;
 
 impl Approvals {
     pub(crate) async fn hear(
@@ -33,8 +34,8 @@ impl Approvals {
                             .map(|why| format!("Nobody was asked about `{destination}`: {why}."))
                     }
                     Topic::Refused(reason) => {
-                        // The agent chose the name, so it must not become a link.
-                        let text = format!("A connection was refused: `{reason}`");
+                        // The agent chose the name, so it must not become markup.
+                        let text = format!("A connection was refused: {}", code::span(&reason));
                         return approvals.tell(&sender, Post::plain(text));
                     }
                 };
@@ -52,16 +53,16 @@ impl Approvals {
         let Session { sender, key, .. } = &session;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
         let operator = approver(&*channel, sender)?;
-        // Quote both, so that no line break, escape or invisible character can disguise what runs.
-        let [command, cwd] =
-            [command, cwd].map(|text| format!("{:?}", self.channels.without_secrets(&text)));
+        let [command, cwd] = [command, cwd].map(|text| self.channels.without_secrets(&text));
         let (clone, caution) = match in_clone {
             true => {
                 ("the agent's clone ", ", in the agent's clone, whose git settings it controls")
             }
             false => ("", ""),
         };
-        let intent = format!("run on the host, in {clone}{cwd}: {command}");
+        // The intent is one line, so quote both, and no line break can disguise what runs.
+        let intent = format!("run on the host, in {clone}{cwd:?}: {command:?}");
+        let (command, cwd) = (code::visible_block("", &command), code::span(&cwd));
         let kind = ChallengeKind::HostCommand(session.clone());
         let (channels, asker) = (Arc::clone(&self.channels), sender.clone());
         // The agent hears of a denial, and says so in its reply.
@@ -80,7 +81,7 @@ impl Approvals {
         let description = format!(
             "Action: Run a command on the host\n\
              Requester: {}, in {key}\n\
-             ```\nDirectory: {cwd}\nCommand: {command}\n```\n\
+             Directory: {cwd}\nCommand:\n{command}\n\
              Effect: it runs once, outside the sandbox{caution}. `ringclaw approval show {}` \
              prints it with no formatting.",
             sender.id,

@@ -4,6 +4,7 @@ use ringclaw_proxy::Ask;
 use serde_json::Value;
 
 use crate::acp::{Call, Question};
+use crate::words::code;
 
 /// The longest request that is shown, in bytes.
 pub(super) const MAX_SHOWN: usize = 32 << 10;
@@ -48,12 +49,7 @@ impl Shown {
 
 /// Wraps the text in a code block that it cannot close, with invisible characters shown.
 fn inert(text: &str) -> Option<String> {
-    let show = |c: char| match c {
-        '\n' | '\t' | '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    let shown = || text.trim_end_matches('\n').chars().map(show).collect::<String>();
-    (text.len() <= MAX_SHOWN).then(|| format!("```\n{}\n```", shown().replace("```", r"\`\`\`")))
+    (text.len() <= MAX_SHOWN).then(|| code::visible_block("", text))
 }
 
 pub(super) fn takes(question: &Question) -> &'static str {
@@ -102,7 +98,8 @@ mod tests {
     #[test]
     fn a_command_is_shown_whole_and_cannot_leave_its_block() {
         let shown = inert("echo \"a\\b\"\n````\n[x](y)\r\u{202e}\u{1b}").unwrap();
-        assert_eq!(shown, "```\necho \"a\\b\"\n\\`\\`\\``\n[x](y)\\r\\u{202e}\\u{1b}\n```");
+        let block = "`````\necho \"a\\b\"\n````\n[x](y)\\r\\u{202e}\\u{1b}\n`````";
+        assert_eq!(shown, format!("{block}\n{}", code::SPELLED));
         assert_eq!(inert(&"a".repeat(MAX_SHOWN + 1)), None);
     }
 

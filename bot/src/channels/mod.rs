@@ -88,6 +88,11 @@ pub(crate) trait Channel: Send + Sync {
         requester: Requester,
     ) -> BoxFuture<'a, Result<(), NotCarriedOut>>;
 
+    /// Whether a reader who copies this code from a post gets exactly this.
+    fn copies_exactly(&self, _code: &str) -> bool {
+        true
+    }
+
     /// Posts a file now, or says why not.
     fn upload<'a>(&'a self, _chat: &'a Chat, _file: File) -> BoxFuture<'a, io::Result<()>> {
         Box::pin(async {

@@ -12,6 +12,7 @@ use super::disk::is_within;
 use super::restore::Restored;
 use super::source::{Kind, Source};
 use crate::projects::HiddenPaths;
+use crate::words::code;
 
 /// A file with more lines is not compared line by line.
 const MAX_LINES: usize = 100_000;
@@ -112,9 +113,9 @@ impl<S: Source> Changed<'_, S> {
             };
             shown.insert_str(0, &String::from_iter(first.iter().zip(self.counts(first)?).map(row)));
         }
-        let longest = shown.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(longest.max(2) + 1);
-        let mut text = format!("\n{fence}diff\n{shown}{fence}");
+        // A patch goes as a file, where it must be exact.
+        let fence = if most == MAX_PATCH { code::block } else { code::visible_block };
+        let mut text = format!("\n{}", fence("diff", &shown));
         if !cut.is_empty() {
             text += &format!("\n{TOO_LONG}: {}.", some(cut.into_iter(), MAX_LISTED));
             text += if files.len() > 1 { " /diff PATH shows more of one file." } else { "" };
@@ -218,12 +219,8 @@ fn name(path: &[u8]) -> String {
 
 /// A path on one short line, with nothing in it that could pass for markup or for our own words.
 pub(super) fn escaped(path: &[u8]) -> String {
-    let escape = |c: char| match c {
-        '`' => "\\x60".into(),
-        '\\' | '\'' | '"' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    let text: String = decoded(path).chars().map(escape).collect();
+    let text = code::visible(&decoded(path)).replace('`', r"\x60");
+    let text = text.replace('\n', r"\n").replace('\t', r"\t");
     match text.get(text.ceil_char_boundary(text.len().saturating_sub(200))..) {
         Some(end) if end.len() < text.len() => format!("…{end}"),
         _ => text,

@@ -8,6 +8,7 @@ use crate::checkpoint::{Request, TOO_LONG};
 use crate::files::Dispatch;
 use crate::lock;
 use crate::sessions::Sessions;
+use crate::words::code::SPELLED;
 
 /// A shorter answer fits in a post.
 const LONG: usize = 7 << 10;
@@ -40,9 +41,19 @@ pub(crate) async fn answer(
         trail.answered().await;
         return None;
     }
-    if !is_diff || (post.text.len() < LONG && !post.text.contains(TOO_LONG)) {
+    if !is_diff {
+        return Some(post);
+    }
+    let is_long = post.text.len() >= LONG || post.text.contains(TOO_LONG);
+    if !is_long && !post.text.contains(SPELLED) && dispatch.channel.copies_exactly(&post.text) {
         return Some(post);
     }
     let whole = answer(Request::Patch(request.into())).await;
-    Some(dispatch.detach_code(&whole.text).await.map_or(post, Post::plain))
+    if let Some(short) = dispatch.detach_code(&whole.text).await {
+        return Some(Post::plain(short));
+    }
+    Some(match dispatch.send_exact_code(&whole.text).await {
+        Some(line) => Post { text: format!("{}\n{line}", post.text), ..post },
+        None => post,
+    })
 }

@@ -3,6 +3,7 @@
 //! The `intake` fetches what came with a message, and keeps an owner's files on a `shelf` that
 //! their agent can read. The `sending` side uploads files, to the sender's own chat and no other.
 
+mod code;
 mod intake;
 mod sending;
 mod shelf;

@@ -1,13 +1,11 @@
 //! Uploads to a sender's own chat: a file of their workspace, or a part of a reply.
 
 use std::io::{self, Read};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use ringclaw_proxy::secrets::Secrets;
 use ringclaw_proxy::sensitive::{is_secret, store_around};
 use ringclaw_proxy::{Home, Role};
@@ -15,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_FILE, plain_name};
+use super::{MAX_FILE, code, plain_name};
 use crate::agents::{AgentSelection, ToolBarred};
 use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Channels, File};
@@ -24,9 +22,6 @@ use crate::fleet::SessionSpec;
 use crate::identity::Sender;
 use crate::lock;
 
-/// A longer block of code would not fit in one post.
-const MAX_CODE: usize = 9_900;
-const MAX_CODE_FILES: usize = 3;
 const UPLOAD_LIMIT: Duration = Duration::from_secs(150);
 /// How long a reply waits for each part of it that goes as a file.
 const PART_LIMIT: Duration = Duration::from_secs(20);
@@ -122,7 +117,7 @@ impl Dispatch {
     pub(crate) async fn detach_code(&self, text: &str) -> Option<String> {
         let text = self.secrets.remove(text);
         let (mut short, mut rest) = (String::new(), 0);
-        for (place, file) in long_code(&text).into_iter().take(MAX_CODE_FILES) {
+        for (place, file) in code::too_long(&text) {
             let name = file.name.clone();
             if let Err(error) = self.upload(file, PART_LIMIT).await {
                 tracing::debug!(%error, "long code stays in its reply");
@@ -132,6 +127,21 @@ impl Dispatch {
             rest = place.end;
         }
         (rest > 0).then_some(short + text.get(rest..)?)
+    }
+
+    /// Uploads the code that cannot be copied exactly from the post. If there is any, it returns a
+    /// line that tells the reader so.
+    pub(crate) async fn send_exact_code(&self, text: &str) -> Option<String> {
+        const CAUTION: &str = "A copy of the code from this post would not be exact";
+        let mut names = Vec::new();
+        for file in code::inexact(&self.secrets.remove(text), &*self.channel) {
+            names.push(file.name.clone());
+            if let Err(error) = self.upload(file, PART_LIMIT).await {
+                tracing::debug!(%error, "the exact code was not sent");
+                return Some(format!("({CAUTION}, so type it instead.)"));
+            }
+        }
+        (!names.is_empty()).then(|| format!("({CAUTION}. Take it from {}.)", names.join(", ")))
     }
 
     fn read(&self, typed: &str, wanted: Wanted) -> Result<File, Unsent> {
@@ -185,29 +195,4 @@ impl Dispatch {
         });
         Ok(outcome.or(Err(Unsent::Slow))??)
     }
-}
-
-/// Each fenced block that is too long for a post, and where it stands.
-fn long_code(text: &str) -> Vec<(Range<usize>, File)> {
-    if text.len() <= MAX_CODE {
-        return Vec::new();
-    }
-    let (mut found, mut events) = (Vec::new(), Parser::new(text).into_offset_iter());
-    while let Some((event, place)) = events.next() {
-        if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event
-            && place.len() > MAX_CODE
-        {
-            let lines = events.by_ref().map_while(|(event, _)| match event {
-                Event::Text(line) => Some(line.into_string()),
-                _ => None,
-            });
-            let bytes = lines.collect::<String>().into_bytes();
-            let name = match language.as_ref() {
-                "diff" | "patch" => "changes.diff".into(),
-                _ => format!("code-{}.txt", found.len() + 1),
-            };
-            found.push((place, File { name, bytes }));
-        }
-    }
-    found
 }

@@ -1,5 +1,6 @@
 //! The forms in which the bot's parts speak to a person.
 
+pub(crate) mod code;
 mod dialogue;
 pub mod duration;
 mod fault;

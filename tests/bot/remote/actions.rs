@@ -83,7 +83,7 @@ fn a_guests_action_elsewhere_runs_only_on_approval_and_as_described() {
 
     let id = office.held(&block("MESSAGE chatid=Design", "second\nTarget: none"));
     assert_eq!(office.host.json("approval")[0]["intent"], "cross-chat MESSAGE");
-    let shown = format!("Target: Design (chat {OTHER_TEAM})\nContent: second\\nTarget: none\n");
+    let shown = format!("Target: Design (chat {OTHER_TEAM})\nContent: `second\\nTarget: none`\n");
     office.hear(DIRECT, &shown);
     assert!(office.said(OTHER_TEAM).is_empty());
     // The name now means another chat.

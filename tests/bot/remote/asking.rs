@@ -11,7 +11,7 @@ fn a_yes_counts_only_from_the_turns_sender_and_after_the_request() {
     office.hear(OWNERS_CHAT, "pid: ");
     let earlier = jiff::Timestamp::now();
     office.mention(OWNER, TEAM, "ask-run touch __made__");
-    assert!(office.hear(TEAM, "Request 1").contains("```\ntouch __made__\n```"));
+    assert!(office.hear(TEAM, "Request 1").contains("[code]\ntouch __made__\n[/code]"));
 
     office.mention(OPERATOR, TEAM, "/yes");
     office.hear(TEAM, "Nothing waits");

@@ -5,6 +5,7 @@ mod ahead;
 mod allowlist;
 mod asking;
 mod authorize;
+mod code;
 mod commands;
 mod connection;
 mod delivery;

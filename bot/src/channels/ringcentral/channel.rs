@@ -148,6 +148,10 @@ impl Channel for Account {
         &self.trust
     }
 
+    fn copies_exactly(&self, code: &str) -> bool {
+        super::code::shown(code) == code
+    }
+
     fn has_rate_limit(&self) -> bool {
         true
     }

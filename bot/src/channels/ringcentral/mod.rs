@@ -10,6 +10,7 @@ mod allowlist;
 mod channel;
 mod chats;
 pub(crate) mod checks;
+mod code;
 pub(crate) mod config;
 mod contacts;
 mod courier;
@@ -34,6 +35,7 @@ mod seen;
 mod session;
 pub(crate) mod setup;
 mod socket;
+mod split;
 mod text;
 
 use std::fmt;

@@ -4,26 +4,37 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-/// The longest post, in bytes. RingCentral allows 10,000 "symbols" without defining one, and no
-/// symbol is less than a byte.
-const MAX_POST: usize = 10_000;
-/// Where to split, best first.
-const BOUNDARIES: [&str; 5] = ["\n\n", "\n", ". ", "。", " "];
+use super::code;
+use super::split::Posts;
+use crate::words::code::find;
 
-/// The longest line that is taken to open a block of code, in bytes. It is repeated in each part.
-const MAX_FENCE: usize = 80;
+/// Stands for each piece of code while the prose is rewritten.
+const CODE: &str = "\0";
 /// Names that are written between double underscores, and never meant as bold.
 const SPECIAL_NAMES: [&str; 9] =
     ["dirname", "file", "filename", "future", "init", "main", "name", "pycache", "tests"];
 
 /// Converts `markdown` into posts, none of them blank.
 pub(super) fn render(markdown: &str) -> Vec<String> {
-    // Nothing may rewrite the text after `defuse`, or the remaining pieces could join into a
-    // mention.
-    split(&defuse(&translate(markdown)))
+    let markdown = markdown.replace(CODE, r"\u{0}");
+    let found = find(&markdown);
+    let prose = apply(&markdown, found.iter().map(|code| (code.place.clone(), CODE)));
+    // Nothing may be taken out after `defuse`, or the remaining pieces could join into a mention.
+    let prose = defuse(&translate(&prose));
+    let (mut posts, mut found) = (Posts::default(), found.into_iter());
+    for part in prose.split(CODE) {
+        posts.add_prose(&code::prose(part));
+        let Some(next) = found.next() else { break };
+        if next.language.is_none() && code::is_plain(&next.text) {
+            posts.add_plain(markdown.get(next.place).unwrap_or_default());
+        } else {
+            posts.add_code(&code::shown(&next.text), next.language.is_some());
+        }
+    }
+    posts.finish()
 }
 
-/// Rewrites the markup that RingCentral spells otherwise. The rest, code too, stays as written.
+/// Rewrites the markup that RingCentral spells otherwise.
 fn translate(markdown: &str) -> String {
     let mut edits: Vec<(Range<usize>, &str)> = Vec::new();
     let mut in_heading = false;
@@ -100,50 +111,11 @@ fn apply<'a>(text: &str, edits: impl IntoIterator<Item = (Range<usize>, &'a str)
     edited + text.get(done..).unwrap_or_default()
 }
 
-/// Splits the text into posts. A code block that is cut is closed in one post, and reopened in the
-/// next.
-fn split(mut text: &str) -> Vec<String> {
-    let (mut posts, mut fence) = (Vec::new(), None);
-    while !text.is_empty() {
-        let opening = fence.map(|line| format!("{line}\n")).unwrap_or_default();
-        let fits = opening.len() + text.len() <= MAX_POST;
-        let room = if fits { MAX_POST } else { MAX_POST - 2 * (MAX_FENCE + 1) };
-        let most = text.split_at(text.floor_char_boundary(room)).0;
-        let after = |boundary: &&str| Some(most.rfind(boundary)? + boundary.len());
-        // Ignore boundaries in the first half, which would make many short posts.
-        let natural = BOUNDARIES.iter().filter_map(after).find(|&at| at > MAX_POST / 2);
-        let (post, rest) = text.split_at(natural.filter(|_| !fits).unwrap_or(most.len()));
-        fence = post.lines().fold(fence, fence_after);
-        let closing = fence.filter(|_| !fits).map(|line| format!("\n{}", marks(line)));
-        posts.push(
-            opening + post.trim_start_matches('\n').trim_end() + &closing.unwrap_or_default(),
-        );
-        text = rest;
-    }
-    posts.retain(|post| !post.is_empty());
-    posts
-}
-
-/// The line that opened the block of code which is still open after `line`.
-fn fence_after<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
-    let (own, rest) = (marks(line).trim_start(), line.get(marks(line).len()..).unwrap_or_default());
-    match open {
-        Some(open) if own.starts_with(marks(open).trim_start()) && rest.trim().is_empty() => None,
-        None if own.len() >= 3 && line.len() <= MAX_FENCE && !rest.contains('`') => Some(line),
-        open => open,
-    }
-}
-
-/// Returns a line's indent with the backticks or tildes after it.
-fn marks(line: &str) -> &str {
-    let rest = line.trim_start().trim_start_matches(['`', '~']);
-    line.strip_suffix(rest).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
+    use super::super::split::MAX_POST;
     use super::*;
 
     #[test]
@@ -153,13 +125,14 @@ mod tests {
             ("- a\n  + b\n\n1. c", "* a\n  * b\n\n1. c"),
             ("![map](https://example.com/m.png)", "[map](https://example.com/m.png)"),
             ("| a | b |\n|---|---|\n| 1 | 2 |", "| a | b |\n| 1 | 2 |"),
-            ("Hi ![:Person](1) `![:Team](2)`", "Hi ! [:Person](1) `! [:Team](2)`"),
+            ("Hi ![:Person](1)", "Hi ! [:Person](1)"),
+            ("`a_b` <T> `a[0]`, `_d_`", "`a_b` <T> `a[0]`, [code]_d_[/code]"),
+            ("So:\n```sh\n# e\n- __f__\n```\n- g", "So:\n[code]\n# e\n- __f__\n[/code]\n* g"),
+            ("1. Run:\n   ```\n   a\n   ```\n2. b", "1. Run:\n   [code]\na\n[/code]\n2. b"),
         ];
         for (markdown, expected) in cases {
             assert_eq!(render(markdown), [expected]);
         }
-        let code = "a_b_c `_d_` <T>\n```sh\n# e\n- __f__\n```";
-        assert_eq!(render(code), [code]);
     }
 
     #[test]
@@ -188,8 +161,8 @@ mod tests {
         assert_eq!(posts.len(), 3);
         let inside = |post: &String| {
             assert!(post.len() <= MAX_POST);
-            let block = post.trim_end_matches("\n\nDone.").strip_prefix("````rust\n").unwrap();
-            block.strip_suffix("````").unwrap().to_owned()
+            let block = post.trim_end_matches("\n\nDone.").strip_prefix("[code]\n").unwrap();
+            block.strip_suffix("[/code]").unwrap().to_owned()
         };
         assert_eq!(posts.iter().map(inside).collect::<String>(), code);
     }
@@ -204,7 +177,29 @@ mod tests {
             let said = render(&text).concat().to_lowercase();
             prop_assert!(!said.contains("![:") && !said.contains("at_mention_compose"));
             let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
-            prop_assert_eq!(letters(&said), letters(&text.to_lowercase()));
+            let untagged = said.replace(code::OPEN, "").replace(code::CLOSE, "");
+            // A fence's language is not shown.
+            prop_assume!(!text.contains("```"));
+            prop_assert_eq!(letters(&untagged), letters(&text.to_lowercase()));
+        }
+
+        #[test]
+        fn no_post_is_too_long_or_leaves_code_open(
+            pieces in prop::collection::vec((0..4, 0..12_000_usize), 0..6),
+        ) {
+            let piece = |(sort, length): &(i32, usize)| match sort {
+                0 => "q".repeat(*length),
+                1 => format!(" `{}` ", "q".repeat(*length + 1)),
+                2 => format!(" `(*{}`(", "q".repeat(*length)),
+                _ => format!("\n```\n{}\n```\n", "q> ".repeat(*length)),
+            };
+            let text: String = pieces.iter().map(piece).collect();
+            let posts = render(&text);
+            for post in &posts {
+                prop_assert!(post.len() <= MAX_POST && !post.contains("\n> "));
+                prop_assert_eq!(post.matches(code::OPEN).count(), post.matches(code::CLOSE).count());
+            }
+            prop_assert_eq!(posts.concat().matches('q').count(), text.matches('q').count());
         }
     }
 }
