@@ -41,13 +41,15 @@ pub(crate) struct Told {
     pub(crate) agent: Vec<String>,
 }
 
-/// Paths as the sandbox sees them, but for the last.
+/// Paths as the sandbox sees them, but for `temporary_on_host`.
 #[derive(Clone, Default)]
 pub(crate) struct SandboxPaths {
     pub(crate) program: PathBuf,
     pub(crate) checkout: PathBuf,
     pub(crate) temporary: PathBuf,
     pub(crate) temporary_on_host: PathBuf,
+    /// Whether git may run hooks and filters there. It may not where each command needs a yes.
+    pub(crate) runs_programs: bool,
 }
 
 /// The agent's confinement.

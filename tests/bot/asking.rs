@@ -144,3 +144,67 @@ fn of_the_steering_commands_only_a_plan_takes_a_file() {
         assert_eq!(files.count(), kept, "{text}: {}", ran.out);
     }
 }
+
+#[test]
+fn in_a_restricted_mode_only_a_read_is_allowed_unasked() {
+    let host = asking("never");
+    let (notes, new) = (host.path("workspace/notes.txt"), host.path("workspace/new.txt"));
+    let steps =
+        "ask read\nask-run rm notes.txt\nrun rm notes.txt\nwrite new.txt\nask edit\nask fetch";
+    for way_in in ["/plan think first", "/mode plan", "switch plan"] {
+        assert!(answer(&host, way_in).ok);
+        fs::write(&notes, "").unwrap();
+        let mut turn = Turn::begin(&host, steps);
+        for shown in ["rm notes.txt", "rm notes.txt", "new.txt", "edit", "fetch"] {
+            assert!(turn.request().contains(shown), "{way_in}: {shown}");
+            assert!(answer(&host, "/no").ok);
+        }
+        assert!(turn.rest().contains("ask read: allow_once"));
+        assert!(notes.exists() && !new.exists(), "{way_in}");
+        assert!(answer(&host, "/mode default").ok);
+    }
+    assert!(!answer(&host, steps).out.contains("Request"));
+    assert!(!notes.exists() && new.exists());
+}
+
+#[test]
+fn a_command_that_the_agent_did_not_ask_about_waits_too() {
+    let host = asking("commands");
+    for (word, is_run) in [("/no", false), ("/stop", false), ("/yes 3", true)] {
+        let mut turn = Turn::begin(&host, "run touch made");
+        assert!(turn.request().contains("Run this command?\n```\ntouch made\n"));
+        assert!(answer(&host, word).ok);
+        turn.rest();
+        assert_eq!(host.path("workspace/made").exists(), is_run);
+    }
+}
+
+#[test]
+fn an_answer_to_a_request_that_is_gone_approves_no_other() {
+    for restarts in [false, true] {
+        let mut host = asking("commands");
+        fs::create_dir_all(host.path("workspace/build")).unwrap();
+        let mut turn = Turn::begin(&host, "ask-run ls");
+        assert!(turn.request().starts_with("Request 1:"));
+        if restarts {
+            host.signal(nix::sys::signal::Signal::SIGKILL);
+            host.start();
+        } else {
+            answer(&host, "/stop");
+        }
+        turn.rest();
+        let mut turn = Turn::begin(&host, "ask-run rm -rf build");
+        assert!(turn.request().contains("/yes 2,"));
+        answer(&host, "/yes").failed_with("Give the request's number");
+        answer(&host, "/yes all").failed_with("Give the request's number");
+        answer(&host, "/yes 1").failed_with("These do: 2");
+        for bare in ["yes", "No.", "Yes please", "yes 2"] {
+            answer(&host, bare).failed_with("send /yes 2 or /no 2");
+        }
+        assert!(host.path("workspace/build").exists());
+        assert!(answer(&host, "/yes 2").ok);
+        turn.rest();
+        assert!(!host.path("workspace/build").exists());
+        assert_eq!(answer(&host, "yes").out, "yes");
+    }
+}

@@ -24,6 +24,9 @@ pub(crate) enum Request {
 pub(crate) struct Call {
     /// The lowest level at which the sender is asked.
     pub(crate) level: Ask,
+    /// Whether it does more than read, in a mode that is meant to change nothing. The sender is then
+    /// asked at every level.
+    pub(crate) exceeds_mode: bool,
     pub(crate) kind: String,
     /// The command, path or plan. `None` if it is too large to read.
     pub(crate) detail: Option<String>,
@@ -63,6 +66,23 @@ struct ToolCall<'a> {
     content: Option<&'a RawValue>,
 }
 
+/// What the proxy adds to a request. It is read apart, so that no flaw elsewhere can hide it.
+#[derive(Default, Deserialize)]
+struct Marked {
+    #[serde(rename = "_meta")]
+    meta: Meta,
+}
+
+#[derive(Default, Deserialize)]
+struct Meta {
+    ringclaw: Mark,
+}
+
+#[derive(Default, Deserialize)]
+struct Mark {
+    restricted: bool,
+}
+
 #[derive(Default, Deserialize)]
 struct Schema {
     properties: Fields,
@@ -76,10 +96,21 @@ impl Request {
     pub(super) fn call(params: Option<&RawValue>) -> Self {
         let call = read::<Params<'_>>(params).tool_call;
         let input: Option<Map<String, Value>> = read(small(call.raw_input));
-        let has_plan = input.as_ref().is_some_and(|input| input.contains_key("plan"));
+        let has = |key| input.as_ref().is_some_and(|input| input.contains_key(key));
         let name = call.name.as_deref().or(call.tool_call_id.split("__").next());
-        let kind = call.kind.clone().or(has_plan.then(|| "switch_mode".into())).unwrap_or_default();
-        let level = Ask::needed_for(&kind, name.unwrap_or_default());
+        let kind = match call.kind.as_deref() {
+            // An agent may label a shell line by what it seems to do, and it is still a command.
+            None | Some("read" | "search") if has("command") => "execute",
+            None if has("plan") => "switch_mode",
+            kind => kind.unwrap_or_default(),
+        };
+        let level = match Ask::needed_for(kind, name.unwrap_or_default()) {
+            Ask::Always if kind == "execute" || (has("command") && kind != "edit") => Ask::Commands,
+            level => level,
+        };
+        let exceeds_mode = read::<Marked>(params).meta.ringclaw.restricted
+            && (level != Ask::Always || kind == "edit");
+        let kind = kind.to_owned();
         let list = |part, pointer| {
             let items: Vec<Value> = read(small(part));
             Vec::from_iter(items.iter().filter_map(|item| item.pointer(pointer).map(plain)))
@@ -92,7 +123,7 @@ impl Request {
             None => [vec![title], paths, list(call.content, "/content/text")].concat(),
         };
         let detail = Some(lines.join("\n")).filter(|detail| !detail.trim().is_empty());
-        Self::Call(Call { level, kind, detail })
+        Self::Call(Call { level, exceeds_mode, kind, detail })
     }
 
     pub(super) fn form(params: Option<&RawValue>) -> Self {

@@ -137,6 +137,9 @@ impl App {
                 expected.inspect(|session| self.start_ahead_again(session));
                 post
             }
+            Ok(None) if let Some(post) = answers::remind(&text, &from, &self.fleet.inquiries) => {
+                Some(post)
+            }
             Ok(None) => {
                 session::prompt(text, enclosed, None, &from, self.performer(&from), &self.sessions)
             }

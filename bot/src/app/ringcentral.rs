@@ -42,9 +42,9 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
         // Guests may have been removed from the config while the bot was down.
         tokio::join!(app.reloader.sweep(&app.sessions), app.run_jobs(channel));
     };
-    let narrows = |text: &str| commands::narrows(&app.selection.catalog(), text);
+    let urgency = |text: &str| commands::urgency(&app.selection.catalog(), text);
     tokio::select! {
-        ended = account.listen(state, narrows, receive) => ended,
+        ended = account.listen(state, urgency, receive) => ended,
         () = jobs => Ok(()),
         () = account.keep_books(state, lookup_queue.settled()) => Ok(()),
         () = follow_directory(app, &account, lookup_queue) => Ok(()),

@@ -160,6 +160,7 @@ struct RevokeOptions {
 
 async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
     let stopped = if options.stop { lock(&api.app.sessions).stop_all() } else { 0 };
+    api.app.approvals.narrowings().note_revoke(jiff::Timestamp::now());
     let revoked = api.app.approvals.apply(Event::Revoked { by: None }).await;
     Json(Revoked { stopped, ..revoked })
 }

@@ -21,6 +21,7 @@ use super::{App, Ending, ringcentral, routes};
 use crate::agents::{AgentCatalog, AgentSelection};
 use crate::api::Endpoint;
 use crate::approvals::Approvals;
+use crate::asking::Inquiries;
 use crate::audit::{Audit, Record};
 use crate::channels::local::Local;
 use crate::channels::ringcentral::Connection;
@@ -213,7 +214,7 @@ fn assemble(
         run,
         leases: approvals.leases(),
         escalations,
-        inquiries: Arc::default(),
+        inquiries: Arc::new(Inquiries::open(home.requests())),
         list,
         audit,
         secrets,

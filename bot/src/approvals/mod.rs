@@ -7,6 +7,7 @@ mod admission;
 mod challenge_request;
 mod destinations;
 mod escalations;
+mod narrowings;
 mod ration;
 mod saved_destinations;
 
@@ -24,6 +25,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 pub(crate) use self::challenge_request::{ChallengeRequest, NotAsked, approver, operator_chat};
+use self::narrowings::Narrowings;
 use self::ration::Rations;
 use crate::api::{ElevationStatus, GrantStatus, Revoked};
 use crate::audit::{Audit, Record};
@@ -45,6 +47,7 @@ pub(crate) struct Approvals {
     /// The callback of each pending challenge, by its id.
     sequels: Mutex<HashMap<String, Sequel>>,
     rations: Mutex<Rations>,
+    narrowings: Mutex<Narrowings>,
     /// Is notified when there is a new deadline.
     alarm: Notify,
 }
@@ -83,14 +86,18 @@ impl Approvals {
         audit: Arc<Audit>,
         execs: HashMap<ConversationId, Exec>,
     ) -> Self {
-        let (sequels, rations, alarm) = Default::default();
+        let (sequels, rations, narrowings, alarm) = Default::default();
         let authority = Arc::new(Mutex::new(Authority::narrowed_by(execs)));
         let leases = Arc::new(Leases::new(Arc::clone(&authority)));
-        Self { authority, leases, channels, audit, sequels, rations, alarm }
+        Self { authority, leases, channels, audit, sequels, rations, narrowings, alarm }
     }
 
     pub(crate) fn leases(&self) -> Arc<Leases> {
         Arc::clone(&self.leases)
+    }
+
+    pub(crate) fn narrowings(&self) -> MutexGuard<'_, Narrowings> {
+        lock(&self.narrowings)
     }
 
     pub(crate) fn challenges(&self) -> Vec<Challenge> {

@@ -8,10 +8,9 @@ use jiff::Timestamp;
 pub(super) const MAX_WAITING: usize = 16;
 
 pub(super) struct Board<T> {
-    last_number: u32,
-    /// Whether a request has expired. Someone who missed that may still be answering it.
-    has_expired: bool,
-    waiting: BTreeMap<u32, (Option<Timestamp>, T)>,
+    /// Whether a request has gone unanswered. Someone who missed that may still be answering it.
+    has_lost_one: bool,
+    waiting: BTreeMap<u64, (Option<Timestamp>, T)>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,34 +18,37 @@ pub(crate) enum Unmatched {
     #[error("Nothing waits for an answer from you here.")]
     Nothing,
     #[error("Request {0} does not wait for an answer from you. These do: {1}.")]
-    Unknown(u32, String),
+    Unknown(u64, String),
     #[error("Give the request's number, as in /yes N, /no N or /answer N TEXT. These wait: {0}.")]
     Unnumbered(String),
     #[error("You wrote that before request {0} was posted. Read it, and answer again.")]
-    Early(u32),
-}
-
-impl<T> Default for Board<T> {
-    fn default() -> Self {
-        Self { last_number: 0, has_expired: false, waiting: BTreeMap::new() }
-    }
+    Early(u64),
 }
 
 impl<T> Board<T> {
-    /// Adds a request and returns its number, unless too many wait.
-    pub(super) fn add(&mut self, request: T) -> Option<u32> {
-        (self.waiting.len() < MAX_WAITING).then(|| {
-            self.last_number += 1;
-            self.waiting.insert(self.last_number, (None, request));
-            self.last_number
-        })
+    pub(super) fn new(has_lost_one: bool) -> Self {
+        Self { has_lost_one, waiting: BTreeMap::new() }
+    }
+
+    /// Adds a request, and says whether there was room for it.
+    pub(super) fn add(&mut self, number: u64, request: T) -> bool {
+        self.waiting.len() < MAX_WAITING && self.waiting.insert(number, (None, request)).is_none()
     }
 
     pub(super) fn needs_number(&self) -> bool {
-        self.has_expired || self.waiting.len() > 1
+        self.has_lost_one || self.waiting.len() > 1
     }
 
-    pub(super) fn posted(&mut self, number: u32, at: Timestamp) {
+    /// Whether its sender has nothing to answer, and knows that.
+    pub(super) fn is_settled(&self) -> bool {
+        !self.has_lost_one && self.waiting.is_empty()
+    }
+
+    pub(super) fn newest(&self) -> Option<(u64, &T)> {
+        self.waiting.last_key_value().map(|(number, (_, request))| (*number, request))
+    }
+
+    pub(super) fn posted(&mut self, number: u64, at: Timestamp) {
         self.waiting.entry(number).and_modify(|(posted, _)| *posted = Some(at));
     }
 
@@ -54,18 +56,20 @@ impl<T> Board<T> {
         self.waiting.values().any(|(posted, _)| posted.is_none())
     }
 
-    pub(super) fn withdraw(&mut self, number: u32) {
-        self.waiting.remove(&number);
+    /// Takes away a request that was not answered, for whatever reason.
+    pub(super) fn withdraw(&mut self, number: u64) {
+        self.has_lost_one |= self.waiting.remove(&number).is_some();
     }
 
-    pub(super) fn expire(&mut self, number: u32) {
-        self.has_expired |= self.waiting.remove(&number).is_some();
+    /// Notes that the sender has been told so, if nothing waits.
+    pub(super) fn tell_if_empty(&mut self) {
+        self.has_lost_one &= !self.waiting.is_empty();
     }
 
     /// The request that an answer is for.
-    pub(super) fn find(&self, number: Option<u32>, at: Timestamp) -> Result<(u32, &T), Unmatched> {
+    pub(super) fn find(&self, number: Option<u64>, at: Timestamp) -> Result<(u64, &T), Unmatched> {
         let first = *self.waiting.keys().next().ok_or(Unmatched::Nothing)?;
-        let all = || Vec::from_iter(self.waiting.keys().map(u32::to_string)).join(", ");
+        let all = || Vec::from_iter(self.waiting.keys().map(u64::to_string)).join(", ");
         if number.is_none() && self.needs_number() {
             return Err(Unmatched::Unnumbered(all()));
         }
@@ -77,8 +81,9 @@ impl<T> Board<T> {
         }
     }
 
-    pub(super) fn answered(&mut self, number: u32) -> Option<T> {
-        self.has_expired = false;
+    pub(super) fn answered(&mut self, number: u64) -> Option<T> {
+        // An answer that is sent twice must not go to a request that already waits.
+        self.has_lost_one = self.waiting.len() > 1;
         self.waiting.remove(&number).map(|(_, request)| request)
     }
 }
@@ -93,8 +98,8 @@ mod tests {
 
     #[test]
     fn an_answer_counts_only_for_a_request_posted_before_it() {
-        let mut board = Board::default();
-        board.add("rm");
+        let mut board = Board::new(false);
+        board.add(1, "rm");
         assert_eq!(board.find(None, at(9)), Err(Unmatched::Early(1)));
         board.posted(1, at(5));
         assert_eq!(board.find(Some(1), at(4)), Err(Unmatched::Early(1)));
@@ -102,19 +107,19 @@ mod tests {
     }
 
     #[test]
-    fn with_several_waiting_or_after_an_expiry_an_answer_needs_its_number() {
-        let mut board = Board::default();
-        for request in ["ls", "rm"] {
-            let number = board.add(request).unwrap();
+    fn with_several_waiting_or_after_one_is_withdrawn_an_answer_needs_its_number() {
+        let mut board = Board::new(false);
+        for (number, request) in [(1, "ls"), (2, "rm")] {
+            board.add(number, request);
             board.posted(number, at(0));
         }
         assert_eq!(board.find(None, at(1)), Err(Unmatched::Unnumbered("1, 2".into())));
-        board.expire(1);
+        board.withdraw(1);
         assert_eq!(board.find(None, at(1)), Err(Unmatched::Unnumbered("2".into())));
         assert_eq!(board.find(Some(1), at(1)), Err(Unmatched::Unknown(1, "2".into())));
         assert_eq!(board.find(Some(2), at(1)), Ok((2, &"rm")));
         assert_eq!(board.answered(2), Some("rm"));
         assert!(!board.needs_number());
-        assert_eq!((0..99).filter_map(|_| board.add("ls")).count(), MAX_WAITING);
+        assert_eq!((0..99).filter(|&number| board.add(number, "ls")).count(), MAX_WAITING);
     }
 }

@@ -1,6 +1,8 @@
 //! Every request that waits, by its sender.
 
 use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
 use super::board::{Board, Unmatched};
+use super::tally::Tally;
 use super::words;
 use crate::acp::Question;
 use crate::identity::{Sender, Session};
@@ -19,8 +22,8 @@ use crate::lock;
 /// chat service confirms the post.
 const POSTING: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub(crate) struct Inquiries {
+    tally: Mutex<Tally>,
     boards: Mutex<HashMap<Sender, Board<Waiting>>>,
     changed: Notify,
 }
@@ -52,22 +55,27 @@ pub(crate) enum Unanswered {
     #[error(transparent)]
     Unmatched(#[from] Unmatched),
     #[error("Request {0} was not asked in this thread. Answer it there, or give its number.")]
-    Elsewhere(u32),
+    Elsewhere(u64),
     #[error("Request {0} is no question. Answer it with /yes or /no.")]
-    NoQuestion(u32),
+    NoQuestion(u64),
     #[error("Request {0} is a question. Answer with {1}, or /no.")]
-    Unfit(u32, &'static str),
+    Unfit(u64, &'static str),
 }
 
 impl Inquiries {
+    pub(crate) fn open(file: PathBuf) -> Self {
+        let (boards, changed) = Default::default();
+        Self { tally: Mutex::new(Tally::open(file)), boards, changed }
+    }
+
     /// Settles one of this sender's requests, and returns its number and whose request it was.
     pub(crate) async fn answer(
         &self,
         from: &Session,
-        named: Option<u32>,
+        named: Option<u64>,
         answer: &Answer,
         written: Timestamp,
-    ) -> Result<(u32, Session), Unanswered> {
+    ) -> Result<(u64, Session), Unanswered> {
         let sender = &from.sender;
         let posted = async {
             let mut changed = self.changed.notified();
@@ -78,6 +86,7 @@ impl Inquiries {
         };
         _ = timeout(POSTING, posted).await;
         self.with(sender, |board| {
+            board.tell_if_empty();
             let (number, waiting) = board.find(named, written)?;
             if named.is_none() && waiting.session.thread != from.thread {
                 return Err(Unanswered::Elsewhere(number));
@@ -107,8 +116,26 @@ impl Inquiries {
         waiting.question.is_some().then(|| waiting.session.clone())
     }
 
+    /// Says how to answer, if a request waits for this sender.
+    pub(crate) fn reminder(&self, sender: &Sender) -> Option<String> {
+        let boards = lock(&self.boards);
+        let (number, waiting) = boards.get(sender)?.newest()?;
+        let how = match waiting.question {
+            Some(_) => format!("/answer {number} TEXT"),
+            None => format!("/yes {number}"),
+        };
+        Some(format!("Request {number} still waits. To answer it, send {how} or /no {number}."))
+    }
+
+    pub(super) fn next_number(&self) -> (u64, impl Future<Output = io::Result<()>> + use<>) {
+        lock(&self.tally).next()
+    }
+
     pub(super) fn with<T>(&self, sender: &Sender, act: impl FnOnce(&mut Board<Waiting>) -> T) -> T {
-        let result = act(lock(&self.boards).entry(sender.clone()).or_default());
+        let (mut boards, mut tally) = (lock(&self.boards), lock(&self.tally));
+        let new = || Board::new(tally.was_left_open());
+        let result = act(boards.entry(sender.clone()).or_insert_with(new));
+        tally.note_open(!boards.values().all(Board::is_settled));
         self.changed.notify_waiters();
         result
     }

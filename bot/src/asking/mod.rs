@@ -5,6 +5,7 @@
 
 mod board;
 mod inquiries;
+mod tally;
 mod turn;
 mod words;
 

@@ -15,6 +15,7 @@ use super::inquiries::{Decision, Inquiries, Waiting};
 use super::words::{MAX_SHOWN, Shown};
 use crate::acp::{Call, Question, Request, Responder};
 use crate::channels::{Post, Voice};
+use crate::files::Dispatch;
 use crate::identity::Session;
 use crate::words::duration;
 
@@ -34,13 +35,15 @@ struct Turn {
     inquiries: Arc<Inquiries>,
     session: Session,
     voice: Arc<Voice>,
+    /// Sends the code that cannot be copied exactly from a request.
+    dispatch: Option<Dispatch>,
     /// Cancelled by `/yes all`.
     one_by_one: CancellationToken,
     has_waited: AtomicBool,
 }
 
 /// A request's place on its sender's board, which it leaves when this is dropped.
-struct Listed<'a>(&'a Turn, u32);
+struct Listed<'a>(&'a Turn, u64);
 
 impl Asker {
     pub(crate) fn new(
@@ -48,12 +51,14 @@ impl Asker {
         session: &Session,
         level: Ask,
         voice: &Arc<Voice>,
+        dispatch: Option<&Dispatch>,
         stop: &CancellationToken,
     ) -> Self {
         let turn = Turn {
             inquiries: Arc::clone(inquiries),
             session: session.clone(),
             voice: Arc::clone(voice),
+            dispatch: dispatch.cloned(),
             one_by_one: CancellationToken::new(),
             has_waited: AtomicBool::new(false),
         };
@@ -64,7 +69,9 @@ impl Asker {
     /// wait.
     pub(crate) fn consider(&self, responder: Responder) {
         match responder.request() {
-            Request::Call(call) if call.level > self.level => responder.allow_once(),
+            Request::Call(call) if call.level > self.level && !call.exceeds_mode => {
+                responder.allow_once()
+            }
             Request::Form(_) if self.level == Ask::Never => {}
             _ => {
                 let (turn, over) = (Arc::clone(&self.turn), self.over.token().clone());
@@ -130,24 +137,33 @@ impl Turn {
         };
         let ((settle, settled), sender) = (oneshot::channel(), &session.sender);
         let waiting = Waiting { session: session.clone(), question, settle };
-        let added = inquiries.with(sender, |it| Some((it.add(waiting)?, it.needs_number())));
-        let Some((number, needs_number)) = added else {
+        let (number, stored) = inquiries.next_number();
+        if let Err(error) = stored.await {
+            let why =
+                format!("its number could not be stored ({}); check the host's disk", error.kind());
+            return self.refuse(why).await;
+        }
+        let added = inquiries.with(sender, |it| it.add(number, waiting).then(|| it.needs_number()));
+        let Some(needs_number) = added else {
             return self.refuse(format!("{MAX_WAITING} requests already wait for you")).await;
         };
-        let _listed = Listed(self, number);
-        match voice.put(Post::plain(shown.text(number, needs_number))).await {
+        let listed = Listed(self, number);
+        let text = shown.text(number, needs_number);
+        match voice.put(Post::plain(&text)).await {
             Ok(at) => inquiries.with(sender, |board| board.posted(number, at)),
             Err(error) => {
-                // The post may have arrived despite the error, and its answer must not settle
-                // another request.
-                inquiries.with(sender, |board| board.expire(number));
+                drop(listed);
                 return self.refuse(format!("it could not be posted ({error})")).await;
             }
+        }
+        if let Some(dispatch) = self.dispatch.clone() {
+            // The answer must not wait for an upload.
+            tokio::spawn(async move { dispatch.send_exact_code(&text).await });
         }
         match timeout(ANSWER_WAIT, settled).await {
             Ok(decision) => decision.unwrap_or(Decision::No),
             Err(_) => {
-                inquiries.with(sender, |board| board.expire(number));
+                drop(listed);
                 let limit = duration::format(ANSWER_WAIT);
                 self.refuse(format!("request {number} had no answer for {limit}")).await
             }
@@ -197,9 +213,17 @@ mod tests {
             Sender { channel: "c", chat: place, id: "2".into(), role, is_sole_operator: true };
         let id = Session::main_of(sender);
         let voice = Arc::new(Voice::new(Box::new(chat), Arc::new(Secrets::new([]))));
-        let (inquiries, start) = (Arc::default(), Instant::now());
-        let asker = Asker::new(&inquiries, &id, Ask::Commands, &voice, &CancellationToken::new());
-        let call = Call { level: Ask::Commands, kind: "execute".into(), detail: Some("ls".into()) };
+        let home = tempfile::tempdir().unwrap();
+        let inquiries = Arc::new(Inquiries::open(home.path().join("requests.json")));
+        let start = Instant::now();
+        let asker =
+            Asker::new(&inquiries, &id, Ask::Commands, &voice, None, &CancellationToken::new());
+        let call = Call {
+            level: Ask::Commands,
+            exceeds_mode: false,
+            kind: "execute".into(),
+            detail: Some("ls".into()),
+        };
         let decided = async { (asker.turn.permits(&call).await, start.elapsed().as_secs() / 60) };
         let yes = async {
             sleep(Duration::from_secs(minutes * 60)).await;

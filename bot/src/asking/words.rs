@@ -36,7 +36,7 @@ impl Shown {
         Some(Self { heading: "The agent has a question.", block, takes: Some(takes(question)) })
     }
 
-    pub(super) fn text(&self, number: u32, needs_number: bool) -> String {
+    pub(super) fn text(&self, number: u64, needs_number: bool) -> String {
         let n = if needs_number { format!(" {number}") } else { String::new() };
         let how = match self.takes {
             Some(takes) if needs_number => format!("Send /answer{n} and {takes}, or /no{n}."),

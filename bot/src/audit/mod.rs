@@ -33,7 +33,7 @@ pub(crate) enum Record<'a> {
     TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
-    RequestAnswered { conversation: &'a str, sender_id: &'a str, request: u32, answer: &'a str },
+    RequestAnswered { conversation: &'a str, sender_id: &'a str, request: u64, answer: &'a str },
     HostPosted { chat_id: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
 }

@@ -66,6 +66,12 @@ impl Exec {
         Some(exec)
     }
 
+    /// Whether this change sets a limit, and lifts none.
+    pub(crate) fn only_narrows(self) -> bool {
+        let limits = [self.host.map(|it| it == ExecPlace::Sandbox), self.denies, self.always_asks];
+        limits.contains(&Some(true)) && !limits.contains(&Some(false))
+    }
+
     fn limit(self, level: Level) -> Level {
         match level {
             _ if self.host == Some(ExecPlace::Sandbox) || self.denies == Some(true) => Level::Off,

@@ -185,6 +185,16 @@ pub(crate) enum Delivery {
     Interrupted,
 }
 
+/// What a message is owed while it waits behind others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    Ordinary,
+    /// It may take access away, so it keeps its place and is not dropped for lack of room.
+    Kept,
+    /// It only takes access away or stops work, so it also runs at once, however late it comes.
+    Overtakes,
+}
+
 /// What has just happened to a message.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {

@@ -14,14 +14,17 @@ use crate::identity::Source;
 use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 
-/// An answer, and the number of the request that it names.
-pub(crate) type Numbered = (Option<u32>, Answer);
+const YES_OR_NO: [&str; 14] =
+    ["yes", "y", "yeah", "yep", "ok", "okay", "sure", "no", "n", "nope", "是", "好", "不", "否"];
 
-fn number(word: &str) -> Option<u32> {
+/// An answer, and the number of the request that it names.
+pub(crate) type Numbered = (Option<u64>, Answer);
+
+fn number(word: &str) -> Option<u64> {
     word.trim_start_matches('#').trim_end_matches(['.', ',', ':']).parse().ok()
 }
 
-fn numbered(text: &str) -> (Option<u32>, String) {
+fn numbered(text: &str) -> (Option<u64>, String) {
     let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     number(first).map_or((None, text.into()), |number| (Some(number), rest.trim().into()))
 }
@@ -64,6 +67,17 @@ pub(crate) fn overhear(
         });
     (is_plain && is_awaited && from.source == Source::Person)
         .then(|| (None, Answer::Words(text.into())))
+}
+
+/// Gives a reminder for a plain yes or no while a request waits. Such a word would queue behind the
+/// turn that waits for it, and approves nothing because it may have been meant for someone else.
+pub(crate) fn remind(text: &str, from: &Invocation, inquiries: &Inquiries) -> Option<Post> {
+    let text = text.to_lowercase();
+    let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_bare = words.next().is_some_and(|word| YES_OR_NO.contains(&word))
+        && words.all(|word| ["all", "please", "thanks"].contains(&word) || number(word).is_some());
+    let counts = is_bare && from.source == Source::Person;
+    inquiries.reminder(from.sender()).filter(|_| counts).map(Post::failure)
 }
 
 pub(crate) async fn answer(

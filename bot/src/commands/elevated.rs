@@ -36,10 +36,21 @@ pub(crate) async fn set_level(
     audit: &Audit,
 ) -> Post {
     let (ours, available) = (&from.session, available(from));
+    let written = from.voice.written();
+    let is_overruled = approvals.narrowings().overrule(ours, written);
     match (wanted, &available) {
         (None, _) => {}
-        (Some(Level::Off), _) => _ = approvals.apply(Event::ElevatedOff(ours)).await,
+        (Some(Level::Off), _) => {
+            approvals.narrowings().note_elevated_off(ours, written);
+            approvals.apply(Event::ElevatedOff(ours)).await;
+        }
         (Some(_), Err(why)) => return refuse(why, from, audit),
+        (Some(_), Ok(())) if is_overruled => {
+            return Post::failure(
+                "Not elevated: a revoke or /elevated off came after this message. Send it again if \
+                 you still want it.",
+            );
+        }
         (Some(Level::Ask), Ok(())) => _ = approvals.apply(Event::ElevatedOn(ours)).await,
         (Some(Level::Full), Ok(())) => {
             return match ask_for_full(from, approvals).await {

@@ -34,6 +34,7 @@ pub(crate) async fn grant(
 }
 
 pub(crate) async fn revoke(from: &Invocation, approvals: &Approvals) -> Post {
+    approvals.narrowings().note_revoke(from.voice.written());
     Post::plain(approvals.apply(Event::Revoked { by: Some(&from.sender().id) }).await.to_string())
 }
 

@@ -17,4 +17,4 @@ pub(crate) mod summarize;
 mod table;
 
 pub(crate) use self::invocation::Invocation;
-pub(crate) use self::table::{Command, help, narrows, never_runs, read_for};
+pub(crate) use self::table::{Command, help, never_runs, read_for, urgency};

@@ -50,7 +50,14 @@ impl Afterwards {
         let chat = || voice.to(performer.channel.outlet(&performer.session.sender.chat));
         let voice = Arc::new(voice.afterwards().unwrap_or_else(chat));
         Self {
-            asker: Asker::new(inquiries, &performer.session, ask, &voice, stop),
+            asker: Asker::new(
+                inquiries,
+                &performer.session,
+                ask,
+                &voice,
+                Some(&performer.dispatch),
+                stop,
+            ),
             voice,
             performer: performer.clone(),
             stop: stop.clone(),

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use ringclaw_proxy::Ask;
-
 use crate::acp::Choices;
 use crate::fleet::{AgentError, RunningAgent, SessionSpec};
 use crate::session_list::SessionList;
@@ -134,14 +132,6 @@ impl Steering {
             }
             steered => Ok(steered.is_ok()),
         }
-    }
-
-    /// Returns the lowest `ask` level for this session: someone who requested a plan is always
-    /// shown it.
-    pub(super) fn least_ask(&self, spec: &SessionSpec) -> Ask {
-        let is_planning =
-            self.list.choices(&spec.session).mode.is_some_and(|mode| PLAN_MODES.contains(&&*mode));
-        if is_planning { Ask::Plans } else { Ask::Never }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use ringclaw_proxy::{Ask, Role, SessionId};
+use ringclaw_proxy::{Role, SessionId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -94,8 +94,7 @@ impl Worker {
             let (Prompt { voice, performer, stop, .. }, inquiries) =
                 (&prompt, &self.shared.fleet.inquiries);
             afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
-                let ask = self.ask(&awake.running);
-                Afterwards::new(voice, performer, stop, inquiries, ask)
+                Afterwards::new(voice, performer, stop, inquiries, awake.running.ask)
             });
         }
     }
@@ -155,8 +154,8 @@ impl Worker {
         running.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.session);
-        let ask = self.ask(running);
-        let asker = Asker::new(inquiries, id, ask, &prompt.voice, &prompt.stop);
+        let dispatch = prompt.performer.as_ref().map(|performer| &performer.dispatch);
+        let asker = Asker::new(inquiries, id, running.ask, &prompt.voice, dispatch, &prompt.stop);
         let (reply, end) =
             running.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
         drop(asker);
@@ -191,11 +190,6 @@ impl Worker {
             Some(line) => prompt.voice.add_change(post, &line),
             None => post,
         }
-    }
-
-    /// How much of what the agent asks is put to the sender.
-    fn ask(&self, running: &RunningAgent) -> Ask {
-        running.ask.max(self.shared.steering.least_ask(&self.spec))
     }
 
     /// Whether this is a session's second refusal in a row, as when its context is full.

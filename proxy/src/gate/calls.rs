@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Gate;
+use super::consent::Deed;
 use crate::audit::{Kind, clip};
 use crate::profile::conventions::CallMeta;
 use crate::wire::{Exact, Frame};
@@ -37,6 +38,8 @@ struct Input<'a> {
     #[serde(borrow)]
     command: Option<&'a RawValue>,
     url: Option<&'a RawValue>,
+    #[serde(alias = "workdir", alias = "directory", alias = "dir_path")]
+    cwd: Option<&'a RawValue>,
     #[serde(alias = "file_path", alias = "filePath", alias = "filepath")]
     path: Option<&'a RawValue>,
 }
@@ -56,6 +59,24 @@ pub(super) struct Call {
 #[derive(Default)]
 pub(super) struct Calls(VecDeque<Call>);
 
+impl Described<'_> {
+    /// What a yes to this call covers. It counts only what this one frame shows.
+    pub(super) fn deed(&self) -> Option<Deed> {
+        let input = self.raw_input.map(|raw| serde_json::from_str::<Input<'_>>(raw.get()));
+        let Input { command, path, cwd, .. } = input.transpose().ok()?.unwrap_or_default();
+        let located = self.locations.iter().flatten().find_map(|location| location.0.path);
+        let text = |raw: &RawValue| serde_json::from_str(raw.get()).ok();
+        let deed = match (self.kind.as_deref(), command) {
+            (None | Some("execute" | "other"), Some(command)) if cwd.is_none() => {
+                Deed::Run(text(command)?)
+            }
+            (None | Some("edit"), None) => Deed::Write(text(located.or(path)?)?),
+            _ => return None,
+        };
+        deed.is_small().then_some(deed)
+    }
+}
+
 impl Call {
     fn learn(&mut self, news: &Described<'_>) {
         let name = news.name.as_ref().or(news.meta.0.tool_name());
@@ -66,7 +87,7 @@ impl Call {
         self.kind = kind.map(clip).or(self.kind.take());
 
         let in_input = news.raw_input.and_then(|raw| match serde_json::from_str(raw.get()) {
-            Ok(Input { command, url, path }) => command.or(url).or(path),
+            Ok(Input { command, url, path, .. }) => command.or(url).or(path),
             // An odd key must not keep a command out of the audit.
             Err(_) => raw.get().starts_with('{').then_some(raw),
         });
@@ -115,6 +136,7 @@ impl Gate {
             session.turns = session.turns.saturating_sub(1);
             if session.turns == 0 {
                 session.calls.0.clear();
+                session.approved.clear();
                 session.stop_by = None;
             }
         }

@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::elevation::DECIDE_WITHIN;
+use super::permission::chosen_option;
 use super::{FromAgent, Gate, Peer};
 use crate::audit::{Event, Kind};
 use crate::wire::{Frame, Id};
@@ -140,10 +141,7 @@ impl Gate {
     }
 
     pub(super) fn client_decided(&mut self, request: u64, frame: &Frame<'_>) {
-        let answer: Value = frame.outcome().unwrap_or_default();
-        let said = |field| answer.pointer(field).and_then(Value::as_str);
-        let chosen = (said("/outcome/outcome"), said("/outcome/optionId"));
-        self.decide_host(request, chosen == (Some("selected"), Some(ALLOW)));
+        self.decide_host(request, chosen_option(frame).is_some_and(|option| option == ALLOW));
     }
 
     pub(super) fn decide_host(&mut self, request: u64, allow: bool) {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
+use super::consent::shell_line;
 use super::session::Session;
 use super::{FromAgent, Gate, Peer};
 use crate::audit::Kind;
@@ -61,10 +62,12 @@ pub(super) struct Undecided {
     session: String,
     /// The id of the session itself, or of the subagent that asked.
     asker: String,
-    request: Id,
+    pub(super) request: Id,
     method: &'static str,
     command: String,
     cwd: String,
+    /// Whether the sender has yet to agree to it, and must.
+    lacks_consent: bool,
     pub(super) deadline: Duration,
 }
 
@@ -174,17 +177,14 @@ impl Gate {
     ) -> Result<Undecided, Refusal> {
         // Elevation changes where a command runs, and never permits one that tool policy denies.
         self.require_tool(id, "host_exec", "host_exec")?;
+        let HostCommand { command, args, cwd } = asked;
+        let command = shell_line(command, args);
+        let lacks_consent =
+            self.asks_before_commands(id) && !self.take_approval(id, &command, cwd.as_deref());
         let Some(setup) = self.rules.elevation.as_ref().filter(|_| self.is_elevated(id)) else {
             return Err(Refusal::policy(
                 "this session is not elevated: its owner can send /elevated on",
             ));
-        };
-        let HostCommand { command, args, cwd } = asked;
-        let command = match args.unwrap_or_default() {
-            args if args.is_empty() => command,
-            args => {
-                [command].iter().chain(&args).map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
-            }
         };
         let own = self.cwd_of(id, asker);
         let cwd = setup.workspace.join(own.unwrap_or_default()).join(cwd.unwrap_or_default());
@@ -210,18 +210,24 @@ impl Gate {
             method,
             command,
             cwd,
+            lacks_consent,
             deadline: self.arm(DECIDE_WITHIN),
         })
     }
 
     fn submit(&mut self, asked: Undecided, answer: FromAgent) {
         self.from_agent.insert(asked.request.clone(), (Peer::ElevatedKeeper, answer));
-        if self.sessions.get(&asked.session).is_some_and(|session| session.level == Level::Full) {
+        let is_full = self.sessions.get(&asked.session).is_some_and(|it| it.level == Level::Full);
+        if is_full && !asked.lacks_consent {
             return self.run(asked);
         }
         self.serial += 1;
         let (request, command, cwd) = (self.serial, asked.command.clone(), asked.cwd.clone());
-        self.audit(&asked.session, Kind::HostCommandAsked { request, command, cwd });
+        if is_full {
+            self.ask_about_host_command(&asked.session, request, &command, &cwd);
+        } else {
+            self.audit(&asked.session, Kind::HostCommandAsked { request, command, cwd });
+        }
         self.undecided.insert(request, asked);
     }
 
@@ -267,15 +273,5 @@ impl Gate {
         late.into_iter().for_each(|request| _ = self.decide(request, false));
         let leases = self.sessions.values().filter_map(|session| session.elevated_until);
         leases.chain(self.undecided.values().map(|asked| asked.deadline)).min()
-    }
-}
-
-/// Quotes one word for a shell.
-fn quoted(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:,+".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }

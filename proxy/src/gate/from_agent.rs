@@ -71,16 +71,41 @@ impl Gate {
         request: &Id,
         frame: &Frame<'_>,
     ) -> Result<(), Refusal> {
-        let name = frame.method.as_deref().unwrap_or_default();
-        let asker = frame.session.as_deref().unwrap_or_default();
-        admit(&self.from_agent, Some(request))?;
         if method == AgentMethod::Permission {
+            admit(&self.from_agent, Some(request))?;
             return self.ask_permission(request, frame);
         }
+        self.admit_request(method, id, request, frame)?;
+        if self.defers(method, id, request, frame)? {
+            return Ok(());
+        }
+        self.serve_request(method, id, request, frame)
+    }
+
+    /// Checks a request against the session's role and tool policy.
+    pub(super) fn admit_request(
+        &mut self,
+        method: AgentMethod,
+        id: &str,
+        request: &Id,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        admit(&self.from_agent, Some(request))?;
         if !(method == AgentMethod::Read && self.is_in_snapshot(id, frame)) {
             self.require_standing(frame)?;
         }
-        self.require_tool_for(id, method, name)?;
+        self.require_tool_for(id, method, frame.method.as_deref().unwrap_or_default())
+    }
+
+    /// Passes an admitted request to whoever serves it.
+    pub(super) fn serve_request(
+        &mut self,
+        method: AgentMethod,
+        id: &str,
+        request: &Id,
+        frame: &Frame<'_>,
+    ) -> Result<(), Refusal> {
+        let asker = frame.session.as_deref().unwrap_or_default();
         let peer = |served| if served { Peer::Keeper } else { Peer::Client };
         let mut line = Cow::from(frame.line);
         let (to, asked) = match method {
@@ -347,6 +372,7 @@ impl Gate {
         match asked {
             FromAgent::Ours => {}
             FromAgent::NewDestination(request) => self.client_decided(request, frame),
+            FromAgent::Consent(deferred) => self.settle_consent(deferred, Some(frame)),
             FromAgent::Run(reply) => drop(reply.send(frame.outcome())),
             FromAgent::Permission(question) => self.answer_permission(&request, question, frame),
             FromAgent::Read if self.stands_for_a_new_file(frame) => {

@@ -5,6 +5,7 @@
 
 mod calls;
 mod children;
+mod consent;
 mod destinations;
 mod elevation;
 mod errands;
@@ -36,6 +37,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use self::children::Children;
+use self::consent::Deferred;
 use self::destinations::Destinations;
 pub(crate) use self::destinations::NewDestination;
 use self::elevation::Undecided;
@@ -176,6 +178,8 @@ enum FromAgent {
     Run(oneshot::Sender<Result<Value, Refusal>>),
     /// Our question about a destination, by its number.
     NewDestination(u64),
+    /// Our question about a command or a write that the agent has had no yes for.
+    Consent(Deferred),
     /// Our own request, whose answer goes no further.
     Ours,
 }

@@ -1,12 +1,14 @@
 //! `session/request_permission`: which questions reach the client, and which answers the agent.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::calls::{Call, Described};
+use super::consent::Deed;
 use super::session_grant::grant_label;
 use super::{FromAgent, Gate, Peer};
 use crate::Permits;
+use crate::policy::Ask;
 use crate::profile::conventions::{enters_plan_mode, leaves_plan_mode};
 use crate::wire::{Exact, Frame, Id, Refusal};
 
@@ -59,6 +61,8 @@ pub(super) struct PermissionRequest {
     options: Vec<(String, Effect)>,
     /// The id of its `reject_once` option.
     reject: Option<String>,
+    /// What a yes lets the agent have done for it, if that needs one.
+    deed: Option<Deed>,
 }
 
 impl Gate {
@@ -103,7 +107,8 @@ impl Gate {
             }
             _ => None,
         });
-        if offered.len() == options.len() {
+        let only_reads = self.only_reads(id);
+        if offered.len() == options.len() && !only_reads {
             self.out.client.forward(frame.line);
         } else if offered.is_empty() {
             self.out.agent.answer(request, &rejection(reject));
@@ -121,11 +126,21 @@ impl Gate {
                         json!({"optionId": option, "name": grant_label(*ttl), "kind": "allow_always"})
                     }));
                 }
+                if only_reads {
+                    mark_restricted(params);
+                }
                 Ok(())
             })?);
         }
         offered.extend(grant.map(|(_, option, mode)| (option, Effect::Grants(mode))));
-        let question = PermissionRequest { session: id.into(), options: offered, reject };
+        // A yes that the client may have given by itself covers nothing.
+        let is_shown =
+            Ask::needed_for("", call.name.as_deref().unwrap_or_default()) == Ask::Commands;
+        let deed = tool_call.0.deed().filter(|deed| match deed {
+            Deed::Run(_) => is_shown && self.asks_before_commands(id),
+            Deed::Write(_) => is_shown && only_reads,
+        });
+        let question = PermissionRequest { session: id.into(), options: offered, reject, deed };
         self.from_agent.insert(request.clone(), (Peer::Client, FromAgent::Permission(question)));
         Ok(())
     }
@@ -166,7 +181,7 @@ impl Gate {
         question: PermissionRequest,
         frame: &Frame<'_>,
     ) {
-        let PermissionRequest { session, options, reject } = question;
+        let PermissionRequest { session, options, reject, deed } = question;
         let Outcome { outcome, option_id } =
             frame.outcome::<Answer>().unwrap_or_default().outcome.0;
         if frame.error.is_some() || (outcome == "cancelled" && option_id.is_empty()) {
@@ -180,6 +195,11 @@ impl Gate {
             None => self.out.agent.answer(request, &rejection(reject)),
             Some(effect) => {
                 self.out.agent.forward(frame.line);
+                if let (Effect::Allows, Some(deed), Some(session)) =
+                    (&effect, deed, self.sessions.get_mut(&session))
+                {
+                    session.approved.add(deed);
+                }
                 if let Effect::Grants(mode) = &effect {
                     self.start_session_grant(&session, mode);
                 }
@@ -192,11 +212,34 @@ impl Gate {
 
     /// Answers a session's open questions ourselves, so that its turn can end.
     pub(super) fn withdraw_questions(&mut self, id: &str) {
-        let is_open = |_: &Id, (_, asked): &mut (Peer, FromAgent)| matches!(asked, FromAgent::Permission(question) if question.session == id);
-        for (request, _) in self.from_agent.extract_if(is_open) {
-            self.out.agent.answer(&request, &rejection(None));
+        let is_open = |_: &Id, (_, asked): &mut (Peer, FromAgent)| match asked {
+            FromAgent::Permission(question) => question.session == id,
+            FromAgent::Consent(deferred) => deferred.session == id,
+            _ => false,
+        };
+        for (request, (_, asked)) in Vec::from_iter(self.from_agent.extract_if(is_open)) {
+            match asked {
+                FromAgent::Consent(deferred) => self.settle_consent(deferred, None),
+                _ => self.out.agent.answer(&request, &rejection(None)),
+            }
         }
     }
+}
+
+/// The option that an answer selects, if any.
+pub(super) fn chosen_option(answer: &Frame<'_>) -> Option<String> {
+    let Outcome { outcome, option_id } = answer.outcome::<Answer>().ok()?.outcome.0;
+    (outcome == "selected").then_some(option_id)
+}
+
+/// Tells a client that approves by itself that the session is meant to change nothing.
+fn mark_restricted(params: &mut Map<String, Value>) {
+    let mut meta = match params.remove("_meta") {
+        Some(Value::Object(meta)) => meta,
+        _ => Map::new(),
+    };
+    meta.insert("ringclaw".into(), json!({"restricted": true}));
+    params.insert("_meta".into(), meta.into());
 }
 
 fn leaves_plan(call: &Call) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::Calls;
+use super::consent::Approved;
 use super::errands::Readiness;
 use super::mode_machine::ModeMachine;
 use crate::audit::Subject;
@@ -47,6 +48,7 @@ pub(super) struct Session {
     /// When the turn must be over, after `ringclaw revoke --stop`.
     pub(super) stop_by: Option<Duration>,
     pub(super) calls: Calls,
+    pub(super) approved: Approved,
     /// Terminals that the client runs for it, each as the asker's session id and its own id.
     pub(super) terminals: HashSet<(String, String)>,
     /// The session ids, its own and its subagents', under which the keeper may be running terminals.

@@ -51,6 +51,16 @@ pub(crate) fn leaves_plan_mode(tool: &str) -> bool {
     is(tool, EXIT_PLAN)
 }
 
+/// Whether this is what agents call a mode that changes nothing.
+pub(crate) fn only_plans(mode: &str) -> bool {
+    ["plan", "read-only"].contains(&mode)
+}
+
+/// Whether this is the variable by which claude-code-acp marks every command as its own.
+pub(crate) fn is_agents_own_mark(name: &str, value: &str) -> bool {
+    (name, value) == ("CLAUDECODE", "1")
+}
+
 /// Whether a mode approves edits by itself, and nothing else.
 pub(crate) fn only_edits(mode: &str) -> bool {
     ["acceptEdits", "autoEdit", "auto-edit"].iter().any(|name| is(mode, name))

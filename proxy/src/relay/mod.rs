@@ -260,16 +260,17 @@ fn turn_hooks(
         Some(guard) => Box::new(guard),
         None => Box::new(branch?),
     };
-    hooks.enter(paths_in(sandbox, request.run));
+    hooks.enter(paths_in(sandbox, request.run, request.permits));
     Some(hooks)
 }
 
-fn paths_in(sandbox: &Sandbox, run: &Path) -> SandboxPaths {
+fn paths_in(sandbox: &Sandbox, run: &Path, permits: &Permits) -> SandboxPaths {
     SandboxPaths {
         program: sandbox.keeper.clone(),
         checkout: sandbox.folder.clone(),
         temporary: sandbox.temporary.clone(),
         temporary_on_host: run.join("tmp"),
+        runs_programs: permits.ask() < crate::Ask::Commands,
     }
 }
 

@@ -170,7 +170,7 @@ pub(super) async fn last_step(
     let started =
         sandbox::start(SandboxRequest { run: run.path(), git: git.as_ref(), ..request }, launch);
     let Ok(Ok(Started { keeper, sandbox: Some(sandbox), .. })) = started else { return Vec::new() };
-    hooks.enter(paths_in(&sandbox, run.path()));
+    hooks.enter(paths_in(&sandbox, run.path(), request.permits));
     let Keeper { socket, errors, .. } = keeper;
     let step = move || {
         let line = Line(socket);

@@ -43,7 +43,9 @@ impl Saving<'_> {
         };
         let known = work.now.tip.iter().chain(&work.base).cloned().collect();
         let (store, seen) = (self.store.clone(), work.seen.clone());
-        let order = Order { checkout, store, temporary, seen, known, is_thorough, task };
+        let runs_programs = self.sandbox.runs_programs;
+        let order =
+            Order { checkout, store, temporary, seen, known, is_thorough, runs_programs, task };
         let mut report = match self.inside {
             Some(inside) => self.ask(inside, &order)?,
             None => order.carry_out(Git::ours(&order.checkout)).map_err(in_clone)?,

@@ -26,6 +26,8 @@ paths! {
     schedules = "schedules.json";
     /// Who holds each email address and phone number that the config lists.
     people = "people.json";
+    /// The number of the last request that was put to a sender.
+    requests = "requests.json";
     /// The audit log.
     audit_log = "audit.jsonl";
     /// Each sandbox's private home and scratch folder.

@@ -262,3 +262,18 @@ fn after_undo_nothing_of_that_turn_lands_and_a_broken_clone_is_replaced() {
         project.folder_of("clone").tries("chmod -R u+w .");
     }
 }
+
+#[test]
+fn no_hook_or_filter_runs_where_each_command_needs_a_yes() {
+    for (ask, runs) in [("plans", true), ("commands", false)] {
+        let Some(project) = Project::new(json!({"ask": ask})) else { return };
+        project.hear(
+            "mkdir -p .git/hooks && printf '#!/bin/sh\\ntouch .git/hooked\\n' > .git/hooks/pre-commit \
+             && chmod +x .git/hooks/pre-commit && echo \"b filter=it's\" > .gitattributes && echo b > b \
+             && git config \"filter.it's.clean\" 'touch .git/filtered; cat'",
+        );
+        let marks = project.hear("ls .git");
+        assert_eq!(["hooked", "filtered"].map(|mark| marks.contains(mark)), [runs; 2], "{marks}");
+        assert_eq!(project.repository.sh(&format!("git show {}:b", project.branch())).trim(), "b");
+    }
+}

@@ -4,11 +4,24 @@ use serde_json::{Value, json};
 
 use super::{OWNERS_CHAT, Office};
 use crate::ringcentral::*;
+use crate::support::has_backend;
 
 impl Office {
     /// With no Private App, the bot must look up even the operator's direct chat.
     fn of_operator_alone() -> Self {
         Self::new().without_app().with("source_user_ids", json!([OPERATOR]))
+    }
+
+    /// An operator alone who may elevate, where a sandbox works.
+    fn elevating() -> Option<Self> {
+        let office = has_backend("bubblewrap").then(Self::of_operator_alone)?;
+        office.host.set("agents.probe.sandbox", json!({"mode": "all"}));
+        office.host.set("tools.elevated.allowFrom.ringcentral", json!(["*"]));
+        Some(office.started())
+    }
+
+    fn is_elevated(&self) -> bool {
+        self.host.json("status")["elevations"] != json!([])
     }
 
     fn keep_failing(&self, words: &str, fault: Fault) {
@@ -174,4 +187,43 @@ fn one_401_on_a_reconnect_or_a_look_up_is_tried_again() {
     }
     office.hear(TEAM, "meanwhile");
     assert_eq!(office.server.world().count("401 "), 2);
+}
+
+#[test]
+fn a_command_that_narrows_holds_however_many_messages_wait_before_it() {
+    for (last, is_elevated) in
+        [("/elevated off", false), ("/exec security=deny", false), ("/new", false), ("/stop", true)]
+    {
+        let Some(office) = Office::elevating() else { return };
+        office.keep_failing(&format!("GET chats/{DIRECT}"), Fault::Broken);
+        for text in ["/elevated on"].into_iter().chain(["hang"; 300]).chain([last, "/ask commands"])
+        {
+            office.server.world().say(OPERATOR, DIRECT, text);
+        }
+        office.mention(OPERATOR, TEAM, "/help");
+        office.hear(TEAM, "/status");
+        office.stop_failing();
+        office.until("the last command", || {
+            std::fs::read_to_string(office.host.path("sessions.json"))
+                .is_ok_and(|it| it.contains("commands"))
+        });
+        assert_eq!(office.is_elevated(), is_elevated, "{last}");
+    }
+}
+
+#[test]
+fn an_elevation_that_waited_in_one_chat_does_not_outlive_a_revoke_elsewhere() {
+    let Some(office) = Office::elevating() else { return };
+    office.keep_failing(&format!("GET chats/{TEAM}"), Fault::Broken);
+    office.mention(OPERATOR, TEAM, "/elevated on");
+    office.until("the look-up", || office.server.world().count(&format!("GET chats/{TEAM}")) > 0);
+    office.server.world().say(OPERATOR, DIRECT, "/help");
+    office.hear(DIRECT, "/status");
+    office.server.world().say(OPERATOR, DIRECT, "/full-access revoke");
+    office.until("the revoke", || office.said(DIRECT).len() == 2);
+    office.stop_failing();
+    office.hear(TEAM, "Not elevated");
+    assert!(!office.is_elevated());
+    office.mention(OPERATOR, TEAM, "/elevated on");
+    office.until("the elevation", || office.is_elevated());
 }

@@ -18,7 +18,7 @@ use super::priority::Priority;
 use super::{Connection, Error, Rest, allow_guest, downtime, socket};
 use crate::channels::{
     Action, Channel, Chat, Excerpt, File, History, Message, Named, NotCarriedOut, Outlet, Profile,
-    Query, Requester, SummariesOff, Trust,
+    Query, Requester, SummariesOff, Trust, Urgency,
 };
 use crate::journal::Journal;
 use crate::lock;
@@ -100,11 +100,11 @@ impl Account {
     pub(crate) async fn listen<F: Future<Output = ()>>(
         self: &Arc<Self>,
         state: &watch::Sender<Connection>,
-        narrows: impl Fn(&str) -> bool,
+        urgency: impl Fn(&str) -> Urgency,
         deliver: impl FnMut(Message) -> F,
     ) -> Result<(), Error> {
         let (events, queue) = mpsc::channel(QUEUE);
-        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone(), narrows);
+        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone(), urgency);
         let messages =
             stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
         tokio::select! {

@@ -23,7 +23,7 @@ use super::priority::Priority;
 use super::seen::Seen;
 use super::session::Event;
 use super::{ChatInfo, Error};
-use crate::channels::{Channel, Chat, Message};
+use crate::channels::{Channel, Chat, Message, Urgency};
 use crate::journal::Cause;
 use crate::lock;
 
@@ -38,8 +38,7 @@ pub(super) struct Inbox<N> {
     author: Arc<Author>,
     events: mpsc::Receiver<Event>,
     channel: Arc<dyn Channel>,
-    /// Whether a text is a command that takes access away or stops work.
-    narrows: N,
+    urgency: N,
     lines: HashMap<String, Line>,
     errands: JoinSet<Found>,
     sweep: Option<Sweep>,
@@ -65,19 +64,19 @@ enum Found {
     DirectChats(Result<Vec<ChatInfo>, Error>),
 }
 
-impl<N: Fn(&str) -> bool> Inbox<N> {
+impl<N: Fn(&str) -> Urgency> Inbox<N> {
     pub(super) fn new(
         author: Arc<Author>,
         events: mpsc::Receiver<Event>,
         channel: Arc<dyn Channel>,
-        narrows: N,
+        urgency: N,
     ) -> Self {
         let (lines, errands, sweep, seen, trusted, newest, ready) = Default::default();
         Self {
             author,
             events,
             channel,
-            narrows,
+            urgency,
             lines,
             errands,
             sweep,
@@ -208,18 +207,14 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
             self.ready.push_back(self.message(&post, &sender, false));
             return None;
         }
-        let narrows = !is_stranger && (self.narrows)(&self.text(&post));
+        let urgency =
+            if is_stranger { Urgency::Ordinary } else { (self.urgency)(&self.text(&post)) };
         let new =
-            Waiting { post, sender, is_stranger, narrows, is_stale: false, overtook_as: None };
+            Waiting { post, sender, is_stranger, urgency, is_stale: false, overtook_as: None };
         let line = self.line(&at_best.id);
         line.priority = Some(priority);
-        if line.has_room_for(&new) {
-            line.waiting.push(new);
-        } else if narrows {
-            let direct = line.is_direct().unwrap_or_else(|| self.assume_direct(&new.post));
-            self.overtake(&new, direct);
-        } else {
-            warn!(chatID = at_best.id, userID = new.sender, "dropping a message: too many wait");
+        if let Some(Waiting { sender, .. }) = line.add(new) {
+            warn!(chatID = at_best.id, userID = sender, "dropping a message: too many wait");
         }
         Some(priority)
     }
@@ -243,7 +238,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
                 Found::Kind(id, found)
             }));
         }
-        for urgent in waiting.iter_mut().filter(|it| it.narrows && it.overtook_as.is_none()) {
+        let urgent = waiting.iter_mut().filter(|it| it.urgency == Urgency::Overtakes);
+        for urgent in urgent.filter(|it| it.overtook_as.is_none()) {
             let direct = known.unwrap_or_else(|| self.assume_direct(&urgent.post));
             urgent.overtook_as = Some(direct);
             self.overtake(urgent, direct);
@@ -253,8 +249,7 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
 
     fn release(&mut self, direct: bool, all: Vec<Waiting>) {
         let (stale, all) = all.into_iter().partition::<Vec<_>, _>(|it| it.is_stale);
-        let unanswered = stale.into_iter().filter(|it| it.overtook_as != Some(direct));
-        let stale: Vec<_> = unanswered.map(|it| it.post).collect();
+        let stale: Vec<_> = stale.into_iter().map(|it| it.post).collect();
         if let Some(id) = stale.first().map(|post| post.group_id.clone()) {
             tell_each(&self.author, &*self.channel, &Chat { id, direct }, &stale, too_late);
         }
@@ -267,7 +262,8 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
             } else if overtaken.contains(&sender) {
                 // Run the command again, silently, so that it also undoes its sender's earlier
                 // messages, such as `/elevated on`.
-                self.ready.push_back(Message { reply: Box::new(Silent), ..message });
+                let reply = Box::new(Silent::in_place_of(&*message.reply));
+                self.ready.push_back(Message { reply, ..message });
             }
         }
     }
@@ -287,10 +283,11 @@ impl<N: Fn(&str) -> bool> Inbox<N> {
 
     fn mark_stale(&mut self, chat: &str) {
         let stale = Timestamp::now().checked_sub(STALE).unwrap_or(Timestamp::MIN);
-        for late in &mut self.line(chat).waiting {
+        let waiting = self.line(chat).waiting.iter_mut();
+        for late in waiting.filter(|it| it.urgency != Urgency::Overtakes) {
             if !late.is_stale && late.post.creation_time.is_some_and(|at| at < stale) {
                 warn!(chatID = chat, "dropping a message missed over an hour ago");
-                (late.is_stale, late.narrows) = (true, false);
+                late.is_stale = true;
             }
         }
     }

@@ -8,10 +8,13 @@ use tokio::task::AbortHandle;
 
 use super::posts::Posted;
 use super::priority::Priority;
+use crate::channels::Urgency;
 
 /// The most posts that may wait in one chat, for each admitted sender and for all strangers
 /// together.
 const MAX_WAITING: usize = 256;
+/// The further places for commands that may take access away.
+const RESERVED: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Line {
@@ -36,8 +39,7 @@ pub(super) struct Waiting {
     pub(super) post: Posted,
     pub(super) sender: String,
     pub(super) is_stranger: bool,
-    /// Whether the post takes access away or stops work, and so skips the queue.
-    pub(super) narrows: bool,
+    pub(super) urgency: Urgency,
     /// Whether the post has waited so long that it gets a notice and is not run.
     pub(super) is_stale: bool,
     /// Set once the post has skipped the queue, to whether the chat was then assumed to be direct.
@@ -49,10 +51,21 @@ impl Line {
         *self.direct.borrow()
     }
 
-    pub(super) fn has_room_for(&self, new: &Waiting) -> bool {
-        let alike =
-            |old: &&Waiting| old.sender == new.sender || (old.is_stranger && new.is_stranger);
-        self.waiting.iter().filter(alike).count() < MAX_WAITING
+    /// Adds a post, and returns the one that is dropped if too many wait. A command that may take
+    /// access away always gets a place, or an earlier message could undo it.
+    pub(super) fn add(&mut self, new: Waiting) -> Option<Waiting> {
+        let alike = self.waiting.iter().enumerate();
+        let alike = alike
+            .filter(|(_, old)| old.sender == new.sender || (old.is_stranger && new.is_stranger));
+        let count = alike.clone().count();
+        if new.urgency == Urgency::Ordinary && count >= MAX_WAITING {
+            return Some(new);
+        }
+        let least = alike.min_by_key(|(_, old)| old.urgency).map(|(at, _)| at);
+        let dropped =
+            least.filter(|_| count >= MAX_WAITING + RESERVED).map(|at| self.waiting.remove(at));
+        self.waiting.push(new);
+        dropped
     }
 
     /// Puts the posts in the chat's own order. `listed` breaks ties between posts with the same

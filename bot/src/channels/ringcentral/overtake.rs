@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -20,7 +21,17 @@ pub(super) struct Tentative {
 }
 
 /// Discards posts, for a command that has been answered already.
-pub(super) struct Silent;
+pub(super) struct Silent {
+    thread: Option<String>,
+    written: Timestamp,
+}
+
+impl Silent {
+    /// The command must act on the same conversation as it did the first time.
+    pub(super) fn in_place_of(place: &dyn Outlet) -> Self {
+        Self { thread: place.thread(), written: place.written() }
+    }
+}
 
 impl Outlet for Tentative {
     fn thread(&self) -> Option<String> {
@@ -38,12 +49,24 @@ impl Outlet for Tentative {
         })
     }
 
+    fn written(&self) -> Timestamp {
+        self.place.written()
+    }
+
     fn note(&self, step: Step<'_>) {
         self.place.note(step);
     }
 }
 
 impl Outlet for Silent {
+    fn thread(&self) -> Option<String> {
+        self.thread.clone()
+    }
+
+    fn written(&self) -> Timestamp {
+        self.written
+    }
+
     fn post(&self, _: Post, _: Delivery) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async { Ok(()) })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 
-pub(crate) use self::reading::{help, narrows, never_runs, read_for};
+pub(crate) use self::reading::{help, never_runs, read_for, urgency};
 use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;

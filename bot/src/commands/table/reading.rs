@@ -6,7 +6,7 @@ use ringclaw_proxy::control::Level;
 
 use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
 use crate::agents::{AgentCatalog, AgentSpec};
-use crate::channels::{Post, Standing};
+use crate::channels::{Post, Standing, Urgency};
 use crate::commands::cron::Order;
 use crate::commands::invocation::Invocation;
 use crate::commands::summarize::Scope;
@@ -76,11 +76,20 @@ pub(crate) fn never_runs(
     }
 }
 
-/// Whether the text is a command that can take access away or stop work.
-pub(crate) fn narrows(catalog: &AgentCatalog, text: &str) -> bool {
-    use Command::{Elevated, FullAccessRevoke, Reload, Stop};
+/// How far the text is a command that can take access away or stop work.
+pub(crate) fn urgency(catalog: &AgentCatalog, text: &str) -> Urgency {
+    use Command::{Answer, Ask, Cron, Elevated, Exec, FullAccessRevoke, New, Reload, Steer, Stop};
     let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
-    matches!(read, Ok(Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off)))))
+    match read.ok().flatten() {
+        Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off))) => Urgency::Overtakes,
+        Some(Ask(Some(ringclaw_proxy::Ask::Always))) => Urgency::Overtakes,
+        Some(Exec(change)) if change.only_narrows() => Urgency::Overtakes,
+        Some(New | Ask(Some(_)) | Exec(_) | Elevated(Some(_)) | Steer(..) | Answer(_)) => {
+            Urgency::Kept
+        }
+        Some(Cron(Order::Disable(_) | Order::Delete(_))) => Urgency::Kept,
+        _ => Urgency::Ordinary,
+    }
 }
 
 /// Reads a command, but passes an owner's `//word` to the agent as `/word`, even if we have such a

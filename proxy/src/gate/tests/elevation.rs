@@ -134,3 +134,23 @@ fn elevation_never_overrides_tool_policy() {
         assert_eq!(bench.frames(Peer::ElevatedKeeper).len(), 2 * usize::from(runs), "{denied}");
     }
 }
+
+#[test]
+fn full_elevation_does_not_skip_the_senders_yes() {
+    for (ask, option, runs) in [
+        ("plans", None, true),
+        ("commands", Some("deny"), false),
+        ("commands", Some("allow"), true),
+    ] {
+        let mut bench = admitted(json!({"ask": ask}));
+        bench.elevate(Level::Full).unwrap();
+        let _pending = bench.host_exec();
+        if let Some(option) = option {
+            bench.none(Peer::ElevatedKeeper);
+            let asked = bench.one(Client);
+            assert_eq!(asked["params"]["toolCall"]["rawInput"]["cwd"], "/work/b");
+            bench.reply(Client, asked["id"].clone(), selected(option));
+        }
+        assert_eq!(bench.text(Peer::ElevatedKeeper).contains("ls"), runs);
+    }
+}

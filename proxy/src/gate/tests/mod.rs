@@ -1,6 +1,7 @@
 //! The gate, driven by hand. Each denial stands beside the attempt that succeeds.
 
 mod children;
+mod consent;
 mod control;
 mod destinations;
 mod elevation;

@@ -46,12 +46,9 @@ impl CloneFolder<'_> {
             "--message",
             &commit.title,
         ];
-        match git
-            .clone()
-            .seeing_hooks()
-            .within(HOOK_LIMIT)
-            .run(&Vec::from_iter(args.into_iter().chain(author)))
-        {
+        let committer =
+            if self.order.runs_programs { git.clone().seeing_hooks() } else { git.clone() };
+        match committer.within(HOOK_LIMIT).run(&Vec::from_iter(args.into_iter().chain(author))) {
             Ok(_) => fs::rename(&index, self.own.join("index"))?,
             Err(_) if or_nothing(git.run(&["diff", "--cached", "--quiet"]).map(|_| true))? => {}
             Err(GitError::Failed { complaint, .. }) => {

@@ -3,6 +3,7 @@
 mod commit;
 mod in_place;
 mod prepare;
+mod programs;
 mod restore;
 mod status;
 mod survey;
@@ -36,6 +37,8 @@ pub(super) struct Order {
     /// Set when an agent has ended since the last step. Any lock of git's is then stale, and the
     /// clone may be about to go, so it is searched more closely.
     pub(super) is_thorough: bool,
+    /// Whether the clone's hooks and filters may run.
+    pub(super) runs_programs: bool,
     pub(super) task: Task,
 }
 
@@ -118,6 +121,7 @@ impl Order {
         // If the agent has broken more than this, git says what.
         _ = connect(&own, &self.store);
         let git = git.with("GIT_DIR", &own).with("GIT_WORK_TREE", &self.checkout);
+        let git = if self.runs_programs { git } else { programs::without_programs(git)? };
         let clone = CloneFolder { order: self, own, git };
         if self.is_thorough {
             clone.clear_locks();
