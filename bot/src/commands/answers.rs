@@ -73,7 +73,9 @@ pub(crate) fn overhear(
 /// turn that waits for it, and approves nothing because it may have been meant for someone else.
 pub(crate) fn remind(text: &str, from: &Invocation, inquiries: &Inquiries) -> Option<Post> {
     let text = text.to_lowercase();
-    let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let mut words = text
+        .split(|c: char| c.is_whitespace() || ".,!。！".contains(c))
+        .filter(|word| !word.is_empty());
     let is_bare = words.next().is_some_and(|word| YES_OR_NO.contains(&word))
         && words.all(|word| ["all", "please", "thanks"].contains(&word) || number(word).is_some());
     let counts = is_bare && from.source == Source::Person;
@@ -133,7 +135,7 @@ pub(crate) async fn set_level(to: Option<Ask>, from: &Invocation, list: &Session
     };
     let level = configured.max(list.choices(&from.session).ask);
     let what = match level {
-        Ask::Never => "nothing",
+        Ask::Never => "nothing but changes in a restricted mode",
         Ask::Plans => "plans and the agent's questions",
         Ask::Commands => "everything but reads and edits",
         Ask::Always => "everything",

@@ -15,7 +15,7 @@ const INEXACT: [&str; 5] = [
     r#"echo "[ok]("; touch X; echo "a.com)""#,
     "curl a/b%20c%u0041%29",
     "echo [/CODE] *a* [code]",
-    "rm -- [![:digit:]](1)",
+    "rm -- [![:digit:]]* ![:a](1) *",
     "echo ![:Team](5500001) \\](a.sh)",
 ];
 
@@ -83,6 +83,7 @@ fn code_in_a_reply_reads_truly_and_goes_as_a_file_if_a_copy_would_differ() {
 #[test]
 fn a_diff_spells_out_what_is_invisible_and_its_file_is_exact() {
     let office = Office::new().started();
+    fs::create_dir_all(office.host.path("workspace/.git")).unwrap();
     let line = "a * b * c \u{202e}txt.exe\r";
     fs::write(office.host.path("source"), format!("{line}\n")).unwrap();
     let copy = format!("self run cp {} __init__.py", office.host.path("source").display());

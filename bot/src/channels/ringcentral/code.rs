@@ -60,11 +60,11 @@ pub(super) fn is_plain(span: &str) -> bool {
     // An address becomes a link, which swallows or drops some punctuation.
     let is_address = |word: &&str| word.split_once('.').is_some_and(|(_, rest)| rest.contains('/'));
     let is_safe_address = |word: &str| {
-        word.chars().all(|c| c.is_alphanumeric() || "-./:_=#@+".contains(c))
+        word.chars().all(|c| c.is_ascii_alphanumeric() || "-./:_=#@+".contains(c))
             && !word.ends_with(['.', ':'])
     };
     shown(span) == span
-        && !["*", "|", "~~", "{{", "  ", "\t", "\n", "\\]", "[code"]
+        && !["*", "|", "~~", "{{", "  ", "\t", "\n", "\\]", "[code", "mailto:"]
             .iter()
             .any(|it| span.contains(it))
         && span.rfind('[') <= span.rfind(']')
