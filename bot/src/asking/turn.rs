@@ -15,7 +15,6 @@ use super::inquiries::{Decision, Inquiries, Waiting};
 use super::words::{MAX_SHOWN, Shown};
 use crate::acp::{Call, Question, Request, Responder};
 use crate::channels::{Post, Voice};
-use crate::files::Dispatch;
 use crate::identity::Session;
 use crate::words::duration;
 
@@ -23,6 +22,9 @@ use crate::words::duration;
 const ANSWER_WAIT: Duration = Duration::from_secs(30 * 60);
 /// The most questions in one form.
 const MAX_QUESTIONS: usize = 16;
+
+/// Starts to upload the code that cannot be copied exactly from a post.
+type SendCode = Box<dyn Fn(String) + Send + Sync>;
 
 /// Asks the sender about one turn's requests. Dropping it refuses every request that still waits.
 pub(crate) struct Asker {
@@ -35,8 +37,7 @@ struct Turn {
     inquiries: Arc<Inquiries>,
     session: Session,
     voice: Arc<Voice>,
-    /// Sends the code that cannot be copied exactly from a request.
-    dispatch: Option<Dispatch>,
+    send_code: Option<SendCode>,
     /// Cancelled by `/yes all`.
     one_by_one: CancellationToken,
     has_waited: AtomicBool,
@@ -51,14 +52,14 @@ impl Asker {
         session: &Session,
         level: Ask,
         voice: &Arc<Voice>,
-        dispatch: Option<&Dispatch>,
+        send_code: Option<SendCode>,
         stop: &CancellationToken,
     ) -> Self {
         let turn = Turn {
             inquiries: Arc::clone(inquiries),
             session: session.clone(),
             voice: Arc::clone(voice),
-            dispatch: dispatch.cloned(),
+            send_code,
             one_by_one: CancellationToken::new(),
             has_waited: AtomicBool::new(false),
         };
@@ -156,9 +157,8 @@ impl Turn {
                 return self.refuse(format!("it could not be posted ({error})")).await;
             }
         }
-        if let Some(dispatch) = self.dispatch.clone() {
-            // The answer must not wait for an upload.
-            tokio::spawn(async move { dispatch.send_exact_code(&text).await });
+        if let Some(send_code) = &self.send_code {
+            send_code(text);
         }
         match timeout(ANSWER_WAIT, settled).await {
             Ok(decision) => decision.unwrap_or(Decision::No),

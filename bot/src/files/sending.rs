@@ -144,6 +144,15 @@ impl Dispatch {
         (!names.is_empty()).then(|| format!("({CAUTION}. Take it from {}.)", names.join(", ")))
     }
 
+    /// Does what [`Self::send_exact_code`] does, for a caller that must not wait for an upload.
+    pub(crate) fn code_sender(&self) -> Box<dyn Fn(String) + Send + Sync> {
+        let this = self.clone();
+        Box::new(move |text| {
+            let this = this.clone();
+            tokio::spawn(async move { this.send_exact_code(&text).await });
+        })
+    }
+
     fn read(&self, typed: &str, wanted: Wanted) -> Result<File, Unsent> {
         let Found { file, path, real, is_ignored } = find(&self.spec, &self.home, typed)?;
         if store_around(&real).is_some() {

@@ -55,7 +55,7 @@ impl Afterwards {
                 &performer.session,
                 ask,
                 &voice,
-                Some(&performer.dispatch),
+                Some(performer.dispatch.code_sender()),
                 stop,
             ),
             voice,

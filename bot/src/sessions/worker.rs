@@ -154,8 +154,8 @@ impl Worker {
         running.begin_turn();
         let mut checkpoint = self.trail.begin_turn().await;
         let (inquiries, id) = (&self.shared.fleet.inquiries, &self.spec.session);
-        let dispatch = prompt.performer.as_ref().map(|performer| &performer.dispatch);
-        let asker = Asker::new(inquiries, id, running.ask, &prompt.voice, dispatch, &prompt.stop);
+        let send_code = prompt.performer.as_ref().map(|it| it.dispatch.code_sender());
+        let asker = Asker::new(inquiries, id, running.ask, &prompt.voice, send_code, &prompt.stop);
         let (reply, end) =
             running.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
         drop(asker);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Gate;
-use super::consent::Deed;
+use super::approved::Deed;
 use crate::audit::{Kind, clip};
 use crate::profile::conventions::CallMeta;
 use crate::wire::{Exact, Frame};

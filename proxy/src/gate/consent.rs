@@ -2,11 +2,10 @@
 //! must agree first. An agent may not have asked, or may have asked about something else, so the gate
 //! remembers what was approved and asks about the rest itself.
 
-use std::collections::VecDeque;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::approved::Deed;
 use super::method::AgentMethod;
 use super::permission::chosen_option;
 use super::{FromAgent, Gate, Peer};
@@ -15,23 +14,9 @@ use crate::policy::Ask;
 use crate::profile::conventions::{is_agents_own_mark, only_plans};
 use crate::wire::{Exact, Frame, Id, Refusal};
 
-/// Approvals that one session keeps until they are used, and requests that may wait for one.
-const MAX_KEPT: usize = 64;
-/// The longest command or path that can be approved, in bytes.
-const MAX_LENGTH: usize = 256 << 10;
+/// Requests that may wait for an approval.
+const MAX_WAITING: usize = 64;
 const ALLOW: &str = "allow";
-
-/// One thing that a yes can cover.
-#[derive(Clone, PartialEq)]
-pub(super) enum Deed {
-    /// A shell line, in the session's own folder and environment.
-    Run(String),
-    Write(String),
-}
-
-/// What the client has approved in this turn, and the agent has yet to have done.
-#[derive(Default)]
-pub(super) struct Approved(VecDeque<Deed>);
 
 /// A request that waits for the client's answer to our question.
 pub(super) struct Deferred {
@@ -61,28 +46,6 @@ struct Params {
 struct Variable {
     name: String,
     value: String,
-}
-
-impl Deed {
-    pub(super) fn is_small(&self) -> bool {
-        let (Self::Run(text) | Self::Write(text)) = self;
-        text.len() <= MAX_LENGTH
-    }
-}
-
-impl Approved {
-    pub(super) fn add(&mut self, deed: Deed) {
-        self.0.truncate(MAX_KEPT - 1);
-        self.0.push_front(deed);
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    fn take(&mut self, deed: &Deed) -> bool {
-        self.0.iter().position(|kept| kept == deed).and_then(|at| self.0.remove(at)).is_some()
-    }
 }
 
 impl Gate {
@@ -138,8 +101,8 @@ impl Gate {
             }
             _ => None,
         }));
-        if held.len() >= MAX_KEPT || held.iter().sum::<usize>() + frame.line.len() > MAX_FRAME {
-            let limit = format!("{MAX_KEPT} requests or {} MiB", MAX_FRAME >> 20);
+        if held.len() >= MAX_WAITING || held.iter().sum::<usize>() + frame.line.len() > MAX_FRAME {
+            let limit = format!("{MAX_WAITING} requests or {} MiB", MAX_FRAME >> 20);
             return Err(Refusal::failed(format!("more than {limit} wait for approval")));
         }
         let epoch = self.sessions.get(id).map_or(0, |session| session.epoch);

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::approved::Deed;
 use super::calls::{Call, Described};
-use super::consent::Deed;
 use super::session_grant::grant_label;
 use super::{FromAgent, Gate, Peer};
 use crate::Permits;

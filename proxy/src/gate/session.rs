@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::approved::Approved;
 use super::calls::Calls;
-use super::consent::Approved;
 use super::errands::Readiness;
 use super::mode_machine::ModeMachine;
 use crate::audit::Subject;

@@ -53,6 +53,8 @@ fn a_request_reads_as_it_runs() {
         let request = office.exchange(&format!("ask-run {command}"), "Run this command?");
         assert_reads(&request, &format!("\n{command}\n"));
         office.exchange("/no", "reject_once");
+        // The upload is not waited for.
+        office.until("the file", || EXACT.contains(&command) || office.has_file_with(command));
         assert_eq!(office.has_file_with(command), !EXACT.contains(&command), "{command}");
     }
     let posts = office.server.world().bot_posts(OWNERS_CHAT);
@@ -85,9 +87,8 @@ fn a_diff_spells_out_what_is_invisible_and_its_file_is_exact() {
     let office = Office::new().started();
     fs::create_dir_all(office.host.path("workspace/.git")).unwrap();
     let line = "a * b * c \u{202e}txt.exe\r";
-    fs::write(office.host.path("source"), format!("{line}\n")).unwrap();
-    let copy = format!("self run cp {} __init__.py", office.host.path("source").display());
-    let changed = office.exchange(&copy, "Changed 1 file");
+    let copy = r"self run printf 'a * b * c \342\200\256txt.exe\r\n' > __init__.py";
+    let changed = office.exchange(copy, "Changed 1 file");
     assert!(rendered(&changed).ends_with("(+1 -0): __init__.py."), "{changed}");
     let diff = office.exchange("/diff", "changes.diff.)");
     assert_reads(&diff, r"+a * b * c \u{202e}txt.exe\r");
