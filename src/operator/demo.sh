@@ -116,8 +116,8 @@ if $has_sandbox; then
     heading "An owner's agent is sandboxed too, with no key in the config. It has its workspace, and no more."
     show ringclaw chat "self read $PWD/notes.txt"
     expect 'Friday'
-    show ringclaw chat "self run touch $RINGCLAW_HOME/planted"
-    [[ ! -e ../planted ]] || fail "the owner's own command left the workspace"
+    show ringclaw chat "self read $RINGCLAW_HOME/config.json"
+    expect 'failed'
     show ringclaw chat "self tcp $address"
     expect 'failed'
 fi
