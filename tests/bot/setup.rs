@@ -192,6 +192,13 @@ fn doctor_warns_when_the_hosts_login_would_serve_another_owner() {
 }
 
 #[test]
+fn a_no_to_the_sandbox_is_saved_since_the_default_is_yes() {
+    let user = Newcomer::new();
+    assert!(user.run("project", &[RINGCLAW, "setup"], "\n\n\nn\n").ok);
+    assert_eq!(user.config()["agents"]["defaults"]["sandbox"], json!({"mode": "off"}));
+}
+
+#[test]
 fn enter_changes_nothing_in_a_config_that_was_there() {
     let user = Newcomer::new();
     fs::write(user.path("project/yarn.lock"), "resolved \"https://npm.example/a.tgz\"").unwrap();

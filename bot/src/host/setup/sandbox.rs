@@ -33,17 +33,13 @@ pub(super) fn ask(
     is_new: bool,
 ) -> io::Result<Answers> {
     let was_on = now.is_sandboxed();
-    if !has_backend(dialogue)? && !was_on {
-        dialogue
-            .tell(&format!("{LEFT_OPEN} Guests are turned away. Run the setup again later."))?;
-        return Ok(Answers::default());
-    }
+    check_backends(dialogue)?;
     let question = "Run your agent in a sandbox, with that folder and your toolchains?";
     let is_bare = was_on && !now.has_workspace();
     let question = if is_bare { "Run your agent in a sandbox?" } else { question };
     if !dialogue.confirm(question, was_on || is_new)? {
         dialogue.tell(LEFT_OPEN)?;
-        return Ok(Answers { mode: was_on.then_some("off"), ..Answers::default() });
+        return Ok(Answers { mode: (was_on || is_new).then_some("off"), ..Answers::default() });
     }
     let mut answers =
         Answers { is_on: true, mode: (!was_on).then_some("all"), ..Answers::default() };
@@ -62,8 +58,8 @@ pub(super) fn ask(
     Ok(answers)
 }
 
-/// Whether any backend works. This tells the user how to mend each better one that does not.
-fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
+/// Tells the user how to mend each backend that is better than the first which works.
+fn check_backends(dialogue: &mut dyn Dialogue) -> io::Result<()> {
     // macOS gives the path by which we were started, which may be a link.
     let proxy = env::current_exe()?.canonicalize()?.with_file_name("ringclaw-proxy");
     let (mut failures, mut working) = (Vec::new(), None);
@@ -75,12 +71,14 @@ fn has_backend(dialogue: &mut dyn Dialogue) -> io::Result<bool> {
         failures.push(format!("  {name} failed ({}): {}.", broken.cause, broken.fix));
     }
     match &working {
-        None => dialogue.tell("No sandbox backend works here.")?,
+        None => dialogue.tell(
+            "No sandbox backend works here. Until one does, guests are turned away and a \
+             sandboxed agent does not start.",
+        )?,
         Some(_) if failures.is_empty() => {}
         Some(name) => dialogue.tell(&format!("The sandbox will use {name}, the next choice."))?,
     }
-    failures.iter().try_for_each(|line| dialogue.tell(line))?;
-    Ok(working.is_some())
+    failures.iter().try_for_each(|line| dialogue.tell(line))
 }
 
 fn access(dialogue: &mut dyn Dialogue, home: &Home, folder: &Path) -> io::Result<&'static str> {
