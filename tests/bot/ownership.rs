@@ -154,3 +154,16 @@ fn a_group_with_no_project_is_shown_no_secret_file_and_no_path_of_the_host() {
         assert_eq!(stopped.contains("ended unexpectedly"), !is_group, "{stopped}");
     }
 }
+
+#[test]
+fn progress_in_a_group_names_no_step() {
+    let host = Host::running(json!({}));
+    for (chat, is_group) in [(&["chat", "--group"][..], true), (&["chat"], false)] {
+        let turn = host.spawn(&[chat, &["calling cat payroll.csv\nhang"]].concat());
+        let status = || host.ok(&[chat, &["/status"]].concat());
+        eventually("the step begins", || status().contains("Now: "));
+        assert_eq!(status().contains("payroll"), !is_group);
+        host.ok(&[chat, &["/stop"]].concat());
+        finish(turn);
+    }
+}

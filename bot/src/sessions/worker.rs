@@ -159,6 +159,7 @@ impl Worker {
         let (reply, end) =
             running.prompt(&checkpoint.brief(&prompt.text), enclosed, &prompt.stop, &asker).await;
         drop(asker);
+        let reply = self.spec.hidden_paths().screen_notices(reply);
         self.shared.steering.follow(running, &self.spec).await;
         let images = running.take_images();
         let change = checkpoint.end(end.is_ok()).await;

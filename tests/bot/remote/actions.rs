@@ -199,3 +199,16 @@ fn one_guest_cannot_take_every_waiting_place() {
     office.held(&message);
     assert_eq!(waiting(), 3);
 }
+
+#[test]
+fn an_owners_action_in_the_operators_name_is_dropped_if_ringcentral_fails() {
+    let office = Office::new().started();
+    office.server.world().add_chat("5500003", "Team", &[OPERATOR]);
+    let note = block("NOTE title=a chatid=5500003", "b");
+    office.server.world().faults.inject(&format!("POST chats/{DIRECT}/posts"), Fault::Forbidden);
+    office.replying(OWNER, &note, "Refused cross-chat NOTE");
+    office.server.world().faults.inject("POST chats/5500003/notes", Fault::Unavailable);
+    office.replying(OWNER, &note, "NOTE not done");
+    assert!(office.server.world().notes.is_empty());
+    assert_eq!(office.host.json("status")["pending_challenges"], 0);
+}

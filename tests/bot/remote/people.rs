@@ -209,3 +209,21 @@ fn after_a_start_an_owners_address_admits_nobody_until_the_directory_has_answere
         }
     }
 }
+
+#[test]
+fn with_no_private_app_only_an_owner_who_is_listed_alone_has_the_operators_home() {
+    if !crate::support::has_backend("bubblewrap") {
+        return;
+    }
+    let lists = [json!([OWNER]), json!([OWNER, OPERATOR]), json!([OWNER, "gone@example.test"])];
+    for (owners, is_operator) in lists.into_iter().zip([true, false, false]) {
+        let office = Office::new().on_demand().without_app().with("source_user_ids", owners);
+        office.host.set("agents.probe.sandbox.mode", json!("all"));
+        let office = office.started();
+        office.server.world().say(OWNER, OWNERS_CHAT, "hello");
+        office.hear(OWNERS_CHAT, "hello");
+        let has = |name: &str| office.host.path("sandboxes").join(name).exists();
+        assert_eq!(has("operator.agent.probe"), is_operator);
+        assert_eq!(has(&format!("owner.ringcentral+{OWNER}+agent.probe")), !is_operator);
+    }
+}
