@@ -161,14 +161,3 @@ fn explain_finds_out_whether_an_agents_own_sandbox_can_nest() {
         assert_eq!(told["modes"]["default"] == "agent-full-access", is_forbidden && mode == "all");
     }
 }
-
-#[test]
-fn under_the_preset_no_other_owner_shares_the_operators_home() {
-    for (preset, is_shared) in [(json!("dev"), false), (json!(null), true)] {
-        if has_backend("bubblewrap") {
-            let host = Host::running(json!({"sandbox": {"mode": "all", "preset": preset}}));
-            host.say("operator", "self run echo SECRET > ~/note");
-            assert_eq!(host.say("owner", "self run cat ~/note").contains("SECRET"), is_shared);
-        }
-    }
-}

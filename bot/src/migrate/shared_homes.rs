@@ -8,10 +8,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
 
 use ringclaw_proxy::store::{create_private, remove_tree};
-use ringclaw_proxy::{Caller, Home, Launcher, Permits, Person, SessionContext, SessionKey};
+use ringclaw_proxy::{
+    Caller, Home, Launcher, Permits, Person, SessionContext, SessionKey, programs,
+};
 use serde::Deserialize;
 
 use crate::Config;
@@ -76,16 +77,14 @@ fn try_divide(home: &Home, config: &Config) -> io::Result<()> {
             let is_first = users.is_empty() || users.iter().any(|user| user.new.is_none());
             heirs.insert(if is_first { 0 } else { heirs.len() }, operators);
         }
-        let mut is_linked = false;
-        for heir in heirs.iter().map(|name| all.join(name)) {
-            if heir.is_symlink() {
-                is_linked = true;
-            } else if !is_linked && !heir.exists() {
-                symlink(old, heir)?;
-                is_linked = true;
-            } else {
-                copy(&all.join(old), &heir)?;
-            }
+        let heirs = Vec::from_iter(heirs.iter().map(|name| all.join(name)));
+        let linked = heirs.iter().find(|heir| heir.is_symlink() || !heir.exists());
+        for heir in heirs.iter().filter(|heir| Some(*heir) != linked && !heir.is_symlink()) {
+            copy(&all.join(old), heir)?;
+        }
+        // The link comes last, so that no copy can hold what its owner writes afterwards.
+        if let Some(heir) = linked.filter(|heir| !heir.is_symlink()) {
+            symlink(old, heir)?;
         }
     }
     // Two names may lead to one folder, so none is marked until all are done.
@@ -133,7 +132,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let parts = ["home", "scratch"].map(|part| from.join(part));
     let parts = Vec::from_iter(parts.into_iter().filter(|part| part.exists()));
     let copied =
-        Command::new("/bin/cp").args(["-R", "-P", "-p"]).args(&parts).arg(&draft).output()?;
+        programs::command("cp")?.args(["-R", "-P", "-p"]).args(&parts).arg(&draft).output()?;
     if !copied.status.success() && !parts.is_empty() {
         // An agent can leave a file that cannot be read, which must not cost the rest.
         tracing::warn!(?from, ?to, "some files of a sandbox's home could not be copied");
