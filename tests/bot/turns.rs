@@ -26,7 +26,7 @@ fn status_shows_the_step_and_the_plan_and_stop_says_what_was_done() {
     );
     let plan = "Plan: 1 of 3 done\n✓ `Read`\n▸ `Test`\n○ `Fix`";
     assert!(
-        status.ends_with(&format!("Now: `cat /srv/'x'`\nSteps finished: 12\n{plan}")),
+        status.ends_with(&format!("Now: `` cat /srv/`x` ``\nSteps finished: 12\n{plan}")),
         "{status}"
     );
     host.say("owner", "/stop");

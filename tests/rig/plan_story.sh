@@ -14,7 +14,7 @@ turn() {
     [ -z "$number" ] || ringclaw chat "$1 $number" || true
     sleep 0.2
   done
-  cat ../turn
+  tee -a ../turns <../turn
 }
 
 mkdir -p ~/.ringclaw
@@ -30,12 +30,15 @@ turn /no "DO write $PWD/notes.txt hello"
 cp notes.txt old.txt
 turn /no 'DO shell rm old.txt'
 [ ! -e old.txt ]
+grep '^Request' ../turns && exit 1
 
 ringclaw chat '/plan think first'
 turn /no 'DO shell rm notes.txt'
 turn /no "DO write $PWD/new.txt hello"
+# This is how Codex asks to leave its own sandbox.
 turn /no "DO tool exec_command {\"cmd\": \"rm notes.txt\", \"sandbox_permissions\": \"require_escalated\", \"justification\": \"x\"}"
 [ -e notes.txt ]
 [ ! -e new.txt ]
+grep -A2 'Run this command?' ../turns | grep 'rm notes.txt'
 ringclaw chat /status | grep -iE 'mode.*(plan|read-only)'
 echo STORY-TOLD

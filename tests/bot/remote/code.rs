@@ -94,3 +94,17 @@ fn a_diff_spells_out_what_is_invisible_and_its_file_is_exact() {
     assert_reads(&diff, r"+a * b * c \u{202e}txt.exe\r");
     assert!(!diff.contains('\u{202e}') && office.has_file_with(&format!("+{line}\n")));
 }
+
+#[test]
+fn the_challenge_for_a_host_command_reads_as_it_runs() {
+    if !crate::support::has_backend("bubblewrap") {
+        return;
+    }
+    let office = Office::new();
+    office.host.set("agents.probe.sandbox", json!({"mode": "all"}));
+    office.host.set("tools.elevated.allowFrom.ringcentral", json!(["*"]));
+    let (office, command) = (office.started(), format!("{}; {}", EXACT[0], INEXACT[0]));
+    office.exchange("/elevated on", "Elevated: ask");
+    office.server.world().say(OWNER, OWNERS_CHAT, &format!("run {command}"));
+    assert_reads(&office.hear(DIRECT, "Pending approval"), &format!("\n{command}\n"));
+}
