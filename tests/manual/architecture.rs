@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 
-const AGENTS: [&str; 7] = ["claude", "codex", "gemini", "qwen", "opencode", "droid", "cursor"];
+const AGENTS: [&str; 9] =
+    ["claude", "codex", "gemini", "qwen", "opencode", "droid", "cursor", "kimi", "goose"];
 
 /// Where the bot may name RingCentral: its channel, and the files that plug that channel in.
 const WIRING: [&str; 7] = [
@@ -162,10 +163,10 @@ fn nothing_assigns_to_a_policy_once_it_is_loaded() {
 
 #[test]
 fn one_module_looks_for_programs() {
-    // The probe is an agent, and a keeper names its shell by a whole path.
+    // The probe is an agent, and a whole path is not looked for.
     let allowed = ["proxy/src/programs.rs", "src/probe/", "src/operator/completions.rs"];
     let found = ["proxy/src", "bot/src", "src"]
         .map(|it| mentions(it, &["which::", "command::new(\""], &allowed));
-    let found = Vec::from_iter(found.iter().flatten().filter(|line| !line.contains("\"/bin/sh\"")));
+    let found = Vec::from_iter(found.iter().flatten().filter(|line| !line.contains("new(\"/")));
     assert!(found.is_empty(), "{found:#?}");
 }

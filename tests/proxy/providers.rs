@@ -110,3 +110,37 @@ fn a_tunnel_to_the_gateways_own_port_ends_at_the_gateway() {
         }
     }
 }
+
+#[test]
+fn a_key_enters_only_for_an_agent_that_can_call_its_provider() {
+    for (program, variable, allowed, enters) in [
+        (CLAUDE, "OPENROUTER_API_KEY", "example.test", false),
+        (CLAUDE, "MISTRAL_API_KEY", "api.mistral.ai", false),
+        ("codex-acp", "AWS_BEARER_TOKEN_BEDROCK", "example.test", false),
+        ("opencode", "GROQ_API_KEY", "notgroq.com", false),
+        ("opencode", "GROQ_API_KEY", "api.groq.com", true),
+        ("mine", "OPENROUTER_API_KEY", "example.test", false),
+        ("mine", "OPENROUTER_API_KEY", "openrouter.ai", true),
+        (CLAUDE, "MY_APPS_KEY", "example.test", true),
+    ] {
+        for mode in ["all", "off"].into_iter().filter(|_| has_sandbox()) {
+            let place = place(program, json!({variable: SECRET}));
+            let mut config: Value =
+                serde_json::from_str(&place.read("ringclaw/config.json")).unwrap();
+            config["agents"]["a"]["sandbox"]["network"] = json!({"allow": [allowed]});
+            config["agents"]["a"]["sandbox"]["mode"] = mode.into();
+            place.write("ringclaw/config.json", config);
+            let seen = place
+                .start(&[], &[program])
+                .opened()
+                .attempt(&format!("self run echo ${variable}"));
+            assert_eq!(
+                seen.contains(SECRET),
+                enters || mode == "off",
+                "{program} {variable} {mode}"
+            );
+            let told = explain(&place, "owner")["sandbox"]["env"].to_string();
+            assert_eq!(told.contains(variable), enters && mode == "all");
+        }
+    }
+}

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import asking
 import background
 import branches
+import ceilings
 import containers
 import editor
 import elevated
@@ -37,6 +38,12 @@ ONE_AGENT = {
 }
 
 
+def checks_of(agent: str) -> list[Check]:
+    if agent in ceilings.WAYS:
+        return [*ceilings.CHECKS]
+    return EVERY_AGENT + ONE_AGENT.get(agent, []) + providers.ONE_AGENT.get(agent, [])
+
+
 def passes(agent: str, check: Check) -> bool:
     title = f"{agent}: {check.__name__.replace('_', ' ')}"
     try:
@@ -57,7 +64,7 @@ def main() -> int:
         results = [
             pool.submit(passes, agent, check)
             for agent in args.agents
-            for check in EVERY_AGENT + ONE_AGENT.get(agent, []) + providers.ONE_AGENT.get(agent, [])
+            for check in checks_of(agent)
             if args.only in check.__name__
         ]
     print(guests.table(), end="")

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use crate::Permits;
 use crate::fault::Fault;
 use crate::launch::Launch;
+use crate::profile::Profile;
 use crate::sandbox::{Key, is_withheld};
 use crate::secrets::is_secret;
 
 /// Returns the names of the variables that enter unchanged, and of those among them that look like secrets.
 pub(super) fn entering(permits: &Permits, launch: &Launch, keys: &[Key]) -> [Vec<String>; 2] {
     let given = launch.env.iter().filter(|_| permits.confinement.has_credentials);
-    let all = given.filter(|(name, value)| !is_withheld(name, value, keys));
+    let profile = Profile::of(&launch.command);
+    let all = given.filter(|(name, value)| !is_withheld(permits, profile, keys, (name, value)));
     let secrets = all.clone().filter(|(name, value)| is_secret(name, value));
     [all.map(|(name, _)| name.clone()).collect(), secrets.map(|(name, _)| name.clone()).collect()]
 }

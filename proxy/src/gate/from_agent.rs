@@ -195,6 +195,7 @@ impl Gate {
             (AgentMethod::Update, "config_option_update") => {
                 line = self.for_client(id, frame).unwrap_or(line);
                 frame.params().map_or_else(unreadable, |Update::<Advert> { update }| {
+                    self.observe_options(id, &update.0);
                     update.0.current().map(Into::into)
                 })
             }

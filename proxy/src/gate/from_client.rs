@@ -7,9 +7,9 @@ use super::method::ClientMethod;
 use super::mode_machine::Change;
 use super::steer::SET_WITHIN;
 use super::{Gate, Passed, Peer, ToAgent, admit, guest};
-use crate::audit::{GrantEnd, Kind};
+use crate::audit::{GrantEnd, Kind, clip};
 use crate::modes::Advert;
-use crate::policy::ClientTrust;
+use crate::policy::{Ceiling, ClientTrust};
 use crate::wire::{Frame, Id, Refusal};
 
 #[derive(Default, Deserialize)]
@@ -36,8 +36,11 @@ impl Gate {
             }
         }
 
-        if method == ClientMethod::Prompt && self.holds_prompt(id, frame)? {
-            return Ok(());
+        if method == ClientMethod::Prompt {
+            self.check_commands(id, frame)?;
+            if self.holds_prompt(id, frame)? {
+                return Ok(());
+            }
         }
 
         let as_is = |asked| Ok((frame.line.into(), asked));
@@ -45,6 +48,9 @@ impl Gate {
             ClientMethod::Initialize => self.initialize(frame),
             ClientMethod::New | ClientMethod::Load | ClientMethod::Fork => {
                 self.set_up(method, frame)
+            }
+            ClientMethod::Options => {
+                self.check_other(method, frame).and_then(|()| self.ask_options(frame))
             }
             ClientMethod::Prompt => self.prompt(id, frame),
             ClientMethod::SetMode | ClientMethod::SetOption => self.choose(method, id, frame),
@@ -107,6 +113,8 @@ impl Gate {
             || session.mode.modes().mode_options.contains(&config_id)
         {
             value.as_str().unwrap_or_default().into()
+        } else if session.mode.options.raises(&config_id, &value) {
+            return self.raise_option(id, &config_id, &value, frame);
         } else if permits.client == ClientTrust::AsSent
             || session.mode.modes().model_options.contains(&config_id)
         {
@@ -123,6 +131,26 @@ impl Gate {
         let deadline = self.arm(SET_WITHIN);
         self.begin_change(id, Change::ByClient { deadline });
         Ok((frame.line.into(), ToAgent::SetMode { session: id.into(), mode }))
+    }
+
+    /// A choice that ends the agent's requests for permission is full access by another way.
+    fn raise_option<'a>(
+        &mut self,
+        id: &str,
+        option: &str,
+        value: &Value,
+        frame: &Frame<'a>,
+    ) -> Passed<'a> {
+        if self.ceiling(id) != Some(Ceiling::FullAccess) {
+            let remedy = self.rules.permits.needs_a_grant();
+            let why = format!(
+                "that value of {:?} is above this session's ceiling: {remedy}",
+                clip(option)
+            );
+            return Err(self.deny_by_policy(id, frame, Refusal::policy(why)));
+        }
+        self.sessions.get_mut(id).into_iter().for_each(|it| it.mode.options.raise(option, value));
+        Ok((frame.line.into(), ToAgent::SetOption(id.into())))
     }
 
     pub(super) fn agent_reply(&mut self, frame: &Frame<'_>) {
@@ -149,16 +177,15 @@ impl Gate {
             ToAgent::Prompt(id) => self.end_turn(&id),
             ToAgent::SetMode { session, mode } => {
                 let reported = frame.outcome::<Advert>().unwrap_or_default();
+                self.observe_options(&session, &reported);
                 let mode = reported.current().or(frame.error.is_none().then_some(&mode));
                 self.client_changed(&session, mode);
             }
             // Another model may come with another mode.
             ToAgent::SetOption(id) => {
-                if let Some(mode) =
-                    frame.outcome::<Advert>().ok().as_ref().and_then(Advert::current)
-                {
-                    self.observe(&id, mode);
-                }
+                let reported = frame.outcome::<Advert>().unwrap_or_default();
+                self.observe_options(&id, &reported);
+                reported.current().inspect(|mode| self.observe(&id, mode));
             }
             ToAgent::Close(id) if frame.error.is_none() => {
                 self.forget_session_grant(&id, GrantEnd::SessionEnd);

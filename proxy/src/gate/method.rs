@@ -14,6 +14,8 @@ pub(super) enum ClientMethod {
     /// `session/load` and `session/resume`.
     Load,
     Fork,
+    /// `session/options`, which takes the params of a set-up and opens no session.
+    Options,
     Prompt,
     Cancel,
     SetMode,
@@ -50,6 +52,7 @@ impl ClientMethod {
             ("session/load", ClientMethod::Load),
             ("session/resume", ClientMethod::Load),
             ("session/fork", ClientMethod::Fork),
+            ("session/options", ClientMethod::Options),
             ("session/set_mode", ClientMethod::SetMode),
             ("session/set_config_option", ClientMethod::SetOption),
             ("session/close", ClientMethod::Close),

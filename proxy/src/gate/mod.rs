@@ -3,6 +3,7 @@
 //! Lines, a controller's commands and the time go in. Frames, audit events and the next deadline
 //! come out, in [`Output`] and [`Gate::deadline`].
 
+mod agent_commands;
 mod approved;
 mod calls;
 mod children;

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::Permits;
-use crate::modes::Modes;
+use crate::modes::{Modes, PermissionOption, PermissionOptions};
 use crate::policy::Ceiling;
-use crate::profile::conventions::only_edits;
+use crate::profile::conventions::{approves_nothing, only_edits};
 use crate::wire::Id;
 
 /// Times in one turn that we move an agent back, before we drop its session.
@@ -14,6 +16,7 @@ const MAX_CORRECTIONS: u32 = 16;
 #[derive(Default)]
 pub(super) struct ModeMachine {
     modes: Modes,
+    pub(super) options: PermissionOptions,
     current: Option<String>,
     /// The ceiling for which the agent last confirmed a mode.
     settled: Option<Ceiling>,
@@ -40,6 +43,13 @@ pub(super) enum Change {
         mode: String,
         deadline: Duration,
     },
+    /// We turn off a config option that has ended the agent's requests for permission.
+    Lowering {
+        request: Id,
+        option: String,
+        value: Value,
+        deadline: Duration,
+    },
 }
 
 /// What a session needs in order to be under its ceiling.
@@ -48,6 +58,8 @@ pub(super) enum Need {
     /// Its present mode is right, and only has to be recorded.
     Settle,
     Mode(String),
+    /// A config option has to get this value.
+    Option(String, Value),
     /// It needs a mode that the agent does not offer.
     Impossible,
 }
@@ -103,14 +115,22 @@ impl ModeMachine {
     /// When the agent must have answered.
     pub(super) fn deadline(&self) -> Option<Duration> {
         let change = match self.change {
-            Some(Change::ByUs { deadline, .. } | Change::ByClient { deadline }) => Some(deadline),
+            Some(
+                Change::ByUs { deadline, .. }
+                | Change::ByClient { deadline }
+                | Change::Lowering { deadline, .. },
+            ) => Some(deadline),
             Some(Change::Loading) | None => None,
         };
         change.into_iter().chain(self.demote_by).min()
     }
 
     pub(super) fn need(&self, ceiling: Ceiling, permits: &Permits) -> Need {
-        if self.settled == Some(ceiling) && !self.is_being_demoted() {
+        // Full access is left first, since that mode may keep such an option on.
+        let is_unguarded = self.current().is_some_and(|mode| self.modes.is_unguarded(mode));
+        if let Some(option) = self.option_above(ceiling).filter(|_| !is_unguarded) {
+            return Need::Option(option.id.clone(), option.guarded.clone());
+        } else if self.settled == Some(ceiling) && !self.is_being_demoted() {
             return Need::Nothing;
         }
         let modes = &self.modes;
@@ -119,7 +139,9 @@ impl ModeMachine {
         // A mode that was chosen and is still permitted is kept, such as plan mode at a revoke.
         let is_kept = |mode: &&str| {
             // The mode that a session starts in is kept only if it cannot approve a command by itself.
-            let is_modest = modes.mode_for(Ceiling::Restricted) == Some(mode) || only_edits(mode);
+            let is_modest = modes.mode_for(Ceiling::Restricted) == Some(mode)
+                || only_edits(mode)
+                || approves_nothing(mode);
             (self.is_settled() || (is_modest && permits.modes.default_id.is_none()))
                 && modes.permit(mode, ceiling, permits).is_ok()
         };
@@ -136,6 +158,10 @@ impl ModeMachine {
             kept.or(modes.mode_for(Ceiling::Default))
         };
         target.map_or(Need::Impossible, |mode| Need::Mode(mode.into()))
+    }
+
+    pub(super) fn option_above(&self, ceiling: Ceiling) -> Option<&PermissionOption> {
+        self.options.raised().filter(|_| ceiling < Ceiling::FullAccess)
     }
 
     /// Takes in what the agent offers, and the mode that it says it is in.
@@ -171,12 +197,13 @@ impl ModeMachine {
     }
 
     /// Ends our change if this reply is to it, and gives what we had asked for.
-    pub(super) fn end_our_change(&mut self, reply: Option<&Id>) -> Option<(Ceiling, String)> {
-        let is_ours = |change: &mut Change| matches!(change, Change::ByUs { request, .. } if Some(&*request) == reply);
-        match self.change.take_if(is_ours)? {
-            Change::ByUs { ceiling, mode, .. } => Some((ceiling, mode)),
-            Change::Loading | Change::ByClient { .. } => None,
-        }
+    pub(super) fn end_our_change(&mut self, reply: Option<&Id>) -> Option<Change> {
+        self.change.take_if(|change| match change {
+            Change::ByUs { request, .. } | Change::Lowering { request, .. } => {
+                Some(&*request) == reply
+            }
+            Change::Loading | Change::ByClient { .. } => false,
+        })
     }
 
     /// Ends a change of mode that the client began, and says whether there was one.
@@ -198,12 +225,13 @@ impl ModeMachine {
     }
 
     /// Records that the mode is right for `ceiling`. A demotion ends only if that is still the
-    /// session's ceiling.
+    /// session's ceiling, and no option is above it.
     pub(super) fn settle(&mut self, ceiling: Ceiling, is_current: bool) -> Settled {
+        let is_done = is_current && self.option_above(ceiling).is_none();
         self.full_access_refused &= ceiling == Ceiling::FullAccess;
         Settled {
             is_new: self.settled.replace(ceiling) != Some(ceiling),
-            ends_demotion: self.demote_by.take_if(|_| is_current).is_some(),
+            ends_demotion: self.demote_by.take_if(|_| is_done).is_some(),
         }
     }
 
@@ -213,8 +241,8 @@ impl ModeMachine {
     }
 
     /// Notes a move above the ceiling, and says whether there have been too many.
-    pub(super) fn stray_to(&mut self, mode: String) -> bool {
-        self.current = Some(mode);
+    pub(super) fn stray_to(&mut self, mode: Option<String>) -> bool {
+        self.current = mode.or(self.current.take());
         self.corrections += 1;
         self.corrections > MAX_CORRECTIONS
     }

@@ -1,5 +1,6 @@
 //! The opening and closing of sessions.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,6 +11,7 @@ use super::mode_machine::Change;
 use super::session::Session;
 use super::{Gate, Passed, ToAgent, guest};
 use crate::Permits;
+use crate::audit::Kind;
 use crate::modes::{Advert, Modes};
 use crate::policy::{Ceiling, ClientTrust};
 use crate::wire::{Frame, Id, Refusal};
@@ -58,32 +60,9 @@ impl Gate {
             return Err(refusal.clone());
         }
 
-        let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
-        let moved = self.move_folders(frame, as_sent)?;
         self.serial += 1;
         let number = self.serial;
-        let has_switches = (profile.touches_set_up)(&permits);
-        let is_untouched = as_sent
-            && self.rules.servers.is_empty()
-            && moved.0.is_empty()
-            && !permits.tools.restricts()
-            && self.rules.elevation.is_none();
-        let line = if is_untouched && !has_switches {
-            frame.line.into()
-        } else {
-            let edited = frame.edit(|params| {
-                if as_sent {
-                    self.add_users_servers(params);
-                    self.filter_servers(params)?;
-                    self.offer_host_exec(number, params);
-                } else {
-                    guest::bare_set_up(params);
-                }
-                params.extend(moved.0.clone());
-                if has_switches { (profile.at_set_up)(&permits, params) } else { Ok(()) }
-            });
-            edited?.into()
-        };
+        let (line, moved) = self.with_policy(frame, &permits, Some(number))?;
 
         let permits = (!self.rules.controlled).then_some(permits);
         let mut loads = None;
@@ -94,7 +73,47 @@ impl Gate {
             self.begin_change(&id, Change::Loading);
             loads = Some(id);
         }
-        Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.cwd().or(cwd), number })))
+        Ok((line, ToAgent::SetUp(SetUp { loads, permits, cwd: moved.or(cwd), number })))
+    }
+
+    /// An agent may start a process to answer `session/options`, so that gets all that a set-up does.
+    pub(super) fn ask_options<'a>(&mut self, frame: &Frame<'a>) -> Passed<'a> {
+        frame.params::<Target>()?;
+        let permits = Arc::clone(&self.rules.permits);
+        Ok((self.with_policy(frame, &permits, None)?.0, ToAgent::Other))
+    }
+
+    /// Gives a set-up as the agent is to get it, and its folder if that has moved. `number` is for the
+    /// session that it opens.
+    fn with_policy<'a>(
+        &mut self,
+        frame: &Frame<'a>,
+        permits: &Permits,
+        number: Option<u64>,
+    ) -> Result<(Cow<'a, str>, Option<String>), Refusal> {
+        let (profile, as_sent) = (self.rules.profile, permits.client == ClientTrust::AsSent);
+        let moved = self.move_folders(frame, as_sent)?;
+        let has_switches = (profile.touches_set_up)(permits);
+        let is_untouched = as_sent
+            && self.rules.servers.is_empty()
+            && moved.0.is_empty()
+            && !permits.tools.restricts()
+            && self.rules.elevation.is_none();
+        if is_untouched && !has_switches {
+            return Ok((frame.line.into(), None));
+        }
+        let edited = frame.edit(|params| {
+            if as_sent {
+                self.add_users_servers(params);
+                self.filter_servers(params)?;
+                number.into_iter().for_each(|number| self.offer_host_exec(number, params));
+            } else {
+                guest::bare_set_up(params);
+            }
+            params.extend(moved.0.clone());
+            if has_switches { (profile.at_set_up)(permits, params) } else { Ok(()) }
+        })?;
+        Ok((edited.into(), moved.cwd()))
     }
 
     /// Adds the user's MCP servers before tool policy is applied, which judges them like the client's.
@@ -135,6 +154,12 @@ impl Gate {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let modes = Modes::new(&advert, &self.rules.permits, self.rules.profile);
         session.loaded = set_up.loads.is_some();
+        session.mode.options.note(&advert);
+        if modes.is_default_assumed && self.last_modes.is_none() {
+            let key = self.rules.permits.key("default_mode_id");
+            let reason = "the default mode is only the one that the agent started in".into();
+            self.out.audit(session, Kind::NotEnforced { key, reason });
+        }
         if !modes.offered.is_empty() {
             session.mode.offer(self.last_modes.insert(modes).clone(), advert.current());
         } else if session.loaded && session.mode.modes().offered.is_empty() {

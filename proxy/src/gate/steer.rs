@@ -41,6 +41,7 @@ impl Gate {
                 self.settle(id, ceiling);
                 self.steer(id);
             }
+            Need::Option(option, value) => self.lower_option(id, option, value),
             Need::Mode(mode) => self.set_mode(id, ceiling, mode),
             Need::Impossible if ceiling == Ceiling::Restricted => {
                 let available_modes = session.mode.modes().offered.clone();
@@ -73,6 +74,45 @@ impl Gate {
         self.begin_change(id, Change::ByUs { request, ceiling, mode, deadline });
     }
 
+    fn lower_option(&mut self, id: &str, option: String, value: Value) {
+        let (request, deadline) = (self.own_id(), self.arm(SET_WITHIN));
+        let params = match value {
+            Value::Bool(_) => {
+                json!({"sessionId": id, "configId": option, "type": "boolean", "value": value})
+            }
+            _ => json!({"sessionId": id, "configId": option, "value": value}),
+        };
+        self.out.agent.request(&request, "session/set_config_option", &params);
+        self.to_agent.insert(request.clone(), ToAgent::Steer(id.into()));
+        self.begin_change(id, Change::Lowering { request, option, value, deadline });
+    }
+
+    /// The agent's reply to our request to turn an option off.
+    fn lowered(&mut self, id: &str, option: &str, value: &Value, frame: &Frame<'_>) {
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        let reported = frame.outcome::<Advert>();
+        if let Ok(reported) = &reported {
+            session.mode.options.set(option, value);
+            session.mode.options.note(reported);
+        }
+        if session.mode.options.raised().is_some_and(|raised| raised.id == option) {
+            let why = format!("the agent kept {:?} above the ceiling", clip(option));
+            return self.drop_session(id, &Refusal::policy(why));
+        }
+        let all = frame.outcome::<Options>().unwrap_or_default().config_options;
+        all.into_iter().for_each(|all| self.announce(id, &options_update(all)));
+        self.steer(id);
+    }
+
+    /// Tells the client of a change that we have made.
+    fn announce(&mut self, id: &str, update: &Value) {
+        let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
+        let notice = notice.to_string();
+        if let Ok(notice) = reread(&notice).and_then(|it| self.for_client(id, &it)) {
+            self.tell_client(id, &notice);
+        }
+    }
+
     pub(super) fn begin_change(&mut self, id: &str, change: Change) {
         if let Some(session) = self.sessions.get_mut(id) {
             session.mode.begin(change);
@@ -82,7 +122,13 @@ impl Gate {
     /// The agent's reply to our request for a mode.
     pub(super) fn steered(&mut self, id: &str, frame: &Frame<'_>) {
         let Some(session) = self.sessions.get_mut(id) else { return };
-        let Some((ceiling, mode)) = session.mode.end_our_change(frame.id.as_ref()) else { return };
+        let (ceiling, mode) = match session.mode.end_our_change(frame.id.as_ref()) {
+            Some(Change::ByUs { ceiling, mode, .. }) => (ceiling, mode),
+            Some(Change::Lowering { option, value, .. }) => {
+                return self.lowered(id, &option, &value, frame);
+            }
+            _ => return,
+        };
         let options = match frame.outcome::<Options>() {
             Ok(result) => result.config_options,
             Err(error) => return self.mode_refused(id, ceiling, mode, error.message),
@@ -92,6 +138,7 @@ impl Gate {
         if let Some(other) = reported.current().filter(|other| *other != mode) {
             return self.mode_refused(id, ceiling, mode, format!("it stayed in {other:?}"));
         }
+        session.mode.options.note(&reported);
         let (before, noticed) = session.mode.confirm(&mode);
         let client_knows = noticed.as_ref().is_none_or(|noticed| *noticed == mode)
             && (self.openings.has(id) || before.as_ref() == Some(&mode));
@@ -100,14 +147,8 @@ impl Gate {
             let options = options.filter(|_| session.mode.set_by().is_some());
             let as_mode = (options.is_none() || session.mode.modes().has_set_mode)
                 .then(|| json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}));
-            let as_option = options
-                .map(|all| json!({"sessionUpdate": "config_option_update", "configOptions": all}));
-            for update in as_mode.into_iter().chain(as_option) {
-                let notice = json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": id, "update": update}});
-                let notice = notice.to_string();
-                if let Ok(notice) = reread(&notice).and_then(|it| self.for_client(id, &it)) {
-                    self.tell_client(id, &notice);
-                }
+            for update in as_mode.into_iter().chain(options.map(options_update)) {
+                self.announce(id, &update);
             }
         }
         match noticed.filter(|noticed| self.permit_mode(id, noticed).is_err()) {
@@ -209,11 +250,31 @@ impl Gate {
         }
     }
 
+    /// The agent reports its config options, of which one may have ended its requests for permission.
+    pub(super) fn observe_options(&mut self, id: &str, advert: &Advert) {
+        let ceiling = self.ceiling(id);
+        let Some(session) = self.sessions.get_mut(id) else { return };
+        session.mode.options.note(advert);
+        let above = ceiling.and_then(|ceiling| session.mode.option_above(ceiling));
+        if let Some(option) = above.map(|option| option.id.clone())
+            && session.mode.is_settled()
+            && !session.mode.is_being_demoted()
+        {
+            self.note_stray(id, &option, None);
+            self.steer(id);
+        }
+    }
+
     fn correct(&mut self, id: &str, above: String) {
+        self.note_stray(id, &above.clone(), Some(above));
+    }
+
+    /// `what` is above the ceiling, and is an option unless `mode` is given.
+    fn note_stray(&mut self, id: &str, what: &str, mode: Option<String>) {
         self.demote(id);
         let Some(session) = self.sessions.get_mut(id) else { return };
-        self.out.audit(session, Kind::ModeAboveCeiling { mode_id: clip(&above) });
-        if session.mode.stray_to(above) {
+        self.out.audit(session, Kind::ModeAboveCeiling { mode_id: clip(what) });
+        if session.mode.stray_to(mode) {
             self.drop_session(id, &Refusal::policy("the agent keeps moving above the ceiling"));
         }
     }
@@ -287,6 +348,10 @@ impl Gate {
         self.withdraw_questions(id);
         self.end_terminals(id, true);
     }
+}
+
+fn options_update(all: Value) -> Value {
+    json!({"sessionUpdate": "config_option_update", "configOptions": all})
 }
 
 fn reread(line: &str) -> Result<Frame<'_>, Refusal> {

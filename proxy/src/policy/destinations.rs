@@ -38,6 +38,13 @@ impl DestinationRule {
         !self.below && self.host == *host
     }
 
+    /// Whether all that the rule allows is this domain, or lies below it.
+    pub(crate) fn is_within(&self, domain: &str) -> bool {
+        let start =
+            |name: &str| name.strip_suffix(domain).map(|it| it.is_empty() || it.ends_with('.'));
+        matches!(&self.host, Host::Domain(name) if start(name) == Some(true))
+    }
+
     pub(crate) fn allows(&self, host: &Host, port: u16) -> bool {
         let named = match (&self.host, host) {
             (Host::Domain(domain), Host::Domain(name)) if self.below => {

@@ -12,6 +12,39 @@ const EXIT_PLAN: &str = "ExitPlanMode";
 /// The MCP server in which claude-code-acp keeps its own tools.
 pub(crate) const AGENTS_OWN_SERVER: &str = "acp";
 
+/// The ids that agents give to the mode in which they work and ask, the likeliest first.
+pub(crate) const USUAL_DEFAULTS: [&str; 4] = ["default", "normal", "approve", "manual"];
+
+/// How a slash command that an agent serves by itself gets round the gate.
+#[derive(Clone, Copy)]
+pub(crate) enum Bypass {
+    /// It ends the agent's requests for permission.
+    ApprovesAll,
+    /// It installs hooks and MCP servers, with no request.
+    LoadsCode,
+    /// It lets turns start that are no prompts of the client's.
+    StartsTurns,
+}
+
+/// Claude and Copilot have these.
+const BYPASSES: [(Bypass, &str); 3] = [
+    (Bypass::ApprovesAll, "allow-all autopilot permissions yolo"),
+    (Bypass::LoadsCode, "marketplace plugin plugins"),
+    (Bypass::StartsTurns, "after every rc remote remote-control"),
+];
+
+/// The command with which a text starts, if it is one of those.
+pub(crate) fn bypass_in(text: &str) -> Option<(&'static str, Bypass)> {
+    // JavaScript takes a byte order mark for white space.
+    let words = text.split(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+    let mut words = words.filter(|word| !word.is_empty());
+    let typed = words.next()?.strip_prefix('/')?;
+    let typed = if typed.is_empty() { words.next()? } else { typed };
+    let narrows = matches!((words.next(), words.next()), (Some("off" | "show" | "default"), None));
+    let all = BYPASSES.iter().flat_map(|&(kind, names)| names.split(' ').map(move |it| (it, kind)));
+    all.filter(|_| !narrows).find(|(name, _)| name.eq_ignore_ascii_case(typed))
+}
+
 /// A tool call's `_meta`, where Qwen and Claude put the tool's name.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,6 +97,11 @@ pub(crate) fn is_agents_own_mark(name: &str, value: &str) -> bool {
 /// Whether a mode approves edits by itself, and nothing else.
 pub(crate) fn only_edits(mode: &str) -> bool {
     ["acceptEdits", "autoEdit", "auto-edit"].iter().any(|name| is(mode, name))
+}
+
+/// Whether a mode only talks, or asks before each change.
+pub(crate) fn approves_nothing(mode: &str) -> bool {
+    ["ask", "chat", "approve", "manual"].contains(&mode)
 }
 
 /// Claude writes these names in camel case, and the others in snake case.

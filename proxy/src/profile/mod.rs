@@ -1,11 +1,14 @@
 //! What we know of each agent, in one file for each. No other module names an agent.
 //!
-//! All but the last two of [`ALL`] were measured, at the versions that the rig pins.
+//! All but Droid and those in `unmeasured` were measured, at the versions that the rig pins.
 
 mod claude;
 mod codex;
 pub(crate) mod conventions;
+mod copilot;
+mod droid;
 mod gemini;
+mod kimi;
 mod login;
 mod opencode;
 mod provider;
@@ -30,7 +33,7 @@ use crate::wire::Refusal;
 use crate::{AgentPolicy, Ask, Permits, SessionContext};
 
 /// The profiles, in the order in which the bot looks for an agent.
-static ALL: [&Profile; 8] = [
+static ALL: [&Profile; 11] = [
     &claude::CURRENT,
     &claude::OLD,
     &codex::PROFILE,
@@ -38,7 +41,10 @@ static ALL: [&Profile; 8] = [
     &qwen::PROFILE,
     &opencode::PROFILE,
     &unmeasured::CURSOR,
-    &unmeasured::DROID,
+    &droid::PROFILE,
+    &copilot::PROFILE,
+    &kimi::PROFILE,
+    &unmeasured::GOOSE,
 ];
 
 /// An agent that we know nothing of.
@@ -382,6 +388,9 @@ mod tests {
             ("env A=b node /x/node_modules/@google/gemini-cli/dist/index.js --acp", "gemini"),
             ("node /x/node_modules/.bin/qwen --acp", "qwen"),
             ("droid exec --output-format acp", "droid"),
+            ("npx @github/copilot@1 --acp", "copilot"),
+            ("kimi acp", "kimi"),
+            ("goose acp", "goose"),
             ("/home/gemini/bin/agent", "other"),
             ("gemini/run.sh", "other"),
             ("my-agent --model gemini", "other"),

@@ -159,6 +159,10 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
         .env
         .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1".into())));
     if let Some(port) = site.own_port {
+        // Any user of the host can call that port.
+        if let Ok(password) = crate::secrets::random::<16>() {
+            launch.env.insert("OPENCODE_SERVER_PASSWORD".into(), password);
+        }
         launch.command.extend(["--port".into(), port.to_string()]);
     }
 }

@@ -11,6 +11,32 @@ pub(crate) enum Provider {
     OpenRouter,
 }
 
+/// The keys of further model providers, each with the domains of its API.
+const OTHER_KEYS: [(&str, &str); 22] = [
+    ("AI_GATEWAY_API_KEY", "vercel.sh"),
+    ("ANTHROPIC_FOUNDRY_API_KEY", "azure.com"),
+    ("AWS_BEARER_TOKEN_BEDROCK", "amazonaws.com"),
+    ("AZURE_API_KEY", "azure.com"),
+    ("AZURE_OPENAI_API_KEY", "azure.com"),
+    ("CEREBRAS_API_KEY", "cerebras.ai"),
+    ("COHERE_API_KEY", "cohere.com"),
+    ("COPILOT_GITHUB_TOKEN", "githubcopilot.com"),
+    ("CURSOR_API_KEY", "cursor.sh"),
+    ("DASHSCOPE_API_KEY", "aliyuncs.com"),
+    ("DEEPSEEK_API_KEY", "deepseek.com"),
+    ("FACTORY_API_KEY", "factory.ai"),
+    ("FIREWORKS_API_KEY", "fireworks.ai"),
+    ("GROQ_API_KEY", "groq.com"),
+    ("KIMI_API_KEY", "kimi.com moonshot.ai moonshot.cn"),
+    ("MINIMAX_API_KEY", "minimax.io minimaxi.com"),
+    ("MISTRAL_API_KEY", "mistral.ai"),
+    ("MOONSHOT_API_KEY", "moonshot.ai moonshot.cn"),
+    ("OPENROUTER_API_KEY", Provider::OPENROUTER_HOST),
+    ("PERPLEXITY_API_KEY", "perplexity.ai"),
+    ("TOGETHER_API_KEY", "together.xyz together.ai"),
+    ("XAI_API_KEY", "x.ai"),
+];
+
 impl Provider {
     /// The providers whose variables mean the same to every agent. Their keys enter no sandbox.
     pub(crate) const COMMON: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Google];
@@ -25,6 +51,14 @@ impl Provider {
     /// DashScope caches a prompt by these headers, and it and OpenRouter identify the agent by them.
     pub(crate) const OWN_HEADERS: &str = "http-referer x-dashscope-authtype \
         x-dashscope-cachecontrol x-dashscope-useragent x-openrouter-title x-title";
+
+    /// If a variable holds a model provider's key, gives the domains at which an agent could use
+    /// it by itself. A common provider has none, since the gateway makes its calls.
+    pub(crate) fn domains_for(variable: &str) -> Option<&'static str> {
+        let is_common = Self::COMMON.iter().any(|it| it.key_variables().contains(&variable));
+        let other = OTHER_KEYS.iter().find(|(name, _)| *name == variable);
+        is_common.then_some("").or(other.map(|(_, domains)| *domains))
+    }
 
     pub(crate) fn name(self) -> &'static str {
         match self {

@@ -11,7 +11,7 @@ pub(super) const CURSOR: Profile = Profile {
         args: &["acp"],
         package: None,
     }),
-    modes: ModeIds { restricted: Some("plan"), ..OTHER.modes },
+    modes: ModeIds { restricted: Some("plan"), default: Some("agent"), ..OTHER.modes },
     settings: WorkspaceSettings {
         others: &[".cursor"],
         mcp: Some((".cursor/mcp.json", "mcpServers")),
@@ -20,16 +20,17 @@ pub(super) const CURSOR: Profile = Profile {
     ..OTHER
 };
 
-pub(super) const DROID: Profile = Profile {
-    name: "droid",
-    known_as: &["droid"],
-    on_path: Some(KnownAgent {
-        name: "droid",
-        program: "droid",
-        args: &["exec", "--output-format", "acp"],
-        package: None,
-    }),
-    modes: ModeIds { restricted: Some("spec"), ..OTHER.modes },
-    settings: WorkspaceSettings { others: &[".factory"], ..WorkspaceSettings::NONE },
+pub(super) const GOOSE: Profile = Profile {
+    name: "goose",
+    known_as: &["goose"],
+    on_path: Some(KnownAgent { name: "goose", program: "goose", args: &["acp"], package: None }),
+    // It starts in `auto`, which asks nothing.
+    modes: ModeIds {
+        restricted: Some("chat"),
+        default: Some("approve"),
+        default_writing: None,
+        full_access: Some("auto"),
+    },
+    settings: WorkspaceSettings { others: &[".goose"], ..WorkspaceSettings::NONE },
     ..OTHER
 };

@@ -69,7 +69,11 @@ impl Listing {
                 None if names().any(|name| matches!(name, b"" | b"." | b"..")) => {
                     listing.hide(path, "no proper path")
                 }
-                None if names().any(is_setting) => listing.hide(path, "settings"),
+                None if names().any(is_setting)
+                    || unasked().runs(path) == Some(Runs::AsSettings) =>
+                {
+                    listing.hide(path, "settings")
+                }
                 None if mode == b"160000" => listing.hide(path, "submodule"),
                 None if mode == b"120000" => links.push(entry),
                 None => files.push(entry),

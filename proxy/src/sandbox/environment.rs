@@ -99,16 +99,26 @@ pub(crate) fn unsigned_cloud(
 }
 
 /// Whether a variable of the config is left out of a sandbox, or holds a stand-in there.
-pub(crate) fn is_withheld(name: &str, value: &str, keys: &[Key]) -> bool {
-    is_common_key(name)
+pub(crate) fn is_withheld(
+    permits: &Permits,
+    profile: &Profile,
+    keys: &[Key],
+    (name, value): (&str, &str),
+) -> bool {
+    is_unused_key(permits, profile, name)
         || keys.iter().any(|key| {
             [key.variable, key.provider.base_variable()].contains(&name)
                 || (key.value.len() >= MIN_KEY && key.value == value.trim())
         })
 }
 
-fn is_common_key(name: &str) -> bool {
-    Provider::COMMON.iter().any(|provider| provider.key_variables().contains(&name))
+/// Whether a variable holds the key of a provider that the agent cannot call by itself. It can only
+/// if it has a choice of providers, and the config lists that one's destination.
+fn is_unused_key(permits: &Permits, profile: &Profile, name: &str) -> bool {
+    let is_listed = |domain| permits.network.destinations().iter().any(|it| it.is_within(domain));
+    Provider::domains_for(name).is_some_and(|domains| {
+        profile.provider().is_some() || !domains.split_whitespace().any(is_listed)
+    })
 }
 
 /// As [`find_keys`], but a guest must have one.
@@ -168,8 +178,10 @@ impl Environment<'_> {
         ];
         env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
 
-        // Also those of a provider that this agent does not use.
-        env.retain(|name, _| !is_common_key(name) && keys.iter().all(|key| key.variable != name));
+        env.retain(|name, _| {
+            !is_unused_key(self.permits, self.profile, name)
+                && keys.iter().all(|key| key.variable != name)
+        });
         let (mut routes, mut nonce) = (Vec::new(), [0; 16]);
         getrandom::fill(&mut nonce).map_err(|error| io::Error::other(error.to_string()))?;
         let nonce = u128::from_ne_bytes(nonce);

@@ -1,5 +1,6 @@
 //! The gate, driven by hand. Each denial stands beside the attempt that succeeds.
 
+mod ceilings;
 mod children;
 mod consent;
 mod control;

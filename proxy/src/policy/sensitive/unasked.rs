@@ -60,6 +60,12 @@ impl Unasked {
         single.map(|&(.., name)| name)
     }
 
+    /// The same, with those that lie in a folder of a certain name, as paths.
+    pub(crate) fn paths(&self, ways: &[Runs]) -> impl Iterator<Item = std::path::PathBuf> {
+        let listed = self.0.iter().filter(|(runs, ..)| ways.contains(runs));
+        listed.map(|(_, outer, name)| std::path::Path::new(outer).join(name))
+    }
+
     /// How the file at this path, from the top of a checkout, runs unasked, if it does.
     pub fn runs(&self, path: &[u8]) -> Option<Runs> {
         let (mut runs, mut above) = (None, &b""[..]);

@@ -101,9 +101,9 @@ pub fn is_in_settings(folder: &Path, root: &Path, home: &Home) -> bool {
 impl Surveyor<'_> {
     /// Keeps the settings of this folder, and whatever those of the folders above it lead to.
     fn keep_settings(&mut self, folder: &Path) {
-        for name in unasked().names(&[Runs::AsSettings, Runs::Locally]) {
-            self.keep_whole(&folder.join(name));
-            let above = folder.ancestors().skip(1).map(|above| above.join(name));
+        for name in unasked().paths(&[Runs::AsSettings, Runs::Locally]) {
+            self.keep_whole(&folder.join(&name));
+            let above = folder.ancestors().skip(1).map(|above| above.join(&name));
             above.filter(|it| it.symlink_metadata().is_ok()).for_each(|it| self.keep_whole(&it));
         }
     }

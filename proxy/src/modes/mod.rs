@@ -1,11 +1,17 @@
 //! An agent's modes: what each means, and who may be in it.
 
+mod permission_options;
+mod words;
+
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(crate) use self::permission_options::{PermissionOption, PermissionOptions};
+use self::words::Words;
 use crate::Permits;
 use crate::policy::{Ask, Ceiling};
 use crate::profile::Profile;
+use crate::profile::conventions::{USUAL_DEFAULTS, approves_nothing};
 use crate::wire::{Exact, Refusal};
 
 /// What a set-up reply, and some updates, say about modes.
@@ -27,6 +33,7 @@ struct ModeState {
 #[serde(default, rename_all = "camelCase")]
 struct ConfigOption {
     id: String,
+    name: String,
     category: Option<String>,
     current_value: Value,
     options: Vec<Exact<Mode>>,
@@ -73,10 +80,22 @@ impl Advert {
     }
 
     fn offered(&self) -> Vec<&Mode> {
-        let values = self.mode_option().into_iter().flat_map(|option| &option.options);
-        let values = values.flat_map(|value| [value].into_iter().chain(&value.0.options));
-        let all = self.modes.0.available_modes.iter().chain(values).map(|mode| &mode.0);
-        all.filter(|mode| !mode.id.is_empty()).collect()
+        let values = self.mode_option().into_iter().flat_map(ConfigOption::values);
+        let listed = self.modes.0.available_modes.iter().map(|mode| &mode.0);
+        listed.filter(|mode| !mode.id.is_empty()).chain(values).collect()
+    }
+}
+
+impl ConfigOption {
+    fn values(&self) -> impl Iterator<Item = &Mode> {
+        let all = self.options.iter().flat_map(|value| [value].into_iter().chain(&value.0.options));
+        all.map(|value| &value.0).filter(|value| !value.id.is_empty())
+    }
+}
+
+impl Mode {
+    fn words(&self) -> Words {
+        Words::of(&self.id, &self.name)
     }
 }
 
@@ -95,6 +114,8 @@ pub(crate) struct Modes {
     /// The restricted mode, and where we found it.
     pub(crate) restricted: Option<(String, &'static str)>,
     default: Option<String>,
+    /// Whether the default is only the mode that the agent started in.
+    pub(crate) is_default_assumed: bool,
     full_access: Option<String>,
     /// Every mode that is, or reads as, full access.
     unguarded: Vec<String>,
@@ -110,19 +131,25 @@ impl Modes {
             Some("full-access"),
         ];
         let full_access = named.into_iter().find_map(find).map(|mode| mode.id.clone());
+        // In one agent `auto` has a classifier answer, and in the next it asks nothing at all.
+        let is_unknown_auto = |mode: &Mode| {
+            mode.id.eq_ignore_ascii_case("auto")
+                && profile.modes.default.is_none()
+                && permits.modes.default_id.as_ref() != Some(&mode.id)
+        };
         let unguarded: Vec<String> = offered
             .iter()
             .filter(|mode| {
                 named.contains(&Some(&mode.id))
-                    || (mode.says(FULL_ACCESS_WORDS) && profile.modes.default != Some(&mode.id))
+                    || (mode.words().say_full_access() && profile.modes.default != Some(&mode.id))
+                    || is_unknown_auto(mode)
             })
             .map(|mode| mode.id.clone())
             .collect();
         let guarded =
             |id| find(id).map(|mode| mode.id.clone()).filter(|id| !unguarded.contains(id));
 
-        let by_word =
-            offered.iter().filter(|mode| mode.says(RESTRICTED_WORDS) && !mode.says(&["write"]));
+        let by_word = offered.iter().filter(|mode| mode.words().say_restricted());
         let restricted = [
             (permits.modes.restricted_id.as_deref(), "config"),
             (profile.modes.restricted, "builtin"),
@@ -136,11 +163,10 @@ impl Modes {
                 .filter(|_| permits.ask() < Ask::Commands || profile.modes.default.is_none()),
             profile.modes.default_writing.filter(|_| permits.modes.may_edit),
             profile.modes.default,
-            Some("default"),
-            advert.current(),
-            restricted.as_ref().map(|(id, _)| id.as_str()),
         ];
-        let default = default.into_iter().find_map(guarded);
+        let known = default.into_iter().chain(USUAL_DEFAULTS.map(Some)).find_map(guarded);
+        let assumed = guarded(advert.current()).filter(|_| known.is_none());
+        let default = known.or(assumed.clone()).or(restricted.as_ref().map(|(id, _)| id.clone()));
 
         let options_of = |categories: &[&str]| {
             let is_one =
@@ -157,6 +183,7 @@ impl Modes {
             mode_options: options_of(&["mode"]),
             model_options: options_of(&["model", "thought_level"]),
             restricted,
+            is_default_assumed: assumed.is_some(),
             default,
             full_access,
             unguarded,
@@ -195,7 +222,9 @@ impl Modes {
             if ceiling == Ceiling::FullAccess {
                 return Ok(());
             }
-            format!("it needs a grant, or {} and full_access_ack", permits.key("full_access"))
+            permits.needs_a_grant()
+        } else if approves_nothing(mode) {
+            return Ok(());
         } else if permits.ask() >= Ask::Commands {
             format!("it may approve by itself, and {} is {}", permits.key("ask"), permits.ask())
         } else if permits.modes.may_edit {
@@ -207,32 +236,10 @@ impl Modes {
     }
 }
 
-const RESTRICTED_WORDS: &[&str] = &["plan", "spec", "read", "readonly", "safe"];
-const FULL_ACCESS_WORDS: &[&str] = &[
-    "full",
-    "fullaccess",
-    "yolo",
-    "bypass",
-    "danger",
-    "dangerous",
-    "dangerously",
-    "unsafe",
-    "unrestricted",
-    "skip",
-];
-
-impl Mode {
-    /// Whether the id or the name has one of these whole words, `inCamelCase` too.
-    fn says(&self, words: &[&str]) -> bool {
-        let (mut spaced, mut after_lower) = (String::new(), false);
-        for letter in self.id.chars().chain([' ']).chain(self.name.chars()) {
-            if after_lower && letter.is_uppercase() {
-                spaced.push(' ');
-            }
-            after_lower = letter.is_lowercase();
-            spaced.push(letter.to_ascii_lowercase());
-        }
-        spaced.split(|letter: char| !letter.is_alphanumeric()).any(|word| words.contains(&word))
+impl Permits {
+    /// The remedy for all that only full access permits.
+    pub(crate) fn needs_a_grant(&self) -> String {
+        format!("it needs a grant, or {} and full_access_ack", self.key("full_access"))
     }
 }
 
@@ -305,7 +312,12 @@ mod tests {
             ),
             ("qwen", "auto plan default yolo", json!({}), "plan default yolo"),
             ("opencode", "build plan", json!({}), "plan build -"),
-            ("droid", "normal plan spec", json!({}), "spec normal -"),
+            ("droid", "auto-high normal plan spec", json!({}), "spec normal auto-high"),
+            ("goose", "auto approve smart_approve chat", json!({}), "chat approve auto"),
+            ("kimi", "default plan auto yolo", json!({}), "plan default auto"),
+            ("x", "auto approve smart_approve chat", json!({}), "- approve -"),
+            ("x", "auto-medium normal", json!({}), "- normal -"),
+            ("x", "auto", json!({"default_mode_id": "auto"}), "- auto -"),
             ("gemini", "default plan yolo a b c", all_named.clone(), "a b c"),
             ("gemini", "default plan yolo", all_named, "plan default yolo"),
             (
