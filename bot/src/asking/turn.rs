@@ -141,7 +141,7 @@ impl Turn {
         let (number, stored) = inquiries.next_number();
         if let Err(error) = stored.await {
             let why =
-                format!("its number could not be stored ({}); check the host's disk", error.kind());
+                format!("its number could not be stored ({}); see the bot's log", error.kind());
             return self.refuse(why).await;
         }
         let added = inquiries.with(sender, |it| it.add(number, waiting).then(|| it.needs_number()));
