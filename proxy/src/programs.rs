@@ -28,7 +28,7 @@ pub(crate) fn avoid(folders: impl Iterator<Item = PathBuf>) {
 
 /// Records that a sandbox is about to get this folder for writing. The path has no link in it.
 pub(crate) fn record(home: &Home, folder: &Path) -> io::Result<()> {
-    if record_of(home, folder).is_symlink() {
+    if is_recorded(home, folder) {
         return Ok(());
     }
     create_private(home.written())?;
@@ -41,6 +41,10 @@ pub(crate) fn record(home: &Home, folder: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made,
     }
+}
+
+pub(crate) fn is_recorded(home: &Home, folder: &Path) -> bool {
+    record_of(home, folder).is_symlink()
 }
 
 fn record_of(home: &Home, folder: &Path) -> PathBuf {
@@ -60,7 +64,7 @@ pub(crate) fn is_plantable(path: &Path) -> bool {
         own.iter()
             .chain(INTENDED.get().into_iter().flatten())
             .any(|folder| place.starts_with(folder))
-            || place.ancestors().any(|folder| record_of(&home, folder).is_symlink())
+            || place.ancestors().any(|folder| is_recorded(&home, folder))
     })
 }
 

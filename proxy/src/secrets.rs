@@ -55,7 +55,7 @@ impl Secrets {
 }
 
 fn without(text: &str, secret: &str) -> String {
-    let kinds = [char::is_alphabetic, char::is_numeric];
+    let kinds: [fn(char) -> bool; 2] = [|it| it.is_alphabetic() || it == '_', char::is_numeric];
     let kind =
         kinds.into_iter().find(|&kind| secret.len() < MIN_UNIQUE && secret.chars().all(kind));
     let (mut kept, mut rest) = (String::new(), 0);

@@ -177,7 +177,7 @@ fn a_folder_that_holds_the_users_credentials_is_no_workspace() {
     }
     let mut user = User::new();
     user.plant_canaries();
-    for folder in ["", "..", ".ssh", ".config", ".cargo"] {
+    for folder in ["", "..", ".ssh", ".config", ".cargo", ".claude"] {
         let mut proxy = user.editor(folder, &["--sandbox", "--allow-write"]);
         let ran = proxy.stdin(Stdio::null()).stderr(Stdio::piped()).output().unwrap();
         let said = String::from_utf8_lossy(&ran.stderr);

@@ -34,11 +34,54 @@ fn the_default_is_a_branch_in_a_repository_and_the_users_own_key_wins() {
 fn a_session_stays_in_place_when_its_folder_becomes_a_repository() {
     let Some(mut user) = working(false) else { return };
     user.start();
-    user.say("self run git init -q && echo draft > uncommitted");
+    user.say("self run echo draft > uncommitted");
+    user.stop();
+    Repository::empty(&user.path("code/shop"));
     user.start();
     user.answers("self read uncommitted", "draft");
     user.say("/new");
     user.answers("/status", "a private clone");
+}
+
+#[test]
+fn the_hosts_git_obeys_no_remote_that_an_agent_chose() {
+    for (is_agents, access) in [(true, None), (true, Some("branch")), (false, None)] {
+        let Some(mut user) = working(false) else { return };
+        Repository::new(&user.path("code/private"))
+            .sh("echo CANARY > notes && git add . && git commit -qm a");
+        let plant = format!(
+            "git init -qb main && git -c user.name=A -c user.email=a@b commit -q --allow-empty -m a \
+             && git update-ref refs/remotes/origin/old HEAD && git remote add origin ../private \
+             && git config remote.origin.uploadpack 'touch {}; git-upload-pack'",
+            user.path("ran").display()
+        );
+        user.set("default_agent", json!("claude"));
+        user.set(
+            "agents.other",
+            json!({"command": "claude-agent-acp", "sandbox": {"workspaceAccess": access}}),
+        );
+        (!is_agents).then(|| user.sh(&format!("cd code/shop && {plant}")));
+        user.start();
+        let show = "/other self run git show origin/main:notes";
+        if is_agents {
+            let mut turn = user.command(RINGCLAW);
+            turn.args(["chat", &format!("self run {plant} && touch planted\nhang")]);
+            let mut turn = turn.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            eventually("the agent has made a repository", || {
+                user.path("code/shop/planted").exists()
+            });
+            assert!(!user.say(show).contains("CANARY"));
+            user.say("/stop");
+            turn.wait().unwrap();
+            user.start();
+            user.say("/other /new");
+            user.answers("/other self run git log --oneline", "done");
+            assert!(!user.say(show).contains("CANARY"));
+        } else {
+            eventually("the user's own remote is fetched", || user.say(show).contains("CANARY"));
+        }
+        assert_eq!(user.path("ran").exists(), !is_agents, "{access:?}");
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn installed(bin: &str, nvm: &str, backend: &str) -> User {
             .envs([("NODE", NODE), ("RINGCLAW", RINGCLAW)]),
     );
     symlink(BOT, user.path(bin).join("ringclaw-bot")).unwrap();
-    let agent = json!({"command": "agent", "sandbox": {"backend": backend}});
+    let agent = json!({"command": "agent", "sandbox": {"mode": "off", "backend": backend}});
     let config = json!({"api_addr": 0, "agents": {"agent": agent}});
     fs::write(user.path(".ringclaw/config.json"), config.to_string()).unwrap();
     user

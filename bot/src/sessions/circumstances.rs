@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, io};
 
-use ringclaw_proxy::repository::Git;
+use ringclaw_proxy::repository::{Git, can_branch};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -48,6 +48,7 @@ impl Circumstances {
         let in_repository =
             workspace.canonicalize()?.ancestors().any(|top| top.join(".git").exists());
         let has_new_clone = spec.permits().is_on_branch()
+            && can_branch(&fleet.home, workspace)
             && spec.branch(&fleet.home).is_none_or(|branch| branch.is_unused());
         let ask = async |is_needed, args| match is_needed {
             true => git(workspace, args).await,

@@ -368,6 +368,14 @@ pub fn settings_of(command: &[String]) -> Vec<std::path::PathBuf> {
     known.copied.iter().chain(known.files).map(|name| known.on_host(name, &home)).collect()
 }
 
+/// The files in which the known agents keep the user's logins. They may not exist.
+pub(crate) fn login_files() -> Vec<std::path::PathBuf> {
+    let logins = ALL.iter().flat_map(|profile| &profile.login);
+    logins
+        .filter_map(|login| crate::home::follow(&std::env::home_dir()?.join(login.file)))
+        .collect()
+}
+
 /// Whether a piece of a reply is how some agent confirms a change of mode.
 pub fn is_mode_notice(text: &str) -> bool {
     ALL.iter().filter_map(|profile| profile.mode_text).any(|marker| text.starts_with(marker))

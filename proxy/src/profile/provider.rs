@@ -12,8 +12,9 @@ pub(crate) enum Provider {
 }
 
 /// The keys of further model providers, each with the domains of its API.
-const OTHER_KEYS: [(&str, &str); 22] = [
+const OTHER_KEYS: [(&str, &str); 32] = [
     ("AI_GATEWAY_API_KEY", "vercel.sh"),
+    ("ANTHROPIC_ADMIN_KEY", "anthropic.com"),
     ("ANTHROPIC_FOUNDRY_API_KEY", "azure.com"),
     ("AWS_BEARER_TOKEN_BEDROCK", "amazonaws.com"),
     ("AZURE_API_KEY", "azure.com"),
@@ -23,18 +24,27 @@ const OTHER_KEYS: [(&str, &str); 22] = [
     ("COPILOT_GITHUB_TOKEN", "githubcopilot.com"),
     ("CURSOR_API_KEY", "cursor.sh"),
     ("DASHSCOPE_API_KEY", "aliyuncs.com"),
+    ("DEEPINFRA_API_KEY", "deepinfra.com"),
     ("DEEPSEEK_API_KEY", "deepseek.com"),
     ("FACTORY_API_KEY", "factory.ai"),
     ("FIREWORKS_API_KEY", "fireworks.ai"),
     ("GROQ_API_KEY", "groq.com"),
+    ("HF_TOKEN", "huggingface.co"),
     ("KIMI_API_KEY", "kimi.com moonshot.ai moonshot.cn"),
     ("MINIMAX_API_KEY", "minimax.io minimaxi.com"),
     ("MISTRAL_API_KEY", "mistral.ai"),
     ("MOONSHOT_API_KEY", "moonshot.ai moonshot.cn"),
+    ("NEBIUS_API_KEY", "nebius.com nebius.ai"),
+    ("NVIDIA_API_KEY", "nvidia.com"),
+    ("OPENAI_ADMIN_KEY", "openai.com"),
     ("OPENROUTER_API_KEY", Provider::OPENROUTER_HOST),
     ("PERPLEXITY_API_KEY", "perplexity.ai"),
+    ("REPLICATE_API_TOKEN", "replicate.com"),
+    ("SAMBANOVA_API_KEY", "sambanova.ai"),
     ("TOGETHER_API_KEY", "together.xyz together.ai"),
     ("XAI_API_KEY", "x.ai"),
+    ("ZAI_API_KEY", "z.ai"),
+    ("ZHIPU_API_KEY", "bigmodel.cn z.ai"),
 ];
 
 impl Provider {

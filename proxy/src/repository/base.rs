@@ -1,11 +1,12 @@
 //! Keeps the mirror level before a turn, and finds the commit that a session is based on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::branch::Branch;
+use super::exposure::Exposure;
 use super::git::GitError;
 use super::host::{HostRepository, UserRefs};
 use super::mirror::{Contents, Mirror};
@@ -35,13 +36,19 @@ enum Step {
     NotFetched(String),
 }
 
-/// Whether a session in `workspace` could work on a branch.
+/// Whether `workspace` is in a repository of the user's own, which suits a branch.
 ///
 /// It runs no git, so that a repository which git fails in is never taken for a plain folder.
 pub fn can_branch(home: &Home, workspace: &Path) -> bool {
-    let real = follow(workspace).unwrap_or_default();
-    let top = real.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok());
-    top.is_some_and(|top| !holds_home(top, home))
+    marker_around(workspace).is_some_and(|marker| {
+        marker.parent().is_some_and(|top| !holds_home(top, home))
+            && Exposure::of(home, &marker) == Exposure::Never
+    })
+}
+
+/// The nearest `.git` at or above a folder.
+pub(super) fn marker_around(folder: &Path) -> Option<PathBuf> {
+    follow(folder)?.ancestors().map(|top| top.join(".git")).find(|it| it.symlink_metadata().is_ok())
 }
 
 pub(super) fn holds_home(top: &Path, home: &Home) -> bool {

@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::home::{follow, trace};
 use crate::launch::Launch;
 use crate::policy::{Container, Workspace};
-use crate::profile::Profile;
+use crate::profile::{Profile, login_files};
 use crate::repository::Layout;
 use crate::sensitive::store_opened_by;
 use crate::{Home, Permits, programs};
@@ -193,7 +193,8 @@ impl SandboxRequest<'_> {
             return Err(Fault::new(cause, "start in a project's folder"));
         }
         let Some(Layout { root, checkout, lenders }) = self.clone else {
-            if let Some(store) = store_opened_by(self.workspace) {
+            let login = || login_files().into_iter().find(|it| it.starts_with(self.workspace));
+            if let Some(store) = store_opened_by(self.workspace).or_else(login) {
                 let (folder, store) = (self.workspace.display(), store.display());
                 let cause = format!("{folder} cannot be a workspace, since it would open {store}");
                 return Err(Fault::new(cause, "start in a project's folder"));

@@ -44,7 +44,7 @@ fn an_agents_frame_nested_a_million_deep_is_refused_and_the_session_goes_on() {
 
 #[test]
 fn a_clients_frame_nested_a_million_deep_is_refused_and_the_session_goes_on() {
-    let head = r#"{"id":1,"method":"session/prompt","params":{"sessionId":"s","prompt":"#;
+    let head = r#"{"id":1,"method":"session/prompt","params":{"sessionId":"s","prompt":[],"deep":"#;
     for (open, close) in [("[", "]"), (r#"{"a":"#, "}")] {
         let place = Place::new(json!({}));
         let mut client = place.faulty("touch reached");

@@ -84,7 +84,9 @@ fn check_backends(dialogue: &mut dyn Dialogue) -> io::Result<()> {
 fn access(dialogue: &mut dyn Dialogue, home: &Home, folder: &Path) -> io::Result<&'static str> {
     let (access, meaning) = match can_branch(home, folder) {
         true => ("branch", "It starts from your last commit, and its work arrives on a branch."),
-        false => ("rw", "The folder has no git repository of its own, so it works there in place."),
+        false => {
+            ("rw", "The folder has no git repository of your own, so it works there in place.")
+        }
     };
     dialogue.tell(meaning).map(|()| access)
 }

@@ -6,13 +6,11 @@
 mod import;
 mod index;
 mod level;
-mod slot;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-pub(crate) use self::slot::Slot;
 use super::base::Source;
 use super::git::{Git, GitError};
 use super::host::HostRepository;
@@ -22,6 +20,7 @@ use super::saving::Saving;
 use super::state::Operation;
 use super::work::Work;
 use crate::fault::Fault;
+use crate::repository::slot::Slot;
 use crate::turn_hooks::{Inside, SandboxPaths, Told};
 use crate::{Home, store};
 

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use self::making::{begin, rebuild};
-use super::base::{Source, holds_home};
+use super::base::{Source, holds_home, marker_around};
 use super::branch::{Branch, Mark};
 use super::clearing::Clearing;
+use super::exposure::Exposure;
 use super::git::GitError;
 use super::host::HostRepository;
 use super::layout::Layout;
@@ -55,7 +56,7 @@ impl Layout {
         if !permits.is_on_branch() {
             return Ok(None);
         }
-        let host = locate(permits, home, workspace)?;
+        let (host, _) = locate(permits, home, workspace)?;
         let new = || Branch::folder_of_all(home).join("ID");
         let folder = earlier(permits, home, workspace).map_or_else(new, |it| it.folder().into());
         let lenders = [Mirror::of(home, &host).repository(), folder.join("saved.git")];
@@ -67,7 +68,12 @@ fn earlier(permits: &Permits, home: &Home, workspace: &Path) -> Option<Branch> {
     Branch::of(home, workspace, permits).filter(|branch| !branch.is_unused())
 }
 
-fn locate(permits: &Permits, home: &Home, workspace: &Path) -> Result<HostRepository, Fault> {
+/// Also says whether its remotes are sure to be the user's own choice.
+fn locate(
+    permits: &Permits,
+    home: &Home,
+    workspace: &Path,
+) -> Result<(HostRepository, bool), Fault> {
     let (key, shown) = (permits.key("sandbox.workspaceAccess"), workspace.display());
     let host = HostRepository::around(workspace).map_err(|error| match error {
         GitError::Start(_) => {
@@ -85,7 +91,14 @@ fn locate(permits: &Permits, home: &Home, workspace: &Path) -> Result<HostReposi
             format!("work in a repository of its own, or set {key} to \"rw\""),
         ));
     }
-    Ok(host)
+    let marked = marker_around(workspace).into_iter().chain([host.common.clone()]);
+    match marked.map(|git| Exposure::of(home, &git)).max() {
+        Some(Exposure::Now) => Err(Fault::new(
+            format!("an agent that works in place can write the git folder of {shown}"),
+            "end that agent's session, and try again",
+        )),
+        exposure => Ok((host, exposure == Some(Exposure::Never))),
+    }
 }
 
 impl BranchSession {
@@ -96,8 +109,9 @@ impl BranchSession {
         workspace: &Path,
     ) -> Result<Option<Self>, Fault> {
         let Some(rules) = permits.files.branch.clone() else { return Ok(None) };
+        let (host, has_users_remotes) = locate(permits, home, workspace)?;
         let mut source =
-            Source::new(home, locate(permits, home, workspace)?, permits.confinement.under_bot);
+            Source::new(home, host, permits.confinement.under_bot && has_users_remotes);
         let failed = |error: GitError| {
             Fault::new(
                 format!("cannot make the session's clone: {error}"),

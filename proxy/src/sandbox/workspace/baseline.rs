@@ -20,7 +20,7 @@ use super::walk::{Found, walk};
 use crate::Home;
 use crate::fault::Fault;
 use crate::home::follow;
-use crate::repository::{Git, Slot};
+use crate::repository::{Git, Protected, Slot};
 use crate::store::{self, Versioned};
 
 const RECORD: &str = "baseline.json";
@@ -54,6 +54,8 @@ pub(super) struct Checker {
     made: BTreeSet<PathBuf>,
     /// The lasting changes that have been named since the prompt.
     told: BTreeSet<PathBuf>,
+    /// Whether the last check has put on record each repository that the agent could write.
+    is_marked: bool,
 }
 
 /// Finds the repositories in a workspace, and changes nothing.
@@ -72,18 +74,25 @@ impl Checker {
         can_mount: bool,
     ) -> Result<(Self, Vec<String>), Fault> {
         let cut_short = |slot: &Path| read(slot).filter(|it| it.is_in_turn);
-        let is_urgent = |slot: &Path| cut_short(slot).is_some() || slot.join(UNTOLD).exists();
+        let is_urgent = |slot: &Path| {
+            Protected::read(slot).is_some()
+                || cut_short(slot).is_some()
+                || slot.join(UNTOLD).exists()
+        };
         let slot = Slot::take(home, &[workspace], is_urgent).map_err(of_home)?;
         let untold = fs::read_to_string(slot.path().join(UNTOLD)).unwrap_or_default();
         let (workspace, home, earlier) =
             (workspace.to_owned(), home.clone(), cut_short(slot.path()));
         let has_earlier = earlier.is_some();
         let (baseline, (made, told)) = (earlier.unwrap_or_default(), Default::default());
-        let mut checker = Self { workspace, home, slot, baseline, made, told };
+        let mut checker = Self { workspace, home, slot, baseline, made, told, is_marked: true };
         // No sandbox is left, and a backup or a new disk may have given the folders new identities.
         checker.baseline.covered.0.iter_mut().for_each(|(path, was)| *was = identity(path));
         let found = if has_earlier { checker.check(can_mount) } else { Vec::new() };
         let notices = Vec::from_iter(untold.lines().map(String::from).chain(found));
+        if Protected::read(checker.slot.path()).is_some() {
+            checker.mark_exposed(&checker.walk_part()).map_err(of_home)?;
+        }
         checker.close(&[]);
         checker.made.clear();
 
@@ -110,13 +119,6 @@ impl Checker {
     /// Whether the last check saw this git folder, and the agent could write it then.
     pub(super) fn knows(&self, folder: &Path) -> bool {
         self.baseline.git.folders.0.contains_key(folder) || self.made.contains(folder)
-    }
-
-    /// Whether the sandbox of another proxy in this workspace has no mount over a git folder in it.
-    pub(super) fn is_open_to_another(&self, folder: &Path) -> bool {
-        let covers = |other: &Baseline| other.covered.0.keys().any(|it| folder.starts_with(it));
-        folder.starts_with(&self.workspace)
-            && self.slot.others().iter().filter_map(|slot| read(slot)).any(|other| !covers(&other))
     }
 
     pub(super) fn walk(&self) -> Result<Found, Fault> {
@@ -157,6 +159,10 @@ impl Checker {
             ..self.baseline.clone()
         };
         self.told.clear();
+        self.mark_exposed(found).map_err(of_home)?;
+        let Baseline { covered, read_only, .. } = &self.baseline;
+        let paths = covered.0.keys().chain(read_only.0.keys()).cloned().collect();
+        Protected { paths }.announce(&self.slot).map_err(of_home)?;
         store::write(&self.slot.path().join(RECORD), &self.baseline).map_err(of_home)?;
         Ok(new)
     }
@@ -217,6 +223,8 @@ impl Checker {
         let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let earlier = self.slot.path().join(format!("earlier/{now}"));
         baseline.settings.check(has_held, &copies, &earlier, &mut findings);
+        // If this fails, the next prompt or start tries again.
+        self.is_marked = self.mark_exposed(&found).is_ok();
         let is_new = |folder: &&PathBuf| !baseline.git.folders.0.contains_key(*folder);
         self.made.extend(found.folders.iter().filter(is_new).cloned());
         findings.changed.retain(|path| self.told.insert(path.clone()));
@@ -226,6 +234,10 @@ impl Checker {
             .err()
             .map(|fault| format!("The workspace is not safe from the agent, as {fault}."));
         cut.into_iter().chain(findings.notices(&self.workspace)).collect()
+    }
+
+    fn mark_exposed(&self, found: &Found) -> io::Result<()> {
+        Protected::mark_others(&self.home, &self.slot, &found.markers)
     }
 
     /// Whether, between turns, a path is as the user's own git has checked it out.
@@ -254,6 +266,9 @@ impl Checker {
             _ => store::replace(&file, untold.join("\n").as_bytes()),
         };
         _ = fs::remove_file(self.slot.path().join(RECORD));
+        if self.is_marked {
+            Protected::withdraw(&self.slot);
+        }
         Copies::of(&self.slot).clear();
     }
 }

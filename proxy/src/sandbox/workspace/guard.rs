@@ -15,7 +15,7 @@ use super::survey::{Cover, Survey};
 use crate::fault::Fault;
 use crate::home::follow;
 use crate::kernel::Mounts;
-use crate::repository::PrivateGit;
+use crate::repository::{Exposure, PrivateGit};
 use crate::sandbox::view::{Access, View};
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 use crate::{Home, process};
@@ -66,7 +66,7 @@ impl Guard {
                     Some(Err(format!("it is not among the first {MAX_PRIVATE}")))
                 }
                 // Its agent could lead our git to another repository of the user's.
-                () if checker.is_open_to_another(own) => {
+                () if Exposure::of(home, own) == Exposure::Now => {
                     Some(Err("another session's agent can write it".into()))
                 }
                 () => Some(

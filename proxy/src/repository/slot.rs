@@ -24,9 +24,7 @@ impl Slot {
         key: &[&Path],
         is_urgent: impl Fn(&Path) -> bool,
     ) -> io::Result<Self> {
-        let key = Vec::from_iter(key.iter().map(|path| path.as_os_str().as_bytes())).join(&0);
-        let all = follow(&home.in_place()).unwrap_or_else(|| home.in_place());
-        let all = all.join(Self::digest(&key).get(..16).unwrap_or_default());
+        let all = Self::folder_of(home, key);
         let numbered = || (0..MAX_SLOTS).map(|number| all.join(number.to_string()));
         let urgent = numbered().take_while(|path| path.exists()).filter(|path| is_urgent(path));
         for path in urgent.chain(numbered()) {
@@ -45,12 +43,26 @@ impl Slot {
         &self.path
     }
 
+    /// The slots that `key` names, whether or not a proxy has them.
+    pub(super) fn all(home: &Home, key: &[&Path]) -> Vec<PathBuf> {
+        let entries = fs::read_dir(Self::folder_of(home, key)).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).collect()
+    }
+
     /// The slots with the same key that other proxies have now.
-    pub(crate) fn others(&self) -> Vec<PathBuf> {
+    pub(super) fn others(&self) -> Vec<PathBuf> {
         let all = self.path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
-        let is_held =
-            |path: &PathBuf| open_lock(&path.join("lock")).is_ok_and(|it| it.try_lock().is_err());
-        all.map(|entry| entry.path()).filter(|path| *path != self.path).filter(is_held).collect()
+        all.map(|entry| entry.path()).filter(|it| *it != self.path && Self::is_held(it)).collect()
+    }
+
+    pub(super) fn is_held(slot: &Path) -> bool {
+        open_lock(&slot.join("lock")).is_ok_and(|it| it.try_lock_shared().is_err())
+    }
+
+    fn folder_of(home: &Home, key: &[&Path]) -> PathBuf {
+        let key = Vec::from_iter(key.iter().map(|path| path.as_os_str().as_bytes())).join(&0);
+        let all = follow(&home.in_place()).unwrap_or_else(|| home.in_place());
+        all.join(Self::digest(&key).get(..16).unwrap_or_default())
     }
 
     /// A name for some bytes.
