@@ -299,7 +299,10 @@ fn its_clone_lasts_only_if_it_has_a_turn() {
     let folder = tempfile::tempdir().unwrap();
     let repository = Repository::new(&folder.path().join("shop"));
     host.set("agent_workspace", json!(repository.0));
-    let clones = |host: &Host| fs::read_dir(host.path("branches")).unwrap().count();
+    let clones = |host: &Host| {
+        let folders = fs::read_dir(host.path("branches")).unwrap().flatten();
+        folders.filter(|it| it.path().join("saved.git").exists()).count()
+    };
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         host.start();
         host.logs(READY, 1);

@@ -1,5 +1,6 @@
 //! What the bot does with a session's branch: pushing it, and clearing its clone away.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ringclaw_proxy::Home;
@@ -54,10 +55,16 @@ pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post 
 }
 
 /// Ends each branch whose session is gone, as when its agent never started. Call it at the start.
-pub(crate) fn end_orphans(home: &Home, list: &SessionList) {
-    let is_orphan = |branch: &Branch| branch.session.is_some_and(|id| list.lacks(id));
-    // One that cannot be ended is only listed for longer.
-    Branch::all(home).into_iter().filter(is_orphan).for_each(|branch| _ = branch.end());
+pub(crate) fn end_orphans(home: &Home, list: &Arc<SessionList>) {
+    // A session that begins later has a branch before the list keeps it, so the numbers are read now.
+    let (sessions, home, list) = (Branch::sessions(home), home.clone(), Arc::clone(list));
+    spawn_blocking(move || {
+        // One that cannot be ended is only listed for longer.
+        sessions
+            .into_iter()
+            .filter(|&id| list.lacks(id))
+            .for_each(|id| _ = Branch::abandon(&home, id));
+    });
 }
 
 /// Removes, in the background, each clone that can be built again and has ended or long been idle.

@@ -1,5 +1,6 @@
 //! Version 0.1 had no mirror and no store. A clone borrowed from the user's repository, in which
-//! refs pinned its commits, and the checkpoints knew where each turn had left the branch.
+//! refs pinned its commits, and the checkpoints knew where each turn had left the branch. Up to 0.3,
+//! no link led from a session to its branch.
 
 use std::fs;
 
@@ -10,16 +11,35 @@ use tracing::{info, warn};
 
 use crate::checkpoint;
 
+/// In `branches/`: every branch there is in today's form, so no start has to read them all.
+const DONE: &str = "converted";
+
 /// A branch that cannot be converted now stays as it is, for the next try.
 pub fn branches(home: &Home) {
+    let done = home.branches().join(DONE);
+    if done.exists() {
+        return;
+    }
     // One of the bot's waits until its session has a number.
     let is_ready = |it: &Branch| it.sender.is_none() || it.session.is_some() || it.has_ended();
-    let is_old = |it: &Branch| it.other.contains_key("tip") && !it.has_work() && !it.is_in_use();
-    for branch in Branch::all(home).into_iter().filter(|it| is_old(it) && is_ready(it)) {
-        info!(branch = branch.name, "giving a branch its store; a long history takes a while");
-        if let Err(error) = convert(home, &branch) {
-            warn!(branch = branch.name, %error, "cannot give a branch its store yet");
+    let is_old = |it: &Branch| it.other.contains_key("tip") && !it.has_work();
+    let (mut all, mut is_done) = (Branch::all(home), true);
+    // The link goes to a session's latest branch that is still open.
+    all.sort_by_cached_key(|branch| !branch.has_ended());
+    for branch in &all {
+        let mut outcome = branch.link().map_err(GitError::from);
+        if is_old(branch) && is_ready(branch) && !branch.is_in_use() {
+            info!(branch = branch.name, "giving a branch its store; a long history takes a while");
+            outcome = outcome.and_then(|()| convert(home, branch));
         }
+        is_done &= outcome.is_ok() && !is_old(branch);
+        if let Err(error) = outcome {
+            warn!(branch = branch.name, %error, "cannot convert a branch yet");
+        }
+    }
+    // Without the mark, the next start only looks again.
+    if is_done {
+        _ = fs::File::create(done);
     }
 }
 

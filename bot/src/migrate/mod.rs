@@ -16,6 +16,8 @@ use crate::Config;
 
 /// The bot calls this at its start, once no other bot can run in the home.
 pub(crate) fn run(home: &Home, config: &Config) -> io::Result<()> {
+    // With the folder, a new home is marked as converted before it has any branch.
+    _ = ringclaw_proxy::store::create_private(home.branches());
     sessions::number(home).map(|()| without_the_bot(home, config))
 }
 

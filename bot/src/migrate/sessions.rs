@@ -67,6 +67,7 @@ pub(super) fn number(home: &Home) -> io::Result<()> {
         {
             branch.session = Some(record.id);
             branch.save()?;
+            branch.link()?;
         }
         let old = home.checkpoints().join(hashed(&[&key, &record.sender, &record.folder], 16));
         if old.exists() {

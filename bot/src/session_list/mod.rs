@@ -2,7 +2,6 @@
 
 mod choices;
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Mutex;
 use std::{fs, io};
@@ -76,12 +75,12 @@ impl SessionList {
         let folders = [home.attachments(), home.checkpoints()].map(fs::read_dir);
         let names = folders.into_iter().flatten().flatten().flatten().map(|it| it.file_name());
         let named = names.filter_map(|name| name.to_str()?.parse::<u32>().ok()).map(u64::from);
-        let on_branches: HashSet<_> =
-            Branch::all(home).into_iter().filter_map(|it| Some(it.session?.0)).collect();
-        for record in records.sessions.iter_mut().filter(|it| on_branches.contains(&it.id.0)) {
+        let on_branches = Branch::sessions(home);
+        for record in records.sessions.iter_mut().filter(|it| on_branches.contains(&it.id)) {
             record.is_sandboxed.get_or_insert(true);
         }
-        records.last_id = named.chain(on_branches).fold(records.last_id, u64::max);
+        records.last_id =
+            named.chain(on_branches.iter().map(|id| id.0)).fold(records.last_id, u64::max);
         Self { file, records: Mutex::new(records) }
     }
 

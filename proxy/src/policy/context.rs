@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentPolicy, Ask, Place, Project, SessionId, SessionKey};
+use super::{AgentPolicy, Ask, Place, Project, SessionId, SessionKey, StartPoint};
 
 /// It has no `Default`, so that nobody is trusted by omission.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct SessionContext {
     pub ask: Ask,
     /// The folder of the files that an owner has sent, which their agent may read.
     pub attachments: Option<PathBuf>,
+    /// Where a new branch starts. With none, it starts at `HEAD`.
+    pub start_from: Option<StartPoint>,
 }
 
 /// What the bot has found out about the folder in which the session works.
@@ -113,6 +115,7 @@ impl SessionContext {
             project,
             ask,
             attachments,
+            start_from: None,
         }
     }
 

@@ -17,6 +17,7 @@ mod project;
 pub(crate) mod sandbox;
 pub mod sensitive;
 mod session;
+mod start_point;
 pub mod tools;
 
 pub use self::agent::AgentPolicy;
@@ -35,3 +36,4 @@ pub(crate) use self::permits::{
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;
 pub use self::session::{ChatKind, ChatPlace, Place, SessionId, SessionKey};
+pub use self::start_point::StartPoint;

@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +13,10 @@ use crate::home::follow;
 use crate::store::{self, Versioned, create_private};
 use crate::{Home, Permits, SessionId};
 
-const RECORD: &str = "branch.json";
-const LOCK: &str = "lock";
+pub(super) const RECORD: &str = "branch.json";
+pub(super) const LOCK: &str = "lock";
+/// How long the session's last proxy may take to end.
+const HANDOVER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Branch {
@@ -64,26 +67,42 @@ impl Branch {
         follow(&home.branches()).unwrap_or_else(|| home.branches())
     }
 
-    /// Oldest first.
+    /// Those that have not been pruned, oldest first. It reads every record.
     pub fn all(home: &Home) -> Vec<Self> {
         let entries = fs::read_dir(Self::folder_of_all(home)).into_iter().flatten().flatten();
-        let mut all: Vec<_> = entries.filter_map(|entry| Self::read(entry.path()).ok()).collect();
+        let mut all: Vec<_> = entries
+            .filter_map(|entry| Self::read(entry.path()).ok())
+            .filter(|it| !it.is_pruned())
+            .collect();
         all.sort_by(|a, b| (a.created, a.session, &a.id).cmp(&(b.created, b.session, &b.id)));
         all
     }
 
     /// The branch on which a session goes on in this workspace.
     pub fn of(home: &Home, workspace: &Path, permits: &Permits) -> Option<Self> {
+        Self::latest(home, workspace, permits)
+            .filter(|it| it.has(Mark::Ready) && !it.is_left_over())
+    }
+
+    /// Also gives one that has been pruned. A session of the bot's goes on even with one that has ended.
+    pub(super) fn latest(home: &Home, workspace: &Path, permits: &Permits) -> Option<Self> {
         let (rules, workspace) = (permits.files.branch.as_ref()?, workspace.canonicalize().ok()?);
         let key = Some(rules.session.as_ref()?.to_string());
+        if let Some(session) = rules.id {
+            return Self::linked(home, session).filter(|branch| branch.workspace == workspace);
+        }
         Self::all(home).into_iter().rfind(|branch| {
-            let has_key = (&branch.conversation, &branch.sender) == (&key, &rules.sender);
-            branch.session == rules.id
-                && (rules.id.is_some() || has_key)
+            (&branch.conversation, &branch.sender) == (&key, &rules.sender)
+                && branch.session.is_none()
                 && branch.workspace == workspace
                 && branch.has(Mark::Ready)
                 && !branch.has_ended()
         })
+    }
+
+    /// Whether it was made ahead by a proxy that has gone.
+    fn is_left_over(&self) -> bool {
+        self.is_unused() && !self.is_in_use()
     }
 
     /// Makes the folder and the record of a new branch, and gives its lock.
@@ -105,11 +124,13 @@ impl Branch {
         };
         fill(&mut branch);
         fs::create_dir(&branch.folder)?;
-        let lock = branch.lock().and_then(|lock| branch.save().map(|()| lock));
+        let lock = branch
+            .lock()
+            .and_then(|lock| branch.save().and_then(|()| branch.link()).map(|()| lock));
         Ok((branch.clone(), lock.inspect_err(|_| _ = fs::remove_dir_all(&branch.folder))?))
     }
 
-    fn read(folder: PathBuf) -> io::Result<Self> {
+    pub(super) fn read(folder: PathBuf) -> io::Result<Self> {
         let mut branch: Self = store::read(&folder.join(RECORD))?.ok_or(io::ErrorKind::NotFound)?;
         branch.other.remove("version");
         Ok(Self { folder, ..branch })
@@ -140,11 +161,26 @@ impl Branch {
         Ok(lock.try_lock().map(|()| lock)?)
     }
 
+    /// Waits for the session's last proxy to end.
+    pub(super) fn take_over(&self) -> io::Result<File> {
+        let start = Instant::now();
+        loop {
+            match self.lock() {
+                Err(error)
+                    if error.kind() == io::ErrorKind::WouldBlock && start.elapsed() < HANDOVER =>
+                {
+                    thread::sleep(Duration::from_millis(20));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     pub fn is_in_use(&self) -> bool {
         self.lock().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// Whether no session will go on with it.
+    /// Whether its session has been closed, or lasted for one run.
     pub fn has_ended(&self) -> bool {
         let is_for_one_run =
             self.conversation.is_none() || !self.has(Mark::Ready) || self.is_unused();
@@ -156,9 +192,14 @@ impl Branch {
         self.has(Mark::Unused)
     }
 
-    /// The session's next start makes a new branch.
+    /// Its store may be pruned from now on, once its work is merged.
     pub fn end(&self) -> io::Result<()> {
         self.mark(Mark::Ended, true)
+    }
+
+    /// Undoes [`Self::end`]. A session's next proxy does so too.
+    pub fn reopen(&self) -> io::Result<()> {
+        self.mark(Mark::Ended, false)
     }
 
     pub(super) fn has(&self, mark: Mark) -> bool {

@@ -89,6 +89,28 @@ impl Branch {
         work.now.off_branch.into_iter().chain(later).chain(aside).collect()
     }
 
+    /// Whether no turn has left anything: no commit, no stash and no ignored file that is not a cache.
+    pub fn has_changed_nothing(&self) -> bool {
+        self.is_blank(false)
+    }
+
+    fn is_blank(&self, is_locked: bool) -> bool {
+        self.work().is_ok_and(|work| work.is_blank())
+            && self.keeps(is_locked).is_empty()
+            && self.only_in_store().is_empty()
+    }
+
+    /// Removes the clone and the store of a session that has changed nothing, and says whether it did.
+    /// It waits for the session's proxy to end, so end that first. A later turn starts a new branch.
+    pub fn discard(&self) -> Result<bool, GitError> {
+        let _lock = self.take_over()?;
+        let goes = self.is_pruned() || self.is_blank(true);
+        if goes {
+            self.remove()?;
+        }
+        Ok(goes)
+    }
+
     /// Does nothing while a proxy has the clone.
     pub fn clear(&self, how: Clearing) -> Result<Cleared, GitError> {
         match self.lock() {
@@ -112,8 +134,8 @@ impl Branch {
         remove_tree(&draft)?;
         cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
         remove_tree(&draft)?;
-        let has_made_nothing = self.work().is_ok_and(|work| work.serial == 0 && !work.has_turns())
-            || !self.has(Mark::Ready);
+        let has_made_nothing =
+            self.work().is_ok_and(|work| work.is_blank()) || !self.has(Mark::Ready);
         if !has_ended || (how == Clearing::Cache && !has_made_nothing) {
             return Ok(cleared);
         }
@@ -128,7 +150,7 @@ impl Branch {
         );
         let saved = self.only_in_store();
         if !waits && (force || saved.is_empty()) {
-            remove_tree(self.folder())?;
+            self.remove()?;
         }
         cleared.lost.extend(saved.into_iter().filter(|_| !waits));
         Ok(cleared)

@@ -130,17 +130,17 @@ pub(super) fn config(source: &Source, settings: &Settings, work: &Work, given: &
     ];
     entries.extend(origin.map(|(key, value)| ("remote \"origin\"".into(), key, value.into())));
     // Then `git pull` and a bare `git rebase` work, on the base and on the session's own branch.
-    let is_on_origin = |base: &&String| {
-        given.contains_key(&base.replacen("refs/heads/", "refs/remotes/origin/", 1))
-    };
-    if let Some(base) = work.base_ref.as_ref().filter(is_on_origin) {
-        for name in
-            [base, &work.now.followed].into_iter().filter_map(|it| it.strip_prefix("refs/heads/"))
-        {
+    let on_origin = work.base_ref.as_ref().and_then(|base| {
+        base.strip_prefix("refs/heads/").or(base.strip_prefix("refs/remotes/origin/"))
+    });
+    if let Some(base) =
+        on_origin.filter(|it| given.contains_key(&format!("refs/remotes/origin/{it}")))
+    {
+        for name in [base].into_iter().chain(work.now.followed.strip_prefix("refs/heads/")) {
             let section = format!("branch \"{}\"", escaped(name));
             entries.extend([
                 (section.clone(), "remote", "origin".into()),
-                (section, "merge", base.clone()),
+                (section, "merge", format!("refs/heads/{base}")),
             ]);
         }
     }
@@ -152,7 +152,7 @@ pub(super) fn config(source: &Source, settings: &Settings, work: &Work, given: &
     [source.host.format.config()].into_iter().chain(lines).collect()
 }
 
-fn escaped(value: &str) -> String {
+pub(super) fn escaped(value: &str) -> String {
     value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
 

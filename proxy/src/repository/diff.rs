@@ -2,11 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use serde::Serialize;
-
 use super::branch::Branch;
 use super::git::{Git, GitError, fields, or_nothing};
-use super::work::Work;
+use super::work::{ChangeSize, Work};
 
 /// Which of a session's changes are meant.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,13 +39,6 @@ pub struct Side {
     id: String,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct ChangeSize {
-    pub files: u64,
-    pub added: u64,
-    pub removed: u64,
-}
-
 impl Branch {
     pub fn changes(&self, work: &Work, span: Span) -> Result<Comparison, GitError> {
         let (tip, last) = (work.now.tip.as_ref(), work.done.last());
@@ -72,9 +63,7 @@ impl Branch {
     fn merge_base(&self, work: &Work) -> Result<Option<String>, GitError> {
         let (Some(tip), Some(base)) = (&work.now.tip, &work.base) else { return Ok(None) };
         let given = self.given()?;
-        let name = work.base_ref.as_deref().unwrap_or_default();
-        let others = [name.into(), name.replacen("refs/heads/", "refs/remotes/origin/", 1)];
-        let others = others.iter().filter_map(|name: &String| given.get(name)).map(String::as_str);
+        let others = work.base_refs().filter_map(|name| given.get(&name)).map(String::as_str);
         let ask = Vec::from_iter(["merge-base", tip, base].into_iter().chain(others));
         or_nothing(self.store_git().line(&ask).map(Some))
     }

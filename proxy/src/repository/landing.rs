@@ -1,7 +1,7 @@
 //! Decides what `ringclaw/ID` is to hold after a turn, and puts that in the user's repository.
 
-use std::collections::BTreeSet;
-use std::fs::File;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
 use std::io::{self, Write};
 
 use super::branch::Branch;
@@ -13,11 +13,12 @@ use super::review::{self, Objection};
 use super::state::State;
 use super::work::{Point, Work};
 use super::{mirror, quoted};
+use crate::Home;
 
 /// The most new names for one branch.
 const MAX_NAMES: u32 = 1000;
 /// In the branch's folder: each commit that was made on it, one to a line.
-pub(super) const MADE: &str = "made";
+const MADE: &str = "made";
 
 #[derive(Debug, thiserror::Error)]
 enum NotLanded {
@@ -41,6 +42,19 @@ impl UserRefs {
     pub(super) fn branch_name(&self, id: &str) -> String {
         let separator = if self.all.contains_key("refs/heads/ringclaw") { '-' } else { '/' };
         format!("ringclaw{separator}{id}")
+    }
+
+    /// The first name for this branch that the user does not have, of those that come after `used`.
+    pub(super) fn free_name(&self, id: &str, used: Option<&str>) -> io::Result<String> {
+        let first = self.branch_name(id);
+        let number = |name: &str| name.rsplit_once(&format!("{id}-"))?.1.parse().ok();
+        let last = used.map_or(0, |name| number(name).unwrap_or(1));
+        let mut names = (last..MAX_NAMES).map(|before| match before {
+            0 => first.clone(),
+            _ => format!("{first}-{}", before + 1),
+        });
+        let name = names.find(|name| !self.all.contains_key(&format!("refs/heads/{name}")));
+        name.ok_or_else(|| io::Error::other("the branch has had too many names"))
     }
 }
 
@@ -180,6 +194,17 @@ impl Branch {
         format!("refs/heads/{}", self.name)
     }
 
+    /// Each commit that was made on one of these branches.
+    pub(super) fn made_on(branches: &[Self]) -> HashSet<String> {
+        let lists = branches.iter().flat_map(|it| fs::read_to_string(it.folder().join(MADE)));
+        lists.flat_map(|list| Vec::from_iter(list.lines().map(String::from))).collect()
+    }
+
+    /// The branches of the same repository, with this one.
+    pub(super) fn beside(&self, home: &Home) -> Vec<Self> {
+        Self::all(home).into_iter().filter(|branch| branch.repository == self.repository).collect()
+    }
+
     pub(super) fn note_made(&self, commits: &[String]) -> io::Result<()> {
         if commits.is_empty() {
             return Ok(());
@@ -206,12 +231,7 @@ impl Branch {
             old.is_some_and(|old| Some(old) != from.as_ref() && !on_the_way.contains(old));
         let is_blocked = self.name.contains('/') && user.all.contains_key("refs/heads/ringclaw");
         if is_moved || is_blocked || user.checked_out.contains(&self.head()) {
-            let first = user.branch_name(&self.id);
-            let mut names = [first.clone()]
-                .into_iter()
-                .chain((2..MAX_NAMES).map(|number| format!("{first}-{number}")));
-            let name = names.find(|name| !user.all.contains_key(&format!("refs/heads/{name}")));
-            let name = name.ok_or_else(|| io::Error::other("the branch has had too many names"))?;
+            let name = user.free_name(&self.id, None)?;
             let why = if is_moved { "moved" } else { "checked out" };
             notice = old
                 .map(|_| format!("You have {why} {}, so the work goes on in {name}.", self.name));

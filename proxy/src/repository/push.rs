@@ -1,14 +1,13 @@
 //! Publishes a branch to the repository's own remote, from the host and with the host's credentials.
 
 use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use super::branch::Branch;
 use super::git::{Git, GitError};
 use super::host::{HostRepository, UserRefs};
-use super::landing::MADE;
 use super::objects::{self, Refs};
 use super::work::Work;
 use crate::Home;
@@ -98,11 +97,7 @@ impl Branch {
         known: &[String],
         work: &Work,
     ) -> Result<Option<String>, GitError> {
-        let beside =
-            Branch::all(home).into_iter().filter(|branch| branch.repository == self.repository);
-        let made: String =
-            beside.flat_map(|branch| fs::read_to_string(branch.folder().join(MADE))).collect();
-        let made: HashSet<_> = made.lines().collect();
+        let made = Self::made_on(&self.beside(home));
         let ours = Logged::all(git, &objects::range([commit], known))?;
         if let Some(own) = ours.iter().rfind(|it| !made.contains(&*it.id)) {
             return Ok(Some(own.id.clone()));

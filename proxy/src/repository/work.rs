@@ -17,7 +17,8 @@ use crate::store::{self, Versioned};
 
 /// How many turns can be taken back, and how many earlier commits are kept besides.
 pub(super) const MAX_TURNS: usize = 100;
-const RECORD: &str = "work.json";
+pub(super) const RECORD: &str = "work.json";
+const LOCK: &str = "work.lock";
 /// In the store: the user's refs that the clone is to have.
 pub(super) const GIVEN: &str = "given.json";
 
@@ -32,6 +33,10 @@ pub struct Work {
     /// The user's branch that the session began on, and the commit of it that was last heard of.
     pub(super) base_ref: Option<String>,
     pub(super) base: Option<String>,
+    /// For a session that began at a chosen place: the branch that takes over if its base is deleted.
+    pub(super) next_base_ref: Option<String>,
+    /// A commit of the branch, and the size of the whole change at that commit.
+    pub(super) measured: Option<(String, ChangeSize)>,
     /// Set while the mirror lacks the history before this commit, at which the clone then stops.
     pub(super) stops_at: Option<String>,
     /// What the clone held when it was last saved.
@@ -48,6 +53,13 @@ pub struct Work {
     /// Set while the points know only the branch's commits, as after [`Branch::import`].
     #[serde(default)]
     pub(super) is_incomplete: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangeSize {
+    pub files: u64,
+    pub added: u64,
+    pub removed: u64,
 }
 
 /// The session between two turns.
@@ -112,6 +124,11 @@ impl Work {
 
     pub fn has_turns(&self) -> bool {
         !self.done.is_empty()
+    }
+
+    /// Whether no turn has ever changed anything.
+    pub(super) fn is_blank(&self) -> bool {
+        self.serial == 0 && !self.has_turns()
     }
 
     /// Whether the session has ever put a commit on its branch, and still has it there.
@@ -221,7 +238,11 @@ impl Branch {
 
     /// The bot and the proxy each hold this from their reading of the record to their writing.
     pub(super) fn lock_work(&self) -> io::Result<File> {
-        open_lock(&self.folder().join("work.lock")).and_then(|it| it.lock().map(|()| it))
+        open_lock(&self.folder().join(LOCK)).and_then(|it| it.lock().map(|()| it))
+    }
+
+    pub(super) fn try_lock_work(&self) -> Option<File> {
+        open_lock(&self.folder().join(LOCK)).ok().filter(|it| it.try_lock().is_ok())
     }
 
     pub(super) fn write_work(&self, work: &Work) -> io::Result<()> {

@@ -6,6 +6,7 @@ use super::Confinement;
 use crate::policy::sandbox::{Bind, Carry, WorkspaceAccess};
 use crate::policy::{
     AgentPolicy, Caller, FolderKind, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
+    StartPoint,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +46,7 @@ pub(crate) struct BranchRules {
     pub(crate) sender: Option<String>,
     /// The author of our own commits. With none, it is the user of git's config.
     pub(crate) author: Option<String>,
+    pub(crate) start_from: Option<StartPoint>,
     pub(crate) carry: Carry,
     pub(crate) is_trial: bool,
     pub(crate) is_ahead: bool,
@@ -84,6 +86,7 @@ impl Files {
                     },
                 ),
                 carry: if is_trial { Carry::default() } else { settings.carry.clone() },
+                start_from: context.start_from.clone(),
                 is_trial,
                 is_ahead: context.purpose == Purpose::Ahead,
             }),

@@ -33,7 +33,7 @@ pub(super) struct Contents {
     /// The user's refs when it was last made level with them.
     pub(super) user: Refs,
     /// The remote branches that we have fetched since the user last did.
-    fetched: Refs,
+    pub(super) fetched: Refs,
     pub(super) shallow: String,
     /// Whether it has objects that no ref reaches any more.
     has_leftovers: bool,
@@ -77,10 +77,14 @@ impl Mirror {
         objects::create_bare(&self.repository(), &host.format)
     }
 
-    /// Whether this store borrows from the mirror.
+    /// The one that this store borrows from.
+    pub(super) fn lending_to(store: &Path) -> Option<Self> {
+        let objects = std::fs::read_to_string(store.join("objects/info/alternates")).ok()?;
+        Some(Self { folder: Path::new(&objects).parent()?.parent()?.into() })
+    }
+
     pub(super) fn lends_to(&self, store: &Path) -> bool {
-        let lender = std::fs::read_to_string(store.join("objects/info/alternates"));
-        lender.is_ok_and(|lender| Path::new(&lender).starts_with(self.repository()))
+        Self::lending_to(store).is_some_and(|lender| lender.folder == self.folder)
     }
 
     pub(super) fn contents(&self) -> Result<Contents, GitError> {

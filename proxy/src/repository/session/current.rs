@@ -3,6 +3,7 @@
 use super::making::give;
 use super::{BranchSession, of_record};
 use crate::fault::Fault;
+use crate::policy::StartPoint;
 use crate::repository::branch::Mark;
 use crate::repository::git::GitError;
 use crate::repository::host::UserRefs;
@@ -32,6 +33,13 @@ impl BranchSession {
         // If this fails, the history stays short until the next turn.
         _ = self.deepen(&mut work, &contents);
         let has_news = give(&self.branch, &work, &contents).map_err(of_record)?;
+        let is_there =
+            |name: &String| user.all.contains_key(name) || contents.fetched.contains_key(name);
+        if !work.base_ref.as_ref().is_none_or(is_there)
+            && work.next_base_ref.as_ref().is_some_and(is_there)
+        {
+            work.base_ref = work.next_base_ref.take();
+        }
         let base = work.base_ref.as_ref().filter(|_| has_news || self.is_resumed);
         let new_base = base.and_then(|name| self.source.newest(name, &user, &contents));
         let new_base = new_base.filter(|newest| Some(newest) != work.base.as_ref());
@@ -74,6 +82,22 @@ impl BranchSession {
             work.keep(&earlier);
         }
         self.write(&old, &work)
+    }
+
+    /// Says once that the session's last branch was pruned, if that one had work on it.
+    pub(super) fn tell_of_pruning(&self, told: &mut Told) -> Result<(), Fault> {
+        if self.branch.pruned_work().is_some_and(|last| last.has_commits()) {
+            let (work, name) = (self.branch.work().map_err(of_record)?, &self.branch.name);
+            let start =
+                StartPoint { reference: work.base_ref, commit: work.base.unwrap_or_default() };
+            let words = format!(
+                "earlier branch was merged or deleted, so it goes on in {name}, from {start}."
+            );
+            told.sender.insert(0, format!("This session's {words}"));
+            told.agent.push(format!("[RingClaw: this session's {words}]"));
+        }
+        self.branch.forget_pruned();
+        Ok(())
     }
 
     fn update_clone(
@@ -121,7 +145,7 @@ impl BranchSession {
         };
         let moved =
             user.upstreams.get(base).filter(|_| user.all.get(base) != Some(commit)).unwrap_or(base);
-        let (name, moved) = (&self.branch.name, moved.splitn(3, '/').last().unwrap_or_default());
+        let (name, moved) = (&self.branch.name, StartPoint::short(moved));
         told.sender.push(format!("{name} is based on {moved}, which has moved on to {commit:.8}. The agent can rebase if you ask."));
         told.agent.push(format!(
             "[RingClaw: {moved} has moved on to {commit:.8} since your branch left it.]"

@@ -10,15 +10,18 @@ use crate::repository::branch::{Branch, Mark};
 use crate::repository::git::{GitError, fields};
 use crate::repository::host::{HostRepository, UserRefs};
 use crate::repository::mirror::{self, Contents};
+use crate::repository::start::Base;
 use crate::repository::state::State;
 use crate::repository::work::{GIVEN, Given, Point, Turn, Work};
 use crate::repository::{clone, objects};
 use crate::{Home, store};
 
+/// With `pruned`, the new branch has the folder and the lock of the session's last one.
 pub(super) fn begin(
     rules: &BranchRules,
     source: &mut Source,
     workspace: &Path,
+    pruned: Option<(Branch, File)>,
 ) -> Result<(Branch, File), GitError> {
     let host = source.host.clone();
     thread::scope(|scope| {
@@ -34,18 +37,25 @@ pub(super) fn begin(
         let changes =
             scope.spawn(move || git.run(&status).map_or(0, |changes| fields(&changes).count()));
         let user = source.refresh(None, false)?;
-        let (branch, lock) = Branch::begin(&source.home, |new| {
-            (new.repository, new.workspace) = (host.root.clone(), workspace.into());
-            (new.session, new.sender) = (rules.id, rules.sender.clone());
-            new.conversation = rules.session.as_ref().map(ToString::to_string);
-            new.name = user.branch_name(&new.id);
-        })?;
+        let (branch, lock) = match pruned {
+            Some((branch, lock)) => (begin_again(branch, &user)?, lock),
+            None => Branch::begin(&source.home, |new| {
+                (new.repository, new.workspace) = (host.root.clone(), workspace.into());
+                (new.session, new.sender) = (rules.id, rules.sender.clone());
+                new.conversation = rules.session.as_ref().map(ToString::to_string);
+                new.name = user.branch_name(&new.id);
+            })?,
+        };
+        let mut is_at_head = false;
         let made = (branch.mark(Mark::Unused, rules.is_ahead).map_err(GitError::from))
-            .and_then(|()| first_work(&branch, source, &user))
+            .and_then(|()| first_work(&branch, rules, source, &user))
+            .inspect(|work| is_at_head = work.base_ref == user.current)
             .and_then(|work| clone::make(&branch, &work, source, &rules.carry))
             .and_then(|made| Ok(branch.mark(Mark::Ready, true).map(|()| made)?));
-        let made = made.inspect_err(|_| _ = store::remove_tree(branch.folder()))?;
-        if let Ok(changes @ 1..) = changes.join() {
+        let made = made.inspect_err(|_| _ = branch.remove())?;
+        if let Ok(changes @ 1..) = changes.join()
+            && is_at_head
+        {
             let name = &branch.name;
             source.notices.push(format!(
                 "{name} starts from your last commit, without your uncommitted changes ({changes})."
@@ -56,31 +66,78 @@ pub(super) fn begin(
     })
 }
 
-fn first_work(branch: &Branch, source: &Source, user: &UserRefs) -> Result<Work, GitError> {
-    let (Source { host, mirror, .. }, _borrowed) = (source, source.mirror.borrow()?);
-    let (contents, store) = (mirror.contents()?, branch.store_git());
+/// A name that has had commits is not used again, since it may have been pushed and merged.
+fn begin_again(mut branch: Branch, user: &UserRefs) -> Result<Branch, GitError> {
+    branch.remove()?;
+    let used = branch.pruned_work().is_some_and(|work| work.has_commits());
+    branch.name = user.free_name(&branch.id, used.then_some(&branch.name))?;
+    Ok(branch.save().map(|()| branch)?)
+}
+
+/// A session that has had a branch stays with that one's base. Any other starts where it was told to.
+fn choose_base(
+    branch: &Branch,
+    rules: &BranchRules,
+    source: &mut Source,
+    user: &UserRefs,
+    contents: &Contents,
+) -> Result<Base, GitError> {
+    let last = branch.pruned_work().unwrap_or_default();
+    let next =
+        last.next_base_ref.as_ref().filter(|_| last.base_ref.is_some() || last.has_commits());
+    let bases = last.base_ref.iter().chain(next).map(|name| source.at_branch(name, user, contents));
+    if let Some(base) = { bases }.find(|base| base.commit.is_some()) {
+        return Ok(base);
+    }
+    if let Some(start) = &rules.start_from {
+        match source.at(start, user, contents)? {
+            Some(base) => return Ok(base),
+            None => source.notices.push(format!(
+                "Your repository no longer has {start}, so {} starts from your last commit.",
+                branch.name
+            )),
+        }
+    }
+    source.at_head(user, contents)
+}
+
+/// A session that starts from another's work takes on that one's base, and may push its commits.
+fn inherit(
+    branch: &Branch,
+    work: &mut Work,
+    source: &Source,
+    user: &UserRefs,
+) -> Result<(), GitError> {
+    let beside = branch.beside(&source.home);
+    let first =
+        beside.iter().find(|it| Some(it.head()) == work.base_ref).and_then(|it| it.work().ok());
+    let theirs = first.and_then(|first| first.next_base_ref.or(first.base_ref));
+    work.next_base_ref =
+        theirs.or(user.current.clone()).filter(|it| Some(it) != work.base_ref.as_ref());
+    // The other session's own list goes when it is pruned.
+    let known = work.next_base_ref.iter().filter_map(|name| user.all.get(name));
+    let mut commits = objects::commits(&branch.store_git(), &objects::range(&work.base, known))?;
+    let made = Branch::made_on(&beside);
+    commits.retain(|commit| made.contains(commit));
+    Ok(branch.note_made(&commits)?)
+}
+
+fn first_work(
+    branch: &Branch,
+    rules: &BranchRules,
+    source: &mut Source,
+    user: &UserRefs,
+) -> Result<Work, GitError> {
+    let (_borrowed, contents) = (source.mirror.borrow()?, source.mirror.contents()?);
+    let Base { branch: base_ref, commit: base, is_mirrored } =
+        choose_base(branch, rules, source, user, &contents)?;
+    let (Source { host, mirror, .. }, store) = (&*source, branch.store_git());
     branch.create_store(mirror, &host.format)?;
-    let head = match &user.current {
-        Some(current) => user.all.get(current).cloned(),
-        None => host.commit("HEAD")?,
-    };
-    let is_mirrored = |name: &&String| contents.user.get(*name) == head.as_ref();
-    let newest = user
-        .current
-        .as_ref()
-        .filter(is_mirrored)
-        .and_then(|name| source.newest(name, user, &contents));
-    let base = newest.clone().or(head);
     let now = Point::clean(&branch.name, base.clone());
-    let mut work = Work {
-        seen: now.state.clone(),
-        now,
-        base: base.clone(),
-        base_ref: user.current.clone(),
-        ..Work::default()
-    };
+    let mut work =
+        Work { seen: now.state.clone(), now, base: base.clone(), base_ref, ..Work::default() };
     // A long history is not waited for. A partial clone may have fetched files since it was mirrored.
-    if let Some(base) = base.as_ref().filter(|_| newest.is_none() || host.format.is_partial) {
+    if let Some(base) = base.as_ref().filter(|_| !is_mirrored || host.format.is_partial) {
         let only_one = format!("--shallow {base}\n{base}\n");
         let known = mirror::present(&host.git(), contents.user.values())?;
         let whole = objects::range([base], &known);
@@ -93,6 +150,9 @@ fn first_work(branch: &Branch, source: &Source, user: &UserRefs) -> Result<Work,
         }
     }
     give(branch, &work, &contents)?;
+    if rules.start_from.is_some() {
+        inherit(branch, &mut work, source, user)?;
+    }
     branch.write_work(&work)?;
     Ok(work)
 }

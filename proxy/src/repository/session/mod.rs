@@ -6,8 +6,7 @@ mod turns;
 
 use std::fs::File;
 use std::path::Path;
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::time::Duration;
 
 use self::making::{begin, rebuild};
 use super::base::{Source, holds_home, marker_around};
@@ -24,9 +23,6 @@ use crate::fault::Fault;
 use crate::policy::{BranchRules, Workspace};
 use crate::turn_hooks::{Inside, SandboxPaths};
 use crate::{Home, Permits};
-
-/// How long the session's last proxy may take to end.
-const HANDOVER: Duration = Duration::from_secs(15);
 
 pub(crate) struct BranchSession {
     branch: Branch,
@@ -64,8 +60,10 @@ impl Layout {
     }
 }
 
+/// The branch in whose folder the session goes on.
 fn earlier(permits: &Permits, home: &Home, workspace: &Path) -> Option<Branch> {
-    Branch::of(home, workspace, permits).filter(|branch| !branch.is_unused())
+    let is_begun = |it: &Branch| it.has(Mark::Ready) && it.has_work() && !it.is_unused();
+    Branch::latest(home, workspace, permits).filter(|it| it.follows_pruned() || is_begun(it))
 }
 
 /// Also says whether its remotes are sure to be the user's own choice.
@@ -119,17 +117,22 @@ impl BranchSession {
             )
         };
         source.mirror.create(&source.host).map_err(|error| failed(error.into()))?;
-        let resumed = earlier(permits, home, workspace).filter(Branch::has_work);
-        let (branch, lock) = match &resumed {
-            Some(branch) => (branch.clone(), take_over(branch)?),
-            None => begin(&rules, &mut source, workspace).map_err(failed)?,
+        let earlier = earlier(permits, home, workspace).map(take_over).transpose()?;
+        // It may have been pruned while we waited for it.
+        let goes_on = earlier
+            .as_ref()
+            .is_some_and(|(it, _)| it.has(Mark::Ready) && it.has_work() && !it.is_unused());
+        let (branch, lock) = match earlier {
+            Some(taken) if goes_on => taken,
+            pruned => begin(&rules, &mut source, workspace, pruned).map_err(failed)?,
         };
+        branch.reopen().map_err(|error| failed(error.into()))?;
         if branch.needs_new_clone() {
             let kept = branch.set_clone_aside().map_err(|error| failed(error.into()))?;
             source.notices.push(format!("The agent has a new clone, since git failed in the old one. That is kept as {kept}."));
         }
-        let is_resumed = resumed.is_some() && branch.checkout().exists();
-        if resumed.is_some() && !is_resumed {
+        let is_resumed = goes_on && branch.checkout().exists();
+        if goes_on && !is_resumed {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;
         }
         let is_writable = permits.files.workspace == Workspace::Writable;
@@ -195,22 +198,11 @@ fn briefing(permits: &Permits, branch: &Branch) -> String {
     )
 }
 
-fn take_over(branch: &Branch) -> Result<File, Fault> {
-    let start = Instant::now();
-    loop {
-        match branch.lock() {
-            Ok(lock) => return Ok(lock),
-            Err(error)
-                if error.kind() == io::ErrorKind::WouldBlock && start.elapsed() < HANDOVER =>
-            {
-                thread::sleep(Duration::from_millis(20));
-            }
-            Err(error) => {
-                let cause = format!("cannot take the clone of {} ({error})", branch.name);
-                return Err(Fault::new(cause, "end the other proxy that has this session key"));
-            }
-        }
-    }
+fn take_over(branch: Branch) -> Result<(Branch, File), Fault> {
+    branch.take_over().and_then(|lock| Ok((branch.reread()?, lock))).map_err(|error| {
+        let cause = format!("cannot take the clone of {} ({error})", branch.name);
+        Fault::new(cause, "end the other proxy that has this session key")
+    })
 }
 
 impl Drop for BranchSession {

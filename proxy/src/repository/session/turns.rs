@@ -82,6 +82,7 @@ impl BranchSession {
         } else {
             work.add_turn(point);
         }
+        self.branch.measure(&mut work);
         self.write(&old, &work)?;
         // The bot says this itself, in the line under the reply.
         if work.serial != old.serial && self.rules.id.is_none() {
@@ -142,6 +143,7 @@ impl TurnHooks for BranchSession {
         if self.is_writable || !self.branch.has(Mark::Touched) {
             self.prepare(inside, &mut told)?;
         }
+        self.tell_of_pruning(&mut told)?;
         let marks = [Mark::Open, Mark::Unsaved].into_iter().filter(|_| self.saves());
         marks.into_iter().try_for_each(|mark| self.branch.mark(mark, true)).map_err(of_record)?;
         (self.title, self.is_resumed, self.next_look, self.has_had_turn) =
