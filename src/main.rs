@@ -42,12 +42,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show each guest's turns and tokens, by day
-    Usage {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// Show turns, tokens and costs by day, person, project or session
+    Usage(usage::Arguments),
     /// End every grant of full access
     Revoke {
         /// Also cancel every running turn
@@ -107,7 +103,7 @@ impl Command {
             Self::Chat(arguments) => return chat::run(arguments).await,
             Self::Approval(arguments) => approval::run(arguments).await?,
             Self::Status { json } => status::run(json).await?,
-            Self::Usage { json } => usage::run(json)?,
+            Self::Usage(arguments) => usage::run(arguments)?,
             Self::Revoke { stop, json } => revoke::run(stop, json).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,

@@ -29,6 +29,7 @@ pub mod migrate;
 mod projects;
 mod session_list;
 mod sessions;
+mod usage;
 pub mod words;
 
 use std::path::Path;

@@ -63,11 +63,12 @@ fn print_json(value: &impl Serialize) -> io::Result<()> {
 }
 
 /// Prints rows in aligned columns. No cell can add a row.
-fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+fn print_table(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> io::Result<()> {
     let one_line = |cell: String| cell.replace(['\n', '\t'], " ");
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(one_line)).collect();
+    let rows =
+        Vec::from_iter(rows.into_iter().map(|it| Vec::from_iter(it.into_iter().map(one_line))));
     let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
-    let widths: Vec<usize> = (0..N).filter_map(width).collect();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
     rows.iter().try_for_each(|row| {
         let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
         print(cells.collect::<String>().trim_end())

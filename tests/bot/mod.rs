@@ -32,12 +32,14 @@ mod remote;
 mod restore;
 mod running;
 mod sandbox;
+mod session_log;
 #[cfg(target_os = "linux")]
 mod setup;
 #[cfg(target_os = "linux")]
 mod shield;
 mod steering;
 mod turns;
+mod usage;
 #[cfg(target_os = "linux")]
 mod visit;
 

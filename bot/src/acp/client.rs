@@ -203,7 +203,10 @@ impl Shared {
                     }
                     Waiting::Turn { events, cancelled } => {
                         lock(&self.state).afterwards = (!cancelled).then(|| events.clone());
-                        let reason = result.map(|result| read::<Answer>(result).stop_reason);
+                        let reason = result.map(read::<Answer>).map(|answer| {
+                            lock(&self.facts).note_tokens(answer.usage.total_tokens);
+                            answer.stop_reason
+                        });
                         (events, Event::Ended(reason.map(StopReason::of)))
                     }
                 }

@@ -22,6 +22,23 @@ pub(crate) struct Facts {
     pub(crate) context: Option<(u64, u64)>,
     /// What the session has cost, and in which currency.
     pub(crate) cost: Option<(f64, String)>,
+    /// The tokens of the turns that have ended since [`Self::take_spent`].
+    tokens: u64,
+    was_cost_taken: bool,
+}
+
+/// What an agent has reported of a turn.
+pub(crate) struct Spent {
+    pub(crate) tokens: u64,
+    pub(crate) cost: Option<RunningCost>,
+}
+
+/// What the whole history has cost, by the agent's own count.
+pub(crate) struct RunningCost {
+    pub(crate) amount: f64,
+    pub(crate) currency: String,
+    /// Whether this is the first figure that is taken from the agent's process.
+    pub(crate) is_first: bool,
 }
 
 #[derive(Clone, Default)]
@@ -69,6 +86,19 @@ impl Facts {
         let cost = &part["cost"];
         let cost = cost["amount"].as_f64().zip(name(&cost["currency"]));
         self.cost = cost.or(self.cost.take());
+    }
+
+    /// Takes the tokens that the answer to a prompt states for its turn.
+    pub(super) fn note_tokens(&mut self, tokens: u64) {
+        self.tokens = self.tokens.saturating_add(tokens);
+    }
+
+    pub(crate) fn take_spent(&mut self) -> Spent {
+        let cost = self.cost.clone().map(|(amount, currency)| {
+            let is_first = !std::mem::replace(&mut self.was_cost_taken, true);
+            RunningCost { amount, currency, is_first }
+        });
+        Spent { tokens: std::mem::take(&mut self.tokens), cost }
     }
 }
 

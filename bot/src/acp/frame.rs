@@ -34,6 +34,14 @@ pub(crate) struct Answer {
     pub(crate) session_id: Option<String>,
     #[serde(deserialize_with = "quoted")]
     pub(super) stop_reason: Option<String>,
+    #[serde(deserialize_with = "apart")]
+    pub(super) usage: TurnUsage,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TurnUsage {
+    pub(super) total_tokens: u64,
 }
 
 #[derive(Default, Deserialize)]

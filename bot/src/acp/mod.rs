@@ -11,7 +11,7 @@ mod transcript;
 mod turn;
 
 pub(crate) use self::client::Client;
-pub(crate) use self::facts::{Choices, Facts};
+pub(crate) use self::facts::{Choices, Facts, RunningCost, Spent};
 pub(crate) use self::frame::{Answer, Offers};
 pub(crate) use self::progress::Progress;
 pub(crate) use self::request::{Call, Question, Request};

@@ -27,8 +27,8 @@ use crate::channels::{
 use crate::commands::cron::{Run, Scheduler};
 use crate::commands::reload::Reloader;
 use crate::commands::{
-    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get,
-    session, status, summarize,
+    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get, log,
+    session, status, summarize, usage,
 };
 use crate::files::Dispatch;
 use crate::fleet::Fleet;
@@ -170,6 +170,8 @@ impl App {
                 session::prompt(text, enclosed, Some(steer), from, self.performer(from), sessions)?
             }
             Command::Status => status::show(from, approvals, sessions, home).await,
+            Command::Usage(by) => usage::show(by, from, &self.fleet.usage).await,
+            Command::Log => log::show(from, &self.dispatch(from)).await,
             Command::Stop => session::stop(from, approvals, sessions),
             Command::New => session::restart(from, approvals, sessions, home).await,
             Command::Switch(name) => agents::switch(&name, selection, home).await,

@@ -34,6 +34,7 @@ use crate::fleet::{Escalation, Fleet};
 use crate::migrate;
 use crate::session_list::SessionList;
 use crate::sessions::Sessions;
+use crate::usage::UsageRecorder;
 use crate::words::Fault;
 
 /// How long the last replies have to reach their senders.
@@ -217,6 +218,7 @@ fn assemble(
         inquiries: Arc::new(Inquiries::open(home.requests())),
         list,
         audit,
+        usage: Arc::new(UsageRecorder::new(home.clone(), Arc::clone(&selection))),
         secrets,
         readable: Default::default(),
         tasks: TaskTracker::new(),

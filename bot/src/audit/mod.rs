@@ -1,16 +1,20 @@
 //! The audit log: `audit.jsonl` in the home, and the same events in the ordinary log.
 
+mod session_log;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use ringclaw_proxy::Home;
 use ringclaw_proxy::audit::{AuditFile, Event};
 use ringclaw_proxy::control::Level;
 use ringclaw_proxy::secrets::Secrets;
+use ringclaw_proxy::{Home, Role, SessionId};
 use serde::Serialize;
 use tracing::{error, info, warn};
+
+pub(crate) use self::session_log::{Happening, Line, SessionLog};
 
 /// What the bot itself did. The proxies' [`Event`]s tell the rest.
 #[derive(Serialize)]
@@ -30,12 +34,30 @@ pub(crate) enum Record<'a> {
     HostSaved { challenge_id: &'a str, host: &'a str, key: &'a str },
     ConfigReloaded { by: &'a str, ended: usize },
     Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
+    TurnEnded(&'a TurnEnd<'a>),
     TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
     BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
     RequestAnswered { conversation: &'a str, sender_id: &'a str, request: u64, answer: &'a str },
     HostPosted { chat_id: &'a str },
     CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
+}
+
+#[derive(Serialize)]
+pub(crate) struct TurnEnd<'a> {
+    pub(crate) session_number: SessionId,
+    pub(crate) conversation: String,
+    pub(crate) sender_id: &'a str,
+    pub(crate) role: Role,
+    pub(crate) by_job: bool,
+    /// Why the turn ended.
+    pub(crate) cause: &'a str,
+    pub(crate) seconds: u64,
+    /// How many files it changed, if that is known.
+    pub(crate) files: Option<usize>,
+    /// The first of those files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) paths: Vec<String>,
 }
 
 pub(crate) struct Audit {
@@ -111,6 +133,11 @@ impl Record<'_> {
             Self::ConfigReloaded { by, ended } => info!(by, ended, "config reloaded"),
             Self::Action { action, sender_id, origin, target, done } => {
                 info!(action, sender_id, origin, target, done, "action");
+            }
+            Self::TurnEnded(TurnEnd {
+                session_number, conversation, by_job, cause, files, ..
+            }) => {
+                info!(%session_number, conversation, by_job, cause, files, "turn ended");
             }
             Self::TurnUndone { conversation, sender_id, branch, files } => {
                 info!(conversation, sender_id, branch, files, "turn undone");

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use ringclaw_proxy::repository::{Branch, Comparison, GitError, NotStepped, Span, Stepped, Way};
 
-use super::render::{self, Changed};
+use super::render::{self, Changed, TurnChange};
 use super::request::Request;
 use super::restore::Restored;
 use super::show;
@@ -25,12 +25,12 @@ fn changed<'a>(
     Changed { source, files: source.files.clone(), hidden_paths, branch, hooks: &[] }
 }
 
-/// The line for a turn that began at this serial number, if it changed anything.
+/// What a turn that began at this serial number has changed.
 pub(super) fn line(
     branch: &Branch,
     since: u64,
     hidden_paths: &HiddenPaths,
-) -> Result<Option<String>, GitError> {
+) -> Result<TurnChange, GitError> {
     let work = branch.work()?;
     let change = branch.changes(&work, Span::Since(since))?;
     let summary = (!change.files.is_empty())
@@ -38,7 +38,8 @@ pub(super) fn line(
     let summary = summary.transpose()?.map(|summary| format!("Changed {summary}"));
     let has_news = work.serial() != since || branch.is_behind_clone(&work);
     let lacking = off_branch(branch, hidden_paths)?.filter(|_| has_news);
-    Ok([summary, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}")))
+    let line = [summary, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+    Ok(TurnChange { line, files: Some(change.files.iter().map(|it| it.path.clone()).collect()) })
 }
 
 pub(super) fn diff(

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::{GitError, Way};
 
-use super::render::{self, Changed};
+use super::render::{self, Changed, TurnChange};
 use super::request::{Request, record};
 use super::restore::{Plan, restore};
 use super::scan::{MAX_KEPT, ScanError};
@@ -86,14 +86,14 @@ impl History {
         &mut self,
         spec: &SessionSpec,
         has_told: bool,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<TurnChange, Failure> {
         let line = self.attempt(|store| {
             let has_changed = store.end_turn()?;
             if store.state.untold.take_if(|_| has_told).is_some() {
                 store.save()?;
             }
             let Some(turn) = store.state.done.last().filter(|_| has_changed) else {
-                return Ok(None);
+                return Ok(TurnChange { line: None, files: Some(Vec::new()) });
             };
             let (hidden_paths, hooks) = (&spec.hidden_paths(), &store.state.site.hooks());
             let changed = Changed {
@@ -103,7 +103,8 @@ impl History {
                 branch: None,
                 hooks,
             };
-            Ok(Some(format!("Changed {}", changed.summary()?)))
+            let files = Some(turn.changes.iter().map(|it| it.path.clone()).collect());
+            Ok(TurnChange { line: Some(format!("Changed {}", changed.summary()?)), files })
         })?;
         line.ok_or_else(|| io::Error::other("another session needed the room").into())
     }

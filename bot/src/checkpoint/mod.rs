@@ -38,7 +38,7 @@ use tracing::warn;
 pub(crate) use self::branch::off_branch;
 pub(crate) use self::find::{Found, Unreachable, find};
 use self::history::{Begun, Failure, History};
-pub(crate) use self::render::TOO_LONG;
+pub(crate) use self::render::{TOO_LONG, TurnChange};
 pub(crate) use self::request::Request;
 pub(crate) use self::store::{tips_of, workspace_of};
 use crate::audit::Audit;
@@ -161,24 +161,25 @@ impl Checkpoint {
         note.as_ref().map_or_else(|| prompt.into(), |note| format!("{note}\n\n{prompt}"))
     }
 
-    /// Gives the line that ends the reply: what changed, or why that is not known.
-    pub(crate) async fn end(self, was_heard: bool) -> Option<String> {
+    pub(crate) async fn end(self, was_heard: bool) -> TurnChange {
         let Self { spec, begun } = self;
-        let (asked_in, begun) = (spec.clone(), begun.transpose()?);
+        let (asked_in, Some(begun)) = (spec.clone(), begun.transpose()) else {
+            return TurnChange::default();
+        };
         let ended = match begun {
             Ok((_turn, Start::OnBranch(home, since))) => {
                 let line = move || {
                     spec.branch(&home).map(|it| branch::line(&it, since, &spec.hidden_paths()))
                 };
-                blocking(move || Ok(line().transpose()?.flatten())).await
+                blocking(move || Ok(line().transpose()?.unwrap_or_default())).await
             }
             Ok((mut history, Start::InPlace(Begun { note, has_started_over }))) => {
                 let line = blocking(move || history.end_turn(&spec, was_heard && note.is_some()));
                 let dropped =
                     "The checkpoints were full, so earlier turns can no longer be undone.";
-                line.await.map(|line| match line {
-                    Some(line) if has_started_over => Some(format!("{line} {dropped}")),
-                    line => line.or_else(|| has_started_over.then(|| dropped.into())),
+                line.await.map(|TurnChange { line, files }| {
+                    let lines = line.into_iter().chain(has_started_over.then(|| dropped.into()));
+                    TurnChange { line: lines.reduce(|a, b| format!("{a} {b}")), files }
                 })
             }
             Err(failure) => Err(failure),
@@ -186,7 +187,9 @@ impl Checkpoint {
         ended.unwrap_or_else(|error| {
             warn!(%error, "no checkpoint");
             let why = asked_in.detail(error);
-            Some(format!("This turn has no checkpoint, so its changes are not listed: {why}."))
+            let line =
+                format!("This turn has no checkpoint, so its changes are not listed: {why}.");
+            TurnChange { line: Some(line), files: None }
         })
     }
 }

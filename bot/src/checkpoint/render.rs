@@ -32,6 +32,15 @@ const DIFF_TIME_LIMIT: Duration = Duration::from_secs(2);
 /// A file's text before and after, or why there is none to compare.
 type Texts = Result<[String; 2], String>;
 
+/// What a turn changed.
+#[derive(Default)]
+pub(crate) struct TurnChange {
+    /// The line that ends the reply: what changed, or why that is not known.
+    pub(crate) line: Option<String>,
+    /// The path of each changed file, if they are known.
+    pub(crate) files: Option<Vec<Vec<u8>>>,
+}
+
 /// Some changed files, and all that is needed to put them into words.
 pub(super) struct Changed<'a, S: Source> {
     pub(super) source: &'a S,

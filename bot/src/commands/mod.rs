@@ -10,11 +10,13 @@ pub(crate) mod elevated;
 pub(crate) mod full_access;
 pub(crate) mod get;
 mod invocation;
+pub(crate) mod log;
 pub(crate) mod reload;
 pub(crate) mod session;
 pub(crate) mod status;
 pub(crate) mod summarize;
 mod table;
+pub(crate) mod usage;
 
 pub(crate) use self::invocation::Invocation;
 pub(crate) use self::table::{Command, help, never_runs, read_for, urgency};

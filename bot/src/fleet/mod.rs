@@ -22,7 +22,7 @@ use ringclaw_proxy::audit::Kind;
 use ringclaw_proxy::control::{Controller, Events};
 use ringclaw_proxy::secrets::{self, Secrets};
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Ask, Home, PolicyFile, Purpose, SessionContext};
+use ringclaw_proxy::{Ask, Home, PolicyFile, Purpose, Role, SessionContext};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 use tokio::sync::mpsc;
@@ -41,10 +41,11 @@ pub(crate) use self::spec::SessionSpec;
 use crate::acp::Client;
 use crate::agents::AgentSpec;
 use crate::asking::Inquiries;
-use crate::audit::Audit;
+use crate::audit::{Audit, SessionLog};
 use crate::lock;
 use crate::projects::SnapshotVersion;
 use crate::session_list::SessionList;
+use crate::usage::UsageRecorder;
 
 const CONNECT_INTERVAL: Duration = Duration::from_millis(2);
 /// Refused connections of which a sender hears in one turn.
@@ -70,6 +71,7 @@ pub(crate) struct Fleet {
     pub(crate) inquiries: Arc<Inquiries>,
     pub(crate) list: Arc<SessionList>,
     pub(crate) audit: Arc<Audit>,
+    pub(crate) usage: Arc<UsageRecorder>,
     /// Every secret that the bot knows.
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) readable: Readable,
@@ -191,8 +193,11 @@ impl Fleet {
         let (escalations, session) = (self.escalations.clone(), spec.session.clone());
         let in_clone = spec.permits().is_on_branch();
         let (asks_about_destinations, mut refusals) = (spec.permits().asks_about_destinations(), 0);
+        let log = (spec.role() == Role::Owner)
+            .then(|| SessionLog::new(&self.home, &session, self.secrets_of(spec)));
         self.tasks.spawn(async move {
             while let Some(event) = events.next().await {
+                log.iter().for_each(|log| log.note(&event.kind));
                 audit.relay(&event);
                 Confinement::note(&mut lock(&reported), &event.kind);
                 let responder = |request| Responder::new(controller.clone(), request);

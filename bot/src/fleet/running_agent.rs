@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::confinement::Confinement;
 use super::error::AgentError;
 use super::process::{Exit, Process};
-use crate::acp::{Client, Event, Facts, Failure, Progress, StopReason, Transcript, Turn};
+use crate::acp::{Client, Event, Facts, Failure, Progress, Spent, StopReason, Transcript, Turn};
 use crate::asking::Asker;
 use crate::lock;
 use crate::projects::SnapshotVersion;
@@ -143,6 +143,10 @@ impl RunningAgent {
         if let Ok(mut turn) = self.last_turn.try_lock() {
             *turn = None;
         }
+    }
+
+    pub(crate) fn take_spent(&self) -> Spent {
+        lock(&self.client.facts()).take_spent()
     }
 
     pub(crate) fn take_images(&self) -> Vec<String> {

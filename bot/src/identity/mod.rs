@@ -68,6 +68,11 @@ impl Sender {
         }
     }
 
+    /// Their name in the records of usage and commands: `CHANNEL:ID`.
+    pub(crate) fn person(&self) -> String {
+        format!("{}:{}", self.channel, self.id)
+    }
+
     /// Describes them as the cause of a post.
     pub(crate) fn cause(&self) -> Cause {
         Cause { caller: self.caller(), person: Some(self.id.clone()) }

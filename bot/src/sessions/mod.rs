@@ -1,5 +1,6 @@
 //! The sessions: each has a queue, and at most one agent.
 
+mod accounting;
 mod afterwards;
 mod ahead;
 mod allowance;
@@ -163,6 +164,7 @@ impl Sessions {
             performer,
             place,
             steer,
+            source,
         });
         Ok(queued)
     }

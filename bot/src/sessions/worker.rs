@@ -8,6 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::accounting::EndedTurn;
 use super::afterwards::Afterwards;
 use super::ahead::Ahead;
 use super::pace;
@@ -18,9 +19,10 @@ use crate::acp::StopReason;
 use crate::actions::Performer;
 use crate::asking::Asker;
 use crate::channels::{Enclosed, Post, Step, Voice};
-use crate::checkpoint::{Checkpoints, Trail};
+use crate::checkpoint::{Checkpoints, Trail, TurnChange};
 use crate::files::Intake;
 use crate::fleet::{AgentError, Fleet, Monitor, RunningAgent, SessionSpec, Start};
+use crate::identity::Source;
 use crate::lock;
 use crate::projects::SnapshotVersion;
 
@@ -45,6 +47,7 @@ pub(super) struct Prompt {
     pub(super) performer: Option<Performer>,
     /// Done first. With no text, it is all that is done.
     pub(super) steer: Option<Steer>,
+    pub(super) source: Source,
     /// Held while it waits in the queue.
     pub(super) place: Option<OwnedSemaphorePermit>,
 }
@@ -162,7 +165,9 @@ impl Worker {
         let reply = self.spec.hidden_paths().screen_notices(reply);
         self.shared.steering.follow(running, &self.spec).await;
         let images = running.take_images();
-        let change = checkpoint.end(end.is_ok()).await;
+        let TurnChange { line: change, files } = checkpoint.end(end.is_ok()).await;
+        EndedTurn { spec: &self.spec, source: prompt.source, end: &end, files: files.as_deref() }
+            .record(running, &self.shared.fleet);
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");

@@ -1,9 +1,10 @@
-//! `audit.jsonl`, which the bot and every proxy that was started by hand append to.
+//! A rotated file of events, such as `audit.jsonl`, which the bot and every proxy that was started by
+//! hand append to.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use serde::Serialize;
 use crate::Home;
 
 const VERSION: u32 = 1;
-/// The size at which the file is rotated, in bytes.
+/// The size at which the audit log is rotated, in bytes.
 const MAX_SIZE: u64 = 8 << 20;
 const ROTATED_FILES: u32 = 4;
 /// How long another writer may keep us waiting. One that is suspended must not delay a revoke.
@@ -29,21 +30,31 @@ struct Line<T> {
     event: T,
 }
 
-/// One writer's end of the audit log.
+/// One writer's end of such a file.
 pub struct AuditFile {
     path: PathBuf,
+    max_size: u64,
+    rotated_files: u32,
     /// Whether the last wait for the lock was in vain, so that the next write does not wait.
     was_stuck: AtomicBool,
 }
 
 impl AuditFile {
     pub fn of(home: &Home) -> Self {
-        Self { path: home.audit_log(), was_stuck: AtomicBool::new(false) }
+        Self::at(home.audit_log(), MAX_SIZE, ROTATED_FILES)
+    }
+
+    pub fn at(path: PathBuf, max_size: u64, rotated_files: u32) -> Self {
+        Self { path, max_size, rotated_files, was_stuck: AtomicBool::new(false) }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The file, and those of its rotated files that exist, oldest first.
     pub fn paths(&self) -> (PathBuf, Vec<PathBuf>) {
-        let rotated = (1..=ROTATED_FILES).rev().map(|n| self.numbered(n));
+        let rotated = (1..=self.rotated_files).rev().map(|n| self.numbered(n));
         (self.path.clone(), rotated.filter(|file| file.exists()).collect())
     }
 
@@ -81,7 +92,7 @@ impl AuditFile {
             let held = file.metadata()?;
             // Whoever had the lock may have rotated the file.
             let is_current = fs::metadata(&self.path).is_ok_and(|named| named.ino() == held.ino());
-            if is_current && held.len() < MAX_SIZE {
+            if is_current && held.len() < self.max_size {
                 return Ok((file, true));
             } else if is_current {
                 self.rotate()?;
@@ -105,7 +116,7 @@ impl AuditFile {
     }
 
     fn rotate(&self) -> io::Result<()> {
-        for n in (1..ROTATED_FILES).rev().filter(|&n| self.numbered(n).exists()) {
+        for n in (1..self.rotated_files).rev().filter(|&n| self.numbered(n).exists()) {
             fs::rename(self.numbered(n), self.numbered(n + 1))?;
         }
         fs::rename(&self.path, self.numbered(1))

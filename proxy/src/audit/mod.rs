@@ -132,6 +132,12 @@ pub enum Kind {
         tool: String,
         target: Option<String>,
         grant: Option<String>,
+        #[serde(default)]
+        is_command: bool,
+    },
+    /// The client did not approve a request. `target` is its command or path, or else its tool.
+    RequestRefused {
+        target: String,
     },
     /// The client chose the full-access mode, under `--allow-grant`.
     SessionGrantStarted {
@@ -288,7 +294,11 @@ impl Event {
             | Kind::RationSpent
             | Kind::EventsLeftOut { .. } => {}
             Kind::Turn { mode_id, grant } => line!(info, "acp turn", mode_id, grant),
-            Kind::ToolCall { tool, target, grant } => {
+            Kind::RequestRefused { target } => {
+                let of = target.as_str();
+                line!(info, "acp request not approved", of);
+            }
+            Kind::ToolCall { tool, target, grant, is_command: _ } => {
                 line!(info, "acp tool call", tool, target, grant)
             }
         }
@@ -296,9 +306,14 @@ impl Event {
 }
 
 /// Text from an agent, cut to the length that an event may hold.
-pub(crate) fn clip(text: &str) -> String {
+pub fn clip(text: &str) -> String {
     let mut letters = text.chars();
     let mut clipped: String = letters.by_ref().take(MAX_TEXT).collect();
     clipped.extend(letters.next().map(|_| '…'));
     clipped
+}
+
+/// What is left of a text that [`clip`] has cut, or `None` if the text is whole.
+pub fn clipped_start(text: &str) -> Option<&str> {
+    text.strip_suffix('…').filter(|start| start.chars().count() == MAX_TEXT)
 }

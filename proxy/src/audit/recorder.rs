@@ -180,7 +180,7 @@ mod tests {
     fn an_agent_spends_its_own_ration_and_only_time_renews_it() {
         let event = |kind| Event { subject: Subject::default(), kind };
         let target = Some("x".repeat(2000));
-        let call = Kind::ToolCall { tool: "exec".into(), target, grant: None };
+        let call = Kind::ToolCall { tool: "exec".into(), target, grant: None, is_command: true };
         let turn = Kind::Turn { mode_id: None, grant: None };
         let mut ration = Ration::default();
         let mut admit = |kinds: &[Kind], now| -> Vec<Kind> {

@@ -15,8 +15,8 @@ use tokio::time::sleep;
 pub(crate) use self::tokens::Tally;
 use crate::policy::GuestLimits;
 use crate::store::remove_tree;
-use crate::usage::Account;
-use crate::{Home, SessionContext, SessionKey, clock};
+use crate::usage::{Account, Spender};
+use crate::{Home, Role, SessionContext, SessionKey, clock};
 
 /// How often the processes and the clock are looked at, and how often the folders.
 const PROCESS_PERIOD: Duration = Duration::from_millis(250);
@@ -71,7 +71,9 @@ impl Budget {
             context.key.as_ref().and_then(SessionKey::chat).map(|it| (&it.channel, &it.sender));
         let person = context.person.as_ref().map(|it| (&it.channel, &it.id)).or(keyed);
         let person = person.map_or("unnamed".into(), |(channel, id)| format!("{channel}:{id}"));
-        (!context.is_doctors()).then(|| Account { home: home.clone(), person })
+        let project = context.project.as_ref().map(|project| project.name.clone());
+        let guest = Spender { person, role: Role::Guest, project, session: context.id };
+        (!context.is_doctors()).then(|| Account { home: home.clone(), guest })
     }
 
     /// Starts to watch this process's descendants, and `folders`.

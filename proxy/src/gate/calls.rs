@@ -99,6 +99,11 @@ impl Call {
         self.target = in_input.or(otherwise).map(as_text).or(self.target.take());
     }
 
+    /// Its command, path or address, or else its label.
+    pub(super) fn description(&self) -> String {
+        self.target.clone().unwrap_or_else(|| self.label())
+    }
+
     pub(super) fn label(&self) -> String {
         self.name.as_deref().or(self.kind.as_deref()).unwrap_or("other").into()
     }
@@ -122,7 +127,8 @@ impl Gate {
         if !call.audited && !session.mode.is_loading() && (over || call.target.is_some()) {
             call.audited = true;
             let (tool, target) = (call.label(), call.target.clone());
-            self.out.audit(session, Kind::ToolCall { tool, target, grant });
+            let is_command = call.kind.as_deref() == Some("execute");
+            self.out.audit(session, Kind::ToolCall { tool, target, grant, is_command });
         }
         if !over {
             session.calls.0.truncate(MAX_CALLS - 1);

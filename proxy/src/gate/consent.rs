@@ -10,6 +10,7 @@ use super::method::AgentMethod;
 use super::permission::chosen_option;
 use super::{FromAgent, Gate, Peer};
 use crate::MAX_FRAME;
+use crate::audit::{Kind, clip};
 use crate::policy::Ask;
 use crate::profile::conventions::{is_agents_own_mark, only_plans};
 use crate::wire::{Exact, Frame, Id, Refusal};
@@ -22,6 +23,8 @@ const ALLOW: &str = "allow";
 pub(super) struct Deferred {
     pub(super) session: String,
     work: Work,
+    /// What the audit log says was asked for.
+    target: String,
 }
 
 enum Work {
@@ -145,6 +148,7 @@ impl Gate {
 
     fn ask_consent(&mut self, id: &str, mut call: Value, work: Work) {
         let question = self.own_id();
+        let target = clip(call.get("title").and_then(Value::as_str).unwrap_or_default());
         if let Some(call) = call.as_object_mut() {
             call.insert("toolCallId".into(), format!("ringclaw-consent-{}", self.serial).into());
         }
@@ -155,7 +159,7 @@ impl Gate {
         let meta = json!({"ringclaw": {"restricted": self.only_reads(id)}});
         let params = json!({"sessionId": id, "toolCall": call, "options": options, "_meta": meta});
         self.out.client.request(&question, "session/request_permission", &params);
-        let deferred = FromAgent::Consent(Deferred { session: id.into(), work });
+        let deferred = FromAgent::Consent(Deferred { session: id.into(), work, target });
         self.from_agent.insert(question, (Peer::Client, deferred));
     }
 
@@ -163,6 +167,9 @@ impl Gate {
     pub(super) fn settle_consent(&mut self, deferred: Deferred, answer: Option<&Frame<'_>>) {
         let is_allowed = answer.and_then(chosen_option).is_some_and(|option| option == ALLOW);
         let refusal = Refusal::policy("the sender did not approve this");
+        if !is_allowed {
+            self.audit(&deferred.session, Kind::RequestRefused { target: deferred.target });
+        }
         match deferred.work {
             Work::OnHost(number) if is_allowed => _ = self.decide(number, true),
             Work::OnHost(number) => {

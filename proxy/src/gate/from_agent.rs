@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::calls::Described;
+use super::consent::shell_line;
 use super::method::AgentMethod;
 use super::session::Session;
 use super::{FromAgent, Gate, Peer, ToAgent, admit};
@@ -346,20 +347,14 @@ impl Gate {
             });
             *line = edited?.into();
         }
-        self.audit_request(
-            id,
-            frame,
-            &[vec![command], args.unwrap_or_default()].concat().join(" "),
-        );
+        self.audit_request(id, frame, &shell_line(command, args));
         Ok(epoch)
     }
 
     fn audit_request(&mut self, id: &str, frame: &Frame<'_>, target: &str) {
-        let tool = frame.method.as_deref().unwrap_or_default().into();
-        self.audit(
-            id,
-            Kind::ToolCall { tool, target: Some(clip(target)), grant: self.grant_source(id) },
-        );
+        let tool: String = frame.method.as_deref().unwrap_or_default().into();
+        let (is_command, grant) = (tool == "terminal/create", self.grant_source(id));
+        self.audit(id, Kind::ToolCall { tool, target: Some(clip(target)), grant, is_command });
     }
 
     /// An answer from the client or the keeper.

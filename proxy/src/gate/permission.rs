@@ -8,6 +8,7 @@ use super::calls::{Call, Described};
 use super::session_grant::grant_label;
 use super::{FromAgent, Gate, Peer};
 use crate::Permits;
+use crate::audit::Kind;
 use crate::policy::Ask;
 use crate::profile::conventions::{enters_plan_mode, leaves_plan_mode};
 use crate::wire::{Exact, Frame, Id, Refusal};
@@ -63,6 +64,8 @@ pub(super) struct PermissionRequest {
     reject: Option<String>,
     /// What a yes lets the agent have done for it, if that needs one.
     deed: Option<Deed>,
+    /// What the audit log says was asked for.
+    target: String,
 }
 
 impl Gate {
@@ -140,7 +143,8 @@ impl Gate {
             Deed::Run(_) => is_shown && self.asks_before_commands(id),
             Deed::Write(_) => is_shown && only_reads,
         });
-        let question = PermissionRequest { session: id.into(), options: offered, reject, deed };
+        let (session, target) = (id.into(), call.description());
+        let question = PermissionRequest { session, options: offered, reject, deed, target };
         self.from_agent.insert(request.clone(), (Peer::Client, FromAgent::Permission(question)));
         Ok(())
     }
@@ -181,17 +185,19 @@ impl Gate {
         question: PermissionRequest,
         frame: &Frame<'_>,
     ) {
-        let PermissionRequest { session, options, reject, deed } = question;
+        let PermissionRequest { session, options, reject, deed, target } = question;
         let Outcome { outcome, option_id } =
             frame.outcome::<Answer>().unwrap_or_default().outcome.0;
         if frame.error.is_some() || (outcome == "cancelled" && option_id.is_empty()) {
+            self.audit(&session, Kind::RequestRefused { target });
             return self.out.agent.forward(frame.line);
         }
         let chosen = options.into_iter().find(|(id, _)| outcome == "selected" && *id == option_id);
-        match chosen
-            .map(|(_, effect)| effect)
-            .filter(|effect| self.permits_effect(&session, effect))
-        {
+        let effect = chosen.map(|it| it.1).filter(|effect| self.permits_effect(&session, effect));
+        if matches!(effect, None | Some(Effect::Rejects)) {
+            self.audit(&session, Kind::RequestRefused { target });
+        }
+        match effect {
             None => self.out.agent.answer(request, &rejection(reject)),
             Some(effect) => {
                 self.out.agent.forward(frame.line);

@@ -48,8 +48,12 @@ paths! {
     journal = "journal";
     /// The files that each project's guests read.
     snapshots = "snapshots";
-    /// Each guest's turns and tokens, in a file for each day.
+    /// Each person's turns, tokens and costs, in a file for each day.
     usage = "usage";
+    /// What each session's agent last said that its history has cost.
+    running_costs = "usage/running-costs.json";
+    /// The last commands and refusals of each owner's session.
+    session_logs = "session-logs";
     /// The sockets of the proxies that were started by hand.
     proxies = "proxies";
     /// The running bot's address and sockets.

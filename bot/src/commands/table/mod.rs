@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
+use ringclaw_proxy::usage::Column;
 
 pub(crate) use self::reading::{help, never_runs, read_for, urgency};
 use super::answers::{self, Numbered};
@@ -13,6 +14,7 @@ use super::changes;
 use super::cron::Order;
 use super::elevated::read_level;
 use super::summarize::Scope;
+use super::usage::read_column;
 use crate::authority::elevations::Exec;
 use crate::authority::grant;
 use crate::channels::Standing;
@@ -35,6 +37,8 @@ pub(crate) enum Command {
     /// Sets the `ask` level or, with `None`, shows it.
     Ask(Option<Ask>),
     Get(String),
+    Usage(Column),
+    Log,
     Reload,
     Push,
     /// Holds the text to send after the change, if any.
@@ -296,6 +300,26 @@ const TABLE: &[Entry] = &[
             "" => Err(CommandError::Usage(entry.usage)),
             path => Ok(Command::Get(path.into())),
         },
+    },
+    Entry {
+        name: "usage",
+        alias: None,
+        usage: "/usage [day | person | project | session]",
+        does: "turns, tokens and cost in the last 30 days",
+        who: Who::Owner,
+        jobs: Jobs::May,
+        parse: |entry, rest| {
+            read_column(&tidy(rest)).map(Command::Usage).ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "log",
+        alias: None,
+        usage: "/log",
+        does: "your session's last commands and refusals",
+        who: Who::Owner,
+        jobs: Jobs::May,
+        parse: |_, _| Ok(Command::Log),
     },
     Entry {
         name: "reload",

@@ -289,6 +289,14 @@ fn a_turn_and_its_tool_calls_are_audited_with_their_grant() {
     let turn = Kind::Turn { mode_id: Some("bypassPermissions".into()), grant: grant.clone() };
     assert_eq!(
         bench.events(),
-        [turn, Kind::ToolCall { tool: "Bash".into(), target: Some("make".into()), grant }]
+        [
+            turn,
+            Kind::ToolCall {
+                tool: "Bash".into(),
+                target: Some("make".into()),
+                grant,
+                is_command: true
+            }
+        ]
     );
 }
