@@ -1,12 +1,15 @@
 //! Opens one file of a session's workspace, for sending it out.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ringclaw_proxy::config::expand_tilde;
+use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::{Home, uncommitted_ignore_rules};
+use tempfile::TempDir;
 
 use super::disk;
 use super::ignore::Rules;
@@ -31,12 +34,16 @@ pub(crate) enum Unreachable {
     NoBranch,
     #[error("the agent's files are put back at its next turn, so write to it first")]
     Stale,
+    #[error(
+        "this idle session has saved no such file. For a link or an installed file, write to the agent first"
+    )]
+    NotSaved,
     /// One answer for all, so that it tells nothing of what is outside.
     #[error("it is no readable file within the workspace, or a link on its way leads out of that")]
     NotWithin,
 }
 
-/// On a branch, it looks in the session's clone.
+/// On a branch, it looks in the session's clone, or in its store while it has no clone.
 pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found, Unreachable> {
     let permits = spec.permits();
     if permits.is_sandboxed() && !permits.has_workspace() {
@@ -44,17 +51,25 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
     }
     let branch = permits.is_on_branch().then(|| spec.branch(home).ok_or(Unreachable::NoBranch));
     let branch = branch.transpose()?;
-    if branch.as_ref().is_some_and(|it| {
-        it.work().is_ok_and(|work| work.is_clone_stale()) || !it.checkout().exists()
-    }) {
-        return Err(Unreachable::Stale);
-    }
+    let (own, typed) =
+        (spec.agent.workspace.canonicalize(), PathBuf::from(expand_tilde(typed.into())));
+    let own = own.map_err(|_| Unreachable::NotWithin)?;
+    let typed = typed.strip_prefix(&own).unwrap_or(&typed);
+    let exported = match &branch {
+        Some(it) if !it.checkout().exists() => {
+            Some(export(it, typed).ok_or(Unreachable::NotSaved)?)
+        }
+        Some(it) if it.work().is_ok_and(|work| work.is_clone_stale()) => {
+            return Err(Unreachable::Stale);
+        }
+        _ => None,
+    };
     let open = || {
-        let own = spec.agent.workspace.canonicalize().ok()?;
         // An agent can make a link of any folder in its clone, so only the top is resolved.
         let (top, workspace) = match &branch {
             Some(branch) => {
-                let top = branch.checkout().canonicalize().ok()?;
+                let top = exported.as_ref().map_or(branch.checkout(), |it| it.path().into());
+                let top = top.canonicalize().ok()?;
                 (top.clone(), top.join(branch.workspace.strip_prefix(&branch.repository).ok()?))
             }
             None => {
@@ -62,9 +77,7 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
                 (top.unwrap_or(&own).to_owned(), own.clone())
             }
         };
-        let typed = PathBuf::from(expand_tilde(typed.into()));
-        let real =
-            workspace.join(typed.strip_prefix(&own).unwrap_or(&typed)).canonicalize().ok()?;
+        let real = workspace.join(typed).canonicalize().ok()?;
         if !real.starts_with(&workspace) || (branch.is_none() && home.guards(&real)) {
             return None;
         }
@@ -73,6 +86,16 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
         open_beneath(&top, real, &rules)
     };
     open().ok_or(Unreachable::NotWithin)
+}
+
+/// Writes one saved file into a temporary folder, with the ignore rules that bear on it.
+fn export(branch: &Branch, typed: &Path) -> Option<TempDir> {
+    let path = branch.workspace.strip_prefix(&branch.repository).ok()?.join(typed);
+    let path = PathBuf::from_iter(path.components().filter(|step| *step != Component::CurDir));
+    let top = TempDir::new_in(branch.folder()).ok()?;
+    branch.export(&path, top.path()).ok()?.then_some(())?;
+    let mut rules = path.ancestors().skip(1).map(|folder| folder.join(OsStr::from_bytes(RULES)));
+    rules.try_for_each(|rules| branch.export(&rules, top.path()).map(drop)).ok().map(|()| top)
 }
 
 /// Follows no link, so one that was planted since `real` was resolved leads nowhere.

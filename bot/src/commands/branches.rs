@@ -14,9 +14,12 @@ use crate::channels::Post;
 use crate::checkpoint::off_branch;
 use crate::session_list::SessionList;
 
-/// After this long without a turn, a clone is removed if it can be built again, and so is the store of
-/// an ended session whose work has been merged.
-const MAX_IDLE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// After this long without a turn, a clone is removed even if it is slow to build again.
+const KEEP_CLONE: Duration = DAY.saturating_mul(3);
+/// After this long, the store of a closed session is removed if its work has been merged.
+const KEEP_STORE: Duration = DAY.saturating_mul(7);
+const PRUNE_EVERY: Duration = Duration::from_secs(6 * 60 * 60);
 
 pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
     if let Err(why) = from.permits().push() {
@@ -67,21 +70,28 @@ pub(crate) fn end_orphans(home: &Home, list: &Arc<SessionList>) {
     });
 }
 
-/// Removes, in the background, each clone that can be built again and has ended or long been idle.
+/// Removes what idle and closed sessions no longer need, in the background, now and from then on.
 pub(crate) fn prune(home: &Home) {
     let home = home.clone();
-    spawn_blocking(move || {
-        let is_idle = |branch: &Branch| {
-            let used = branch.folder().metadata().and_then(|folder| folder.modified());
-            used.is_ok_and(|used| used.elapsed().is_ok_and(|idle| idle > MAX_IDLE))
-        };
-        for branch in Branch::all(&home).into_iter().filter(|it| it.has_ended() || is_idle(it)) {
-            let how = if is_idle(&branch) { Clearing::Merged } else { Clearing::Cache };
-            if let Err(error) = branch.clear(how) {
-                warn!(branch = branch.name, %error, "cannot remove a clone");
-            }
+    tokio::spawn(async move {
+        loop {
+            let home = home.clone();
+            _ = spawn_blocking(move || Branch::all(&home).iter().for_each(prune_one)).await;
+            tokio::time::sleep(PRUNE_EVERY).await;
         }
     });
+}
+
+fn prune_one(branch: &Branch) {
+    let used = branch.folder().metadata().and_then(|folder| folder.modified());
+    let how = match used.ok().and_then(|used| used.elapsed().ok()).unwrap_or_default() {
+        idle if idle > KEEP_STORE => Clearing::Merged,
+        idle if idle > KEEP_CLONE || branch.has_ended() => Clearing::Cache,
+        _ => Clearing::Idle,
+    };
+    if let Err(error) = branch.clear(how) {
+        warn!(branch = branch.name, %error, "cannot remove a clone");
+    }
 }
 
 /// Ends a session's branch, once its agent has gone, and says where its work stays. It blocks.

@@ -206,6 +206,10 @@ impl Branch {
         self.folder.join(mark.file()).exists()
     }
 
+    pub(super) fn marked_at(&self, mark: Mark) -> Option<SystemTime> {
+        self.folder.join(mark.file()).metadata().and_then(|file| file.modified()).ok()
+    }
+
     pub(super) fn mark(&self, mark: Mark, is_set: bool) -> io::Result<()> {
         match (is_set, self.folder.join(mark.file())) {
             _ if is_set == self.has(mark) => Ok(()),

@@ -11,6 +11,8 @@ use crate::store::{self, remove_tree};
 /// How much may go. Each includes the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Clearing {
+    /// A clone that can be built again at little cost, or in which nothing was changed.
+    Idle,
     /// A clone that can be built again, and all of an ended session that made nothing.
     Cache,
     /// An ended session's store, with its undone turns, once `ringclaw/ID` is merged or deleted.
@@ -129,22 +131,33 @@ impl Branch {
         if !cleared.lost.is_empty() && !force {
             return Ok(cleared);
         }
+        let work = self.work().ok();
+        let is_wanted = |work: &Work| {
+            self.is_behind_clone(work) || (!work.is_blank() && self.is_costly_to_rebuild(work))
+        };
+        if how == Clearing::Idle && self.checkout().exists() && work.as_ref().is_none_or(is_wanted)
+        {
+            return Ok(cleared);
+        }
         // What a crash leaves of the clone must not pass for the agent's work.
         let draft = self.folder().join("draft");
         remove_tree(&draft)?;
         cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
         remove_tree(&draft)?;
-        let has_made_nothing =
-            self.work().is_ok_and(|work| work.is_blank()) || !self.has(Mark::Ready);
-        if !has_ended || (how == Clearing::Cache && !has_made_nothing) {
+        if let Some(Err(error)) =
+            work.as_ref().filter(|_| cleared.has_removed_clone).map(|it| self.shrink_store(it))
+        {
+            tracing::warn!(branch = self.name, %error, "cannot shrink a session's store");
+        }
+        let has_made_nothing = work.as_ref().is_some_and(Work::is_blank) || !self.has(Mark::Ready);
+        if !has_ended || (how <= Clearing::Cache && !has_made_nothing) {
             return Ok(cleared);
         }
         let (git, head) = (Git::at(&self.repository), self.head());
         let waits = git.line(&["for-each-ref", "--no-merged=HEAD", &head]).map_or_else(
             // `HEAD` may have no commit, and the repository may have gone.
             |_| {
-                self.work().is_ok_and(|work| work.has_commits())
-                    && (self.repository.exists() || !force)
+                work.as_ref().is_some_and(Work::has_commits) && (self.repository.exists() || !force)
             },
             |listed| !listed.is_empty(),
         );

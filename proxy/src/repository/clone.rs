@@ -23,7 +23,7 @@ const COMMIT_HOOKS: [&str; 5] =
 /// The largest hook that is copied, in bytes.
 const MAX_HOOK: u64 = 1 << 20;
 
-/// Checks out the session's tip. Gives notices of what the clone lacks.
+/// Checks out the session's tip. Gives notices of what could not be brought along.
 pub(super) fn make(
     branch: &Branch,
     work: &Work,
@@ -36,16 +36,6 @@ pub(super) fn make(
     let settings = host.settings()?;
     check_out(&draft, branch, work, source, &settings)?;
     let mut notices = Vec::new();
-    let attributes = Some(draft.join(".gitattributes")).filter(|file| !file.is_symlink());
-    if attributes
-        .and_then(|file| fs::read_to_string(file).ok())
-        .is_some_and(|text| text.contains("filter=lfs"))
-    {
-        notices.push("Files that Git LFS keeps are only pointers in the agent's clone.".into());
-    }
-    if draft.join(".gitmodules").exists() {
-        notices.push("Submodules are empty folders in the agent's clone.".into());
-    }
     let within = branch.workspace.strip_prefix(&host.root).unwrap_or(Path::new(""));
     carry::make_folder(&draft, within)?;
     if let Err(error) = bring_hooks(&draft, host, &settings) {
@@ -60,6 +50,22 @@ pub(super) fn make(
     branch.mark(Mark::Touched, false)?;
     fs::rename(draft, checkout)?;
     Ok(notices)
+}
+
+/// Gives notices of what no clone of this project has.
+pub(super) fn lacks(checkout: &Path) -> Vec<String> {
+    let mut notices = Vec::new();
+    let attributes = Some(checkout.join(".gitattributes")).filter(|file| !file.is_symlink());
+    if attributes
+        .and_then(|file| fs::read_to_string(file).ok())
+        .is_some_and(|text| text.contains("filter=lfs"))
+    {
+        notices.push("Files that Git LFS keeps are only pointers in the agent's clone.".into());
+    }
+    if checkout.join(".gitmodules").exists() {
+        notices.push("Submodules are empty folders in the agent's clone.".into());
+    }
+    notices
 }
 
 fn check_out(

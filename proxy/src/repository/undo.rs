@@ -53,6 +53,7 @@ impl Branch {
             return Err(NotStepped::UsersCommits);
         }
         (work.now, work.must_restore, work.unanswered) = (point, true, Some((run, way)));
+        work.is_rebuilt = false;
         let (user, tip) = (host.refs()?, work.now.tip.clone());
         // The branch moves first. If we crash before the record is written, the same step finds it moved.
         let is_published = user.all.contains_key(&self.head()) || tip != left.tip;

@@ -45,6 +45,12 @@ pub struct Work {
     pub(super) must_restore: bool,
     /// What the clone holds that the store does not, so that it cannot be built again.
     pub(super) only_in_clone: Vec<String>,
+    /// Set if only a new clone is the reason for `must_restore`, and nothing was undone.
+    #[serde(default)]
+    pub(super) is_rebuilt: bool,
+    /// Set if the clone is known to hold no installed dependencies and no build's output.
+    #[serde(default)]
+    pub(super) lacks_installs: bool,
     /// Commits that no turn names, such as earlier bases and what was written after an undo.
     pub(super) earlier: Vec<String>,
     /// The run of the bot whose `/undo` or `/redo` has not been answered yet.

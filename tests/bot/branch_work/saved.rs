@@ -277,3 +277,36 @@ fn no_hook_or_filter_runs_where_each_command_needs_a_yes() {
         assert_eq!(project.repository.sh(&format!("git show {}:b", project.branch())).trim(), "b");
     }
 }
+
+#[test]
+fn an_undo_holds_though_the_clone_goes_before_the_next_turn() {
+    let Some(mut project) = Project::new(json!({})) else { return };
+    project.hear("echo 1 > b");
+    project.hear("echo 2 > b");
+    project.command("/undo");
+    project.restart();
+    project.hear("echo 3 >> b");
+    assert_eq!(project.repository.on_branch("b").unwrap(), "1\n3");
+}
+
+#[test]
+fn get_reads_the_store_of_an_idle_session_under_the_same_rules() {
+    let Some(mut project) = Project::new(json!({"start_ahead": false})) else { return };
+    let in_group = |project: &Project, text: &str| {
+        let ran = project.host.run(&["chat", "--group", text]);
+        ran.out + &ran.err
+    };
+    in_group(
+        &project,
+        "self run echo 1 > src/b; echo 1 > src/c; ln -s c src/link; git add -A; echo c > src/.gitignore",
+    );
+    let sent = in_group(&project, "/get src/b");
+    project.restart();
+    eventually("the clone goes", || project.host.json("branches")[0]["clone"].is_null());
+    assert_eq!(in_group(&project, "/get ./src/b").replace("./", ""), sent);
+    assert!(in_group(&project, "/get src/c").contains("hidden from groups"));
+    for path in ["src/link", "src", "../branch.json", "/etc/passwd", "src/*", ".env"] {
+        let answer = in_group(&project, &format!("/get {path}"));
+        assert!(answer.contains("saved no such file"), "{path}: {answer}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod escapes;
 mod faults;
+mod sessions;
 mod shapes;
 
 use super::sandbox::{backends, with};

@@ -85,6 +85,8 @@ pub(super) struct Report {
     pub(super) has_committed: bool,
     /// What is not saved at all.
     pub(super) only_in_clone: Vec<String>,
+    /// Whether it has ignored folders that take long to install or build again.
+    pub(super) has_installs: bool,
 }
 
 struct CloneFolder<'a> {

@@ -14,12 +14,14 @@ use crate::repository::objects::{self, Refs};
 use crate::repository::quoted;
 use crate::repository::state::State;
 
-/// Ignored folders and files with these names can be installed or built again.
-const CACHES: &str = "node_modules .pnpm-store .venv __pycache__ .pytest_cache .mypy_cache \
-    .ruff_cache .tox .nox .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .eslintcache \
-    .zig-cache .dart_tool .DS_Store .husky/_";
+/// Ignored folders with these names can be installed or built again, which takes a while.
+const INSTALLS: &str = "node_modules .pnpm-store .venv .tox .nox .gradle .next .nuxt .svelte-kit \
+    .turbo .parcel-cache .zig-cache .dart_tool";
+/// Nobody misses ignored folders and files with these names.
+const CACHES: &str =
+    "__pycache__ .pytest_cache .mypy_cache .ruff_cache .eslintcache .DS_Store .husky/_";
 /// These names have other uses, so they count only for a folder that is ignored as a whole.
-const CACHES_IF_WHOLE: &str = "target vendor venv";
+const INSTALLS_IF_WHOLE: &str = "target vendor venv";
 /// The most files that a report names for one reason.
 const MAX_NAMED: usize = 5;
 
@@ -37,7 +39,12 @@ impl CloneFolder<'_> {
         let (index, files) = snapshot(&self.git, &self.own, &status, commit.as_ref())?;
         let uncommitted: Vec<_> = status.named_as_passed_over().take(MAX_NAMED).collect();
         let mut only_in_clone = uncommitted.clone();
-        let ignored = status.ignored.iter().filter(|path| !self.is_rebuildable(path));
+        let (installs, ignored): (Vec<_>, Vec<_>) =
+            status.ignored.iter().partition(|path| self.is_install(path));
+        let has_installs = !installs.is_empty();
+        let ignored = ignored
+            .into_iter()
+            .filter(|path| !as_path(path).ancestors().any(|it| is_in(CACHES, it)));
         only_in_clone
             .extend(ignored.take(MAX_NAMED).map(|path| format!("{} (ignored)", quoted(path))));
         if self.order.is_thorough {
@@ -47,20 +54,18 @@ impl CloneFolder<'_> {
         let refs = all.into_iter().filter(|(name, id)| is_own(name, id)).collect();
         let (head, operation) = (status.head, status.operation);
         let state = State { head, commit, refs, stashes, index, files, worktrees, operation };
-        Ok(Report { state, only_in_clone, uncommitted, has_committed: false })
+        Ok(Report { state, only_in_clone, has_installs, uncommitted, has_committed: false })
     }
 
-    fn is_rebuildable(&self, ignored: &[u8]) -> bool {
-        let ignored = Path::new(OsStr::from_bytes(ignored));
-        let is_in =
-            |list: &str, path: &Path| list.split_whitespace().any(|name| path.ends_with(name));
+    fn is_install(&self, ignored: &[u8]) -> bool {
+        let ignored = as_path(ignored);
         // Such a folder may ignore all that it holds by a rule of its own, as a Python environment does.
         let is_whole = |path: &Path| {
             path == ignored || self.order.checkout.join(path).join(".gitignore").exists()
         };
         ignored
             .ancestors()
-            .any(|path| is_in(CACHES, path) || (is_in(CACHES_IF_WHOLE, path) && is_whole(path)))
+            .any(|path| is_in(INSTALLS, path) || (is_in(INSTALLS_IF_WHOLE, path) && is_whole(path)))
     }
 
     /// Names what `git status` does not look into: other repositories, and files that it was told to skip.
@@ -148,6 +153,14 @@ impl CloneFolder<'_> {
             Ok(io::copy(&mut pack, &mut file).map(drop)?)
         })
     }
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+fn is_in(list: &str, path: &Path) -> bool {
+    list.split_whitespace().any(|name| path.ends_with(name))
 }
 
 /// Commits of a worktree's index and files, each if it is not as in `parent`.

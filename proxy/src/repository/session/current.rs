@@ -40,7 +40,7 @@ impl BranchSession {
         {
             work.base_ref = work.next_base_ref.take();
         }
-        let base = work.base_ref.as_ref().filter(|_| has_news || self.is_resumed);
+        let base = work.base_ref.as_ref().filter(|_| has_news || !self.has_had_turn);
         let new_base = base.and_then(|name| self.source.newest(name, &user, &contents));
         let new_base = new_base.filter(|newest| Some(newest) != work.base.as_ref());
         let edited = self.users_edit(&work, &user, &contents);
@@ -108,7 +108,7 @@ impl BranchSession {
         told: &mut Told,
     ) -> Result<(), Fault> {
         let restore = work.must_restore.then(|| work.now.state.clone());
-        told.agent.extend(restore.as_ref().map(|_| UNDONE.into()));
+        told.agent.extend(restore.as_ref().filter(|_| !work.is_rebuilt).map(|_| UNDONE.into()));
         match self.saving(inside).run(work, Task::Prepare { restore, advance }, false) {
             Ok(Report { state, only_in_clone, .. }) => {
                 // What could not be landed before this turn is left for the end of it.

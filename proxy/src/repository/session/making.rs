@@ -61,7 +61,7 @@ pub(super) fn begin(
                 "{name} starts from your last commit, without your uncommitted changes ({changes})."
             ));
         }
-        source.notices.extend(made);
+        source.notices.extend(clone::lacks(&branch.checkout()).into_iter().chain(made));
         Ok((branch, lock))
     })
 }
@@ -184,10 +184,13 @@ pub(super) fn rebuild(
     rules: &BranchRules,
     source: &mut Source,
 ) -> Result<(), GitError> {
-    let _turn = branch.lock_work()?;
+    let _held = (source.mirror.borrow()?, branch.lock_work()?);
     let mut work = branch.work()?;
+    give(branch, &work, &source.mirror.contents()?)?;
     work.seen = State::at(&work.now.followed, work.now.tip.as_ref());
-    (work.must_restore, work.only_in_clone) = (work.seen != work.now.state, Vec::new());
+    work.is_rebuilt |= !work.must_restore;
+    work.must_restore |= work.seen != work.now.state;
+    work.only_in_clone.clear();
     branch.write_work(&work)?;
     [Mark::Open, Mark::Unsaved, Mark::Broken]
         .into_iter()

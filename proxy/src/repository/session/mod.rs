@@ -139,7 +139,11 @@ impl BranchSession {
         if is_writable {
             branch.mark(Mark::Touched, true).map_err(|error| failed(error.into()))?;
         }
-        let briefing = Some(briefing(permits, &branch));
+        let has_lost_installs = goes_on
+            && !is_resumed
+            && is_writable
+            && branch.work().is_ok_and(|work| !work.lacks_installs);
+        let briefing = Some(briefing(permits, &branch, has_lost_installs));
         let (title, next_look, has_had_turn, sandbox) = Default::default();
         Ok(Some(Self {
             branch,
@@ -177,7 +181,7 @@ impl BranchSession {
     }
 }
 
-fn briefing(permits: &Permits, branch: &Branch) -> String {
+fn briefing(permits: &Permits, branch: &Branch, has_lost_installs: bool) -> String {
     let work = match permits.has_writable_workspace() {
         true => format!(
             "Commit as usual. After each turn, the branch that you last committed on reaches the \
@@ -191,10 +195,16 @@ fn briefing(permits: &Permits, branch: &Branch) -> String {
         true => "Reaching a network address that is not listed waits for the user's approval.",
         false => "Only listed network addresses can be reached.",
     };
+    let installs = match has_lost_installs {
+        true => {
+            " The clone was built again while you were idle, so install or build again what you need."
+        }
+        false => "",
+    };
     format!(
         "[RingClaw: you are in a sandbox, in a private clone of the user's repository. It gets their \
          branches, tags and origin/* before each turn. {work} {network} A command outside the \
-         sandbox needs their approval.]"
+         sandbox needs their approval.{installs}]"
     )
 }
 
@@ -207,13 +217,12 @@ fn take_over(branch: Branch) -> Result<(Branch, File), Fault> {
 
 impl Drop for BranchSession {
     fn drop(&mut self) {
-        if self.branch.conversation.is_none()
-            || self.branch.has(Mark::Ended)
-            || self.branch.is_unused()
-        {
+        if self.branch.conversation.is_none() || self.branch.is_unused() {
             _ = self.branch.end();
-            _ = self.branch.clear_locked(&self.lock, Clearing::Cache);
         }
+        // If this fails, the clone only stays for longer.
+        let how = if self.branch.has(Mark::Ended) { Clearing::Cache } else { Clearing::Idle };
+        _ = self.branch.clear_locked(&self.lock, how);
     }
 }
 

@@ -40,6 +40,7 @@ impl BranchSession {
                 work.keep(report.state.ids());
             }
             (work.seen, work.only_in_clone) = (report.state, report.only_in_clone);
+            work.lacks_installs = !report.has_installs;
             return self.write(&old, &work).map(|()| notices);
         };
 
@@ -56,6 +57,7 @@ impl BranchSession {
             (report?, user.map_err(|_| of_record("git did not answer"))?.map_err(of_record)?);
         work.complete(&report.state);
         (work.seen, work.only_in_clone) = (report.state.clone(), report.only_in_clone.clone());
+        work.lacks_installs = !report.has_installs;
         let (given, mirrored) = (
             self.branch.given().map_err(of_record)?,
             self.source.mirror.contents().map_err(of_record)?,
