@@ -10,7 +10,8 @@ eval "words=($RIG_COMMAND)"
 
 mkdir -p ~/.ringclaw
 python3 -c 'import json, os, sys
-agent = {"command": sys.argv[2], "args": sys.argv[3:], "allow_write": True, "ask": "never", "sandbox": {"mode": sys.argv[1]}}
+sandbox = {"mode": sys.argv[1], "workspaceAccess": "rw"}
+agent = {"command": sys.argv[2], "args": sys.argv[3:], "allow_write": True, "ask": "never", "sandbox": sandbox}
 # A sandboxed codex does not read the config of the rig, and its default model calls tools in another way.
 agent |= {"model": "gpt-5.5"} if "codex" in sys.argv[2] else {}
 print(json.dumps({"agent_workspace": os.getcwd(), "agents": {"real": agent}}))' "$2" "${words[@]}" >~/.ringclaw/config.json
@@ -22,7 +23,7 @@ start
 ringclaw chat 'hello'
 ringclaw chat '/usage session' | grep -E '^Session 1 of .*: 2 turns, 6 tokens'
 ringclaw chat /log | grep -F 'echo one > made'
-ringclaw logs turn_ended cause | grep -F 'cause=finished' | grep -F 'paths=["made"]'
+ringclaw logs turn_ended | grep -F 'cause=finished' | grep -F 'paths=["made"]'
 # Claude's figure is for its whole history, so the turns must add up to the last one.
 [[ $RIG_COMMAND == *codex* ]] || python3 -c 'import json, os, subprocess
 [row] = json.loads(subprocess.check_output(["ringclaw", "usage", "--json"]))
