@@ -34,6 +34,16 @@ fn commands_and_refusals_are_shown_truly_and_outlast_a_restart_and_the_audit_log
 }
 
 #[test]
+fn a_command_that_a_stop_has_withdrawn_is_listed_as_not_approved() {
+    let host = Host::running(json!({"ask": "commands"}));
+    let turn = host.queue(&["chat", "ask-run touch unwanted"], "Request 1");
+    host.say("operator", "/stop");
+    finish(turn);
+    log_with(&host, &[], " Not approved:\n```\ntouch unwanted\n```");
+    assert!(!host.path("workspace/unwanted").exists());
+}
+
+#[test]
 fn a_group_is_shown_only_the_kind_of_each_entry() {
     let host = Host::running(json!({}));
     for (args, is_shown) in [(&["--group"][..], false), (&[], true)] {

@@ -226,7 +226,11 @@ impl Gate {
         for (request, (_, asked)) in Vec::from_iter(self.from_agent.extract_if(is_open)) {
             match asked {
                 FromAgent::Consent(deferred) => self.settle_consent(deferred, None),
-                _ => self.out.agent.answer(&request, &rejection(None)),
+                FromAgent::Permission(PermissionRequest { target, .. }) => {
+                    self.audit(id, Kind::RequestRefused { target });
+                    self.out.agent.answer(&request, &rejection(None));
+                }
+                _ => {}
             }
         }
     }
