@@ -55,6 +55,8 @@ pub(super) enum Mark {
     Touched,
     /// It was made ahead, and has had no turn. It ends with its proxy, however that ends.
     Unused,
+    /// Its store got every file of its base, because the mirror was not made yet.
+    Seeded,
     Ended,
 }
 
@@ -228,6 +230,7 @@ impl Mark {
             Self::Broken => "broken",
             Self::Touched => "touched",
             Self::Unused => "unused",
+            Self::Seeded => "seeded",
             Self::Ended => "ended",
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::branch::{Branch, Mark};
 use super::git::GitError;
+use super::mirror::Mirror;
 use super::work::{GIVEN, Given, Work};
 use crate::store;
 
@@ -37,34 +38,40 @@ impl Branch {
             refs.retain(|name, _| bases.contains(name));
             store::write(&self.store().join(GIVEN), &Given { refs })?;
         }
-        self.join_small_packs()
+        let packs = self.packs()?;
+        let is_small = |pack: &&PathBuf| pack.metadata().is_ok_and(|it| it.len() <= SMALL_PACK);
+        let small = Vec::from_iter(packs.iter().filter(is_small).cloned());
+        match Mirror::lending_to(&self.store()).filter(|_| self.has(Mark::Seeded)) {
+            Some(mirror) if mirror.contents()?.is_made => {
+                // Before the mirror drops an object, it hands a copy to each store that needs it.
+                let _borrowed = mirror.borrow()?;
+                self.join(&packs, &["--local"])?;
+                Ok(self.mark(Mark::Seeded, false)?)
+            }
+            _ if small.len() > MAX_SMALL_PACKS => self.join(&small, &[]),
+            _ => Ok(()),
+        }
     }
 
-    fn join_small_packs(&self) -> Result<(), GitError> {
-        let folder = self.store().join("objects/pack");
-        let is_small = |file: &PathBuf| {
+    fn packs(&self) -> Result<Vec<PathBuf>, GitError> {
+        let is_plain = |file: &PathBuf| {
             file.extension().is_some_and(|end| end == "pack")
-                && file.metadata().is_ok_and(|it| it.len() <= SMALL_PACK)
+                && file.with_extension("idx").exists()
                 // Such a pack also says which objects a partial clone may lack.
                 && !file.with_extension("promisor").exists()
         };
-        let small =
-            Vec::from_iter(fs::read_dir(&folder)?.flatten().map(|it| it.path()).filter(is_small));
-        if small.len() <= MAX_SMALL_PACKS {
-            return Ok(());
-        }
+        let files = fs::read_dir(self.store().join("objects/pack"))?.flatten();
+        Ok(files.map(|it| it.path()).filter(is_plain).collect())
+    }
+
+    fn join(&self, packs: &[PathBuf], options: &[&str]) -> Result<(), GitError> {
         let name = |pack: &Path| pack.file_name().unwrap_or_default().display().to_string();
-        let names: String = small.iter().map(|pack| name(pack) + "\n").collect();
-        let ask = [
-            "pack-objects",
-            "--quiet",
-            "--stdin-packs",
-            "--delta-base-offset",
-            "objects/pack/pack",
-        ];
+        let names: String = packs.iter().map(|pack| name(pack) + "\n").collect();
+        let ask = ["pack-objects", "--quiet", "--stdin-packs", "--delta-base-offset"];
+        let ask = [&ask[..], options, &["objects/pack/pack"]].concat();
         let joined = self.store_git().feed(&ask, names.as_bytes())?;
         let joined = String::from_utf8_lossy(&joined);
-        for pack in small.iter().filter(|pack| !name(pack).contains(joined.trim())) {
+        for pack in packs.iter().filter(|pack| !name(pack).contains(joined.trim())) {
             // Git no longer sees a pack once its index has gone.
             fs::remove_file(pack.with_extension("idx"))?;
             ["pack", "rev"].iter().for_each(|end| _ = fs::remove_file(pack.with_extension(end)));

@@ -43,7 +43,7 @@ fn a_session_that_has_changed_nothing_follows_its_base() {
 
 #[test]
 fn a_first_start_does_not_wait_for_the_mirror_and_the_history_follows() {
-    let Some(project) = Project::new(json!({})) else { return };
+    let Some(mut project) = Project::new(json!({})) else { return };
     project.host.set("start_ahead", json!(false));
     project.command("/reload");
     project.repository.sh("git commit -q --allow-empty -m second");
@@ -62,6 +62,16 @@ fn a_first_start_does_not_wait_for_the_mirror_and_the_history_follows() {
     eventually("the history follows", || count("owner").contains("2commits"));
     assert!(project.repository.on_branch("b").is_some());
     project.repository.is_sound();
+
+    // Once it is idle, its store borrows the base's files as any other does.
+    let (store, file) =
+        (project.folder_of("store"), project.repository.sh("git rev-parse main:src/a"));
+    let has_own_copy =
+        || store.tries(&format!("git verify-pack -v objects/pack/*.idx | grep {file}"));
+    assert!(has_own_copy());
+    project.restart();
+    eventually("its copy goes", || !has_own_copy());
+    assert!(project.hear_as("owner", "git fsck && cat src/a").contains("done: one"));
 }
 
 #[test]

@@ -144,6 +144,7 @@ fn first_work(
         if !contents.is_made || host.format.is_partial {
             objects::copy(&host.git(), &store, &only_one, &host.format)?;
         }
+        branch.mark(Mark::Seeded, !contents.is_made && !host.format.is_partial)?;
         match contents.is_made {
             true => drop(objects::copy(&host.git(), &store, &whole, &host.format)?),
             false => work.stops_at = Some(base.clone()),

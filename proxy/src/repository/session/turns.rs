@@ -41,6 +41,7 @@ impl BranchSession {
             }
             (work.seen, work.only_in_clone) = (report.state, report.only_in_clone);
             work.lacks_installs = !report.has_installs;
+            self.branch.measure(&mut work);
             return self.write(&old, &work).map(|()| notices);
         };
 
@@ -84,7 +85,10 @@ impl BranchSession {
         } else {
             work.add_turn(point);
         }
-        self.branch.measure(&mut work);
+        // No reply waits for this: after a turn, the first look does it.
+        if is_thorough {
+            self.branch.measure(&mut work);
+        }
         self.write(&old, &work)?;
         // The bot says this itself, in the line under the reply.
         if work.serial != old.serial && self.rules.id.is_none() {
