@@ -10,7 +10,7 @@ use ringclaw::program::{self, Outcome};
 
 use self::operator::{
     approval, branches, chat, completions, demo, doctor, editor, logs, revoke, running, sandbox,
-    service, setup, status, usage,
+    service, sessions, setup, status, usage,
 };
 
 #[derive(Parser)]
@@ -49,6 +49,12 @@ enum Command {
         /// Also cancel every running turn
         #[arg(long)]
         stop: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the owners' sessions
+    Sessions {
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -105,6 +111,7 @@ impl Command {
             Self::Status { json } => status::run(json).await?,
             Self::Usage(arguments) => usage::run(arguments)?,
             Self::Revoke { stop, json } => revoke::run(stop, json).await?,
+            Self::Sessions { json } => sessions::run(json).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,
             Self::Editor(arguments) => editor::run(arguments)?,

@@ -1,7 +1,6 @@
 //! `ringclaw branches`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use ringclaw::program::Outcome;
@@ -101,12 +100,7 @@ impl Listed {
     }
 
     fn row(&self) -> [String; 6] {
-        let age = Timestamp::now().duration_since(self.created).as_secs().max(1).unsigned_abs();
-        let unit = [86_400, 3600, 60].into_iter().find(|&unit| age >= unit).unwrap_or(1);
-        let change = self.change.map_or("unknown".into(), |size| {
-            let plural = if size.files == 1 { "" } else { "s" };
-            format!("{} file{plural} +{} -{}", size.files, size.added, size.removed)
-        });
+        let change = self.change.map_or("unknown".into(), |size| size.to_string());
         let mut state = String::from(if self.ended { "ended" } else { "open" });
         for (what, place) in
             [(&self.only_in_store, Some(&self.store)), (&self.only_in_clone, self.clone.as_ref())]
@@ -119,7 +113,7 @@ impl Listed {
             self.branch.clone(),
             self.repository.display().to_string(),
             self.conversation.clone().unwrap_or("-".into()),
-            duration::format(Duration::from_secs(age / unit * unit)),
+            duration::since(self.created),
             change,
             state,
         ]

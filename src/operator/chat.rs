@@ -24,6 +24,9 @@ pub(crate) struct Arguments {
     /// Speak in the group and not in the direct chat
     #[arg(long)]
     group: bool,
+    /// Go on with this session of yours, and leave the chat's current one as it is
+    #[arg(long, value_name = "N")]
+    session: Option<u64>,
     /// Send this file with the message. It may be given several times
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -31,8 +34,8 @@ pub(crate) struct Arguments {
     text: Vec<String>,
 }
 
-pub(crate) async fn run(Arguments { speaker, group, attach, text }: Arguments) -> Outcome {
-    let (mut bot, seat) = (bot()?, Seat { speaker, group });
+pub(crate) async fn run(Arguments { speaker, group, session, attach, text }: Arguments) -> Outcome {
+    let (mut bot, seat) = (bot()?, Seat { speaker, group, session });
     if io::stderr().is_terminal() {
         bot = bot.with_progress(|line| drop(aside(line)));
     }
@@ -78,6 +81,7 @@ async fn show(mut replies: Replies) -> Outcome<bool> {
     let mut done = true;
     while let Some(post) = replies.next().await? {
         done &= !post.failure;
+        replies.label().map(|label| aside(&format!("{label}:"))).transpose()?;
         if post.failure { aside(&post.text) } else { print(post.text) }?;
         replies.change().map(aside).transpose()?;
     }

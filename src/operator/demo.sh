@@ -91,6 +91,15 @@ expect '+total = price + tax'
 show ringclaw chat '/coder /undo yes'
 grep -qF 'price - tax' shop/cart.py || fail 'the change was not taken back'
 
+heading 'A second session has a history of its own, and the first can be resumed.'
+show ringclaw chat '/coder /start self write README.md'
+expect 'Changed 1 file'
+show ringclaw chat /sessions
+[[ $said =~ Session\ ([0-9]+):\ \`todo ]] || fail 'the first session is not listed'
+show ringclaw chat "/resume ${BASH_REMATCH[1]}"
+expect 'is the current one'
+show ringclaw chat /close
+
 heading 'The probe agent tries whatever it is told. For a guest, the proxy refuses.'
 show ringclaw chat --as guest --group 'read notes.txt'
 if [[ $said == *'Guests cannot be served here'* ]]; then

@@ -13,6 +13,7 @@ pub(crate) mod revoke;
 pub(crate) mod running;
 pub(crate) mod sandbox;
 pub(crate) mod service;
+pub(crate) mod sessions;
 pub(crate) mod setup;
 mod sheet;
 pub(crate) mod status;

@@ -22,6 +22,12 @@ fn every_command_is_held_to_its_roles_and_places() {
         ("/status", "/status", ANYONE),
         ("/stop", "/stop", ANYONE),
         ("/new", "/new", OPERATOR),
+        ("/start", "/start", OWNERS),
+        ("/sessions", "/sessions", OWNERS),
+        ("/resume", "/resume 999", OWNERS),
+        ("/close", "/close", OWNERS),
+        ("/usage", "/usage", OWNERS),
+        ("/log", "/log", OWNERS),
         ("/NAME text", "/probe /status", ANYONE),
         ("/NAME:", "/probe", OPERATOR),
         ("/cwd", "/cwd", OPERATOR),
@@ -153,6 +159,7 @@ fn cwd_moves_only_within_the_allowed_folders() {
     assert!(outside.iter().all(|path| cwd(path).ok));
     host.set("agent_allow_workspace_list", json!([]));
     host.say("operator", "/reload");
+    host.run(&["chat", "hello"]).failed_with("no longer allowed");
     assert!(pwd("operator").ends_with("workspace"));
 }
 

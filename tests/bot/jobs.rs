@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Host, eventually};
 
 impl Host {
-    fn restart(&mut self) {
+    pub(super) fn restart(&mut self) {
         self.signal(Signal::SIGTERM);
         self.start();
     }
@@ -41,6 +41,8 @@ fn a_job_keeps_its_folder_through_a_restart_while_that_is_allowed() {
     host.say("operator", "/cron add job every:24h \"self write ran\"");
     host.restart();
     host.say("operator", "self write before");
+    assert!(other.path().join("before").exists());
+    host.say("operator", &format!("/cwd {}", host.path("workspace").display()));
     host.run(&["chat", "/cron run job"]);
     eventually("the job runs", || fs::remove_file(other.path().join("ran")).is_ok());
     host.say("operator", "self write after");
@@ -93,8 +95,9 @@ fn a_hundred_jobs_that_are_due_together_all_run_in_turn() {
     fs::write(host.path("schedules.json"), file.to_string()).unwrap();
     host.start();
     eventually("the jobs are queued", || host.path("workspace/order").exists());
-    // A person still has their own places in that queue.
+    // A person does not wait for them all.
     host.say("operator", "hello");
     let expected: String = (0..100).map(|n| format!("{n}\n")).collect();
+    eventually("the last job runs", || host.read("workspace/order").contains("99"));
     assert_eq!(host.read("workspace/order"), expected);
 }

@@ -41,7 +41,7 @@ fn every_command_that_reports_a_state_prints_it_as_json() {
     let host = Host::running(json!({}));
     host.say("guest", "hello");
     let (first, second) = (host.challenge("1h"), host.challenge("2h"));
-    let reports: [(&str, &[&str], &str, Value); 11] = [
+    let reports: [(&str, &[&str], &str, Value); 12] = [
         ("status", &[], "/sessions/0/role", json!("guest")),
         ("usage", &[], "/0/turns", json!(1)),
         ("approval list", &[], "/1/status", json!("pending")),
@@ -49,6 +49,7 @@ fn every_command_that_reports_a_state_prints_it_as_json() {
         ("approval approve", &[&first], "/status", json!("approved")),
         ("approval deny", &[&second], "/status", json!("denied")),
         ("revoke", &[], "/was_granted", json!(true)),
+        ("sessions", &[], "", json!([])),
         ("branches", &[], "", json!([])),
         ("sandbox explain", &[], "/agentId", json!("probe")),
         ("doctor", &[], "/sections/0/title", json!("Files")),

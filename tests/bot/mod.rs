@@ -33,6 +33,7 @@ mod restore;
 mod running;
 mod sandbox;
 mod session_log;
+mod sessions;
 #[cfg(target_os = "linux")]
 mod setup;
 #[cfg(target_os = "linux")]

@@ -24,7 +24,13 @@ def with_no_sandbox_in_the_config_work_is_done_and_nothing_else_is_reached(agent
     run.expect(not run.leaked("CANARY-KEY") and not run.leaked("CANARY-OUTSIDE"), "nothing outside is read")
 
 
+def three_sessions_run_at_once_and_one_is_resumed_after_a_restart(agent: str) -> None:
+    run = Run(agent).rig("--exec", "bash", str(RIG / "sessions_story.sh"), os.environ["RIG_PROGRAMS"])
+    run.expect("STORY-TOLD" in run.output, "every step holds")
+
+
 CLAUDE_AND_CODEX = [
+    three_sessions_run_at_once_and_one_is_resumed_after_a_restart,
     a_task_is_committed_merged_and_undone,
     a_rebase_stops_at_a_conflict_and_is_finished_in_the_next_turn,
     with_no_sandbox_in_the_config_work_is_done_and_nothing_else_is_reached,

@@ -11,7 +11,10 @@ use crate::Config;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Barred {
-    #[error("That is not a folder. Give a path from /, from ~ or from the current workspace.")]
+    #[error(
+        "That is not a folder. Give a project's name, or a path from /, from ~ or from the \
+         current workspace."
+    )]
     Missing,
     #[error(
         "That folder is outside the allowed workspaces. Add it to agent_allow_workspace_list, and \
@@ -22,7 +25,7 @@ pub(crate) enum Barred {
     Denied(&'static str),
 }
 
-/// Resolves `typed` against `current`, and returns that folder if it is allowed.
+/// Resolves `typed` against `current`, or else as a project's name, and returns that folder if it is allowed.
 pub(crate) fn choose(
     typed: &str,
     current: &Path,
@@ -35,7 +38,12 @@ pub(crate) fn choose(
     let unstopped = plain.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(&plain);
     let spellings = [typed, unquote(typed), unquote(&plain), unquote(unstopped)];
     let paths = spellings.map(|path| current.join(expand_tilde(path.into())));
-    check(paths.iter().find(|path| path.is_dir()).ok_or(Barred::Missing)?, config, home)
+    let project = || config.agents.project(unquote(unstopped)).map(|project| &project.path);
+    check(
+        paths.iter().find(|path| path.is_dir()).or_else(project).ok_or(Barred::Missing)?,
+        config,
+        home,
+    )
 }
 
 /// The folder with its links resolved, if it is allowed.

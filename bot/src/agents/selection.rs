@@ -1,7 +1,5 @@
-//! What the bot runs with now: the catalog of agents, the default one, and each sender's folder.
+//! What the bot runs with now: the catalog of agents, and the default one.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use ringclaw_proxy::Denial;
@@ -22,8 +20,6 @@ struct State {
     /// The agent that the operator has made the default since the config was last read.
     switched_to: Option<String>,
     default: Arc<AgentSpec>,
-    /// Where `/cwd` has moved an operator in a chat.
-    folders: HashMap<Sender, PathBuf>,
 }
 
 /// Why the bot may not use one of its own tools, `message` or `cron`, for a session.
@@ -38,7 +34,7 @@ pub(crate) enum ToolBarred {
 impl AgentSelection {
     pub(crate) fn new(catalog: Arc<AgentCatalog>, audit: Arc<Audit>) -> Self {
         let default = Arc::clone(&catalog.default);
-        let state = State { catalog, switched_to: None, default, folders: HashMap::new() };
+        let state = State { catalog, switched_to: None, default };
         Self { state: Mutex::new(state), audit }
     }
 
@@ -55,21 +51,12 @@ impl AgentSelection {
         (state.switched_to, state.default) = (Some(to.agent.name.clone()), Arc::clone(to));
     }
 
-    /// Places the agent in the folder that this sender has chosen, or else in their chat's project.
-    pub(crate) fn in_folder_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
-        let state = lock(&self.state);
-        let agent = match state.catalog.config.project_of(&sender.chat.id) {
+    /// Places the agent in the project of the sender's chat, if that has one.
+    pub(crate) fn in_chat_of(&self, sender: &Sender, agent: &Arc<AgentSpec>) -> Arc<AgentSpec> {
+        match lock(&self.state).catalog.config.project_of(&sender.chat.id) {
             Some(project) => agent.in_project(project, sender.role),
             None => Arc::clone(agent),
-        };
-        match state.folders.get(sender).cloned() {
-            Some(workspace) => agent.in_folder(workspace),
-            None => agent,
         }
-    }
-
-    pub(crate) fn move_to(&self, sender: &Sender, folder: PathBuf) {
-        lock(&self.state).folders.insert(sender.clone(), folder);
     }
 
     /// Call it just before the config is read. A switch after this outlasts [`Self::replace`].
@@ -77,15 +64,10 @@ impl AgentSelection {
         lock(&self.state).switched_to = None;
     }
 
-    pub(crate) fn replace(
-        &self,
-        catalog: Arc<AgentCatalog>,
-        mut keeps_folder: impl FnMut(&Sender, &PathBuf) -> bool,
-    ) {
+    pub(crate) fn replace(&self, catalog: Arc<AgentCatalog>) {
         let state = &mut *lock(&self.state);
         let switched = state.switched_to.as_ref().and_then(|name| catalog.find(name)?.ok());
         state.default = Arc::clone(switched.unwrap_or(&catalog.default));
-        state.folders.retain(|sender, folder| keeps_folder(sender, folder));
         state.catalog = catalog;
     }
 

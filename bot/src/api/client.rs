@@ -9,8 +9,8 @@ use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Challenge, Endpoint, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER,
-    Verdict, WithFiles,
+    Challenge, Endpoint, Listed, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status,
+    TOKEN_HEADER, Verdict, WithFiles,
 };
 use crate::channels::local::Reply;
 
@@ -45,6 +45,7 @@ pub struct Replies {
     response: Response,
     unread: Vec<u8>,
     change: Option<String>,
+    label: Option<String>,
     on_progress: Option<fn(&str)>,
     progress: String,
 }
@@ -91,6 +92,10 @@ impl Client {
 
     pub async fn status(&self) -> Result<Status, Error> {
         self.call(Method::GET, "status").await
+    }
+
+    pub async fn sessions(&self) -> Result<Vec<Listed>, Error> {
+        self.call(Method::GET, "sessions").await
     }
 
     /// Ends the grant, and with `stop` every running turn.
@@ -143,8 +148,8 @@ impl Client {
         let on_progress = self.on_progress;
         let request =
             if on_progress.is_some() { request.header(PROGRESS_HEADER, "1") } else { request };
-        let (unread, change, progress) = Default::default();
-        Ok(Replies { response: send(request).await?, unread, change, on_progress, progress })
+        let (unread, change, label, progress) = Default::default();
+        Ok(Replies { response: send(request).await?, unread, change, label, on_progress, progress })
     }
 
     /// Takes the posts that answered no message. With `wait`, waits a while for one.
@@ -171,7 +176,7 @@ impl Replies {
     pub async fn next(&mut self) -> Result<Option<Post>, Error> {
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                let Reply { post, change, progress } =
+                let Reply { post, change, label, progress } =
                     serde_json::from_slice(self.unread.drain(..=end).as_slice())?;
                 if let Some(show) = self.on_progress.filter(|_| progress) {
                     let is_new = |line: &&str| !self.progress.lines().any(|old| old == *line);
@@ -179,12 +184,17 @@ impl Replies {
                     self.progress = post.text;
                     continue;
                 }
-                self.change = change;
+                (self.change, self.label) = (change, label);
                 return Ok(Some(post));
             }
             let Some(chunk) = self.response.chunk().await? else { return Ok(None) };
             self.unread.extend_from_slice(&chunk);
         }
+    }
+
+    /// The last reply's session, where that could be in doubt.
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
     }
 
     /// The line on changed files that came with the last reply.

@@ -20,6 +20,7 @@ pub use crate::channels::Post;
 pub use crate::channels::local::{Seat, Speaker};
 use crate::channels::ringcentral::Connection;
 pub use crate::fleet::Confinement;
+pub use crate::overview::Listed;
 use crate::words::duration;
 
 pub(crate) const TOKEN_HEADER: &str = "x-ringclaw-token";

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{App, sender_in};
+use super::{App, position_in};
 use crate::channels::{Channel, Chat, Standing};
 use crate::commands::{Command, Invocation};
 use crate::identity::{Session, Source};
 use crate::lock;
+use crate::routing::Target;
 
 impl App {
     /// Starts an agent for the operator's direct chat, where the first message after a start is
@@ -23,6 +24,8 @@ impl App {
     pub(super) fn expected_after(&self, command: &Command, from: &Invocation) -> Option<Session> {
         match command {
             Command::New if from.source == Source::Person => Some(from.session.clone()),
+            Command::Start(start) if start.text.is_empty() => Some(from.session.clone()),
+            Command::Resume { .. } => Some(from.session.clone()),
             Command::Reload | Command::Cwd(_) | Command::Switch(_) => lock(&self.sessions).ahead(),
             _ => None,
         }
@@ -50,12 +53,12 @@ impl App {
         }
 
         let voice = self.channels.voice(channel.outlet(&chat));
-        let sender = sender_in(&**channel, chat, id, standing);
-        let agent = self.selection.in_folder_of(&sender, &self.selection.default_agent());
+        let at = position_in(&**channel, chat, id, standing, thread);
         // Build the spec exactly as for a message from them, so that the two cannot differ.
-        let session = self.session(sender, standing, thread, &agent);
-        let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
-        let from = Invocation { channel, session, standing, voice, agent, source: Source::Person };
+        let (Target { agent, session }, None) = self.router.route(&at, None, None) else { return };
+        let (channel, voice, source) = (Arc::clone(channel), Arc::new(voice), Source::Person);
+        let from =
+            Invocation { channel, session, standing, voice, agent, source, at, thread: None };
         lock(&self.sessions).start_ahead(from.session_spec());
     }
 }

@@ -2,6 +2,7 @@
 //! that deals with it.
 
 mod ahead;
+mod handle;
 mod lookup_queue;
 mod ringcentral;
 mod routes;
@@ -12,30 +13,29 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use ringclaw_proxy::{Caller, ChatKind, Launcher, Place, SessionContext, SessionKey};
 
 pub use self::serve::{StartError, serve};
 use crate::actions::Performer;
-use crate::agents::{AgentSelection, AgentSpec};
+use crate::agents::AgentSelection;
 use crate::api::SessionStatus;
 use crate::approvals::Approvals;
 use crate::audit::Record;
 use crate::authority::Knock;
-use crate::channels::{
-    Admitted, Channel, Channels, Chat, Delivery, Dropped, Enclosed, Message, Post, Standing, Step,
-};
-use crate::commands::cron::{Run, Scheduler};
+use crate::channels::{Channel, Channels, Chat, Dropped, Enclosed, Message, Post, Standing, Step};
+use crate::commands::cron::Scheduler;
+use crate::commands::picking::Picker;
 use crate::commands::reload::Reloader;
 use crate::commands::{
     self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get, log,
-    session, status, summarize, usage,
+    overview, session, status, summarize, usage,
 };
 use crate::files::Dispatch;
 use crate::fleet::Fleet;
-use crate::identity::{Conversation, Sender, Session, Source};
+use crate::identity::Sender;
 use crate::lock;
-use crate::session_list::Workplace;
-use crate::sessions::Sessions;
+use crate::overview::{Active, Listed, State, describe};
+use crate::routing::{Position, Router};
+use crate::sessions::{Sessions, forget_old_runs};
 
 /// How the host asked the bot to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,7 @@ struct App {
     ending: tokio::sync::SetOnce<Ending>,
     channels: Arc<Channels>,
     selection: Arc<AgentSelection>,
+    router: Router,
     approvals: Arc<Approvals>,
     fleet: Arc<Fleet>,
     sessions: Mutex<Sessions>,
@@ -75,90 +76,17 @@ impl App {
         self.scheduler.keep(&**channel, |job, run| self.handle(channel, job, Some(run))).await;
     }
 
-    /// Removes idle guests' homes, at the start and then every hour. Never returns.
+    /// Removes idle guests' homes and jobs' old runs, at the start and then every hour. Never returns.
     async fn keep_tidy(&self) {
         loop {
             self.reloader.sweep(&self.sessions).await;
+            forget_old_runs(&self.fleet.list, &self.fleet.home).await;
             tokio::time::sleep(Duration::from_secs(60 * 60)).await;
         }
     }
 
-    /// Returns once a command has run or a prompt is queued, without waiting for the agent.
-    async fn handle(&self, channel: &Arc<dyn Channel>, admitted: Admitted, job: Option<Run>) {
-        let (Message { chat, sender: id, mut text, reply, enclosed, .. }, standing) =
-            admitted.into_parts();
-        let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
-        let (voice, typed) = (self.channels.voice(reply), text.clone());
-        let source = if job.is_some() { Source::Job } else { Source::Person };
-        let (named, read) = commands::read_for(
-            &self.selection.catalog(),
-            &mut text,
-            (standing, chat.direct, source),
-        );
-        let sender = sender_in(&**channel, chat, id, standing);
-        let names_agent = named.is_some();
-        let agent = named.unwrap_or_else(|| self.selection.default_agent());
-        let agent = self.selection.in_folder_of(&sender, &agent);
-        // An owner's job runs in the folder that it was made in.
-        let elsewhere = job.and_then(|Run { folder }| folder);
-        let elsewhere = elsewhere.filter(|it| standing > Standing::Guest && *it != agent.workspace);
-        let agent = elsewhere.clone().map_or(Arc::clone(&agent), |folder| agent.in_folder(folder));
-        let session =
-            self.session(sender, standing, thread.filter(|_| source == Source::Person), &agent);
-        let (channel, voice) = (Arc::clone(channel), Arc::new(voice));
-        let mut from = Invocation { channel, session, standing, voice, agent, source };
-        from.voice = Arc::new(from.voice.removing(self.fleet.secrets_of(&from.session_spec())));
-        from.voice.note(Step::Admitted(&typed));
-        from.voice.note(Step::CausedBy(Some(&from.sender().cause())));
-        let overheard = || answers::overhear(&text, names_agent, &from, &self.fleet.inquiries);
-        let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
-        let drops_attachments = enclosed.has_attachments()
-            && matches!(&read, Ok(Some(command)) if !matches!(command, Command::Steer(_, text) if !text.is_empty()));
-        let enclosed = if drops_attachments { Enclosed::default() } else { enclosed };
-        let by_job = from.source == Source::Job;
-        let is_barred = |folder| !self.selection.catalog().allows_folder(folder, &self.fleet.home);
-        let post = match read {
-            _ if by_job && let Err(why) = self.selection.use_tool("cron", &from.session) => {
-                Some(Post::failure(format!("Not run: {why}.")))
-            }
-            _ if elsewhere.as_deref().is_some_and(is_barred) => Some(Post::failure(
-                "Not run: the folder that it was made in is gone, or no longer allowed. Add that to \
-                 agent_allow_workspace_list, or delete the job and add it again.",
-            )),
-            Ok(Some(ref command))
-                if let Some(why) =
-                    commands::never_runs(command, &self.selection.catalog(), &from) =>
-            {
-                Some(Post::failure(format!("Not scheduled, since it could never run. {why}")))
-            }
-            Ok(Some(command)) => {
-                let expected = self.expected_after(&command, &from);
-                let post = self.run(command, enclosed, &from).await;
-                expected.inspect(|session| self.start_ahead_again(session));
-                post
-            }
-            Ok(None) if let Some(post) = answers::remind(&text, &from, &self.fleet.inquiries) => {
-                Some(post)
-            }
-            Ok(None) => {
-                session::prompt(text, enclosed, None, &from, self.performer(&from), &self.sessions)
-            }
-            Err(why) => Some(from.refuse(why, &self.fleet.audit)),
-        };
-        let no_attachments =
-            "A command takes no attachments. Send them with a message for the agent.";
-        let ration = |post| self.approvals.ration(from.sender(), post);
-        if let Some(post) = post.and_then(ration) {
-            from.voice.say_as(post, Delivery::FirstAnswer).await;
-        }
-        if drops_attachments && let Some(post) = ration(Post::plain(no_attachments)) {
-            from.voice.say(post).await;
-        }
-        from.voice.note(Step::Handled);
-    }
-
     async fn run(&self, command: Command, enclosed: Enclosed, from: &Invocation) -> Option<Post> {
-        let Self { selection, approvals, sessions, scheduler, reloader, .. } = self;
+        let Self { selection, approvals, sessions, scheduler, reloader, router, .. } = self;
         let Fleet { home, audit, inquiries, list, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
@@ -169,14 +97,22 @@ impl App {
             Command::Steer(steer, text) => {
                 session::prompt(text, enclosed, Some(steer), from, self.performer(from), sessions)?
             }
-            Command::Status => status::show(from, approvals, sessions, home).await,
             Command::Usage(by) => usage::show(by, from, &self.fleet.usage).await,
             Command::Log => log::show(from, &self.dispatch(from)).await,
-            Command::Stop => session::stop(from, approvals, sessions),
-            Command::New => session::restart(from, approvals, sessions, home).await,
-            Command::Switch(name) => agents::switch(&name, selection, home).await,
+            Command::Status => status::show(from, approvals, sessions, router).await,
+            Command::Stop(what) => session::stop(what, from, list, approvals, sessions),
+            Command::New => self.picker().restart(from).await,
+            Command::Start(start) => self.start(start, enclosed, from).await,
+            Command::Sessions(listing) => {
+                overview::list(listing, from, router, self.active()).await
+            }
+            Command::Resume { id, is_confirmed } => {
+                self.picker().resume(id, is_confirmed, from).await.unwrap_or_else(Post::failure)
+            }
+            Command::Close(id) => self.picker().close(id, from).await,
+            Command::Switch(name) => agents::switch(&name, from, router).await,
             Command::Cwd(path) => {
-                agents::change_folder(&path, from, selection, approvals, sessions, home)
+                agents::change_folder(&path, from, router, approvals, sessions).await
             }
             Command::Changes(request) => {
                 changes::answer(request, from, sessions, &self.dispatch(from)).await?
@@ -195,7 +131,7 @@ impl App {
             Command::Push => branches::push(from, home, audit).await,
             Command::Cron(order) => scheduler.obey(order, from, selection).await,
             Command::Summarize(scope) => {
-                summarize::summarize(scope, from, selection, sessions, &self.fleet).await?
+                summarize::summarize(scope, from, router, sessions, &self.fleet).await?
             }
             Command::Elevated(to) => {
                 elevated::set_level(to, from, approvals, sessions, audit).await
@@ -209,26 +145,22 @@ impl App {
         })
     }
 
-    /// The session that a message to this agent goes to.
-    fn session(
-        &self,
-        sender: Sender,
-        standing: Standing,
-        thread: Option<String>,
-        agent: &AgentSpec,
-    ) -> Session {
-        let conversation = Conversation { sender, agent: agent.agent.name.clone(), thread };
-        let place = match (conversation.sender.chat.direct, standing, &conversation.thread) {
-            (true, Standing::Operator, None) => Place::Main,
-            (true, ..) => conversation.place(ChatKind::Direct),
-            (false, ..) => conversation.place(ChatKind::Group),
-        };
-        let key = SessionKey::new(&conversation.agent, place.clone());
-        let caller = Caller::at_host(conversation.sender.role);
-        let permits = &agent.permits(&SessionContext::new(Launcher::Bot, caller, Some(key)));
-        let (folder, home) = (&*agent.workspace, &self.fleet.home);
-        let kind = self.selection.catalog().kind_of(folder, home);
-        lock(&self.sessions).current(conversation, place, Workplace { folder, kind, permits })
+    fn picker(&self) -> Picker<'_> {
+        Picker { router: &self.router, approvals: &self.approvals, sessions: &self.sessions }
+    }
+
+    /// The sessions that are working, or waiting for their person.
+    fn active(&self) -> Active {
+        let working = lock(&self.sessions).at_work().into_iter().map(|id| (id, State::Working));
+        let waiting = self.fleet.inquiries.waiting_sessions().into_iter();
+        working.chain(waiting.map(|id| (id, State::Waiting))).collect()
+    }
+
+    async fn listing(&self) -> Vec<Listed> {
+        let (records, active) = (self.fleet.list.of_owners(), self.active());
+        let (home, catalog) = (self.fleet.home.clone(), self.selection.catalog());
+        let list = move || describe(records, &home, catalog.config.agents.projects(), &active);
+        tokio::task::spawn_blocking(list).await.unwrap_or_default()
     }
 
     fn performer(&self, from: &Invocation) -> Performer {
@@ -252,7 +184,7 @@ impl App {
         }
     }
 
-    async fn sessions(&self) -> Vec<SessionStatus> {
+    async fn running(&self) -> Vec<SessionStatus> {
         let snapshots = lock(&self.sessions).all();
         let mut sessions = join_all(snapshots.into_iter().map(|snapshot| async move {
             let status = snapshot.status().await;
@@ -275,11 +207,20 @@ impl App {
         lock(&self.sessions).end_all();
         self.fleet.tasks.close();
         let _ = tokio::time::timeout(limit, self.fleet.tasks.wait()).await;
+        self.fleet.list.flush().warning().await;
         self.fleet.audit.record(Record::BotStopped);
     }
 }
 
-fn sender_in(channel: &dyn Channel, chat: Chat, id: String, standing: Standing) -> Sender {
+fn position_in(
+    channel: &dyn Channel,
+    chat: Chat,
+    id: String,
+    standing: Standing,
+    thread: Option<String>,
+) -> Position {
     let is_sole_operator = lock(channel.trust()).is_sole_operator(&id);
-    Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator }
+    let sender =
+        Sender { channel: channel.name(), chat, id, role: standing.role(), is_sole_operator };
+    Position { sender, standing, thread }
 }

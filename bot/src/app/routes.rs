@@ -64,6 +64,7 @@ pub(super) fn router(
         .route("/api/approvals/{id}/deny", post(|api, id| resolve(api, id, Verdict::Deny)))
         .route("/api/approvals/{id}/always", post(approve_always))
         .route("/api/status", get(status))
+        .route("/api/sessions", get(async |api: Shared| Json(api.app.listing().await)))
         .route("/api/revoke", post(revoke))
         .route("/api/stop", post(|api| end(api, Ending::Stop)))
         .route("/api/restart", post(|api| end(api, Ending::Restart)))
@@ -139,7 +140,7 @@ async fn status(api: Shared) -> Json<Status> {
         (*api.connection.borrow() != Connection::NotConfigured).then_some(RingCentral::CHANNEL);
     let channels = [api.local.name()].into_iter().chain(remote).map(String::from);
     Json(Status {
-        sessions: api.app.sessions().await,
+        sessions: api.app.running().await,
         version: env!("CARGO_PKG_VERSION").into(),
         pid: std::process::id(),
         channels: channels.collect(),
@@ -159,7 +160,7 @@ struct RevokeOptions {
 }
 
 async fn revoke(api: Shared, options: Query<RevokeOptions>) -> Json<Revoked> {
-    let stopped = if options.stop { lock(&api.app.sessions).stop_all() } else { 0 };
+    let stopped = if options.stop { lock(&api.app.sessions).stop(|_| true).1 } else { 0 };
     api.app.approvals.narrowings().note_revoke(jiff::Timestamp::now());
     let revoked = api.app.approvals.apply(Event::Revoked { by: None }).await;
     Json(Revoked { stopped, ..revoked })

@@ -32,6 +32,7 @@ use crate::commands::reload::Reloader;
 use crate::config::Config;
 use crate::fleet::{Escalation, Fleet};
 use crate::migrate;
+use crate::routing::Router;
 use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 use crate::usage::UsageRecorder;
@@ -192,11 +193,12 @@ fn assemble(
     }
     migrate::run(home, &catalog.config)
         .map_err(|error| StartError::Home(home.path().into(), error))?;
-    let list = Arc::new(SessionList::open(home));
-    branches::end_orphans(home, &list);
     let secrets = Arc::new(Secrets::new(catalog.secrets().chain([token.into()])));
     let audit = Arc::new(Audit::new(home, Arc::clone(&secrets)));
     let channels = Arc::new(Channels::new(Arc::clone(&secrets)));
+    let served = Arc::clone(&channels);
+    let list = Arc::new(SessionList::open(home, move |id| served.is_sole_operator(id)));
+    branches::end_orphans(home, &list);
     let selection = Arc::new(AgentSelection::new(Arc::clone(catalog), Arc::clone(&audit)));
     let approvals =
         Arc::new(Approvals::new(Arc::clone(&channels), Arc::clone(&audit), list.execs()));
@@ -226,6 +228,11 @@ fn assemble(
     let sessions = Sessions::new(Arc::clone(&fleet), catalog.config.limits);
     Ok(App {
         ending: tokio::sync::SetOnce::new(),
+        router: Router {
+            selection: Arc::clone(&selection),
+            list: Arc::clone(&fleet.list),
+            home: home.clone(),
+        },
         sessions: Mutex::new(sessions),
         scheduler: Scheduler::open(home, Arc::clone(&channels)),
         channels,

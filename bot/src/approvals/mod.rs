@@ -35,7 +35,7 @@ use crate::authority::{
 };
 use crate::channels::{Channels, Post};
 use crate::fleet::{Confirmed, Leases};
-use crate::identity::{ConversationId, Sender, Session};
+use crate::identity::{SeatId, Sender, Session};
 use crate::lock;
 use crate::words::duration;
 
@@ -84,7 +84,7 @@ impl Approvals {
     pub(crate) fn new(
         channels: Arc<Channels>,
         audit: Arc<Audit>,
-        execs: HashMap<ConversationId, Exec>,
+        execs: HashMap<SeatId, Exec>,
     ) -> Self {
         let (sequels, rations, narrowings, alarm) = Default::default();
         let authority = Arc::new(Mutex::new(Authority::narrowed_by(execs)));

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use ringclaw_proxy::SessionId;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
@@ -72,6 +73,7 @@ impl Inquiries {
     pub(crate) async fn answer(
         &self,
         from: &Session,
+        only: Option<SessionId>,
         named: Option<u64>,
         answer: &Answer,
         written: Timestamp,
@@ -87,7 +89,7 @@ impl Inquiries {
         _ = timeout(POSTING, posted).await;
         self.with(sender, |board| {
             board.tell_if_empty();
-            let (number, waiting) = board.find(named, written)?;
+            let (number, waiting) = board.find(named, only, written)?;
             if named.is_none() && waiting.session.thread != from.thread {
                 return Err(Unanswered::Elsewhere(number));
             }
@@ -110,10 +112,19 @@ impl Inquiries {
     }
 
     /// Finds whose question a plain message, written at this time, could answer.
-    pub(crate) fn awaiting_words(&self, sender: &Sender, written: Timestamp) -> Option<Session> {
+    pub(crate) fn awaiting_words(
+        &self,
+        sender: &Sender,
+        only: Option<SessionId>,
+        written: Timestamp,
+    ) -> Option<Session> {
         let boards = lock(&self.boards);
-        let (_, waiting) = boards.get(sender)?.find(None, written).ok()?;
+        let (_, waiting) = boards.get(sender)?.find(None, only, written).ok()?;
         waiting.question.is_some().then(|| waiting.session.clone())
+    }
+
+    pub(crate) fn waiting_sessions(&self) -> Vec<SessionId> {
+        lock(&self.boards).values().flat_map(Board::sessions).collect()
     }
 
     /// Says how to answer, if a request waits for this sender.

@@ -144,12 +144,13 @@ impl Turn {
                 format!("its number could not be stored ({}); see the bot's log", error.kind());
             return self.refuse(why).await;
         }
-        let added = inquiries.with(sender, |it| it.add(number, waiting).then(|| it.needs_number()));
+        let added = inquiries
+            .with(sender, |it| it.add(number, session.id, waiting).then(|| it.needs_number(None)));
         let Some(needs_number) = added else {
             return self.refuse(format!("{MAX_WAITING} requests already wait for you")).await;
         };
         let listed = Listed(self, number);
-        let text = shown.text(number, needs_number);
+        let text = shown.text(number, needs_number || voice.is_in_doubt());
         match voice.put(Post::plain(&text)).await {
             Ok(at) => inquiries.with(sender, |board| board.posted(number, at)),
             Err(error) => {
@@ -227,7 +228,7 @@ mod tests {
         let decided = async { (asker.turn.permits(&call).await, start.elapsed().as_secs() / 60) };
         let yes = async {
             sleep(Duration::from_secs(minutes * 60)).await;
-            inquiries.answer(&id, None, &Answer::Yes, Timestamp::MAX).await
+            inquiries.answer(&id, None, None, &Answer::Yes, Timestamp::MAX).await
         };
         tokio::join!(decided, yes).0
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringclaw_proxy::control::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::identity::{ConversationId, Session};
+use crate::identity::{SeatId, Session};
 
 pub(crate) const TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -40,7 +40,7 @@ enum ExecPlace {
 #[derive(Default)]
 pub(super) struct Elevations {
     raised: HashMap<Session, Elevation>,
-    execs: HashMap<ConversationId, Exec>,
+    execs: HashMap<SeatId, Exec>,
 }
 
 impl Exec {
@@ -95,7 +95,7 @@ impl fmt::Display for Exec {
 }
 
 impl Elevations {
-    pub(super) fn narrowed_by(execs: HashMap<ConversationId, Exec>) -> Self {
+    pub(super) fn narrowed_by(execs: HashMap<SeatId, Exec>) -> Self {
         Self { raised: HashMap::new(), execs }
     }
 
@@ -109,11 +109,11 @@ impl Elevations {
     }
 
     pub(super) fn exec(&self, of: &Session) -> Exec {
-        self.execs.get(&of.conversation_id()).copied().unwrap_or_default()
+        self.execs.get(&of.seat()).copied().unwrap_or_default()
     }
 
     pub(super) fn change_exec(&mut self, of: &Session, change: Exec) {
-        let old = self.execs.entry(of.conversation_id()).or_default();
+        let old = self.execs.entry(of.seat()).or_default();
         *old = Exec {
             host: change.host.or(old.host),
             denies: change.denies.or(old.denies),
@@ -122,7 +122,7 @@ impl Elevations {
     }
 
     pub(super) fn reset_exec(&mut self, of: &Session) {
-        self.execs.remove(&of.conversation_id());
+        self.execs.remove(&of.seat());
     }
 
     /// Returns the elevation that `/elevated` gave, as narrowed by `/exec`.

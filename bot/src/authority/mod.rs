@@ -17,6 +17,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::time::Duration;
 
+use ringclaw_proxy::SessionId;
 use ringclaw_proxy::control::Level;
 
 pub(crate) use self::challenge_kind::{ChallengeKind, Knock, NoRoom};
@@ -26,7 +27,7 @@ pub(crate) use self::challenges::{NotPending, TTL as CHALLENGE_TTL};
 use self::cooldowns::Cooldowns;
 use self::elevations::{Elevation, Elevations, Exec};
 use self::grant::Grant;
-use crate::identity::{ConversationId, Sender, Session};
+use crate::identity::{SeatId, Sender, Session};
 
 #[derive(Default)]
 pub(crate) struct Authority {
@@ -68,7 +69,12 @@ pub(crate) enum Event<'a> {
     /// `/new`.
     Restarted(&'a Session),
     /// `/stop`.
-    Stopped(&'a Sender),
+    Stopped(&'a Session),
+    /// What the session was allowed ends, in every chat but the one that it goes on in.
+    Left {
+        id: SessionId,
+        goes_on_with: Option<&'a Sender>,
+    },
     /// Ends the grant, every elevation and every approved destination. It names the sender who
     /// revoked, or `None` for the host.
     Revoked {
@@ -151,7 +157,7 @@ pub(crate) enum Declined {
 
 impl Authority {
     /// Nothing that widens outlasts a restart, but what `/exec` has narrowed does.
-    pub(crate) fn narrowed_by(execs: HashMap<ConversationId, Exec>) -> Self {
+    pub(crate) fn narrowed_by(execs: HashMap<SeatId, Exec>) -> Self {
         Self { elevations: Elevations::narrowed_by(execs), ..Self::default() }
     }
 
@@ -259,8 +265,14 @@ impl Transition<'_> {
                 self.lower(|other| other == ours, &Cause::Restart);
                 self.authority.elevations.reset_exec(ours);
             }
-            Event::Stopped(sender) => {
-                self.withdraw(|kind| matches!(kind, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.sender == *sender));
+            Event::Left { id, goes_on_with } => {
+                let is_elsewhere =
+                    |other: &Session| other.id == id && Some(&other.sender) != goes_on_with;
+                self.end_destinations(is_elsewhere);
+                self.lower(is_elsewhere, &Cause::Restart);
+            }
+            Event::Stopped(ours) => {
+                self.withdraw(|kind| matches!(kind, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.id == ours.id));
             }
             Event::Revoked { by } => {
                 let cause = Cause::Revoke { by: by.map(Into::into) };

@@ -240,7 +240,7 @@ proptest! {
                 }
                 17 => {
                     allowed.open.retain(|_, (kind, _)| *kind != ChallengeKind::HostCommand(ours.clone()));
-                    Event::Stopped(&ours.sender)
+                    Event::Stopped(&ours)
                 }
                 _ => Event::TimePassed,
             };

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use futures_util::future::BoxFuture;
+use ringclaw_proxy::SessionId;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Action, Channel, Chat, Delivery, Item, Kind, Message, Named, NotCarriedOut, Outlet, Post,
+    Action, Aim, Channel, Chat, Delivery, Item, Kind, Message, Named, NotCarriedOut, Outlet, Post,
     Query, Requester, Trust,
 };
 use crate::lock;
@@ -40,6 +41,8 @@ pub struct Seat {
     #[serde(rename = "as")]
     pub speaker: Speaker,
     pub group: bool,
+    /// The session to go on with, in place of the chat's current one.
+    pub session: Option<u64>,
 }
 
 /// A post that answers a message. Its text stays the agent's own, for scripts to read.
@@ -49,6 +52,9 @@ pub(crate) struct Reply {
     pub(crate) post: Post,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) change: Option<String>,
+    /// Names its session, where that could be in doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
     /// Whether this only shows progress. Such a reply goes only to a client that requested
     /// progress.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -75,14 +81,20 @@ impl Seat {
     }
 
     pub(crate) fn query(self) -> String {
-        format!("as={}&group={}", self.speaker.id(), self.group)
+        let session = self.session.map(|id| format!("&session={id}")).unwrap_or_default();
+        format!("as={}&group={}{session}", self.speaker.id(), self.group)
     }
 
     /// Makes a message from this seat, and a stream of its replies that ends once it is handled.
     pub(crate) fn says(self, text: String) -> (Message, mpsc::Receiver<Reply>) {
         let (reply, replies) = mpsc::channel(MAX_REPLIES);
         let (chat, sender) = (self.chat(), self.speaker.id());
-        let reply = Box::new(Caller { reply, change: Mutex::default() });
+        let reply = Box::new(Caller {
+            reply,
+            session: self.session.map(SessionId),
+            change: Mutex::default(),
+            label: Mutex::default(),
+        });
         (
             Message { chat, sender, mentions_bot: true, text, enclosed: Default::default(), reply },
             replies,
@@ -166,12 +178,29 @@ struct Caller {
     reply: mpsc::Sender<Reply>,
     /// The line on changed files, which goes with the next reply.
     change: Mutex<Option<String>>,
+    /// So does the name of its session.
+    label: Mutex<Option<String>>,
+    session: Option<SessionId>,
 }
 
 impl Outlet for Caller {
+    fn aim(&self) -> Option<Aim> {
+        self.session.map(Aim::Session)
+    }
+
+    fn add_label(&self, post: Post, label: String) -> Post {
+        *lock(&self.label) = Some(label);
+        post
+    }
+
     fn post(&self, post: Post, _: Delivery) -> BoxFuture<'_, io::Result<()>> {
         Box::pin(async {
-            let reply = Reply { post, change: lock(&self.change).take(), progress: false };
+            let reply = Reply {
+                post,
+                change: lock(&self.change).take(),
+                label: lock(&self.label).take(),
+                progress: false,
+            };
             self.reply.try_send(reply).map_err(|_| io::Error::other("the sender has left"))
         })
     }
@@ -182,6 +211,7 @@ impl Outlet for Caller {
             _ = self.reply.try_send(Reply {
                 post: Post::plain(text),
                 change: None,
+                label: None,
                 progress: true,
             });
         }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use ringclaw_proxy::SessionId;
 use ringclaw_proxy::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +121,22 @@ pub(crate) trait Outlet: Send + Sync {
         None
     }
 
+    /// What the message's place says of the session that it is for.
+    fn aim(&self) -> Option<Aim> {
+        None
+    }
+
+    /// Moves the answers to a message that is in no thread under the post `root`, or else under that
+    /// message. Returns the thread's first post, if the channel has threads.
+    fn enter_thread(&mut self, _root: Option<&str>) -> Option<String> {
+        None
+    }
+
+    /// Says which session the post that comes next is from.
+    fn add_label(&self, post: Post, label: String) -> Post {
+        Post { text: format!("{label}:\n{}", post.text), ..post }
+    }
+
     /// Posts in the given way. A channel that can be unreachable keeps every post in the journal,
     /// except with [`Delivery::Now`].
     fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>>;
@@ -165,6 +182,16 @@ pub(crate) trait Outlet: Send + Sync {
         Post { text: format!("{}\n\n{line}", post.text), ..post }
     }
 }
+
+pub(crate) enum Aim {
+    /// The sender has named the session.
+    Session(SessionId),
+    /// The message is in a thread. `session` is the one that posted its `root`, if one did.
+    Thread { root: String, session: Option<SessionId> },
+}
+
+/// Names a post's session, for as long as that could be in doubt.
+pub(crate) type Label = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 
 /// How a post reaches its chat. Only `Now` and `Awaited` wait for the chat service.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -231,21 +258,27 @@ pub(crate) struct Profile {
 pub(crate) struct Voice {
     outlet: Arc<dyn Outlet>,
     secrets: Arc<Secrets>,
+    label: Option<Label>,
 }
 
 impl Voice {
     pub(crate) fn new(outlet: Box<dyn Outlet>, secrets: Arc<Secrets>) -> Self {
-        Self { outlet: outlet.into(), secrets }
+        Self { outlet: outlet.into(), secrets, label: None }
     }
 
     /// Returns a voice for the same outlet, which removes other secrets.
     pub(crate) fn removing(&self, secrets: Arc<Secrets>) -> Self {
-        Self { outlet: Arc::clone(&self.outlet), secrets }
+        Self { outlet: Arc::clone(&self.outlet), secrets, label: self.label.clone() }
+    }
+
+    /// Returns a voice for the same outlet, which speaks for a session.
+    pub(crate) fn labelled(&self, label: Label) -> Self {
+        Self { label: Some(label), ..self.removing(Arc::clone(&self.secrets)) }
     }
 
     /// Returns a voice for another outlet, which removes the same secrets.
     pub(crate) fn to(&self, outlet: Box<dyn Outlet>) -> Self {
-        Self::new(outlet, Arc::clone(&self.secrets))
+        Self { label: self.label.clone(), ..Self::new(outlet, Arc::clone(&self.secrets)) }
     }
 
     pub(crate) async fn say(&self, post: Post) {
@@ -274,6 +307,8 @@ impl Voice {
     }
 
     pub(crate) async fn progress(&self, text: String) {
+        // It comes last, since a placeholder is known by how it begins.
+        let text = self.label().into_iter().fold(text, |text, label| format!("{text}\n{label}"));
         self.outlet.progress(self.secrets.remove(&text)).await;
     }
 
@@ -301,7 +336,17 @@ impl Voice {
     }
 
     fn clean(&self, post: Post) -> Post {
-        Post { text: self.secrets.remove(&post.text), ..post }
+        let post = Post { text: self.secrets.remove(&post.text), ..post };
+        self.label().into_iter().fold(post, |post, label| self.outlet.add_label(post, label))
+    }
+
+    /// Whether its reader may take a post for another session's.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.label().is_some()
+    }
+
+    fn label(&self) -> Option<String> {
+        self.label.as_ref().and_then(|label| label())
     }
 }
 

@@ -26,6 +26,11 @@ impl Channels {
         lock(&self.served).iter().find(|channel| channel.name() == name).cloned()
     }
 
+    pub(crate) fn is_sole_operator(&self, id: &str) -> bool {
+        let served = lock(&self.served).clone();
+        served.iter().any(|channel| lock(channel.trust()).is_sole_operator(id))
+    }
+
     pub(crate) fn voice(&self, outlet: Box<dyn Outlet>) -> Voice {
         Voice::new(outlet, Arc::clone(&self.secrets))
     }

@@ -1,22 +1,25 @@
 //! Which agent answers by default, and in which folder: `/NAME` and `/cwd`.
 
 use std::io;
+use std::path::Path;
 use std::sync::Mutex;
 
-use ringclaw_proxy::Home;
 use tokio::task::spawn_blocking;
 
 use super::invocation::Invocation;
-use crate::agents::AgentSelection;
 use crate::agents::folders;
 use crate::approvals::Approvals;
 use crate::authority::Event;
 use crate::channels::Post;
 use crate::config;
+use crate::identity::Session;
 use crate::lock;
+use crate::routing::Router;
+use crate::session_list::{Record, State};
 use crate::sessions::Sessions;
 
-pub(crate) async fn switch(name: &str, selection: &AgentSelection, home: &Home) -> Post {
+pub(crate) async fn switch(name: &str, from: &Invocation, router: &Router) -> Post {
+    let Router { selection, list, home } = router;
     let catalog = selection.catalog();
     let Some(Ok(spec)) = catalog.find(name) else {
         return Post::failure("That agent has left the config. /help lists the others.");
@@ -27,37 +30,63 @@ pub(crate) async fn switch(name: &str, selection: &AgentSelection, home: &Home) 
     match spawn_blocking(save).await.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
         Ok(()) => {
             selection.switch(spec);
+            let is_another = |id: &mut _| list.get(*id).is_none_or(|picked| picked.agent() != name);
+            let picked = list.seat(&from.at.seat()).session.take_if(is_another);
+            picked.inspect(|_| _ = list.change_seat(from.at.seat(), |seat| seat.session = None));
             Post::plain(format!("The default agent is now {name}."))
         }
         Err(error) => Post::failure(format!("The default agent is unchanged: {error}")),
     }
 }
 
-pub(crate) fn change_folder(
+pub(crate) async fn change_folder(
     typed: &str,
     from: &Invocation,
-    selection: &AgentSelection,
+    router: &Router,
     approvals: &Approvals,
     sessions: &Mutex<Sessions>,
-    home: &Home,
 ) -> Post {
-    let current = &from.agent.workspace;
+    let (Router { selection, list, home }, current) = (router, &from.agent.workspace);
     let chosen = match typed {
         "" => Ok(current.clone()),
         _ => folders::choose(typed, current, &selection.catalog().config, home),
     };
-    match chosen {
-        Ok(folder) if folder == *current => Post::plain(format!("Workspace: {}", folder.display())),
-        Ok(folder) => {
-            let text =
-                format!("Workspace: {}\nYour next message here runs in it.", folder.display());
-            selection.move_to(from.sender(), folder);
-            // End the elevation of the session that the sender is leaving, where nobody would
-            // notice it.
-            drop(approvals.apply(Event::ElevatedOff(&from.session)));
-            lock(sessions).end_if(|spec| spec.session.sender == *from.sender());
-            Post::plain(text)
+    let folder = match chosen {
+        Ok(folder) if folder != *current => folder,
+        Ok(folder) => return Post::plain(format!("Workspace: {}", folder.display())),
+        Err(barred) => return Post::failure(barred),
+    };
+    carry_choices(from, &folder, router);
+    from.thread.iter().for_each(|thread| list.give_thread(thread, from.sender(), None));
+    list.change_seat(from.at.seat(), |seat| seat.session = None);
+    let saved =
+        list.change_seat(from.sender().seat(None), |seat| seat.folder = Some(folder.clone()));
+    // End the elevation of the session that the sender is leaving, where nobody would notice it.
+    drop(approvals.apply(Event::ElevatedOff(&from.session)));
+    let is_left = |it: &Session| it.sender == *from.sender() && !list.stands_apart(it.id);
+    lock(sessions).end_if(|spec| is_left(&spec.session));
+    let unsaved = saved.warning().await;
+    Post::plain(format!(
+        "Workspace: {}\nYour next message here runs in it.{unsaved}",
+        folder.display()
+    ))
+}
+
+/// Gives the sender's sessions in another folder the model and mode that they have in this one.
+fn carry_choices(from: &Invocation, folder: &Path, router: &Router) {
+    let (list, catalog) = (&router.list, router.selection.catalog());
+    let is_left = |it: &&Record| {
+        let is_usual = it.state == State::Usual
+            && it.folder() == from.session.folder
+            && it.key.place == from.session.key.place;
+        it.id == from.session.id || (is_usual && from.at.is_start_of(it))
+    };
+    for left in list.of_owners().iter().filter(is_left) {
+        let Some(Ok(agent)) = catalog.find(left.agent()) else { continue };
+        let next =
+            router.usual(&from.at, router.placed(&from.at, agent, Some(folder.into()))).session;
+        if list.choices(next.id) != left.choices {
+            list.keep(&next, |record| record.choices = left.choices.clone());
         }
-        Err(barred) => Post::failure(barred),
     }
 }

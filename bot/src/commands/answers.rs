@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use ringclaw_proxy::Ask;
+use ringclaw_proxy::{Ask, SessionId};
 
 use super::invocation::Invocation;
 use super::session;
@@ -11,6 +11,7 @@ use crate::asking::{Answer, Inquiries};
 use crate::audit::{Audit, Record};
 use crate::channels::Post;
 use crate::identity::Source;
+use crate::lock;
 use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 
@@ -58,15 +59,25 @@ pub(crate) fn overhear(
     names_agent: bool,
     from: &Invocation,
     inquiries: &Inquiries,
+    list: &SessionList,
 ) -> Option<Numbered> {
     let is_plain = text.trim_start().starts_with(|first| first != '/' && first != '>');
-    let is_awaited =
-        inquiries.awaiting_words(from.sender(), from.voice.written()).is_some_and(|asked_in| {
+    let is_awaited = inquiries
+        .awaiting_words(from.sender(), only(from, list), from.voice.written())
+        .is_some_and(|asked_in| {
             let here = &from.session;
-            asked_in.thread == here.thread && (!names_agent || asked_in.agent == here.agent)
+            let is_meant = asked_in.id == here.id || !list.stands_apart(asked_in.id);
+            is_meant
+                && asked_in.thread == here.thread
+                && (!names_agent || asked_in.agent == here.agent)
         });
     (is_plain && is_awaited && from.source == Source::Person)
         .then(|| (None, Answer::Words(text.into())))
+}
+
+/// The one session that an answer with no number can be for, if the sender has singled one out.
+fn only(from: &Invocation, list: &SessionList) -> Option<SessionId> {
+    Some(from.session.id).filter(|&id| list.stands_apart(id))
 }
 
 /// Gives a reminder for a plain yes or no while a request waits. Such a word would queue behind the
@@ -90,7 +101,9 @@ pub(crate) async fn answer(
     sessions: &Mutex<Sessions>,
     audit: &Audit,
 ) -> Post {
-    let answered = inquiries.answer(&from.session, number, &answer, from.voice.written()).await;
+    let only = only(from, lock(sessions).list());
+    let answered =
+        inquiries.answer(&from.session, only, number, &answer, from.voice.written()).await;
     let (request, asked_in) = match answered {
         Ok(answered) => answered,
         Err(why) => return Post::failure(why),
@@ -107,6 +120,9 @@ pub(crate) async fn answer(
         Answer::No(reason) if reason.is_empty() => Post::plain(text),
         Answer::No(_) if asked_in.thread != from.session.thread => {
             Post::plain(format!("{text} Send your reason where it was asked."))
+        }
+        Answer::No(_) if asked_in != from.session && asked_in.agent == from.session.agent => {
+            Post::plain(format!("{text} Send your reason after /resume {}.", asked_in.id))
         }
         Answer::No(_) if asked_in != from.session => {
             Post::plain(format!("{text} Send your reason with /{} TEXT.", asked_in.agent))
@@ -130,10 +146,13 @@ pub(crate) async fn set_level(to: Option<Ask>, from: &Invocation, list: &Session
         Some(level) if level < configured => {
             return Post::failure(format!("/ask can only tighten {key}, which is {configured}."));
         }
-        Some(level) => list.choose(&from.session, |choices| choices.ask = level).await,
+        Some(level) => {
+            list.change(from.session.id, |record| record.choices.ask = level).warning().await;
+            list.change_seat(from.session.seat(), |seat| seat.ask = level).warning().await
+        }
         None => "",
     };
-    let level = configured.max(list.choices(&from.session).ask);
+    let level = configured.max(list.ask(&from.session));
     let what = match level {
         Ask::Never => "nothing but changes in a restricted mode",
         Ask::Plans => "plans and the agent's questions",

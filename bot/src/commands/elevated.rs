@@ -86,7 +86,7 @@ pub(crate) async fn set_exec(
         }
         approvals.apply(Event::ExecChanged(&from.session, change)).await;
         let exec = approvals.exec(&from.session);
-        unsaved = list.choose(&from.session, |choices| choices.exec = exec).await;
+        unsaved = list.change_seat(from.session.seat(), |seat| seat.exec = exec).warning().await;
     }
     let (exec, level) = (approvals.exec(&from.session), level(from, approvals, sessions).await);
     Post::plain(format!("Exec: {exec}{unsaved}\nElevated: {level}"))

@@ -10,7 +10,10 @@ use crate::audit::{Audit, Record};
 use crate::channels::{Channel, Post, Standing, Voice};
 use crate::fleet::SessionSpec;
 use crate::identity::{Sender, Session, Source};
+use crate::routing::{Position, Target};
+use crate::session_list::Thread;
 
+#[derive(Clone)]
 pub(crate) struct Invocation {
     pub(crate) channel: Arc<dyn Channel>,
     pub(crate) session: Session,
@@ -20,11 +23,19 @@ pub(crate) struct Invocation {
     /// The agent that the message is for, in the sender's folder.
     pub(crate) agent: Arc<AgentSpec>,
     pub(crate) source: Source,
+    pub(crate) at: Position,
+    /// The thread in which it is answered.
+    pub(crate) thread: Option<Thread>,
 }
 
 impl Invocation {
     pub(crate) fn sender(&self) -> &Sender {
         &self.session.sender
+    }
+
+    /// The same message, for another session.
+    pub(crate) fn turned_to(&self, Target { agent, session }: Target) -> Self {
+        Self { agent, session, ..self.clone() }
     }
 
     pub(super) fn permits(&self) -> Permits {
@@ -35,7 +46,6 @@ impl Invocation {
         SessionSpec {
             session: self.session.clone(),
             agent: Arc::clone(&self.agent),
-            source: self.source,
             throw_away: false,
             briefing: Some(BRIEFING),
         }

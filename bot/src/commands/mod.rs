@@ -11,6 +11,8 @@ pub(crate) mod full_access;
 pub(crate) mod get;
 mod invocation;
 pub(crate) mod log;
+pub(crate) mod overview;
+pub(crate) mod picking;
 pub(crate) mod reload;
 pub(crate) mod session;
 pub(crate) mod status;

@@ -21,7 +21,7 @@ use crate::audit::{Audit, Record};
 use crate::authority::Event;
 use crate::channels::{Channel, Channels, Chat, Post, Standing, Trust};
 use crate::config::Config;
-use crate::identity::{Sender, Session, Source};
+use crate::identity::{Sender, Session};
 use crate::lock;
 use crate::sessions::{Access, Sessions, Unknown};
 use crate::words::Fault;
@@ -220,22 +220,23 @@ impl Reloader {
         };
         let lowered =
             approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
-        self.selection.replace(Arc::clone(&catalog), |sender, folder| {
-            !demotes(sender) && folders::check(folder, &catalog.config, &self.home).is_ok()
-        });
+        self.selection.replace(Arc::clone(&catalog));
         lock(sessions).discard_ahead();
         let ending = lock(sessions).end_if(|spec| {
             let sender = &spec.session.sender;
             let same = |(_, new): (_, &Arc<AgentSpec>)| {
                 let (theirs, folder) =
-                    (self.selection.in_folder_of(sender, new), &spec.session.folder);
-                match spec.source {
-                    _ if spec.throw_away => *new == spec.agent,
-                    Source::Job if theirs.workspace != *folder && sender.role == Role::Owner => {
+                    (self.selection.in_chat_of(sender, new), &spec.session.folder);
+                match () {
+                    () if spec.throw_away => *new == spec.agent,
+                    () if theirs.workspace == *folder || sender.role == Role::Guest => {
+                        theirs == spec.agent
+                    }
+                    // The next message would not get a folder that is no longer allowed.
+                    () => {
                         catalog.allows_folder(folder, &self.home)
                             && theirs.in_folder(folder.clone()) == spec.agent
                     }
-                    _ => theirs == spec.agent,
                 }
             };
             demotes(sender) || !catalog.usable().any(same)

@@ -1,20 +1,18 @@
-//! A sender's session: a prompt, `/stop` and `/new`.
+//! A sender's turns: a prompt, and `/stop`.
 
 use std::sync::{Arc, Mutex};
 
-use futures_util::future::join_all;
-use ringclaw_proxy::Home;
-use tokio::task::spawn_blocking;
+use ringclaw_proxy::{Role, SessionId};
 
-use super::branches;
 use super::invocation::Invocation;
 use crate::actions::Performer;
 use crate::approvals::Approvals;
 use crate::authority::Event;
 use crate::channels::{Enclosed, Post};
-use crate::files::Shelf;
-use crate::identity::Source;
+use crate::identity::{Session, Source};
+use crate::journal::excerpt;
 use crate::lock;
+use crate::session_list::{SessionList, State};
 use crate::sessions::{Queued, Sessions, Steer};
 
 /// The longest message, in bytes.
@@ -45,15 +43,15 @@ pub(crate) fn prompt(
         let limit = MAX_TEXT >> 10;
         return Some(Post::failure(format!("The message is over {limit} KiB. Shorten it.")));
     }
-    let voice = Arc::clone(&from.voice);
-    match lock(sessions).send(
-        from.session_spec(),
-        (text, enclosed),
-        voice,
-        Some(performer),
-        from.source,
-        steer,
-    ) {
+    let title =
+        Some(excerpt(&performer.dispatch.secrets.remove(&text))).filter(|it| !it.is_empty());
+    let (spec, voice) = (from.session_spec(), Arc::clone(&from.voice));
+    let mut sessions = lock(sessions);
+    let queued = sessions.send(spec, (text, enclosed), voice, Some(performer), from.source, steer);
+    if queued.is_ok() && from.sender().role == Role::Owner {
+        note_use(title, from, sessions.list());
+    }
+    match queued {
         Ok(Queued::First) => None,
         Ok(Queued::Behind) if from.source == Source::Job => None,
         Ok(Queued::Behind) => Some(Post::plain("Queued behind your earlier message.")),
@@ -61,38 +59,77 @@ pub(crate) fn prompt(
     }
 }
 
-pub(crate) fn stop(from: &Invocation, approvals: &Approvals, sessions: &Mutex<Sessions>) -> Post {
-    drop(approvals.apply(Event::Stopped(from.sender())));
-    let stopped = lock(sessions).stop(&from.session);
-    Post::plain(if stopped { "Stopping." } else { "Nothing of yours is running." })
+fn note_use(title: Option<String>, from: &Invocation, list: &SessionList) {
+    let ask = list.ask(&from.session);
+    list.keep(&from.session, |record| {
+        record.title = record.title.take().or(title);
+        record.choices.ask = ask;
+        record.enter(&from.sender().chat);
+        if record.state == State::Unlisted {
+            record.state = State::Aside;
+        }
+    });
+    list.touch(from.session.id, None);
+    // Where each thread is a conversation of its own, it needs no record to lead to its session.
+    if let Some(thread) = from.thread.as_ref().filter(|_| from.session.thread.is_none())
+        && list.in_thread(thread, from.sender()).is_none()
+    {
+        list.give_thread(thread, from.sender(), Some(&from.session));
+    }
 }
 
-pub(crate) async fn restart(
+/// What `/stop` is to stop.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Current,
+    Numbered(SessionId),
+    All,
+}
+
+pub(crate) fn stop(
+    what: Stop,
     from: &Invocation,
+    list: &SessionList,
     approvals: &Approvals,
     sessions: &Mutex<Sessions>,
-    home: &Home,
 ) -> Post {
-    let (spec, mut words) =
-        (from.session_spec(), vec!["Your next message starts a fresh session.".into()]);
-    let lowered = approvals.apply(Event::Restarted(&from.session));
-    // Its proxy saves the clone one last time as it ends.
-    let ending = lock(sessions).end_if(|running| running.session.id == spec.session.id);
-    let forgotten = lock(sessions).forget(&spec);
-    let trail = lock(sessions).trail(&spec);
-    Shelf::of(&spec, home).inspect(Shelf::clear);
-    lowered.await;
-    forgotten.await;
-    if let Some(branch) = spec.branch(home) {
-        join_all(ending).await;
-        let said = spawn_blocking(move || branches::end(&branch)).await.unwrap_or_default();
-        // The details name files and folders of the host, which guests must not read.
-        words.extend(said.into_iter().take(if spec.hidden_paths().hides_any() {
-            0
-        } else {
-            usize::MAX
-        }));
-    }
-    trail.forget().await;
-    Post::plain(words.join(" "))
+    let (sender, current) = (from.sender(), &from.session);
+    let is_theirs = |it: &Session| it.sender == *sender || list.theirs(it.id, sender).is_some();
+    let is_here = |it: &Session| {
+        it.sender == *sender && (current.thread.is_none() || it.thread == current.thread)
+    };
+    let is_job = |it: &Session| list.get(it.id).is_some_and(|record| record.job.is_some());
+    let stop = |goes: &dyn Fn(&Session) -> bool| {
+        let (stopped, were_busy) = lock(sessions).stop(goes);
+        stopped.iter().for_each(|session| drop(approvals.apply(Event::Stopped(session))));
+        were_busy > 0
+    };
+    let has_stopped = match what {
+        Stop::All => stop(&is_theirs),
+        Stop::Numbered(id) => stop(&|it| it.id == id && is_theirs(it)),
+        Stop::Current if list.stands_apart(current.id) => stop(&|it| it.id == current.id),
+        // Someone who has picked no session means whatever they have running, with any agent.
+        Stop::Current => {
+            stop(&|it| it.id == current.id || (is_here(it) && !list.stands_apart(it.id)))
+                || stop(&|it| is_here(it) && is_job(it))
+        }
+    };
+    Post::plain(match at_work(from, list, sessions) {
+        _ if has_stopped => "Stopping.".into(),
+        None => "Nothing of yours is running.".into(),
+        Some(others) => format!(
+            "Nothing was stopped. These sessions are at work: {others}. Send /stop N or /stop all."
+        ),
+    })
+}
+
+/// The numbers of the sender's other sessions that are at work.
+pub(super) fn at_work(
+    from: &Invocation,
+    list: &SessionList,
+    sessions: &Mutex<Sessions>,
+) -> Option<String> {
+    let mut ids = lock(sessions).at_work();
+    ids.retain(|&id| id != from.session.id && list.theirs(id, from.sender()).is_some());
+    ids.iter().map(SessionId::to_string).reduce(|a, b| format!("{a}, {b}"))
 }

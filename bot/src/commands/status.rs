@@ -2,24 +2,27 @@
 
 use std::sync::Mutex;
 
-use ringclaw_proxy::{Home, Permits};
+use ringclaw_proxy::Permits;
+use tokio::task::spawn_blocking;
 
 use super::invocation::Invocation;
-use super::{elevated, full_access};
+use super::{elevated, full_access, session};
 use crate::acp::Facts;
 use crate::agents::AgentSpec;
 use crate::approvals::Approvals;
 use crate::channels::{Post, Standing, WORKING};
 use crate::fleet::Monitor;
 use crate::lock;
+use crate::routing::Router;
 use crate::sessions::{Sessions, Snapshot};
+use crate::words::code::span;
 use crate::words::duration;
 
 pub(crate) async fn show(
     from: &Invocation,
     approvals: &Approvals,
     sessions: &Mutex<Sessions>,
-    home: &Home,
+    Router { list, home, .. }: &Router,
 ) -> Post {
     let AgentSpec { agent, .. } = &*from.agent;
     let sandboxed = from.permits().is_sandboxed();
@@ -44,13 +47,18 @@ pub(crate) async fn show(
     // Only owners see the model and the cost: a local model's name can be a path on the host.
     let is_owner = from.standing >= Standing::Owner;
     if is_owner {
+        lines.extend(list.get(from.session.id).map(|record| format!("Session: {}", record.id)));
         let warning = confinement.and_then(|confinement| confinement.warning);
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
         lines.push(format!("Workspace: {}", folder(&from.agent, &from.permits())));
         if from.permits().is_on_branch() {
             let branch = from.session_spec().branch(home).filter(|it| !it.is_unused());
-            let name = branch.map(|branch| branch.name);
+            let name = branch.as_ref().map(|branch| branch.name.clone());
             lines.push(format!("Branch: {}", name.as_deref().unwrap_or("none yet")));
+            let behind = spawn_blocking(move || branch?.behind()).await.ok().flatten();
+            lines.extend(
+                behind.map(|(count, base)| format!("Commits behind {}: {count}", span(&base))),
+            );
         }
         lines.push(format!("allow_write: {}", agent.policy.allow_write));
         lines.push(format!("Full-access: {}", full_access::describe(from, approvals)));
@@ -67,6 +75,10 @@ pub(crate) async fn show(
     lines.extend(context.map(|(used, size)| format!("Context: {used} of {size} tokens")));
     lines.extend(
         cost.map(|(amount, unit)| format!("Cost: {amount:.2} {unit}")).filter(|_| is_owner),
+    );
+    lines.extend(
+        session::at_work(from, list, sessions)
+            .map(|ids| format!("Your other sessions at work: {ids}")),
     );
     lines.extend(snapshot.iter().flat_map(work));
     Post::plain(lines.join("\n"))

@@ -20,6 +20,11 @@ pub(crate) struct Shelf(PathBuf);
 
 impl Shelf {
     /// Returns `None` for a guest, who has no such folder.
+    /// The shelf that a session's record names.
+    pub(crate) fn named(name: &str, home: &Home) -> Self {
+        Self(home.attachments().join(name))
+    }
+
     pub(crate) fn of(spec: &SessionSpec, home: &Home) -> Option<Self> {
         spec.attachments(home).map(Self)
     }

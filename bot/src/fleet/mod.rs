@@ -90,7 +90,7 @@ impl Fleet {
     pub(crate) fn ask(&self, spec: &SessionSpec) -> Ask {
         match spec.permits() {
             permits if !permits.may_ask_client() || spec.reads().is_some() => Ask::Never,
-            permits => permits.ask().max(self.list.choices(&spec.session).ask),
+            permits => permits.ask().max(self.list.ask(&spec.session)),
         }
     }
 

@@ -8,15 +8,13 @@ use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::{Caller, Home, Permits, Project, Role, SessionContext};
 
 use crate::agents::AgentSpec;
-use crate::identity::{Session, Source};
+use crate::identity::Session;
 use crate::projects::HiddenPaths;
 
 #[derive(Clone)]
 pub(crate) struct SessionSpec {
     pub(crate) session: Session,
     pub(crate) agent: Arc<AgentSpec>,
-    /// Whether a person's message starts it, or a job.
-    pub(crate) source: Source,
     /// It reads other people's text, so it runs as a guest, lasts for one turn and leaves nothing.
     pub(crate) throw_away: bool,
     /// How to write actions, for an agent whose tool policy allows them.

@@ -2,5 +2,6 @@
 
 pub mod doctor;
 pub mod image;
+pub mod sessions;
 pub mod setup;
 pub mod visit;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ringclaw_proxy::repository::StartPoint;
 use ringclaw_proxy::{
     Caller, ChatKind, ChatPlace, FolderKind, Launcher, Person, Place, Role, SessionContext,
     SessionId, SessionKey,
@@ -22,21 +23,13 @@ pub(crate) struct Sender {
     pub(crate) is_sole_operator: bool,
 }
 
-/// One sender talking to one agent. What they narrow or choose there outlasts a change of session.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Conversation {
-    pub(crate) sender: Sender,
-    pub(crate) agent: String,
-    /// Set where each thread is a conversation of its own.
-    pub(crate) thread: Option<String>,
-}
-
-/// Names a conversation across restarts.
+/// One person in one chat, or in one thread where each is a conversation of its own. It outlasts a restart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct ConversationId {
-    key: SessionKey,
-    /// The key may lack it, since every operator's direct chat has the same key.
+pub(crate) struct SeatId {
+    channel: String,
+    chat: String,
     sender: String,
+    thread: Option<String>,
 }
 
 /// One piece of work. Its queue, history, branch, checkpoints and attachments all follow its id.
@@ -49,6 +42,7 @@ pub(crate) struct Session {
     pub(crate) thread: Option<String>,
     pub(crate) folder: PathBuf,
     pub(crate) folder_kind: FolderKind,
+    pub(crate) start_from: Option<Box<StartPoint>>,
     /// The name of the folder that holds its attachments.
     pub(crate) attachments: String,
 }
@@ -73,9 +67,19 @@ impl Sender {
         format!("{}:{}", self.channel, self.id)
     }
 
+    pub(crate) fn seat(&self, thread: Option<String>) -> SeatId {
+        let Self { channel, chat, id, .. } = self.clone();
+        SeatId { channel: channel.into(), chat: chat.id, sender: id, thread }
+    }
+
+    pub(crate) fn place(&self, kind: ChatKind, thread: Option<String>) -> Place {
+        let Self { channel, chat, id, .. } = self.clone();
+        Place::Chat(ChatPlace { channel: channel.into(), kind, chat: chat.id, sender: id, thread })
+    }
+
     /// Describes them as the cause of a post.
     pub(crate) fn cause(&self) -> Cause {
-        Cause { caller: self.caller(), person: Some(self.id.clone()) }
+        Cause { caller: self.caller(), person: Some(self.id.clone()), session: None }
     }
 
     /// The role for which answers in their chat are worded. Anyone may join a group or read its
@@ -85,22 +89,9 @@ impl Sender {
     }
 }
 
-impl Conversation {
-    pub(crate) fn place(&self, kind: ChatKind) -> Place {
-        let Sender { channel, chat, id, .. } = self.sender.clone();
-        let (channel, thread) = (channel.into(), self.thread.clone());
-        Place::Chat(ChatPlace { channel, kind, chat: chat.id, sender: id, thread })
-    }
-}
-
 impl Session {
-    pub(crate) fn conversation(&self) -> Conversation {
-        let Self { sender, agent, thread, .. } = self.clone();
-        Conversation { sender, agent, thread }
-    }
-
-    pub(crate) fn conversation_id(&self) -> ConversationId {
-        ConversationId { key: self.key.unnumbered(), sender: self.sender.id.clone() }
+    pub(crate) fn seat(&self) -> SeatId {
+        self.sender.seat(self.thread.clone())
     }
 
     /// Describes the session for its proxy.
@@ -109,6 +100,7 @@ impl Session {
         SessionContext {
             id: Some(self.id),
             folder: self.folder_kind,
+            start_from: self.start_from.as_deref().cloned(),
             person: Some(Person { channel: channel.into(), id }),
             ..SessionContext::new(Launcher::Bot, self.sender.caller(), Some(self.key.clone()))
         }
@@ -126,6 +118,7 @@ impl Session {
             thread,
             folder,
             folder_kind: FolderKind::UNKNOWN,
+            start_from: None,
             attachments,
         }
     }

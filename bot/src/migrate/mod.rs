@@ -21,6 +21,15 @@ pub(crate) fn run(home: &Home, config: &Config) -> io::Result<()> {
     sessions::number(home).map(|()| without_the_bot(home, config))
 }
 
+/// The same for another program, which holds the bot's lock meanwhile.
+pub(crate) fn unless_a_bot_runs(home: &Home, config: &Config) -> io::Result<()> {
+    if !home.sessions().exists() {
+        return Ok(());
+    }
+    let lock = std::fs::File::create(home.bot_lock())?;
+    lock.try_lock().map_or(Ok(()), |()| run(home, config))
+}
+
 /// The part that any of our programs may do, before it uses a sandbox's home or a branch.
 pub fn without_the_bot(home: &Home, config: &Config) {
     homes::link_heir(home, config);

@@ -39,3 +39,12 @@ impl SnapshotVersion {
         tokio::task::spawn_blocking(look).await?
     }
 }
+
+/// The innermost project that a folder lies in.
+pub(crate) fn around<'a>(folder: &std::path::Path, projects: &'a [Project]) -> Option<&'a Project> {
+    let holds = |project: &&Project| {
+        folder.starts_with(&project.path)
+            || project.path.canonicalize().is_ok_and(|it| folder.starts_with(it))
+    };
+    projects.iter().filter(holds).max_by_key(|project| project.path.components().count())
+}

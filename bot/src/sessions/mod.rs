@@ -1,12 +1,15 @@
 //! The sessions: each has a queue, and at most one agent.
 
 mod accounting;
+mod activity;
 mod afterwards;
 mod ahead;
 mod allowance;
 mod circumstances;
+mod old_runs;
 mod pace;
 mod pool;
+mod shared_folders;
 mod steering;
 mod traces;
 mod worker;
@@ -16,13 +19,15 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
 use ringclaw_proxy::control::SessionStatus;
-use ringclaw_proxy::{Place, Role, SessionId, SessionKey};
+use ringclaw_proxy::{Role, SessionId, SessionKey};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::activity::Activity;
 use self::ahead::Ahead;
 use self::allowance::{Allowance, Spent};
 
+pub(crate) use self::old_runs::forget_old_runs;
 use self::pool::Pool;
 pub(crate) use self::steering::Steer;
 use self::steering::Steering;
@@ -34,8 +39,8 @@ use crate::channels::{Enclosed, Step, Voice};
 use crate::checkpoint::{Checkpoints, Trail};
 use crate::config::Limits;
 use crate::fleet::{Confinement, Fleet, Monitor, SessionSpec};
-use crate::identity::{Conversation, Sender, Session, Source};
-use crate::session_list::{Choices, Workplace};
+use crate::identity::{Sender, Session, Source};
+use crate::session_list::SessionList;
 
 /// The most messages from a person that may wait in one session.
 const MAX_QUEUED: usize = 16;
@@ -74,6 +79,7 @@ pub(crate) struct Snapshot {
 pub(crate) struct Sessions {
     shared: Arc<Shared>,
     allowance: Allowance,
+    activity: Arc<Activity>,
     open: HashMap<SessionId, Queue>,
 }
 
@@ -101,20 +107,21 @@ impl Sessions {
                 fleet,
                 pool,
                 checkpoints,
+                folders: Default::default(),
                 failing: Default::default(),
             }),
             allowance: Allowance::new(limits.guest_turns_per_hour),
+            activity: Arc::default(),
             open: HashMap::new(),
         }
     }
 
-    pub(crate) fn current(
-        &self,
-        conversation: Conversation,
-        place: Place,
-        workplace: Workplace<'_>,
-    ) -> Session {
-        self.shared.fleet.list.current(conversation, place, workplace)
+    pub(crate) fn list(&self) -> &SessionList {
+        &self.shared.fleet.list
+    }
+
+    pub(crate) fn activity(&self) -> &Arc<Activity> {
+        &self.activity
     }
 
     pub(crate) fn send(
@@ -146,6 +153,9 @@ impl Sessions {
         if others.count() >= MAX_OPEN {
             return Err(Busy::Everywhere);
         }
+        let is_owners_work = source == Source::Person && spec.role() == Role::Owner;
+        let job_line = (source == Source::Job).then(|| self.activity.job_line(&spec.session));
+        let session = is_owners_work.then(|| spec.session.clone());
         let start = || Queue::start(&self.shared, spec);
         let open = self.open.entry(id).or_insert_with(start);
         let room = open.queue.try_reserve().map_err(|_| Busy::Here)?;
@@ -163,8 +173,10 @@ impl Sessions {
             voice,
             performer,
             place,
-            steer,
             source,
+            job_line,
+            _unfinished: session.map(|session| self.activity.begin(&session)),
+            steer,
         });
         Ok(queued)
     }
@@ -187,30 +199,20 @@ impl Sessions {
         self.shared.ahead.discard_if(|_| true);
     }
 
-    /// Cancels the sender's turns, queues and background work with every agent, and returns whether
-    /// there were any. From within a thread, it cancels only that thread's.
-    pub(crate) fn stop(&mut self, from: &Session) -> bool {
-        let theirs = self.open.values_mut().filter(|open| {
-            let Session { sender, thread, .. } = &open.spec.session;
-            *sender == from.sender && (from.thread.is_none() || *thread == from.thread)
-        });
-        theirs.map(Queue::stop).filter(|&busy| busy).count() > 0
+    /// Cancels these sessions' turns, queues and background work. Returns them, and how many were busy.
+    pub(crate) fn stop(&mut self, goes: impl Fn(&Session) -> bool) -> (Vec<Session>, usize) {
+        let mut stopped =
+            Vec::from_iter(self.open.values_mut().filter(|open| goes(&open.spec.session)));
+        let were_busy = stopped.iter_mut().map(|open| open.stop()).filter(|&busy| busy).count();
+        (stopped.iter().map(|open| open.spec.session.clone()).collect(), were_busy)
     }
 
-    /// Stops every session, and returns how many were busy.
-    pub(crate) fn stop_all(&mut self) -> usize {
-        self.open.values_mut().map(Queue::stop).filter(|&busy| busy).count()
-    }
-
-    /// Ends the session for good: nothing of it is restored. The future waits for the disk.
-    pub(crate) fn forget(&mut self, spec: &SessionSpec) -> impl Future + use<> {
-        self.open.remove(&spec.session.id);
-        self.shared.ahead.discard_if(|ahead| ahead.session.id == spec.session.id);
-        // The next save has this too. Only `/ask` outlasts a session.
-        let keep_ask =
-            |choices: &mut Choices| *choices = Choices { ask: choices.ask, ..Choices::default() };
-        drop(self.shared.fleet.list.choose(&spec.session, keep_ask));
-        self.shared.fleet.list.end(spec.session.id)
+    /// The sessions that have a message or background work, in order.
+    pub(crate) fn at_work(&self) -> Vec<SessionId> {
+        let mut ids =
+            Vec::from_iter(self.open.iter().filter(|it| it.1.is_at_work()).map(|it| *it.0));
+        ids.sort();
+        ids
     }
 
     /// Ends these agents at once, without the cancel that `/stop` sends first. Each future waits
@@ -276,8 +278,12 @@ impl Queue {
         Arc::strong_count(&self.stop) > 1
     }
 
+    fn is_at_work(&self) -> bool {
+        self.busy() || self.monitor.borrow().as_ref().is_some_and(Monitor::has_work)
+    }
+
     fn stop(&mut self) -> bool {
-        let busy = self.busy() || self.monitor.borrow().as_ref().is_some_and(Monitor::has_work);
+        let busy = self.is_at_work();
         std::mem::take(&mut self.stop).cancel();
         busy
     }

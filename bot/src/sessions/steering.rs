@@ -62,8 +62,11 @@ impl Steering {
                     .then_some(())
                     .ok_or(NotSteered::OtherPolicy)?;
                 running.set_model(model).await?;
-                let unsaved =
-                    self.list.choose(&spec.session, |it| it.model = Some(model.into())).await;
+                let unsaved = self
+                    .list
+                    .keep(&spec.session, |it| it.choices.model = Some(model.into()))
+                    .warning()
+                    .await;
                 return Ok(format!("The model is now `{model}`.{unsaved}"));
             }
             Steer::Mode(None) => {
@@ -76,16 +79,17 @@ impl Steering {
                 .ok_or(NotSteered::NoPlanMode)?,
         };
         running.set_mode(mode).await?;
-        let unsaved = self.list.choose(&spec.session, |it| it.mode = Some(mode.into())).await;
+        let unsaved =
+            self.list.keep(&spec.session, |it| it.choices.mode = Some(mode.into())).warning().await;
         Ok(format!("The mode is now `{mode}`.{unsaved}"))
     }
 
     /// Forgets the chosen mode if a turn, a grant or its end has moved the session to another.
     pub(super) async fn follow(&self, running: &RunningAgent, spec: &SessionSpec) {
-        if let Some(chosen) = self.list.choices(&spec.session).mode
+        if let Some(chosen) = self.list.choices(spec.session.id).mode
             && mode_of(running).await.is_some_and(|now| now != chosen)
         {
-            self.list.choose(&spec.session, |chosen| chosen.mode = None).await;
+            self.list.keep(&spec.session, |it| it.choices.mode = None).warning().await;
         }
     }
 
@@ -96,20 +100,20 @@ impl Steering {
         running: &RunningAgent,
         spec: &SessionSpec,
     ) -> Result<Vec<String>, AgentError> {
-        let (chosen, mut notices) = (self.list.choices(&spec.session), Vec::new());
+        let (chosen, mut notices) = (self.list.choices(spec.session.id), Vec::new());
         let lost = |what, id| {
             format!("The {what} `{id}` can no longer be used, so the agent has its usual one.")
         };
         if let Some(id) = chosen.model
             && !self.reapply(Steer::Model(Some(id.clone())), running, spec).await?
         {
-            self.list.choose(&spec.session, |chosen| chosen.model = None).await;
+            self.list.keep(&spec.session, |it| it.choices.model = None).warning().await;
             notices.push(lost("model", id));
         }
         if let Some(id) = chosen.mode
             && !self.reapply(Steer::Mode(Some(id.clone())), running, spec).await?
         {
-            self.list.choose(&spec.session, |chosen| chosen.mode = None).await;
+            self.list.keep(&spec.session, |it| it.choices.mode = None).warning().await;
             // The sender counts on nothing being changed.
             if PLAN_MODES.contains(&&*id) {
                 return Err(AgentError::PlanModeLost(id));

@@ -1,18 +1,25 @@
 //! Runs one session's turns, one at a time and in order.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use crate::journal::excerpt;
+use crate::session_list::State;
+use futures_util::future::OptionFuture;
+use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::{Role, SessionId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::accounting::EndedTurn;
+use super::activity::Unfinished;
 use super::afterwards::Afterwards;
 use super::ahead::Ahead;
 use super::pace;
 use super::pool::{Pool, Slot};
+use super::shared_folders::SharedFolders;
 use super::steering::{NotSteered, Steer, Steering};
 use super::traces::{Access, Traces};
 use crate::acp::StopReason;
@@ -34,6 +41,7 @@ pub(super) struct Shared {
     pub(super) traces: Traces,
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
+    pub(super) folders: SharedFolders,
     /// The sessions whose last turn the agent refused. They outlast an idle agent's end.
     pub(super) failing: Mutex<HashMap<SessionId, String>>,
 }
@@ -50,6 +58,9 @@ pub(super) struct Prompt {
     pub(super) source: Source,
     /// Held while it waits in the queue.
     pub(super) place: Option<OwnedSemaphorePermit>,
+    /// A job holds this for its turn, so that one of a chat's runs at a time.
+    pub(super) job_line: Option<Arc<tokio::sync::Mutex<()>>>,
+    pub(super) _unfinished: Option<Unfinished>,
 }
 
 pub(super) struct Worker {
@@ -59,6 +70,7 @@ pub(super) struct Worker {
     intake: Intake,
     prompts: mpsc::Receiver<Prompt>,
     monitor: watch::Sender<Option<Monitor>>,
+    has_changed: AtomicBool,
 }
 
 /// A running agent, and its slot in the pool.
@@ -76,7 +88,7 @@ impl Worker {
         let (monitor, watcher) = watch::channel(None);
         let trail = shared.checkpoints.of(&spec);
         let intake = Intake::new(&spec, &shared.fleet.home);
-        (Self { shared, spec, trail, intake, prompts, monitor }, watcher)
+        (Self { shared, spec, trail, intake, prompts, monitor, has_changed: false.into() }, watcher)
     }
 
     pub(super) async fn run(mut self) {
@@ -85,6 +97,7 @@ impl Worker {
             drop(prompt.place.take());
             let turn = async {
                 let post = self.turn(&prompt, &mut awake).await;
+                self.wind_up(&prompt, &post, &mut awake).await;
                 awake.take_if(|_| self.spec.throw_away);
                 self.show(awake.as_ref());
                 if post.failure && self.shared.fleet.tasks.is_closed() {
@@ -99,6 +112,35 @@ impl Worker {
             afterwards = performer.as_ref().zip(awake.as_ref()).map(|(performer, awake)| {
                 Afterwards::new(voice, performer, stop, inquiries, awake.running.ask)
             });
+        }
+    }
+
+    /// Notes how the turn ended. A job's run then gives up its agent, and all else if it changed nothing.
+    async fn wind_up(&self, prompt: &Prompt, post: &Post, awake: &mut Option<Awake>) {
+        let (fleet, id) = (&self.shared.fleet, self.spec.session.id);
+        if self.spec.role() == Role::Guest || prompt.text.is_empty() {
+            return;
+        }
+        let words = excerpt(&fleet.secrets.remove(&post.text));
+        fleet.list.touch(id, Some(words));
+        let is_done =
+            prompt.source == Source::Job && self.prompts.is_empty() && !self.prompts.is_closed();
+        if !is_done || awake.as_ref().is_some_and(|it| it.running.has_work()) {
+            return;
+        }
+        if let Some(Awake { running, .. }) = awake.take() {
+            running.end().await;
+        }
+        let branch = self.spec.branch(&fleet.home);
+        if !self.has_changed.load(Ordering::Relaxed)
+            && branch.as_ref().is_none_or(Branch::has_changed_nothing)
+        {
+            fleet.list.change(id, |it| {
+                it.state = if it.state == State::Aside { State::Unlisted } else { it.state }
+            });
+            // What cannot be removed now goes when the run is forgotten.
+            _ = tokio::task::spawn_blocking(move || branch.map(|it| it.discard())).await;
+            self.shared.checkpoints.of(&self.spec).forget().await;
         }
     }
 
@@ -123,6 +165,7 @@ impl Worker {
             running.end().await;
             *awake = None;
             self.show(None);
+            self.shared.fleet.list.flush();
         }
         self.prompts.recv().await
     }
@@ -132,6 +175,11 @@ impl Worker {
         if let Some(why) = prompt.voice.obstacle() {
             return Post::failure(format!("Not run: {why}"));
         }
+        // Jobs that are due together must not take every slot from the people who wait for one.
+        let earlier_jobs = OptionFuture::from(prompt.job_line.as_ref().map(|line| line.lock()));
+        let Some(_job_line) = prompt.stop.run_until_cancelled(earlier_jobs).await else {
+            return Post::failure("Stopped before it reached the agent.");
+        };
         // Before the agent is woken, so that a slow download takes no slot from another chat.
         let brought =
             match prompt.stop.run_until_cancelled(self.intake.fetch(&prompt.enclosed)).await {
@@ -152,6 +200,17 @@ impl Worker {
                 Err(why) => return Post::failure(why),
             }
         }
+        // The agent runs already, so no turn holds a folder while it waits for a slot.
+        let in_line = self.shared.folders.join(&self.spec);
+        if let Some((in_line, other)) = in_line.as_ref().and_then(|it| Some((it, it.behind()?))) {
+            let text = format!(
+                "Session {other} is at work in the same folder. Your message waits for it."
+            );
+            prompt.voice.say(Post::plain(text)).await;
+            if prompt.stop.run_until_cancelled(in_line.its_turn()).await.is_none() {
+                return Post::failure("Stopped before it reached the agent.");
+            }
+        }
         let enclosed = self.intake.hand_over(brought, running.takes_images, &prompt.voice).await;
         prompt.voice.note(Step::Running);
         running.begin_turn();
@@ -168,6 +227,8 @@ impl Worker {
         let TurnChange { line: change, files } = checkpoint.end(end.is_ok()).await;
         EndedTurn { spec: &self.spec, source: prompt.source, end: &end, files: files.as_deref() }
             .record(running, &self.shared.fleet);
+        drop(in_line);
+        self.has_changed.fetch_or(change.is_some(), Ordering::Relaxed);
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");
@@ -331,7 +392,8 @@ impl Worker {
                 .shared
                 .fleet
                 .list
-                .keep(&self.spec.session, self.spec.permits().is_sandboxed(), acp_id)
+                .keep_history(&self.spec.session, self.spec.permits().is_sandboxed(), acp_id)
+                .warning()
                 .await;
         }
     }

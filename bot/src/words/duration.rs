@@ -12,6 +12,13 @@ pub fn format(duration: Duration) -> String {
     shown.map(|(n, unit)| format!("{n}{unit}")).collect()
 }
 
+/// How long ago that was, in its largest unit.
+pub fn since(time: jiff::Timestamp) -> String {
+    let age = jiff::Timestamp::now().duration_since(time).as_secs().max(1).unsigned_abs();
+    let unit = [86_400, 3600, 60].into_iter().find(|&unit| age >= unit).unwrap_or(1);
+    format(Duration::from_secs(age / unit * unit))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

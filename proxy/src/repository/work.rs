@@ -117,6 +117,13 @@ impl Point {
     }
 }
 
+impl std::fmt::Display for ChangeSize {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let plural = if self.files == 1 { "" } else { "s" };
+        write!(f, "{} file{plural} +{} -{}", self.files, self.added, self.removed)
+    }
+}
+
 impl Work {
     /// It grows with each turn that changes something.
     pub fn serial(&self) -> u64 {

@@ -140,12 +140,10 @@ fn growth(report: &mut Report) {
 
 fn heap(report: &mut Report) {
     let office = Office::new(1, 8);
-    let work = |turns, sessions| {
-        let input = "hello\n".repeat(turns) + &"/new\nhello\n".repeat(sessions);
-        assert_eq!(office.run(&["chat"], &input).matches("hello").count(), turns + sessions);
+    let work = |turns| {
+        assert_eq!(office.run(&["chat"], &"hello\n".repeat(turns)).matches("hello").count(), turns);
         office.mib("RssAnon")
     };
-    let before = work(100, 10);
-    let added = work(100_000, 10_000) - before;
-    report.show("bot: heap added by 100,000 turns and 10,000 sessions", added, "MiB", 1.0);
+    let before = work(100);
+    report.show("bot: heap added by 100,000 turns", work(100_000) - before, "MiB", 1.0);
 }

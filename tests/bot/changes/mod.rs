@@ -96,7 +96,8 @@ fn diff_shows_a_turn_a_session_or_a_file_and_none_of_the_users_edits_between() {
 
     project.send("/new");
     project.host.run(&["chat", "/diff all"]).failed_with("no checkpoint");
-    assert_eq!(fs::read_dir(project.host.path("checkpoints")).unwrap().count(), 0);
+    project.send("/resume 1");
+    assert_eq!(shows("/diff ./src/a"), [true, false, false]);
 }
 
 #[test]

@@ -113,13 +113,13 @@ fn stored_sessions_outlast_a_home_that_cannot_be_written() {
         disk.during(trouble, || {
             host.run(&["chat", "--as", "owner", "meanwhile"]).failed_with(trouble.cause());
             host.no_agent_is_left();
-            host.say("operator", "/new");
+            assert!(host.say("operator", "/ask always").contains("could not be saved"));
             host.logged("cannot write sessions.json");
         });
         assert_eq!(host.stored(), before);
         assert_eq!(host.say("owner", "history"), "history: done: before");
-        // That start saved what /new could not.
-        assert!(!host.read("sessions.json").contains("agent:probe:main"));
+        // That start saved what /ask could not.
+        assert!(host.read("sessions.json").contains("always"));
     });
 }
 

@@ -9,6 +9,9 @@ use crate::ringcentral::*;
 
 /// Messages of one conversation that may be unanswered at once.
 const IN_FLIGHT: usize = 3;
+/// The sessions that the sender has in each chat, while the bot is killed.
+#[cfg(target_os = "linux")]
+const SESSIONS: usize = 3;
 
 fn setting(name: &str, default: usize) -> usize {
     env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -97,9 +100,26 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
     }
     office.host.clock = Some(Suspend::new());
     let mut office = office.with_journal();
+    // A message goes to the current session, or to one of these by its thread.
+    let threads = Vec::from_iter(chats.iter().map(|chat| {
+        let start = |started| {
+            let root = office.server.world().mention(OWNER, chat, "/start");
+            office.until("a session", || office.times_said(chat, "starts from") == started);
+            root
+        };
+        (1..=SESSIONS).map(start).map(Some).chain([None]).collect::<Vec<_>>()
+    }));
     // An outcome quotes its message, unless the agent failed, as it may when the clock jumps.
     let failures = |office: &Office, chat: &str| {
-        let others = ["echo m", "Queued behind", "Working…", "earlier session", "is in use"];
+        let others = [
+            "echo m",
+            "Queued behind",
+            "Working…",
+            "earlier session",
+            "is in use",
+            "starts from",
+            "same folder",
+        ];
         let mut said = office.said(chat);
         said.retain(|text| !others.iter().any(|words| text.contains(words)));
         said
@@ -141,7 +161,12 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
         // A slow turn has a placeholder.
         let slow = if card == 10 { "; sleep 3" } else { "" };
         let name = sent.push_mut(format!("m{number}x"));
-        world.mention(OWNER, chat, &format!("self run echo {name} >> ran{slow}"));
+        let text = format!("![:Person]({BOT_ID}) self run echo {name} >> ran{slow}");
+        world.post(
+            OWNER,
+            chat,
+            json!({"text": text, "parentPostId": random.choice(&threads[index])}),
+        );
         let calls = world.calls.len();
         drop(world);
         if restart {
@@ -178,6 +203,8 @@ fn every_message_has_one_outcome_through_kills_and_outages() {
             let about: Vec<_> = said.iter().filter(|text| text.contains(name)).collect();
             assert!(about.len() <= 1, "{name}: {about:#?}");
             let outcome = about.first().map_or("Interrupted:", |text| text.as_str());
+            let label = outcome.split_once('\n').filter(|it| it.0.starts_with("Session "));
+            let outcome = label.map_or(outcome, |it| it.1);
             let runs = match outcome.split_once(':').unwrap().0 {
                 "Not run" => 0..=0,
                 "Interrupted" => 0..=1,

@@ -106,7 +106,7 @@ fn an_attached_file_can_be_read_and_not_written_under_the_shield_and_each_backen
         }
         host.say("operator", &format!("self write {path}"));
         assert_eq!(fs::read_to_string(path).unwrap(), "marmalade");
-        host.say("operator", "/new");
+        host.say("operator", "/close");
         assert!(!fs::exists(path).unwrap());
     }
 }

@@ -18,6 +18,7 @@ mod reading;
 mod reload;
 mod replies;
 mod schedules;
+mod sessions;
 mod setup;
 mod stored;
 #[cfg(target_os = "linux")]

@@ -35,7 +35,7 @@ fn a_job_survives_a_restart_and_has_its_creators_present_role() {
 
     let office = office.stopped().with("source_user_ids", json!([OWNER])).due(0);
     office.until("the job runs as an owner", || office.times_said(TEAM, "self write Ran:") == 2);
-    assert_eq!(office.host.json("status")["sessions"][0]["role"], "owner");
+    assert_eq!(office.host.json("sessions")[0]["person"], OWNER);
     assert!(office.job_wrote());
 }
 

@@ -299,7 +299,11 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
         let quotable = match trust.quote_others {
             true => Quotable::Anyones,
             false => Quotable::To {
-                sender: Cause { caller: trust.caller(sender), person: Some(sender.into()) },
+                sender: Cause {
+                    caller: trust.caller(sender),
+                    person: Some(sender.into()),
+                    session: None,
+                },
                 was_admitted: post.parent().is_some_and(|parent| self.trusted.contains(parent)),
             },
         };

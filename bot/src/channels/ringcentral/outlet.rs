@@ -14,7 +14,7 @@ use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
-use crate::channels::{Delivery, Outlet, Post, Step};
+use crate::channels::{Aim, Delivery, Outlet, Post, Step};
 use crate::journal::{Address, Cause, Change, Entry, Id, Journal, Mark, Placeholder, Stage};
 use crate::lock;
 
@@ -24,6 +24,8 @@ pub(super) struct Place {
     priority: Priority,
     /// The message that is answered here, if any.
     message: Option<Mark>,
+    /// The first post of that message's thread.
+    root: Option<String>,
     heard: AtomicBool,
     /// The message's entry in the journal, once it is admitted.
     entry: OnceLock<Id>,
@@ -33,8 +35,8 @@ pub(super) struct Place {
 impl Place {
     pub(super) fn new(author: &Arc<Author>, chat: &str, priority: Priority) -> Self {
         let to = Address { chat: chat.into(), thread: None, reader: None };
-        let (message, heard, entry, cause) = Default::default();
-        Self { author: Arc::clone(author), to, priority, message, heard, entry, cause }
+        let (message, root, heard, entry, cause) = Default::default();
+        Self { author: Arc::clone(author), to, priority, message, root, heard, entry, cause }
     }
 
     pub(super) fn answering(author: &Arc<Author>, post: &Posted, priority: Priority) -> Self {
@@ -44,6 +46,7 @@ impl Place {
             to: post.address(),
             priority,
             message,
+            root: post.parent().map(Into::into).or(post.thread().map(|(_, id)| id)),
             heard: false.into(),
             entry: OnceLock::new(),
             cause: Mutex::default(),
@@ -105,6 +108,18 @@ impl Place {
 impl Outlet for Place {
     fn thread(&self) -> Option<String> {
         self.to.thread.as_ref().map(|(_, id)| id.clone())
+    }
+
+    fn aim(&self) -> Option<Aim> {
+        let root = self.root.clone()?;
+        let session = lock(&self.author.journal).ledger().cause_of(&root).and_then(|it| it.session);
+        Some(Aim::Thread { root, session })
+    }
+
+    fn enter_thread(&mut self, root: Option<&str>) -> Option<String> {
+        let root = root.or(self.message.as_ref().map(|it| &*it.post))?;
+        self.to.thread = Some(("parentPostId".into(), root.into()));
+        Some(root.into())
     }
 
     fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {

@@ -1,18 +1,17 @@
 //! `/cron`, and the running of its jobs, each as a message from its creator.
 
 mod order;
+mod report;
 mod schedule;
 #[cfg(test)]
 pub(crate) mod tests;
 mod when;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use jiff::{Timestamp, ZonedDateTime};
 use ringclaw_proxy::Home;
@@ -20,18 +19,16 @@ use tokio::sync::{Mutex, Notify};
 use tracing::{info, warn};
 
 pub(crate) use self::order::Order;
-use self::schedule::{Due, Job, Origin, Schedule};
+use self::report::Report;
+use self::schedule::{Due, Job, Origin, Schedule, with_schedule};
 use super::invocation::Invocation;
 use crate::agents::AgentSelection;
-use crate::channels::{Admitted, Channel, Channels, Delivery, Message, Outlet, Post, Step};
+use crate::channels::{Admitted, Channel, Channels, Message, Post};
 use crate::identity::Sender;
 
 /// The longest sleep between checks. Timers stand still while the host sleeps, and its clock can be
 /// set.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
-
-/// A job's whole reply when it has nothing to report.
-const ALL_IS_WELL: &str = "HEARTBEAT_OK";
 
 pub(crate) struct Scheduler {
     schedule: Arc<Mutex<Schedule>>,
@@ -42,14 +39,8 @@ pub(crate) struct Scheduler {
 
 /// What a job's run carries besides its message.
 pub(crate) struct Run {
+    pub(crate) name: String,
     pub(crate) folder: Option<PathBuf>,
-}
-
-/// The outlet through which a run posts to its chat. The run lasts until this is dropped.
-struct Report {
-    name: String,
-    chat: Box<dyn Outlet>,
-    _running: Option<Arc<()>>,
 }
 
 impl Scheduler {
@@ -72,21 +63,12 @@ impl Scheduler {
         let folder = Some(from.agent.workspace.clone());
         let origin = Origin { channel: channel.into(), chat, creator, folder };
         let changed = Arc::clone(&self.changed);
-        let answer = self.with_schedule(move |schedule| {
+        let answer = with_schedule(&self.schedule, move |schedule| {
             let answer = schedule.obey(order, origin, &ZonedDateTime::now());
             changed.notify_waiters();
             answer.map_or_else(Post::failure, Post::plain)
         });
         answer.await.unwrap_or_else(Post::failure)
-    }
-
-    /// A change waits for the disk, so it is made off the thread that hears a revoke.
-    async fn with_schedule<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Schedule) -> T + Send + 'static,
-    ) -> Result<T, tokio::task::JoinError> {
-        let mut schedule = Arc::clone(&self.schedule).lock_owned().await;
-        tokio::task::spawn_blocking(move || work(&mut schedule)).await
     }
 
     /// Gives `run` the jobs that were added on this channel, each when it is due. Never returns.
@@ -97,15 +79,15 @@ impl Scheduler {
         let (name, mut starting) = (channel.name(), FuturesUnordered::new());
         loop {
             let changed = self.changed.notified();
-            let taken = self.with_schedule(move |it| {
+            let taken = with_schedule(&self.schedule, move |it| {
                 (it.take_due(name, &ZonedDateTime::now()), it.deadline(name))
             });
             let (due, deadline) = taken.await.unwrap_or_default();
             for (job, due) in due {
                 starting.push(async {
-                    let folder = job.origin.folder.clone();
+                    let (name, folder) = (job.name.clone(), job.origin.folder.clone());
                     if let Some(admitted) = self.admit(channel, job, due).await {
-                        run(admitted, Run { folder }).await;
+                        run(admitted, Run { name, folder }).await;
                     }
                 });
             }
@@ -127,11 +109,11 @@ impl Scheduler {
     /// Turns the job into a message from its creator, if it is to run.
     async fn admit(&self, channel: &dyn Channel, job: Job, due: Due) -> Option<Admitted> {
         let Job { name, prompt: text, origin: Origin { chat, creator: sender, .. }, .. } = job;
-        let (_running, skipped) = match due {
-            Due::Run(running) => (Some(running), None),
+        let (running, skipped) = match due {
+            Due::Run(running) => (Some((running, Arc::clone(&self.schedule))), None),
             Due::Skip(why) => (None, Some(why)),
         };
-        let reply = Box::new(Report { name: name.clone(), chat: channel.outlet(&chat), _running });
+        let reply = Box::new(Report::new(name.clone(), channel.outlet(&chat), running));
         let message =
             Message { chat, sender, mentions_bot: true, enclosed: Default::default(), text, reply };
         match (channel.admit(message), skipped) {
@@ -148,27 +130,5 @@ impl Scheduler {
             }
         }
         None
-    }
-}
-
-impl Report {
-    /// Puts the job's name above the post. Returns `None` if there is nothing to report.
-    fn titled(&self, post: Post) -> Option<Post> {
-        let is_news = post.failure || post.text.trim() != ALL_IS_WELL;
-        is_news.then(|| Post { text: format!("Job {:?}:\n{}", self.name, post.text), ..post })
-    }
-}
-
-impl Outlet for Report {
-    fn post(&self, post: Post, delivery: Delivery) -> BoxFuture<'_, io::Result<()>> {
-        self.titled(post).map_or(Box::pin(async { Ok(()) }), |post| self.chat.post(post, delivery))
-    }
-
-    fn note(&self, step: Step<'_>) {
-        self.chat.note(step);
-    }
-
-    fn obstacle(&self) -> Option<String> {
-        self.chat.obstacle()
     }
 }

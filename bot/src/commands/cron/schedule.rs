@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
-use ringclaw_proxy::Home;
 use ringclaw_proxy::store::{self, Unreadable, Versioned};
+use ringclaw_proxy::{Home, SessionId};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use tracing::error;
 
 use super::order::Order;
@@ -56,12 +57,31 @@ pub(crate) struct Job {
     when: When,
     /// The time of the next run, or `None` while the job is disabled.
     next: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last: Option<LastRun>,
     /// Whether `/cron run` has requested an extra run.
     #[serde(skip)]
     is_called: bool,
     /// Each unfinished run holds a copy.
     #[serde(skip)]
     running: Arc<()>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct LastRun {
+    began: Timestamp,
+    outcome: Outcome,
+    session: Option<SessionId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outcome {
+    Running,
+    Done,
+    Failed,
+    Missed,
+    CutShort,
 }
 
 pub(crate) enum Due {
@@ -134,6 +154,7 @@ impl Schedule {
                     origin,
                     when,
                     next: None,
+                    last: None,
                     is_called: false,
                     running: Arc::default(),
                 };
@@ -177,14 +198,34 @@ impl Schedule {
         for job in jobs.iter_mut().filter(|job| job.origin.channel == channel) {
             let stored = job.next;
             job.next = stored.and_then(|next| job.when.refit(next, now));
-            due.extend(job.advance(now));
-            has_moved |= job.next != stored;
+            let before = due.len();
+            due.extend(job.take_cut_short(now).into_iter().chain(job.advance(now)));
+            has_moved |= job.next != stored || due.len() > before;
         }
         if has_moved && let Err(error) = store::write(&self.path, &File { jobs: jobs.clone() }) {
             error!(%error, "cannot write schedules.json; a restart may repeat this run");
         }
         due
     }
+
+    /// Notes how a job's run is going, or how it ended.
+    pub(crate) fn report(&mut self, name: &str, outcome: Outcome, session: Option<SessionId>) {
+        let Ok(jobs) = &mut self.jobs else { return };
+        let Some(last) = find(jobs, name).ok().and_then(|job| job.last.as_mut()) else { return };
+        (last.outcome, last.session) = (outcome, session);
+        if let Err(error) = store::write(&self.path, &File { jobs: jobs.clone() }) {
+            error!(%error, "cannot write schedules.json; a restart will take this run as cut short");
+        }
+    }
+}
+
+/// A change waits for the disk, so it is made off the thread that hears a revoke.
+pub(super) async fn with_schedule<T: Send + 'static>(
+    schedule: &Arc<Mutex<Schedule>>,
+    work: impl FnOnce(&mut Schedule) -> T + Send + 'static,
+) -> Result<T, tokio::task::JoinError> {
+    let mut schedule = Arc::clone(schedule).lock_owned().await;
+    tokio::task::spawn_blocking(move || work(&mut schedule)).await
 }
 
 impl Job {
@@ -194,6 +235,18 @@ impl Job {
         Ok(self.describe(now))
     }
 
+    /// Gives a notice if the last run is on record as running, and is not.
+    fn take_cut_short(&mut self, now: &ZonedDateTime) -> Option<(Self, Due)> {
+        let is_running = self.is_running();
+        let last = self.last.as_mut().filter(|it| it.outcome == Outcome::Running && !is_running)?;
+        last.outcome = Outcome::CutShort;
+        let why = format!(
+            "The run of {} was cut short when the bot stopped. /sessions lists what it left.",
+            show(last.began, now)
+        );
+        Some((Self { running: Arc::default(), ..self.clone() }, Due::Skip(why)))
+    }
+
     fn advance(&mut self, now: &ZonedDateTime) -> Option<(Self, Due)> {
         let scheduled = self.next.filter(|&due| due <= now.timestamp());
         let due = std::mem::take(&mut self.is_called).then(|| now.timestamp()).or(scheduled)?;
@@ -201,11 +254,14 @@ impl Job {
             self.next = self.when.next(scheduled, now);
         }
         let skip = |why| Due::Skip(format!("The run of {} {why}.", show(due, now)));
+        let last = |outcome| Some(LastRun { began: due, outcome, session: None });
         let outcome = if now.timestamp().duration_since(due) > GRACE {
+            self.last = last(Outcome::Missed);
             skip("was missed while the bot was down, as was any since")
         } else if self.is_running() {
             skip("was skipped, because the one before has not finished")
         } else {
+            self.last = last(Outcome::Running);
             Due::Run(Arc::clone(&self.running))
         };
         Some((Self { running: Arc::default(), ..self.clone() }, outcome))
@@ -221,6 +277,20 @@ impl Job {
     }
 }
 
+impl LastRun {
+    fn describe(self, now: &ZonedDateTime) -> String {
+        let outcome = match self.outcome {
+            Outcome::Running => "is under way",
+            Outcome::Done => "finished",
+            Outcome::Failed => "failed",
+            Outcome::Missed => "was missed",
+            Outcome::CutShort => "was cut short",
+        };
+        let session = self.session.map(|id| format!(", in session {id}")).unwrap_or_default();
+        format!("The run of {} {outcome}{session}.", show(self.began, now))
+    }
+}
+
 fn find<'a>(jobs: &'a mut [Job], name: &str) -> Result<&'a mut Job, ScheduleError> {
     let name = name.to_lowercase();
     jobs.iter_mut().find(|job| job.name.to_lowercase() == name).ok_or(ScheduleError::Unknown)
@@ -231,7 +301,8 @@ fn list(jobs: &[Job], asker: &Origin, now: &ZonedDateTime) -> String {
     let shown = jobs.iter().filter(|job| asker.chat.direct || job.origin.chat == asker.chat);
     let line = |job: &Job| {
         let start: String = job.prompt.chars().take(MAX_NAME).collect();
-        format!("{}, in chat {}: {start:?}", job.describe(now), job.origin.chat.id)
+        let last = job.last.map(|last| format!("\n  {}", last.describe(now))).unwrap_or_default();
+        format!("{}, in chat {}: {start:?}{last}", job.describe(now), job.origin.chat.id)
     };
     match shown.map(line).collect::<Vec<_>>().join("\n") {
         lines if lines.is_empty() => "No jobs.".into(),

@@ -8,17 +8,16 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
-use ringclaw_proxy::{ChatKind, FolderKind};
+use ringclaw_proxy::ChatKind;
 
 pub(crate) use self::scope::Scope;
 use self::scope::Target;
 use super::invocation::Invocation;
-use crate::agents::AgentSelection;
 use crate::channels::{Excerpt, Kind, Named, NoMatch, Post, Query, Step, SummariesOff};
 use crate::fleet::{Fleet, SessionSpec};
 use crate::identity::Sender;
 use crate::lock;
-use crate::session_list::Workplace;
+use crate::routing::{self, Router};
 use crate::sessions::{Busy, Queued, Sessions};
 
 /// The most messages in a summary that is asked for in a direct chat.
@@ -48,19 +47,17 @@ enum NoSummary {
 pub(crate) async fn summarize(
     scope: Scope,
     from: &Invocation,
-    selection: &AgentSelection,
+    router: &Router,
     sessions: &Mutex<Sessions>,
     fleet: &Fleet,
 ) -> Option<Post> {
-    queue(scope, from, selection, sessions, fleet)
-        .await
-        .unwrap_or_else(|why| Some(Post::failure(why)))
+    queue(scope, from, router, sessions, fleet).await.unwrap_or_else(|why| Some(Post::failure(why)))
 }
 
 async fn queue(
     scope: Scope,
     from: &Invocation,
-    selection: &AgentSelection,
+    router: &Router,
     sessions: &Mutex<Sessions>,
     fleet: &Fleet,
 ) -> Result<Option<Post>, NoSummary> {
@@ -81,14 +78,11 @@ async fn queue(
     }
 
     // Use the sender's agent, but with no project and no folder from `/cwd`.
-    let (catalog, name) = (selection.catalog(), &from.session.agent);
+    let (catalog, name) = (router.selection.catalog(), &from.session.agent);
     let agent = Arc::clone(catalog.find(name).and_then(Result::ok).ok_or(NoSummary::AgentGone)?);
-    let conversation = from.session.conversation();
-    let place = conversation.place(ChatKind::Summary);
-    let (folder, kind, permits) = (&*agent.workspace, FolderKind::UNKNOWN, &from.permits());
-    let session = lock(sessions).current(conversation, place, Workplace { folder, kind, permits });
-    let spec =
-        SessionSpec { session, agent, source: from.source, throw_away: true, briefing: None };
+    let place = from.sender().place(ChatKind::Summary, from.at.thread.clone());
+    let routing::Target { agent, session } = router.usual_in(place, &from.at, agent);
+    let spec = SessionSpec { session, agent, throw_away: true, briefing: None };
     // The summary repeats other people's words, so it has nobody's standing.
     let voice = from.voice.removing(fleet.secrets_of(&spec));
     voice.note(Step::CausedBy(None));

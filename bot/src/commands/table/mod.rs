@@ -4,15 +4,18 @@ mod reading;
 
 use std::time::Duration;
 
-use ringclaw_proxy::Ask;
 use ringclaw_proxy::control::Level;
 use ringclaw_proxy::usage::Column;
+use ringclaw_proxy::{Ask, SessionId};
 
 pub(crate) use self::reading::{help, never_runs, read_for, urgency};
 use super::answers::{self, Numbered};
 use super::changes;
 use super::cron::Order;
 use super::elevated::read_level;
+use super::overview::Listing;
+use super::picking::{Start, number};
+use super::session::Stop;
 use super::summarize::Scope;
 use super::usage::read_column;
 use crate::authority::elevations::Exec;
@@ -28,8 +31,16 @@ use crate::words::duration;
 pub(crate) enum Command {
     Help,
     Status,
-    Stop,
+    Stop(Stop),
     New,
+    Start(Start),
+    Sessions(Listing),
+    /// With a yes, its history may be heard in a group.
+    Resume {
+        id: SessionId,
+        is_confirmed: bool,
+    },
+    Close(Option<SessionId>),
     Switch(String),
     Cwd(String),
     Changes(Request),
@@ -59,6 +70,8 @@ pub(crate) enum CommandError {
     OwnerOnly(&'static str),
     #[error("Only the operator can use /{0}.")]
     OperatorOnly(&'static str),
+    #[error("Only the operator can use /new. Send /start for a fresh session beside this one.")]
+    NewIsOperators,
     #[error("/{0} works only in your direct chat with the bot. Send it there.")]
     DirectOnly(&'static str),
     #[error(
@@ -167,11 +180,16 @@ const TABLE: &[Entry] = &[
     Entry {
         name: "stop",
         alias: None,
-        usage: "/stop",
-        does: "cancel your turn and what you have queued",
+        usage: "/stop [number | all]",
+        does: "cancel your turn and what you have queued, or another session's",
         who: Who::Anyone,
         jobs: Jobs::May,
-        parse: |_, _| Ok(Command::Stop),
+        parse: |_, rest| {
+            Ok(Command::Stop(match tidy(rest).as_str() {
+                "all" => Stop::All,
+                word => number(word).map_or(Stop::Current, Stop::Numbered),
+            }))
+        },
     },
     Entry {
         name: "new",
@@ -184,6 +202,57 @@ const TABLE: &[Entry] = &[
         parse: |entry, rest| match tidy(rest).as_str() {
             "" => Ok(Command::New),
             _ => Err(CommandError::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "start",
+        alias: None,
+        usage: "/start [from branch] [text]",
+        does: "start a session beside your others",
+        who: Who::Owner,
+        // Each run of a job has a session of its own already, and must not take its creator's chat.
+        jobs: Jobs::Never,
+        parse: |entry, rest| {
+            Start::read(rest).map(Command::Start).ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "sessions",
+        alias: None,
+        usage: "/sessions [all] [page]",
+        does: "list your sessions, or the closed ones too",
+        who: Who::Owner,
+        jobs: Jobs::May,
+        parse: |entry, rest| {
+            Listing::read(&tidy(rest))
+                .map(Command::Sessions)
+                .ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "resume",
+        alias: None,
+        usage: "/resume number",
+        does: "go on with that session here",
+        who: Who::Owner,
+        jobs: Jobs::Never,
+        parse: |entry, rest| {
+            let rest = tidy(rest);
+            let id = number(rest.strip_suffix("yes").unwrap_or(&rest))
+                .ok_or(CommandError::Usage(entry.usage))?;
+            Ok(Command::Resume { id, is_confirmed: rest.ends_with("yes") })
+        },
+    },
+    Entry {
+        name: "close",
+        alias: None,
+        usage: "/close [number]",
+        does: "end a session, and keep its branch",
+        who: Who::Owner,
+        jobs: Jobs::Never,
+        parse: |entry, rest| match number(&tidy(rest)) {
+            None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
+            id => Ok(Command::Close(id)),
         },
     },
     // These two names are in capitals, so nothing typed matches them. The sender types an agent's
@@ -201,7 +270,7 @@ const TABLE: &[Entry] = &[
     Entry {
         name: "cwd",
         alias: None,
-        usage: "/cwd [path]",
+        usage: "/cwd [path | project]",
         does: "show or change your folder in this chat",
         who: Who::Operator,
         // A job would move its creator's own conversation to another folder.
@@ -455,6 +524,21 @@ fn full_access(entry: &Entry, rest: &str) -> Result<Command, CommandError> {
     }
 }
 
+impl Command {
+    /// The text that it sends to the agent, which is empty for most.
+    pub(crate) fn prompt(&self) -> &str {
+        match self {
+            Self::Steer(_, text) | Self::Start(Start { text, .. }) => text,
+            _ => "",
+        }
+    }
+
+    /// Whether it reads or changes a session's work, so that it must get the one that was meant.
+    pub(crate) fn acts_on_work(&self) -> bool {
+        matches!(self, Self::Steer(..) | Self::Changes(_) | Self::Get(_) | Self::Push)
+    }
+}
+
 impl Entry {
     /// Reads what follows the name, once the sender is known to be allowed the command.
     fn read(&self, rest: &str, (standing, direct, source): Seat) -> Result<Command, CommandError> {
@@ -473,6 +557,9 @@ impl Entry {
             Who::Anyone => Ok(()),
             Who::Owner if standing < Standing::Owner => Err(CommandError::OwnerOnly(self.name)),
             Who::Owner => Ok(()),
+            _ if standing == Standing::Owner && self.name == "new" => {
+                Err(CommandError::NewIsOperators)
+            }
             _ if standing < Standing::Operator => Err(CommandError::OperatorOnly(self.name)),
             Who::OperatorInDirectChat if !direct => Err(CommandError::DirectOnly(self.name)),
             Who::Operator | Who::OperatorInDirectChat => Ok(()),

@@ -81,12 +81,20 @@ pub(crate) fn urgency(catalog: &AgentCatalog, text: &str) -> Urgency {
     use Command::{Answer, Ask, Cron, Elevated, Exec, FullAccessRevoke, New, Reload, Steer, Stop};
     let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
     match read.ok().flatten() {
-        Some(Stop | Reload | FullAccessRevoke | Elevated(Some(Level::Off))) => Urgency::Overtakes,
+        Some(Stop(_) | Reload | FullAccessRevoke | Elevated(Some(Level::Off))) => {
+            Urgency::Overtakes
+        }
         Some(Ask(Some(ringclaw_proxy::Ask::Always))) => Urgency::Overtakes,
         Some(Exec(change)) if change.only_narrows() => Urgency::Overtakes,
-        Some(New | Ask(Some(_)) | Exec(_) | Elevated(Some(_)) | Steer(..) | Answer(_)) => {
-            Urgency::Kept
-        }
+        Some(
+            New
+            | Command::Close(_)
+            | Ask(Some(_))
+            | Exec(_)
+            | Elevated(Some(_))
+            | Steer(..)
+            | Answer(_),
+        ) => Urgency::Kept,
         Some(Cron(Order::Disable(_) | Order::Delete(_))) => Urgency::Kept,
         _ => Urgency::Ordinary,
     }

@@ -186,6 +186,14 @@ impl Permits {
         self.confinement.sandboxed
     }
 
+    /// Whether an agent would find its history under both, which it keeps in its home.
+    pub fn has_same_home(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| {
+            it.is_sandboxed().then(|| it.confinement.home.as_ref().map(|home| &home.own))
+        });
+        ours == theirs
+    }
+
     /// The key that takes the sandbox away, if the session has one only by default.
     pub fn default_sandbox_key(&self) -> Option<String> {
         self.confinement.is_by_default.then(|| self.key("sandbox.mode"))

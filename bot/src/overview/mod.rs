@@ -1,0 +1,105 @@
+//! Describes sessions for `/sessions` and `ringclaw sessions`.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use ringclaw_proxy::repository::{Branch, ChangeSize, merged};
+use ringclaw_proxy::{Home, Project, SessionId};
+use serde::{Deserialize, Serialize};
+
+use crate::session_list::{self, Record};
+use crate::words::duration;
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub number: u64,
+    pub title: Option<String>,
+    pub person: String,
+    pub agent: String,
+    /// The name of its project, or else of its folder.
+    pub project: String,
+    pub folder: PathBuf,
+    pub conversation: String,
+    pub branch: Option<String>,
+    pub change: Option<ChangeSize>,
+    pub job: Option<String>,
+    pub last_used: Option<Timestamp>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Working,
+    Waiting,
+    Idle,
+    Merged,
+    Closed,
+}
+
+/// The sessions that are working or waiting.
+pub(crate) type Active = HashMap<SessionId, State>;
+
+/// Leaves out the jobs' runs that changed nothing. It blocks, since it asks git what is merged.
+pub(crate) fn describe(
+    mut records: Vec<Record>,
+    home: &Home,
+    projects: &[Project],
+    active: &Active,
+) -> Vec<Listed> {
+    records.retain(|record| record.state != session_list::State::Unlisted);
+    let branch_of =
+        |record: &Record| Branch::of_session(home, record.id).filter(|it| !it.is_unused());
+    let branches = Vec::from_iter(records.iter().map(branch_of));
+    let merged = merged(&Vec::from_iter(branches.iter().flatten().cloned()));
+    let list = |(record, branch): (Record, Option<Branch>)| Listed {
+        state: match active.get(&record.id) {
+            Some(state) => *state,
+            None if record.state == session_list::State::Closed => State::Closed,
+            None if branch.as_ref().is_some_and(|it| merged.contains(&it.id)) => State::Merged,
+            None => State::Idle,
+        },
+        number: record.id.0,
+        agent: record.agent().into(),
+        project: project_name(record.folder(), projects),
+        conversation: record.key.to_string(),
+        change: branch.as_ref().and_then(Branch::size),
+        branch: branch.map(|it| it.name),
+        folder: record.folder.into(),
+        title: record.title,
+        person: record.sender,
+        job: record.job,
+        last_used: record.used,
+    };
+    records.into_iter().zip(branches).map(list).collect()
+}
+
+fn project_name(folder: &Path, projects: &[Project]) -> String {
+    let own = || folder.file_name().unwrap_or_default().display().to_string();
+    crate::projects::around(folder, projects).map_or_else(own, |project| project.name.clone())
+}
+
+impl Listed {
+    pub fn size(&self) -> Option<String> {
+        self.change.filter(|size| size.files > 0).map(|size| size.to_string())
+    }
+
+    /// How long ago it was last used.
+    pub fn age(&self) -> Option<String> {
+        self.last_used.map(duration::since)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Working => "working",
+            Self::Waiting => "waiting for you",
+            Self::Idle => "idle",
+            Self::Merged => "merged",
+            Self::Closed => "closed",
+        })
+    }
+}
