@@ -67,7 +67,7 @@ fn only_what_a_branch_or_a_tag_reaches_is_a_start_point() {
         ("far", "origin/far at"),
         ("origin/main", "origin/main at"),
         ("AB", "AB at"),
-        (&head.to_uppercase()[..7], "commit"),
+        (&format!("{head:.7}").to_uppercase(), "commit"),
     ] {
         assert_eq!(place.start_point(typed).unwrap().to_string(), format!("{name} {head:.8}"));
     }
