@@ -44,6 +44,21 @@ fn a_command_that_a_stop_has_withdrawn_is_listed_as_not_approved() {
 }
 
 #[test]
+fn a_number_gives_only_a_session_of_the_senders_own() {
+    let host = Host::running(json!({}));
+    host.say("owner", "run echo private");
+    let log = log_with(&host, &["--as", "owner"], "private");
+    let by_number = format!("/log {}", host.audited("turn_ended")[0]["session_number"]);
+    host.say("owner", "/start");
+    assert!(!host.say("owner", "/log").contains("private"));
+    assert!(host.say("owner", &by_number).ends_with(&log));
+    let in_group = host.ok(&["chat", "--as", "owner", "--group", &by_number]);
+    assert!(in_group.contains(" Command") && !in_group.contains("private"), "{in_group}");
+    host.run(&["chat", &by_number]).failed_with("You have no session");
+    host.run(&["chat", "/log all"]).failed_with("Usage: /log [number]");
+}
+
+#[test]
 fn a_group_is_shown_only_the_kind_of_each_entry() {
     let host = Host::running(json!({}));
     for (args, is_shown) in [(&["--group"][..], false), (&[], true)] {

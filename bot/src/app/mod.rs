@@ -98,7 +98,7 @@ impl App {
                 session::prompt(text, enclosed, Some(steer), from, self.performer(from), sessions)?
             }
             Command::Usage(by) => usage::show(by, from, &self.fleet.usage).await,
-            Command::Log => log::show(from, &self.dispatch(from)).await,
+            Command::Log(id) => log::show(id, from, list, &self.dispatch(from)).await,
             Command::Status => status::show(from, approvals, sessions, router).await,
             Command::Stop(what) => session::stop(what, from, list, approvals, sessions),
             Command::New => self.picker().restart(from).await,

@@ -7,14 +7,24 @@ use super::invocation::Invocation;
 use crate::audit::{Happening, Line, SessionLog};
 use crate::channels::Post;
 use crate::files::Dispatch;
+use crate::routing::Unreachable;
+use crate::session_list::SessionList;
 use crate::words::code;
 
 const MAX_ENTRIES: usize = 15;
 /// Older entries are left out once the answer has this many bytes, so that it fits in a post.
 const MAX_SHOWN: usize = 7 << 10;
 
-pub(crate) async fn show(from: &Invocation, dispatch: &Dispatch) -> Post {
-    let (id, sender, home) = (from.session.id, from.sender(), dispatch.home.clone());
+pub(crate) async fn show(
+    id: Option<SessionId>,
+    from: &Invocation,
+    list: &SessionList,
+    dispatch: &Dispatch,
+) -> Post {
+    let (id, sender, home) = (id.unwrap_or(from.session.id), from.sender(), dispatch.home.clone());
+    if id != from.session.id && list.theirs(id, sender).is_none() {
+        return from.refuse(Unreachable::NotYours(id), &dispatch.audit);
+    }
     let mut lines = match read(home, id).await {
         Ok(lines) => lines,
         Err(error) => {

@@ -49,7 +49,8 @@ pub(crate) enum Command {
     Ask(Option<Ask>),
     Get(String),
     Usage(Column),
-    Log,
+    /// With no number, it is the current session's.
+    Log(Option<SessionId>),
     Reload,
     Push,
     /// Holds the text to send after the change, if any.
@@ -384,11 +385,14 @@ const TABLE: &[Entry] = &[
     Entry {
         name: "log",
         alias: None,
-        usage: "/log",
-        does: "your session's last commands and refusals",
+        usage: "/log [number]",
+        does: "a session's last commands and refusals",
         who: Who::Owner,
         jobs: Jobs::May,
-        parse: |_, _| Ok(Command::Log),
+        parse: |entry, rest| match number(&tidy(rest)) {
+            None if !rest.is_empty() => Err(CommandError::Usage(entry.usage)),
+            id => Ok(Command::Log(id)),
+        },
     },
     Entry {
         name: "reload",
