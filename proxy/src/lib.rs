@@ -44,7 +44,9 @@ pub use policy::{
     Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role,
     SessionContext, SessionId, SessionKey, sensitive, tools,
 };
-pub use profile::{is_mode_notice, settings_of, unasked};
+pub use profile::{
+    ProviderFault, TurnHealth, is_mode_notice, says_session_is_gone, settings_of, unasked,
+};
 pub use relay::{Error, Proxy, Visited};
 pub use sandbox::{
     GuestHome, Image, NoImage, is_in_settings, secrets_of_servers, uncommitted_ignore_rules, ward,

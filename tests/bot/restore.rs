@@ -28,22 +28,15 @@ fn a_conversation_outlives_the_bot_and_its_replay_is_not_posted() {
 }
 
 #[test]
-fn a_failed_restore_starts_afresh_and_says_so_once() {
-    let crashes = r#"while read -r line; do
-        case $line in *session/load*) exit;; esac; printf '%s\n' "$line"
-    done | "$0" probe-agent --remember"#;
-    for fault in ["forgot", "cannot", "crashes"] {
+fn a_session_that_the_agent_has_lost_starts_afresh_and_says_so_once() {
+    for fault in ["forgot", "cannot"] {
         let mut host = Host::remembering("load");
         host.start();
         host.say("owner", "before");
         host.signal(Signal::SIGTERM);
         match fault {
             "forgot" => fs::remove_dir_all(host.path("workspace/.ringclaw-probe")).unwrap(),
-            "cannot" => host.set("agents.probe.args", json!(["probe-agent"])),
-            _ => {
-                host.set("agents.probe.command", json!("sh"));
-                host.set("agents.probe.args", json!(["-c", crashes, RINGCLAW]));
-            }
+            _ => host.set("agents.probe.args", json!(["probe-agent"])),
         }
         host.start();
         assert_eq!(host.say("owner", "history"), format!("{AFRESH}\nhistory: done"), "{fault}");
@@ -52,8 +45,40 @@ fn a_failed_restore_starts_afresh_and_says_so_once() {
 }
 
 #[test]
-fn nothing_is_restored_after_new_or_a_crash() {
-    for (end, left) in [("/help", "done: before"), ("/new", "done"), ("crash", "done")] {
+fn a_restore_that_fails_once_keeps_an_owners_history() {
+    // It answers one restore with the error in the file `fault`, or dies if that is empty.
+    let faulty = r#"exec 3>&1; while read -r line; do
+        case $line in *session/load*) if [ -e "$HOME/fault" ]; then
+            error=$(cat "$HOME/fault"); rm "$HOME/fault"; [ -n "$error" ] || exit
+            id=$(printf '%s' "$line" | sed 's/.*"id":\([^,}]*\).*/\1/')
+            printf '{"jsonrpc":"2.0","id":%s,"error":%s}\n' "$id" "$error" >&3; continue
+        fi;; esac; printf '%s\n' "$line"
+    done | "$0" probe-agent --remember"#;
+    let mut host = Host::remembering("load").on_demand();
+    host.set("agents.probe.command", json!("sh"));
+    host.set("agents.probe.args", json!(["-c", faulty, RINGCLAW]));
+    host.start();
+    host.say("owner", "before");
+    for (error, words) in [
+        ("", "ended unexpectedly"),
+        (r#"{"code":-32603,"message":"529 Overloaded"}"#, "has an outage"),
+        (r#"{"code":-32603,"message":"odd"}"#, "odd"),
+        (r#"{"code":-32002,"message":"Session not found"}"#, ""),
+    ] {
+        host.run(&["chat", "--as", "owner", "crash"]).failed_with("goes on with this session");
+        fs::write(host.path("workspace/fault"), error).unwrap();
+        if !words.is_empty() {
+            let said = host.run(&["chat", "--as", "owner", "unheard"]).err;
+            assert!(said.contains(words) && said.contains("Its history is kept"), "{said}");
+        }
+        let history = host.say("owner", "history");
+        assert!(history.contains("before") && !history.contains("unheard"), "{history}");
+    }
+}
+
+#[test]
+fn a_session_is_restored_after_a_crash_and_not_after_new() {
+    for (end, left) in [("/help", "done: before"), ("/new", "done"), ("crash", "done: before")] {
         let mut host = Host::remembering("load");
         host.start();
         host.say("operator", "before");

@@ -58,19 +58,44 @@ fn an_errors_cause_reaches_the_log_and_an_owner_but_no_guest() {
 }
 
 #[test]
-fn two_failures_in_a_row_start_a_fresh_session_and_two_apart_do_not() {
+fn two_failures_in_a_row_start_a_guest_afresh_and_never_an_owner() {
     let mut host = Host::remembering("load");
     host.start();
-    for who in ["owner", "guest"] {
+    for (who, is_guest) in [("owner", false), ("guest", true)] {
         let afresh = || host.run(&["chat", "--as", who, "refuse {}"]).err.contains("fresh session");
         host.say(who, "first");
         assert!(!afresh());
         host.say(who, "second");
         assert!(!afresh());
-        assert!(afresh());
-        assert_eq!(host.say(who, "history"), "history: done");
+        assert_eq!(afresh(), is_guest);
+        assert_eq!(host.say(who, "history").contains("first"), !is_guest);
         assert!(!afresh());
     }
+}
+
+#[test]
+fn a_providers_failure_is_named_and_keeps_the_agent_and_its_history() {
+    let mut host = Host::remembering("load");
+    host.start();
+    let agent = host.ask("owner", "pid");
+    let fail = |who, data| host.run(&["chat", "--as", who, &format!("refuse {data}")]).err;
+    for (data, words) in [
+        (json!({"message": "You've hit your limit · resets 3pm"}), "reached (resets 3pm)"),
+        (json!({"errorKind": "billing_error"}), "out of credit"),
+        (json!({"details": "403 Forbidden"}), "refused the key"),
+        (json!({"errorKind": "server_error"}), "has an outage"),
+        (json!({"details": "Prompt is too long"}), "context is full"),
+    ] {
+        let said = fail("owner", data.clone());
+        assert!(said.contains(words) && said.contains("/start"), "{said}");
+        assert!(!fail("guest", data).contains(words));
+    }
+    assert_eq!(host.ask("owner", "pid"), agent);
+
+    // An error of the agent's own gets a new process, with the same history.
+    fail("owner", json!({"details": "its process exited"}));
+    assert_ne!(host.ask("owner", "pid"), agent);
+    assert!(host.say("owner", "history").contains(&agent));
 }
 
 #[test]

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use ringclaw_proxy::TurnHealth;
 use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// The most characters that are kept of what an agent says about an error.
-const MAX_QUOTED: usize = 2000;
+pub(super) const MAX_QUOTED: usize = 2000;
 const MAX_PLANNED: usize = 200;
 /// The largest `_meta` whose members are looked into, in bytes.
 const MAX_META: usize = 64 << 10;
@@ -87,12 +88,16 @@ struct Cause {
     details: Option<String>,
     #[serde(deserialize_with = "quoted")]
     message: Option<String>,
+    /// Claude's name for the kind of error.
+    #[serde(rename = "errorKind", deserialize_with = "quoted")]
+    kind: Option<String>,
 }
 
 impl Error {
     /// Joins the message and each cause that the message does not already contain.
     pub(super) fn into_text(self) -> String {
-        let parts = [self.message, self.data.message, self.data.details].into_iter().flatten();
+        let Cause { message, details, kind } = self.data;
+        let parts = [self.message, message, details, kind].into_iter().flatten();
         let join = |all: String, part: String| {
             if all.contains(&part) { all } else { format!("{all}: {part}") }
         };
@@ -126,6 +131,8 @@ pub(super) struct Update<'a> {
     pub(super) session_update: String,
     #[serde(default, deserialize_with = "quoted")]
     pub(super) tool_call_id: Option<String>,
+    #[serde(default, deserialize_with = "quoted")]
+    pub(super) message_id: Option<String>,
     #[serde(default, deserialize_with = "quoted")]
     pub(super) title: Option<String>,
     #[serde(default, deserialize_with = "quoted")]
@@ -195,6 +202,10 @@ struct Origin {
 }
 
 impl Update<'_> {
+    pub(super) fn reports_failure(&self) -> bool {
+        read::<TurnHealth>(self.meta).has_failed()
+    }
+
     /// Looks for the subagent mark in `_meta` itself, and under the agent's own name in it.
     pub(super) fn is_by_subagent(&self) -> bool {
         let is_marked = |part| read::<Origin>(part).parent.is_some();

@@ -15,8 +15,10 @@ pub(crate) enum Failure {
 }
 
 pub(crate) enum Event {
-    /// A piece of the reply.
-    Text(String),
+    /// A piece of the reply, and the id of its message if the agent gives one.
+    Text(String, Option<String>),
+    /// The turn has failed, whatever its end will say.
+    Failed,
     /// An image in the reply, in base64.
     Image(String),
     Tool(ToolNews),
@@ -101,8 +103,9 @@ impl Event {
             "agent_message_chunk" | "plan" if by_subagent => None,
             "agent_message_chunk" => Some(match read(update.content) {
                 Content { kind, data, .. } if kind == "image" => Self::Image(data),
-                Content { text, .. } => Self::Text(text.0),
+                Content { text, .. } => Self::Text(text.0, update.message_id),
             }),
+            "session_info_update" if update.reports_failure() => Some(Self::Failed),
             "plan" => Some(Self::Plan(update.entries.0)),
             kind @ ("tool_call" | "tool_call_update") => Some(Self::Tool(ToolNews {
                 id: update.tool_call_id.unwrap_or_default(),

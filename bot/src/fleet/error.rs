@@ -1,10 +1,13 @@
 //! Why an agent gave no answer, and what its sender is told.
 
-use ringclaw_proxy::{Permits, Role};
+use ringclaw_proxy::{Permits, ProviderFault, Role, says_session_is_gone};
 
 use super::process::Exit;
 
 const AUTH_REQUIRED: i64 = -32000;
+const NOT_FOUND: i64 = -32002;
+const NO_SUCH_METHOD: i64 = -32601;
+const INTERNAL: i64 = -32603;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum AgentError {
@@ -12,11 +15,11 @@ pub(crate) enum AgentError {
     Start(#[from] std::io::Error),
     #[error("The agent took too long to start, and was ended. Try again.")]
     Slow,
-    #[error("The agent ended unexpectedly ({0}). Your next message starts a fresh session.")]
+    #[error("The agent ended unexpectedly ({0}).")]
     Ended(Exit),
-    #[error("The agent stopped answering and was ended. Your next message starts a fresh session.")]
+    #[error("The agent stopped answering and was ended.")]
     Silent,
-    #[error("The agent is not logged in.")]
+    #[error("The agent is not logged in, or the provider refused its key.")]
     LoggedOut,
     #[error(
         "This agent cannot be held to a guest's limits, so your message did not reach it. The \
@@ -36,12 +39,23 @@ pub(crate) enum AgentError {
     OverLimit(String),
     #[error("The agent answered with an error: {message:?} ({code})")]
     Refused { code: i64, message: String },
+    #[error("The session could not be restored. {0}")]
+    NotRestored(Box<Self>),
 }
 
 impl AgentError {
     /// What the sender is told. A guest or a group gets nothing that could hold a path of the host.
     pub(crate) fn explain(&self, permits: &Permits, reader: Role) -> String {
         match (self, permits.role()) {
+            (Self::NotRestored(cause), _) => format!(
+                "Not run: the session could not be restored just now. {} Its history is kept, so \
+                 send your message again. If this goes on, /start begins a fresh session.",
+                cause.explain(permits, reader)
+            ),
+            (_, Role::Owner) if let Some(fault) = self.provider_fault() => match reader {
+                Role::Owner => format!("{} {self}", advice(&fault)),
+                Role::Guest => advice(&fault),
+            },
             (Self::Start(_) | Self::Ended(_) | Self::Refused { .. }, Role::Owner)
                 if reader == Role::Guest =>
             {
@@ -72,16 +86,74 @@ impl AgentError {
                     .unwrap_or_default()
             ),
             (Self::LoggedOut, _) => {
-                format!("{self} Log in to it on the host, then send your message again.")
+                format!(
+                    "{self} Log in to it on the host, or correct the key in its `env` and /reload. \
+                     Then send your message again."
+                )
             }
             _ => self.to_string(),
         }
+    }
+
+    /// Whether the agent itself may be broken, as when a process behind it has died.
+    pub(crate) fn is_agents_own(&self) -> bool {
+        matches!(self, Self::Refused { code: INTERNAL, .. }) && self.provider_fault().is_none()
+    }
+
+    /// Whether this answer to a restore says that the agent will never bring the session back.
+    pub(super) fn denies_session(&self) -> bool {
+        matches!(self, Self::Refused { code, message }
+            if [NOT_FOUND, NO_SUCH_METHOD].contains(code) || says_session_is_gone(message))
+    }
+
+    fn provider_fault(&self) -> Option<ProviderFault> {
+        match self {
+            // These are the proxy's own refusals.
+            Self::Refused { code: -32099..=-32001, .. } => None,
+            Self::Refused { code, message } => {
+                // Some agents give the provider's status as the code.
+                ProviderFault::of(message).or_else(|| ProviderFault::of(&code.to_string()))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn internal(message: String) -> Self {
+        Self::Refused { code: INTERNAL, message }
     }
 
     pub(super) fn refused(code: i64, message: &str) -> Self {
         match code {
             AUTH_REQUIRED => Self::LoggedOut,
             _ => Self::Refused { code, message: message.into() },
+        }
+    }
+}
+
+/// Says what failed and what to do, in words that a group may read.
+fn advice(fault: &ProviderFault) -> String {
+    match fault {
+        ProviderFault::Limit(time) => format!(
+            "The model's provider has a usage limit, which is reached ({}). Write again once it \
+             lifts, or choose another model with /model.",
+            time.as_deref().unwrap_or("it does not say for how long")
+        ),
+        ProviderFault::Credit => {
+            "The account at the model's provider is out of credit. Add some, then write again."
+                .into()
+        }
+        ProviderFault::Key => {
+            "The model's provider refused the key or the login. The operator can \
+                               correct it and /reload. Then write again."
+                .into()
+        }
+        ProviderFault::Outage => "The model's provider has an outage, or cannot be reached. Write \
+                                  again in a few minutes."
+            .into(),
+        ProviderFault::FullContext => {
+            "The model's context is full. Send /compact if the agent has \
+                                       that command, or /start for a fresh session."
+                .into()
         }
     }
 }

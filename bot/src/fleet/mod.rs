@@ -161,6 +161,7 @@ impl Fleet {
             is_ahead,
             id: String::new(),
             takes_images: false,
+            can_restore: false,
             images: Mutex::default(),
             preface: Mutex::default(),
             may_ask: spec.permits().may_ask_client(),

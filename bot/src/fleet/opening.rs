@@ -20,6 +20,10 @@ const START_LIMIT: Duration = Duration::from_secs(2 * 60);
 /// The quiet that ends a replay. Some agents answer `running/load` before they have finished it.
 const REPLAY_GAP: Duration = Duration::from_millis(250);
 
+/// How often an agent must deny an owner's session before we believe it. Claude also says "not
+/// found" when its own process dies during a restore.
+const DENIALS: usize = 2;
+
 const NOT_FOR_GUESTS: i64 = -32001;
 
 struct Opening<'a> {
@@ -39,6 +43,7 @@ enum Restore {
 
 impl Fleet {
     /// Restores the `earlier` session if the agent can. The session's id tells whether it did.
+    /// An owner gets a new session in its place only if the agent has none to restore.
     pub(crate) async fn open(
         &self,
         spec: &SessionSpec,
@@ -65,17 +70,23 @@ impl Opening<'_> {
     async fn run(&self, earlier: Option<&str>) -> Result<RunningAgent, AgentError> {
         let (mut running, offers) = in_time(self.start()).await?;
         if let Some((id, way)) = earlier.zip(Restore::offered(&offers)) {
-            match in_time(self.restore(&mut running, way, id)).await {
-                Ok(()) => return Ok(running),
-                // The session is still there for when that has been put right.
-                Err(error @ (AgentError::LoggedOut | AgentError::Model(_))) => return Err(error),
-                Err(error) => {
-                    let error = self.fleet.secrets.remove(&error.to_string());
-                    warn!(conversation = %self.spec.session.key, error, "session not restored");
-                    // Half a restore may have left anything behind in the agent.
-                    running.end().await;
-                    (running, _) = in_time(self.start()).await?;
-                }
+            let is_owner = self.spec.role() == Role::Owner;
+            for _ in 0..if is_owner { DENIALS } else { 1 } {
+                let error = match in_time(self.restore(&mut running, way, id)).await {
+                    Ok(()) => return Ok(running),
+                    // The session is still there for when that has been put right.
+                    Err(error @ (AgentError::LoggedOut | AgentError::Model(_))) => {
+                        return Err(error);
+                    }
+                    Err(error) if is_owner && !error.denies_session() => {
+                        return Err(AgentError::NotRestored(error.into()));
+                    }
+                    Err(error) => self.fleet.secrets.remove(&error.to_string()),
+                };
+                warn!(conversation = %self.spec.session.key, error, "session not restored");
+                // Half a restore may have left anything behind in the agent.
+                running.end().await;
+                (running, _) = in_time(self.start()).await?;
             }
         }
         in_time(self.create(&mut running)).await.map(|()| running)
@@ -98,6 +109,7 @@ impl Opening<'_> {
         let offers =
             running.checked(running.client.initialize(running.ask > Ask::Never).await).await?;
         running.takes_images = offers.prompt_capabilities.image;
+        running.can_restore = Restore::offered(&offers).is_some();
         Ok((running, offers))
     }
 

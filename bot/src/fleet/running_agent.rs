@@ -36,6 +36,8 @@ pub(crate) struct RunningAgent {
     /// Whether it was started ahead, and has not been put to use.
     pub(super) is_ahead: Arc<AtomicBool>,
     pub(crate) takes_images: bool,
+    /// Whether the session can come back once this agent has ended.
+    pub(crate) can_restore: bool,
     /// The images of the last reply, until they are taken.
     pub(super) images: Mutex<Vec<String>>,
     /// The instructions on actions and the `system_prompt`, until a new session's first prompt has
@@ -114,6 +116,13 @@ impl RunningAgent {
                 }
             }
         };
+        let end = match (end, transcript.failure()) {
+            (Ok(StopReason::Finished), Some(error)) => Err(AgentError::internal(error)),
+            (end, _) => end,
+        };
+        if let Err(AgentError::Refused { message, .. }) = &end {
+            transcript.remove_echo_of(message);
+        }
         if !matches!(end, Ok(StopReason::Finished)) {
             lock(&self.progress).abandon_calls();
         }
@@ -133,7 +142,7 @@ impl RunningAgent {
         };
         match event {
             Event::Ended(_) => pending().await,
-            Event::Text(text) if ringclaw_proxy::is_mode_notice(&text) => {}
+            Event::Text(text, _) if ringclaw_proxy::is_mode_notice(&text) => {}
             event => self.handle(event, stop, asker, transcript),
         }
     }

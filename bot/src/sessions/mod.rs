@@ -10,6 +10,7 @@ mod old_runs;
 mod pace;
 mod pool;
 mod shared_folders;
+mod recovery;
 mod steering;
 mod traces;
 mod worker;

@@ -20,6 +20,7 @@ use super::ahead::Ahead;
 use super::pace;
 use super::pool::{Pool, Slot};
 use super::shared_folders::SharedFolders;
+use super::recovery::Recovery;
 use super::steering::{NotSteered, Steer, Steering};
 use super::traces::{Access, Traces};
 use crate::acp::StopReason;
@@ -42,7 +43,7 @@ pub(super) struct Shared {
     pub(super) checkpoints: Checkpoints,
     pub(super) steering: Steering,
     pub(super) folders: SharedFolders,
-    /// The sessions whose last turn the agent refused. They outlast an idle agent's end.
+    /// The guests' sessions whose last turn the agent refused. They outlast an idle agent's end.
     pub(super) failing: Mutex<HashMap<SessionId, String>>,
 }
 
@@ -233,33 +234,30 @@ impl Worker {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
             return Post::failure("Stopped.");
         }
-        let is_stuck = self.fails_again(running, matches!(end, Err(AgentError::Refused { .. })));
-        match end {
-            // After an error that the agent itself gave, the session and its history may be good.
-            Ok(_) | Err(AgentError::Refused { .. }) if !is_stuck => {}
-            Err(AgentError::LoggedOut) => *awake = None,
-            // Its history may be what broke it, and only the operator has /new.
-            _ => {
-                *awake = None;
-                self.keep(None).await;
+        let Recovery { ends_agent, forgets, outlook } = match self.spec.role() {
+            Role::Owner => Recovery::for_owner(end.as_ref().err(), running.can_restore),
+            Role::Guest => {
+                let refused = matches!(end, Err(AgentError::Refused { .. }));
+                Recovery::for_guest(end.as_ref().err(), self.fails_again(running, refused))
             }
+        };
+        awake.take_if(|_| ends_agent);
+        if forgets {
+            self.keep(None).await;
         }
         let reply = match &prompt.performer {
             Some(performer) => performer.dispatch.add_images(reply, images, &prompt.stop).await,
             None => reply,
         };
         let mut post = self.answer(prompt, reply, end).await;
-        if is_stuck {
-            post.text +=
-                " That is two failures in a row, so your next message starts a fresh session.";
-        }
+        post.text += outlook;
         match change {
             Some(line) => prompt.voice.add_change(post, &line),
             None => post,
         }
     }
 
-    /// Whether this is a session's second refusal in a row, as when its context is full.
+    /// Whether this is a guest's second refusal in a row, as when its context is full.
     fn fails_again(&self, running: &RunningAgent, refused: bool) -> bool {
         let mut failing = lock(&self.shared.failing);
         let failed = failing.remove(&self.spec.session.id).is_some_and(|id| id == running.id());

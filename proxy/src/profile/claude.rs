@@ -15,6 +15,8 @@ use crate::wire::Refusal;
 
 const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
 const SETTINGS: &str = ".claude/settings.json";
+/// It deletes a transcript after 30 days. No value turns that off, so a century stands for never.
+const KEEP_DAYS: u32 = 36_500;
 
 pub(super) const CURRENT: Profile = Profile {
     name: "claude",
@@ -233,9 +235,9 @@ fn servers(all: &Value, workspace: &str) -> Map<String, Value> {
 }
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
-    if !site.settings.is_empty() {
-        launch.suggest_file(site.home.join(SETTINGS), json!(site.settings).to_string());
-    }
+    let mut settings = site.settings.clone();
+    settings.insert("cleanupPeriodDays".into(), KEEP_DAYS.into());
+    launch.suggest_file(site.home.join(SETTINGS), json!(settings).to_string());
     launch.suggest("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     launch.suggest("CLAUDE_CODE_TMPDIR", &launch.var("TMPDIR").unwrap_or_default());
 }

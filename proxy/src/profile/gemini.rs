@@ -143,7 +143,12 @@ pub(super) fn settings(login: &str, site: &Site<'_>) -> String {
     let mut tools = all.get("tools").and_then(Value::as_object).cloned().unwrap_or_default();
     tools.insert("shell".into(), json!({"enableInteractiveShell": site.has_terminals}));
     let quiet = json!({"usageStatisticsEnabled": false});
-    let general = json!({"enableAutoUpdate": false, "enableAutoUpdateNotification": false});
+    let general = json!({
+        "enableAutoUpdate": false,
+        "enableAutoUpdateNotification": false,
+        // Otherwise it deletes a session after 30 days.
+        "sessionRetention": {"enabled": false},
+    });
     let security = json!({"auth": {"selectedType": login}});
     let ours =
         [("security", security), ("privacy", quiet), ("general", general), ("tools", tools.into())];
