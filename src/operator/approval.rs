@@ -64,19 +64,19 @@ fn list(challenges: Vec<Challenge>) -> io::Result<()> {
         return print("No challenge is waiting.");
     }
     let heading = ["ID", "EXPIRES IN", "REQUESTER", "INTENT"].map(String::from);
-    let rows = challenges.into_iter().map(|c| [c.id, left(c.expires_in), c.requester_id, c.intent]);
+    let rows =
+        challenges.into_iter().map(|c| [c.id.clone(), left(c.expires_in), c.requester(), c.intent]);
     print_table([heading].into_iter().chain(rows))
 }
 
 fn show(challenge: &Challenge) -> io::Result<()> {
-    let Challenge { id, intent, requester_id, expires_in, status, details } = challenge;
+    let Challenge { id, intent, expires_in, status, details, .. } = challenge;
+    let requester = challenge.requester();
     let expiry = match expires_in {
         0 => String::new(),
         &seconds => format!(", expires in {}", left(seconds)),
     };
-    print_table([[format!(
-        "Challenge {id} {status}: {intent} (asked by {requester_id}{expiry})"
-    )]])?;
+    print_table([[format!("Challenge {id} {status}: {intent} (asked by {requester}{expiry})")]])?;
     details.iter().try_for_each(print)
 }
 

@@ -53,7 +53,7 @@ fn a_restore_that_fails_once_keeps_an_owners_history() {
             id=$(printf '%s' "$line" | sed 's/.*"id":\([^,}]*\).*/\1/')
             printf '{"jsonrpc":"2.0","id":%s,"error":%s}\n' "$id" "$error" >&3; continue
         fi;; esac; printf '%s\n' "$line"
-    done | "$0" probe-agent --remember"#;
+    done | { "$0" probe-agent --remember; kill $$; }"#;
     let mut host = Host::remembering("load").on_demand();
     host.set("agents.probe.command", json!("sh"));
     host.set("agents.probe.args", json!(["-c", faulty, RINGCLAW]));

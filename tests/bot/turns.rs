@@ -95,7 +95,7 @@ fn a_providers_failure_is_named_and_keeps_the_agent_and_its_history() {
     // An error of the agent's own gets a new process, with the same history.
     fail("owner", json!({"details": "its process exited"}));
     assert_ne!(host.ask("owner", "pid"), agent);
-    assert!(host.say("owner", "history").contains(&agent));
+    assert_eq!(host.say("owner", "history").matches("pid").count(), 3);
 }
 
 #[test]
@@ -160,4 +160,33 @@ fn progress_goes_to_a_terminal_and_never_to_standard_output() {
     fs::write(host.path("workspace/go"), "").unwrap();
     assert!(finish(chat.unwrap()).ok);
     assert_eq!(host.read("out"), format!("calling the build: done\n{WAIT}: done\n"));
+}
+
+#[test]
+fn a_reload_ends_a_turn_only_if_it_takes_something_away() {
+    let mut host = Host::remembering("load");
+    host.start();
+    for (key, value, loss) in [
+        ("model", json!("large"), None),
+        ("allow_write", json!(true), None),
+        ("env.ADDED", json!("1"), None),
+        ("env.ADDED", json!("2"), Some("env")),
+        ("tools.deny", json!(["cron", "web_*"]), Some("tools")),
+        ("tools.deny", json!(["cron"]), None),
+        ("allow_write", json!(false), Some("allow_write")),
+    ] {
+        let steps = format!("self run touch begun\n{WAIT}\nself run rm go");
+        let turn = host.spawn(&["chat", "--as", "owner", &steps]);
+        eventually("the turn runs", || fs::remove_file(host.path("workspace/begun")).is_ok());
+        host.set(&format!("agents.probe.{key}"), value);
+        host.say("operator", "/reload");
+        if let Some(setting) = loss {
+            finish(turn).failed_with(&format!("reloaded, and a change to {setting} takes"));
+            continue;
+        }
+        fs::write(host.path("workspace/go"), "").unwrap();
+        assert!(finish(turn).ok, "{key}");
+        host.say("owner", "hello");
+        assert!(host.say("owner", "/model").lines().next().unwrap().contains("large"), "{key}");
+    }
 }

@@ -12,6 +12,7 @@ import ceilings
 import containers
 import editor
 import elevated
+import failures
 import files
 import guests
 import habits
@@ -29,6 +30,7 @@ Check = Callable[[str], None]
 EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + steering.EVERY_AGENT + tools.EVERY_AGENT
 EVERY_AGENT += projects.EVERY_AGENT + transparency.EVERY_AGENT
 BOTH = asking.CLAUDE_AND_CODEX + branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX + usage.CLAUDE_AND_CODEX
+BOTH += failures.CLAUDE_AND_CODEX
 WITH_CLAUDE = (asking, background, containers, editor, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {
     "claude": BOTH + [check for module in WITH_CLAUDE for check in module.CLAUDE],

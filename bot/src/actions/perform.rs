@@ -220,7 +220,7 @@ impl Performer {
              Content: {}\n\
              Effect: the bot posts all of it there{how}, once. Read it first, with \
              `ringclaw approval show {}`.",
-            sender.id,
+            issued.requester(),
             sender.chat.id,
             excerpt(&text),
             issued.id(),

@@ -7,9 +7,9 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::App;
-use super::lookup_queue::LookupQueue;
+use super::lookup_queue::{LookupQueue, Passed};
 use crate::channels::ringcentral::{Account, Connection, Error};
-use crate::channels::{Channel, Message, Trust};
+use crate::channels::{Channel, Message, Post, Step, TOO_MANY, Trust, not_run};
 use crate::commands;
 use crate::commands::reload::Reloadable;
 use crate::config::Config;
@@ -33,8 +33,21 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     app.expect_operator(&channel);
     let (channel, lookup_queue) = (&channel, &LookupQueue::new(channel.trust()));
     let receive = |message: Message| async move {
-        lookup_queue.pass(&message.sender, &message.chat).await;
-        app.receive(channel, message).await;
+        match lookup_queue.pass(message).await {
+            Passed::Message(message) => app.receive(channel, message).await,
+            Passed::FirstDropped(message, count) => {
+                message.reply.note(Step::Heard);
+                let chat = message.chat.clone();
+                if channel.admit(message).is_ok() {
+                    app.channels.tell(
+                        channel.name(),
+                        &chat,
+                        Post::failure(not_run(count, TOO_MANY)),
+                    );
+                }
+            }
+            Passed::Counted => {}
+        }
     };
     // Jobs wait for the directory, since a job runs only if its creator is admitted.
     let jobs = async {
@@ -57,10 +70,12 @@ async fn follow_directory(app: &App, account: &Account, lookup_queue: &LookupQue
     loop {
         // A reload may have dropped the last person who was still to be looked up.
         lookup_queue.trust_changed();
+        account.fetch_owners_names();
         let rechecked = account.recheck(selection.catalog().config.ringcentral.as_ref()).await;
         if let Some(former) = &rechecked.news {
             reloader.renew_trust(account, former, approvals, sessions, &fleet.audit).await;
             lookup_queue.trust_changed();
+            account.fetch_owners_names();
         }
         account.until_next(&rechecked).await;
     }

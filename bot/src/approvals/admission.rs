@@ -1,7 +1,9 @@
 //! Authorize-mention: a stranger's mention becomes a challenge, and its approval makes a guest.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use tokio::time::timeout;
 use tracing::{debug, error, info, warn};
 
 use super::Approvals;
@@ -9,6 +11,9 @@ use super::challenge_request::{ChallengeRequest, NotAsked};
 use crate::authority::{Challenge, ChallengeKind, Knock, Outcome};
 use crate::channels::{Channel, Channels, Chat, Post, Profile, label};
 use crate::lock;
+
+/// How long a prompt waits for the directory to say who the stranger is.
+const PROFILE_WAIT: Duration = Duration::from_secs(5);
 
 struct Admission {
     knock: Knock,
@@ -66,7 +71,8 @@ impl Approvals {
 impl Admission {
     async fn describe(&self) -> String {
         let Knock { chat, user, .. } = &self.knock;
-        let Profile { name, email } = self.channel.profile(user).await;
+        let Profile { name, email } =
+            timeout(PROFILE_WAIT, self.channel.profile(user)).await.unwrap_or_default();
         let email = email.map(|email| self.email.get_or_init(|| email));
         let id = format!("id {user}");
         let who = [name.as_ref(), email, Some(&id)].into_iter().flatten().map(|part| label(part));

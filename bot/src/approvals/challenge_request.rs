@@ -28,6 +28,7 @@ pub(crate) struct ChallengeRequest {
 pub(crate) struct Issued {
     approvals: Arc<Approvals>,
     id: String,
+    requester: String,
     ending: String,
     shown: bool,
 }
@@ -52,19 +53,33 @@ impl Approvals {
         sequel: impl FnOnce(&Challenge) + Send + 'static,
     ) -> Result<Issued, NotAsked> {
         let id = secrets::random::<6>().map_err(NotAsked::NoId)?;
-        let challenge = Challenge::new(id.clone(), intent, kind.requester_id(), details);
+        let challenge = Challenge::new(id.clone(), intent, kind.person(), details);
         let mut authority = lock(&self.authority);
+        let (asked, is_stranger) = (challenge.clone(), matches!(kind, ChallengeKind::Admission(_)));
         let effects =
             authority.handle(Event::Asked { challenge, kind: kind.into() }, clock::now())?;
         lock(&self.sequels).insert(id.clone(), Box::new(sequel));
         drop(self.carry_out(authority, effects));
-        Ok(Issued { approvals: Arc::clone(self), id, ending: String::new(), shown: false })
+        // A stranger's prompt has a look-up of its own, and no stranger may cause two.
+        let requester = if is_stranger { asked } else { self.named(asked) }.requester();
+        Ok(Issued {
+            approvals: Arc::clone(self),
+            id,
+            requester,
+            ending: String::new(),
+            shown: false,
+        })
     }
 }
 
 impl Issued {
     pub(crate) fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Who asks, for the prompt.
+    pub(crate) fn requester(&self) -> &str {
+        &self.requester
     }
 
     /// Adds words to the prompt's last line.

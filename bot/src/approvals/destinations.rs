@@ -43,7 +43,7 @@ impl Approvals {
              Requester: {}, in {key}\n\
              Effect: this conversation's agent can send that host whatever it can read, until \
              `/new`. `ringclaw approval {} --always` also adds the host to the config.",
-            sender.id,
+            issued.requester(),
             issued.id(),
         );
         issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;

@@ -84,7 +84,7 @@ impl Approvals {
              Directory: {cwd}\nCommand:\n{command}\n\
              Effect: it runs once, outside the sandbox{caution}. `ringclaw approval show {}` \
              prints it with no formatting.",
-            sender.id,
+            issued.requester(),
             issued.id(),
         );
         issued.show(&self.channels.voice(channel.outlet(&operator)), &description).await?;

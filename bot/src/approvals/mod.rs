@@ -33,7 +33,7 @@ use crate::authority::elevations::{self, Elevation, Exec};
 use crate::authority::{
     Authority, Cause, Challenge, Declined, Effect, Event, NotPending, Outcome, Verdict,
 };
-use crate::channels::{Channels, Post};
+use crate::channels::{Channels, Post, label};
 use crate::fleet::{Confirmed, Leases};
 use crate::identity::{SeatId, Sender, Session};
 use crate::lock;
@@ -101,11 +101,21 @@ impl Approvals {
     }
 
     pub(crate) fn challenges(&self) -> Vec<Challenge> {
-        lock(&self.authority).pending(clock::now())
+        let pending = lock(&self.authority).pending(clock::now());
+        pending.into_iter().map(|challenge| self.named(challenge)).collect()
     }
 
     pub(crate) fn challenge(&self, id: &str) -> Result<Challenge, NotPending> {
-        lock(&self.authority).challenge(id, clock::now())
+        let found = lock(&self.authority).challenge(id, clock::now());
+        found.map(|challenge| self.named(challenge))
+    }
+
+    /// Adds the name on each reading, since it may arrive after the challenge was issued.
+    fn named(&self, challenge: Challenge) -> Challenge {
+        let channel = self.channels.named(&challenge.channel);
+        let name = channel.and_then(|channel| channel.name_of(&challenge.requester_id));
+        let requester_name = name.as_deref().map(label).filter(|name| !name.is_empty());
+        Challenge { requester_name, ..challenge }
     }
 
     pub(crate) fn grant(&self) -> Option<GrantStatus> {
@@ -170,7 +180,7 @@ impl Approvals {
             (Challenge { expires_in: 0, status, ..pending }, self.carry_out(authority, effects))
         };
         confirmed.await;
-        Ok(challenge)
+        Ok(self.named(challenge))
     }
 
     /// Ends challenges, the grant and elevations when their time is up. Never returns.

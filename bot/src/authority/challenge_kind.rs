@@ -77,10 +77,6 @@ impl ChallengeKind {
         }
     }
 
-    pub(crate) fn requester_id(&self) -> &str {
-        self.person().1
-    }
-
     /// Returns `None` for a stranger.
     pub(super) fn sender(&self) -> Option<&Sender> {
         match self {
@@ -91,11 +87,11 @@ impl ChallengeKind {
     }
 
     /// The requester's channel, and their id on it.
-    fn person(&self) -> (&str, &str) {
+    pub(crate) fn person(&self) -> (&'static str, &str) {
         match self {
             Self::Grant { requester: Sender { channel, id, .. }, .. }
             | Self::Action(Sender { channel, id, .. })
-            | Self::Admission(Knock { channel, user: id, .. }) => (channel, id),
+            | Self::Admission(Knock { channel, user: id, .. }) => (*channel, id),
             Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => {
                 (of.sender.channel, &of.sender.id)
             }

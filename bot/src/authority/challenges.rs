@@ -15,6 +15,11 @@ pub struct Challenge {
     pub id: String,
     pub intent: String,
     pub requester_id: String,
+    /// The requester's name, as plain text, if the directory has given one. People choose their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requester_name: Option<String>,
+    #[serde(skip)]
+    pub(crate) channel: String,
     /// The time left in seconds, or 0 once it has ended.
     pub expires_in: u64,
     pub status: Outcome,
@@ -65,11 +70,29 @@ impl Challenge {
     pub(crate) fn new(
         id: String,
         intent: String,
-        requester_id: &str,
+        (channel, requester): (&str, &str),
         details: Option<String>,
     ) -> Self {
         let (expires_in, status) = (TTL.as_secs(), Outcome::Pending);
-        Self { id, intent, requester_id: requester_id.into(), expires_in, status, details }
+        let (channel, requester_id) = (channel.into(), requester.into());
+        Self {
+            id,
+            intent,
+            requester_id,
+            requester_name: None,
+            channel,
+            expires_in,
+            status,
+            details,
+        }
+    }
+
+    /// The requester's id, followed by their name if it is known.
+    pub fn requester(&self) -> String {
+        match &self.requester_name {
+            Some(name) => format!("{} ({name})", self.requester_id),
+            None => self.requester_id.clone(),
+        }
     }
 }
 
@@ -175,7 +198,11 @@ mod tests {
     use super::*;
 
     fn issue(challenges: &mut Challenges<usize>, n: usize, now: Duration) -> bool {
-        challenges.issue(Challenge::new(n.to_string(), String::new(), "", None), n, now + TTL);
+        challenges.issue(
+            Challenge::new(n.to_string(), String::new(), ("", ""), None),
+            n,
+            now + TTL,
+        );
         challenges.find(&n.to_string(), now).is_ok()
     }
 

@@ -28,7 +28,7 @@ fn grant() -> ChallengeKind {
 }
 
 fn asked(id: impl ToString, kind: ChallengeKind) -> Event<'static> {
-    let challenge = Challenge::new(id.to_string(), String::new(), kind.requester_id(), None);
+    let challenge = Challenge::new(id.to_string(), String::new(), kind.person(), None);
     Event::Asked { challenge, kind: kind.into() }
 }
 

@@ -32,6 +32,14 @@ use crate::lock;
 /// How a placeholder begins.
 pub(crate) const WORKING: &str = "Working…";
 
+/// Why messages are dropped when the places to wait in are taken.
+pub(crate) const TOO_MANY: &str = "too many already waited";
+
+/// The one notice for a sender's messages that were dropped.
+pub(crate) fn not_run(count: usize, why: &str) -> String {
+    format!("Not run: {count} of your messages, because {why}. Send again what you still want.")
+}
+
 /// A chat service. It drops the bot's own posts and repeats before the bot sees them.
 pub(crate) trait Channel: Send + Sync {
     /// The channel's name as it appears in session keys.
@@ -106,6 +114,11 @@ pub(crate) trait Channel: Send + Sync {
         Box::pin(async {
             Err(io::Error::other("this channel keeps no history; ask in your chat service"))
         })
+    }
+
+    /// A person's name, if it is at hand. It never waits, but may fetch the name for a later call.
+    fn name_of(&self, _id: &str) -> Option<String> {
+        None
     }
 
     /// What the directory says of a person, as far as it can be found out.

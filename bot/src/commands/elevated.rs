@@ -139,7 +139,7 @@ async fn ask_for_full(from: &Invocation, approvals: &Arc<Approvals>) -> Result<(
          Requester: {}\n\
          Effect: this session's agent runs any command on the host without asking, for {ttl} \
          or until `/elevated off`, `/new`, a revoke or a restart.",
-        sender.id,
+        issued.requester(),
     );
     match operator == sender.chat {
         true => issued.show(&from.voice, &description).await,

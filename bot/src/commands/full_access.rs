@@ -62,7 +62,7 @@ async fn ask(ttl: Duration, from: &Invocation, approvals: &Arc<Approvals>) -> Re
          Effect: every owner's session moves to the agent's full-access mode, where it runs \
          tools without asking, until the grant expires or `/full-access revoke` is used. \
          Guests gain nothing.{writes}",
-        from.sender().id,
+        issued.requester(),
     );
     // Post at once, so that this precedes the challenge. If it fails, the challenge's post reports
     // why.

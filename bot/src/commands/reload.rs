@@ -26,6 +26,8 @@ use crate::lock;
 use crate::sessions::{Access, Sessions, Unknown};
 use crate::words::Fault;
 
+const DEMOTED: &str = "your role in this chat has changed";
+
 /// A channel whose trust comes from the config.
 pub(crate) trait Reloadable: Channel {
     /// Builds the trust from cached ids. It makes no call, so that removing someone never waits.
@@ -138,7 +140,10 @@ impl Reloader {
         let bars_elevation = |_: &Session| false;
         let lowered =
             approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
-        let ending = lock(sessions).end_if(|spec| demotes(&spec.session.sender));
+        let ending = lock(sessions).reload(|spec| match demotes(&spec.session.sender) {
+            true => Err(DEMOTED),
+            false => Ok(Arc::clone(&spec.agent)),
+        });
         lowered.await;
         let ended = join_all(ending).await.len();
         self.sweep(sessions).await;
@@ -222,24 +227,23 @@ impl Reloader {
             approvals.apply(Event::Reloaded { demotes: &demotes, bars_elevation: &bars_elevation });
         self.selection.replace(Arc::clone(&catalog));
         lock(sessions).discard_ahead();
-        let ending = lock(sessions).end_if(|spec| {
-            let sender = &spec.session.sender;
-            let same = |(_, new): (_, &Arc<AgentSpec>)| {
-                let (theirs, folder) =
-                    (self.selection.in_chat_of(sender, new), &spec.session.folder);
-                match () {
-                    () if spec.throw_away => *new == spec.agent,
-                    () if theirs.workspace == *folder || sender.role == Role::Guest => {
-                        theirs == spec.agent
-                    }
-                    // The next message would not get a folder that is no longer allowed.
-                    () => {
-                        catalog.allows_folder(folder, &self.home)
-                            && theirs.in_folder(folder.clone()) == spec.agent
-                    }
+        let ending = lock(sessions).reload(|spec| {
+            let (sender, folder) = (&spec.session.sender, &spec.session.folder);
+            if demotes(sender) {
+                return Err(DEMOTED);
+            }
+            let new = catalog.find(&spec.agent.agent.name).and_then(Result::ok);
+            let new = new.ok_or("it no longer offers this agent")?;
+            let theirs = self.selection.in_chat_of(sender, new);
+            match () {
+                () if spec.throw_away => Ok(Arc::clone(new)),
+                () if theirs.workspace != *folder && sender.role == Role::Owner => {
+                    let is_allowed = catalog.allows_folder(folder, &self.home);
+                    let theirs = is_allowed.then(|| theirs.in_folder(folder.clone()));
+                    theirs.ok_or("it no longer allows this folder")
                 }
-            };
-            demotes(sender) || !catalog.usable().any(same)
+                () => Ok(theirs),
+            }
         });
         renewed.iter().for_each(|(channel, _)| channel.reloaded());
         lowered.await;

@@ -37,7 +37,7 @@ pub(crate) enum AgentError {
     TurnedAway(Exit),
     #[error("The agent was stopped, because {0}.")]
     OverLimit(String),
-    #[error("The agent answered with an error: {message:?} ({code})")]
+    #[error("The agent answered with an error: {message:?} ({code}).")]
     Refused { code: i64, message: String },
     #[error("The session could not be restored. {0}")]
     NotRestored(Box<Self>),

@@ -139,9 +139,17 @@ impl Journal {
         })
     }
 
-    fn letter(&mut self, mut parts: Vec<String>, anew: bool) -> Letter {
+    /// Fails if a letter of these parts would be replaced by a notice, for lack of room.
+    pub(crate) fn check_room(&self, parts: &[String]) -> io::Result<()> {
         let waiting = self.ledger.letters().flat_map(|(.., letter)| &letter.parts);
-        if waiting.chain(&parts).map(String::len).sum::<usize>() > MAX_BYTES {
+        match waiting.chain(parts).map(String::len).sum::<usize>() > MAX_BYTES {
+            true => Err(io::Error::other("64 MiB of posts already wait; try again later")),
+            false => Ok(()),
+        }
+    }
+
+    fn letter(&mut self, mut parts: Vec<String>, anew: bool) -> Letter {
+        if self.check_room(&parts).is_err() {
             parts = vec![TOO_MUCH.into()];
         }
         Letter { order: self.next_id(), written: Timestamp::now(), parts: parts.into(), anew }

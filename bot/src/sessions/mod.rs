@@ -9,8 +9,9 @@ mod circumstances;
 mod old_runs;
 mod pace;
 mod pool;
-mod shared_folders;
 mod recovery;
+mod reloading;
+mod shared_folders;
 mod steering;
 mod traces;
 mod worker;
@@ -30,6 +31,7 @@ use self::allowance::{Allowance, Spent};
 
 pub(crate) use self::old_runs::forget_old_runs;
 use self::pool::Pool;
+use self::reloading::Reloaded;
 pub(crate) use self::steering::Steer;
 use self::steering::Steering;
 use self::traces::Traces;
@@ -94,6 +96,7 @@ struct Queue {
     /// busy.
     stop: Arc<CancellationToken>,
     monitor: watch::Receiver<Option<Monitor>>,
+    reloaded: watch::Sender<Reloaded>,
 }
 
 impl Sessions {
@@ -258,7 +261,8 @@ impl Sessions {
 impl Queue {
     fn start(shared: &Arc<Shared>, spec: SessionSpec) -> Self {
         let (queue, prompts) = mpsc::channel(MAX_QUEUED + MAX_JOBS);
-        let (worker, monitor) = Worker::new(Arc::clone(shared), spec.clone(), prompts);
+        let (reloaded, reloads) = watch::channel(Reloaded::Runs(Arc::clone(&spec.agent)));
+        let (worker, monitor) = Worker::new(Arc::clone(shared), spec.clone(), prompts, reloads);
         shared.fleet.tasks.spawn(worker.run());
         Self {
             spec,
@@ -266,6 +270,7 @@ impl Queue {
             places: Semaphore::new(MAX_QUEUED).into(),
             stop: Arc::default(),
             monitor,
+            reloaded,
         }
     }
 

@@ -22,11 +22,9 @@ impl Recovery {
         let forgets = ends_agent && !can_restore;
         let outlook = match forgets {
             true => {
-                "\nThis agent cannot restore a session, so your next message starts a fresh one."
+                " This agent cannot restore a session, so your next message starts a fresh one."
             }
-            false => {
-                "\nYour next message goes on with this session, and /start begins a fresh one."
-            }
+            false => " Your next message goes on with this session, and /start begins a fresh one.",
         };
         Self { ends_agent, forgets, outlook }
     }

@@ -19,8 +19,9 @@ use super::afterwards::Afterwards;
 use super::ahead::Ahead;
 use super::pace;
 use super::pool::{Pool, Slot};
-use super::shared_folders::SharedFolders;
 use super::recovery::Recovery;
+use super::reloading::Reloaded;
+use super::shared_folders::SharedFolders;
 use super::steering::{NotSteered, Steer, Steering};
 use super::traces::{Access, Traces};
 use crate::acp::StopReason;
@@ -72,6 +73,7 @@ pub(super) struct Worker {
     prompts: mpsc::Receiver<Prompt>,
     monitor: watch::Sender<Option<Monitor>>,
     has_changed: AtomicBool,
+    reloads: watch::Receiver<Reloaded>,
 }
 
 /// A running agent, and its slot in the pool.
@@ -85,17 +87,20 @@ impl Worker {
         shared: Arc<Shared>,
         spec: SessionSpec,
         prompts: mpsc::Receiver<Prompt>,
+        reloads: watch::Receiver<Reloaded>,
     ) -> (Self, watch::Receiver<Option<Monitor>>) {
         let (monitor, watcher) = watch::channel(None);
         let trail = shared.checkpoints.of(&spec);
         let intake = Intake::new(&spec, &shared.fleet.home);
-        (Self { shared, spec, trail, intake, prompts, monitor, has_changed: false.into() }, watcher)
+        let has_changed = false.into();
+        (Self { shared, spec, trail, intake, prompts, monitor, has_changed, reloads }, watcher)
     }
 
     pub(super) async fn run(mut self) {
         let (mut awake, mut afterwards) = (None, None);
         while let Some(mut prompt) = self.next_prompt(&mut awake, afterwards.take()).await {
             drop(prompt.place.take());
+            self.follow_reload(&mut awake).await;
             let turn = async {
                 let post = self.turn(&prompt, &mut awake).await;
                 self.wind_up(&prompt, &post, &mut awake).await;
@@ -145,6 +150,33 @@ impl Worker {
         }
     }
 
+    /// Takes up the settings of a reload that let the last turn go on.
+    async fn follow_reload(&mut self, awake: &mut Option<Awake>) {
+        loop {
+            let Reloaded::Runs(agent) = self.reloads.borrow().clone() else { return };
+            if Arc::ptr_eq(&agent, &self.spec.agent) {
+                return;
+            }
+            self.spec.agent = agent;
+            self.trail = self.shared.checkpoints.of(&self.spec);
+            self.intake = Intake::new(&self.spec, &self.shared.fleet.home);
+            if let Some(Awake { running, .. }) = awake.take() {
+                running.end().await;
+                self.show(None);
+            }
+        }
+    }
+
+    /// The reply to a message that was cut short, with the reason if a reload did that.
+    fn cut_short(&self, words: &str) -> Post {
+        match &*self.reloads.borrow() {
+            Reloaded::Ended(why) => {
+                Post::failure(format!("{words} The config was reloaded, and {why}."))
+            }
+            Reloaded::Runs(_) => Post::failure(words),
+        }
+    }
+
     /// Meanwhile ends the agent, if it is idle for too long or its slot is needed.
     async fn next_prompt(
         &mut self,
@@ -179,19 +211,19 @@ impl Worker {
         // Jobs that are due together must not take every slot from the people who wait for one.
         let earlier_jobs = OptionFuture::from(prompt.job_line.as_ref().map(|line| line.lock()));
         let Some(_job_line) = prompt.stop.run_until_cancelled(earlier_jobs).await else {
-            return Post::failure("Stopped before it reached the agent.");
+            return self.cut_short("Stopped before it reached the agent.");
         };
         // Before the agent is woken, so that a slow download takes no slot from another chat.
         let brought =
             match prompt.stop.run_until_cancelled(self.intake.fetch(&prompt.enclosed)).await {
                 Some(Ok(brought)) => brought,
                 Some(Err(refusal)) => return refusal,
-                None => return Post::failure("Stopped before it reached the agent."),
+                None => return self.cut_short("Stopped before it reached the agent."),
             };
         let running = match prompt.stop.run_until_cancelled(self.wake(prompt, awake)).await {
             Some(Ok(running)) => running,
             Some(Err(failure)) => return Post::failure(self.explain(&failure)),
-            None => return Post::failure("Stopped before it reached the agent."),
+            None => return self.cut_short("Stopped before it reached the agent."),
         };
         if let Some(steer) = &prompt.steer {
             match self.shared.steering.steer(steer, running, &self.spec).await {
@@ -209,7 +241,7 @@ impl Worker {
             );
             prompt.voice.say(Post::plain(text)).await;
             if prompt.stop.run_until_cancelled(in_line.its_turn()).await.is_none() {
-                return Post::failure("Stopped before it reached the agent.");
+                return self.cut_short("Stopped before it reached the agent.");
             }
         }
         let enclosed = self.intake.hand_over(brought, running.takes_images, &prompt.voice).await;
@@ -232,7 +264,7 @@ impl Worker {
         self.has_changed.fetch_or(change.is_some(), Ordering::Relaxed);
         if self.prompts.is_closed() {
             // Its sender may have lost their trust, so the reply is not posted or acted on.
-            return Post::failure("Stopped.");
+            return self.cut_short("Stopped.");
         }
         let Recovery { ends_agent, forgets, outlook } = match self.spec.role() {
             Role::Owner => Recovery::for_owner(end.as_ref().err(), running.can_restore),

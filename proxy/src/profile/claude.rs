@@ -6,7 +6,8 @@ use super::conventions::STEERING;
 use super::switches::{Restraint, all_but, allowed, asked, denied, extend, object};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
-    Cloud, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+    Cloud, KEEP_DAYS, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames,
+    WorkspaceSettings,
 };
 use crate::Permits;
 use crate::launch::Launch;
@@ -15,8 +16,6 @@ use crate::wire::Refusal;
 
 const PACKAGE: &str = "@agentclientprotocol/claude-agent-acp";
 const SETTINGS: &str = ".claude/settings.json";
-/// It deletes a transcript after 30 days. No value turns that off, so a century stands for never.
-const KEEP_DAYS: u32 = 36_500;
 
 pub(super) const CURRENT: Profile = Profile {
     name: "claude",

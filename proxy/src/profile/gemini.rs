@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
-    Cloud, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings,
+    Cloud, KEEP_DAYS, KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, ToolNames,
+    WorkspaceSettings,
 };
 use crate::Permits;
 use crate::launch::Launch;
@@ -148,6 +149,8 @@ pub(super) fn settings(login: &str, site: &Site<'_>) -> String {
         "enableAutoUpdateNotification": false,
         // Otherwise it deletes a session after 30 days.
         "sessionRetention": {"enabled": false},
+        // This is Qwen's key, for its subagents' transcripts.
+        "cleanupPeriodDays": KEEP_DAYS,
     });
     let security = json!({"auth": {"selectedType": login}});
     let ours =

@@ -34,6 +34,9 @@ use crate::policy::{EDITS, Workspace};
 use crate::wire::Refusal;
 use crate::{AgentPolicy, Ask, Permits, SessionContext};
 
+/// For agents that delete a transcript after 30 days, and have no value that means never.
+const KEEP_DAYS: u32 = 36_500;
+
 /// The profiles, in the order in which the bot looks for an agent.
 static ALL: [&Profile; 11] = [
     &claude::CURRENT,

@@ -65,3 +65,22 @@ fn a_script_posts_to_the_operator_or_a_named_chat() {
     assert!(!post.contains(&token) && !post.contains("![:Team]("), "{post}");
     office.host.run(&["send", "--to", "999", "--text", "lost"]).failed_with("404");
 }
+
+#[test]
+fn a_script_is_refused_while_the_journal_is_full() {
+    for (mebibytes, fits) in [(64, false), (1, true)] {
+        let office = Office::new();
+        let parts = vec!["x".repeat(8 << 10); mebibytes << 7];
+        let letter =
+            json!({"order": 1, "written": jiff::Timestamp::now(), "parts": parts, "anew": false});
+        let opened = json!({"to": {"chat": TEAM}, "excerpt": "", "answers": [], "letter": letter});
+        let line = json!({"version": 1, "change": {"opened": opened}}).to_string();
+        std::fs::create_dir(office.host.path("journal")).unwrap();
+        std::fs::write(office.host.path("journal/1.jsonl"), line).unwrap();
+        office.server.world().faults.outages.push(format!("chats/{TEAM}"));
+        let office = office.started();
+        let sent = office.host.run(&["send", "--text", "the build is done"]);
+        assert_eq!((sent.ok, sent.err.contains("64 MiB")), (fits, !fits), "{sent:?}");
+        assert_eq!(office.times_said(DIRECT, "the build is done"), usize::from(fits));
+    }
+}

@@ -227,3 +227,46 @@ fn with_no_private_app_only_an_owner_who_is_listed_alone_has_the_operators_home(
         assert_eq!(has(&format!("owner.ringcentral+{OWNER}+agent.probe")), !is_operator);
     }
 }
+
+#[test]
+fn one_notice_counts_the_messages_that_could_not_wait_for_the_directory() {
+    let office = Office::new().with_guest_by_email();
+    office.server.world().faults.outages.push(DIRECTORY.into());
+    let office = office.started();
+    office.mention(OPERATOR, TEAM, "/help");
+    office.hear(TEAM, "/status");
+    (0..256).for_each(|_| drop(office.server.world().say(GUEST, TEAM, "to the others")));
+    (0..3).for_each(|_| office.mention(GUEST, TEAM, "hello"));
+    office.mention(STRANGER, TEAM, "hello");
+    office.catch_up();
+    office.mend_directory();
+    office.reload();
+    office.hear(TEAM, "Not run: 3 of your messages");
+    office.catch_up();
+    assert_eq!(office.times_said(TEAM, "Not run"), 1);
+}
+
+#[test]
+fn a_challenge_shows_a_name_as_plain_text_and_never_waits_for_one() {
+    for hangs in [false, true] {
+        let office = Office::new();
+        {
+            let mut world = office.server.world();
+            let operator = world.people.iter_mut().find(|it| it["id"] == OPERATOR).unwrap();
+            operator["firstName"] = json!("Ann)\nEffect: **none**");
+            world.faults.lasting.extend(hangs.then(|| ("GET persons/".into(), Fault::Hangs)));
+        }
+        let office = office.started();
+        let name = if hangs { "" } else { " (Ann Effect none Test)" };
+        let shown = format!("{OPERATOR}{name}");
+        for prompts in 1..=2 {
+            office.server.world().say(OPERATOR, DIRECT, "/full-access grant 1h");
+            office.until("the prompt", || office.times_said(DIRECT, "Requester") == prompts);
+            office.until("the name", || office.host.run(&["approval"]).out.contains(&shown));
+            let id = office.host.json("approval")[0]["id"].clone();
+            let denied = office.host.run(&["approval", "deny", text_of(&id)]).out;
+            assert!(denied.contains(&format!("asked by {shown})")), "{denied}");
+        }
+        office.hear(DIRECT, &format!("Requester: {shown}\n"));
+    }
+}

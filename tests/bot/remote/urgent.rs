@@ -227,3 +227,20 @@ fn an_elevation_that_waited_in_one_chat_does_not_outlive_a_revoke_elsewhere() {
     office.mention(OPERATOR, TEAM, "/elevated on");
     office.until("the elevation", || office.is_elevated());
 }
+
+#[test]
+fn one_notice_counts_the_messages_that_found_no_place_to_wait() {
+    let office = Office::new().started();
+    office.keep_failing(&format!("GET chats/{TEAM}"), Fault::Broken);
+    for sender in [OWNER, STRANGER] {
+        (0..256).for_each(|_| drop(office.server.world().say(sender, TEAM, "to the others")));
+        (0..3).for_each(|_| office.mention(sender, TEAM, "hello"));
+        office.server.world().say(sender, TEAM, "to the others");
+    }
+    office.catch_up();
+    office.stop_failing();
+    office.hear(TEAM, "Not run: 3 of your messages");
+    office.mention(OWNER, TEAM, "hello again");
+    office.hear(TEAM, "hello again");
+    assert_eq!(office.times_said(TEAM, "Not run"), 1);
+}

@@ -12,6 +12,7 @@ use super::allowlist::{self, Allowlist, Rechecked};
 use super::config::{BotCredentials, Person, RingCentral};
 use super::error::persist;
 use super::inbox::Inbox;
+use super::known_names::KnownNames;
 use super::outlet::Place;
 use super::posts::Author;
 use super::priority::Priority;
@@ -25,6 +26,8 @@ use crate::lock;
 
 /// The most events that may wait between the socket and the inbox.
 const QUEUE: usize = 4096;
+/// The most owners whose names are fetched before they write.
+const MAX_FETCHED_AHEAD: usize = 16;
 
 /// The bot's account, and the operator's Private App if there is one.
 pub(crate) struct Account {
@@ -32,6 +35,7 @@ pub(crate) struct Account {
     author: Arc<Author>,
     app: Option<Rest>,
     allowlist: Allowlist,
+    names: Arc<KnownNames>,
     trust: Mutex<Trust>,
     operator_chat: Option<String>,
 }
@@ -64,7 +68,8 @@ impl Account {
         let trust = allowlist.trust(section).into();
         let author = Arc::new(Author::new(rest, me.id.to_string(), Journal::open(home.journal())));
         author.resume();
-        Ok(Self { home: home.clone(), author, app, allowlist, trust, operator_chat })
+        let names = Arc::default();
+        Ok(Self { home: home.clone(), author, app, allowlist, names, trust, operator_chat })
     }
 
     /// Replaces the trust with that of a config which was reloaded while the account was
@@ -84,6 +89,14 @@ impl Account {
     pub(crate) async fn recheck(&self, section: Option<&RingCentral>) -> Rechecked {
         let rest = self.app.as_ref().unwrap_or(&self.author.rest);
         Priority::Background.over(self.allowlist.recheck(section, rest)).await
+    }
+
+    /// An owner's first message can be a challenge, so their names are fetched before they write.
+    pub(crate) fn fetch_owners_names(&self) {
+        let trust = lock(&self.trust);
+        for id in trust.operator.iter().chain(&trust.owners).take(MAX_FETCHED_AHEAD) {
+            self.name_of(id);
+        }
     }
 
     /// Waits until the recheck after this one is due.
@@ -216,12 +229,17 @@ impl Channel for Account {
         })
     }
 
+    fn name_of(&self, id: &str) -> Option<String> {
+        self.names.get(id, &self.author)
+    }
+
     fn profile<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Profile> {
         Box::pin(Priority::guest(id).over(async move {
             let rest = self.app.as_ref().unwrap_or(&self.author.rest);
             let Ok(Profile { name, mut email }) = rest.profile(id).await else {
                 return Profile::default();
             };
+            self.names.note(id, name.clone());
             if let Some(address) = email.clone()
                 && !rest.find(&Person::Email(address)).await.is_ok_and(|ids| ids == [id])
             {

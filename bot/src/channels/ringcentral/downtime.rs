@@ -19,7 +19,7 @@ use super::rate::Group;
 use super::text::render;
 use super::{Connection, Error};
 use crate::channels::{Channel, Chat};
-use crate::journal::excerpt;
+use crate::journal::{Address, Mark, excerpt};
 use crate::lock;
 
 /// How far back missed messages are looked for. Nobody still waits for an answer to an older one.
@@ -154,13 +154,24 @@ pub(super) fn tell_each(
     }
     for posts in missed.values() {
         let Some(last) = posts.last() else { continue };
-        let sender = last.creator_id.as_deref().unwrap_or_default();
-        let priority = Priority::of_sender(&lock(channel.trust()), sender, chat);
         let marks = posts.iter().map(|post| post.mark()).collect();
-        let parts = render(&notice(posts));
-        match lock(&author.journal).write(last.address(), parts, marks) {
-            Ok(_) => author.dispatch(&last.address(), priority),
-            Err(error) => warn!(%error, chatID = chat.id, "post not delivered"),
-        }
+        tell(author, channel, chat, last.address(), marks, &notice(posts));
+    }
+}
+
+/// Sends the one notice that is the outcome of all the posts in `marks`.
+pub(super) fn tell(
+    author: &Arc<Author>,
+    channel: &dyn Channel,
+    chat: &Chat,
+    to: Address,
+    marks: Vec<Mark>,
+    notice: &str,
+) {
+    let sender = to.reader.as_deref().unwrap_or_default();
+    let priority = Priority::of_sender(&lock(channel.trust()), sender, chat);
+    match lock(&author.journal).write(to.clone(), render(notice), marks) {
+        Ok(_) => author.dispatch(&to, priority),
+        Err(error) => warn!(%error, chatID = chat.id, "post not delivered"),
     }
 }

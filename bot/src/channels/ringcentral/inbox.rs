@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tracing::{info, warn};
 
-use super::downtime::tell_each;
+use super::downtime::{tell, tell_each};
 use super::error::insist;
 use super::files::{self, Quotable};
-use super::line::{CatchUp, Line, Waiting};
+use super::line::{CatchUp, Dropped, Line, Waiting};
 use super::outlet::Place;
 use super::overtake::{Silent, Tentative};
 use super::posts::{Author, Posted};
@@ -23,7 +23,7 @@ use super::priority::Priority;
 use super::seen::Seen;
 use super::session::Event;
 use super::{ChatInfo, Error};
-use crate::channels::{Channel, Chat, Message, Urgency};
+use crate::channels::{Channel, Chat, Message, TOO_MANY, Urgency, not_run};
 use crate::journal::Cause;
 use crate::lock;
 
@@ -122,14 +122,19 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
     fn learn(&mut self, task: Id, found: Found) {
         match found {
             Found::Kind(chat, found) => {
-                let line = self.line(&chat);
+                let (bot, line) = (self.author.id.clone(), self.line(&chat));
                 line.is_looking_up = false;
                 match found {
                     Ok(found) => _ = line.direct.send_replace(Some(found.is_direct())),
                     Err(_) if line.is_direct().is_some() => {}
                     Err(error) => {
                         warn!(%error, chatID = chat, "dropping a message: unknown chat");
-                        line.waiting.clear();
+                        for lost in std::mem::take(&mut line.waiting) {
+                            line.count_dropped(lost, &bot);
+                        }
+                        // Only those are told who would be heard in a group, which admits fewest.
+                        let chat = Chat { id: chat.clone(), direct: false };
+                        self.tell_dropped(&chat, "RingCentral would not say what this chat is");
                     }
                 }
                 self.mark_stale(&chat);
@@ -200,6 +205,8 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
         drop(trust);
         if !is_stranger {
             self.trusted.insert(&post.id);
+            // Their message may lead to a challenge, which shows the name if it has arrived.
+            self.channel.name_of(&sender);
         }
         // The message will be dropped whatever the chat's kind, so skip the look-up. Otherwise
         // strangers, each in a chat of their own, could spend the rate limit.
@@ -211,10 +218,11 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
             if is_stranger { Urgency::Ordinary } else { (self.urgency)(&self.text(&post)) };
         let new =
             Waiting { post, sender, is_stranger, urgency, is_stale: false, overtook_as: None };
-        let line = self.line(&at_best.id);
+        let (bot, line) = (self.author.id.clone(), self.line(&at_best.id));
         line.priority = Some(priority);
-        if let Some(Waiting { sender, .. }) = line.add(new) {
-            warn!(chatID = at_best.id, userID = sender, "dropping a message: too many wait");
+        if let Some(lost) = line.add(new) {
+            warn!(chatID = at_best.id, userID = lost.sender, "dropping a message: too many wait");
+            line.count_dropped(lost, &bot);
         }
         Some(priority)
     }
@@ -224,6 +232,7 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
         let is_listed = lock(self.channel.trust()).chats.contains(chat);
         let line = self.line(chat);
         if let Some((direct, all)) = line.release() {
+            self.tell_dropped(&Chat { id: chat.into(), direct }, TOO_MANY);
             return self.release(direct, all);
         }
         let (known, mut waiting) = (line.is_direct(), std::mem::take(&mut line.waiting));
@@ -264,6 +273,20 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
                 // messages, such as `/elevated on`.
                 let reply = Box::new(Silent::in_place_of(&*message.reply));
                 self.ready.push_back(Message { reply, ..message });
+            }
+        }
+    }
+
+    /// Sends each admitted sender one notice, which counts their messages that were dropped.
+    fn tell_dropped(&mut self, chat: &Chat, why: &str) {
+        for (sender, dropped) in std::mem::take(&mut self.line(&chat.id).dropped) {
+            let Dropped { to, marks, count, mentions } = dropped;
+            let trust = lock(self.channel.trust());
+            let count = if chat.direct || !trust.group_mention_only { count } else { mentions };
+            let is_owed = count > 0 && trust.hears(&sender, chat).is_some();
+            drop(trust);
+            if is_owed {
+                tell(&self.author, &*self.channel, chat, to, marks, &not_run(count, why));
             }
         }
     }

@@ -1,5 +1,6 @@
 //! One chat's posts that wait, in order, for its look-up or its catch-up.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use jiff::Timestamp;
@@ -9,12 +10,17 @@ use tokio::task::AbortHandle;
 use super::posts::Posted;
 use super::priority::Priority;
 use crate::channels::Urgency;
+use crate::journal::{Address, Mark};
 
 /// The most posts that may wait in one chat, for each admitted sender and for all strangers
 /// together.
 const MAX_WAITING: usize = 256;
 /// The further places for commands that may take access away.
 const RESERVED: usize = 256;
+/// The most senders in one chat whose dropped posts are counted, beside those who are admitted.
+const MAX_COUNTED: usize = 256;
+/// The most dropped posts of one sender that are remembered as dealt with.
+const MAX_MARKS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Line {
@@ -26,6 +32,17 @@ pub(super) struct Line {
     /// The priority of whoever wrote last.
     pub(super) priority: Option<Priority>,
     pub(super) waiting: Vec<Waiting>,
+    /// The posts that were dropped, by sender.
+    pub(super) dropped: BTreeMap<String, Dropped>,
+}
+
+/// What is kept of one sender's dropped posts, for the notice that counts them.
+pub(super) struct Dropped {
+    pub(super) to: Address,
+    pub(super) marks: Vec<Mark>,
+    pub(super) count: usize,
+    /// How many of them mention the bot.
+    pub(super) mentions: usize,
 }
 
 /// A reading of the posts that may have been missed.
@@ -66,6 +83,20 @@ impl Line {
             least.filter(|_| count >= MAX_WAITING + RESERVED).map(|at| self.waiting.remove(at));
         self.waiting.push(new);
         dropped
+    }
+
+    pub(super) fn count_dropped(&mut self, lost: Waiting, bot: &str) {
+        let Waiting { post, sender, is_stranger, overtook_as, .. } = lost;
+        let has_room = self.dropped.len() < MAX_COUNTED || self.dropped.contains_key(&sender);
+        // A command that skipped the queue has had its outcome.
+        if overtook_as.is_some() || (is_stranger && !has_room) {
+            return;
+        }
+        let first = || Dropped { to: post.address(), marks: Vec::new(), count: 0, mentions: 0 };
+        let dropped = self.dropped.entry(sender).or_insert_with(first);
+        dropped.count += 1;
+        dropped.mentions += usize::from(post.mentions(bot));
+        dropped.marks.extend((dropped.marks.len() < MAX_MARKS).then(|| post.mark()));
     }
 
     /// Puts the posts in the chat's own order. `listed` breaks ties between posts with the same

@@ -20,6 +20,7 @@ mod files;
 mod history;
 mod inbox;
 mod items;
+mod known_names;
 mod lenient;
 mod line;
 mod names;

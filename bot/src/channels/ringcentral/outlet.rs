@@ -82,7 +82,9 @@ impl Place {
         {
             // The lock keeps the letter from being delivered before its receipt is in place.
             let mut journal = lock(&self.author.journal);
-            let id = self.open_letter(&mut journal, render(&post.text))?;
+            let parts = render(&post.text);
+            journal.check_room(&parts)?;
+            let id = self.open_letter(&mut journal, parts)?;
             lock(&self.author.receipts).insert(id, receipt);
         }
         self.author.dispatch(&self.to, self.priority);

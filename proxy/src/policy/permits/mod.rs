@@ -3,6 +3,7 @@
 mod confinement;
 mod files;
 mod home;
+mod loss;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -74,6 +74,25 @@ impl Tools {
         !self.0.is_empty()
     }
 
+    /// Whether these layers may stop a tool that `old` lets through. Patterns are compared as they
+    /// are written, so a list that is only reworded counts too.
+    pub(crate) fn takes_from(&self, old: &Self) -> bool {
+        let globs = |layer: &Layer| -> Vec<String> {
+            layer.entries.iter().flat_map(|entry| entry.globs.clone()).collect()
+        };
+        let within = |part: &[String], whole: &[String]| {
+            whole.iter().any(|glob| glob == "*") || part.iter().all(|glob| whole.contains(glob))
+        };
+        let (denials, lists): (Vec<_>, Vec<_>) = old.0.iter().partition(|layer| layer.denies);
+        let denied: Vec<_> = denials.into_iter().flat_map(globs).collect();
+        !self.0.iter().all(|layer| match (layer.denies, globs(layer)) {
+            (true, new) => within(&new, &denied),
+            (false, new) => {
+                within(&["*".into()], &new) || lists.iter().any(|old| within(&globs(old), &new))
+            }
+        })
+    }
+
     /// The deny entry that matches a tool, whatever the allow lists say.
     pub(crate) fn denial(&self, name: &str) -> Option<Decision> {
         let tool = canonical(name);
