@@ -18,13 +18,15 @@ asked() {
 }
 # Whether the model's latest prompt with the first words also held the second.
 heard_together() { grep -F "$1" ../model.jsonl | tail -1 | grep -cF "$2"; }
-[[ $RIG_COMMAND == *codex* ]] && model=gpt-5.5
+# With the preset, Codex has no sandbox of its own to ask about.
+[[ $RIG_COMMAND == *codex* ]] && model=gpt-5.5 preset=none
 
 mkdir -p ~/.ringclaw
 git config --global user.name Owner && git config --global user.email owner@example.test
 git init -qb main && git add . && git commit -qm first
 cat >~/.ringclaw/config.json <<JSON
-{"agent_workspace": "$PWD", "agents": {"real": {"command": $RIG_COMMAND, "model": "${model:-}", "allow_write": true, "ask": "commands"}}}
+{"agent_workspace": "$PWD", "agents": {"real": {"command": $RIG_COMMAND, "model": "${model:-}", "allow_write": true,
+ "ask": "commands", "sandbox": {"preset": "${preset:-dev}"}}}}
 JSON
 start_bot
 
