@@ -79,6 +79,15 @@ impl Upgraded {
         }
     }
 
+    /// The person of each session that `ringclaw sessions` lists, in order of name.
+    fn people_with_sessions(&self) -> Vec<String> {
+        let listed = stdout(self.command(RINGCLAW).args(["sessions", "--json"]));
+        let listed: Vec<ringclaw_bot::api::Listed> = serde_json::from_str(&listed).unwrap();
+        let mut people = Vec::from_iter(listed.into_iter().map(|session| session.person));
+        people.sort();
+        people
+    }
+
     fn say(&self, speaker: &str, text: &str) -> String {
         stdout(self.command(RINGCLAW).args(["chat", "--as", speaker, text]))
     }

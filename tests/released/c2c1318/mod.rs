@@ -41,6 +41,7 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     let leave = "cd $(dirname home/branches/*/work/one.txt); \
         git branch side && echo STASHED > one.txt && git stash -q";
     stdout(Command::new("sh").args(["-c", leave]).current_dir(host.path("")));
+    assert!(host.people_with_sessions().ends_with(&["operator".into(), "owner".into()]));
     host.start();
     let has_waiting_post = || {
         let posts = host.server.world().bot_posts(TEAM);
@@ -67,6 +68,7 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     let branch = git("project", &["branch", "--list", "--format=%(refname:short)", "ringclaw/*"]);
     let files = || git("project", &["ls-tree", "--name-only", branch.trim()]);
     assert_eq!(files(), "README.md\none.txt\ntwo.txt\n");
+    host.answers("operator", "/sessions", "2 files +2 -0");
     host.answers("operator", "/diff all", "+one");
     host.answers("operator", "/undo yes", "two.txt");
     host.say("operator", "self run echo three > three.txt");
@@ -81,5 +83,9 @@ fn everything_goes_on_and_outlasts_a_second_start() {
     assert!(!host.path("notes/crashed.txt").exists());
     host.say("operator", &format!("/cwd {}", host.path("notes").display()));
     host.answers("operator", "self run cat aside.txt", ": aside");
+    host.answers("operator", "/cron run standup", "Running");
+    eventually("the job has run", || {
+        host.say("operator", "/cron list").contains("finished, in session")
+    });
     host.found_nothing_amiss();
 }

@@ -76,6 +76,7 @@ fn jobs_conversations_and_sandbox_homes_go_on() {
     }
     let mut host = upgraded();
     let (config, audit) = (host.read("home/config.json"), host.read("home/audit.jsonl"));
+    assert_eq!(host.people_with_sessions(), ["operator", "operator", "owner"]);
     host.start();
     for job in [
         r#""standup": `0 9 * * 1-5`, next "#,
@@ -94,6 +95,15 @@ fn jobs_conversations_and_sandbox_homes_go_on() {
     host.answers("owner", "history", "said by an owner");
     host.answers("guest", "history", "said by a guest");
     host.answers("owner", "self run cat $HOME/note", "kept by probe");
+
+    host.say("operator", "/start");
+    host.answers("operator", "/sessions", "Session 1: ");
+    host.say("operator", "/resume 1");
+    host.answers("operator", "history", "said by the operator");
+    host.answers("operator", "/cron run tidy", "Running");
+    eventually("the job has run", || {
+        host.say("operator", "/cron list").contains("finished, in session")
+    });
 
     assert!(host.read("home/audit.jsonl").starts_with(&audit));
     host.found_nothing_amiss();
