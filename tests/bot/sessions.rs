@@ -277,3 +277,47 @@ fn a_run_that_a_crash_cut_short_is_named() {
     assert!(host.overhear("cut short").contains("nightly"));
     assert!(host.say("operator", "/cron list").contains("was cut short"));
 }
+
+#[test]
+fn a_command_for_a_session_that_cannot_go_on_reaches_no_other() {
+    let host = Host::running(json!({"ask": "commands"}));
+    let number = host.start_session("operator", "hello");
+    let turn = host.queue(&["chat", "--group", "ask-run touch made"], "Request");
+    host.ok(&["chat", "--group", &format!("/resume {number} yes")]);
+    host.say("operator", "in private again");
+    for command in ["/yes", "/yes", "/stop", "/close"] {
+        host.run(&["chat", "--group", command]);
+    }
+    let all = host.json("sessions");
+    let mut states =
+        Vec::from_iter(all.as_array().unwrap().iter().map(|it| it["state"].as_str().unwrap()));
+    states.sort_unstable();
+    assert_eq!(states, ["closed", "waiting"]);
+    host.ok(&["chat", "--group", "/yes"]);
+    assert!(finish(turn).ok && host.path("workspace/made").exists());
+}
+
+#[test]
+fn a_sessions_plan_and_narrowing_outlast_what_is_done_in_others() {
+    let Some((mut host, _repository, _folder)) = Host::on_branches() else { return };
+    host.set("tools.elevated.allowFrom.local", json!(["*"]));
+    host.start();
+    let (number, usual) = (host.start_session("operator", "/plan hello"), host.path("workspace"));
+    assert_eq!(host.ask("operator", "mode"), "plan");
+    host.say("operator", "/exec security=deny");
+    let folder = host.listed(&number)["folder"].as_str().unwrap().to_owned();
+    for command in [
+        &format!("/cwd {}", usual.display()),
+        "/start: /mode default",
+        "/new",
+        &format!("/cwd {folder}"),
+    ] {
+        host.say("operator", command);
+    }
+    assert_eq!(host.ask("operator", "mode"), "plan");
+    host.ok(&["chat", "--group", &format!("/resume {number} yes")]);
+    assert!(host.hear(&["--group", "/elevated on"]).contains("Commands stay in the sandbox"));
+    host.ok(&["chat", "--group", "/exec security=full"]);
+    assert!(host.hear(&["--group", "/elevated on"]).contains("Each host command waits"));
+    host.run(&["chat", "/start /diff"]).failed_with("Nothing was started");
+}

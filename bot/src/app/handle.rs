@@ -7,9 +7,11 @@ use ringclaw_proxy::Role;
 use super::{App, position_in};
 use crate::agents::AgentSpec;
 use crate::authority::Event;
+use crate::authority::elevations::Exec;
 use crate::channels::{Admitted, Aim, Channel, Delivery, Enclosed, Message, Outlet, Post, Step};
 use crate::commands::cron::Run;
 use crate::commands::picking::Start;
+use crate::commands::session::Stop;
 use crate::commands::{self, Command, Invocation, answers, session};
 use crate::identity::{Session, Source};
 use crate::journal::Cause;
@@ -37,14 +39,35 @@ impl App {
             Some(run) => (self.usual_for_job(run, &at, named.as_ref()), None),
             None => self.router.route(&at, named.as_ref(), aim.as_ref()),
         };
-        let is_for_work = match &read {
-            Ok(Some(Command::Start(_))) => matches!(obstacle, Some(Unreachable::FolderGone)),
-            Ok(command) => command.as_ref().is_none_or(Command::acts_on_work),
-            Err(_) => false,
+        // A command that needs no more than the number still gets the session that was meant.
+        let (read, obstacle) = match (read, obstacle.as_ref().and_then(Unreachable::session)) {
+            (Ok(Some(Command::Stop(Stop::Current))), Some(id)) => {
+                (Ok(Some(Command::Stop(Stop::Numbered(id)))), None)
+            }
+            (Ok(Some(Command::Close(None))), Some(id)) => {
+                (Ok(Some(Command::Close(Some(id)))), None)
+            }
+            (read, _) => (read, obstacle),
         };
-        let obstacle = obstacle
-            .filter(|_| is_for_work || matches!(aim, Some(Aim::Session(_))) && !Self::picks(&read));
+        let is_for_work =
+            read.as_ref().is_ok_and(|it| it.as_ref().is_none_or(Command::acts_on_work));
+        let obstacle = obstacle.filter(|why| match &read {
+            Ok(Some(Command::Resume { .. } | Command::Sessions(_))) => false,
+            _ if is_for_work || matches!(aim, Some(Aim::Session(_))) => true,
+            Ok(Some(Command::Start(_))) => why.session().is_none(),
+            Ok(Some(Command::New | Command::Answer((None, _)) | Command::Log(None))) => {
+                why.session().is_some()
+            }
+            _ => false,
+        });
         let root = match (aim, &read) {
+            // That thread stays its session's, and a reply to the new one's post will reach that.
+            (Some(aim), Ok(Some(Command::Start(_))))
+                if self.router.by_thread(&at, &aim).is_some() =>
+            {
+                reply.leave_thread();
+                None
+            }
             (Some(Aim::Thread { root, .. }), _) => Some(root),
             (_, Ok(command)) if obstacle.is_none() => {
                 self.open_thread(command.as_ref(), &session, &mut *reply)
@@ -59,7 +82,15 @@ impl App {
         from.voice.note(Step::CausedBy(Some(&from.sender().cause())));
 
         let (inquiries, list) = (&self.fleet.inquiries, &self.fleet.list);
-        let overheard = || answers::overhear(&text, named.is_some(), &from, inquiries, list);
+        // What `/exec` has narrowed for a session holds in whichever chat it goes on.
+        let narrowed = list.choices(from.session.id).exec.narrowing();
+        if narrowed != Exec::default() {
+            drop(self.approvals.apply(Event::ExecChanged(&from.session, narrowed)));
+        }
+        let overheard = || {
+            answers::overhear(&text, named.is_some(), &from, inquiries, list)
+                .filter(|_| obstacle.is_none())
+        };
         let read = read.map(|command| command.or_else(|| overheard().map(Command::Answer)));
         let drops_attachments = enclosed.has_attachments()
             && matches!(&read, Ok(Some(command)) if command.prompt().is_empty());
@@ -74,7 +105,10 @@ impl App {
                 Some(Post::failure(format!("Not run: {why}")))
             }
             _ if let Some(why) = obstacle => {
-                self.router.step_around(&from.at, &why);
+                // An answer that is sent again must not get another session's request.
+                if !matches!(read, Ok(Some(Command::Answer(_)))) {
+                    self.router.step_around(&from.at, &why);
+                }
                 Some(from.refuse(format!("Not run. {why}"), &self.fleet.audit))
             }
             Err(why) => Some(from.refuse(why, &self.fleet.audit)),
@@ -91,7 +125,7 @@ impl App {
                     from = from
                         .turned_to(self.router.fresh(&from.at, agent, Some(&run.name), |_| {}).0);
                 }
-                if is_for_work {
+                if is_for_work && (has_prompt || list.get(from.session.id).is_some()) {
                     from = self.speaking_for_session(from);
                 }
                 match command {
@@ -131,22 +165,32 @@ impl App {
         enclosed: Enclosed,
         from: &Invocation,
     ) -> Post {
+        let mut text = text;
+        let seat = (from.standing, from.sender().chat.direct, from.source);
+        let read = text
+            .starts_with('/')
+            .then(|| commands::read_for(&self.selection.catalog(), &mut text, seat));
+        let (steer, text) = match read {
+            None | Some((None, Ok(None))) => (None, text),
+            Some((None, Ok(Some(Command::Steer(steer, text))))) => (Some(steer), text),
+            Some(_) => {
+                return Post::failure(
+                    "Nothing was started. Only /plan, /model or /mode may follow /start, and an \
+                     agent's name goes before it, as in /NAME /start.",
+                );
+            }
+        };
         let (from, words) = match self.picker().start(name, from).await {
             Ok((from, words)) => (self.speaking_for_session(from), words),
             Err(refusal) => return refusal,
         };
-        if text.is_empty() && !enclosed.has_attachments() {
+        if text.is_empty() && steer.is_none() && !enclosed.has_attachments() {
             return Post::plain(format!("{words} Your next message goes to it."));
         }
-        match session::prompt(text, enclosed, None, &from, self.performer(&from), &self.sessions) {
+        match session::prompt(text, enclosed, steer, &from, self.performer(&from), &self.sessions) {
             Some(refusal) => Post { text: format!("{words} {}", refusal.text), ..refusal },
             None => Post::plain(words),
         }
-    }
-
-    /// Whether the command names a session itself.
-    fn picks<E>(read: &Result<Option<Command>, E>) -> bool {
-        matches!(read, Ok(Some(Command::Resume { .. } | Command::Sessions(_))))
     }
 
     /// Has a message that is in no thread answered in its session's own, if that runs beside another.

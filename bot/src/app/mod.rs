@@ -106,9 +106,11 @@ impl App {
             Command::Sessions(listing) => {
                 overview::list(listing, from, router, self.active()).await
             }
-            Command::Resume { id, is_confirmed } => {
-                self.picker().resume(id, is_confirmed, from).await.unwrap_or_else(Post::failure)
-            }
+            Command::Resume { id, is_confirmed } => self
+                .picker()
+                .resume(id, is_confirmed, from, self.active())
+                .await
+                .unwrap_or_else(Post::failure),
             Command::Close(id) => self.picker().close(id, from).await,
             Command::Switch(name) => agents::switch(&name, from, router).await,
             Command::Cwd(path) => {

@@ -72,6 +72,15 @@ impl Exec {
         limits.contains(&Some(true)) && !limits.contains(&Some(false))
     }
 
+    /// Only those of its settings that take something away.
+    pub(crate) fn narrowing(self) -> Self {
+        Self {
+            host: self.host.filter(|&it| it == ExecPlace::Sandbox),
+            denies: self.denies.filter(|&it| it),
+            always_asks: self.always_asks.filter(|&it| it),
+        }
+    }
+
     fn limit(self, level: Level) -> Level {
         match level {
             _ if self.host == Some(ExecPlace::Sandbox) || self.denies == Some(true) => Level::Off,

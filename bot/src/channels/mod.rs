@@ -145,6 +145,9 @@ pub(crate) trait Outlet: Send + Sync {
         None
     }
 
+    /// Moves the answers to a message out of its thread, into the chat itself.
+    fn leave_thread(&mut self) {}
+
     /// Says which session the post that comes next is from.
     fn add_label(&self, post: Post, label: String) -> Post {
         Post { text: format!("{label}:\n{}", post.text), ..post }

@@ -53,14 +53,23 @@ pub(crate) async fn change_folder(
     };
     let folder = match chosen {
         Ok(folder) if folder != *current => folder,
-        Ok(folder) => return Post::plain(format!("Workspace: {}", folder.display())),
+        Ok(folder) => {
+            // They may be there only through a session that they have resumed.
+            let choose = || {
+                list.change_seat(from.sender().seat(None), |seat| {
+                    seat.folder = Some(folder.clone())
+                })
+            };
+            (!typed.is_empty()).then(choose);
+            return Post::plain(format!("Workspace: {}", folder.display()));
+        }
         Err(barred) => return Post::failure(barred),
     };
     carry_choices(from, &folder, router);
-    from.thread.iter().for_each(|thread| list.give_thread(thread, from.sender(), None));
     list.change_seat(from.at.seat(), |seat| seat.session = None);
     let saved =
         list.change_seat(from.sender().seat(None), |seat| seat.folder = Some(folder.clone()));
+    router.give_thread_to_usual(&from.at, from.thread.as_ref());
     // End the elevation of the session that the sender is leaving, where nobody would notice it.
     drop(approvals.apply(Event::ElevatedOff(&from.session)));
     let is_left = |it: &Session| it.sender == *from.sender() && !list.stands_apart(it.id);
@@ -85,8 +94,8 @@ fn carry_choices(from: &Invocation, folder: &Path, router: &Router) {
         let Some(Ok(agent)) = catalog.find(left.agent()) else { continue };
         let next =
             router.usual(&from.at, router.placed(&from.at, agent, Some(folder.into()))).session;
-        if list.choices(next.id) != left.choices {
-            list.keep(&next, |record| record.choices = left.choices.clone());
+        if left.choices.model.is_some() || left.choices.mode.is_some() {
+            list.keep(&next, |record| record.choices.take_on(&left.choices));
         }
     }
 }

@@ -86,6 +86,7 @@ pub(crate) async fn set_exec(
         }
         approvals.apply(Event::ExecChanged(&from.session, change)).await;
         let exec = approvals.exec(&from.session);
+        list.change(from.session.id, |record| record.choices.exec = exec);
         unsaved = list.change_seat(from.session.seat(), |seat| seat.exec = exec).warning().await;
     }
     let (exec, level) = (approvals.exec(&from.session), level(from, approvals, sessions).await);

@@ -61,11 +61,16 @@ pub(crate) async fn list(
 }
 
 /// Says where the work stood, for someone who comes back to it.
-pub(super) async fn standing(id: SessionId, from: &Invocation, router: &Router) -> String {
+pub(super) async fn standing(
+    id: SessionId,
+    from: &Invocation,
+    router: &Router,
+    active: Active,
+) -> String {
     let mut lines = vec![format!("Session {id} is the current one here.")];
     let record = router.list.get(id);
     let last_words = record.as_ref().and_then(|it| it.last_words.clone());
-    for listed in described(record.into_iter().collect(), router, Active::new()).await {
+    for listed in described(record.into_iter().collect(), router, active).await {
         lines.push(summary(&listed));
         lines.extend(listed.branch.map(|name| format!("Branch: {name}")));
     }

@@ -14,6 +14,7 @@ use crate::authority::Event;
 use crate::channels::Post;
 use crate::files::Shelf;
 use crate::lock;
+use crate::overview::Active;
 use crate::routing::{Router, Unreachable};
 use crate::session_list::State;
 use crate::sessions::Sessions;
@@ -41,7 +42,7 @@ impl Start {
         match first(typed) {
             (word, rest) if word.eq_ignore_ascii_case("from") => {
                 let (name, text) = first(&rest);
-                let name = name.trim_end_matches([',', ':']);
+                let name = name.trim_end_matches([',', ':', '.']);
                 (!name.is_empty()).then(|| Self { from: Some(name.into()), text })
             }
             _ => Some(Self { from: None, text: typed.into() }),
@@ -73,7 +74,9 @@ impl Picker<'_> {
                     Some(name) => StartPoint::find(&home, &folder, &name).map(Some),
                     None => Ok(StartPoint::usual(&home, &folder).ok()),
                 };
-                spawn_blocking(find).await.map_err(Post::failure)?.map_err(Post::failure)?
+                let hint = "If `from` was only the first word of your task, begin with another.";
+                let found = spawn_blocking(find).await.map_err(Post::failure)?;
+                found.map_err(|why| Post::failure(format!("Nothing was started. {why} {hint}")))?
             }
             None => None,
             Some(_) => {
@@ -108,6 +111,7 @@ impl Picker<'_> {
         id: SessionId,
         is_confirmed: bool,
         from: &Invocation,
+        active: Active,
     ) -> Result<Post, Unreachable> {
         let (Router { list, home, .. }, sender) = (self.router, from.sender());
         let record = list.theirs(id, sender).ok_or(Unreachable::NotYours(id))?;
@@ -127,7 +131,10 @@ impl Picker<'_> {
         self.approvals.apply(Event::Left { id, goes_on_with: Some(sender) }).await;
         // If this fails, the session's next proxy tries again.
         _ = Branch::of_session(home, id).map(|branch| branch.reopen());
-        Ok(Post::plain(format!("{}{unsaved}", overview::standing(id, &from, self.router).await)))
+        Ok(Post::plain(format!(
+            "{}{unsaved}",
+            overview::standing(id, &from, self.router, active).await
+        )))
     }
 
     pub(crate) async fn close(&self, id: Option<SessionId>, from: &Invocation) -> Post {
@@ -167,8 +174,9 @@ impl Picker<'_> {
             self.turn_to(from.turned_to(target));
             saved
         } else {
-            from.thread.iter().for_each(|thread| list.give_thread(thread, from.sender(), None));
-            list.change(id, |record| record.state = State::Aside)
+            let saved = list.change(id, |record| record.state = State::Aside);
+            self.router.give_thread_to_usual(&from.at, from.thread.as_ref());
+            saved
         };
         let mut words = vec!["Your next message starts a fresh session.".into()];
         words.extend(self.leave(id, from).await);
@@ -180,7 +188,7 @@ impl Picker<'_> {
     /// Has the thread, if there is one, lead to the message's session.
     fn turn_to(&self, from: Invocation) -> Invocation {
         if let Some(thread) = &from.thread {
-            self.router.list.give_thread(thread, from.sender(), Some(&from.session));
+            self.router.list.give_thread(thread, from.sender(), &from.session);
         }
         lock(self.sessions).activity().turn_to(&from.session);
         from

@@ -8,6 +8,7 @@ use super::invocation::Invocation;
 use crate::actions::Performer;
 use crate::approvals::Approvals;
 use crate::authority::Event;
+use crate::authority::elevations::Exec;
 use crate::channels::{Enclosed, Post};
 use crate::identity::{Session, Source};
 use crate::journal::excerpt;
@@ -60,10 +61,13 @@ pub(crate) fn prompt(
 }
 
 fn note_use(title: Option<String>, from: &Invocation, list: &SessionList) {
-    let ask = list.ask(&from.session);
+    let (ask, exec) = (list.ask(&from.session), list.seat(&from.session.seat()).exec);
     list.keep(&from.session, |record| {
         record.title = record.title.take().or(title);
         record.choices.ask = ask;
+        if record.choices.exec.narrowing() == Exec::default() {
+            record.choices.exec = exec;
+        }
         record.enter(&from.sender().chat);
         if record.state == State::Unlisted {
             record.state = State::Aside;
@@ -74,7 +78,7 @@ fn note_use(title: Option<String>, from: &Invocation, list: &SessionList) {
     if let Some(thread) = from.thread.as_ref().filter(|_| from.session.thread.is_none())
         && list.in_thread(thread, from.sender()).is_none()
     {
-        list.give_thread(thread, from.sender(), Some(&from.session));
+        list.give_thread(thread, from.sender(), &from.session);
     }
 }
 

@@ -39,6 +39,10 @@ pub(crate) struct Target {
 pub(crate) enum Unreachable {
     #[error("You have no session {0}. /sessions lists yours.")]
     NotYours(SessionId),
+    #[error(
+        "This thread was of session {0}, which is no longer kept. Write outside it, or send /start."
+    )]
+    Forgotten(SessionId),
     #[error("Session {0} is closed. /resume {0} opens it again.")]
     Closed(SessionId),
     #[error("Session {0} cannot go on, because its agent has left the config.")]
@@ -64,6 +68,21 @@ pub(crate) enum Unreachable {
     FolderGone,
 }
 
+impl Unreachable {
+    pub(crate) fn session(&self) -> Option<SessionId> {
+        match *self {
+            Self::NotYours(id)
+            | Self::Forgotten(id)
+            | Self::Closed(id)
+            | Self::AgentGone(id)
+            | Self::OtherProject(id)
+            | Self::OtherSandbox(id)
+            | Self::Private(id) => Some(id),
+            Self::FolderGone => None,
+        }
+    }
+}
+
 impl Router {
     /// Finds an owner's session by the message's aim, or else by what they have picked in this chat.
     /// With an obstacle, the target is only where their commands run.
@@ -79,7 +98,10 @@ impl Router {
             Some(&Aim::Session(id)) => {
                 Some(self.list.theirs(id, &at.sender).filter(fits).ok_or(Unreachable::NotYours(id)))
             }
-            _ => self.by_thread(at, aim).filter(fits).or_else(|| picked().filter(fits)).map(Ok),
+            _ => aim
+                .and_then(|aim| self.by_thread(at, aim))
+                .filter(|it| it.as_ref().map_or(true, fits))
+                .or_else(|| picked().filter(fits).map(Ok)),
         };
         let entered = meant.map(|record| record.and_then(|record| self.go_on(at, &record)));
         let obstacle = match entered {
@@ -100,13 +122,9 @@ impl Router {
 
     /// Lets the sender's next message go to their usual session, once they have heard the obstacle.
     pub(crate) fn step_around(&self, at: &Position, obstacle: &Unreachable) {
-        use Unreachable::{
-            AgentGone, Closed, FolderGone, NotYours, OtherProject, OtherSandbox, Private,
-        };
-        match *obstacle {
-            FolderGone => self.list.change_seat(at.sender.seat(None), |seat| seat.folder = None),
-            NotYours(id) | Closed(id) | AgentGone(id) | OtherProject(id) | OtherSandbox(id)
-            | Private(id) => {
+        match obstacle.session() {
+            None => self.list.change_seat(at.sender.seat(None), |seat| seat.folder = None),
+            Some(id) => {
                 self.list.change_seat(at.seat(), |seat| _ = seat.session.take_if(|it| *it == id))
             }
         };
@@ -208,16 +226,30 @@ impl Router {
             .ok_or(Unreachable::Private(record.id))
     }
 
-    fn by_thread(&self, at: &Position, aim: Option<&Aim>) -> Option<Record> {
-        let Some(Aim::Thread { root, session }) = aim else { return None };
+    /// The session that the message's thread leads to, if it is in one that does.
+    pub(crate) fn by_thread(
+        &self,
+        at: &Position,
+        aim: &Aim,
+    ) -> Option<Result<Record, Unreachable>> {
+        let Aim::Thread { root, session } = aim else { return None };
         let thread = Thread { chat: at.sender.chat.id.clone(), root: root.clone() };
-        // Where each thread is a conversation of its own, only a job's post leads out of that.
-        let of_root = || {
-            self.list
-                .theirs((*session)?, &at.sender)
-                .filter(|it| at.thread.is_none() || it.job.is_some())
-        };
-        self.list.in_thread(&thread, &at.sender).or_else(of_root)
+        if let Some(record) = self.list.in_thread(&thread, &at.sender) {
+            return Some(Ok(record));
+        }
+        let id = session.filter(|_| at.sender.role == Role::Owner)?;
+        if self.list.lacks(id) {
+            return Some(Err(Unreachable::Forgotten(id)));
+        }
+        // Where each thread is a conversation of its own, only a session that was singled out leads out of that.
+        self.list.theirs(id, &at.sender).filter(|it| at.thread.is_none() || it.is_picked).map(Ok)
+    }
+
+    /// Has a thread follow its sender, once they have left the session that it led to.
+    pub(crate) fn give_thread_to_usual(&self, at: &Position, thread: Option<&Thread>) {
+        if let Some(thread) = thread {
+            self.list.give_thread(thread, &at.sender, &self.route(at, None, None).0.session);
+        }
     }
 
     fn may_choose(&self, at: &Position, folder: &Path) -> bool {

@@ -13,7 +13,7 @@ use ringclaw_proxy::store::{Stored, Versioned};
 use ringclaw_proxy::{Home, Permits, Role, SessionId, SessionKey};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::record::{Choices, Record, State, Thread};
+pub(crate) use self::record::{Choices, PLAN_MODES, Record, State, Thread};
 use self::seats::Seat;
 use crate::identity::{SeatId, Sender, Session};
 use crate::lock;
@@ -146,12 +146,12 @@ impl SessionList {
         found.into_iter().find(|record| self.is_theirs(record, sender))
     }
 
-    /// Has the sender's replies in this thread go to one session, or with `None` to their current one.
-    pub(crate) fn give_thread(&self, thread: &Thread, sender: &Sender, to: Option<&Session>) {
+    /// Has the sender's replies in this thread go to that session, and to no other.
+    pub(crate) fn give_thread(&self, thread: &Thread, sender: &Sender, to: &Session) {
         let before = self.in_thread(thread, sender).map(|it| it.id);
-        if before != to.map(|it| it.id) {
+        if before != Some(to.id) {
             before.inspect(|id| _ = self.change(*id, |it| it.set_thread(thread, false)));
-            to.inspect(|session| _ = self.keep(session, |it| it.set_thread(thread, true)));
+            self.keep(to, |it| it.set_thread(thread, true));
         }
     }
 

@@ -7,11 +7,14 @@ use ringclaw_proxy::repository::StartPoint;
 use ringclaw_proxy::{Ask, ChatKind, Permits, Place, Role, SessionId, SessionKey};
 use serde::{Deserialize, Serialize};
 
+use crate::authority::elevations::Exec;
 use crate::channels::Chat;
 use crate::identity::Session;
 
 /// The most threads that lead to one session. Past that, the oldest but its first is forgotten.
 const MAX_THREADS: usize = 16;
+/// What agents call the mode in which they only plan, the best first.
+pub(crate) const PLAN_MODES: [&str; 2] = ["plan", "read-only"];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -70,6 +73,7 @@ pub(crate) enum State {
 #[serde(default)]
 pub(crate) struct Choices {
     pub(crate) ask: Ask,
+    pub(crate) exec: Exec,
     pub(crate) model: Option<String>,
     pub(crate) mode: Option<String>,
 }
@@ -92,6 +96,20 @@ enum Audience {
     Private,
     /// The one that its person has said yes to since then.
     SharedWith(String),
+}
+
+impl Choices {
+    pub(crate) fn is_planning(&self) -> bool {
+        self.mode.as_deref().is_some_and(|mode| PLAN_MODES.contains(&mode))
+    }
+
+    /// Takes on the model and the mode that were chosen in another session, but stays in a plan.
+    pub(crate) fn take_on(&mut self, other: &Self) {
+        self.model = other.model.clone().or(self.model.take());
+        if !self.is_planning() {
+            self.mode = other.mode.clone().or(self.mode.take());
+        }
+    }
 }
 
 impl Record {

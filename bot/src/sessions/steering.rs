@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use crate::acp::Choices;
 use crate::fleet::{AgentError, RunningAgent, SessionSpec};
-use crate::session_list::SessionList;
+use crate::session_list::{PLAN_MODES, SessionList};
 
 /// The most choices that a post lists.
 const MAX_SHOWN: usize = 40;
-/// What agents call the mode in which they only plan, the best first.
-const PLAN_MODES: [&str; 2] = ["plan", "read-only"];
 
 /// A change of model or mode. Without a name, it shows the choices.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -56,6 +56,8 @@ fn each_session_answers_in_its_thread_and_a_reply_there_goes_to_it() {
             "{answer}"
         );
         office.asks(&roots[1], "/stop", "Nothing was stopped");
+        let (_, started) = office.asks(&roots[0], "/start", "goes to it");
+        assert_eq!(started["parentPostId"], Value::Null);
         office.asks(&roots[0], "/stop", "Stopped.");
     }
 }

@@ -118,6 +118,10 @@ impl Outlet for Place {
         Some(Aim::Thread { root, session })
     }
 
+    fn leave_thread(&mut self) {
+        self.to.thread = None;
+    }
+
     fn enter_thread(&mut self, root: Option<&str>) -> Option<String> {
         let root = root.or(self.message.as_ref().map(|it| &*it.post))?;
         self.to.thread = Some(("parentPostId".into(), root.into()));

@@ -16,7 +16,7 @@ use crate::identity::Source;
 fn split(text: &str) -> Option<(String, &str)> {
     let line = text.trim().strip_prefix(['/', '／'])?.trim_start();
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (!name.is_empty()).then(|| (tidy(name.trim_end_matches(',')), rest.trim_start()))
+    (!name.is_empty()).then(|| (tidy(name.trim_end_matches([',', ':'])), rest.trim_start()))
 }
 
 fn entry(name: &str) -> Option<&'static Entry> {
@@ -26,8 +26,7 @@ fn entry(name: &str) -> Option<&'static Entry> {
 /// Splits off a leading word that may be an agent's name.
 fn addressee(text: &str) -> Option<(String, &str)> {
     let (name, rest) = split(text)?;
-    let name = name.trim_end_matches([',', ':']);
-    (!RESERVED.contains(&name)).then(|| (name.into(), rest))
+    (!RESERVED.contains(&&*name)).then_some((name, rest))
 }
 
 /// Reads a message. A leading `/NAME` is taken off the text, and gives the agent that it is for.
