@@ -95,7 +95,7 @@ fn what_a_writable_workspace_leaves_open_is_named_and_a_branch_shuts_it() {
         let ran = host.doctor();
         let open: &[_] = match backend {
             "bubblewrap" => &["only after its turn", "until the next prompt", "cannot check out"],
-            "landlock" => &["delete your history", "cannot keep git's config"],
+            "landlock" => &["delete your history", "cannot keep editors'"],
             _ => &["only after its turn", "that are there at its start"],
         };
         open.iter().for_each(|gap| ran.found("warn", gap, "workspaceAccess to \"branch\""));

@@ -212,3 +212,23 @@ fn with_no_backend_nothing_runs_and_each_way_on_is_named() {
     user.say(&touch);
     assert!(user.path("ran").exists());
 }
+
+#[test]
+fn with_bubblewrap_blocked_a_plain_folders_settings_are_put_back() {
+    for is_off in [false, true].into_iter().filter(|_| has_backend("landlock")) {
+        let mut user = User::new();
+        user.script("bwrap", "exit 1");
+        user.sh("cd code/shop && mkdir .vscode && echo mine | tee .vscode/tasks.json > .envrc");
+        user.set("agent_workspace", json!("~/code/shop"));
+        user.set(
+            "agents.claude",
+            json!({"allow_write": true, "sandbox": {"mode": is_off.then_some("off")}}),
+        );
+        user.start();
+        user.answers("self run echo planted | tee .vscode/tasks.json .envrc > notes", "done");
+        let now = [".vscode/tasks.json", ".envrc", "notes"]
+            .map(|it| user.read(&format!("code/shop/{it}")));
+        assert_eq!(now.map(|it| it == "planted\n"), [is_off, is_off, true]);
+        assert_eq!(user.sh("grep -rl planted code/shop | wc -l").trim(), "3");
+    }
+}

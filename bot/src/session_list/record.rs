@@ -35,23 +35,28 @@ pub(crate) struct Record {
     pub(super) is_sandboxed: Option<bool>,
     /// What the folder was when the session began. A `git init` must not move it to a branch.
     pub(crate) is_in_repository: Option<bool>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) start_from: Option<Box<StartPoint>>,
     /// The first words of its first message, and of its last reply.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) title: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) last_words: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) used: Option<Timestamp>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) state: State,
     /// Whether `/start` or `/resume` has singled it out.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_picked: bool,
     /// The name of the job whose run it is.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) job: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) choices: Choices,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     threads: Vec<Thread>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     audience: Audience,
 }
 
@@ -227,4 +232,9 @@ impl Record {
         }
         self.threads.extend(is_its.then(|| thread.clone()));
     }
+}
+
+/// Keeps the file small, since it is read and written whole.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

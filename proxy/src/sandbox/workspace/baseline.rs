@@ -222,7 +222,9 @@ impl Checker {
         };
         let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let earlier = self.slot.path().join(format!("earlier/{now}"));
-        baseline.settings.check(has_held, &copies, &earlier, &mut findings);
+        // With no mounts, nothing else keeps the settings from the agent.
+        let puts_back = !can_mount && baseline.is_in_turn;
+        baseline.settings.check(has_held, puts_back, &copies, &earlier, &mut findings);
         // If this fails, the next prompt or start tries again.
         self.is_marked = self.mark_exposed(&found).is_ok();
         let is_new = |folder: &&PathBuf| !baseline.git.folders.0.contains_key(*folder);

@@ -45,7 +45,7 @@ impl Findings {
                 format!("I set aside {paths}: it is new since the prompt, and your machine could run what it says. If it is yours, take \".set-aside-…\" off its name.")
             }),
             named(&self.put_back).map(|paths| {
-                format!("I put back {paths}, which decides what your git runs. What was there has \".set-aside-…\" after its name.")
+                format!("I put back {paths}, which decides what your machine runs. What was there has \".set-aside-…\" after its name.")
             }),
             named(&self.changed).map(|paths| {
                 format!("Your machine may run what is in {paths}, which has changed since the prompt. If you did not change it, look at it.{earlier}")

@@ -119,13 +119,14 @@ pub(crate) fn gaps(
              turn, and your machine may run them before that"
                 .into(),
         );
-        if !can_mount {
+        if !can_mount && permits.confinement.backends.len() == 1 {
+            // Only the user's own choice of backend gets a repository this far.
             causes.push(
                 "the agent can read your git config and stash, delete your history and plant a \
                  rebase; git's config, hooks and HEAD are put back only after its turn"
                     .into(),
             );
-        } else if !has_image {
+        } else if can_mount && !has_image {
             causes.extend([
                 "a settings file that you save is writable to the agent until the next prompt".into(),
                 "the agent's git cannot check out a change to a read-only file, such as one in .vscode"

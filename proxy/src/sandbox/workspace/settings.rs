@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::files;
 use super::findings::Findings;
 use super::versions::{ByPath, Copies, Version};
+use crate::home::follow;
 use crate::store;
 
 /// The most entries that are looked at in one folder of settings, at any depth.
@@ -42,10 +43,11 @@ impl Settings {
     }
 
     /// `has_held` tells a path that has been read-only to the agent all along. Earlier versions go
-    /// into the folder `earlier`.
+    /// into the folder `earlier`, unless a change is likely the agent's, and the caller `puts_back`.
     pub(super) fn check(
         &self,
         has_held: impl Fn(&Path) -> bool,
+        puts_back: bool,
         copies: &Copies,
         earlier: &Path,
         findings: &mut Findings,
@@ -77,6 +79,15 @@ impl Settings {
             }
             for (file, version) in before.into_iter().filter(|(file, version)| !version.is_at(file))
             {
+                if puts_back
+                    && file
+                        .parent()
+                        .is_some_and(|it| follow(it).as_deref() == Some(it) && it.is_dir())
+                    && copies.content(version).is_some()
+                {
+                    findings.note_put_back(file, copies.put_back(file, version));
+                    continue;
+                }
                 findings.changed.insert(file.clone());
                 let copy = earlier.join(file.strip_prefix("/").unwrap_or(file));
                 let keep = |content| {

@@ -87,8 +87,7 @@ impl Backend for Landlock {
             gaps.push(Fault::new(cause, &fix));
         }
         if permits.files.writes_in_place() {
-            let cause =
-                "Landlock cannot keep git's config, .git/hooks and the agents' settings read-only";
+            let cause = "Landlock cannot keep editors' and agents' settings read-only, so they are put back after a turn";
             let key = permits.key("sandbox.workspaceAccess");
             gaps.push(Fault::new(cause, format!("set {key} to \"branch\", or {fix}")));
         }
