@@ -76,7 +76,7 @@ pub(crate) fn prune(home: &Home) {
     tokio::spawn(async move {
         loop {
             let home = home.clone();
-            _ = spawn_blocking(move || Branch::all(&home).iter().for_each(prune_one)).await;
+            _ = spawn_blocking(move || Branch::each(&home).for_each(|it| prune_one(&it))).await;
             tokio::time::sleep(PRUNE_EVERY).await;
         }
     });

@@ -76,6 +76,7 @@ impl SessionList {
         }
         records.last_id =
             named.chain(on_branches.iter().map(|id| id.0)).fold(records.last_id, u64::max);
+        records.sessions.shrink_to_fit();
         Self { file, records: Mutex::new(records), is_operators: Box::new(is_operators) }
     }
 

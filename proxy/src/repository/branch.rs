@@ -71,13 +71,15 @@ impl Branch {
 
     /// Those that have not been pruned, oldest first. It reads every record.
     pub fn all(home: &Home) -> Vec<Self> {
-        let entries = fs::read_dir(Self::folder_of_all(home)).into_iter().flatten().flatten();
-        let mut all: Vec<_> = entries
-            .filter_map(|entry| Self::read(entry.path()).ok())
-            .filter(|it| !it.is_pruned())
-            .collect();
+        let mut all = Vec::from_iter(Self::each(home));
         all.sort_by(|a, b| (a.created, a.session, &a.id).cmp(&(b.created, b.session, &b.id)));
         all
+    }
+
+    /// Reads them one at a time, in no order.
+    pub fn each(home: &Home) -> impl Iterator<Item = Self> + use<> {
+        let entries = fs::read_dir(Self::folder_of_all(home)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::read(entry.path()).ok()).filter(|it| !it.is_pruned())
     }
 
     /// The branch on which a session goes on in this workspace.
