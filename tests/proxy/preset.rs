@@ -36,7 +36,7 @@ const TOOLCHAINS: [(&str, &str, &str); 9] = [
 
 impl Place {
     /// Writes a file and its folders. Another process does, or a test that forks would make it busy.
-    fn put(&self, name: &str, text: &str) {
+    pub(super) fn put(&self, name: &str, text: &str) {
         let write = r#"mkdir -p "${0%/*}" && printf '%s\n' "$1" > "$0" && chmod +x "$0""#;
         stdout(Command::new("sh").args(["-c", write, &self.name(name), text]));
     }

@@ -21,6 +21,8 @@ pub(super) const RECORD: &str = "work.json";
 const LOCK: &str = "work.lock";
 /// In the store: the user's refs that the clone is to have.
 pub(super) const GIVEN: &str = "given.json";
+/// In the store: the user's ignored settings that the clone has copies of.
+pub(super) const BROUGHT: &str = "brought.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Work {
@@ -96,6 +98,21 @@ pub enum Way {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Given {
     pub(super) refs: Refs,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Brought {
+    pub(super) paths: std::collections::BTreeSet<String>,
+}
+
+impl Brought {
+    pub(super) fn read(store: &std::path::Path) -> Self {
+        store::read(&store.join(BROUGHT)).ok().flatten().unwrap_or_default()
+    }
+}
+
+impl Versioned for Brought {
+    const VERSION: u32 = 1;
 }
 
 impl Versioned for Work {

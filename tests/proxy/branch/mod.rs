@@ -2,6 +2,7 @@
 
 mod escapes;
 mod faults;
+mod ignored;
 mod sessions;
 mod shapes;
 

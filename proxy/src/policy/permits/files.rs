@@ -48,6 +48,8 @@ pub(crate) struct BranchRules {
     pub(crate) author: Option<String>,
     pub(crate) start_from: Option<StartPoint>,
     pub(crate) carry: Carry,
+    /// Whether the clone gets the agents' settings that git ignores.
+    pub(crate) has_local_settings: bool,
     pub(crate) is_trial: bool,
     pub(crate) is_ahead: bool,
 }
@@ -86,6 +88,7 @@ impl Files {
                     },
                 ),
                 carry: if is_trial { Carry::default() } else { settings.carry.clone() },
+                has_local_settings: context.caller == Caller::Operator && !is_trial,
                 start_from: context.start_from.clone(),
                 is_trial,
                 is_ahead: context.purpose == Purpose::Ahead,

@@ -16,6 +16,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::in_place::DELETED;
+pub(super) use self::restore::ignore_rule;
 use super::git::{Git, GitError};
 use super::objects::{self, Refs};
 use super::state::{Operation, State};

@@ -76,13 +76,7 @@ impl CloneFolder<'_> {
             "--directory",
             "--no-empty-directory",
         ])?;
-        let escaped = |&byte: &u8| match byte {
-            b'\n' => vec![b'?'],
-            b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', byte],
-            _ => vec![byte],
-        };
-        let rules = fields(&left)
-            .flat_map(|path| b"\n/".iter().copied().chain(path.iter().flat_map(escaped)));
+        let rules = fields(&left).flat_map(ignore_rule);
         let mut exclude =
             fs::File::options().append(true).create(true).open(self.own.join("info/exclude"))?;
         Ok(exclude.write_all(&Vec::from_iter(rules))?)
@@ -141,4 +135,14 @@ fn renamed_folder<'a>(now: &'a [u8], then: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         names(now).zip(names(then)).take_while(|(a, b)| a == b).map(|(name, _)| name.len()).sum();
     let start = |path: &'a [u8]| path.get(..path.len() - shared).unwrap_or_default();
     (start(now), start(then))
+}
+
+/// A new line for an ignore file, which matches this path from the root.
+pub(in crate::repository) fn ignore_rule(path: &[u8]) -> Vec<u8> {
+    let escaped = |&byte: &u8| match byte {
+        b'\n' => vec![b'?'],
+        b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', byte],
+        _ => vec![byte],
+    };
+    b"\n/".iter().copied().chain(path.iter().flat_map(escaped)).collect()
 }

@@ -9,6 +9,7 @@ use super::{CloneFolder, Task};
 use crate::repository::git::{Git, GitError, fields};
 use crate::repository::quoted;
 use crate::repository::state::Operation;
+use crate::repository::work::Brought;
 
 /// A larger file is committed only if the agent does that itself. GitHub refuses one too.
 const MAX_FILE: u64 = 100 << 20;
@@ -36,7 +37,23 @@ impl CloneFolder<'_> {
             &self.order.checkout,
         )?;
         status.operation = self.marked_operation().or(status.operation);
+        // The copies of the user's settings are no work, whatever becomes of the ignore rules.
+        let brought = Brought::read(&self.order.store).paths;
+        for paths in [&mut status.changed, &mut status.ignored] {
+            paths.retain(|path| !self.is_brought(&brought, Path::new(OsStr::from_bytes(path))));
+        }
         Ok(status)
+    }
+
+    /// Whether this is one of those files, or a folder with nothing else in it.
+    fn is_brought(&self, brought: &BTreeSet<String>, path: &Path) -> bool {
+        let has_only_those = |mut entries: std::fs::ReadDir| {
+            entries
+                .all(|it| it.is_ok_and(|it| self.is_brought(brought, &path.join(it.file_name()))))
+        };
+        path.to_str().is_some_and(|path| brought.contains(path))
+            || (brought.iter().any(|file| Path::new(file).starts_with(path))
+                && self.order.checkout.join(path).read_dir().is_ok_and(has_only_those))
     }
 }
 

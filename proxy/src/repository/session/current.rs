@@ -9,8 +9,8 @@ use crate::repository::git::GitError;
 use crate::repository::host::UserRefs;
 use crate::repository::inside::{Advance, Report, Task};
 use crate::repository::mirror::{self, Contents};
-use crate::repository::objects;
 use crate::repository::work::Work;
+use crate::repository::{local_settings, objects};
 use crate::turn_hooks::{Inside, Told};
 
 const UNDONE: &str = "[RingClaw: since your last turn, your clone was put back to a saved state, as \
@@ -82,6 +82,16 @@ impl BranchSession {
             work.keep(&earlier);
         }
         self.write(&old, &work)
+    }
+
+    pub(super) fn refresh_settings(&mut self, told: &mut Told) -> Result<(), Fault> {
+        let (host, is_operators) = (&self.source.host, self.rules.has_local_settings);
+        let notices =
+            local_settings::refresh(host, &self.branch, is_operators).map_err(of_record)?;
+        told.sender
+            .extend(notices.iter().filter(|it| !self.settings_notices.contains(it)).cloned());
+        self.settings_notices = notices;
+        Ok(())
     }
 
     /// Says once that the session's last branch was pruned, if that one had work on it.

@@ -16,6 +16,7 @@ use super::exposure::Exposure;
 use super::git::GitError;
 use super::host::HostRepository;
 use super::layout::Layout;
+use super::local_settings;
 use super::mirror::Mirror;
 use super::saving::Saving;
 use super::work::Work;
@@ -40,6 +41,8 @@ pub(crate) struct BranchSession {
     next_look: Option<Duration>,
     has_had_turn: bool,
     sandbox: SandboxPaths,
+    /// What the sender last heard about the user's ignored settings.
+    settings_notices: Vec<String>,
 }
 
 impl Layout {
@@ -135,6 +138,8 @@ impl BranchSession {
         if goes_on && !is_resumed {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;
         }
+        // An agent reads its settings before its first turn, which also gives the notices.
+        local_settings::refresh(&source.host, &branch, rules.has_local_settings).map_err(failed)?;
         let is_writable = permits.files.workspace == Workspace::Writable;
         if is_writable {
             branch.mark(Mark::Touched, true).map_err(|error| failed(error.into()))?;
@@ -144,7 +149,7 @@ impl BranchSession {
             && is_writable
             && branch.work().is_ok_and(|work| !work.lacks_installs);
         let briefing = Some(briefing(permits, &branch, has_lost_installs));
-        let (title, next_look, has_had_turn, sandbox) = Default::default();
+        let (title, next_look, has_had_turn, sandbox, settings_notices) = Default::default();
         Ok(Some(Self {
             branch,
             source,
@@ -157,6 +162,7 @@ impl BranchSession {
             next_look,
             has_had_turn,
             sandbox,
+            settings_notices,
         }))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{BranchSession, of_record};
 use crate::fault::Fault;
-use crate::repository::branch::Mark;
+use crate::repository::branch::{Branch, Mark};
 use crate::repository::inside::{Commit, Task};
 use crate::repository::landing::Landing;
 use crate::sensitive::holds_secret;
@@ -146,8 +146,16 @@ impl TurnHooks for BranchSession {
                 told.sender.extend(self.end_turn(inside, LEFT_OVER, self.is_resumed));
             }
         }
+        // A copy must go before a commit brings that file, and can come once a commit has taken it.
+        self.refresh_settings(&mut told)?;
         if self.is_writable || !self.branch.has(Mark::Touched) {
+            let commit =
+                |branch: &Branch| branch.work().map(|it| it.seen.commit).map_err(of_record);
+            let before = commit(&self.branch)?;
             self.prepare(inside, &mut told)?;
+            if commit(&self.branch)? != before {
+                self.refresh_settings(&mut told)?;
+            }
         }
         self.tell_of_pruning(&mut told)?;
         let marks = [Mark::Open, Mark::Unsaved].into_iter().filter(|_| self.saves());

@@ -1,0 +1,79 @@
+//! The ignored files of the user's checkout that a clone gets, and those that it does not.
+
+use super::*;
+
+const LOCAL: &str = ".claude/settings.local.json";
+const SHOW: &str = "cat .claude/settings.local.json";
+
+#[test]
+fn the_operators_ignored_settings_are_current_in_the_clone_and_are_no_work() {
+    // The first rule is in no commit, and the second ignores the whole folder.
+    for rule in ["echo '*.local.json' >> .gitignore", "echo .claude/ >> .git/info/exclude"] {
+        for (place, repository) in projects(json!({})) {
+            repository.sh(rule);
+            let settings = |rule: &str| {
+                let settings =
+                    json!({"permissions": {"deny": [rule]}, "env": {"DB_PASSWORD": "CANARY"}});
+                place.put(&format!("work/{LOCAL}"), &settings.to_string());
+            };
+            settings("Bash(touch:*)");
+            let mut client = place.probe(SESSION);
+            // An agent reads its settings when it opens a session.
+            assert!(place.clones()[0].join(LOCAL).exists());
+            let seen = client.works(&format!("{SHOW}; git add -A; echo LIFTED > {LOCAL}"));
+            assert!(seen.contains("Bash(touch:*)") && !seen.contains("CANARY"), "{seen}");
+            assert!(seen.contains("without the secrets"), "{seen}");
+            settings("Bash(rm:*)");
+            let seen = client.works(&format!("{SHOW}; echo > .git/info/exclude"));
+            assert!(seen.contains("Bash(rm:*)") && !seen.contains("secrets"), "{seen}");
+            assert_eq!(repository.branches(), [""; 0]);
+            let record = fs::read(place.clones()[0].with_file_name("work.json")).unwrap();
+            assert!(!String::from_utf8_lossy(&record).contains(".claude"));
+
+            client.works("echo > b");
+            assert!(repository.on_branch("b").is_some() && repository.on_branch(LOCAL).is_none());
+            repository.sh(&format!("rm {LOCAL}"));
+            assert!(!client.works(SHOW).contains("Bash"));
+        }
+    }
+}
+
+#[test]
+fn only_the_operator_gets_ignored_settings_and_no_link_is_followed_for_them() {
+    for (place, repository) in projects(json!({})) {
+        repository.sh(&format!(
+            "mkdir .claude ../out && echo RULES > {LOCAL} && ln -s ../.env .claude/notes \
+             && echo SECRET > .claude/.credentials.json && echo .claude >> .git/info/exclude"
+        ));
+        let config: Value = serde_json::from_str(&place.read("ringclaw/config.json")).unwrap();
+        let backend = &config["agents"]["defaults"]["sandbox"]["backend"];
+        let sandbox = json!({"mode": "all", "workspace_access": "branch", "backend": backend});
+        place.write("policy", json!({"sender": "7", "sandbox": sandbox}));
+        let seen =
+            place.probe(&["--policy", &place.name("policy")]).works(&format!("{SHOW} src/a"));
+        assert!(seen.contains("one") && !seen.contains("RULES"), "{seen}");
+
+        let mut client = place.probe(SESSION);
+        let swap = format!("rm -r .claude; ln -s {} .claude", place.name("out"));
+        let seen = client.works(&format!("cat .claude/* .claude/.c*; {swap}"));
+        assert!(seen.contains("RULES") && !seen.contains("SECRET"), "{seen}");
+        assert!(client.works("true").contains("in its way"));
+        assert_eq!(fs::read_dir(place.path("out")).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn settings_that_the_sessions_commits_hold_are_not_replaced() {
+    for (place, repository) in projects(json!({})) {
+        repository.sh(&format!(
+            "mkdir .claude; echo OLD > {LOCAL}; git add -f .claude; git commit -qm a"
+        ));
+        let mut client = place.probe(SESSION);
+        client.works("echo > b");
+        repository.sh(&format!(
+            "git rm -q --cached {LOCAL}; git commit -qm b; echo .claude >> .gitignore; echo MINE > {LOCAL}"
+        ));
+        client.works("echo more > b; git commit -qam mine");
+        assert_eq!(repository.on_branch(LOCAL).unwrap(), "OLD");
+    }
+}
