@@ -1,23 +1,27 @@
 //! `sandbox.carry`: ignored folders, such as `node_modules`, that are copied into a new clone.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::git::{GitError, fields};
 use super::host::HostRepository;
+use super::{quoted, screening};
+use crate::sensitive::holds_secret;
 use crate::store::remove_tree;
 
 /// The folders that package managers fill.
 pub(crate) const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
-
-#[derive(Debug, thiserror::Error)]
-#[error("{folder:?} was not carried into the agent's clone: {why}.")]
-pub(super) struct LeftBehind {
-    folder: PathBuf,
-    why: Obstacle,
-}
+/// Within a carried folder, these hold its scripts and its settings. The rest is installed packages.
+const SCRIPTS: [&str; 3] = ["bin", ".bin", "Scripts"];
+const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
+/// How much of a file is searched for a secret, in bytes.
+const MAX_READ: u64 = 4 << 20;
+/// The most files that a notice names.
+const MAX_NAMED: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 enum Obstacle {
@@ -40,19 +44,78 @@ pub(super) fn usual(host: &HostRepository) -> Result<Vec<PathBuf>, GitError> {
     Ok(folders.filter(|folder| USUAL.iter().any(|name| folder.ends_with(name))).collect())
 }
 
-/// `folder` is a path from the root. One that the host does not have is no fault.
+/// `folder` is a path from the root. One that the host does not have is no fault. Gives a notice
+/// of what stayed out.
 pub(super) fn bring(
     host: &HostRepository,
     checkout: &Path,
     folder: &Path,
-) -> Result<(), LeftBehind> {
-    copy(host, checkout, folder).map_err(|why| LeftBehind { folder: folder.into(), why })
+) -> io::Result<Option<String>> {
+    let target = checkout.join(folder);
+    match copy(host, checkout, folder) {
+        Ok(true) => {}
+        Ok(false) => return Ok(None),
+        Err(why) => {
+            return Ok(Some(format!("{folder:?} was not carried into the agent's clone: {why}.")));
+        }
+    }
+    let secrets = remove_secrets(&target)?;
+    let names = secrets.iter().take(MAX_NAMED).map(|file| quoted(file.as_os_str().as_bytes()));
+    let names = Vec::from_iter(names).join(", ");
+    Ok((!secrets.is_empty()).then(|| {
+        format!("The agent's copy of {folder:?} lacks the files that look secret, such as {names}.")
+    }))
 }
 
-fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<(), Obstacle> {
+/// No agent has had the copy yet. Gives the files that it has removed.
+fn remove_secrets(copy: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut folders, mut removed) = (vec![PathBuf::new()], Vec::new());
+    let is_in = |path: &Path, names: &[&str]| names.iter().any(|name| path.starts_with(name));
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(copy.join(&folder))? {
+            let entry = entry?;
+            let (kind, path) = (entry.file_type()?, folder.join(entry.file_name()));
+            if kind.is_dir() {
+                // A Node package may have any name.
+                let is_own = (is_in(&path, &SCRIPTS) || is_in(&path, &SETTINGS))
+                    && !entry.path().join("package.json").exists();
+                folders.extend(is_own.then_some(path));
+            } else if kind.is_file() && is_secret(&entry.path(), &path, is_in(&path, &SCRIPTS))? {
+                // The copy has the modes of the user's folders, which may be read-only.
+                let (folder, mode) =
+                    (copy.join(&folder), copy.join(&folder).metadata()?.permissions());
+                fs::set_permissions(&folder, PermissionsExt::from_mode(mode.mode() | 0o700))?;
+                fs::remove_file(entry.path())?;
+                removed.push(path);
+            }
+        }
+    }
+    removed.sort();
+    Ok(removed)
+}
+
+fn is_secret(file: &Path, within: &Path, is_among_scripts: bool) -> io::Result<bool> {
+    let (mut file, mut content) = (fs::File::open(file)?.take(1024), Vec::new());
+    file.read_to_end(&mut content)?;
+    // A package has installed each program, and may have called it `get-token`.
+    let is_program =
+        is_among_scripts && file.get_ref().metadata()?.permissions().mode() & 0o111 != 0;
+    if is_program && content.contains(&0) {
+        return Ok(false);
+    }
+    file.set_limit(MAX_READ);
+    file.read_to_end(&mut content)?;
+    Ok(match is_program && content.starts_with(b"#!") {
+        true => holds_secret(&content),
+        false => screening::is_secret(within, &content),
+    })
+}
+
+/// Says whether there was anything to copy.
+fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<bool, Obstacle> {
     let (source, target) = (host.root.join(folder), checkout.join(folder));
     if !source.exists() || target.is_dir() {
-        return Ok(());
+        return Ok(false);
     } else if !source.is_dir() || source.canonicalize()? != source {
         return Err(Obstacle::NoFolder);
     } else if !is_ignored(host, folder)? || target.is_symlink() {
@@ -68,12 +131,12 @@ fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<(), Obs
     if !copied.status.success() {
         remove_tree(&target)?;
         let complaint = String::from_utf8_lossy(&copied.stderr);
-        return Err(io::Error::other(super::quoted(
+        return Err(io::Error::other(quoted(
             complaint.lines().next().unwrap_or_default().as_bytes(),
         ))
         .into());
     }
-    Ok(())
+    Ok(true)
 }
 
 /// A Python environment ignores all that it holds, by a `.gitignore` of its own.

@@ -45,8 +45,9 @@ pub(super) fn make(
         Carry::Named(folders) => folders.iter().map(|folder| within.join(folder)).collect(),
         Carry::Usual => carry::usual(host)?,
     };
-    let left = folders.iter().filter_map(|folder| carry::bring(host, &draft, folder).err());
-    notices.extend(left.map(|why| why.to_string()));
+    for folder in &folders {
+        notices.extend(carry::bring(host, &draft, folder)?);
+    }
     branch.mark(Mark::Touched, false)?;
     fs::rename(draft, checkout)?;
     Ok(notices)

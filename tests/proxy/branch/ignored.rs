@@ -77,3 +77,33 @@ fn settings_that_the_sessions_commits_hold_are_not_replaced() {
         assert_eq!(repository.on_branch(LOCAL).unwrap(), "OLD");
     }
 }
+
+#[test]
+fn a_key_in_a_carried_folders_settings_stays_out_and_its_packages_are_whole() {
+    let url = "https://me:CANARYq7Zp@mirror.test/simple";
+    let secret = [
+        (".venv/pip.conf", format!("[global]\nindex-url = {url}")),
+        (".venv/bin/activate", "export DB_PASSWORD=CANARYq7Zp".into()),
+        (".venv/bin/deploy", format!("#!/bin/sh\ncurl {url}")),
+        (".venv/etc/conda/activate.d/keys.sh", "export API_KEY=CANARYq7Zp".into()),
+        ("node_modules/.npmrc", "_auth=CANARYq7Zp".into()),
+    ];
+    let plain = [
+        (".venv/pyvenv.cfg", "home = /usr/bin"),
+        (".venv/bin/activate.fish", "set -gx VIRTUAL_ENV /code/.venv"),
+        (".venv/bin/get-token", "#!/bin/sh"),
+        (".venv/lib/site-packages/certifi/cacert.pem", "roots"),
+        ("node_modules/conf/package.json", "{}"),
+        ("node_modules/conf/test.key", "sample"),
+    ];
+    for (place, repository) in projects(json!({"carry": [".venv", "node_modules"]})) {
+        let all = secret.iter().map(|(file, text)| (*file, text.as_str())).chain(plain);
+        all.for_each(|(file, text)| place.put(&format!("work/{file}"), text));
+        repository.sh("echo '*' > .venv/.gitignore; chmod +x .venv/bin/deploy .venv/bin/get-token");
+        let (before, mut client) = (repository.fingerprint(), place.probe(SESSION));
+        let seen = client.works("grep -rh CANARY .venv node_modules");
+        assert!(!seen.contains("CANARY") && seen.contains("pip.conf"), "{seen}");
+        plain.iter().for_each(|(file, _)| assert!(place.clones()[0].join(file).exists(), "{file}"));
+        assert_eq!(repository.fingerprint(), before);
+    }
+}
