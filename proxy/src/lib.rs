@@ -40,9 +40,9 @@ pub use home::Home;
 pub use http::http_client;
 pub use keeper::keep;
 pub use policy::{
-    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, FolderKind,
-    Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project, Purpose, Role,
-    SessionContext, SessionId, SessionKey, sensitive, tools,
+    AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, EntryPlace,
+    FolderKind, Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project,
+    Purpose, Role, SessionContext, SessionId, SessionKey, sensitive, tools,
 };
 pub use profile::{
     ProviderFault, TurnHealth, is_mode_notice, says_session_is_gone, settings_of, unasked,

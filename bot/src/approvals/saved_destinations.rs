@@ -2,9 +2,9 @@
 
 use std::io;
 
-use ringclaw_proxy::Home;
 use ringclaw_proxy::config::edit::{self, Settings, Unwritten};
 use ringclaw_proxy::config::{Agents, Document};
+use ringclaw_proxy::{AgentPolicy, EntryPlace, Home};
 
 use crate::agents::discovery;
 
@@ -23,10 +23,11 @@ pub(crate) fn add(home: &Home, agent: &str, destination: &str) -> Result<Saved, 
     };
     let mut key = String::new();
     edit::edit(home, read, |settings, agents| {
-        let name = agents.find(agent).and_then(|found| found.policy.agent).unwrap_or_default();
-        let (owner, entry) = entry_with_list(&settings.section("agents"), &name);
-        key = format!("agents.{owner}.sandbox.network.allow");
-        if !lists(agents, agent) {
+        let policy = agents.find(agent).map(|found| found.policy).unwrap_or_default();
+        key = policy.key("sandbox.network.allow");
+        if !lists(agents, agent)
+            && let Some(entry) = entry_with_list(&settings.section("agents"), &policy)
+        {
             entry.section("sandbox").section("network").push("allow", destination);
         }
     })?;
@@ -38,19 +39,13 @@ pub(crate) fn add(home: &Home, agent: &str, destination: &str) -> Result<Saved, 
     Ok(Saved { key, agents: names.filter(|name| lists(&now, name)).map(Into::into).collect() })
 }
 
-/// Returns the most specific entry that has a list, else the agent's own, else the defaults.
-fn entry_with_list<'a>(agents: &Settings, name: &'a str) -> (&'a str, Settings) {
-    let has_list = |entry: &Settings| {
-        let network = entry.get("sandbox").and_then(|sandbox| sandbox.get("network"));
-        network.is_some_and(|network| network.has("allow"))
-    };
-    let in_entries = agents.get("entries").and_then(|entries| entries.get(name));
-    let own = [agents.get(name), in_entries, agents.item("list", name)];
-    let own = own.into_iter().flatten().map(|entry| (name, entry));
-    let defaults = agents.get("defaults").map(|entry| ("defaults", entry));
-    // On a tie, `min_by_key` returns the first.
-    let chosen = own.chain(defaults).min_by_key(|(_, entry)| !has_list(entry));
-    chosen.unwrap_or_else(|| ("defaults", agents.section("defaults")))
+fn entry_with_list(agents: &Settings, policy: &AgentPolicy) -> Option<Settings> {
+    match (&policy.agent, policy.destinations_in) {
+        (None, _) | (_, EntryPlace::Defaults) => Some(agents.section("defaults")),
+        (Some(name), EntryPlace::Named) => Some(agents.section(name)),
+        (Some(name), EntryPlace::Entries) => Some(agents.section("entries").section(name)),
+        (Some(name), EntryPlace::List) => agents.item("list", name),
+    }
 }
 
 #[cfg(test)]
@@ -63,10 +58,13 @@ mod tests {
         for (agents, owner) in [
             (format!("a: {{command: 'x', {list}}}, defaults: {{{list}}}"), "a"),
             (format!("a: {{command: 'x'}}, defaults: {{{list}}}"), "defaults"),
-            (format!("entries: {{A: {{command: 'x', {list}}}}}"), "A"),
-            (format!("list: [{{id: 'b'}}, {{id: 'a', command: 'x', {list}}}]"), "a"),
+            (format!("entries: {{A: {{command: 'x', {list}}}}}"), "entries.A"),
+            (format!("list: [{{id: 'b'}}, {{id: 'a', command: 'x', {list}}}]"), "list[id=a]"),
             (format!("a: {{command: 'x', {list}}}, entries: {{a: {{{list}}}}}"), "a"),
-            (format!("entries: {{a: {{command: 'x', {list}}}}}, list: [{{id: 'a', {list}}}]"), "a"),
+            (
+                format!("entries: {{a: {{command: 'x', {list}}}}}, list: [{{id: 'a', {list}}}]"),
+                "entries.a",
+            ),
         ] {
             let folder = tempfile::tempdir().unwrap();
             let home = Home::at(folder.path());
@@ -82,6 +80,41 @@ mod tests {
             );
             let written = std::fs::read_to_string(home.config()).unwrap();
             assert_eq!(written.matches("new.test").count(), 1, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_saved_destination_still_holds_once_a_refusals_advice_is_followed() {
+        for agents in [
+            "claude: {}",
+            "claude: {}, defaults: {sandbox: {network: {allow: []}}}",
+            "entries: {claude: {}}",
+            "claude: {}, entries: {claude: {sandbox: {network: {allow: 'old.test'}}}}",
+            "",
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let home = Home::at(folder.path());
+            std::fs::write(home.config(), format!("{{agents: {{{agents}}}}}")).unwrap();
+            let read = |mut document| Agents::take(&mut document);
+            let policy = || {
+                read(Document::open(&home.config()).unwrap())
+                    .unwrap()
+                    .find("claude")
+                    .unwrap()
+                    .policy
+            };
+            // A running proxy gives advice from the policy that it started with.
+            let advice = policy().key("sandbox.network.allow");
+            add(&home, "claude", "saved.test").unwrap();
+            edit::edit(&home, read, |settings, _| {
+                let steps = advice.strip_suffix(".allow").unwrap().split('.').skip(1);
+                let network = steps.fold(settings.section("agents"), |it, key| it.section(key));
+                network.push("allow", "other.test");
+            })
+            .unwrap();
+            let holds =
+                ["saved.test", "other.test", "never.test"].map(|it| policy().lists_destination(it));
+            assert_eq!(holds, [true, true, false], "{agents}");
         }
     }
 }

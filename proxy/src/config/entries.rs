@@ -10,7 +10,7 @@ use super::edit::setting;
 use super::node;
 use super::{Document, Problem};
 use crate::policy::sandbox::Written;
-use crate::policy::{AgentPolicy, Ask, expand_tilde, tools};
+use crate::policy::{AgentPolicy, Ask, EntryPlace, expand_tilde, tools};
 use crate::profile::known_agents;
 
 /// These blocks restrict an agent, so ignoring one in the wrong place would leave something open.
@@ -64,6 +64,11 @@ struct Entry {
     /// The `tools` of every entry for this agent, each with its key, the most specific last.
     #[serde(skip)]
     all_tools: Vec<(String, tools::Written)>,
+    /// Where the most specific entry for this agent is, and the most specific one that lists destinations.
+    #[serde(skip)]
+    place: EntryPlace,
+    #[serde(skip)]
+    destinations_in: Option<EntryPlace>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -206,6 +211,13 @@ impl Collector<'_> {
         {
             document.warn(&at("model"), "only the id in primary is used");
         }
+        entry.place = match path {
+            [_, "defaults"] => EntryPlace::Defaults,
+            [_, "entries", _] => EntryPlace::Entries,
+            [_, "list", _] => EntryPlace::List,
+            _ => EntryPlace::Named,
+        };
+        entry.destinations_in = entry.sandbox.has_destinations().then_some(entry.place);
         entry.all_tools.push((format!("{key}.tools"), entry.tools.clone()));
         self.obeyed.push(path.iter().map(|step| step.trim().to_lowercase()).collect());
         Ok(entry)
@@ -316,6 +328,7 @@ impl Entry {
             default_mode_id: self.default_mode_id.or(base.default_mode_id),
             full_access_mode_id: self.full_access_mode_id.or(base.full_access_mode_id),
             sandbox: self.sandbox.over(base.sandbox),
+            destinations_in: self.destinations_in.or(base.destinations_in),
             all_tools: [base.all_tools, self.all_tools].concat(),
             ..self
         }
@@ -357,6 +370,7 @@ impl Entry {
                 env: all.env,
                 found_as: None,
                 sandbox,
+                destinations_in: all.destinations_in.unwrap_or(all.place),
                 tools,
                 restricted_mode_id: setting(all.restricted_mode_id),
                 default_mode_id: setting(all.default_mode_id),

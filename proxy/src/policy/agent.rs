@@ -8,6 +8,17 @@ use super::sandbox::{self, Preset, SandboxMode, WorkspaceAccess};
 use super::tools::{self, Decision, SandboxLists, Tools, server_prefix};
 use super::{Ask, GuestLimits, SessionKey};
 
+/// Where in `agents` an entry is written.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EntryPlace {
+    #[default]
+    Named,
+    Entries,
+    List,
+    Defaults,
+}
+
 /// It never changes once it is loaded. It has no `Debug`, because `env` holds keys.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +37,8 @@ pub struct AgentPolicy {
     /// These are added to the agent's environment.
     pub env: BTreeMap<String, String>,
     pub(crate) sandbox: sandbox::Settings,
+    /// The entry whose `sandbox.network.allow` holds, or else the one in which to begin that list.
+    pub destinations_in: EntryPlace,
     pub(crate) tools: tools::Settings,
     pub(crate) restricted_mode_id: Option<String>,
     pub(crate) default_mode_id: Option<String>,
@@ -69,7 +82,14 @@ impl AgentPolicy {
 
     /// The config key of one of this agent's settings, for messages.
     pub fn key(&self, setting: &str) -> String {
-        format!("agents.{}.{setting}", self.agent.as_deref().unwrap_or("defaults"))
+        // Advice to begin a list in any other entry would hide the one that holds.
+        let is_list = setting == "sandbox.network.allow";
+        match (&self.agent, if is_list { self.destinations_in } else { EntryPlace::Named }) {
+            (None, _) | (_, EntryPlace::Defaults) => format!("agents.defaults.{setting}"),
+            (Some(name), EntryPlace::Named) => format!("agents.{name}.{setting}"),
+            (Some(name), EntryPlace::Entries) => format!("agents.entries.{name}.{setting}"),
+            (Some(name), EntryPlace::List) => format!("agents.list[id={name}].{setting}"),
+        }
     }
 
     pub(super) fn has_preset(&self) -> bool {

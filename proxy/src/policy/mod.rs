@@ -20,7 +20,7 @@ mod session;
 mod start_point;
 pub mod tools;
 
-pub use self::agent::AgentPolicy;
+pub use self::agent::{AgentPolicy, EntryPlace};
 pub use self::ask::Ask;
 pub(crate) use self::container::{Container, Name as ImageName};
 pub use self::context::{Caller, FolderKind, Launcher, Person, Purpose, Role, SessionContext};

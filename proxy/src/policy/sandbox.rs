@@ -291,6 +291,10 @@ impl Written {
         self.mode.is_some()
     }
 
+    pub(crate) fn has_destinations(&self) -> bool {
+        self.network.allow.is_some()
+    }
+
     /// The keys that limit what this entry's agent sees, without its mode or anything that it adds.
     pub(crate) fn limits(&self) -> Self {
         let is_bare = self.mode.is_some_and(|mode| mode != SandboxMode::Off);

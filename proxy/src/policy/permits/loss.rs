@@ -21,6 +21,7 @@ impl Permits {
             guest_limits,
             env,
             sandbox: _,
+            destinations_in: _,
             tools: _,
             restricted_mode_id,
             default_mode_id,
