@@ -10,7 +10,7 @@ use crate::fault::Fault;
 use crate::launch::Launch;
 use crate::policy::sandbox::{BackendName, Carry};
 use crate::profile::Profile;
-use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch};
+use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch, can_carry};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, SandboxRequest, Step};
 use crate::tools::SandboxLists;
 use crate::{AgentPolicy, Permits};
@@ -126,11 +126,7 @@ impl Sandbox {
             network: Vec::new(),
             env: Vec::new(),
             env_secrets: Vec::new(),
-            carry: match permits.files.branch.as_ref().map(|branch| &branch.carry) {
-                Some(Carry::Named(folders)) => folders.clone(),
-                Some(Carry::Usual) => USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
-                None => Vec::new(),
-            },
+            carry: Vec::new(),
             network_ask: permits.asks_about_destinations(),
             toolchain_variables: Vec::new(),
             toolchain_files: Vec::new(),
@@ -144,6 +140,7 @@ impl Sandbox {
             Ok(clone) => clone,
             Err(fault) => return (told.refused(sandbox::with_way_out(permits, fault)), None),
         };
+        told.carry = carried(permits, workspace, gaps);
         let snapshot = match permits.project().map(|it| Snapshot::foresee(home, it)).transpose() {
             Ok(snapshot) => snapshot,
             Err(why) => return (told.refused(why.into()), None),
@@ -283,6 +280,24 @@ impl Sandbox {
             container_root: mount.target,
         }));
     }
+}
+
+/// The folders that a new clone gets. Each other one that the config names is a gap.
+fn carried(permits: &Permits, workspace: &Path, gaps: &mut Vec<Fault>) -> Vec<PathBuf> {
+    let mut folders = match permits.files.branch.as_ref().map(|branch| &branch.carry) {
+        Some(Carry::Named(folders)) => folders.clone(),
+        Some(Carry::Usual) => return USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
+        None => Vec::new(),
+    };
+    folders.retain(|folder| {
+        let Err(why) = can_carry(workspace, folder) else { return true };
+        gaps.push(Fault::new(
+            format!("{folder:?} is not carried into a clone: {why}"),
+            format!("name only folders that git ignores in {}", permits.key("sandbox.carry")),
+        ));
+        false
+    });
+    folders
 }
 
 /// Says what happens to the agent's own sandbox inside ours.

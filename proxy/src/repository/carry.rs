@@ -24,7 +24,9 @@ const MAX_READ: u64 = 4 << 20;
 const MAX_NAMED: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
-enum Obstacle {
+pub(crate) enum Obstacle {
+    #[error("your checkout does not have it")]
+    Absent,
     #[error("it is not a folder, or there is a link on the way to it")]
     NoFolder,
     #[error("your repository does not ignore it")]
@@ -114,12 +116,11 @@ fn is_secret(file: &Path, within: &Path, is_among_scripts: bool) -> io::Result<b
 /// Says whether there was anything to copy.
 fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<bool, Obstacle> {
     let (source, target) = (host.root.join(folder), checkout.join(folder));
-    if !source.exists() || target.is_dir() {
-        return Ok(false);
-    } else if !source.is_dir() || source.canonicalize()? != source {
-        return Err(Obstacle::NoFolder);
-    } else if !is_ignored(host, folder)? || target.is_symlink() {
-        return Err(Obstacle::NotIgnored);
+    match check(host, folder) {
+        Err(Obstacle::Absent) => return Ok(false),
+        _ if target.is_dir() => return Ok(false),
+        Ok(()) if target.is_symlink() => return Err(Obstacle::NotIgnored),
+        checked => checked?,
     }
     make_folder(checkout, folder.parent().unwrap_or(Path::new("")))?;
     // Links are copied as links, and no file shares its inode with the host's.
@@ -137,6 +138,25 @@ fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<bool, O
         .into());
     }
     Ok(true)
+}
+
+/// Whether a new clone would get this folder of the workspace.
+pub(crate) fn can_carry(workspace: &Path, folder: &Path) -> Result<(), Obstacle> {
+    let (host, workspace) = (HostRepository::around(workspace)?, workspace.canonicalize()?);
+    check(&host, &workspace.strip_prefix(&host.root).unwrap_or(Path::new("")).join(folder))
+}
+
+fn check(host: &HostRepository, folder: &Path) -> Result<(), Obstacle> {
+    let source = host.root.join(folder);
+    if !source.exists() {
+        Err(Obstacle::Absent)
+    } else if !source.is_dir() || source.canonicalize()? != source {
+        Err(Obstacle::NoFolder)
+    } else if !is_ignored(host, folder)? {
+        Err(Obstacle::NotIgnored)
+    } else {
+        Ok(())
+    }
 }
 
 /// A Python environment ignores all that it holds, by a `.gitignore` of its own.

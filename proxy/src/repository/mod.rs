@@ -43,7 +43,7 @@ mod work;
 
 pub use self::base::{can_branch, make_mirror};
 pub use self::branch::Branch;
-pub(crate) use self::carry::USUAL as USUALLY_CARRIED;
+pub(crate) use self::carry::{USUAL as USUALLY_CARRIED, can_carry};
 pub use self::clearing::{Cleared, Clearing};
 pub use self::diff::{Comparison, FileDiff, Side, Span};
 pub(crate) use self::exposure::{Exposure, Protected};

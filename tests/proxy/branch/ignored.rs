@@ -107,3 +107,25 @@ fn a_key_in_a_carried_folders_settings_stays_out_and_its_packages_are_whole() {
         assert_eq!(repository.fingerprint(), before);
     }
 }
+
+#[test]
+fn explain_and_doctor_name_what_cannot_be_carried() {
+    let left = [".env", "src", "linked", "absent"];
+    let carry = json!({"carry": ([&left[..], &["node_modules"]].concat())});
+    for (place, repository) in projects(carry).take(1) {
+        repository.sh("mkdir node_modules; ln -s node_modules linked; echo linked >> .gitignore");
+        let mut config: Value = serde_json::from_str(&place.read("ringclaw/config.json")).unwrap();
+        config["agent_workspace"] = place.name("work").into();
+        config["agents"]["a"] = json!({"command": RINGCLAW, "args": ["probe-agent"]});
+        place.write("ringclaw/config.json", config);
+        let told = place.explained(&["--agent", "a"]);
+        assert_eq!(told["sandbox"]["carry"], json!(["node_modules"]), "{told}");
+
+        let mut doctor = Command::new(RINGCLAW);
+        doctor.arg("doctor").env("RINGCLAW_HOME", place.path("ringclaw"));
+        let said = doctor.env("HOME", place.path("home")).output().unwrap().stdout;
+        let said = String::from_utf8_lossy(&said);
+        let is_named = |name: &str| said.contains(&format!("{name:?} is not carried"));
+        assert!(left.into_iter().all(is_named) && !is_named("node_modules"), "{said}");
+    }
+}
