@@ -144,3 +144,63 @@ fn a_key_enters_only_for_an_agent_that_can_call_its_provider() {
         }
     }
 }
+
+#[test]
+fn a_provider_in_the_agents_settings_is_never_replaced_by_the_usual_one() {
+    let own = "https://own.test/v1";
+    let listed = format!("[model_providers.own]\nbase_url = '{own}'");
+    let codex = |text: String, named| ("codex-acp", ".codex/config.toml", "OPENAI", text, named);
+    let claude = |env: Value, named| {
+        (CLAUDE, ".claude/settings.json", "ANTHROPIC", json!({"env": env}).to_string(), named)
+    };
+    let qwen = json!({"modelProviders": {"openai": [{"id": "m", "baseUrl": own}]}});
+    let opencode = json!({"model": "own/m", "provider": {"own": {"options": {"baseURL": own}}}});
+    let cases = [
+        codex(format!("model_provider = 'own'\n{listed}"), Some("model_provider")),
+        codex("profile = 'p'\nprofiles.p.model_provider = 'ollama'".into(), Some("ollama")),
+        codex(format!("openai_base_url = '{own}'"), Some("openai_base_url")),
+        codex(listed, None),
+        claude(json!({"ANTHROPIC_BASE_URL": own}), Some("env.ANTHROPIC_BASE_URL")),
+        claude(json!({"CLAUDE_CODE_USE_VERTEX": 1}), Some("env.CLAUDE_CODE_USE_VERTEX")),
+        claude(json!({"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}), None),
+        ("qwen", ".qwen/settings.json", "OPENAI", qwen.to_string(), Some("modelProviders")),
+        ("opencode", ".config/opencode/opencode.json", "OPENAI", opencode.to_string(), Some("own")),
+    ];
+    for (program, file, prefix, text, named) in cases.into_iter().filter(|_| has_sandbox()) {
+        for (role, base) in [("owner", ""), ("guest", ""), ("owner", own)] {
+            let env =
+                json!({format!("{prefix}_API_KEY"): SECRET, format!("{prefix}_BASE_URL"): base});
+            let (place, file) = (place(program, env), format!("home/{file}"));
+            fs::create_dir_all(place.path(&file).parent().unwrap()).unwrap();
+            place.write(&file, &text);
+            let told = &explain(&place, role)["sandbox"];
+            let routes = told["network"].to_string();
+            match named.filter(|_| base.is_empty()) {
+                Some(named) => {
+                    assert!(told["refusal"].to_string().contains(named), "{text}: {told}");
+                    assert!(!routes.contains("https"), "{text}: {told}");
+                }
+                None => {
+                    assert!(told["refusal"].is_null(), "{text}: {told}");
+                    assert_eq!(routes.contains("own.test"), base == own, "{text}: {told}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn an_agent_whose_settings_may_choose_another_provider_is_not_started() {
+    let cases = [("model_provider = 'own'", false), ("model_provider = 'own", false), ("", true)];
+    for (text, starts) in cases.into_iter().filter(|_| has_sandbox()) {
+        let place = place("codex-acp", json!({"OPENAI_API_KEY": SECRET}));
+        fs::create_dir_all(place.path("home/.codex")).unwrap();
+        place.write("home/.codex/config.toml", text);
+        let mut command = Command::new(RINGCLAW);
+        command.args(["sandbox", "run", "--agent", "a", "--", "echo", "STARTED"]).env_clear();
+        command.env("PATH", place.search_path()).env("RINGCLAW_HOME", place.path("ringclaw"));
+        let ran = command.env("HOME", place.path("home")).stdin(Stdio::null()).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&ran.stdout).contains("STARTED"), starts, "{ran:?}");
+        assert_eq!(String::from_utf8_lossy(&ran.stderr).contains("config.toml"), !starts);
+    }
+}

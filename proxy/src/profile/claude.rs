@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::conventions::STEERING;
+use super::endpoint::Endpoint;
 use super::switches::{Restraint, all_but, allowed, asked, denied, extend, object};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
@@ -77,6 +78,7 @@ pub(super) const CURRENT: Profile = Profile {
         ],
         server_file: Some(".claude.json"),
         servers,
+        endpoints: |all| Endpoint::in_env(all, Provider::Anthropic, CURRENT.clouds),
     },
     login: Some(Login {
         args: &["--cli", "auth", "login", "--claudeai"],

@@ -1,5 +1,8 @@
 //! Codex. It has no switch that makes it ask, and runs its commands in a bubblewrap of its own.
 
+use serde_json::Value;
+
+use super::endpoint::Endpoint;
 use super::user_settings::{UserSettings, table};
 use super::{KnownAgent, Login, ModeIds, OTHER, Profile, Provider, Site, WorkspaceSettings};
 use crate::launch::Launch;
@@ -51,6 +54,7 @@ pub(super) const PROFILE: Profile = Profile {
         ],
         server_file: None,
         servers: |all, _| table(all, "mcp_servers"),
+        endpoints,
     },
     login: Some(LOGIN),
     providers: &[Provider::OpenAi],
@@ -68,6 +72,21 @@ pub(super) const PROFILE: Profile = Profile {
     }),
     ..OTHER
 };
+
+fn endpoints(all: &Value) -> Vec<Endpoint> {
+    let profile = all.get("profile").and_then(|name| all.get("profiles")?.get(name.as_str()?));
+    let chosen = profile.into_iter().chain([all]).find_map(|it| it.get("model_provider")?.as_str());
+    let name = chosen.unwrap_or("openai");
+    let base = all.get("model_providers").and_then(|all| all.get(name)?.get("base_url"));
+    let found = match (name, base) {
+        ("openai", None) => Endpoint::at(all, "openai_base_url", Provider::OpenAi),
+        _ => {
+            let setting = format!("model_provider {name:?}");
+            Endpoint::unless_usual(&setting, Provider::OpenAi, base.unwrap_or(&Value::Null))
+        }
+    };
+    found.into_iter().collect()
+}
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     // A TOML table here would swallow the lines that are appended below.

@@ -4,6 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::{Map, Value, json};
 
+use super::endpoint::Endpoint;
 use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, lists, table};
 use super::{
@@ -63,6 +64,7 @@ pub(super) const PROFILE: Profile = Profile {
             "tools.exclude",
         ],
         servers,
+        endpoints,
         ..UserSettings::NONE
     },
     login: Some(Login {
@@ -127,6 +129,12 @@ fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     }
     let login = if site.has_login { "oauth-personal" } else { "gemini-api-key" };
     launch.suggest_file(site.home.join(".gemini/settings.json"), settings(login, site));
+}
+
+fn endpoints(all: &Value) -> Vec<Endpoint> {
+    let is_vertex = all.pointer("/security/auth/selectedType").is_some_and(|it| it == "vertex-ai");
+    let setting = "security.auth.selectedType".into();
+    is_vertex.then_some(Endpoint { setting, provider: Provider::Google }).into_iter().collect()
 }
 
 pub(super) fn servers(all: &Value, _: &str) -> Map<String, Value> {

@@ -7,6 +7,7 @@ mod codex;
 pub(crate) mod conventions;
 mod copilot;
 mod droid;
+mod endpoint;
 mod failures;
 mod gemini;
 mod kimi;
@@ -23,6 +24,7 @@ use std::{io, path::Path, sync::LazyLock};
 
 use serde_json::{Map, Value};
 
+pub(crate) use self::endpoint::Endpoint;
 pub use self::failures::{ProviderFault, TurnHealth, says_session_is_gone};
 pub(crate) use self::login::Login;
 pub(crate) use self::provider::{Cloud, Provider};

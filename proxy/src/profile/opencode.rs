@@ -4,6 +4,7 @@ use std::{io, path::Path};
 
 use serde_json::{Map, Value, json};
 
+use super::endpoint::Endpoint;
 use super::switches::{Restraint, asked, denied};
 use super::user_settings::{UserSettings, table};
 use super::{
@@ -68,6 +69,7 @@ pub(super) const PROFILE: Profile = Profile {
         ],
         server_file: None,
         servers: |all, _| table(all, "mcp"),
+        endpoints,
     },
     login: Some(Login {
         args: &["auth", "login"],
@@ -125,6 +127,26 @@ fn at_launch(permits: &Permits, launch: &mut Launch, _: &Path) -> io::Result<()>
         launch.env.insert(PERMISSIONS.into(), Value::from(rules).to_string());
     }
     Ok(())
+}
+
+/// An entry concerns the provider whose name or key it has. That of the chosen model concerns them
+/// all, since opencode would fall back on any.
+fn endpoints(all: &Value) -> Vec<Endpoint> {
+    let model = all.get("model").and_then(Value::as_str).unwrap_or_default();
+    let mut found = Vec::new();
+    for (name, entry) in table(all, "provider") {
+        let Some(base) = entry.pointer("/options/baseURL") else { continue };
+        let is_own = PROFILE.providers.iter().all(|it| it.name() != name);
+        let is_chosen = is_own && model.split('/').next() == Some(&name);
+        let (setting, text) = (format!("provider {name:?}"), entry.to_string());
+        let concerned = PROFILE.providers.iter().filter(|it| {
+            is_chosen
+                || it.name() == name
+                || it.key_variables().iter().any(|key| text.contains(key))
+        });
+        found.extend(concerned.filter_map(|&it| Endpoint::unless_usual(&setting, it, base)));
+    }
+    found
 }
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {

@@ -92,6 +92,13 @@ impl Provider {
         }
     }
 
+    /// Whether `base` is on the server of its default base URL.
+    pub(crate) fn is_usual_base(self, base: &str) -> bool {
+        let origin = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
+        let region = base.split('.').nth(1);
+        origin(base).is_some_and(|it| Some(it) == origin(&self.default_base(region)))
+    }
+
     /// The variables that can hold its key.
     pub(crate) fn key_variables(self) -> &'static [&'static str] {
         match self {

@@ -2,10 +2,11 @@
 
 use std::{io, path::Path};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::endpoint::Endpoint;
 use super::switches::{Restraint, all_but, asked, denied};
-use super::user_settings::UserSettings;
+use super::user_settings::{UserSettings, table};
 use super::{KnownAgent, OTHER, Profile, Provider, Site, ToolNames, WorkspaceSettings, gemini};
 use crate::Permits;
 use crate::launch::Launch;
@@ -54,6 +55,7 @@ pub(super) const PROFILE: Profile = Profile {
             "tools.exclude",
         ],
         servers: gemini::servers,
+        endpoints,
         ..UserSettings::NONE
     },
     providers: &[Provider::OpenAi],
@@ -92,6 +94,19 @@ fn at_launch(permits: &Permits, launch: &mut Launch, folder: &Path) -> io::Resul
     let path = launch.add_file(folder.join("qwen-settings.json"), &settings);
     launch.env.insert("QWEN_CODE_SYSTEM_SETTINGS_PATH".into(), path);
     Ok(())
+}
+
+fn endpoints(all: &Value) -> Vec<Endpoint> {
+    let at = |setting| Endpoint::at(all, setting, Provider::OpenAi);
+    let lists = table(all, "modelProviders");
+    let chosen = all.pointer("/model/name");
+    let models = lists.values().filter_map(Value::as_array).flatten();
+    let listed =
+        models.filter(|model| chosen.is_none() || model.get("id") == chosen).filter_map(|model| {
+            Endpoint::unless_usual("modelProviders", Provider::OpenAi, model.get("baseUrl")?)
+        });
+    let plain = ["security.auth.baseUrl", "model.baseUrl"].into_iter().filter_map(at);
+    plain.chain(listed).chain(Endpoint::in_env(all, Provider::OpenAi, &[])).collect()
 }
 
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {

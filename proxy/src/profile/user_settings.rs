@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::endpoint::Endpoint;
+
 /// All paths are within the home folder.
 pub(crate) struct UserSettings {
     /// A variable that moves a folder on the host, and that folder.
@@ -19,6 +21,8 @@ pub(crate) struct UserSettings {
     /// Reads the servers that are turned on, by name, from such a file. The second argument is the
     /// workspace's path.
     pub(crate) servers: fn(&Value, &str) -> Map<String, Value>,
+    /// Reads the settings that choose another provider from one of `files`.
+    pub(crate) endpoints: fn(&Value) -> Vec<Endpoint>,
 }
 
 impl UserSettings {
@@ -29,6 +33,7 @@ impl UserSettings {
         keys: &[],
         server_file: None,
         servers: |_, _| Map::new(),
+        endpoints: |_| Vec::new(),
     };
 
     /// Where the host has one of these paths.

@@ -141,7 +141,7 @@ impl ImportedSettings {
 }
 
 /// The error gives a line's number and never its text, which could be a secret.
-fn parse(name: &str, text: &str) -> Result<Value, Skip> {
+pub(super) fn parse(name: &str, text: &str) -> Result<Value, Skip> {
     let text = text.trim_start_matches('\u{feff}');
     let parsed = if name.ends_with(".toml") {
         toml::from_str(text).map_err(|error| {

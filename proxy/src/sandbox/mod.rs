@@ -10,6 +10,7 @@ mod homes;
 mod imported_settings;
 mod install;
 pub(crate) mod logins;
+mod own_provider;
 mod plan;
 mod preset;
 mod proxying;

@@ -196,6 +196,7 @@ impl SandboxRequest<'_> {
             Some(_) => Vec::new(),
             None => environment::keys(self.permits, self.profile, launch).map_err(Step::Keys)?,
         };
+        self.check_provider(launch, &keys, login.is_some()).map_err(Step::Keys)?;
         let mut network = self.permits.network.clone();
         if let (Network::Listed { destinations, .. }, Some(login)) = (&mut network, login) {
             destinations.extend(
