@@ -76,6 +76,25 @@ fn explain(place: &Place) -> Value {
 }
 
 #[test]
+fn explain_names_a_registry_and_a_script_that_stay_out_for_their_secrets() {
+    for (step, value, is_named) in
+        [("x7Kq2mZ9pLa4", "CANARY-0123", true), ("releases", "$A", false)]
+    {
+        let Some(backend) = native_backends().next() else { return };
+        let place = place(CLAUDE, json!({"backend": backend, "preset": "dev"}), json!({}));
+        put(&place, ".npmrc", format!("registry=https://npm.test/{step}/"));
+        put(&place, "venv/pyvenv.cfg", "");
+        put(&place, "venv/bin/activate", format!("export SERVICE_KEY={value}"));
+        let mut command = ringclaw(&place, &["explain", "--json"]);
+        command.env("PATH", place.name("home/venv/bin") + ":/usr/bin:/bin");
+        let told: Value = serde_json::from_str(&stdout(&mut command)).unwrap();
+        let caveats = told["caveats"].to_string();
+        assert_eq!([".npmrc", "bin/activate"].map(|it| caveats.contains(it)), [is_named; 2]);
+        assert!(!caveats.contains(step) && !caveats.contains(value), "{caveats}");
+    }
+}
+
+#[test]
 fn each_agent_gets_the_users_way_of_working_and_nothing_beside_it() {
     let servers = json!({"mail": {"command": "SEEN-server"}, "off": {"command": "CANARY-off", "enabled": false}});
     let settings = |model: Value| {

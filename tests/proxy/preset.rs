@@ -262,3 +262,67 @@ fn a_runtime_that_the_agent_itself_runs_on_comes_whole() {
         assert_eq!(client.attempt("self run npm"), "done: works");
     }
 }
+
+#[test]
+fn the_preset_shows_programs_and_not_their_owners_secrets() {
+    let export = "export SERVICE_KEY=CANARY-0123";
+    let secrets = [
+        ("conda/envs/idle/etc/conda/activate.d/keys.sh", export),
+        ("conda/envs/active/etc/conda/activate.d/keys.sh", export),
+        ("conda/envs/active/conda-meta/state", r#"{"env_vars": {"API_TOKEN": "CANARY-0123"}}"#),
+        (".pyenv/versions/conda/envs/a/etc/conda/activate.d/keys.sh", export),
+        (".pyenv/versions/9/pip.conf", "index-url = https://me:CANARY-0123@pypi.test/"),
+        (".local/share/mise/installs/node/22/etc/npmrc", "//npm.test/:_authToken=CANARY-0123"),
+        ("venv/bin/activate", export),
+        (".local/bin/deploy", "curl -u me:CANARY host"),
+        (".local/bin/just", export),
+        (".npmrc", "registry=https://npm.test/CANARYx7Kq2mZ9pL/me/"),
+    ];
+    let sample = "PACKAGED https://me:h7Gq2LmZ@host";
+    let shown = [
+        "conda/envs/active/bin/tool",
+        "conda/envs/active/lib/cacert.pem",
+        ".pyenv/versions/conda/bin/tool",
+        ".local/share/mise/installs/node/22/lib/sample",
+        "venv/bin/tool",
+        ".local/bin/from-pip",
+    ];
+    for backend in native_backends() {
+        for mode in ["all", "off"] {
+            let place = with(backend, json!({"mode": mode, "preset": "dev"}));
+            let mut folders = place.install_toolchains();
+            folders.extend(["conda/envs/active/bin", "venv/bin"]);
+            let put = |name: &str, text: &str| place.put(&format!("home/{name}"), text);
+            secrets.iter().for_each(|(name, text)| put(name, text));
+            shown.iter().for_each(|name| put(name, sample));
+            put("venv/pyvenv.cfg", "");
+            put(".local/lib/python9/site-packages/a.dist-info/RECORD", "../../../bin/from-pip,,");
+            put(
+                ".config/pip/pip.conf",
+                "index-url = https://pypi.test/python3-releases-2024/simple",
+            );
+            for (link, to) in [("linked", "venv/bin/tool"), ("mine", "conda/envs/idle")] {
+                let [link, to] = [&format!(".local/bin/{link}"), to].map(|it| format!("home/{it}"));
+                symlink(place.path(&to), place.path(&link)).unwrap();
+            }
+            let mut client = place.as_user(&[], &folders, PROBE).opened();
+            let mut read = |name: &str| {
+                client.attempt(&format!(
+                    "self run cat {} ~/{name}",
+                    place.name(&format!("home/{name}"))
+                ))
+            };
+            for (name, _) in secrets {
+                assert_eq!(read(name).contains("CANARY"), mode == "off", "{name} on {backend}");
+            }
+            for name in shown.into_iter().chain([".local/bin/linked"]) {
+                assert!(read(name).contains("PACKAGED"), "{name} on {backend}");
+            }
+            assert!(read(".config/pip/pip.conf").contains("python3-releases-2024"));
+            for (_, program, _) in TOOLCHAINS.into_iter().filter(|_| mode == "all") {
+                let said = client.attempt(&format!("self run {program}"));
+                assert!(said.ends_with(" works"), "{program} on {backend}: {said}");
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod settings;
 mod toolchains;
+mod withheld;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

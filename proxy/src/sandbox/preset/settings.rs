@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use super::withheld::has_token_in_path;
 use super::{Preset, User};
 use crate::fault::Fault;
 use crate::sandbox::view::{Access, Purpose, View};
@@ -45,12 +46,15 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     let set = VARIABLES.into_iter().filter_map(|name| Some((name, user.launch.var(name)?)));
     preset.variables.extend(set.filter(|(_, value)| !has_credentials(value)));
 
+    let pip = [user.usual(PIP_CONFIG), user.home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
+    let files = pip.iter().cloned().chain([user.home.join(".npmrc"), cargo_config(user)]);
+    preset.gaps.extend(lost_registries(user, files));
+
     let mut copy = |name: &str, text: Option<String>| {
         preset.files.extend(text.map(|text| (name.into(), text)));
     };
     let is_registry = |key: &str| key == "registry" || key.ends_with(":registry");
     copy(".npmrc", read(user, &user.home.join(".npmrc")).map(|text| lines(&text, is_registry)));
-    let pip = [user.usual(PIP_CONFIG), user.home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
     let is_index = |key: &str| ["index-url", "trusted-host"].contains(&&*key.replace('_', "-"));
     let indexes = pip.iter().filter_map(|file| read(user, file)).map(|text| lines(&text, is_index));
     copy(
@@ -69,9 +73,30 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     add_cargo_config(user, view, preset);
 }
 
+/// A token in a path is only a guess, so the user must hear of each registry that it costs.
+fn lost_registries(user: &User<'_>, files: impl Iterator<Item = PathBuf>) -> Vec<Fault> {
+    let files = files.filter_map(|file| Some((file.display().to_string(), read(user, &file)?)));
+    let inherited = VARIABLES.into_iter().filter(|name| !user.launch.env.contains_key(*name));
+    let variables = inherited.filter_map(|name| Some((name.to_owned(), user.launch.var(name)?)));
+    let lost = files.chain(variables).filter(|(_, text)| has_token_in_path(text));
+    let gap = |(place, _)| {
+        Fault::new(
+            format!(
+                "an address in {place} stays out of the sandbox, since its path looks like a token"
+            ),
+            "put that registry in the agent's env or sandbox.homeFiles, if the agent may read it",
+        )
+    };
+    lost.map(gap).collect()
+}
+
+fn cargo_config(user: &User<'_>) -> PathBuf {
+    user.folder("CARGO_HOME").map_or(user.home.join(CARGO_CONFIG), |home| home.join("config.toml"))
+}
+
 fn add_cargo_config(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     let usual = user.home.join(CARGO_CONFIG);
-    let file = user.folder("CARGO_HOME").map_or(usual.clone(), |home| home.join("config.toml"));
+    let file = cargo_config(user);
     let Some(all) = read(user, &file).and_then(|text| text.parse::<Table>().ok()) else { return };
     let kept = keep(&all, CARGO_KEYS);
     // Cargo reads the config of every folder above, and stops at one that it cannot.
@@ -97,9 +122,11 @@ fn read(user: &User<'_>, file: &Path) -> Option<String> {
     Some(text.trim_start_matches('\u{feff}').into())
 }
 
-/// An address may have a password before its host, or a token in its query.
+/// An address may have a password before its host, or a token in its path or query.
 fn has_credentials(value: &str) -> bool {
-    (value.contains("://") && value.contains(['@', '?'])) || holds_secret(value.as_bytes())
+    (value.contains("://") && value.contains(['@', '?']))
+        || has_token_in_path(value)
+        || holds_secret(value.as_bytes())
 }
 
 /// The first `KEY=VALUE` line for each key that is wanted.

@@ -2,16 +2,21 @@
 //!
 //! Each layout names its parts, because credentials lie beside them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::withheld::{self, paths_in};
 use super::{Preset, User};
+use crate::fault::Fault;
 use crate::home::follow;
 use crate::sandbox::view::{Access, Purpose, View};
 
 /// The most folders of `PATH` that are searched.
 const MAX_FOLDERS: usize = 200;
+/// The most files and folders that are shown one by one, around those that stay out.
+const MAX_SINGLES: usize = 1000;
 
 /// A folder that a version or package manager fills.
 struct Store {
@@ -71,7 +76,7 @@ const PREFIX: &str = "bin include lib lib64 libexec share";
 /// Environments, each known by one file, with their further parts.
 const ENVIRONMENTS: [(&str, &str); 2] = [
     ("pyvenv.cfg", "pyvenv.cfg"),
-    ("conda-meta", "conda-meta condabin envs ssl x86_64-conda-linux-gnu aarch64-conda-linux-gnu"),
+    ("conda-meta", "conda-meta condabin ssl x86_64-conda-linux-gnu aarch64-conda-linux-gnu"),
 ];
 /// Programs that are one file, wherever they lie.
 const PROGRAMS: &str = "asdf bun deno just micromamba mise pnpm rustup uv uvx";
@@ -85,6 +90,9 @@ struct Search<'a> {
     user: &'a User<'a>,
     view: &'a mut View,
     folders: Vec<PathBuf>,
+    /// The files with a secret that would otherwise be shown. They have no link on their way.
+    secrets: BTreeSet<PathBuf>,
+    singles: usize,
 }
 
 pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
@@ -92,11 +100,11 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     let folders = std::env::split_paths(&path).take(MAX_FOLDERS);
     let folders = folders.chain(java.iter().map(|home| home.join("bin")));
     let folders = folders.filter(|folder| (user.trusts)(folder) && folder.is_dir()).collect();
-    let mut search = Search { user, view, folders };
+    let mut search = Search { user, view, folders, secrets: BTreeSet::new(), singles: 0 };
 
     for store in STORES {
         if let Some(root) = search.root_of(store)
-            && search.show_parts(&root, store.parts)
+            && search.show_parts(&root, store.parts, withheld::in_store)
             && store.is_told
         {
             preset.variables.insert(store.variable, root.display().to_string());
@@ -110,6 +118,7 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     if let Some(java) = java.filter(|home| search.view.has_programs_in(&home.join("bin"))) {
         preset.variables.insert("JAVA_HOME", java.display().to_string());
     }
+    preset.gaps.extend(search.gaps());
 }
 
 impl Search<'_> {
@@ -131,11 +140,16 @@ impl Search<'_> {
     fn add_user_base(&mut self, preset: &mut Preset) {
         let base = self.user.folder("PYTHONUSERBASE").unwrap_or(self.user.home.join(".local"));
         if self.folders.contains(&base.join("bin")) {
-            self.show_parts(&base, "bin lib/node_modules");
+            self.show_parts(&base, "lib/node_modules", |_| Vec::new());
+            if let Some(bin) = self.part(&base, "bin") {
+                let own = withheld::in_user_base(&base, is_tool);
+                let own = own.iter().filter_map(|file| Some(bin.join(file.file_name()?)));
+                self.show_without(&bin, &Vec::from_iter(own));
+            }
         }
         for version in names_in(&base.join("lib")).filter(|name| name.starts_with("python")) {
             let packages = format!("lib/{version}/site-packages");
-            if self.show_parts(&base, &packages) {
+            if self.show_parts(&base, &packages, |_| Vec::new()) {
                 // A pointer file shows the user's packages, so that the sandbox can still install its own.
                 let pointer = Path::new(".local").join(&packages).join("host.pth");
                 preset.files.insert(pointer, format!("{}\n", base.join(packages).display()));
@@ -160,23 +174,23 @@ impl Search<'_> {
                 .and_then(Path::parent)
             {
                 Some(prefix) if self.holds_one_toolchain(prefix) => {
-                    self.show_parts(prefix, &format!("{PREFIX} {parts}"));
+                    self.show_prefix(prefix, parts);
                     self.add_environment(prefix);
                 }
-                _ => self.view.show(&real, Access::Read, Purpose::Toolchain),
+                _ => self.show_program(real),
             }
         }
         for name in PROGRAMS.split(' ') {
             let Some(real) = self.reach_program(&folder.join(name)) else { continue };
             real.ancestors().nth(2).into_iter().for_each(|root| self.add_environment(root));
-            self.view.show(&real, Access::Read, Purpose::Toolchain);
+            self.show_program(real);
         }
     }
 
     fn add_environment(&mut self, root: &Path) {
         for (sign, parts) in ENVIRONMENTS {
             if root.join(sign).exists() && self.holds_one_toolchain(root) {
-                self.show_parts(root, &format!("{PREFIX} {parts}"));
+                self.show_prefix(root, parts);
             }
         }
     }
@@ -206,23 +220,85 @@ impl Search<'_> {
         })
     }
 
-    /// Shows each of the space-separated `parts` that stays within `root`, and says whether there was any.
-    fn show_parts(&mut self, root: &Path, parts: &str) -> bool {
-        let Some(real_root) = follow(root) else { return false };
-        let (user, mut found) = (self.user, false);
-        for part in parts.split_whitespace().map(|part| root.join(part)) {
-            let stays =
-                |real: PathBuf| real.starts_with(&real_root) && !user.home.starts_with(real);
-            if part.exists() && follow(&part).is_some_and(stays) && (user.trusts)(&part) {
-                self.view.show(&part, Access::Read, Purpose::Toolchain);
-                found = true;
-            }
+    fn show_program(&mut self, real: PathBuf) {
+        if !self.view.shows(&real) && withheld::is_secret_script(&real) {
+            self.secrets.insert(real);
+        } else {
+            self.view.show(&real, Access::Read, Purpose::Toolchain);
+        }
+    }
+
+    fn show_prefix(&mut self, root: &Path, further: &str) {
+        let secrets = follow(root).map(|root| withheld::in_environment(&root)).unwrap_or_default();
+        self.show_parts(root, &format!("{PREFIX} {further}"), |_| secrets.clone());
+    }
+
+    /// Shows each of the space-separated `parts` without its secrets, and says whether there was any part.
+    fn show_parts(
+        &mut self,
+        root: &Path,
+        parts: &str,
+        secrets_in: impl Fn(&Path) -> Vec<PathBuf>,
+    ) -> bool {
+        let mut found = false;
+        for name in parts.split_whitespace() {
+            let Some(part) = self.part(root, name) else { continue };
+            let mut secrets = Vec::from_iter(secrets_in(&part).iter().filter_map(|it| follow(it)));
+            secrets.retain(|file| file.starts_with(&part));
+            self.show_without(&part, &secrets);
+            self.secrets.extend(secrets);
+            found = true;
         }
         found
     }
+
+    /// Where a part really is, if it stays within `root`.
+    fn part(&mut self, root: &Path, name: &str) -> Option<PathBuf> {
+        let part = Some(root.join(name)).filter(|part| part.exists())?;
+        let real = follow(&part)?;
+        let stays = real.starts_with(follow(root)?) && !self.user.home.starts_with(&real);
+        (stays && (self.user.trusts)(&part)).then(|| self.view.reach(&part))?
+    }
+
+    /// Landlock cannot hide a file, so all that lies around one is shown piece by piece.
+    fn show_without(&mut self, real: &Path, left_out: &[PathBuf]) {
+        if !left_out.iter().any(|file| file.starts_with(real)) {
+            return self.view.show(real, Access::Read, Purpose::Toolchain);
+        }
+        for path in paths_in(real).filter(|path| !left_out.contains(path)) {
+            if path.is_symlink() {
+                // A link shows nothing by itself, so what it leads to is judged where that lies.
+                (self.user.trusts)(&path).then(|| self.view.reach(&path));
+            } else if !self.view.shows(&path) {
+                self.singles += 1;
+                if self.singles <= MAX_SINGLES {
+                    self.show_without(&path, left_out);
+                }
+            }
+        }
+    }
+
+    fn gaps(&self) -> Vec<Fault> {
+        let secrets = self.secrets.iter().filter(|file| !self.view.shows(file)).map(|file| {
+            let cause = format!("{file:?} stays out of the sandbox, since it looks like a secret");
+            Fault::new(cause, "add it to sandbox.readPaths, if the agent needs it")
+        });
+        let rest = (self.singles > MAX_SINGLES).then(|| {
+            Fault::new(
+                format!("some programs stay out of the sandbox, since over {MAX_SINGLES} lie beside files that must"),
+                "keep your own scripts and secrets apart from your toolchains",
+            )
+        });
+        secrets.chain(rest).collect()
+    }
+}
+
+fn is_tool(name: &str) -> bool {
+    let stores = STORES.iter().map(|store| store.program);
+    let runtimes = RUNTIMES.iter().map(|(name, _)| *name);
+    stores.chain(runtimes).chain(PROGRAMS.split(' ')).any(|tool| tool == name)
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok())
+    paths_in(folder).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
 }
