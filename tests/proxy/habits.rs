@@ -293,3 +293,58 @@ fn behind_a_controller_only_the_main_session_has_the_login() {
         }
     }
 }
+
+#[test]
+fn the_pages_that_instructions_import_come_along_for_the_operator_alone() {
+    for backend in native_backends() {
+        let sandbox = json!({"backend": backend, "preset": "dev"});
+        let place = place(CLAUDE, sandbox.clone(), json!({}));
+        let whole = place.name("home/notes/whole.md");
+        let page = format!(
+            "See @RULES.md. @~/notes/home.md @{whole} @keys.md @settings.json @../../out.md @nobody\n\
+             me@mail.md `a @code.md`\n```\n@code.md\n```\n@1.md"
+        );
+        for (name, text) in [
+            (".claude/CLAUDE.md", &*page),
+            (".claude/RULES.md", "SEEN-rules @more/deep.md @CLAUDE.md"),
+            (".claude/more/deep.md", "SEEN-deep @../RULES.md"),
+            ("notes/home.md", "SEEN-home"),
+            ("notes/whole.md", "SEEN-whole"),
+            (".claude/keys.md", "https://me:CANARY-word7@host"),
+            (".claude/settings.json", r#"{"hooks": "CANARY-hook"}"#),
+            (".claude/code.md", "CANARY-code"),
+            (".claude/mail.md", "CANARY-mail"),
+            ("../out.md", "CANARY-out"),
+            (".claude/6.md", "CANARY-far"),
+        ] {
+            put(&place, name, text);
+        }
+        (1..6).for_each(|n| put(&place, &format!(".claude/{n}.md"), format!("@{}.md", n + 1)));
+        let mut client = open(&place, CLAUDE, &[]);
+        assert_eq!(marks(&mut client), "deep home rules whole");
+        let seen =
+            client.attempt("self run cd ~/.claude; cat CLAUDE.md RULES.md ../notes/whole.md");
+        for part in ["@../notes/whole.md", "SEEN-rules", "SEEN-whole"] {
+            assert!(seen.contains(part), "{seen}");
+        }
+        let caveats = explain(&place)["caveats"].to_string();
+        for name in ["keys.md", "settings.json", "out.md", "6.md"] {
+            assert!(caveats.contains(name), "{name}: {caveats}");
+        }
+        assert_eq!(marks(&mut open_for_another(&place, &sandbox)), "");
+    }
+}
+
+#[test]
+fn a_page_that_an_agent_can_change_imports_nothing_from_afar() {
+    for (folder, seen) in [("work", "near"), ("dotfiles", "far near")] {
+        let Some(backend) = native_backends().next() else { return };
+        let sandbox = json!({"backend": backend, "preset": "dev", "workspaceAccess": "rw"});
+        let place = place(CLAUDE, sandbox, json!({}));
+        put(&place, ".claude/far.md", "SEEN-far");
+        put(&place, &format!("../{folder}/page.md"), "@near.md @~/.claude/far.md");
+        put(&place, &format!("../{folder}/near.md"), "SEEN-near");
+        symlink(place.path(folder).join("page.md"), place.path("home/.claude/CLAUDE.md")).unwrap();
+        assert_eq!(marks(&mut open(&place, CLAUDE, &["--allow-write"])), seen);
+    }
+}

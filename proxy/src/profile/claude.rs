@@ -63,6 +63,7 @@ pub(super) const CURRENT: Profile = Profile {
             ".claude/output-styles",
             ".claude/skills",
         ],
+        importing: &[".claude/CLAUDE.md", ".claude/rules"],
         files: &[SETTINGS],
         keys: &[
             "model",

@@ -43,6 +43,7 @@ pub(super) const PROFILE: Profile = Profile {
             ".codex/skills",
             ".agents/skills",
         ],
+        importing: &[],
         files: &[CONFIG],
         keys: &[
             "model",

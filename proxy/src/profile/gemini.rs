@@ -53,6 +53,7 @@ pub(super) const PROFILE: Profile = Profile {
             ".gemini/skills",
             ".agents/skills",
         ],
+        importing: &[".gemini/GEMINI.md"],
         files: &[".gemini/settings.json"],
         keys: &[
             "model.name",

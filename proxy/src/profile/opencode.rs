@@ -53,6 +53,7 @@ pub(super) const PROFILE: Profile = Profile {
             ".claude/skills",
             ".agents/skills",
         ],
+        importing: &[],
         files: &[CONFIG, ".config/opencode/opencode.jsonc"],
         keys: &[
             "model",

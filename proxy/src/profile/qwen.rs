@@ -43,6 +43,7 @@ pub(super) const PROFILE: Profile = Profile {
             ".qwen/skills",
             ".agents/skills",
         ],
+        importing: &[".qwen/QWEN.md"],
         files: &[".qwen/settings.json"],
         keys: &[
             "model.name",

@@ -12,6 +12,8 @@ pub(crate) struct UserSettings {
     pub(crate) moved_by: Option<(&'static str, &'static str)>,
     /// Files and folders that are copied whole.
     pub(crate) copied: &'static [&'static str],
+    /// Those of them in which `@PATH` imports another page.
+    pub(crate) importing: &'static [&'static str],
     /// The files of settings. A later one wins.
     pub(crate) files: &'static [&'static str],
     /// Their keys that come along. `*` stands for any name.
@@ -29,6 +31,7 @@ impl UserSettings {
     pub(super) const NONE: Self = Self {
         moved_by: None,
         copied: &[],
+        importing: &[],
         files: &[],
         keys: &[],
         server_file: None,

@@ -22,6 +22,10 @@ const MAX_TOTAL: u64 = 32 << 20;
 const MAX_ENTRIES: usize = 4000;
 const MAX_DEPTH: usize = 16;
 
+/// The most pages that instructions may import, and the longest chain of imports.
+pub(super) const MAX_IMPORTS: usize = 100;
+pub(super) const MAX_HOPS: usize = 5;
+
 /// Why something was not copied.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Skip {
@@ -37,6 +41,12 @@ pub(super) enum Skip {
     Link,
     #[error("looks like a secret")]
     Secret,
+    #[error("is imported, and is no Markdown or text file in your home folder")]
+    NoPage,
+    #[error("is past the limit of {MAX_IMPORTS} imports, in chains of {MAX_HOPS}")]
+    Imports,
+    #[error("is imported from afar by a page that an agent can change")]
+    Planted,
     #[error("cannot be read ({0})")]
     Unreadable(#[from] io::Error),
 }
@@ -72,6 +82,12 @@ impl<'a> Copies<'a> {
         let mut text = String::new();
         open(&self.resolve(path)?)?.take(MAX_TOTAL).read_to_string(&mut text)?;
         Ok(text)
+    }
+
+    /// Whether an agent could have written the file at `real`.
+    pub(super) fn is_writable(&self, real: &Path) -> bool {
+        self.writable.iter().any(|folder| real.starts_with(folder))
+            || crate::programs::is_plantable(real)
     }
 
     /// Where a path leads, unless an agent could have chosen that.

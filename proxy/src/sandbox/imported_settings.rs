@@ -8,6 +8,7 @@ use jsonc_parser::{ParseOptions, parse_to_serde_value};
 use serde_json::{Map, Value};
 
 use super::copies::{Copies, Skip};
+use super::imported_pages;
 use super::plan::SandboxRequest;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
@@ -47,6 +48,7 @@ impl SandboxRequest<'_> {
                 imported_settings.sources.push(path);
             }
         }
+        imported_settings.sources.extend(imported_pages::add(known, &real_home, &mut copies));
         let listed = imported_settings.read_files(known, &real_home, self.workspace, &mut copies);
         imported_settings.missing.extend(copies.skipped.iter().map(|(path, why)| {
             let cause = format!("{path:?} stays out of the sandbox, since it {why}");
