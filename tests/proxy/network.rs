@@ -42,6 +42,26 @@ fn a_call_to_loopback_reaches_the_sandboxes_own_server_unless_it_is_listed() {
 }
 
 #[test]
+fn nodes_fetch_reaches_a_listed_host_and_no_other() {
+    let (listed, unlisted) = (Registry::start(), Registry::start());
+    let network = json!({"allow": [format!("127.0.0.1:{}", listed.port)], "ask": false});
+    for backend in crate::support::native_backends() {
+        let place = with(backend, json!({"mode": "all", "preset": "dev", "network": network}));
+        let mut client = place.probe(&[]);
+        assert_eq!(client.attempt("self run echo $NODE_USE_ENV_PROXY"), "done: 1");
+        // An older Node knows neither the flag nor the variable.
+        if !client.attempt("self run node --help | grep -e --use-env-proxy").contains("proxy") {
+            continue;
+        }
+        for (server, is_reached) in [(&listed, true), (&unlisted, false)] {
+            let fetch = format!("fetch('http://127.0.0.1:{}/')", server.port);
+            let said = client.attempt(&format!("self run node -e \"{fetch}\""));
+            assert_eq!(!server.heard().is_empty(), is_reached, "{backend}: {said}");
+        }
+    }
+}
+
+#[test]
 fn an_editor_is_asked_about_a_new_host_only_under_the_preset_or_the_key() {
     let registry = Registry::start();
     let allow = [format!("127.0.0.1:{}", registry.port)];
