@@ -42,7 +42,7 @@ pub use keeper::keep;
 pub use policy::{
     AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, EntryPlace,
     FolderKind, Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project,
-    Purpose, Role, SessionContext, SessionId, SessionKey, sensitive, tools,
+    Purpose, Registry, Role, SessionContext, SessionId, SessionKey, sensitive, tools,
 };
 pub use profile::{
     ProviderFault, TurnHealth, is_mode_notice, says_session_is_gone, settings_of, unasked,

@@ -14,6 +14,7 @@ mod guest_limits;
 mod paths;
 mod permits;
 mod project;
+mod registries;
 pub(crate) mod sandbox;
 pub mod sensitive;
 mod session;
@@ -35,5 +36,7 @@ pub(crate) use self::permits::{
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;
+pub use self::registries::Registry;
+pub(crate) use self::registries::{Protocol, Registries};
 pub use self::session::{ChatKind, ChatPlace, Place, SessionId, SessionKey};
 pub use self::start_point::StartPoint;

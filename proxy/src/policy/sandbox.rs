@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::container::{
     Bytes, Container, Count, Cpus, Name, NoCapabilities, NoNetwork, ReadOnlyRoot,
 };
-use super::{DestinationRule, expand_tilde, fold};
+use super::{DestinationRule, Registries, expand_tilde, fold};
 
 /// Which of an owner's sessions are sandboxed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +153,7 @@ pub(crate) struct Settings {
     pub(crate) network_allow: Vec<DestinationRule>,
     /// `None` leaves it to the preset.
     pub(crate) network_ask: Option<bool>,
+    pub(crate) registries: Registries,
     pub(crate) no_shield: bool,
 }
 
@@ -210,6 +211,8 @@ impl Docker {
 struct Network {
     allow: Option<Vec<DestinationRule>>,
     ask: Option<bool>,
+    #[serde(deserialize_with = "Registries::written")]
+    registries: Option<Registries>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -282,6 +285,7 @@ impl Written {
             network: Network {
                 allow: self.network.allow.or(base.network.allow),
                 ask: self.network.ask.or(base.network.ask),
+                registries: self.network.registries.or(base.network.registries),
             },
             shield: self.shield.or(base.shield),
         }
@@ -303,7 +307,7 @@ impl Written {
             workspace_access: self.workspace_access.or(is_bare.then_some(WorkspaceAccess::None)),
             backend: self.backend,
             carry: self.carry.clone(),
-            network: Network { allow: None, ask: self.network.ask },
+            network: Network { allow: None, ..self.network.clone() },
             ..Self::default()
         }
     }
@@ -335,6 +339,10 @@ impl Written {
             },
             network_allow: all.network.allow.unwrap_or_default(),
             network_ask: all.network.ask,
+            registries: all
+                .network
+                .registries
+                .unwrap_or(Registries { listed: Vec::new(), learns: preset == Preset::Dev }),
             no_shield: all.shield == Some(false),
         }
     }

@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 use crate::Role;
+use crate::policy::Registries;
 
 const KEY: &str = "sk-the-real-key-0123456789";
 const STAND_IN: &str = "stand-in";
@@ -119,6 +120,7 @@ impl Running {
                     destinations: allow.iter().map(|rule| rule.parse().unwrap()).collect(),
                     key: "sandbox.network.allow".into(),
                     asks: false,
+                    registries: Registries::default(),
                 },
             },
             events: sender,

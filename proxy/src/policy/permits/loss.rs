@@ -64,6 +64,7 @@ impl Permits {
             carry: _,
             network_allow,
             network_ask: _,
+            registries,
             no_shield,
         } = &old.policy.sandbox;
         let new = &self.policy.sandbox;
@@ -88,6 +89,8 @@ impl Permits {
             || lacks(&new.read_paths, read_paths)
             || lacks(&new.home_files, home_files)
             || lacks(&new.network_allow, network_allow)
+            || lacks(&new.registries.listed, &registries.listed)
+            || (registries.learns && !new.registries.learns)
             || (old.asks_about_destinations() && !self.asks_about_destinations());
         // A history stays on its own side of the sandbox, so a move either way ends the session.
         old.is_sandboxed() != self.is_sandboxed()

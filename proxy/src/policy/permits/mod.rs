@@ -14,7 +14,8 @@ pub(crate) use self::files::{BranchRules, Workspace};
 pub(crate) use self::home::HomeName;
 use super::tools::{Decision, Tools, canonical};
 use super::{
-    AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Role, SessionContext,
+    AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Registries, Role,
+    SessionContext,
 };
 
 /// The tools that change files, which also need `allow_write`.
@@ -75,8 +76,8 @@ pub(crate) enum Network {
     /// Model calls that ask for words, with none of the provider's hosted tools.
     WordsOnly,
     /// Any model call, and traffic to the hosts that the setting `key` lists. With `asks`,
-    /// any other host is a question.
-    Listed { destinations: Vec<DestinationRule>, key: String, asks: bool },
+    /// any other host is a question. Packages also come from the `registries`.
+    Listed { destinations: Vec<DestinationRule>, key: String, asks: bool, registries: Registries },
 }
 
 /// Why a session may not use a tool.
@@ -139,6 +140,10 @@ impl Permits {
                     key: policy.key("sandbox.network.allow"),
                     asks: !context.is_doctors()
                         && settings.network_ask.unwrap_or(policy.has_preset()),
+                    registries: Registries {
+                        learns: settings.registries.learns && !context.is_doctors(),
+                        ..settings.registries.clone()
+                    },
                 },
             },
             tools: Tools::of(
@@ -337,6 +342,14 @@ impl ModeRules {
 }
 
 impl Network {
+    /// The registries, if there is any.
+    pub(crate) fn registries(&self) -> Option<&Registries> {
+        match self {
+            Self::WordsOnly => None,
+            Self::Listed { registries, .. } => Some(registries).filter(|it| !it.is_off()),
+        }
+    }
+
     pub(crate) fn destinations(&self) -> &[DestinationRule] {
         match self {
             Self::WordsOnly => &[],
