@@ -74,6 +74,8 @@ fn grant_length(text: &str) -> Result<Duration, &'static str> {
 #[derive(Serialize, Deserialize)]
 pub struct Visit {
     pub agent: Option<String>,
+    /// The project whose folder takes the place of the agent's own.
+    pub project: Option<String>,
     /// The command to run. If it is empty, a shell runs.
     pub command: Vec<String>,
     /// Whether the agent's own login takes the command's place.

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use crate::AgentPolicy;
+use crate::policy::ProjectSettings;
 use crate::policy::sensitive::holds_secret;
 
 /// A shorter value would match ordinary words.
@@ -80,9 +81,14 @@ pub fn in_variables<'a>(agents: impl IntoIterator<Item = &'a AgentPolicy>) -> Ve
     among(inherited).into_iter().chain(agents.into_iter().flat_map(given_to)).collect()
 }
 
-/// The secrets among the variables that the config gives one agent.
+/// The secrets among the variables that the config gives one agent, in its folder.
 pub fn given_to(agent: &AgentPolicy) -> Vec<String> {
-    among(agent.env.clone().into_iter().chain(agent.sandbox.container.env.clone()))
+    let own = among(agent.env.clone().into_iter().chain(agent.sandbox.container.env.clone()));
+    [own, in_projects(&agent.projects)].concat()
+}
+
+pub(crate) fn in_projects(projects: &[ProjectSettings]) -> Vec<String> {
+    among(projects.iter().flat_map(|project| project.env.clone()))
 }
 
 fn among(variables: impl Iterator<Item = (String, String)>) -> Vec<String> {

@@ -47,8 +47,9 @@ async fn run(mut arguments: Arguments) -> Outcome {
             let project =
                 arguments.project.as_ref().map(|name| agents.read_by(arguments.role, name));
             let (project, policy) = (project.transpose()?, of_agent(&agents, &home, &arguments)?);
+            let policy = agents.folder_settings().apply(policy, Path::new("."));
             let context = SessionContext { project, ..context(&arguments, &policy) };
-            (policy, context, secrets)
+            (policy, context, [secrets, agents.folder_settings().secrets()].concat())
         }
     };
     let policy = policy.with_flags(arguments.allow_write, arguments.sandbox);
@@ -82,10 +83,14 @@ fn client_grants(arguments: &Arguments) -> Outcome<ClientGrants> {
     }
 }
 
-async fn visit(Visit { agent, command, logs_in }: Visit) -> Outcome {
+async fn visit(Visit { agent, project, command, logs_in }: Visit) -> Outcome {
     let home = Home::locate()?;
-    let (proxy, workspace) =
-        ringclaw_bot::host::visit::proxy(&home, &Config::load(&home)?, agent.as_deref())?;
+    let (proxy, workspace) = ringclaw_bot::host::visit::proxy(
+        &home,
+        &Config::load(&home)?,
+        agent.as_deref(),
+        project.as_deref(),
+    )?;
     logging::init(Logging { level: LogLevel::Error, ..Logging::default() });
     std::env::set_current_dir(workspace)?;
     if logs_in {

@@ -27,6 +27,9 @@ pub(crate) enum Command {
         /// The agent [default: the default one]
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,
+        /// The project to work in [default: the agent's own folder]
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
         /// The program and its arguments [default: bash]
         #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<String>,
@@ -54,7 +57,9 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command) -> Outcome<()> {
     match command {
         Command::Explain { question, json } => explain::run(&question, json),
-        Command::Run { agent, command } => enter(&Visit { agent, command, logs_in: false }),
+        Command::Run { agent, project, command } => {
+            enter(&Visit { agent, project, command, logs_in: false })
+        }
         Command::Image { agent, base, source } => {
             let home = Home::locate()?;
             let mut image = ringclaw_bot::host::image::plan(&home, &Config::load(&home)?, &agent)?;
@@ -62,7 +67,9 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
             image.build(&sibling("ringclaw-proxy")?)?;
             Ok(print(format!("Built {}. `ringclaw doctor` now tries it.", image.name()))?)
         }
-        Command::Login { agent } => enter(&Visit { agent, command: Vec::new(), logs_in: true }),
+        Command::Login { agent } => {
+            enter(&Visit { agent, project: None, command: Vec::new(), logs_in: true })
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ringclaw_proxy::config::Agent;
+use ringclaw_proxy::config::{Agent, FolderSettings};
 use ringclaw_proxy::secrets::in_variables;
 use ringclaw_proxy::{FolderKind, Home, Permits, Project, Role, SessionContext};
 
@@ -19,6 +19,8 @@ pub(crate) struct AgentSpec {
     pub(crate) workspace: PathBuf,
     /// The project of the chat. It is set for a guest only if they may read it.
     pub(crate) project: Option<Project>,
+    /// What projects add to the policy, whichever folder the agent is moved to.
+    folder_settings: FolderSettings,
     /// Set once the agent has turned out to have no restricted mode.
     pub(crate) refuses_guests: OnceLock<()>,
 }
@@ -78,6 +80,7 @@ impl AgentCatalog {
     pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
         let agents = self.config.agents.iter().chain(self.usable().map(|(_, spec)| &spec.agent));
         let keys = in_variables(agents.map(|agent| &agent.policy)).into_iter();
+        let keys = keys.chain(self.config.agents.folder_settings().secrets());
         keys.chain(self.config.secrets().map(String::from))
     }
 
@@ -88,7 +91,13 @@ impl AgentCatalog {
 
 impl AgentSpec {
     pub(crate) fn in_folder(&self, workspace: PathBuf) -> Arc<Self> {
-        Arc::new(Self { workspace, ..self.clone() })
+        Arc::new(self.clone().moved_to(workspace))
+    }
+
+    /// The agent with that folder, and with the settings of the projects around it.
+    pub(crate) fn moved_to(self, workspace: PathBuf) -> Self {
+        let policy = self.folder_settings.apply(self.agent.policy, &workspace);
+        Self { agent: Agent { policy, ..self.agent }, workspace, ..self }
     }
 
     /// Returns this agent as it runs in a project's chat: an owner works in the project, and a
@@ -97,7 +106,8 @@ impl AgentSpec {
         let mut spec = Self::clone(self);
         match role {
             Role::Owner => {
-                (spec.workspace, spec.project) = (project.path.clone(), Some(project.clone()));
+                spec =
+                    Self { project: Some(project.clone()), ..spec.moved_to(project.path.clone()) };
             }
             Role::Guest if project.guests_read => spec.project = Some(project.clone()),
             Role::Guest => return Arc::clone(self),
@@ -111,7 +121,25 @@ impl AgentSpec {
         let agent = config.agents.for_chat(agent);
         let mut workspace = config.agent_workspace.clone().unwrap_or_else(|| home.workspace());
         workspace.extend(&agent.cwd);
-        Ok(Self { agent, program, workspace, project: None, refuses_guests: OnceLock::new() })
+        let folder_settings = config.agents.folder_settings().clone();
+        let (nowhere, project, refuses_guests) = Default::default();
+        let spec =
+            Self { agent, program, workspace: nowhere, project, folder_settings, refuses_guests };
+        Ok(spec.moved_to(workspace))
+    }
+
+    /// As [`Self::new`], in the folder of the project with this name if one is given.
+    pub(crate) fn of_project(
+        home: &Home,
+        config: &Config,
+        name: Option<&str>,
+        project: Option<&str>,
+    ) -> Result<Self, Fault> {
+        let spec = Self::new(home, config, name)?;
+        let Some(project) = project else { return Ok(spec) };
+        let project =
+            config.agents.known_project(project).map_err(|it| Fault::new(it.cause, it.fix))?;
+        Ok(Self { project: Some(project.clone()), ..spec.moved_to(project.path.clone()) })
     }
 
     pub(crate) fn command(&self) -> Vec<String> {

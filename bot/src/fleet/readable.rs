@@ -12,18 +12,22 @@ use ringclaw_proxy::{Caller, secrets_of_servers};
 use super::{Fleet, SessionSpec};
 use crate::lock;
 
-/// The secrets inside sandboxes, by the agent's name and by who calls.
+/// The secrets inside sandboxes, by who can read them.
 #[derive(Default)]
-pub(crate) struct Readable(Mutex<BTreeMap<(String, Caller), Arc<Secrets>>>);
+pub(crate) struct Readable(Mutex<BTreeMap<Reader, Arc<Secrets>>>);
+
+/// The agent's name, who calls, and the projects whose variables the session has.
+type Reader = (String, Caller, Vec<String>);
 
 impl Fleet {
     pub(crate) fn secrets_of(&self, spec: &SessionSpec) -> Arc<Secrets> {
         let (agent, caller) = (&spec.agent.agent, spec.context().caller);
-        if spec.permits().may_run_on_host() {
+        let permits = spec.permits();
+        if permits.may_run_on_host() {
             return Arc::clone(&self.secrets);
         }
         let mut all = lock(&self.readable.0);
-        let secrets = all.entry((agent.name.clone(), caller));
+        let secrets = all.entry((agent.name.clone(), caller, permits.project_names()));
         let secrets = secrets.or_insert_with(|| Arc::new(Secrets::new([])));
         if caller > Caller::Guest {
             secrets.learn(given_to(&agent.policy));

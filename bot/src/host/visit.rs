@@ -14,11 +14,12 @@ pub fn proxy(
     home: &Home,
     config: &Config,
     agent: Option<&str>,
+    project: Option<&str>,
 ) -> Result<(Proxy, PathBuf), String> {
     // If this fails and the folder is the workspace, the check below reports it.
     _ = create_private(home.workspace());
     let name = agent.map(str::trim).or(config.default_agent.as_deref());
-    let spec = AgentSpec::new(home, config, name).and_then(AgentSpec::usable);
+    let spec = AgentSpec::of_project(home, config, name, project).and_then(AgentSpec::usable);
     let spec = spec.map_err(|fault| fault.to_string())?;
     crate::migrate::without_the_bot(home, config);
     let mut context = folders::main_session(Caller::Operator, home, &spec.workspace);

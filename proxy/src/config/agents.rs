@@ -1,7 +1,7 @@
 //! Finds the agent that a name or a command line means.
 
 use super::entries::{Agent, Entries};
-use super::{Document, Problem};
+use super::{Document, FolderSettings, Problem};
 use crate::Role;
 use crate::policy::{AgentPolicy, Project};
 use crate::profile::{KnownAgent, Profile, known_agents};
@@ -15,6 +15,7 @@ pub struct Agents {
     defaults: Agent,
     found: Agent,
     projects: Vec<Project>,
+    folder_settings: FolderSettings,
 }
 
 impl Agents {
@@ -31,17 +32,23 @@ impl Agents {
             let command = agent.clone().completed().command_line();
             agent.speaking_as(&command)
         });
+        let (projects, folder_settings) = super::projects::take(document)?;
         Ok(Self {
             named: named.collect(),
             skipped,
             defaults: defaults.speaking_as(&[]),
             found,
-            projects: super::projects::take(document)?,
+            projects,
+            folder_settings,
         })
     }
 
     pub fn projects(&self) -> &[Project] {
         &self.projects
+    }
+
+    pub fn folder_settings(&self) -> &FolderSettings {
+        &self.folder_settings
     }
 
     /// The project with this name, in any letter case.
@@ -60,12 +67,18 @@ impl Agents {
                 format!("guests may not read the project {name:?}"),
                 format!("set projects.{name}.guests to \"read\""),
             ),
-            None => {
-                let known: Vec<_> = self.projects().iter().map(|project| &project.name).collect();
-                (format!("no project is called {name:?}"), format!("the config has {known:?}"))
-            }
+            None => return self.known_project(name).cloned(),
         };
         Err(NoSnapshot { cause, fix })
+    }
+
+    /// As [`Self::project`], but it says which projects there are.
+    pub fn known_project(&self, name: &str) -> Result<&Project, NoSnapshot> {
+        self.project(name).ok_or_else(|| {
+            let known: Vec<_> = self.projects().iter().map(|project| &project.name).collect();
+            let cause = format!("no project is called {name:?}");
+            NoSnapshot { cause, fix: format!("the config has {known:?}") }
+        })
     }
 
     /// Lists the agents in the order of the file.

@@ -269,7 +269,7 @@ impl Collector<'_> {
                 node::Value::Null => false,
             };
             match key.as_str() {
-                "tools" if parent.is_empty() => Search::Past,
+                "tools" | "projects" if parent.is_empty() => Search::Past,
                 "tools" | "sandbox" | "env" if in_entry => Search::Past,
                 _ if narrows && is_block(key) && !self.obeyed.contains(&path) => Search::Found,
                 // Messages write keys with dots, and people copy them.
@@ -372,6 +372,7 @@ impl Entry {
                 sandbox,
                 destinations_in: all.destinations_in.unwrap_or(all.place),
                 tools,
+                projects: Vec::new(),
                 restricted_mode_id: setting(all.restricted_mode_id),
                 default_mode_id: setting(all.default_mode_id),
                 full_access_mode_id: setting(all.full_access_mode_id),

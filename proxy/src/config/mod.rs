@@ -15,6 +15,7 @@ pub use self::guest_limits::parse_duration;
 pub use agents::Agents;
 pub use document::{Document, Problem};
 pub use entries::Agent;
+pub use projects::FolderSettings;
 
 pub use crate::policy::expand_tilde;
 pub use crate::profile::{KnownAgent, known_agents, mcp_files};

@@ -1,11 +1,16 @@
 //! The config's `projects`.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::edit::setting;
 use super::{Document, Problem};
-use crate::policy::{Project, expand_tilde};
+use crate::home::follow;
+use crate::policy::sandbox::{Network, Relative};
+use crate::policy::{AgentPolicy, Project, ProjectSettings, expand_tilde};
 
 const KEY: &str = "projects";
 
@@ -19,6 +24,34 @@ struct Written {
     r#ref: String,
     hide: Vec<String>,
     show: Vec<String>,
+    carry: Vec<Relative>,
+    env: BTreeMap<String, String>,
+    network: Network,
+    setup: Option<String>,
+}
+
+/// The settings of every project that has some, the outermost first.
+#[derive(Clone, Default, PartialEq)]
+pub struct FolderSettings(Arc<[ProjectSettings]>);
+
+impl FolderSettings {
+    /// An agent's policy for the sessions that work in `folder`.
+    pub fn apply(&self, policy: AgentPolicy, folder: &Path) -> AgentPolicy {
+        let real = folder.canonicalize().ok();
+        let holds =
+            |it: &&ProjectSettings| real.as_ref().is_some_and(|at| at.starts_with(&it.path));
+        AgentPolicy { projects: self.0.iter().filter(holds).cloned().collect(), ..policy }
+    }
+
+    /// The secrets among the projects' variables.
+    pub fn secrets(&self) -> Vec<String> {
+        crate::secrets::in_projects(&self.0)
+    }
+
+    /// Whether the project with this name has any settings.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|project| project.name == name)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -29,11 +62,11 @@ enum Guests {
     Read,
 }
 
-pub(super) fn take(document: &mut Document) -> Result<Vec<Project>, Problem> {
+pub(super) fn take(document: &mut Document) -> Result<(Vec<Project>, FolderSettings), Problem> {
     document.claim(KEY);
-    let mut projects: Vec<Project> = Vec::new();
+    let (mut projects, mut settings) = (Vec::<Project>::new(), Vec::new());
     for name in document.keys(&[KEY])? {
-        let project = read(document, &name)?;
+        let (project, own) = read(document, &name)?;
         for other in &projects {
             if other.name.eq_ignore_ascii_case(&project.name) {
                 return Err(document.problem(&[KEY, &name], "is listed twice; keep one"));
@@ -45,11 +78,13 @@ pub(super) fn take(document: &mut Document) -> Result<Vec<Project>, Problem> {
             }
         }
         projects.push(project);
+        settings.extend(own);
     }
-    Ok(projects)
+    settings.sort_by_key(|project| project.path.components().count());
+    Ok((projects, FolderSettings(settings.into())))
 }
 
-fn read(document: &Document, name: &str) -> Result<Project, Problem> {
+fn read(document: &Document, name: &str) -> Result<(Project, Option<ProjectSettings>), Problem> {
     let written: Written = document.read(&[KEY, name])?;
     let wrong = |key, message| Err(document.problem(&[KEY, name, key], message));
     let (path, reference) =
@@ -74,7 +109,16 @@ fn read(document: &Document, name: &str) -> Result<Project, Problem> {
         };
         patterns.iter().map(|pattern| one(pattern.trim().trim_matches(['“', '”']))).collect()
     };
-    Ok(Project {
+    let settings = ProjectSettings {
+        name: name.trim().into(),
+        // Links are followed now, so that an agent which changes one cannot move the settings.
+        path: path.canonicalize().ok().or_else(|| follow(&path)).unwrap_or_else(|| path.clone()),
+        carry: written.carry.into_iter().map(|entry| entry.0).collect(),
+        env: written.env,
+        network: written.network.into(),
+        setup: setting(written.setup),
+    };
+    let project = Project {
         name: name.trim().into(),
         path,
         chats: written.chats.iter().map(|chat| chat.trim().to_lowercase()).collect(),
@@ -82,5 +126,6 @@ fn read(document: &Document, name: &str) -> Result<Project, Problem> {
         reference: (!reference.is_empty()).then(|| reference.into()),
         hide: tidy(written.hide),
         show: tidy(written.show),
-    })
+    };
+    Ok((project, (!settings.is_bare()).then_some(settings)))
 }

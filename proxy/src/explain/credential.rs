@@ -48,7 +48,7 @@ impl Case<'_> {
             return Credential::Login { file: logins::file(login, &folder) };
         }
         let can_tell =
-            permits.is_sandboxed() && logins::needs_ours(&permits, profile, &self.policy.env);
+            permits.is_sandboxed() && logins::needs_ours(&permits, profile, &permits.env());
         match find_keys(profile, &self.launch()).as_deref() {
             Ok([key, ..]) => Credential::Key { variable: key.variable },
             Ok([]) if can_tell => {
@@ -85,6 +85,6 @@ impl Case<'_> {
     }
 
     fn launch(&self) -> Launch {
-        Launch { env: self.policy.env.clone(), ..Launch::default() }
+        Launch { env: self.permits().env(), ..Launch::default() }
     }
 }

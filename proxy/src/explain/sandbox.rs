@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::{Case, Caveat, ImportedSettings, Project, project, variables};
 use crate::fault::Fault;
 use crate::launch::Launch;
-use crate::policy::sandbox::{BackendName, Carry};
+use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
-use crate::repository::{Layout, Snapshot, USUALLY_CARRIED, can_branch, can_carry};
+use crate::repository::{Layout, Snapshot, can_branch, foresee_carry};
 use crate::sandbox::{self, Access, Backend, Choice, Prepared, SandboxRequest, Step};
 use crate::tools::SandboxLists;
 use crate::{AgentPolicy, Permits};
@@ -140,7 +140,7 @@ impl Sandbox {
             Ok(clone) => clone,
             Err(fault) => return (told.refused(sandbox::with_way_out(permits, fault)), None),
         };
-        told.carry = carried(permits, workspace, gaps);
+        told.carry = foresee_carry(permits, workspace, gaps);
         let snapshot = match permits.project().map(|it| Snapshot::foresee(home, it)).transpose() {
             Ok(snapshot) => snapshot,
             Err(why) => return (told.refused(why.into()), None),
@@ -157,8 +157,7 @@ impl Sandbox {
             proxy,
             run: Path::new(RUN),
         };
-        let launch =
-            Launch { command: command.into(), env: policy.env.clone(), ..Launch::default() };
+        let launch = Launch { command: command.into(), env: permits.env(), ..Launch::default() };
         // This follows the steps of a real start, but runs a trial instead of spawning the agent.
         let choice = sandbox::choose(permits, |backend| {
             let mut launch = launch.clone();
@@ -280,24 +279,6 @@ impl Sandbox {
             container_root: mount.target,
         }));
     }
-}
-
-/// The folders that a new clone gets. Each other one that the config names is a gap.
-fn carried(permits: &Permits, workspace: &Path, gaps: &mut Vec<Fault>) -> Vec<PathBuf> {
-    let mut folders = match permits.files.branch.as_ref().map(|branch| &branch.carry) {
-        Some(Carry::Named(folders)) => folders.clone(),
-        Some(Carry::Usual) => return USUALLY_CARRIED.map(|it| Path::new("**").join(it)).into(),
-        None => Vec::new(),
-    };
-    folders.retain(|folder| {
-        let Err(why) = can_carry(workspace, folder) else { return true };
-        gaps.push(Fault::new(
-            format!("{folder:?} is not carried into a clone: {why}"),
-            format!("name only folders that git ignores in {}", permits.key("sandbox.carry")),
-        ));
-        false
-    });
-    folders
 }
 
 /// Says what happens to the agent's own sandbox inside ours.

@@ -20,8 +20,11 @@ pub(super) fn entering(permits: &Permits, launch: &Launch, keys: &[Key]) -> [Vec
 
 pub(super) fn gap(permits: &Permits, secrets: &[String]) -> Option<Fault> {
     let in_container = &permits.confinement.container.env;
-    let key = |name| if in_container.contains_key(name) { "sandbox.docker.env" } else { "env" };
-    let keys: BTreeSet<_> = secrets.iter().map(|name| permits.key(key(name))).collect();
+    let key = |name: &String| match in_container.contains_key(name) {
+        true => permits.key("sandbox.docker.env"),
+        false => permits.key_of_variable(name),
+    };
+    let keys: BTreeSet<_> = secrets.iter().map(key).collect();
     (!secrets.is_empty()).then(|| {
         Fault::new(
             format!("the agent and its commands can read {}", secrets.join(", ")),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sandbox::{self, Preset, SandboxMode, WorkspaceAccess};
 use super::tools::{self, Decision, SandboxLists, Tools, server_prefix};
-use super::{Ask, GuestLimits, SessionKey};
+use super::{Ask, GuestLimits, ProjectSettings, SessionKey};
 
 /// Where in `agents` an entry is written.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub struct AgentPolicy {
     /// The entry whose `sandbox.network.allow` holds, or else the one in which to begin that list.
     pub destinations_in: EntryPlace,
     pub(crate) tools: tools::Settings,
+    /// The projects around the session's folder, the outermost first.
+    pub(crate) projects: Vec<ProjectSettings>,
     pub(crate) restricted_mode_id: Option<String>,
     pub(crate) default_mode_id: Option<String>,
     pub(crate) full_access_mode_id: Option<String>,

@@ -21,7 +21,8 @@ pub struct PolicyFile {
 
 impl PolicyFile {
     pub fn encode(policy: &AgentPolicy, context: &SessionContext) -> serde_json::Result<Vec<u8>> {
-        let (policy, context) = (policy.clone(), Some(context.clone()));
+        let projects = policy.projects_for(context).to_vec();
+        let (policy, context) = (AgentPolicy { projects, ..policy.clone() }, Some(context.clone()));
         let (may_elevate, sender, unknown) = Default::default();
         serde_json::to_vec(&Self { policy, context, may_elevate, sender, unknown })
     }

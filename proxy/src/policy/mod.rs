@@ -11,9 +11,11 @@ mod destinations;
 mod elevation;
 mod file;
 mod guest_limits;
+mod in_projects;
 mod paths;
 mod permits;
 mod project;
+mod project_settings;
 mod registries;
 pub(crate) mod sandbox;
 pub mod sensitive;
@@ -32,10 +34,11 @@ pub(crate) use self::guest_limits::GuestLimits;
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
 pub(crate) use self::permits::{
-    BranchRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
+    BranchRules, CarryEntry, CarryRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;
+pub(crate) use self::project_settings::ProjectSettings;
 pub use self::registries::Registry;
 pub(crate) use self::registries::{Protocol, Registries};
 pub use self::session::{ChatKind, ChatPlace, Place, SessionId, SessionKey};

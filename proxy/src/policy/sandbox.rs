@@ -48,7 +48,7 @@ pub(crate) enum Preset {
     Dev,
 }
 
-/// The ignored folders that are copied into a new clone.
+/// `sandbox.carry`: the ignored files and folders that a clone gets.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Carry {
@@ -206,13 +206,14 @@ impl Docker {
     }
 }
 
+/// `sandbox.network`, or a project's `network`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Network {
-    allow: Option<Vec<DestinationRule>>,
-    ask: Option<bool>,
+pub(crate) struct Network {
+    pub(super) allow: Option<Vec<DestinationRule>>,
+    pub(super) ask: Option<bool>,
     #[serde(deserialize_with = "Registries::written")]
-    registries: Option<Registries>,
+    pub(super) registries: Option<Registries>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -247,10 +248,10 @@ impl TryFrom<String> for Absolute {
     }
 }
 
-/// A folder within the workspace.
+/// A path or a pattern within the workspace.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-struct Relative(PathBuf);
+pub(crate) struct Relative(pub(crate) PathBuf);
 
 impl TryFrom<String> for Relative {
     type Error = &'static str;
@@ -263,7 +264,7 @@ impl TryFrom<String> for Relative {
             .all(|part| matches!(part, Component::Normal(name) if name != "~" && name != ".git"));
         (is_within && path.file_name().is_some())
             .then_some(Self(path))
-            .ok_or("expected a folder within the workspace, such as node_modules")
+            .ok_or("expected a path or a pattern that starts in the folder, such as node_modules or *.pb.go")
     }
 }
 

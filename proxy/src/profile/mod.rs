@@ -10,6 +10,7 @@ mod droid;
 mod endpoint;
 mod failures;
 mod gemini;
+mod instructions;
 mod kimi;
 mod login;
 mod opencode;
@@ -26,6 +27,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::endpoint::Endpoint;
 pub use self::failures::{ProviderFault, TurnHealth, says_session_is_gone};
+pub(crate) use self::instructions::INSTRUCTIONS;
 pub(crate) use self::login::Login;
 pub(crate) use self::provider::{Cloud, Provider};
 pub(crate) use self::server::Server;

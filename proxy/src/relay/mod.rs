@@ -130,7 +130,7 @@ impl Proxy {
         tracing::debug!(profile = profile.name, %role, "starting");
         let account = Budget::account(&home, &context);
         let secrets = is_by_hand.then(|| [secrets, in_variables([&policy])].concat());
-        let launch = Launch { command, env: policy.env, ..Launch::default() };
+        let launch = Launch { command, env: permits.env(), ..Launch::default() };
         let program = launch.command.first().cloned().unwrap_or_default();
         if !permits.confinement.needs_an_image() {
             crate::programs::find(&program, launch.var("PATH").as_deref()).map_err(

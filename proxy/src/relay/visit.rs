@@ -68,7 +68,7 @@ impl Proxy {
         let is_typed = io::stdin().is_terminal();
         let terminal = is_typed && io::stdout().is_terminal() && io::stderr().is_terminal();
         let (profile, occupant) = (Profile::of(&command), Occupant::Visitor { terminal });
-        let mut launch = Launch { command, env: policy.env, occupant, ..Launch::default() };
+        let mut launch = Launch { command, env: permits.env(), occupant, ..Launch::default() };
         if let Some(kind) = launch.var("TERM").filter(|_| terminal) {
             launch.suggest("TERM", &kind);
         }

@@ -11,7 +11,7 @@ use super::host::{HostRepository, Settings};
 use super::objects::Refs;
 use super::work::{GIVEN, Given, Work};
 use super::{carry, inside, objects};
-use crate::policy::sandbox::Carry;
+use crate::policy::CarryRules;
 use crate::sensitive::holds_secret;
 use crate::store::{self, remove_tree};
 
@@ -28,7 +28,7 @@ pub(super) fn make(
     branch: &Branch,
     work: &Work,
     source: &Source,
-    carry: &Carry,
+    carry: &CarryRules,
 ) -> Result<Vec<String>, GitError> {
     let (host, checkout, draft) = (&source.host, branch.checkout(), branch.folder().join("draft"));
     // A clone that a crash left half made must not pass for the agent's work.
@@ -41,10 +41,7 @@ pub(super) fn make(
     if let Err(error) = bring_hooks(&draft, host, &settings) {
         notices.push(format!("Your commit hooks do not run in the agent's clone: {error}."));
     }
-    let folders = match carry {
-        Carry::Named(folders) => folders.iter().map(|folder| within.join(folder)).collect(),
-        Carry::Usual => carry::usual(host)?,
-    };
+    let folders = super::carry_list::folders(host, &branch.workspace, carry)?;
     for folder in &folders {
         notices.extend(carry::bring(host, &draft, folder)?);
     }

@@ -7,7 +7,9 @@
 
 mod base;
 mod branch;
+mod carried_files;
 mod carry;
+mod carry_list;
 mod clearing;
 mod clone;
 mod diff;
@@ -43,7 +45,7 @@ mod work;
 
 pub use self::base::{can_branch, make_mirror};
 pub use self::branch::Branch;
-pub(crate) use self::carry::{USUAL as USUALLY_CARRIED, can_carry};
+pub(crate) use self::carry_list::foresee as foresee_carry;
 pub use self::clearing::{Cleared, Clearing};
 pub use self::diff::{Comparison, FileDiff, Side, Span};
 pub(crate) use self::exposure::{Exposure, Protected};

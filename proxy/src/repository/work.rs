@@ -21,7 +21,7 @@ pub(super) const RECORD: &str = "work.json";
 const LOCK: &str = "work.lock";
 /// In the store: the user's refs that the clone is to have.
 pub(super) const GIVEN: &str = "given.json";
-/// In the store: the user's ignored settings that the clone has copies of.
+/// In the store: the user's ignored files that the clone has copies of.
 pub(super) const BROUGHT: &str = "brought.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -100,9 +100,32 @@ pub(super) struct Given {
     pub(super) refs: Refs,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Brought {
     pub(super) paths: std::collections::BTreeSet<String>,
+    /// Those of them that `carry` has brought, each as it was when it was copied.
+    #[serde(default)]
+    pub(super) carried: std::collections::BTreeMap<String, Carried>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Carried {
+    size: u64,
+    /// In seconds since 1970, and nanoseconds. The copy is given the same time.
+    modified: (i64, i64),
+    pub(super) is_secret: bool,
+}
+
+impl Carried {
+    pub(super) fn of(about: &std::fs::Metadata, is_secret: bool) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self { size: about.len(), modified: (about.mtime(), about.mtime_nsec()), is_secret }
+    }
+
+    /// Whether the original or the copy is as it was then.
+    pub(super) fn describes(&self, about: &std::fs::Metadata) -> bool {
+        Self::of(about, self.is_secret) == *self
+    }
 }
 
 impl Brought {

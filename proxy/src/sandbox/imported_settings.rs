@@ -14,7 +14,7 @@ use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::launch::{FirstFile, Launch};
 use crate::profile::{Profile, Server, UserSettings};
-use crate::{AgentPolicy, Home};
+use crate::{AgentPolicy, Home, Permits, Role, SessionContext};
 
 /// The most MCP servers that come along.
 const MAX_SERVERS: usize = 128;
@@ -89,7 +89,8 @@ pub fn secrets_of_servers(
     let Some(real_home) = std::env::home_dir() else { return Vec::new() };
     let (known, mut copies) = (&Profile::of(command).user, Copies::new(home, Vec::new(), true));
     let listed = ImportedSettings::default().read_files(known, &real_home, workspace, &mut copies);
-    let launch = Launch { env: policy.env.clone(), ..Launch::default() };
+    let env = Permits::of(policy, command, &SessionContext::at_host(Role::Owner)).env();
+    let launch = Launch { env, ..Launch::default() };
     let var = |name: &str| launch.var(name);
     listed.values().flat_map(|entry| Server::secret_values(entry, &var)).collect()
 }

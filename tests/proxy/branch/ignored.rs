@@ -110,7 +110,7 @@ fn a_key_in_a_carried_folders_settings_stays_out_and_its_packages_are_whole() {
 
 #[test]
 fn explain_and_doctor_name_what_cannot_be_carried() {
-    let left = [".env", "src", "linked", "absent"];
+    let left = ["src/a", "src", "linked", "absent", "*.absent"];
     let carry = json!({"carry": ([&left[..], &["node_modules"]].concat())});
     for (place, repository) in projects(carry).take(1) {
         repository.sh("mkdir node_modules; ln -s node_modules linked; echo linked >> .gitignore");

@@ -48,7 +48,7 @@ pub struct ExplainArguments {
     /// Whose session it is
     #[arg(long, value_enum, default_value = "owner", ignore_case = true)]
     role: Role,
-    /// The project that the guest reads
+    /// The project in which the owner works, or which the guest reads
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
 }
@@ -78,7 +78,14 @@ impl ExplainArguments {
             let cause = format!("no agent is called {name:?}");
             return Err(Fault::new(cause, format!("the config has {known:?}")));
         }
-        let subject = Subject::of(AgentSpec::new(home, config, name)?);
+        let (works_in, reads) = match self.role {
+            Role::Owner => (self.project.as_deref(), None),
+            Role::Guest => (None, self.project.as_deref()),
+        };
+        // A project's chat has that project's folder.
+        let chat = key.as_ref().and_then(SessionKey::chat).filter(|_| self.role == Role::Owner);
+        let works_in = works_in.or_else(|| Some(&config.project_of(&chat?.chat)?.name));
+        let subject = Subject::of(AgentSpec::of_project(home, config, name, works_in)?);
         let key = match (key, self.role) {
             (Some(key), _) => SessionKey { agent: Some(subject.name.clone()), ..key },
             (None, Role::Owner) => SessionKey::main(&subject.name),
@@ -88,7 +95,7 @@ impl ExplainArguments {
         if key.chat().is_some_and(|place| config.is_other_owner(place)) {
             case.context.caller = case.context.caller.min(Caller::Owner);
         }
-        let project = self.project.as_ref().map(|name| config.agents.read_by(self.role, name));
+        let project = reads.map(|name| config.agents.read_by(self.role, name));
         case.context.project = project.transpose().map_err(|why| Fault::new(why.cause, why.fix))?;
         case.context.key = Some(key);
         Ok(Explanation::of(&case))

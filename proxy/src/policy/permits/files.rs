@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Confinement;
-use crate::policy::sandbox::{Bind, Carry, WorkspaceAccess};
+use super::{CarryRules, Confinement};
+use crate::policy::sandbox::{Bind, WorkspaceAccess};
 use crate::policy::{
     AgentPolicy, Caller, FolderKind, Project, Purpose, Role, SessionContext, SessionId, SessionKey,
     StartPoint,
@@ -47,8 +47,8 @@ pub(crate) struct BranchRules {
     /// The author of our own commits. With none, it is the user of git's config.
     pub(crate) author: Option<String>,
     pub(crate) start_from: Option<StartPoint>,
-    pub(crate) carry: Carry,
-    /// Whether the clone gets the agents' settings that git ignores.
+    pub(crate) carry: CarryRules,
+    /// Whether the clone gets the agents' settings that git ignores, and the secrets that `carry` names.
     pub(crate) has_local_settings: bool,
     pub(crate) is_trial: bool,
     pub(crate) is_ahead: bool,
@@ -87,7 +87,7 @@ impl Files {
                         format!("{id} <{id}@{channel}.invalid>")
                     },
                 ),
-                carry: if is_trial { Carry::default() } else { settings.carry.clone() },
+                carry: if is_trial { CarryRules::default() } else { CarryRules::resolve(policy) },
                 has_local_settings: context.caller == Caller::Operator && !is_trial,
                 start_from: context.start_from.clone(),
                 is_trial,

@@ -23,11 +23,14 @@ impl Permits {
             sandbox: _,
             destinations_in: _,
             tools: _,
+            // Their variables and network are among the agent's own by now.
+            projects: _,
             restricted_mode_id,
             default_mode_id,
             full_access_mode_id,
         } = &old.policy;
         let (new, is_guest) = (&self.policy, self.role() == Role::Guest);
+        let branches = self.files.branch.as_ref().zip(old.files.branch.as_ref());
         let losses = [
             ("allow_write", *allow_write && !new.allow_write),
             ("push", *push && !new.push),
@@ -40,6 +43,7 @@ impl Permits {
             ("a guest's limit", is_guest && is_lowered(guest_limits, &new.guest_limits)),
             ("env", env.iter().any(|(name, value)| new.env.get(name) != Some(value))),
             ("sandbox", self.loses_in_sandbox(old, workspace)),
+            ("carry", branches.is_some_and(|(new, old)| new.carry.takes_from(&old.carry))),
             ("tools", self.tools.takes_from(&old.tools)),
             ("tools.elevated", old.elevatable && !self.elevatable),
             ("restricted_mode_id", *restricted_mode_id != new.restricted_mode_id),

@@ -1,13 +1,16 @@
 //! The one decision about a session. This module alone turns a role into behaviour.
 
+mod carry;
 mod confinement;
 mod files;
 mod home;
 mod loss;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use self::carry::{CarryEntry, CarryRules};
 use self::confinement::Confinement;
 use self::files::Files;
 pub(crate) use self::files::{BranchRules, Workspace};
@@ -120,12 +123,13 @@ impl Permits {
         provider: Option<&str>,
         context: &SessionContext,
     ) -> Self {
+        let (configured, policy) = (policy, &policy.with_projects_for(context));
         let (settings, is_owner) = (&policy.sandbox, context.role() == Role::Owner);
         let confinement = Confinement::resolve(policy, context);
         let as_guest = || {
             // An owner's proxy has no snapshot.
             let guest = SessionContext { caller: Caller::Guest, project: None, ..context.clone() };
-            Arc::new(Self::resolve(policy, provider, &guest))
+            Arc::new(Self::resolve(configured, provider, &guest))
         };
         let permits = Self {
             policy: policy.clone(),
@@ -309,6 +313,22 @@ impl Permits {
             (Role::Owner, false) => Err(NoElevation::Unsandboxed),
             (Role::Owner, true) => Ok(()),
         }
+    }
+
+    /// The variables that the config adds to the agent's environment.
+    pub(crate) fn env(&self) -> BTreeMap<String, String> {
+        self.policy.env.clone()
+    }
+
+    /// The config key that sets one of those, for messages.
+    pub(crate) fn key_of_variable(&self, name: &str) -> String {
+        let project = self.policy.projects.iter().rfind(|it| it.env.contains_key(name));
+        project.map_or_else(|| self.key("env"), |project| project.key("env"))
+    }
+
+    /// The projects whose settings hold for the session, the outermost first.
+    pub fn project_names(&self) -> Vec<String> {
+        self.policy.projects.iter().map(|project| project.name.clone()).collect()
     }
 
     /// The agent's name, as `--agent` takes it.

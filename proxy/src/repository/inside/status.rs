@@ -37,11 +37,23 @@ impl CloneFolder<'_> {
             &self.order.checkout,
         )?;
         status.operation = self.marked_operation().or(status.operation);
-        // The copies of the user's settings are no work, whatever becomes of the ignore rules.
-        let brought = Brought::read(&self.order.store).paths;
-        for paths in [&mut status.changed, &mut status.ignored] {
-            paths.retain(|path| !self.is_brought(&brought, Path::new(OsStr::from_bytes(path))));
+        // The copies of the user's files are no work, whatever becomes of the ignore rules.
+        let Brought { paths: mut brought, carried } = Brought::read(&self.order.store);
+        let is_in = |set: &_, path: &[u8]| self.is_brought(set, Path::new(OsStr::from_bytes(path)));
+        status.changed.retain(|path| !is_in(&brought, path));
+        // A carried file that the agent has changed could not be brought again.
+        for (path, copied) in carried {
+            if self
+                .order
+                .checkout
+                .join(&path)
+                .symlink_metadata()
+                .is_ok_and(|it| !copied.describes(&it))
+            {
+                brought.remove(&path);
+            }
         }
+        status.ignored.retain(|path| !is_in(&brought, path));
         Ok(status)
     }
 

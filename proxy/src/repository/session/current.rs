@@ -85,9 +85,8 @@ impl BranchSession {
     }
 
     pub(super) fn refresh_settings(&mut self, told: &mut Told) -> Result<(), Fault> {
-        let (host, is_operators) = (&self.source.host, self.rules.has_local_settings);
-        let notices =
-            local_settings::refresh(host, &self.branch, is_operators).map_err(of_record)?;
+        let notices = local_settings::refresh(&self.source.host, &self.branch, &self.rules)
+            .map_err(of_record)?;
         told.sender
             .extend(notices.iter().filter(|it| !self.settings_notices.contains(it)).cloned());
         self.settings_notices = notices;

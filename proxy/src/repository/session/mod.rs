@@ -139,7 +139,7 @@ impl BranchSession {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;
         }
         // An agent reads its settings before its first turn, which also gives the notices.
-        local_settings::refresh(&source.host, &branch, rules.has_local_settings).map_err(failed)?;
+        local_settings::refresh(&source.host, &branch, &rules).map_err(failed)?;
         let is_writable = permits.files.workspace == Workspace::Writable;
         if is_writable {
             branch.mark(Mark::Touched, true).map_err(|error| failed(error.into()))?;
