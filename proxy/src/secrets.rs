@@ -91,7 +91,7 @@ pub(crate) fn in_projects(projects: &[ProjectSettings]) -> Vec<String> {
     among(projects.iter().flat_map(|project| project.env.clone()))
 }
 
-fn among(variables: impl Iterator<Item = (String, String)>) -> Vec<String> {
+pub(crate) fn among(variables: impl Iterator<Item = (String, String)>) -> Vec<String> {
     let secrets = variables.filter(|(name, value)| is_secret(name, value));
     secrets.flat_map(|(_, value)| forms_of(&value)).collect()
 }

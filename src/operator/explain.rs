@@ -27,6 +27,13 @@ pub(super) fn run(question: &ExplainArguments, json: bool) -> Outcome<()> {
     if let Some(shown) = &told.sandbox.project {
         section("Project", &project(shown))?;
     }
+    if !told.sandbox.settings_of.is_empty() {
+        let of = Finding::note("settings of", told.sandbox.settings_of.join(", "));
+        let setup = told.sandbox.setup.iter();
+        let setup =
+            setup.map(|key| Finding::note("setup", format!("{key} runs before the first turn")));
+        section("Project", &Vec::from_iter([of].into_iter().chain(setup)))?;
+    }
     let imported_settings = imported_settings(&told.sandbox.imported_settings);
     if !imported_settings.is_empty() {
         section("Your way of working", &imported_settings)?;

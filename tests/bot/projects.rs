@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{Host, RINGCLAW};
 use crate::repository::Repository;
-use crate::support::{PROXY, eventually};
+use crate::support::{PROXY, eventually, has_backend};
 
 struct Shop {
     host: Host,
@@ -204,5 +204,62 @@ fn a_guests_home_and_bookmark_go_after_thirty_idle_days() {
         host.say("operator", "/reload");
         assert_eq!(fs::exists(home).unwrap(), stays);
         assert_eq!(host.read("sessions.json").contains("guest"), stays);
+    }
+}
+
+#[test]
+fn a_projects_secret_is_kept_out_of_posts_there_and_is_not_given_away_elsewhere() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let host = Host::new(json!({"sandbox": {"mode": "all", "workspaceAccess": "ro"}}));
+    let shop = Shop::new(host, "none");
+    shop.reload_with("env", json!({"DB_PASSWORD": "hunter2-hunter2"}));
+    shop.reload_with("setup", json!("echo HIDDEN-$((6*7)); false"));
+    let show = "self run echo is-$DB_PASSWORD-$((1+1)) hunter2-hunter$((1+1))";
+    let said = shop.say("owner", show);
+    assert!(said.contains("is-[secret]-2 [secret]"), "{said}");
+    assert!(said.contains("projects.shop.setup failed") && !said.contains("HIDDEN-42"), "{said}");
+    // A guess that came back as `[secret]` would be known to be right.
+    assert!(shop.host.say("owner", show).contains("is--2 hunter2-hunter2"));
+    assert!(shop.say("guest", show).contains("is--2 hunter2-hunter2"));
+
+    shop.host.say("operator", "/cwd shop");
+    let said = shop.host.say("operator", show);
+    assert!(said.contains("is-[secret]-2") && said.contains("HIDDEN-42"), "{said}");
+}
+
+#[test]
+fn a_setup_is_ended_by_stop_and_by_a_reload_that_takes_something_from_the_project() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let sandbox = json!({"mode": "all", "workspaceAccess": "branch"});
+    let shop =
+        Shop::new(Host::new(json!({"allow_write": true, "sandbox": sandbox})).on_demand(), "none");
+    let given = [
+        ("env", json!({"A": "1"})),
+        ("network", json!({"allow": ["a.test"]})),
+        ("carry", json!([".env"])),
+    ];
+    for (round, taken) in ["stop", "env", "network", "carry"].into_iter().enumerate() {
+        shop.reload_with("setup", json!(format!("touch .git/begun-{round}; exec sleep 600")));
+        let turn = shop.host.spawn(&["chat", "--group", "self run true"]);
+        eventually("the setup begins", || {
+            let branches = fs::read_dir(shop.host.path("branches")).into_iter().flatten().flatten();
+            { branches }.any(|it| it.path().join(format!("work/.git/begun-{round}")).exists())
+        });
+        if taken == "stop" {
+            given.iter().for_each(|(key, value)| shop.reload_with(key, value.clone()));
+            shop.say("operator", "/stop");
+        } else {
+            shop.reload_with(taken, Value::Null);
+        }
+        let ran = super::finish(turn);
+        assert_eq!(
+            (ran.out.clone() + &ran.err).contains("takes something"),
+            taken != "stop",
+            "{ran:?}"
+        );
     }
 }

@@ -58,3 +58,14 @@ pub(super) fn own_shell(profile: &Profile) -> Option<Fault> {
         )
     })
 }
+
+/// The key of the project's setup command, if that runs. One that cannot is a gap.
+pub(super) fn setup(permits: &crate::Permits, gaps: &mut Vec<Fault>) -> Option<String> {
+    let policy::SetupRules { key, obstacle, .. } = permits.setup()?;
+    let Some(why) = obstacle else { return Some(key) };
+    gaps.push(Fault::new(
+        format!("{key} does not run: {why}"),
+        "change that, or remove the command",
+    ));
+    None
+}

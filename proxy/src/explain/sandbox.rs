@@ -57,6 +57,11 @@ pub struct Sandbox {
     /// What a reading guest is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<Project>,
+    /// The projects whose settings hold, and the key of the setup command that runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub settings_of: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// What the preset brings of the user's way of working.
     #[serde(rename = "habits")]
     pub imported_settings: ImportedSettings,
@@ -133,6 +138,8 @@ impl Sandbox {
             limits: Vec::new(),
             imported_settings: ImportedSettings::default(),
             project: None,
+            settings_of: permits.project_names(),
+            setup: project::setup(permits, gaps),
             tools: policy.sandbox_tools(permits.files.has_preset),
         };
         let profile = Profile::of(command);

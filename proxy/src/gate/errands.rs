@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{FromAgent, Gate, Peer};
-use crate::keeper::RUN;
 use crate::turn_hooks::Told;
 use crate::wire::{Frame, Id, Refusal};
 
@@ -23,6 +22,17 @@ pub(super) struct Errand {
     session: String,
     /// The agent's answer to a prompt. With none, the session's next prompt waits.
     answer: Option<(Id, String)>,
+    /// Whether the prompt that waited for it was cancelled.
+    is_cancelled: bool,
+}
+
+/// What has become of the prompt for which the turn hooks work.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum HeldPrompt {
+    /// It says whether its session was loaded, and so has had turns before.
+    Waits { is_restored: bool },
+    /// No owner waits any more.
+    Gone,
 }
 
 /// Whether the turn hooks have prepared for a session's next prompt.
@@ -44,7 +54,7 @@ impl Gate {
         }
         session.held.put_first(frame.id.clone(), frame.line)?;
         session.readiness = Readiness::Preparing;
-        self.errands.push_back(Errand { session: id.into(), answer: None });
+        self.errands.push_back(Errand { session: id.into(), answer: None, is_cancelled: false });
         self.out.errands.push(Edge::BeforeTurn(request_in(frame)));
         Ok(true)
     }
@@ -74,13 +84,17 @@ impl Gate {
     }
 
     pub(super) fn hold_answer(&mut self, session: String, request: Id, line: &str) {
-        self.errands.push_back(Errand { session, answer: Some((request, line.into())) });
+        self.errands.push_back(Errand {
+            session,
+            answer: Some((request, line.into())),
+            is_cancelled: false,
+        });
         self.out.errands.push(Edge::AfterTurn);
     }
 
     /// The turn hooks have done the oldest errand.
     pub(crate) fn errand_done(&mut self, mut outcome: Result<Told, Refusal>) {
-        let Some(Errand { session: id, answer }) = self.errands.pop_front() else { return };
+        let Some(Errand { session: id, answer, .. }) = self.errands.pop_front() else { return };
         for notice in outcome.iter().flat_map(|told| &told.sender) {
             let text = match answer {
                 Some(_) => format!("\n\nRingClaw: {notice}"),
@@ -107,14 +121,37 @@ impl Gate {
         self.steer(&id);
     }
 
-    /// Has the keeper run a command for the turn hooks.
-    pub(crate) fn run_inside(
+    pub(super) fn cancel_errands(&mut self, session: &str) {
+        let theirs = self.errands.iter_mut().filter(|errand| errand.session == session);
+        theirs.for_each(|errand| errand.is_cancelled = true);
+    }
+
+    /// Tells the client how far the oldest errand has come.
+    pub(crate) fn show_errand(&mut self, update: Option<Value>) -> HeldPrompt {
+        let Some(Errand { session: id, is_cancelled, .. }) = self.errands.front() else {
+            return HeldPrompt::Gone;
+        };
+        let Some(session) = self.sessions.get(id).filter(|session| session.may_ask()) else {
+            return HeldPrompt::Gone;
+        };
+        if let Some(update) = update {
+            self.out.client.notify("session/update", &json!({"sessionId": id, "update": update}));
+        }
+        match !is_cancelled && session.held.has_prompt() {
+            true => HeldPrompt::Waits { is_restored: session.loaded },
+            false => HeldPrompt::Gone,
+        }
+    }
+
+    /// Sends the keeper a request of the turn hooks.
+    pub(crate) fn ask_keeper(
         &mut self,
+        method: &str,
         params: &Value,
         reply: oneshot::Sender<Result<Value, Refusal>>,
     ) {
         let request = self.own_id();
-        self.out.keeper.request(&request, RUN, params);
+        self.out.keeper.request(&request, method, params);
         self.from_agent.insert(request, (Peer::Keeper, FromAgent::Run(reply)));
     }
 

@@ -34,6 +34,7 @@ impl Gate {
             for prompt in session.held.remove_prompts() {
                 self.out.client.answer(&prompt, &json!({"stopReason": "cancelled"}));
             }
+            self.cancel_errands(id);
         }
 
         if method == ClientMethod::Prompt {

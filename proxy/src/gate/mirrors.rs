@@ -39,13 +39,16 @@ impl Mirror {
             && self.session_id == session
     }
 
-    /// Puts the output in a Markdown fence that nothing in it can close.
     fn as_content(&self) -> Value {
-        let longest = self.output.split(|letter| letter != '`').map(str::len).max();
-        let fence = "`".repeat(longest.unwrap_or_default().max(2) + 1);
-        let text = format!("{fence}\n{}\n{fence}", self.output.trim_end());
-        json!({"type": "content", "content": {"type": "text", "text": text}})
+        json!({"type": "content", "content": {"type": "text", "text": fenced(&self.output)}})
     }
+}
+
+/// Puts a command's output in a Markdown fence that nothing in it can close.
+pub(crate) fn fenced(output: &str) -> String {
+    let longest = output.split(|letter| letter != '`').map(str::len).max();
+    let fence = "`".repeat(longest.unwrap_or_default().max(2) + 1);
+    format!("{fence}\n{}\n{fence}", output.trim_end())
 }
 
 impl Mirrors {

@@ -34,7 +34,8 @@ pub(crate) use self::guest_limits::GuestLimits;
 pub use self::paths::expand_tilde;
 pub(crate) use self::paths::fold;
 pub(crate) use self::permits::{
-    BranchRules, CarryEntry, CarryRules, Ceiling, ClientTrust, EDITS, HomeName, Network, Workspace,
+    BranchRules, CarryEntry, CarryRules, Ceiling, ClientTrust, EDITS, HomeName, Network,
+    SetupRules, Workspace,
 };
 pub use self::permits::{Denial, NoElevation, NoPush, Permits};
 pub use self::project::Project;

@@ -5,6 +5,7 @@ mod control;
 mod elevated_keeper;
 mod folders;
 mod login;
+mod project_setup;
 mod prompt;
 mod pump;
 mod run_folder;
@@ -26,10 +27,11 @@ use tokio::{sync::mpsc, task::spawn_blocking, time::timeout};
 use self::control::ControlSocket;
 use self::elevated_keeper::ElevatedKeeper;
 use self::folders::SandboxFolders;
+use self::project_setup::ProjectSetup;
 use self::pump::{Ending, Pump};
 use self::run_folder::RunFolder;
 use self::standalone_audit::Announced;
-use self::turn_hooks::TurnHooksLink;
+use self::turn_hooks::{NoHooks, TurnHooksLink};
 pub use self::visit::Visited;
 use crate::audit::Kind;
 use crate::budget::Budget;
@@ -177,8 +179,11 @@ impl Proxy {
             let folders = sandbox.iter().flat_map(|it| it.own_folders.clone()).collect();
             Budget::watch(policy.guest_limits, account, folders)
         });
+        let setup = sandbox.as_ref().and_then(|it| ProjectSetup::of(request, it, branch.as_ref()));
         let turn_hooks = sandbox.as_mut().and_then(|sandbox| turn_hooks(request, sandbox, branch));
-        let (turn_hooks, hooks_thread) = turn_hooks.map(TurnHooksLink::start).unzip();
+        let turn_hooks = turn_hooks.or_else(|| setup.as_ref().map(|_| Box::new(NoHooks) as _));
+        let (turn_hooks, hooks_thread) =
+            turn_hooks.map(|it| TurnHooksLink::start(it, setup)).unzip();
 
         let (report, reported) = mpsc::channel(MAX_EVENTS);
         events.into_iter().for_each(|event| _ = report.try_send(event));

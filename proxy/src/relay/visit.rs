@@ -14,6 +14,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::console::Console;
 use super::folders::SandboxFolders;
+use super::project_setup::ProjectSetup;
 use super::prompt;
 use super::run_folder::RunFolder;
 use super::{Error, MAX_EVENTS, Proxy, paths_in, turn_hooks};
@@ -91,6 +92,7 @@ impl Proxy {
         };
         let Started { keeper, sandbox, .. } = sandbox::start(request, launch)?.map_err(refused)?;
         let mut sandbox = sandbox.ok_or_else(no_sandbox)?;
+        let setup = ProjectSetup::of(request, &sandbox, branch.as_ref());
         let mut turn_hooks = turn_hooks(request, &mut sandbox, branch);
         let folder = SandboxFolders::new(request, &sandbox)
             .of_session(&workspace)
@@ -122,7 +124,7 @@ impl Proxy {
         let command = if visitor.is_empty() { shell().collect() } else { visitor };
         let line = Line(socket.try_clone()?);
         let mut turn = spawn_blocking(move || {
-            (line.turn(&Visit { command, folder }, &mut turn_hooks), turn_hooks)
+            (line.turn(Visit { command, folder }, setup, &mut turn_hooks), turn_hooks)
         });
         let (mut is_stopped, mut refusals) = (false, BTreeSet::new());
         let (visited, turn_hooks) = loop {
@@ -199,13 +201,17 @@ impl Line {
     /// To the turn hooks, a visit is one turn.
     fn turn(
         &self,
-        visit: &Visit,
+        mut visit: Visit,
+        setup: Option<ProjectSetup>,
         turn_hooks: &mut Option<Box<dyn TurnHooks>>,
     ) -> Result<Visited, Fault> {
         let before = turn_hooks
             .as_mut()
             .map(|turn_hooks| turn_hooks.before_turn(self, &visit.command.join(" ")));
         let mut notices = before.transpose()?.unwrap_or_default().sender;
+        if let Some(setup) = setup {
+            visit.command = setup.before(visit.command);
+        }
         let status = self.ask(VISIT, &json!(visit), turn_hooks.as_mut());
         notices.extend(turn_hooks.iter_mut().flat_map(|turn_hooks| {
             if turn_hooks.has_last_step() {

@@ -3,6 +3,7 @@
 mod escapes;
 mod faults;
 mod ignored;
+mod project_settings;
 mod sessions;
 mod shapes;
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod files;
+mod project_settings;
 mod proof;
 mod subject;
 mod trial;
@@ -77,6 +78,7 @@ pub async fn examine(
                     findings
                         .extend(agents::check_project(&subject, project, home, proxy, probe).await);
                 }
+                findings.extend(project_settings::check(&subject, &config, home, proxy));
                 if has_several_owners(&config) {
                     findings.extend(other_owners(&subject, home, proxy));
                 }

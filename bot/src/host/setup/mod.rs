@@ -29,7 +29,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     let (config, is_new) = (Config::load(home)?, !home.config().exists());
     let channel = ringcentral::setup::ask(dialogue, config.ringcentral.as_ref()).await?;
     let teams = channel.as_ref().map(|channel| &*channel.teams).unwrap_or_default();
-    let projects = projects::ask(dialogue, &config, teams)?;
+    let mut projects = projects::ask(dialogue, &config, teams)?;
     let present = config.agent_workspace.clone().unwrap_or(home.workspace());
     let here = is_new.then(|| project_here(home)).flatten();
     let mut folder = workspace(dialogue, here.as_ref().unwrap_or(&present))?;
@@ -45,6 +45,11 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     };
     let permits = Permits::of(&agent.policy, &[], &context);
     let sandbox = sandbox::ask(dialogue, &permits, home, &folder, is_new)?;
+    if sandbox.is_on && (permits.is_on_branch() || !permits.has_workspace()) {
+        let is_suggested = is_new || new_folder.is_some() || sandbox.furnishes();
+        let of = (&agent.policy, &*folder);
+        projects::offer_generated(dialogue, &config, &mut projects, of, is_suggested)?;
+    }
     let suggested = permits.may_write() || (is_new && sandbox.is_on);
     let write = dialogue.confirm("May your agent edit files?", suggested)?;
     let write = (write != permits.may_write()).then_some(write);

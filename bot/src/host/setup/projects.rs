@@ -1,16 +1,22 @@
-//! A project for each team: its repository, and whether its guests may read that.
+//! A project for each team, whether its guests may read it, and the generated files that it carries.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{fs, io};
 
+use ringclaw_proxy::AgentPolicy;
 use ringclaw_proxy::config::edit::Settings;
 use ringclaw_proxy::config::expand_tilde;
+use ringclaw_proxy::repository::generated_files;
 
 use crate::config::Config;
 use crate::words::Dialogue;
 
-/// A project, and one more chat for it.
+/// The most generated files that a question names.
+const MAX_NAMED: usize = 6;
+
+/// A project, and what is added to it.
 pub(super) struct Answer {
     name: String,
     path: PathBuf,
@@ -18,6 +24,8 @@ pub(super) struct Answer {
     read_at: Option<String>,
     /// `None` if the chat is in the config already.
     chat: Option<String>,
+    /// More entries for its `carry`.
+    carry: Vec<String>,
     is_new: bool,
 }
 
@@ -32,12 +40,13 @@ pub(super) fn ask(
         path: project.path.canonicalize().unwrap_or_else(|_| project.path.clone()),
         read_at: project.reference.clone().filter(|_| project.guests_read),
         chat: None,
+        carry: Vec::new(),
         is_new: false,
     });
     let mut answers: Vec<_> = known.collect();
     for (id, label) in teams.iter().filter(|(id, _)| config.project_of(id).is_none()) {
         let Some(path) = repository(dialogue, label)? else { continue };
-        let chat = Some(id.clone());
+        let (chat, carry) = (Some(id.clone()), Vec::new());
         // Reuse the repository's existing project: a second one would not hide what the first
         // hides.
         let answer = match answers.iter().find(|other| other.path == path) {
@@ -46,11 +55,18 @@ pub(super) fn ask(
                 if read_at.is_some() && !dialogue.confirm(&question, false)? {
                     continue;
                 }
-                Answer { name: name.clone(), path, read_at: read_at.clone(), chat, is_new: false }
+                Answer {
+                    name: name.clone(),
+                    path,
+                    read_at: read_at.clone(),
+                    chat,
+                    carry,
+                    is_new: false,
+                }
             }
             None => {
                 let (name, read_at) = (name(&path, &answers), branch(dialogue, &path)?);
-                Answer { name, path, read_at, chat, is_new: true }
+                Answer { name, path, read_at, chat, carry, is_new: true }
             }
         };
         answers.push(answer);
@@ -58,9 +74,48 @@ pub(super) fn ask(
     Ok(answers)
 }
 
+/// Offers to carry what was generated in each project, and in the agent's `folder`, which then
+/// becomes one. Enter says yes for a project that is new, and for any if `is_suggested`.
+pub(super) fn offer_generated(
+    dialogue: &mut dyn Dialogue,
+    config: &Config,
+    answers: &mut Vec<Answer>,
+    (policy, folder): (&AgentPolicy, &Path),
+    is_suggested: bool,
+) -> io::Result<()> {
+    let path = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let is_in_none = !answers.iter().any(|project| path.starts_with(&project.path));
+    let own = is_in_none.then(|| {
+        let (name, (read_at, chat, carry)) = (name(&path, answers), Default::default());
+        Answer { name, path, read_at, chat, carry, is_new: true }
+    });
+    answers.extend(own);
+    let mut seen = BTreeSet::new();
+    for project in answers.iter_mut().filter(|project| seen.insert(project.path.clone())) {
+        let policy = config.agents.folder_settings().apply(policy.clone(), &project.path);
+        let found = generated_files(&policy, &project.path);
+        if found.is_empty() {
+            continue;
+        }
+        let mut names = Vec::from_iter(found.iter().take(MAX_NAMED).cloned());
+        names.extend(
+            (found.len() > MAX_NAMED).then(|| format!("and {} more", found.len() - MAX_NAMED)),
+        );
+        let (name, names) = (&project.name, names.join(", "));
+        dialogue.tell(&format!("Git ignores generated source files in {name}: {names}."))?;
+        let is_new = project.is_new && project.chat.is_some();
+        if dialogue.confirm("Copy them into each session's clone?", is_suggested || is_new)? {
+            project.carry = found;
+        }
+    }
+    Ok(())
+}
+
 impl Answer {
     pub(super) fn save(&self, settings: &Settings) {
-        let Some(chat) = &self.chat else { return };
+        if self.chat.is_none() && self.carry.is_empty() {
+            return;
+        }
         let project = settings.section("projects").section(&self.name);
         if self.is_new {
             project.set("path", self.path.display().to_string());
@@ -69,7 +124,8 @@ impl Answer {
                 project.set("ref", branch.as_str());
             }
         }
-        project.push("chats", chat);
+        self.chat.iter().for_each(|chat| project.push("chats", chat));
+        self.carry.iter().for_each(|entry| project.push("carry", entry));
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct CarryEntry {
 
 impl CarryRules {
     /// A project's list adds to the agent's.
-    pub(super) fn resolve(policy: &AgentPolicy) -> Self {
+    pub(crate) fn resolve(policy: &AgentPolicy) -> Self {
         let own = match &policy.sandbox.carry {
             Carry::Named(list) => Some((None, list, policy.key("sandbox.carry"))),
             Carry::Usual => None,

@@ -5,6 +5,7 @@ mod confinement;
 mod files;
 mod home;
 mod loss;
+mod setup;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use self::confinement::Confinement;
 use self::files::Files;
 pub(crate) use self::files::{BranchRules, Workspace};
 pub(crate) use self::home::HomeName;
+pub(crate) use self::setup::SetupRules;
 use super::tools::{Decision, Tools, canonical};
 use super::{
     AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Registries, Role,

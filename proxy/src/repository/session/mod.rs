@@ -25,6 +25,9 @@ use crate::policy::{BranchRules, Workspace};
 use crate::turn_hooks::{Inside, SandboxPaths};
 use crate::{Home, Permits};
 
+/// In the branch's folder: the project's setup command, once it has run in this clone.
+const SET_UP: &str = "set-up";
+
 pub(crate) struct BranchSession {
     branch: Branch,
     source: Source,
@@ -135,6 +138,9 @@ impl BranchSession {
             source.notices.push(format!("The agent has a new clone, since git failed in the old one. That is kept as {kept}."));
         }
         let is_resumed = goes_on && branch.checkout().exists();
+        if !is_resumed {
+            _ = std::fs::remove_file(branch.folder().join(SET_UP));
+        }
         if goes_on && !is_resumed {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;
         }
@@ -179,6 +185,10 @@ impl BranchSession {
 
     fn write(&self, old: &Work, work: &Work) -> Result<(), Fault> {
         if old == work { Ok(()) } else { self.branch.write_work(work).map_err(of_record) }
+    }
+
+    pub(crate) fn setup_record(&self) -> std::path::PathBuf {
+        self.branch.folder().join(SET_UP)
     }
 
     pub(crate) fn layout(&self) -> Layout {
