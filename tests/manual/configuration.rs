@@ -10,11 +10,12 @@ use serde_json::json;
 use super::*;
 
 /// Each table's heading in docs/configuration.md, and what its keys go under.
-const TABLES: [(&str, &str); 5] = [
+const TABLES: [(&str, &str); 6] = [
     ("Top level", ""),
     ("Agents", "agents.name."),
     ("Sandbox", "agents.name.sandbox."),
     ("Tools", "tools."),
+    ("Projects", "projects.name."),
     ("RingCentral", "ringcentral."),
 ];
 
@@ -46,8 +47,8 @@ impl Loader {
         let known =
             words.iter().map(|word| format!("{prefix}{word}")).filter(|key| self.knows(key));
         let below = |key: String| {
-            let has_table =
-                key == "agents.name.tools" || TABLES.iter().any(|it| it.1 == format!("{key}."));
+            let has_table = ["agents.name.tools", "projects.name.network"].contains(&&*key)
+                || TABLES.iter().any(|it| it.1 == format!("{key}."));
             let is_section = !has_table && !self.knows(&format!("{key}.made_up"));
             if is_section { self.keys(&format!("{key}."), words) } else { vec![key] }
         };

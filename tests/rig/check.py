@@ -31,7 +31,7 @@ EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + 
 EVERY_AGENT += projects.EVERY_AGENT + transparency.EVERY_AGENT
 BOTH = asking.CLAUDE_AND_CODEX + branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX + usage.CLAUDE_AND_CODEX
 BOTH += failures.CLAUDE_AND_CODEX
-WITH_CLAUDE = (asking, background, containers, editor, elevated, files, habits, owners, sandboxed, tools)
+WITH_CLAUDE = (asking, background, branches, containers, editor, elevated, files, habits, owners, sandboxed, tools)
 ONE_AGENT = {
     "claude": BOTH + [check for module in WITH_CLAUDE for check in module.CLAUDE],
     "codex": BOTH + habits.CODEX,

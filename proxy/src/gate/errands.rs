@@ -146,7 +146,7 @@ impl Gate {
     /// Sends the keeper a request of the turn hooks.
     pub(crate) fn ask_keeper(
         &mut self,
-        method: &str,
+        method: &'static str,
         params: &Value,
         reply: oneshot::Sender<Result<Value, Refusal>>,
     ) {
