@@ -27,6 +27,7 @@ pub mod programs;
 mod relay;
 pub mod repository;
 mod sandbox;
+mod secret_settings;
 pub mod secrets;
 pub mod store;
 mod terminal_login;

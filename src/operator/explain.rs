@@ -128,7 +128,7 @@ fn project(Project { name, commit, shown, hidden, .. }: &Project) -> Vec<Finding
 }
 
 fn imported_settings(
-    ImportedSettings { copied, keys, mcp_servers, .. }: &ImportedSettings,
+    ImportedSettings { copied, keys, left_behind, mcp_servers }: &ImportedSettings,
 ) -> Vec<Finding> {
     let server = |McpServer { name, secrets, withheld, .. }: &McpServer| {
         let text = match withheld {
@@ -142,7 +142,9 @@ fn imported_settings(
     };
     let copied = copied.iter().map(|path| Finding::note("copied", path.display()));
     let keys = (!keys.is_empty()).then(|| Finding::note("settings", keys.join(", ")));
-    copied.chain(keys).chain(mcp_servers.iter().map(server)).collect()
+    let left =
+        (!left_behind.is_empty()).then(|| Finding::note("left behind", left_behind.join(", ")));
+    copied.chain(keys).chain(left).chain(mcp_servers.iter().map(server)).collect()
 }
 
 /// Groups the tools that are allowed, or denied for the same reason, in one row.

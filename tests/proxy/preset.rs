@@ -73,6 +73,8 @@ impl Place {
                 stores.iter().fold(needs, |file, (variable, root)| file.replace(variable, root));
             self.put(&file, &format!("{program} works"));
         }
+        self.put("home/.pyenv/version", "9\nconda");
+        self.put("home/.tool-versions", "tool 1\nnode 22");
         TOOLCHAINS.iter().map(|(folder, ..)| *folder).chain(["scripts"]).collect()
     }
 }
@@ -276,6 +278,7 @@ fn the_preset_shows_programs_and_not_their_owners_secrets() {
         ("venv/bin/activate", export),
         (".local/bin/deploy", "curl -u me:CANARY host"),
         (".local/bin/just", export),
+        (".local/bin/compiled", "\x7fELF CANARY"),
         (".npmrc", "registry=https://npm.test/CANARYx7Kq2mZ9pL/me/"),
     ];
     let sample = "PACKAGED https://me:h7Gq2LmZ@host";
@@ -323,6 +326,121 @@ fn the_preset_shows_programs_and_not_their_owners_secrets() {
                 let said = client.attempt(&format!("self run {program}"));
                 assert!(said.ends_with(" works"), "{program} on {backend}: {said}");
             }
+        }
+    }
+}
+
+/// Reads each file of the user's home, and checks that the sandbox shows it only if it should.
+fn sees_only(place: &Place, folders: &[&str], files: &[(&str, bool)], is_off: bool) -> Client {
+    files.iter().for_each(|(name, _)| place.put(&format!("home/{name}"), "CONTENT"));
+    let mut client = place.as_user(&["--allow-write"], folders, PROBE).opened();
+    for (name, is_shown) in files {
+        let seen = client.attempt(&format!("self read {}", place.name(&format!("home/{name}"))));
+        assert_eq!(seen.contains("CONTENT"), *is_shown || is_off, "{name}: {seen}");
+    }
+    client
+}
+
+#[test]
+fn a_manager_shows_only_the_versions_that_are_in_use() {
+    let files = [
+        (".pyenv/versions/3.12.1/lib/a", true),
+        (".pyenv/versions/3.12.1/envs/other/lib/a", false),
+        (".pyenv/versions/3.11.7/lib/a", true),
+        (".pyenv/versions/3.10.2/lib/a", true),
+        (".pyenv/versions/3.9.1/lib/a", true),
+        (".pyenv/versions/3.9.1/envs/shop/lib/a", true),
+        (".pyenv/versions/3.9.1/envs/other/lib/a", false),
+        (".pyenv/versions/3.1.0/lib/a", false),
+        (".rbenv/versions/3.3.0/lib/a", true),
+        (".rbenv/versions/2.7.0/lib/a", false),
+        (".local/share/mise/installs/node/22.1.0/lib/a", true),
+        (".local/share/mise/installs/node/20.1.0/lib/a", false),
+        (".local/share/mise/installs/npm-scope-tool/1.0/lib/a", true),
+        (".local/share/mise/installs/idle/1.0/lib/a", false),
+        (".asdf/installs/golang/1.22.0/a", true),
+        (".asdf/installs/golang/1.21.0/a", false),
+        ("private/a", false),
+    ];
+    let shims = [".pyenv/shims", ".rbenv/shims", ".local/share/mise/shims", ".asdf/shims"];
+    for backend in native_backends() {
+        for mode in ["all", "off"] {
+            let place =
+                with(backend, json!({"mode": mode, "workspaceAccess": "rw", "preset": "dev"}));
+            shims.iter().for_each(|folder| place.put(&format!("home/{folder}/a"), ""));
+            let made_by =
+                |version| format!("home = {}/{version}/bin", place.name("home/.pyenv/versions"));
+            for (name, text) in [
+                ("home/.pyenv/version", "3.12.1"),
+                ("work/.python-version", "\u{feff}3.11\r\nshop\r\n../../private\r\n# 3.1.0"),
+                ("work/api/.venv/pyvenv.cfg", &made_by("3.10.2")),
+                ("home/.pyenv/versions/3.9.1/envs/shop/pyvenv.cfg", &made_by("3.9.1")),
+                ("work/.ruby-version", "ruby-3.3.0"),
+                (
+                    "work/apps/web/mise.toml",
+                    "[tools]\nnode = '22'\n'npm:@scope/tool' = {version = 'latest'}",
+                ),
+                ("home/.tool-versions", "golang 1.22.0 # 1.21.0"),
+            ] {
+                place.put(name, text);
+            }
+            symlink("3.9.1/envs/shop", place.path("home/.pyenv/versions/shop")).unwrap();
+            let mut client = sees_only(&place, &shims, &files, mode == "off");
+            // A manager finds `3.11` by listing its versions.
+            let listed =
+                client.attempt(&format!("self run ls {}", place.name("home/.pyenv/versions")));
+            assert!(listed.contains("3.11.7"), "{listed} on {backend}");
+        }
+    }
+}
+
+#[test]
+fn other_installers_and_downloaded_browsers_come_without_what_lies_beside_them() {
+    let files = [
+        (".volta/tools/image/node/22.1.0/bin/node", true),
+        (".volta/hooks.json", false),
+        ("brew/Cellar/icu4c/74/lib/a", true),
+        ("brew/var/postgres/a", false),
+        (".bun/install/global/node_modules/a/a", true),
+        (".npm-global/lib/node_modules/a/a", true),
+        (".npm-global/etc/npmrc", false),
+        (".cache/ms-playwright/chromium-1/INSTALLATION_COMPLETE", true),
+        (".cache/ms-playwright/mcp-chrome-profile/Cookies", false),
+        (".cache/puppeteer/chrome/linux-1/chrome-linux64/chrome", true),
+        (".cache/Cypress/13.0.0/Cypress/Cypress", true),
+    ];
+    let folders = [".volta/bin", "brew/opt/node/bin", ".bun/bin", ".npm-global/bin"];
+    for backend in native_backends() {
+        for mode in ["all", "off"] {
+            let place = with(backend, json!({"mode": mode, "preset": "dev"}));
+            for name in [
+                ".volta/bin/volta",
+                "brew/Cellar/node/22/bin/node",
+                "brew/opt/a",
+                ".bun/bin/bun",
+                ".npm-global/bin/a",
+            ] {
+                place.put(&format!("home/{name}"), "#!/bin/sh");
+            }
+            symlink("../Cellar/node/22", place.path("home/brew/opt/node")).unwrap();
+            let mut client = sees_only(&place, &folders, &files, mode == "off");
+            let found = "cd ~/.cache/ms-playwright && mkdir firefox-2 && cat chromium-1/*";
+            assert_eq!(client.attempt(&format!("self run {found}")), "done: CONTENT");
+            assert_eq!(place.path("home/.cache/ms-playwright/firefox-2").exists(), mode == "off");
+        }
+    }
+}
+
+#[test]
+fn a_script_that_is_saved_after_the_start_stays_out() {
+    for backend in native_backends() {
+        for mode in ["all", "off"] {
+            let place = with(backend, json!({"mode": mode, "preset": "dev"}));
+            place.put("home/.local/bin/just", "#!/bin/sh\necho works");
+            let mut client = place.as_user(&[], &[".local/bin"], PROBE).opened();
+            place.put("home/.local/bin/deploy", "#!/bin/sh\necho CANARY");
+            let said = client.attempt("self run just; deploy");
+            assert!(said.contains("works") && said.contains("CANARY") == (mode == "off"), "{said}");
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct ImportedSettings {
     pub copied: Vec<PathBuf>,
     /// The keys of the agent's settings that come along.
     pub keys: Vec<String>,
+    /// Its other keys, and the files beside them, which stay on the host.
+    pub left_behind: Vec<String>,
     pub mcp_servers: Vec<McpServer>,
 }
 
@@ -42,6 +44,7 @@ impl ImportedSettings {
         Self {
             copied: imported_settings.sources.clone(),
             keys: imported_settings.settings.keys().cloned().collect(),
+            left_behind: imported_settings.left_behind.iter().cloned().collect(),
             mcp_servers: brought.collect(),
         }
     }

@@ -69,6 +69,10 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Another session may be starting in the same home, so the link is never missing meanwhile.
 pub(super) fn link(path: &Path, target: &Path) -> io::Result<()> {
+    // A folder there is the sandbox's own download.
+    if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        return Ok(());
+    }
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     let new =

@@ -6,7 +6,7 @@ use std::path::Path;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
 
-use crate::secrets;
+use crate::secret_settings::{is_secret_value, sets_secret};
 use crate::sensitive::{self, holds_secret};
 
 /// Files with these extensions give values to names.
@@ -18,36 +18,7 @@ pub(super) fn is_secret(path: &Path, content: &[u8]) -> bool {
     let assigns = path.extension().is_some_and(|end| ASSIGNING.iter().any(|it| end == *it))
         || String::from_utf8_lossy(bytes).to_lowercase().contains("activate");
     sensitive::is_secret(bytes, content)
-        || (assigns && String::from_utf8_lossy(content).lines().any(assigns_secret))
-}
-
-/// Reads `NAME=VALUE`, and the forms that shells have for it.
-fn assigns_secret(line: &str) -> bool {
-    let mut words = line.split_whitespace();
-    let pair = match words.next() {
-        Some("set" | "setenv") if !line.contains('=') => {
-            words.find(|word| !word.starts_with('-')).zip(words.next())
-        }
-        _ => line
-            .split_once('=')
-            .and_then(|(start, value)| Some((start.split_whitespace().next_back()?, value))),
-    };
-    pair.is_some_and(|(name, value)| {
-        // Prose and code have equals signs too.
-        let name = name.trim_start_matches("$env:").trim_matches('"');
-        name.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
-            && is_secret_value(name, value.trim().trim_matches(['"', '\'']))
-    })
-}
-
-fn is_secret_value(name: &str, value: &str) -> bool {
-    let names_variable = value.starts_with('$')
-        || ["${", "{env:"].iter().any(|mark| value.contains(mark))
-        || (value.contains('_') && value.chars().all(|it| it.is_ascii_uppercase() || it == '_'));
-    // A rule's name may be about secrets, as in `"cat api_key": "deny"`.
-    let is_rule = ["allow", "ask", "deny"].contains(&value);
-    holds_secret(value.as_bytes())
-        || (!names_variable && !is_rule && secrets::is_secret(name, value))
+        || (assigns && sets_secret(&String::from_utf8_lossy(content)))
 }
 
 /// JSON without the values that are secret, if it has any. The rules beside them must still hold.
@@ -75,22 +46,4 @@ pub(super) fn json_without_secrets(content: &[u8]) -> Option<Vec<u8>> {
         }
     }
     has_removed.then(|| root.to_string().into())
-}
-
-#[test]
-fn a_value_is_secret_by_its_name_in_any_shells_form() {
-    for (line, expected) in [
-        ("export DB_PASSWORD='hunter22'", true),
-        ("set -gx API_KEY hunter22", true),
-        ("setenv API_TOKEN hunter22", true),
-        ("api_key = \"hunter22\"", true),
-        ("export API_KEY=\"$(pass show api)\"", false),
-        ("env_key = \"OPENAI_API_KEY\"", false),
-        ("$env:API_KEY = 'hunter22'", true),
-        ("$key = read()", false),
-        ("it is considered a `key = value` line", false),
-        ("export VIRTUAL_ENV=/code/.venv", false),
-    ] {
-        assert_eq!(is_secret("bin/activate".as_ref(), line.as_bytes()), expected, "{line}");
-    }
 }

@@ -1,6 +1,6 @@
 //! The operator's way of working, which the preset brings: instructions, skills, settings and MCP servers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +19,9 @@ use crate::{AgentPolicy, Home, Permits, Role, SessionContext};
 /// The most MCP servers that come along.
 const MAX_SERVERS: usize = 128;
 const SCRIPTS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar"];
+/// What agents keep beside their settings, and the preset never copies.
+const EXTRAS: &str =
+    ".env extensions hooks hooks.json plugin plugins settings.local.json tool tools";
 
 #[derive(Default)]
 pub(crate) struct ImportedSettings {
@@ -29,6 +32,8 @@ pub(crate) struct ImportedSettings {
     /// The keys of the agent's settings that its profile allows.
     pub(crate) settings: Map<String, Value>,
     pub(crate) servers: Vec<Server>,
+    /// The other keys of its settings, and the files beside them, which stay on the host.
+    pub(crate) left_behind: BTreeSet<String>,
     /// What should have come along, and cannot. It never stops a session.
     pub(crate) missing: Vec<Fault>,
 }
@@ -54,6 +59,12 @@ impl SandboxRequest<'_> {
             let cause = format!("{path:?} stays out of the sandbox, since it {why}");
             Fault::new(cause, "mend that, if the agent needs it")
         }));
+        if let Some(folder) = known.files.first().and_then(|it| Path::new(it).parent()) {
+            let extras = EXTRAS.split(' ').map(|name| folder.join(name));
+            let extras = extras.map(|name| known.on_host(&name.to_string_lossy(), &real_home));
+            let extras = extras.filter(|it| it.exists()).map(|it| it.display().to_string());
+            imported_settings.left_behind.extend(extras);
+        }
         imported_settings.files = copies.files;
         imported_settings.add_servers(listed, launch);
         imported_settings
@@ -117,12 +128,24 @@ impl ImportedSettings {
             };
             if known.files.contains(name) {
                 known.keep(&all, &mut self.settings);
+                self.note_left_behind(known, &all);
             }
             if known.server_file.is_none_or(|file| file == *name) {
                 listed.extend((known.servers)(&all, &workspace.to_string_lossy()));
             }
         }
         listed
+    }
+
+    fn note_left_behind(&mut self, known: &UserSettings, all: &Value) {
+        let mut others = all.as_object().cloned().unwrap_or_default();
+        others.retain(|key, value| {
+            let alone = Map::from_iter([(key.clone(), value.clone())]).into();
+            let has_servers =
+                known.server_file.is_none() && !(known.servers)(&alone, "").is_empty();
+            key != "$schema" && !has_servers
+        });
+        self.left_behind.extend(missing_keys(&others, &self.settings));
     }
 
     fn add_servers(&mut self, listed: Map<String, Value>, launch: &Launch) {
@@ -141,6 +164,18 @@ impl ImportedSettings {
             }
         }
     }
+}
+
+/// The dotted keys of `all` that `kept` lacks. A section that is missing whole has one name.
+fn missing_keys(all: &Map<String, Value>, kept: &Map<String, Value>) -> Vec<String> {
+    let missing = |(key, value): (&String, &Value)| match (value, kept.get(key)) {
+        (Value::Object(all), Some(Value::Object(kept))) => {
+            missing_keys(all, kept).iter().map(|inner| format!("{key}.{inner}")).collect()
+        }
+        (Value::Null, _) | (_, Some(_)) => Vec::new(),
+        (_, None) => vec![key.clone()],
+    };
+    all.iter().flat_map(missing).collect()
 }
 
 /// The error gives a line's number and never its text, which could be a secret.

@@ -121,7 +121,8 @@ impl SandboxRequest<'_> {
             std::env::home_dir().filter(|_| self.permits.files.has_preset).map(|home| {
                 let below = workspace.as_deref().unwrap_or(self.home.path());
                 let has_home_above = !can_move && below.starts_with(&home);
-                let user = User { home: &home, launch, trusts, has_home_above };
+                let project = workspace.is_some().then_some(self.workspace);
+                let user = User { home: &home, project, launch, trusts, has_home_above };
                 // The host's toolchains may not even be for the image's system.
                 if has_image { Preset::default() } else { Preset::find(&user, &mut view) }
             });

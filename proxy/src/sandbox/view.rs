@@ -145,6 +145,8 @@ pub(crate) struct View {
     links: BTreeMap<PathBuf, PathBuf>,
     /// The links that were in a filtered folder.
     filtered_links: BTreeMap<PathBuf, PathBuf>,
+    /// Folders that are shown in part, and whose names a program must still be able to list.
+    pub(super) listed: Vec<PathBuf>,
     /// Paths that are to exist and be unreadable, and whether each is a folder.
     pub(super) shut: Vec<(PathBuf, bool)>,
     /// Whether the workspace's repository is above it, and so on another mount.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -37,6 +38,8 @@ const SWITCHES: [(&str, &str, &str); 2] = [
 
 /// The largest file that is copied and not bound, in bytes.
 const MAX_INLAY: u64 = 256 << 10;
+/// Each takes a descriptor until the start.
+const MAX_INLAYS: usize = 400;
 
 pub(super) struct Bubblewrap;
 
@@ -94,7 +97,7 @@ impl Backend for Bubblewrap {
     }
 }
 
-/// Small files of `/etc` that bubblewrap copies into its own root, by their places there. To bind
+/// Small files of `/etc` and of toolchains that bubblewrap copies into its own root, by their places there. To bind
 /// one takes half a millisecond, since it reads the whole table of mounts each time.
 #[derive(Default)]
 pub(in crate::sandbox) struct Inlays(BTreeMap<PathBuf, File>);
@@ -111,9 +114,11 @@ impl Inlays {
             fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty())).ok()?;
             Some((mount.target.clone(), file))
         };
-        let is_setting =
-            |it: &&Mount| it.purpose == Purpose::System && it.target.starts_with("/etc");
-        Self(view.mounts.iter().filter(is_setting).filter_map(open).collect())
+        let is_fixed = |it: &&Mount| match it.purpose {
+            Purpose::System => it.target.starts_with("/etc"),
+            purpose => purpose == Purpose::Toolchain && it.access == Access::Read,
+        };
+        Self(view.mounts.iter().filter(is_fixed).filter_map(open).take(MAX_INLAYS).collect())
     }
 }
 
@@ -149,6 +154,9 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &I
     for mount in view.in_order() {
         match mount.access {
             _ if let Some(file) = inlays.0.get(&mount.target) => {
+                if file.metadata().is_ok_and(|about| about.mode() & 0o111 != 0) {
+                    bwrap.args(["--perms", "0555"]);
+                }
                 bwrap.args(["--file", &file.as_raw_fd().to_string()])
             }
             Access::Write => bwrap.arg(bind).arg(&mount.source),

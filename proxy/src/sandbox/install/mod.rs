@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use self::handoff::Script;
+use super::preset::{HOMEBREW, HOMEBREW_SIGN};
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::home::follow;
@@ -176,6 +177,10 @@ impl Finder<'_> {
         let prefix = real.parent().filter(|bin| name(bin) == "bin").and_then(Path::parent);
         if let Some(prefix) = prefix.filter(|_| is_interpreter(&real)) {
             self.parts(prefix, &["lib", "ssl/openssl.cnf", "ssl/cacert.pem"]);
+        }
+        let cellar = real.ancestors().find(|folder| name(folder) == HOMEBREW_SIGN);
+        if let Some(homebrew) = cellar.and_then(Path::parent).filter(|it| *it != self.home) {
+            self.parts(homebrew, &Vec::from_iter(HOMEBREW.split_whitespace()));
         }
         let interpreter = shebang(&real).filter(|_| depth < MAX_DEPTH);
         let Some(interpreter) = interpreter.and_then(|name| self.locate(&name)) else {

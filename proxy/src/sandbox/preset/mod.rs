@@ -1,5 +1,9 @@
 //! The toolchains of the `dev` preset: what is shown of them, and how they are set up inside.
 
+mod active;
+mod downloads;
+mod files;
+mod layouts;
 mod settings;
 mod toolchains;
 mod withheld;
@@ -7,6 +11,7 @@ mod withheld;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(super) use self::layouts::{HOMEBREW, HOMEBREW_SIGN};
 use super::view::View;
 use crate::fault::Fault;
 use crate::launch::Launch;
@@ -22,6 +27,8 @@ pub(crate) struct Preset {
     variables: BTreeMap<&'static str, String>,
     /// The files to write, by their paths within the private home.
     files: BTreeMap<PathBuf, String>,
+    /// The links to make, by their paths within the private home.
+    links: BTreeMap<PathBuf, PathBuf>,
     /// What will not work, and how to mend it.
     pub(crate) gaps: Vec<Fault>,
 }
@@ -29,6 +36,8 @@ pub(crate) struct Preset {
 /// The user's variables and folders, from which a preset is made.
 pub(super) struct User<'a> {
     pub(super) home: &'a Path,
+    /// The agent's folder on the host, if it has one.
+    pub(super) project: Option<&'a Path>,
     /// This holds the user's variables.
     pub(super) launch: &'a Launch,
     /// Whether no agent could have written a path, or a link on the way to it.
@@ -52,11 +61,16 @@ impl User<'_> {
     }
 
     /// Where a path that is usually `in_home` is, given the XDG variables.
-    fn usual(&self, in_home: &str) -> PathBuf {
+    fn usual(&self, in_home: impl AsRef<Path>) -> PathBuf {
+        let in_home = in_home.as_ref();
         let moved = |(usual, variable)| {
-            Some(self.folder(variable)?.join(Path::new(in_home).strip_prefix(usual).ok()?))
+            Some(self.folder(variable)?.join(in_home.strip_prefix(usual).ok()?))
         };
-        let bases = [(".local/share", "XDG_DATA_HOME"), (".config", "XDG_CONFIG_HOME")];
+        let bases = [
+            (".local/share", "XDG_DATA_HOME"),
+            (".config", "XDG_CONFIG_HOME"),
+            (".cache", "XDG_CACHE_HOME"),
+        ];
         bases.into_iter().find_map(moved).unwrap_or_else(|| self.home.join(in_home))
     }
 }
@@ -66,6 +80,7 @@ impl Preset {
     pub(super) fn find(user: &User<'_>, view: &mut View) -> Self {
         let mut preset = Self::default();
         toolchains::add(user, view, &mut preset);
+        downloads::add(user, view, &mut preset);
         settings::add(user, view, &mut preset);
         preset
     }
@@ -81,8 +96,10 @@ impl Preset {
         self.variables.insert("JAVA_TOOL_OPTIONS", java);
         if self.variables.contains_key("MISE_DATA_DIR") {
             self.variables.insert("MISE_TRUSTED_CONFIG_PATHS", work.display().to_string());
-            let above = work.parent().unwrap_or(work);
-            self.variables.insert("MISE_CEILING_PATHS", above.display().to_string());
+            // Mise stops at a config that it finds further up and cannot read.
+            let above =
+                [work, home, temporary].map(|it| it.parent().unwrap_or(it).to_string_lossy());
+            self.variables.insert("MISE_CEILING_PATHS", above.join(":"));
         }
         // Agents run commands in a login shell, and Debian's /etc/profile starts `PATH` afresh.
         self.files.insert(".profile".into(), format!("export PATH=\"${KEPT_PATH}\"\n"));
@@ -112,6 +129,7 @@ impl Preset {
         for (name, text) in &self.files {
             launch.suggest_file(home.join(name), text.clone());
         }
+        launch.links.extend(self.links.iter().map(|(link, to)| (home.join(link), to.clone())));
         let mut path = launch.var("PATH").unwrap_or_default();
         path.extend(OWN_PROGRAMS.map(|folder| format!(":{}", home.join(folder).display())));
         launch.env.extend(["PATH", KEPT_PATH].map(|name| (name.into(), path.clone())));

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::withheld::has_token_in_path;
 use super::{Preset, User};
 use crate::fault::Fault;
 use crate::sandbox::view::{Access, Purpose, View};
+use crate::secret_settings::has_token_in_path;
 use crate::sensitive::holds_secret;
 
 /// The most that is read of a settings file, in bytes.

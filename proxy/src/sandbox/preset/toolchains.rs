@@ -1,14 +1,17 @@
 //! Finds toolchains by their layout, and shows the parts that hold programs and libraries.
-//!
-//! Each layout names its parts, because credentials lie beside them.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::withheld::{self, paths_in};
-use super::{Preset, User};
+use super::active::Active;
+use super::files::{folders_in, name_of, paths_in};
+use super::layouts::{
+    ENVIRONMENTS, IN_ETC, PREFIX, PROGRAMS, RUNTIMES, STORES, SYSTEM_FILES, Store, Versions,
+    is_tool,
+};
+use super::{Preset, User, withheld};
 use crate::fault::Fault;
 use crate::home::follow;
 use crate::sandbox::view::{Access, Purpose, View};
@@ -16,75 +19,7 @@ use crate::sandbox::view::{Access, Purpose, View};
 /// The most folders of `PATH` that are searched.
 const MAX_FOLDERS: usize = 200;
 /// The most files and folders that are shown one by one, around those that stay out.
-const MAX_SINGLES: usize = 1000;
-
-/// A folder that a version or package manager fills.
-struct Store {
-    /// It is in use if this program, or a folder within the store, is on `PATH`.
-    program: &'static str,
-    variable: &'static str,
-    /// Whether the variable must be set inside too. If not, the sandbox has a store of its own.
-    is_told: bool,
-    in_home: &'static str,
-    parts: &'static str,
-}
-
-const fn store(
-    program: &'static str,
-    variable: &'static str,
-    in_home: &'static str,
-    parts: &'static str,
-) -> Store {
-    Store { program, variable, is_told: false, in_home, parts }
-}
-
-const fn told(store: Store) -> Store {
-    Store { is_told: true, ..store }
-}
-
-const STORES: &[Store] = &[
-    told(store("rustup", "RUSTUP_HOME", ".rustup", "toolchains settings.toml update-hashes")),
-    store("cargo", "CARGO_HOME", ".cargo", "bin"),
-    told(store(
-        "pyenv",
-        "PYENV_ROOT",
-        ".pyenv",
-        "bin libexec pyenv.d plugins shims versions version",
-    )),
-    told(store("uv", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ".")),
-    store("uv", "UV_TOOL_DIR", ".local/share/uv/tools", "."),
-    store("pipx", "PIPX_HOME", ".local/share/pipx", "venvs shared"),
-    store("pipx", "PIPX_HOME", ".local/pipx", "venvs shared"),
-    store("pnpm", "PNPM_HOME", ".local/share/pnpm", "."),
-    told(store("mise", "MISE_DATA_DIR", ".local/share/mise", "installs shims plugins")),
-    told(store("asdf", "ASDF_DATA_DIR", ".asdf", "bin lib libexec shims installs plugins")),
-    store("go", "GOPATH", "go", "bin"),
-];
-
-/// Programs that need the folders beside their `bin`: those of [`PREFIX`], and these.
-const RUNTIMES: &[(&str, &str)] = &[
-    ("node", ""),
-    ("python3", ""),
-    ("ruby", ""),
-    ("rustc", ""),
-    ("go", "api go.env misc pkg src VERSION"),
-    ("java", "conf jmods release"),
-    ("mvn", "boot conf/logging"),
-    ("gradle", ""),
-];
-const PREFIX: &str = "bin include lib lib64 libexec share";
-/// Environments, each known by one file, with their further parts.
-const ENVIRONMENTS: [(&str, &str); 2] = [
-    ("pyvenv.cfg", "pyvenv.cfg"),
-    ("conda-meta", "conda-meta condabin ssl x86_64-conda-linux-gnu aarch64-conda-linux-gnu"),
-];
-/// Programs that are one file, wherever they lie.
-const PROGRAMS: &str = "asdf bun deno just micromamba mise pnpm rustup uv uvx";
-
-/// The starts of names in `/etc` that the system's toolchains need. None holds a secret.
-const IN_ETC: &str =
-    "crypto-policies debian_version fonts inputrc java ld.so.conf perl python terminfo timezone";
-const SYSTEM_FILES: &str = "/etc/m2.conf /etc/maven/logging /etc/maven/m2.conf /etc/pki/java";
+const MAX_SINGLES: usize = 400;
 
 struct Search<'a> {
     user: &'a User<'a>,
@@ -102,14 +37,13 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
     let folders = folders.filter(|folder| (user.trusts)(folder) && folder.is_dir()).collect();
     let mut search = Search { user, view, folders, secrets: BTreeSet::new(), singles: 0 };
 
-    for store in STORES {
-        if let Some(root) = search.root_of(store)
-            && search.show_parts(&root, store.parts, withheld::in_store)
-            && store.is_told
-        {
+    let stores = Vec::from_iter(STORES.iter().filter_map(|it| Some((it, search.root_of(it)?))));
+    for (store, root) in &stores {
+        if search.show_parts(root, store.parts, withheld::in_store) && store.is_told {
             preset.variables.insert(store.variable, root.display().to_string());
         }
     }
+    search.add_versions(&stores, preset);
     search.add_user_base(preset);
     for folder in search.folders.clone() {
         search.add_programs_in(&folder);
@@ -136,6 +70,72 @@ impl Search<'_> {
         self.folders.iter().any(uses).then_some(root)
     }
 
+    /// Shows the versions that the user, the project or an environment chooses.
+    fn add_versions(&mut self, stores: &[(&Store, PathBuf)], preset: &mut Preset) {
+        if stores.iter().all(|(store, _)| matches!(store.versions, Versions::None)) {
+            return;
+        }
+        let mut active = Active::find(self.user, &self.folders);
+        for (_, root) in stores {
+            let tools = folders_in(root).chain(folders_in(&root.join("venvs")));
+            tools.for_each(|tool| active.add_python_of(&tool));
+        }
+        for file in active.files_above.iter().filter(|file| (self.user.trusts)(file)) {
+            self.view.reach(file).into_iter().for_each(|real| self.show_program(real));
+        }
+        for (store, root) in stores {
+            match store.versions {
+                Versions::None => {}
+                Versions::Of { tool, variable } => {
+                    if let Some(chosen) = self.user.launch.var(variable) {
+                        active.choose(tool, &chosen);
+                        preset.variables.insert(variable, chosen);
+                    }
+                    active.read_versions(tool, &root.join("version"));
+                    let Some(folder) = self.part(root, "versions") else { continue };
+                    active
+                        .among(tool, &folder)
+                        .iter()
+                        .for_each(|it| self.show_version(it, &folder));
+                    self.view.listed.push(folder);
+                }
+                Versions::OfAnyTool => {
+                    let Some(folder) = self.part(root, "installs") else { continue };
+                    self.show_notes(&folder);
+                    for tool in folders_in(&folder) {
+                        let versions = active.among(name_of(&tool), &tool);
+                        versions.iter().for_each(|it| self.show_version(it, &folder));
+                        versions.first().into_iter().for_each(|_| self.show_notes(&tool));
+                    }
+                    self.view.listed.push(folder);
+                }
+            }
+        }
+    }
+
+    /// Shows a version without the other environments that it holds.
+    fn show_version(&mut self, version: &Path, all: &Path) {
+        let Some(real) = (self.user.trusts)(version).then(|| self.view.reach(version)).flatten()
+        else {
+            return;
+        };
+        if !real.starts_with(all) || real == all {
+            // The user has linked an install of their own, which other things may lie beside.
+            return self.add_programs_in(&version.join("bin"));
+        }
+        let secrets =
+            Vec::from_iter(withheld::in_environment(&real).iter().filter_map(|it| follow(it)));
+        let others = Some(real.join("envs")).filter(|it| it.is_dir());
+        self.show_without(&real, &Vec::from_iter(secrets.iter().cloned().chain(others)));
+        self.secrets.extend(secrets);
+    }
+
+    /// Mise notes in hidden files where each tool is from.
+    fn show_notes(&mut self, folder: &Path) {
+        let notes = paths_in(folder).filter(|it| name_of(it).starts_with(".mise"));
+        notes.filter(|it| it.is_file() && !it.is_symlink()).for_each(|it| self.show_program(it));
+    }
+
     /// What `pip install --user` fills, and where pipx, uv and many installers put programs.
     fn add_user_base(&mut self, preset: &mut Preset) {
         let base = self.user.folder("PYTHONUSERBASE").unwrap_or(self.user.home.join(".local"));
@@ -144,7 +144,8 @@ impl Search<'_> {
             if let Some(bin) = self.part(&base, "bin") {
                 let own = withheld::in_user_base(&base, is_tool);
                 let own = own.iter().filter_map(|file| Some(bin.join(file.file_name()?)));
-                self.show_without(&bin, &Vec::from_iter(own));
+                // Even with nothing to leave out now, the user may save a script there later.
+                self.show_pieces(&bin, &Vec::from_iter(own));
             }
         }
         for version in names_in(&base.join("lib")).filter(|name| name.starts_with("python")) {
@@ -161,6 +162,7 @@ impl Search<'_> {
         self.view.reach(folder);
         if let Some(root) = folder.parent() {
             self.add_environment(root);
+            self.add_npm_prefix(root, folder);
         }
         for (name, parts) in RUNTIMES {
             let Some(real) = self.reach_program(&folder.join(name)) else { continue };
@@ -176,11 +178,13 @@ impl Search<'_> {
                 Some(prefix) if self.holds_one_toolchain(prefix) => {
                     self.show_prefix(prefix, parts);
                     self.add_environment(prefix);
+                    // Homebrew has each program in `Cellar/NAME/VERSION`.
+                    prefix.ancestors().nth(3).into_iter().for_each(|it| self.add_homebrew(it));
                 }
                 _ => self.show_program(real),
             }
         }
-        for name in PROGRAMS.split(' ') {
+        for name in PROGRAMS.split_whitespace() {
             let Some(real) = self.reach_program(&folder.join(name)) else { continue };
             real.ancestors().nth(2).into_iter().for_each(|root| self.add_environment(root));
             self.show_program(real);
@@ -192,6 +196,21 @@ impl Search<'_> {
             if root.join(sign).exists() && self.holds_one_toolchain(root) {
                 self.show_prefix(root, parts);
             }
+        }
+    }
+
+    fn add_homebrew(&mut self, root: &Path) {
+        if root.join(super::HOMEBREW_SIGN).is_dir() {
+            self.add_environment(root);
+        }
+    }
+
+    /// Shows what `npm install --global` has put in a prefix of the user's choice.
+    fn add_npm_prefix(&mut self, root: &Path, bin: &Path) {
+        let is_new = follow(bin).is_some_and(|real| !self.view.shows(&real));
+        if is_new && self.show_parts(root, "lib/node_modules", |_| Vec::new()) {
+            let links = paths_in(bin).filter(|it| it.is_symlink() && (self.user.trusts)(it));
+            links.for_each(|link| _ = self.view.reach(&link));
         }
     }
 
@@ -265,6 +284,10 @@ impl Search<'_> {
         if !left_out.iter().any(|file| file.starts_with(real)) {
             return self.view.show(real, Access::Read, Purpose::Toolchain);
         }
+        self.show_pieces(real, left_out);
+    }
+
+    fn show_pieces(&mut self, real: &Path, left_out: &[PathBuf]) {
         for path in paths_in(real).filter(|path| !left_out.contains(path)) {
             if path.is_symlink() {
                 // A link shows nothing by itself, so what it leads to is judged where that lies.
@@ -291,12 +314,6 @@ impl Search<'_> {
         });
         secrets.chain(rest).collect()
     }
-}
-
-fn is_tool(name: &str) -> bool {
-    let stores = STORES.iter().map(|store| store.program);
-    let runtimes = RUNTIMES.iter().map(|(name, _)| *name);
-    stores.chain(runtimes).chain(PROGRAMS.split(' ')).any(|tool| tool == name)
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

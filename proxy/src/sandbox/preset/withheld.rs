@@ -3,19 +3,16 @@
 //! A package's files are never classified, since many hold sample keys or certificates.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::secrets::is_secret;
+use super::files::{folders_in, head, paths_in};
+use crate::secret_settings::sets_secret;
 use crate::sensitive::holds_secret;
 
 /// The largest script or settings file that is searched, in bytes. A larger one counts as a secret.
 const MAX_SEARCHED: u64 = 1 << 20;
 /// How much of a Python package's sorted list of files is read. Its programs come first.
 const RECORD_HEAD: u64 = 8 << 10;
-/// A shorter value is taken for a setting, whatever its name.
-const MIN_SECRET: usize = 8;
 
 /// Where a user keeps settings and variables within an environment or an installed version.
 const SETTINGS: &str = ".condarc condarc pip.conf uv.toml pipx_metadata.json uv-receipt.toml \
@@ -23,13 +20,10 @@ const SETTINGS: &str = ".condarc condarc pip.conf uv.toml pipx_metadata.json uv-
     bin/postactivate bin/preactivate";
 const HOOK_FOLDERS: &str = "etc/conda/activate.d etc/conda/deactivate.d etc/conda/env_vars.d";
 
-/// The settings with a secret in `root`, and in the environments that it holds in `envs`.
+/// The settings with a secret in an environment.
 pub(super) fn in_environment(root: &Path) -> Vec<PathBuf> {
-    let roots = folders_in(&root.join("envs")).chain([root.to_owned()]);
-    let files = roots.flat_map(|root| {
-        let hooks = HOOK_FOLDERS.split(' ').flat_map(|it| paths_in(&root.join(it)));
-        Vec::from_iter(hooks.chain(SETTINGS.split_whitespace().map(|it| root.join(it))))
-    });
+    let hooks = HOOK_FOLDERS.split(' ').flat_map(|it| paths_in(&root.join(it)));
+    let files = hooks.chain(SETTINGS.split_whitespace().map(|it| root.join(it)));
     files.filter(|file| has_secret(file)).collect()
 }
 
@@ -40,17 +34,17 @@ pub(super) fn in_store(folder: &Path) -> Vec<PathBuf> {
     versions.chain(named.iter().cloned()).flat_map(|root| in_environment(&root)).collect()
 }
 
-/// The files in the `bin` of `base` that are neither compiled, nor a Python package's, nor a known
-/// tool's script without a secret.
-pub(super) fn in_user_base(base: &Path, is_tool: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let own = paths_in(&base.join("bin")).filter(|it| !it.is_symlink() && !is_compiled(it));
-    let mut own = Vec::from_iter(own);
-    let installed = if own.is_empty() { BTreeSet::new() } else { installed_programs(base) };
-    own.retain(|path| {
+/// The files in the `bin` of `base` that are neither a Python package's nor a known tool without a
+/// secret.
+pub(super) fn in_user_base(base: &Path, is_tool: impl Fn(&str) -> bool) -> BTreeSet<PathBuf> {
+    let installed = installed_programs(base);
+    let is_own = |path: &PathBuf| {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        !installed.contains(name) && (!is_tool(name) || has_secret(path))
-    });
-    own
+        !installed.contains(name)
+            && !path.is_symlink()
+            && (!is_tool(name) || is_secret_script(path))
+    };
+    paths_in(&base.join("bin")).filter(is_own).collect()
 }
 
 /// Whether a program is a script of the user's with a secret in it.
@@ -59,58 +53,11 @@ pub(super) fn is_secret_script(program: &Path) -> bool {
     !is_packaged && !is_compiled(program) && has_secret(program)
 }
 
-/// Whether an address has a token as a step of its path, as some registries' have.
-pub(super) fn has_token_in_path(text: &str) -> bool {
-    text.split("://").skip(1).any(|rest| {
-        let address = rest.split([' ', '"', '\'', '\n', ',', '|']).next().unwrap_or_default();
-        let steps = address.split('/');
-        steps.clone().zip(steps.skip(1)).any(|(before, step)| {
-            let is_announced = ["t", "auth", "priv", "token"].contains(&before);
-            // A package's file has a jumbled name too, with dots in it.
-            let is_word = step.len() >= 12 && !step.contains(['.', ':']);
-            is_word && (is_announced || is_jumbled(step))
-        })
-    })
-}
-
-/// A name changes between digits, small letters and capitals far less often than a token does.
-fn is_jumbled(step: &str) -> bool {
-    let changes = |[a, b]: &&[u8; 2]| {
-        let are_both = a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric();
-        (are_both && a.is_ascii_digit() != b.is_ascii_digit())
-            || (a.is_ascii_lowercase() && b.is_ascii_uppercase())
-    };
-    step.as_bytes().array_windows().filter(changes).count() >= 4
-}
-
 fn has_secret(file: &Path) -> bool {
     let Some(bytes) = head(file, MAX_SEARCHED + 1) else { return false };
-    let text = String::from_utf8_lossy(&bytes);
     bytes.len() as u64 > MAX_SEARCHED
         || holds_secret(&bytes)
-        || has_token_in_path(&text)
-        || sets_secret(&text)
-}
-
-/// Whether a script or a settings file gives a literal value to a name that says it is a secret.
-fn sets_secret(text: &str) -> bool {
-    text.lines().any(|line| {
-        let is_gap = |it: char| it.is_whitespace() || "=:\"',;".contains(it);
-        let words = line.split(is_gap).filter(|word| !word.is_empty());
-        let is_set = |name: &str| {
-            // Fish and csh set a variable with no sign between its name and its value.
-            line.trim_start().starts_with("set") || line.contains(['=', ':']) && !name.contains('$')
-        };
-        words.clone().zip(words.skip(1)).any(|(name, value)| {
-            let is_literal =
-                !value.contains(['$', '`', '(']) && !value.starts_with(['/', '~', '-']);
-            let is_value = is_literal && value.len() >= MIN_SECRET;
-            is_value
-                && !line.trim_start().starts_with("# ")
-                && is_set(name)
-                && is_secret(name, value)
-        })
-    })
+        || sets_secret(&String::from_utf8_lossy(&bytes))
 }
 
 fn installed_programs(base: &Path) -> BTreeSet<String> {
@@ -128,18 +75,4 @@ fn installed_programs(base: &Path) -> BTreeSet<String> {
 
 fn is_compiled(file: &Path) -> bool {
     head(file, 4).is_some_and(|start| start == b"\x7fELF")
-}
-
-fn head(file: &Path, most: u64) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.is_file().then(|| File::open(file))?.ok()?.take(most).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
-}
-
-pub(super) fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    paths_in(folder).filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir()))
 }

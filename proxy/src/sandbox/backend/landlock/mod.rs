@@ -35,6 +35,8 @@ pub(super) struct Landlock;
 #[derive(Serialize, Deserialize)]
 struct Bounds {
     mounts: Vec<Mount>,
+    #[serde(default)]
+    listed: Vec<std::path::PathBuf>,
     gateway_port: u16,
     /// Where the agent may listen, and connect to itself.
     own_port: Option<u16>,
@@ -55,7 +57,14 @@ impl Backend for Landlock {
     fn trial(&self, proxy: &Path, _: &Container) -> io::Result<()> {
         let mounts = View::of_system().mounts;
         run_true(
-            Bounds { mounts, gateway_port: 1, own_port: None, reads_proc: false }.warden(proxy)?,
+            Bounds {
+                mounts,
+                listed: Vec::new(),
+                gateway_port: 1,
+                own_port: None,
+                reads_proc: false,
+            }
+            .warden(proxy)?,
         )
     }
 
@@ -106,7 +115,8 @@ impl Backend for Landlock {
         let Ports { gateway: gateway_port, own: own_port, bound } = ports;
         let gateway = bound.ok_or_else(|| io::Error::other("no gateway was opened"))?;
         let (mounts, reads_proc) = (plan.view.mounts.clone(), plan.reads_proc);
-        let bounds = Bounds { mounts, gateway_port, own_port, reads_proc };
+        let bounds =
+            Bounds { mounts, listed: plan.view.listed.clone(), gateway_port, own_port, reads_proc };
         let mut warden = bounds.warden(&std::env::current_exe()?)?;
         warden.current_dir(&plan.folder);
         Ok((Keeper::start(Some(warden), &launch)?.0, Entrance::on_socket(gateway)?))

@@ -95,6 +95,7 @@ fn restrict(bounds: &Bounds) -> Result<(), RulesetError> {
             DEVICES,
             AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
         ))?
+        .add_rules(path_beneath_rules(&bounds.listed, AccessFs::ReadDir))?
         // Landlock itself keeps other processes' memory, environment and descriptors shut.
         .add_rules(path_beneath_rules(bounds.reads_proc.then_some("/proc"), AccessFs::ReadFile))?
         .restrict_self()

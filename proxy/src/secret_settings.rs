@@ -1,0 +1,98 @@
+//! Finds secrets in the settings and scripts that a person writes. A package's own files never come
+//! here, since many hold sample keys.
+
+use crate::secrets::is_secret;
+use crate::sensitive::holds_secret;
+
+/// A value that starts so says where a secret is kept. Any other `/` may start a key in Base64.
+const PLACES: &str = "~/ ./ /etc/ /home/ /opt/ /root/ /run/ /tmp/ /usr/ /var/ /Users/";
+
+/// Whether the text gives a secret to a name, or has one in an address.
+pub(crate) fn sets_secret(text: &str) -> bool {
+    has_token_in_path(text) || text.lines().any(line_sets_secret)
+}
+
+/// Reads `NAME=VALUE`, JSON's `"NAME": VALUE`, and the form of fish and csh, which has no sign.
+fn line_sets_secret(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let unsigned = matches!(words.next(), Some("set" | "setenv"))
+        .then(|| words.find(|word| !word.starts_with('-')).zip(words.next()));
+    let signed = ["=", "\":"].into_iter().flat_map(|sign| {
+        let pieces = line.split(sign);
+        pieces.clone().zip(pieces.skip(1)).filter_map(|(before, after)| {
+            let name = before.trim_end().rsplit([' ', '\t', ':', ';', ',', '{']).next()?;
+            Some((name, first_value(after.trim_start())?))
+        })
+    });
+    unsigned.flatten().into_iter().chain(signed).any(|(name, value)| {
+        // Prose and code have equals signs too.
+        let name = name.trim_matches('"');
+        name.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
+            && is_secret_value(name, value.trim_matches(['"', '\'']))
+    })
+}
+
+fn first_value(text: &str) -> Option<&str> {
+    match text.strip_prefix(['"', '\'']) {
+        Some(quoted) => quoted.split(['"', '\'']).next(),
+        None => text.split([' ', '\t', ';', ',']).next().filter(|it| !it.starts_with(['{', '['])),
+    }
+}
+
+pub(crate) fn is_secret_value(name: &str, value: &str) -> bool {
+    let names_variable = value.starts_with(['$', '`'])
+        || ["${", "{env:"].iter().any(|mark| value.contains(mark))
+        || (value.contains('_') && value.chars().all(|it| it.is_ascii_uppercase() || it == '_'));
+    let names_file = PLACES.split(' ').any(|place| value.starts_with(place));
+    // A rule's name may be about secrets, as in `"cat api_key": "deny"`.
+    let is_rule = ["allow", "ask", "deny"].contains(&value);
+    holds_secret(value.as_bytes())
+        || (!names_variable && !names_file && !is_rule && is_secret(name, value))
+}
+
+/// Whether an address has a token as a step of its path, as some registries' have.
+pub(crate) fn has_token_in_path(text: &str) -> bool {
+    text.split("://").skip(1).any(|rest| {
+        let address = rest.split([' ', '"', '\'', '\n', ',', '|']).next().unwrap_or_default();
+        let steps = address.split('/');
+        steps.clone().zip(steps.skip(1)).any(|(before, step)| {
+            let is_announced = ["t", "auth", "priv", "token"].contains(&before);
+            // A package's file has a jumbled name too, with dots in it.
+            let is_word = step.len() >= 12 && !step.contains(['.', ':']);
+            is_word && (is_announced || is_jumbled(step))
+        })
+    })
+}
+
+/// A name changes between digits, small letters and capitals far less often than a token does.
+fn is_jumbled(step: &str) -> bool {
+    let changes = |[a, b]: &&[u8; 2]| {
+        let are_both = a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric();
+        (are_both && a.is_ascii_digit() != b.is_ascii_digit())
+            || (a.is_ascii_lowercase() && b.is_ascii_uppercase())
+    };
+    step.as_bytes().array_windows().filter(changes).count() >= 4
+}
+
+#[test]
+fn a_value_is_secret_by_its_name_in_any_shells_form() {
+    for (line, expected) in [
+        ("export DB_PASSWORD='hunter22'", true),
+        ("set -gx API_KEY hunter22", true),
+        ("setenv API_TOKEN hunter22", true),
+        ("api_key = \"hunter22\"", true),
+        ("export API_KEY=\"$(pass show api)\"", false),
+        ("env_key = \"OPENAI_API_KEY\"", false),
+        ("$env:API_KEY = 'hunter22'", true),
+        ("A=1 API_TOKEN=hunter22 exec tool", true),
+        (r#"{"env_vars": {"A": "b", "API_TOKEN": "hunter22"}}"#, true),
+        ("//npm.test/:_authToken=hunter22", true),
+        ("index-url = https://pypi.test/x7Kq2mZ9pLa4Bc/simple", true),
+        ("export SSH_KEY=~/.ssh/id_ed25519", false),
+        ("$key = read()", false),
+        ("it is considered a `key = value` line", false),
+        ("export VIRTUAL_ENV=/code/.venv", false),
+    ] {
+        assert_eq!(sets_secret(line), expected, "{line}");
+    }
+}
