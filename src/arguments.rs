@@ -7,7 +7,6 @@ use clap::{Parser, ValueHint};
 use ringclaw_proxy::Role;
 use ringclaw_proxy::config::parse_duration;
 use ringclaw_proxy::control::MAX_GRANT;
-use serde::{Deserialize, Serialize};
 
 /// Lets people talk to your coding agent from chat. Runs in the foreground.
 ///
@@ -68,16 +67,4 @@ pub struct Proxy {
 fn grant_length(text: &str) -> Result<Duration, &'static str> {
     let length = parse_duration(text.trim()).filter(|length| *length <= MAX_GRANT);
     length.ok_or("give a length with its unit, such as 30m or 2h, from 1 second to 30 days")
-}
-
-/// What `ringclaw sandbox run` hands to `ringclaw-proxy --visit`.
-#[derive(Serialize, Deserialize)]
-pub struct Visit {
-    pub agent: Option<String>,
-    /// The project whose folder takes the place of the agent's own.
-    pub project: Option<String>,
-    /// The command to run. If it is empty, a shell runs.
-    pub command: Vec<String>,
-    /// Whether the agent's own login takes the command's place.
-    pub logs_in: bool,
 }

@@ -81,7 +81,7 @@ fn folders(search_path: Option<&str>) -> Vec<PathBuf> {
 }
 
 /// `search_path`, or else our own `PATH`, without the folders in which a program could be planted.
-pub(crate) fn safe_path(search_path: Option<&str>) -> OsString {
+pub fn safe_path(search_path: Option<&str>) -> OsString {
     let safe = folders(search_path).into_iter().filter(|folder| !is_plantable(folder));
     // An empty `PATH` would mean the current folder.
     env::join_paths(safe).ok().filter(|path| !path.is_empty()).unwrap_or_else(|| USUAL_PATH.into())

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use ringclaw::arguments::{Proxy as Arguments, Visit};
+use ringclaw::arguments::Proxy as Arguments;
 use ringclaw::logging;
 use ringclaw::program::{self, Outcome};
 use ringclaw_bot::Config;
 use ringclaw_bot::config::{LogLevel, Logging};
+use ringclaw_bot::host::visit::Visit;
 use ringclaw_proxy::config::{Agents, Document};
 use ringclaw_proxy::{
     AgentPolicy, Caller, ClientGrants, Error, Home, Launcher, Person, PolicyFile, Proxy, Role,
@@ -83,17 +84,13 @@ fn client_grants(arguments: &Arguments) -> Outcome<ClientGrants> {
     }
 }
 
-async fn visit(Visit { agent, project, command, logs_in }: Visit) -> Outcome {
+async fn visit(visit: Visit) -> Outcome {
     let home = Home::locate()?;
-    let (proxy, workspace) = ringclaw_bot::host::visit::proxy(
-        &home,
-        &Config::load(&home)?,
-        agent.as_deref(),
-        project.as_deref(),
-    )?;
+    let (proxy, workspace) =
+        ringclaw_bot::host::visit::proxy(&home, &Config::load(&home)?, &visit)?;
     logging::init(Logging { level: LogLevel::Error, ..Logging::default() });
     std::env::set_current_dir(workspace)?;
-    if logs_in {
+    if visit.logs_in {
         proxy.log_in().await?;
         program::complain(
             "ringclaw",
@@ -101,7 +98,7 @@ async fn visit(Visit { agent, project, command, logs_in }: Visit) -> Outcome {
         );
         return Ok(ExitCode::SUCCESS);
     }
-    let visited = proxy.visit(command).await?;
+    let visited = proxy.visit(visit.command).await?;
     visited.notices.iter().for_each(|notice| program::complain("ringclaw", notice));
     Ok(visited.status.into())
 }

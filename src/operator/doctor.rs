@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use ringclaw::program::{self, Outcome};
-use ringclaw_bot::host::doctor::{self, Verdict};
+use ringclaw_bot::host::doctor::{self, Finding, Verdict};
 use ringclaw_proxy::Home;
 use serde_json::json;
 
-use super::{print, print_json, sheet};
+use super::{print, print_json, progress, sheet};
 
 const ABOUT_PROOFS: &str = "In each proof, a test agent with that session's policy tried to reach \
                             files and\nother targets that doctor had planted.\n";
@@ -16,7 +16,9 @@ pub(crate) async fn run(json: bool) -> Outcome {
     let (mut problems, mut warnings, mut sections) = (0, 0, Vec::new());
     let mut has_proofs = false;
     let (proxy, probe) = (program::proxy()?, std::env::current_exe()?);
-    doctor::examine(&Home::locate()?, &proxy, &probe, &mut |title, findings| {
+    let home = Home::locate()?;
+    let mut show = |title: &str, findings: &[Finding]| {
+        progress::clear();
         let count = |verdict| findings.iter().filter(|found| found.verdict == verdict).count();
         problems += count(Verdict::Problem);
         warnings += count(Verdict::Warning);
@@ -26,8 +28,8 @@ pub(crate) async fn run(json: bool) -> Outcome {
             return Ok(());
         }
         sheet::section(title, findings)
-    })
-    .await?;
+    };
+    progress::during("Checking", doctor::examine(&home, &proxy, &probe, &mut show)).await?;
     if json {
         print_json(&json!({"problems": problems, "warnings": warnings, "sections": sections}))?;
     } else {

@@ -9,6 +9,7 @@ pub(crate) mod doctor;
 pub(crate) mod editor;
 mod explain;
 pub(crate) mod logs;
+mod progress;
 pub(crate) mod revoke;
 pub(crate) mod running;
 pub(crate) mod sandbox;

@@ -4,10 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use clap::ValueHint;
-use ringclaw::arguments::Visit;
 use ringclaw::program::Outcome;
 use ringclaw_bot::Config;
 use ringclaw_bot::host::doctor::ExplainArguments;
+use ringclaw_bot::host::visit::Visit;
 use ringclaw_proxy::Home;
 
 use super::{explain, print, sibling};
@@ -58,7 +58,7 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
     match command {
         Command::Explain { question, json } => explain::run(&question, json),
         Command::Run { agent, project, command } => {
-            enter(&Visit { agent, project, command, logs_in: false })
+            enter(&Visit { agent, project, command, ..Visit::default() })
         }
         Command::Image { agent, base, source } => {
             let home = Home::locate()?;
@@ -67,15 +67,13 @@ pub(crate) fn run(command: Command) -> Outcome<()> {
             image.build(&sibling("ringclaw-proxy")?)?;
             Ok(print(format!("Built {}. `ringclaw doctor` now tries it.", image.name()))?)
         }
-        Command::Login { agent } => {
-            enter(&Visit { agent, project: None, command: Vec::new(), logs_in: true })
-        }
+        Command::Login { agent } => enter(&Visit { agent, logs_in: true, ..Visit::default() }),
     }
 }
 
 /// Becomes `ringclaw-proxy`, which alone can be a sandbox's keeper.
 fn enter(visit: &Visit) -> Outcome<()> {
-    let (proxy, visit) = (sibling("ringclaw-proxy")?, serde_json::to_string(visit)?);
-    let error = std::process::Command::new(&proxy).args(["--visit", &visit]).exec();
+    let proxy = sibling("ringclaw-proxy")?;
+    let error = visit.command(&proxy)?.exec();
     Err(format!("cannot run {} ({error}): install RingClaw again", proxy.display()).into())
 }

@@ -1,20 +1,27 @@
 //! `ringclaw setup`, on the terminal or from a pipe.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use ringclaw::program::{self, Outcome, printable};
-use ringclaw_bot::host::doctor::{self, Verdict};
+use ringclaw_bot::host::doctor::{self, Finding, Verdict};
 use ringclaw_bot::host::setup::{self, Dialogue};
+use ringclaw_bot::host::visit::Visit;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::repository::make_mirror;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::progress;
+
+/// How long the project's tests may run.
+const TEST_LIMIT: Duration = Duration::from_secs(600);
+
 pub(crate) async fn run() -> Outcome {
     let home = Home::locate()?;
+    let is_new = !home.config().exists();
     setup::run(&home, &mut Terminal).await?;
     let proxy = program::proxy()?;
     if io::stdin().is_terminal() && doctor::needs_login(&home, &proxy) {
@@ -28,11 +35,50 @@ pub(crate) async fn run() -> Outcome {
     for folder in doctor::branch_folders(&home) {
         mirror(&home, folder).await?;
     }
-    let tried = doctor::first_session(&home, &proxy).await;
-    let opened = tried.verdict == Verdict::Good;
     super::print("")?;
-    super::sheet::section("A first session", &[tried])?;
+    let trying = doctor::first_session(&home, &proxy);
+    let tried = progress::during("Trying your agent and your toolchains", trying).await;
+    let opened = tried.first().is_some_and(|session| session.verdict == Verdict::Good);
+    super::sheet::section("A first session", &tried)?;
+    if let Some(command) =
+        doctor::sandboxed_folder(&home).and_then(|it| setup::test_command(&it)).filter(|_| opened)
+    {
+        let question = format!("As a last check, run `{command}` in the sandbox?");
+        // All is saved by now, so the end of the input only means no.
+        match (&mut Terminal as &mut dyn Dialogue).confirm(&question, is_new) {
+            Ok(true) => super::sheet::section("Your tests", &[run_tests(&proxy, command).await?])?,
+            Ok(false) => {}
+            Err(_) => super::print("")?,
+        }
+    }
     Ok(if opened { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Runs them as `ringclaw sandbox run` would. Their own output is the progress.
+async fn run_tests(proxy: &Path, command: &str) -> io::Result<Finding> {
+    let limit = TEST_LIMIT.as_secs().to_string();
+    let words = ["timeout", &limit].into_iter().chain(command.split(' ')).map(Into::into);
+    let visit = Visit { command: words.collect(), ..Visit::default() };
+    let mut tests = tokio::process::Command::from(visit.command(proxy)?);
+    let status = tests.stdin(Stdio::null()).status().await?;
+    super::print("")?;
+    let again = format!("`ringclaw sandbox run -- {command}`");
+    Ok(match status.code() {
+        Some(0) => Finding::good("tests", format!("`{command}` passes in the sandbox")),
+        // This is the status that `timeout` gives.
+        Some(124) => Finding::warning(
+            "tests",
+            format!("stopped after {limit} s"),
+            format!("run {again}, which has no limit"),
+        ),
+        _ => Finding::warning(
+            "tests",
+            format!("`{command}` fails in the sandbox"),
+            format!(
+                "if it passes in your shell, commit, carry or list what the output above lacks, and try {again}"
+            ),
+        ),
+    })
 }
 
 /// Makes a repository's mirror, and shows progress if that takes a while.

@@ -51,6 +51,13 @@ impl Newcomer {
         finish(child)
     }
 
+    fn script(&self, name: &str, text: &str) {
+        let write =
+            r#"mkdir -p "${0%/*}" && printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
+        let mut shell = std::process::Command::new("sh");
+        crate::support::stdout(shell.args(["-c", write]).arg(self.path(name)).arg(text));
+    }
+
     fn config(&self) -> Value {
         serde_json::from_str(&self.host.read("config.json")).unwrap()
     }
@@ -72,7 +79,7 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
         let network = json!({"allow": ["npm.example"]});
         let sandbox =
             json!({"mode": "all", "preset": "dev", "workspaceAccess": access, "network": network});
-        let agents = json!({"claude": {"allow_write": true, "env": {"PATH": path}}, "defaults": {"ask": "plans", "sandbox": sandbox}});
+        let agents = json!({"defaults": {"allow_write": true, "env": {"PATH": path}, "ask": "plans", "sandbox": sandbox}});
         let expected = json!({"agent_workspace": user.path("project"), "default_agent": "claude", "agents": agents});
         assert_eq!(user.config(), expected);
 
@@ -205,7 +212,7 @@ fn enter_changes_nothing_in_a_config_that_was_there() {
     for config in ["{}", "{agents: {claude: {env: {PATH: '/bin'}, sandbox: {mode: 'all'}}}}"] {
         user.host.configure(config);
         let ran = user.run("project", &[RINGCLAW, "setup"], "");
-        assert!(ran.out.contains("Saved"), "{ran:?}");
+        assert!(ran.out.contains("Nothing changed") && !ran.out.contains("Saved"), "{ran:?}");
         assert_eq!(user.host.read("config.json"), config);
     }
 }
@@ -220,4 +227,90 @@ fn the_users_whole_home_is_never_suggested_and_only_a_typed_key_is_saved() {
     assert!(ran.ok, "{ran:?}");
     assert_eq!(user.config()["agent_workspace"], Value::Null);
     assert_eq!(user.config()["agents"]["claude"]["env"]["ANTHROPIC_API_KEY"], "typed-key");
+}
+
+#[test]
+fn setup_and_doctor_name_each_toolchain_that_differs_and_the_fix_mends_it() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let user = Newcomer::new();
+    let repository = Repository::new(&user.path("project"));
+    let data = user.path("data/version").display().to_string();
+    user.script("data/version", "echo 1.2.3");
+    user.script("bin/deno", &data);
+    user.script("bin/bun", &format!("{data} 2>/dev/null || echo 0.9"));
+    user.script("bin/uv", "echo uv 4.5.6");
+    user.script("bin/zig", "echo 7.8");
+    user.script("bin/pnpm", "exit 1");
+    user.script(".cache/ms-playwright/chromium-1/INSTALLATION_COMPLETE", "");
+    user.script(".cache/ms-playwright/chromium-1/chrome-linux/chrome", &data);
+    for command in ["setup", "doctor"] {
+        let ran = user.run("project", &[RINGCLAW, command], "");
+        ran.found("warn  deno", "1.2.3 on the host, and fails in the sandbox", "readPaths");
+        ran.found("warn  chrome", "1.2.3 on the host, and fails in the sandbox", "readPaths");
+        ran.found("warn  bun", "1.2.3 on the host, and 0.9 in the sandbox", "readPaths");
+        ran.found("warn  zig", "it is not found", "bin/zig");
+        assert!(ran.ok && ran.out.contains("uv 4.5.6") && !ran.out.contains("pnpm"), "{ran:?}");
+    }
+    let mut config = user.config();
+    config["agents"]["defaults"]["sandbox"]["readPaths"] = json!([data, user.path("bin/zig")]);
+    user.host.configure(config.to_string());
+    let told = user.run("", &[RINGCLAW, "doctor"], "").out;
+    assert!(told.ends_with("0 problems, 0 warnings.") && told.contains("deno 1.2.3"), "{told}");
+    assert_eq!(
+        crate::support::stdout(&mut repository.command("git branch --list 'ringclaw/*'")),
+        ""
+    );
+}
+
+#[test]
+fn setup_offers_the_tests_and_an_input_that_ends_means_no() {
+    if !has_backend("bubblewrap") || !has_program("make") {
+        return;
+    }
+    for (input, recipe, runs, verdict) in [
+        ("yes ''", "true", true, "passes in the sandbox"),
+        ("yes ''", "false", true, "fails in the sandbox"),
+        ("yes '' | head -n 6", "true", false, "As a last check, run `make test`"),
+    ] {
+        let user = Newcomer::new();
+        fs::write(user.path("project/Makefile"), format!("test:\n\ttouch ran; {recipe}\n"))
+            .unwrap();
+        let ran = user.run("project", &["sh", "-c", &format!("{input} | '{RINGCLAW}' setup")], "");
+        assert!(ran.ok && ran.out.contains(verdict), "{ran:?}");
+        assert_eq!(user.path("project/ran").exists(), runs);
+    }
+}
+
+#[test]
+fn explain_and_doctor_name_the_settings_that_are_left_behind_and_no_value() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let user = Newcomer::new();
+    fs::create_dir_all(user.path(".claude/plugins")).unwrap();
+    let settings = json!({"model": "a", "env": {"A": "CANARY"}, "hooks": {}, "permissions": {"deny": [], "defaultMode": "plan"}});
+    fs::write(user.path(".claude/settings.json"), settings.to_string()).unwrap();
+    user.run("project", &[RINGCLAW, "setup"], "");
+    for line in [&[RINGCLAW, "doctor"][..], &[RINGCLAW, "sandbox", "explain"]] {
+        let told = user.run("", line, "").out;
+        assert!(told.contains("/.claude/plugins, env, hooks, permissions.defaultMode\n"), "{told}");
+        assert!(!told.contains("CANARY"));
+    }
+}
+
+#[test]
+fn an_answer_holds_for_every_agent_unless_one_has_a_sandbox_of_its_own() {
+    for (other, is_for_all) in [("", true), ("sandbox: {mode: 'off'}", false)] {
+        let user = Newcomer::new();
+        let agents = format!("claude: {{allow_write: false}}, other: {{command: 'sh', {other}}}");
+        let agents = format!("{{default_agent: 'claude', agents: {{{agents}}}}}");
+        user.host.configure(agents);
+        user.run("project", &[RINGCLAW, "setup"], "\n\n\nn\ny\n");
+        let home = ringclaw_proxy::Home::at(user.host.home.path());
+        let agents = ringclaw_bot::Config::load(&home).unwrap().agents;
+        let writes = ["claude", "other"].map(|name| agents.named(name).unwrap().policy.allow_write);
+        assert_eq!(writes, [true, is_for_all]);
+    }
 }

@@ -32,7 +32,7 @@ impl dyn Dialogue + '_ {
         Ok(known.filter(|_| answer.is_empty()).cloned().unwrap_or(answer.into()))
     }
 
-    pub(crate) fn confirm(&mut self, question: &str, default: bool) -> io::Result<bool> {
+    pub fn confirm(&mut self, question: &str, default: bool) -> io::Result<bool> {
         loop {
             match self.text(question, if default { "yes" } else { "no" })?.to_lowercase().as_str() {
                 "y" | "yes" => return Ok(true),

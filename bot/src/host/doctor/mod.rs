@@ -5,6 +5,7 @@ mod files;
 mod project_settings;
 mod proof;
 mod subject;
+mod toolchains;
 mod trial;
 
 use std::io;
@@ -61,7 +62,7 @@ pub async fn examine(
 
     let others = config.agents.iter().map(|agent| Some(agent.name.as_str()));
     let has_guests = ringcentral::checks::admits_guests(config.ringcentral.as_ref());
-    let mut seen = Vec::new();
+    let (mut seen, mut compared) = (Vec::new(), Vec::new());
     for name in [config.default_agent.as_deref()].into_iter().chain(others) {
         let spec = AgentSpec::new(home, &config, name).and_then(AgentSpec::usable);
         let subject = spec.map(Subject::of);
@@ -73,7 +74,12 @@ pub async fn examine(
         seen.push(identity);
         match subject {
             Ok(subject) => {
-                let mut findings = agents::check(&subject, home, proxy, probe, has_guests).await;
+                let case = subject.case(home, proxy, Role::Owner);
+                let (mut findings, tools) = tokio::join!(
+                    agents::check(&subject, home, proxy, probe, has_guests),
+                    tools(&subject.name, &case, &mut compared),
+                );
+                findings.extend(tools);
                 for project in config.agents.projects().iter().filter(|it| it.guests_read) {
                     findings
                         .extend(agents::check_project(&subject, project, home, proxy, probe).await);
@@ -93,11 +99,34 @@ pub async fn examine(
     Ok(())
 }
 
-/// Opens one real session as the operator's, and says how that went.
-pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
+/// Names the agent's settings that stay on the host, and compares the toolchains, unless a sandbox
+/// with the same ones is among those `compared`.
+async fn tools(agent: &str, case: &explain::Case<'_>, compared: &mut Vec<String>) -> Vec<Finding> {
+    let sandbox = Explanation::of(case).sandbox;
+    let shown = sandbox
+        .workspace_mounts
+        .iter()
+        .filter(|it| ["toolchain", "readPaths"].contains(&it.source));
+    let shown = Vec::from_iter(shown.map(|mount| &mount.host_root));
+    let kind =
+        format!("{:?}", (case.policy.env.get("PATH"), &sandbox.image, case.workspace, shown));
+    let mut findings = match compared.contains(&kind) {
+        true => Vec::new(),
+        false => toolchains::compare(agent, case, &sandbox).await,
+    };
+    compared.push(kind);
+    let left = sandbox.imported_settings.left_behind.join(", ");
+    let text = format!("these settings of the agent's stay on the host: {left}");
+    findings.extend((!left.is_empty()).then(|| Finding::note("left behind", text)));
+    findings
+}
+
+/// Opens one real session as the operator's, and tries the toolchains meanwhile. The first finding
+/// says how the session went.
+pub async fn first_session(home: &Home, proxy: &Path) -> Vec<Finding> {
     let config = match Config::load(home) {
         Ok(config) => config,
-        Err(why) => return Finding::problem("config", why, "correct that line"),
+        Err(why) => return vec![Finding::problem("config", why, "correct that line")],
     };
     // If this fails and the folder is the workspace, the check below reports it.
     _ = create_private(home.workspace());
@@ -105,10 +134,24 @@ pub async fn first_session(home: &Home, proxy: &Path) -> Finding {
     match spec.and_then(AgentSpec::usable).map(Subject::of) {
         Ok(subject) => {
             let case = subject.case(home, proxy, Role::Owner);
-            agents::start(&subject.name, &case, &Explanation::of(&case)).await.0
+            let (told, mut compared) = (Explanation::of(&case), Vec::new());
+            let ((opened, _), tools) = tokio::join!(
+                agents::start(&subject.name, &case, &told),
+                tools(&subject.name, &case, &mut compared),
+            );
+            [opened].into_iter().chain(tools).collect()
         }
-        Err(why) => Finding::fault("program", why),
+        Err(why) => vec![Finding::fault("program", why)],
     }
+}
+
+/// The default agent's folder, if its sandbox has that folder and may write there.
+pub fn sandboxed_folder(home: &Home) -> Option<PathBuf> {
+    let config = Config::load(home).ok()?;
+    let spec = AgentSpec::new(home, &config, config.default_agent.as_deref()).ok()?;
+    let permits = spec.permits(&folders::main_session(Caller::Operator, home, &spec.workspace));
+    (permits.is_sandboxed() && permits.has_workspace() && permits.may_write())
+        .then_some(spec.workspace)
 }
 
 /// The folders in which the default agent works on a branch.

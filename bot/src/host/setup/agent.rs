@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, io};
 
 use ringclaw_proxy::config::Agent;
-use ringclaw_proxy::config::edit::setting;
+use ringclaw_proxy::config::edit::{Settings, setting};
 use ringclaw_proxy::explain::{Case, Credential};
 use ringclaw_proxy::{Home, Role, SessionContext};
 
@@ -125,7 +125,7 @@ pub(super) fn path(
 ) -> io::Result<Option<Variable>> {
     let (ours, mut folders) = (env::var("PATH").unwrap_or_default(), Vec::new());
     // A relative folder would mean the workspace, where an agent can plant a program.
-    for folder in ours.split(':').filter(|folder| folder.starts_with('/')) {
+    for folder in ours.split(':').filter(|folder| folder.starts_with('/')).map(lasting) {
         folders.extend((!folders.contains(&folder)).then_some(folder));
     }
     let ours = folders.join(":");
@@ -136,4 +136,24 @@ pub(super) fn path(
         Some(_) => dialogue.confirm("Your PATH differs from the agent's. Give it yours?", false)?,
     };
     Ok(saves.then_some(("PATH", ours)))
+}
+
+/// Fnm puts a link on `PATH` that is gone after the shell is, so its target takes its place.
+fn lasting(folder: &str) -> String {
+    let is_fnms = |link: &&Path| link.parent().is_some_and(|it| it.ends_with("fnm_multishells"));
+    let target = Path::new(folder).parent().filter(is_fnms).and_then(|link| link.read_link().ok());
+    target
+        .filter(|it| it.is_absolute())
+        .map_or(folder.into(), |it| it.join("bin").display().to_string())
+}
+
+/// Whether the agent's own entry has this dotted key, in any of the forms that an entry can have.
+pub(super) fn sets(settings: &Settings, name: &str, key: &str) -> bool {
+    let Some(agents) = settings.get("agents") else { return false };
+    let listed = agents.get("entries").and_then(|entries| entries.get(name));
+    let mut entries = [agents.get(name), listed, agents.item("list", name)].into_iter().flatten();
+    entries.any(|entry| match key.split_once('.') {
+        Some((section, key)) => entry.get(section).is_some_and(|section| section.has(key)),
+        None => entry.has(key),
+    })
 }

@@ -6,6 +6,7 @@ mod agent;
 mod lock_files;
 mod projects;
 mod sandbox;
+mod test_command;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use ringclaw_proxy::config::expand_tilde;
 use ringclaw_proxy::store::create_private;
 use ringclaw_proxy::{Ask, Caller, Home, Permits, Role, SessionContext};
 
+pub use self::test_command::test_command;
 use crate::agents::folders;
 use crate::channels::ringcentral;
 use crate::config::{self, Config};
@@ -72,6 +74,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
 
     let is_about_agent = write.is_some() || !variables.is_empty() || sandbox.changes();
     create_private(home.path())?;
+    let before = fs::read(home.config()).ok();
     config::edit(home, |settings, now| {
         channel.iter().for_each(|channel| channel.save(settings));
         projects.iter().for_each(|project| project.save(settings));
@@ -79,19 +82,31 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
         // Otherwise an agent that is added or installed later would take this one's place.
         let pins = chosen.is_another || (is_about_agent && now.default_agent.is_none());
         name.filter(|_| pins).into_iter().for_each(|name| settings.set("default_agent", name));
-        let entry =
-            |name: Option<&str>| settings.section("agents").section(name.unwrap_or("defaults"));
-        write.into_iter().for_each(|write| entry(name).set("allow_write", write));
+        let agents = || settings.section("agents");
+        // An agent with a sandbox of its own may have none, so no answer may widen what all inherit.
+        let is_for_all = !now.agents.iter().any(|it| agent::sets(settings, &it.name, "sandbox"));
+        // The chosen agent's own key would win over that of the defaults.
+        let entries = |is_for_all: bool, has_own: &dyn Fn(&str) -> bool| {
+            let own = name.filter(|name| !is_for_all || has_own(name));
+            let all = (is_for_all || own.is_none()).then_some("defaults");
+            Vec::from_iter(all.into_iter().chain(own).map(|name| agents().section(name)))
+        };
+        let with = |key| entries(is_for_all, &|name| agent::sets(settings, name, key));
+        write.into_iter().for_each(|write| {
+            with("allow_write").iter().for_each(|it| it.set("allow_write", write))
+        });
+        ask.into_iter()
+            .for_each(|level| with("ask").iter().for_each(|it| it.set("ask", level.to_string())));
         for (variable, value) in &variables {
-            entry(name).section("env").set(variable, value.as_str());
-        }
-        if let Some(level) = ask {
-            entry(name.filter(|_| !is_new)).set("ask", level.to_string());
+            // A key is for one agent alone.
+            for entry in
+                entries(*variable == "PATH", &|name| agent::sets(settings, name, "env.PATH"))
+            {
+                entry.section("env").set(variable, value.as_str());
+            }
         }
         if sandbox.changes() {
-            // In a new config the sandbox applies to every agent, so that no other agent on PATH
-            // escapes it.
-            sandbox.save(&entry(name.filter(|_| !is_new)).section("sandbox"));
+            with("sandbox").iter().for_each(|entry| sandbox.save(&entry.section("sandbox")));
         }
     })?;
     let next = match channel {
@@ -100,7 +115,9 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
     };
     let run = if chosen.is_installed { "Run" } else { "Once your agent is installed, run" };
     let path = home.config();
-    Ok(dialogue.tell(&format!("Saved {}. {run} `ringclaw start`, then {next}.", path.display()))?)
+    let done = if fs::read(&path).ok() == before { "Nothing changed in" } else { "Saved" };
+    Ok(dialogue
+        .tell(&format!("{done} {}. {run} `ringclaw start`, then {next}.", path.display()))?)
 }
 
 /// The current folder, unless it is too wide or too private to suggest.

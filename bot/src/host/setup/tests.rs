@@ -111,7 +111,7 @@ async fn an_agent_that_is_added_later_does_not_take_over() {
         grown["agents"]["added"] = json!({"command": "/bin/sh"});
         let runs = |config: &serde_json::Value| {
             let config = config::tests::read(&config.to_string()).unwrap();
-            assert!(config.agents.named(chosen).unwrap().policy.allow_write);
+            assert!(config.agents.find(chosen).unwrap().policy.allow_write);
             let found = discovery::choose(&config.agents, config.default_agent.as_deref());
             found.map_or(chosen.into(), |(agent, _)| agent.name)
         };

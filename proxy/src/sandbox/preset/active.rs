@@ -3,6 +3,7 @@
 //! An agent may have written a project's files. So their words only choose among a folder's
 //! entries, and never make a path.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
@@ -38,7 +39,7 @@ const NOT_SOURCE: [&str; 6] = ["build", "dist", "node_modules", "target", "vendo
 #[derive(Default)]
 pub(super) struct Active {
     /// Each tool, as [`plain`] spells it, with a version that is asked for.
-    chosen: Vec<(String, String)>,
+    chosen: BTreeSet<(String, String)>,
     /// Folders in use, with no link in them: those of `PATH`, and each environment's Python.
     used: Vec<PathBuf>,
     /// The version files above the project, which a manager must find inside too.
@@ -87,12 +88,12 @@ impl Active {
     }
 
     /// The entries of a tool's `folder` that are in use. Some are links, such as `22` or `latest`.
-    pub(super) fn among(&mut self, tool: &str, folder: &Path) -> Vec<PathBuf> {
+    pub(super) fn among(&mut self, tool: &str, folder: &Path) -> BTreeSet<PathBuf> {
         let environments = folders_in(folder).flat_map(|version| folders_in(&version.join("envs")));
         let (tool, installed) = (plain(tool), Vec::from_iter(paths_in(folder).chain(environments)));
         let asked = self.chosen.iter().filter(|(name, _)| *name == tool);
         let mut found =
-            Vec::from_iter(asked.flat_map(|(_, it)| matching(it, &tool, folder, &installed)));
+            BTreeSet::from_iter(asked.flat_map(|(_, it)| matching(it, &tool, folder, &installed)));
         found.iter().for_each(|version| self.add_python_of(version));
         let is_used = |version: &PathBuf| {
             // A folder in `envs` is an environment of its own.
@@ -101,8 +102,6 @@ impl Active {
             self.used.iter().any(is_in)
         };
         found.extend(installed.into_iter().filter(is_used));
-        found.sort();
-        found.dedup();
         found
     }
 
