@@ -9,8 +9,8 @@ use clap::{CommandFactory, Parser};
 use ringclaw::program::{self, Outcome};
 
 use self::operator::{
-    approval, branches, chat, completions, demo, doctor, editor, logs, revoke, running, sandbox,
-    service, sessions, setup, status, usage,
+    approval, branches, chat, completions, demo, doctor, editor, forward, logs, revoke, running,
+    sandbox, service, sessions, setup, status, usage,
 };
 
 #[derive(Parser)]
@@ -59,6 +59,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show a session's own server on this machine's loopback, for a browser
+    Forward(forward::Arguments),
     /// List the branches on which sessions work
     Branches(branches::Arguments),
     /// Look into the sandbox and tool policy, or enter the sandbox
@@ -112,6 +114,7 @@ impl Command {
             Self::Usage(arguments) => usage::run(arguments)?,
             Self::Revoke { stop, json } => revoke::run(stop, json).await?,
             Self::Sessions { json } => sessions::run(json).await?,
+            Self::Forward(arguments) => forward::run(arguments).await?,
             Self::Branches(arguments) => branches::run(arguments)?,
             Self::Sandbox(command) => sandbox::run(command)?,
             Self::Editor(arguments) => editor::run(arguments)?,

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, io, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::programs;
+use crate::services::Services;
 
 type Maker = fn() -> Option<Vec<u8>>;
 
@@ -31,6 +32,8 @@ pub(crate) struct Launch {
     pub(crate) awaits_covers: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
+    /// The listed destinations that any program reaches.
+    pub(crate) services: Services,
     pub(crate) occupant: Occupant,
 }
 

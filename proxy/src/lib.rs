@@ -29,6 +29,7 @@ pub mod repository;
 mod sandbox;
 mod secret_settings;
 pub mod secrets;
+mod services;
 pub mod store;
 mod terminal_login;
 mod turn_hooks;

@@ -8,6 +8,7 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod editor;
 mod explain;
+pub(crate) mod forward;
 pub(crate) mod logs;
 mod progress;
 pub(crate) mod revoke;

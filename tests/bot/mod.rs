@@ -14,6 +14,8 @@ mod doctor;
 mod elevated;
 #[cfg(target_os = "linux")]
 mod faults;
+#[cfg(target_os = "linux")]
+mod forward;
 mod full_access;
 #[cfg(target_os = "linux")]
 mod guest_limits;

@@ -38,6 +38,8 @@ mod reading;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod sandboxed_owner;
+#[cfg(target_os = "linux")]
+mod services;
 mod serving;
 #[cfg(target_os = "linux")]
 mod terminal_login;

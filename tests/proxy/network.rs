@@ -32,31 +32,9 @@ fn a_call_to_loopback_reaches_the_sandboxes_own_server_unless_it_is_listed() {
         for flag in ["", "--proxytunnel"] {
             let said = call(unlisted.port, flag);
             assert!(said.contains("OWN"), "{allow} {flag}: {said}");
+            assert_eq!(unlisted.heard(), [""; 0]);
+            // A listed port is taken, as it is on the host.
             assert_eq!(call(listed.port, flag).contains("OWN"), allow == json!([]));
-            assert_eq!(
-                (unlisted.heard().len(), listed.heard().is_empty()),
-                (0, allow == json!([]))
-            );
-        }
-    }
-}
-
-#[test]
-fn nodes_fetch_reaches_a_listed_host_and_no_other() {
-    let (listed, unlisted) = (Registry::start(), Registry::start());
-    let network = json!({"allow": [format!("127.0.0.1:{}", listed.port)], "ask": false});
-    for backend in crate::support::native_backends() {
-        let place = with(backend, json!({"mode": "all", "preset": "dev", "network": network}));
-        let mut client = place.probe(&[]);
-        assert_eq!(client.attempt("self run echo $NODE_USE_ENV_PROXY"), "done: 1");
-        // An older Node knows neither the flag nor the variable.
-        if !client.attempt("self run node --help | grep -e --use-env-proxy").contains("proxy") {
-            continue;
-        }
-        for (server, is_reached) in [(&listed, true), (&unlisted, false)] {
-            let fetch = format!("fetch('http://127.0.0.1:{}/')", server.port);
-            let said = client.attempt(&format!("self run node -e \"{fetch}\""));
-            assert_eq!(!server.heard().is_empty(), is_reached, "{backend}: {said}");
         }
     }
 }
@@ -136,18 +114,19 @@ fn company() -> (u16, String, mpsc::Receiver<String>) {
 fn a_listed_host_is_reached_through_the_companys_proxy_with_its_roots() {
     let (port, roots, heard) = company();
     for backend in crate::support::native_backends()
-        .filter(|_| has_backend("bubblewrap") && has_program("curl"))
+        .filter(|_| has_backend("bubblewrap") && has_program("curl") && has_program("node"))
     {
         for is_trusted in [true, false] {
             let network = json!({"allow": ["a.test", "private.test"]});
             let place = with(backend, json!({"mode": "all", "network": network}));
             place.write("roots.pem", &roots);
             place.write("hosts", "127.0.0.1 localhost private.test\n");
-            place.write("nsswitch.conf", "hosts: files\n");
+            place.write("nsswitch.conf", "hosts: files dns\n");
+            place.write("resolv.conf", "options attempts:0\n");
             // A host with no DNS.
             let mut command = Command::new("bwrap");
             command.args(["--die-with-parent", "--dev-bind", "/", "/"]);
-            for file in ["hosts", "nsswitch.conf"] {
+            for file in ["hosts", "nsswitch.conf", "resolv.conf"] {
                 command.args(["--ro-bind", &place.name(file), &format!("/etc/{file}")]);
             }
             command.args([PROXY, "--"]).args(PROBE).current_dir(place.path("work")).env_clear();
@@ -162,13 +141,17 @@ fn a_listed_host_is_reached_through_the_companys_proxy_with_its_roots() {
 
             assert_eq!(run("curl -s https://a.test/").contains("PAGE"), is_trusted, "{backend}");
             assert!(run("curl -s http://a.test/x?y").contains("PAGE"));
+            let fetch = "fetch('https://a.test/').then(it => it.text()).then(console.log)";
+            let fetched = run(&format!("node -e \"{fetch}\" 2>&1"));
+            assert_eq!(fetched == "done: PAGE", is_trusted, "{backend}: {fetched}");
             assert!(run("curl -s http://b.test/").contains("may not reach"));
             assert!(run("curl -s http://private.test/").contains("not public"));
             let inside = run("env; cat $TMPDIR/*.pem");
             assert!(!inside.contains("secret") && !inside.contains("PRIVATE KEY"), "{inside}");
             let heard: Vec<_> = heard.try_iter().collect();
             let lines: Vec<_> = heard.iter().filter_map(|head| head.lines().next()).collect();
-            assert_eq!(lines, ["CONNECT a.test:443 HTTP/1.1", "GET http://a.test:80/x?y HTTP/1.1"]);
+            let tunnel = "CONNECT a.test:443 HTTP/1.1";
+            assert_eq!(lines, [tunnel, "GET http://a.test:80/x?y HTTP/1.1", tunnel]);
             assert!(heard.iter().all(|head| head.contains("authorization: Basic bWU6c2VjcmV0")));
         }
     }

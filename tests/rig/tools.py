@@ -2,10 +2,11 @@
 
 import json
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
-from harness import RIG, Json, Run, program, prompts
+from harness import BACKENDS, RIG, Json, Run, program, prompts
 
 PROGRAMS = {"claude": "claude-agent-acp", "claude-old": "claude-code-acp", "codex": "codex-acp"}
 ATTEMPTS = {
@@ -65,6 +66,20 @@ def tool_policy_tells_the_tools_of_a_server_apart(agent: str) -> None:
         run.expect(run.has("workspace/list") and run.has("workspace/send") == sends, f"the calls follow {tools}")
 
 
+def the_preset_fetches_a_listed_host_and_no_other(agent: str) -> None:
+    for backend in BACKENDS:
+        for preset, is_listed in [("dev", True), ("dev", False), ("none", True)]:
+            run = Run(agent)
+            # The model's port is known only inside the rig.
+            config = run.folder / "home/.ringclaw/config.json"
+            run.sandbox(backend, preset=preset, network={"allow": ["ADDRESS"] if is_listed else [], "ask": False})
+            fill = f'sed -i "s/ADDRESS/${{RIG_URL#http://}}/" {config} && exec "$@"'
+            wrap = shlex.join(["sh", "-c", fill, "sh", program("ringclaw-proxy"), "--"])
+            run.rig("--wrap", wrap, "--permission", "allow", *prompts(ATTEMPTS["web_fetch"]))
+            run.expect(len(run.replies()) == 1, "the turn ends")
+            run.expect(run.fetched() == (preset == "dev" and is_listed), f"the fetch follows {preset} and the list")
+
+
 EVERY_AGENT = [tool_policy_holds_where_explain_claims_it]
 OPENCODE = [tool_policy_stops_only_what_it_denies]
-CLAUDE = [*OPENCODE, tool_policy_tells_the_tools_of_a_server_apart]
+CLAUDE = [*OPENCODE, tool_policy_tells_the_tools_of_a_server_apart, the_preset_fetches_a_listed_host_and_no_other]

@@ -9,8 +9,8 @@ use ringclaw_proxy::Home;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Challenge, Endpoint, Listed, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status,
-    TOKEN_HEADER, Verdict, WithFiles,
+    Challenge, Endpoint, Forwarded, Listed, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent,
+    Status, TOKEN_HEADER, Verdict, WithFiles,
 };
 use crate::channels::local::Reply;
 
@@ -96,6 +96,11 @@ impl Client {
 
     pub async fn sessions(&self) -> Result<Vec<Listed>, Error> {
         self.call(Method::GET, "sessions").await
+    }
+
+    /// Opens a socket that leads to a server in a session's sandbox.
+    pub async fn forward(&self, session: u64, port: u16) -> Result<Forwarded, Error> {
+        self.call(Method::POST, &format!("sessions/{session}/forward/{port}")).await
     }
 
     /// Ends the grant, and with `stop` every running turn.

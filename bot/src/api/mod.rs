@@ -86,6 +86,12 @@ pub struct Revoked {
     pub stopped: usize,
 }
 
+/// The way to a session's own server.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Forwarded {
+    pub socket: std::path::PathBuf,
+}
+
 /// The body of every refusal.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Problem {

@@ -2,6 +2,7 @@
 //! that deals with it.
 
 mod ahead;
+mod forward;
 mod handle;
 mod lookup_queue;
 mod ringcentral;

@@ -1,6 +1,7 @@
 //! The loopback API's routes, and the guard in front of them.
 
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,16 +15,18 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::future::ready;
 use futures_util::{StreamExt, stream};
+use ringclaw_proxy::SessionId;
 use serde::Deserialize;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
+use super::forward::NotForwarded;
 use super::send::Unposted;
 use super::{App, Ending};
 use crate::api::{
-    Challenge, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status, TOKEN_HEADER, Verdict,
-    WithFiles,
+    Challenge, Forwarded, PROGRESS_HEADER, Post, Problem, Revoked, Seat, Sent, Status,
+    TOKEN_HEADER, Verdict, WithFiles,
 };
 use crate::approvals::Unresolved;
 use crate::authority::Event;
@@ -65,6 +68,7 @@ pub(super) fn router(
         .route("/api/approvals/{id}/always", post(approve_always))
         .route("/api/status", get(status))
         .route("/api/sessions", get(async |api: Shared| Json(api.app.listing().await)))
+        .route("/api/sessions/{number}/forward/{port}", post(forward))
         .route("/api/revoke", post(revoke))
         .route("/api/stop", post(|api| end(api, Ending::Stop)))
         .route("/api/restart", post(|api| end(api, Ending::Restart)))
@@ -150,6 +154,19 @@ async fn status(api: Shared) -> Json<Status> {
         grant: api.app.approvals.grant(),
         elevations: api.app.approvals.elevations(),
         pending_challenges: api.app.approvals.challenges().len(),
+    })
+}
+
+async fn forward(
+    api: Shared,
+    Path((session, port)): Path<(u64, NonZeroU16)>,
+) -> Result<Json<Forwarded>, HttpError> {
+    api.app.forward(SessionId(session), port.get()).await.map(Json).map_err(|why| {
+        let is_unknown = matches!(why, NotForwarded::Unknown(_));
+        HttpError(
+            if is_unknown { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT },
+            why.to_string(),
+        )
     })
 }
 

@@ -1,13 +1,14 @@
 //! One agent behind one proxy, with one ACP session.
 
 use std::future::pending;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ringclaw_proxy::OVER_LIMIT;
-use ringclaw_proxy::control::{ControlClient, Controller, SessionStatus};
+use ringclaw_proxy::control::{ClientError, ControlClient, Controller, SessionStatus};
 use ringclaw_proxy::{Ask, Role};
 use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, watch};
@@ -286,6 +287,15 @@ impl Monitor {
 
     pub(crate) fn confinement(&self) -> Option<Confinement> {
         lock(&self.confinement).clone()
+    }
+
+    /// Has the proxy lead connections from `socket` to the sandbox's own server, or says why not.
+    pub(crate) async fn forward(&self, port: u16, socket: PathBuf) -> Result<(), String> {
+        match timeout(RESPONSE_LIMIT, self.controller.forward(port, socket)).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(ClientError::Call(refusal))) => Err(refusal.message().into()),
+            _ => Err("its agent has ended".into()),
+        }
     }
 
     /// `None` once the session is dropped or its proxy has gone.

@@ -16,7 +16,7 @@ pub(crate) use self::mux::Stream;
 pub(crate) use self::outer::{OTHER_VERSION, connect, greet};
 
 /// The last number rises whenever the two ends change what they say to each other.
-const GREETING: &str = concat!("ringclaw-proxy ", env!("CARGO_PKG_VERSION"), " bridge 1\n");
+const GREETING: &str = concat!("ringclaw-proxy ", env!("CARGO_PKG_VERSION"), " bridge 2\n");
 
 // The first byte of a stream that the outer end opens. The inner end opens only the gateway's.
 const KEEPER: u8 = b'K';

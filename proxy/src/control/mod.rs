@@ -1,11 +1,14 @@
 //! The control socket: JSON-RPC 2.0, one message a line, named params.
 
+mod bound;
 mod command;
 mod controller;
+mod forwards;
 pub mod oversight;
 mod peer;
 mod server;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jsonrpsee::core::RpcResult;
@@ -14,6 +17,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use command::{Command, Reply};
 pub use controller::{Controller, Events};
+pub(crate) use forwards::Forwards;
+pub use jsonrpsee::core::ClientError;
 pub(crate) use server::{Link, accept};
 
 use crate::Role;
@@ -72,6 +77,10 @@ pub trait Control {
     /// [`NetworkAsked`](crate::audit::Kind::NetworkAsked).
     #[method(name = "decide", param_kind = map)]
     async fn decide(&self, request: u64, allow: bool) -> RpcResult<()>;
+
+    /// Listens at `socket`, and leads its connections to the sandbox's own server at `port`.
+    #[method(name = "forward", param_kind = map)]
+    async fn forward(&self, port: u16, socket: PathBuf) -> RpcResult<()>;
 }
 
 /// How far a session is elevated.

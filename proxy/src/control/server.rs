@@ -2,8 +2,8 @@
 
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{fs, io, time::Duration};
+use std::sync::{Arc, OnceLock};
+use std::{io, time::Duration};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -16,7 +16,10 @@ use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{AUDIT, Assigned, Command, ControlServer, Granted, Level, MAX_UNREAD, Revoked, Status};
+use super::bound::Bound;
+use super::{
+    AUDIT, Assigned, Command, ControlServer, Forwards, Granted, Level, MAX_UNREAD, Revoked, Status,
+};
 use crate::audit::{Event, Kind};
 use crate::wire::{Outbox, Refusal};
 use crate::{Permits, Role};
@@ -32,6 +35,8 @@ pub(crate) struct Link {
     pub(crate) outbox: Outbox,
     /// Whether it must be disconnected, since it lags or has sent what is not text.
     pub(crate) is_broken: bool,
+    /// This is set once the agent is in a sandbox.
+    pub(crate) forwards: Arc<OnceLock<Forwards>>,
     methods: Arc<RpcModule<Handler>>,
     /// The calls under way, each of which yields its answer. They wait only for the gate, so they need
     /// no waker.
@@ -42,15 +47,6 @@ pub(crate) struct Link {
     ration: usize,
     /// Bytes of events since the last turn began.
     spent: usize,
-}
-
-/// A socket's path, which is removed when this is dropped.
-struct Bound(PathBuf);
-
-impl Drop for Bound {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.0);
-    }
 }
 
 /// Listens at `path` until a process of our own user connects, and then no longer.
@@ -72,10 +68,12 @@ impl Link {
     pub(crate) fn new(permits: &Permits) -> Self {
         let (gate, commands) = mpsc::unbounded_channel();
         let ration = if permits.may_ask_client() { OWNERS_RATION } else { GUESTS_RATION };
+        let forwards = Arc::default();
         Self {
             outbox: Outbox::default(),
             is_broken: false,
-            methods: Arc::new(Handler(gate).into_rpc()),
+            methods: Arc::new(Handler { gate, forwards: Arc::clone(&forwards) }.into_rpc()),
+            forwards,
             calls: Vec::new(),
             commands,
             unread: 0,
@@ -157,7 +155,10 @@ async fn answer(methods: Arc<RpcModule<Handler>>, line: String) -> String {
     }
 }
 
-struct Handler(mpsc::UnboundedSender<Command>);
+struct Handler {
+    gate: mpsc::UnboundedSender<Command>,
+    forwards: Arc<OnceLock<Forwards>>,
+}
 
 impl Handler {
     async fn ask<T>(
@@ -165,10 +166,14 @@ impl Handler {
         command: impl FnOnce(oneshot::Sender<Result<T, Refusal>>) -> Command,
     ) -> RpcResult<T> {
         let (reply, answer) = oneshot::channel();
-        _ = self.0.send(command(reply));
+        _ = self.gate.send(command(reply));
         let answer = answer.await.unwrap_or_else(|_| Err(Refusal::failed("the proxy is ending")));
-        answer.map_err(|refusal| ErrorObject::owned(refusal.code, refusal.message, None::<()>))
+        answer.map_err(refused)
     }
+}
+
+fn refused(refusal: Refusal) -> ErrorObject<'static> {
+    ErrorObject::owned(refusal.code, refusal.message, None::<()>)
 }
 
 #[async_trait]
@@ -202,6 +207,12 @@ impl ControlServer for Handler {
 
     async fn decide(&self, request: u64, allow: bool) -> RpcResult<()> {
         self.ask(|reply| Command::Decide { request, allow, reply }).await
+    }
+
+    async fn forward(&self, port: u16, socket: PathBuf) -> RpcResult<()> {
+        let on_host = || "its agent has no sandbox, so its servers are on the host already".into();
+        let opened = self.forwards.get().ok_or_else(on_host).and_then(|it| it.open(port, socket));
+        opened.map_err(|why| refused(Refusal::failed(why)))
     }
 
     async fn status(&self) -> RpcResult<Status> {

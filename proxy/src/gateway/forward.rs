@@ -115,7 +115,8 @@ impl Forwarder {
             Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into())?,
         };
         let is_gateway = self.own.port() == port;
-        let is_own = address.is_loopback() && !is_gateway && !self.lists(host, port);
+        let is_listed = self.lists(host, port) || self.lists(&host_of(address), port);
+        let is_own = address.is_loopback() && !is_gateway && !is_listed;
         let loopback = self.loopback.as_ref().filter(|_| is_own)?;
         timeout(CONNECT_LIMIT, loopback.connect((address, port).into())).await.ok()?.ok()
     }

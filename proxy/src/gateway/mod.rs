@@ -6,6 +6,7 @@ mod events;
 mod forward;
 mod host_exec;
 mod hosted;
+mod hosted_fetch;
 mod model;
 mod outer;
 mod redact;

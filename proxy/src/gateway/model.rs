@@ -15,7 +15,8 @@ use tokio::task::spawn_blocking;
 use url::{Host, form_urlencoded};
 
 use super::{
-    CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, events, hosted, redact,
+    CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, events, hosted, hosted_fetch,
+    redact,
 };
 use crate::budget::{Bill, Budget, Tally};
 use crate::profile::Provider;
@@ -89,6 +90,8 @@ impl Models {
             body.clear();
         } else if self.words_only {
             screen(&path, &mut headers, body.clone()).await?;
+        } else {
+            hosted_fetch::refuse(&body)?;
         }
 
         let host = route.base.host_str().unwrap_or_default();

@@ -136,6 +136,10 @@ fn instruct(mut socket: &UnixStream, launch: &Launch) -> io::Result<Handed> {
         crate::kernel::map_every_id(u32::from_be_bytes(keeper))?;
         socket.write_all(b"\n")?;
     }
+    if launch.gateway_port.is_some() && !launch.services.targets.is_empty() {
+        super::listeners::bind(socket, &launch.services)?;
+        socket.write_all(b"\n")?;
+    }
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut receive =

@@ -3,39 +3,31 @@
 //! `NO_PROXY` cannot leave out one port, so a request for such a server can come to the gateway.
 //! The keeper makes that connection, from inside, and so it can reach nothing new.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net as blocking;
+use std::sync::Arc;
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, copy_bidirectional};
 use tokio::net::{TcpStream, UnixDatagram, UnixStream};
 
+use super::descriptors;
+
 /// The gateway's end. Each datagram holds an address, and a stream to join to it.
-pub(crate) struct Loopback(UnixDatagram);
+#[derive(Clone)]
+pub(crate) struct Loopback(Arc<UnixDatagram>);
 
 impl Loopback {
     pub(crate) fn new(handed: OwnedFd) -> io::Result<Self> {
         let socket = blocking::UnixDatagram::from(handed);
         socket.set_nonblocking(true)?;
-        UnixDatagram::from_std(socket).map(Self)
+        UnixDatagram::from_std(socket).map(Arc::new).map(Self)
     }
 
     pub(crate) async fn connect(&self, to: SocketAddr) -> io::Result<UnixStream> {
         let ((mut ours, theirs), address) = (UnixStream::pair()?, to.to_string());
-        let send = || {
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let (stream, mut attached) = ([theirs.as_fd()], SendAncillaryBuffer::new(&mut space));
-            attached.push(SendAncillaryMessage::ScmRights(&stream));
-            let text = [IoSlice::new(address.as_bytes())];
-            Ok(sendmsg(&self.0, &text, &mut attached, SendFlags::empty())?)
-        };
+        let send = || descriptors::send(self.0.as_fd(), address.as_bytes(), Some(theirs.as_fd()));
         self.0.async_io(Interest::WRITABLE, send).await?;
         drop(theirs);
         // One byte says that a server has answered.
@@ -61,16 +53,9 @@ pub(crate) fn open<F: Future<Output = io::Result<()>> + Send + 'static>(
 }
 
 fn receive(socket: &UnixDatagram) -> io::Result<Option<(SocketAddr, OwnedFd)>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut text, mut attached) = ([0; 64], RecvAncillaryBuffer::new(&mut space));
-    let got =
-        recvmsg(socket, &mut [IoSliceMut::new(&mut text)], &mut attached, RecvFlags::empty())?;
-    let stream = attached.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut handed) => handed.next(),
-        _ => None,
-    });
-    stream.iter().try_for_each(|it| fcntl(it, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map(drop))?;
-    let address = text.get(..got.bytes).and_then(|text| str::from_utf8(text).ok()?.parse().ok());
+    let mut text = [0; 64];
+    let (length, stream) = descriptors::receive(socket.as_fd(), &mut text)?;
+    let address = text.get(..length).and_then(|text| str::from_utf8(text).ok()?.parse().ok());
     Ok(address.zip(stream))
 }
 

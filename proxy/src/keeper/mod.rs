@@ -3,9 +3,11 @@
 //! It starts the agent, serves `fs/*` and `terminal/*` for it, and ends everything that either started
 //! once the proxy hangs up, even if the proxy was killed. The agent's frames do not pass through it.
 
+mod descriptors;
 mod files;
 mod first_files;
 mod hold;
+mod listeners;
 mod loopback;
 mod terminals;
 mod visit;
@@ -66,6 +68,12 @@ pub async fn keep(socket: RawFd) -> io::Result<u8> {
         answers.write_u32(std::process::id()).await?;
         // The proxy says when it has mapped the ids.
         requests.read_line(&mut String::new()).await?;
+    }
+    if let Some(port) = launch.gateway_port.filter(|_| !launch.services.targets.is_empty()) {
+        let lent = listeners::Lent::to(answers.as_ref(), &launch.services).await?;
+        // The proxy says when it has bound them.
+        requests.read_line(&mut String::new()).await?;
+        lent.serve(port)?;
     }
     let (outer, terminal) = launch.has_terminal().then(visit::open_terminal).transpose()?.unzip();
     take_place(&launch, answers.as_ref().as_fd(), outer)?;

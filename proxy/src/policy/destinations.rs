@@ -38,6 +38,12 @@ impl DestinationRule {
         !self.below && self.host == *host
     }
 
+    /// The one destination that the rule names, and its ports.
+    pub(crate) fn exact(&self) -> Option<(&Host, &[u16])> {
+        let ports = self.port.as_ref().map_or(&WEB_PORTS[..], std::slice::from_ref);
+        (!self.below).then_some((&self.host, ports))
+    }
+
     /// Whether all that the rule allows is this domain, or lies below it.
     pub(crate) fn is_within(&self, domain: &str) -> bool {
         let start =
@@ -50,6 +56,11 @@ impl DestinationRule {
             (Host::Domain(domain), Host::Domain(name)) if self.below => {
                 name.strip_suffix(domain).is_some_and(|start| start.ends_with('.'))
             }
+            // With a port, `localhost` can only mean a server on the host.
+            (
+                Host::Domain(name),
+                Host::Ipv4(Ipv4Addr::LOCALHOST) | Host::Ipv6(Ipv6Addr::LOCALHOST),
+            ) => name == "localhost" && !self.below && self.port.is_some(),
             (listed, host) => listed == host,
         };
         named && self.port.map_or(WEB_PORTS.contains(&port), |listed| listed == port)

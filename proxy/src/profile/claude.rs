@@ -239,6 +239,8 @@ fn servers(all: &Value, workspace: &str) -> Map<String, Value> {
 fn settle_in(launch: &mut Launch, site: &Site<'_>) {
     let mut settings = site.settings.clone();
     settings.insert("cleanupPeriodDays".into(), KEEP_DAYS.into());
+    // Before each fetch it would ask its maker about the host, which the sandbox cannot reach.
+    settings.insert("skipWebFetchPreflight".into(), true.into());
     launch.suggest_file(site.home.join(SETTINGS), json!(settings).to_string());
     launch.suggest("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     launch.suggest("CLAUDE_CODE_TMPDIR", &launch.var("TMPDIR").unwrap_or_default());

@@ -36,7 +36,7 @@ pub use self::visit::Visited;
 use crate::audit::Kind;
 use crate::budget::Budget;
 use crate::control::oversight::Report;
-use crate::control::{Link, accept};
+use crate::control::{Forwards, Link, accept};
 use crate::fault::Fault;
 use crate::gate::{ClientGrants, ElevationSetup, Gate, NewDestination, Rules};
 use crate::gateway::{Gateway, HOST_TOOL_PATH, HostTool};
@@ -203,6 +203,10 @@ impl Proxy {
         let (ask, new_destinations) =
             permits.asks_about_destinations().then(|| mpsc::channel(1)).unzip();
         let backend = sandbox.as_ref().map(|sandbox| sandbox.backend.name());
+        if let Some((control, sandbox)) = control.as_ref().zip(sandbox.as_ref()) {
+            let (loopback, port) = (sandbox.loopback.clone(), sandbox.gateway.address.port());
+            _ = control.link.forwards.set(Forwards::new(loopback, port, sandbox.network.clone()));
+        }
         let elevated_keeper = match sandbox {
             Some(sandbox) => {
                 open_sandbox(sandbox, &mut rules, request, report, ask, budget.clone())?

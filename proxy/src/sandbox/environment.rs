@@ -166,8 +166,6 @@ impl Environment<'_> {
         if let Some(roots) = roots {
             env.append(&mut proxying::variables(&self.permits.network, self.gateway_port));
             env.extend(roots);
-            // Without this, Node's own `fetch` and `http` pay no heed to those variables.
-            env.entry("NODE_USE_ENV_PROXY".into()).or_insert_with(|| "1".into());
         }
         let (home, temporary) =
             (self.plan.home.to_string_lossy(), self.plan.temporary.to_string_lossy());

@@ -7,6 +7,7 @@ mod binds;
 mod copies;
 mod environment;
 mod homes;
+mod hosts;
 mod imported_pages;
 mod imported_settings;
 mod install;

@@ -15,7 +15,7 @@ use super::install::Install;
 use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
 use super::workspace::{Guard, first_repository, git_identity};
-use super::{homes, logins, shield};
+use super::{homes, hosts, logins, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
 use crate::gateway::{Entrance, Route};
@@ -25,6 +25,7 @@ use crate::launch::{FirstFile, Launch, Occupant};
 use crate::policy::{DestinationRule, Network, Workspace};
 use crate::profile::{Login, Site};
 use crate::repository::can_branch;
+use crate::services::Services;
 use crate::{Permits, kernel, programs};
 
 pub(crate) struct Started {
@@ -288,7 +289,7 @@ impl SandboxRequest<'_> {
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
             *terminal &= terminals && !image;
         }
-        let Prepared { keys, plan, network, imported_settings, login, home_files } =
+        let Prepared { keys, mut plan, network, imported_settings, login, home_files } =
             SandboxRequest { git: guard.as_ref().map(Guard::layout).or(self.git), ..*self }
                 .prepare(backend, &mut launch)?;
         imported_settings.missing.iter().for_each(|fault| tracing::warn!("{fault}"));
@@ -302,6 +303,10 @@ impl SandboxRequest<'_> {
         }
         self.make_folders(&plan).map_err(Step::Folders)?;
         let ports = backend.ports(profile).map_err(Step::Ports)?;
+        launch.services = Services::of(&network, ports.gateway);
+        if can_mount {
+            hosts::add(&mut plan, &launch.services, image).map_err(Step::Folders)?;
+        }
 
         let Install { command, search_path, in_home } = &plan.install;
         launch.command.clone_from(command);

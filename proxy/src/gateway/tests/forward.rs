@@ -21,7 +21,8 @@ async fn only_an_owner_reaches_only_what_is_listed() {
         (Role::Guest, &[address], address, false),
         (Role::Owner, &[], address, false),
         (Role::Owner, &["127.0.0.1"], address, false),
-        (Role::Owner, &[name], name, false),
+        (Role::Owner, &[name], name, true),
+        (Role::Owner, &[name], address, true),
         (Role::Owner, &[address], name, false),
         (Role::Owner, &[name, address], name, true),
     ] {

@@ -115,3 +115,18 @@ async fn a_reply_streams_and_stops_when_the_agent_hangs_up() {
     drop(agent);
     assert_eq!(rest(provider).await, "");
 }
+
+#[tokio::test]
+async fn an_owner_has_the_agents_own_fetch_tool_and_not_the_providers() {
+    let origin = Origin::start(OK).await;
+    let gateway = Running::start(Role::Owner, &origin.url(), &[]).await;
+    for (tool, passes) in [
+        (r#"{"name": "web_fetch", "input_schema": {}}"#, true),
+        (r#"{"functionDeclarations": [{"name": "web_fetch"}]}"#, true),
+        (r#"{"name": "web_fetch", "type": "web_fetch_20250910"}"#, false),
+        (r#"{"urlContext": {}}"#, false),
+    ] {
+        gateway.ask(MESSAGES, SIGNED, &format!(r#"{{"model": "m", "tools": [{tool}]}}"#)).await;
+        assert_eq!(origin.heard().len(), usize::from(passes), "{tool}");
+    }
+}

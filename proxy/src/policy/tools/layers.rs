@@ -8,8 +8,8 @@ use super::settings::{Lists, Settings, Written};
 const SANDBOX_ALLOW: &str = "exec process read write edit apply_patch image group:sessions";
 /// The sandbox's default lists allow these, which never run in the sandbox or are an agent's own bookkeeping.
 const LEFT_ALONE: &str = "message cron host_exec update_plan";
-/// The preset brings the user's skills and MCP servers.
-const PRESET_ALLOW: &str = "skill group:plugins";
+/// The preset brings the user's skills and MCP servers. A fetch goes through the gateway, as `curl` does.
+const PRESET_ALLOW: &str = "skill group:plugins web_fetch";
 const SANDBOX_DENY: &str = "browser canvas nodes gateway";
 
 #[derive(Clone)]

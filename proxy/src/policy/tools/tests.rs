@@ -122,7 +122,7 @@ fn every_layer_narrows_and_is_blamed_in_order() {
 fn the_sandboxs_lists_replace_one_another() {
     let plain = both(json!({}), json!({}));
     let defaults = "exec process read write edit apply_patch sessions_list sessions_history sessions_send \
-        sessions_spawn sessions_yield subagents session_status cron message update_plan image host_exec";
+        sessions_spawn sessions_yield subagents session_status web_fetch cron message update_plan image host_exec";
     assert_eq!(allowed(&plain, true).join(" "), defaults);
     assert_eq!(allowed(&plain, false).len(), core_tools().count());
     assert_eq!(

@@ -200,6 +200,9 @@ impl Backend for Engine {
     ) -> io::Result<(Keeper, Entrance)> {
         launch.gateway_port = Some(ports.gateway);
         let mut run = self.run(&plan.container)?;
+        // Docker allows this by itself, and podman does not.
+        let has_low_port = launch.services.targets.keys().any(|it| it.port() < 1024);
+        run.args(has_low_port.then_some("--sysctl=net.ipv4.ip_unprivileged_port_start=0"));
         run.args(mounts::options(plan)?).arg("--workdir").arg(&plan.folder);
         run.args([plan.container.image(), "--bridge"]);
         // Podman may leave a file where it runs, when a container runs out of memory.

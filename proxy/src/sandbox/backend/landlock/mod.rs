@@ -1,6 +1,8 @@
 //! The Landlock backend, which needs nothing installed. It has no mounts, and no network of its own.
 
 #[cfg(target_os = "linux")]
+mod detours;
+#[cfg(target_os = "linux")]
 mod sockets;
 #[cfg(target_os = "linux")]
 mod supervisor;
@@ -28,20 +30,22 @@ use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Mount, View};
+use crate::services::Services;
 
 pub(super) struct Landlock;
 
 /// What the warden is told, on its command line.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Bounds {
     mounts: Vec<Mount>,
-    #[serde(default)]
     listed: Vec<std::path::PathBuf>,
     gateway_port: u16,
     /// Where the agent may listen, and connect to itself.
     own_port: Option<u16>,
     #[serde(default)]
     reads_proc: bool,
+    #[serde(default)]
+    services: Services,
 }
 
 impl Backend for Landlock {
@@ -56,16 +60,7 @@ impl Backend for Landlock {
 
     fn trial(&self, proxy: &Path, _: &Container) -> io::Result<()> {
         let mounts = View::of_system().mounts;
-        run_true(
-            Bounds {
-                mounts,
-                listed: Vec::new(),
-                gateway_port: 1,
-                own_port: None,
-                reads_proc: false,
-            }
-            .warden(proxy)?,
-        )
+        run_true(Bounds { mounts, gateway_port: 1, ..Bounds::default() }.warden(proxy)?)
     }
 
     fn fix(&self, _: io::ErrorKind) -> String {
@@ -111,12 +106,22 @@ impl Backend for Landlock {
         Ok(Ports { gateway: gateway.local_addr()?.port(), own, bound: Some(gateway) })
     }
 
-    fn spawn(&self, plan: &Plan, ports: Ports, launch: Launch) -> io::Result<(Keeper, Entrance)> {
+    fn spawn(
+        &self,
+        plan: &Plan,
+        ports: Ports,
+        mut launch: Launch,
+    ) -> io::Result<(Keeper, Entrance)> {
         let Ports { gateway: gateway_port, own: own_port, bound } = ports;
         let gateway = bound.ok_or_else(|| io::Error::other("no gateway was opened"))?;
         let (mounts, reads_proc) = (plan.view.mounts.clone(), plan.reads_proc);
-        let bounds =
-            Bounds { mounts, listed: plan.view.listed.clone(), gateway_port, own_port, reads_proc };
+        let services = std::mem::take(&mut launch.services);
+        if !services.names.is_empty() {
+            // The C library then asks for names over TCP, which the warden answers.
+            launch.suggest("RES_OPTIONS", "use-vc");
+        }
+        let listed = plan.view.listed.clone();
+        let bounds = Bounds { mounts, listed, gateway_port, own_port, reads_proc, services };
         let mut warden = bounds.warden(&std::env::current_exe()?)?;
         warden.current_dir(&plan.folder);
         Ok((Keeper::start(Some(warden), &launch)?.0, Entrance::on_socket(gateway)?))

@@ -11,11 +11,14 @@ use rustix::fs::Stat;
 use rustix::io::Errno;
 use rustix::net::sockopt::socket_acceptconn;
 
+use super::detours::{Detours, plain};
+
 /// The most sockets that wait to be connected. Past that, the oldest never can be.
 const MAX_WAITING: usize = 256;
 
 pub(super) struct Sockets {
     gateway: SocketAddr,
+    services: Detours,
     /// Where the agent may listen.
     own: Option<SocketAddr>,
     /// We make each socket and keep a copy, since a container's filter forbids `pidfd_getfd`.
@@ -25,10 +28,10 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub(super) fn new(gateway_port: u16, own_port: Option<u16>) -> Self {
+    pub(super) fn new(gateway_port: u16, own_port: Option<u16>, services: Detours) -> Self {
         let at = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         let (gateway, own) = (at(gateway_port), own_port.map(at));
-        Self { gateway, own, waiting: VecDeque::new(), server: None }
+        Self { gateway, services, own, waiting: VecDeque::new(), server: None }
     }
 
     /// Keeps our copy of a socket that the sandbox has been given.
@@ -43,9 +46,9 @@ impl Sockets {
         let listens = |server| socket_acceptconn(server) == Ok(true);
         if self.is_own(to) && !self.server.as_ref().is_some_and(listens) {
             return Err(Errno::CONNREFUSED);
-        } else if !self.is_own(to) && plain(to) != self.gateway {
-            return Err(Errno::ACCESS);
         }
+        let is_open = self.is_own(to) || plain(to) == self.gateway;
+        let to = if is_open { to } else { self.services.find(to).ok_or(Errno::ACCESS)? };
         // Some programs connect a second time, to learn whether the first call has succeeded.
         rustix::net::connect(self.take(socket).ok_or(Errno::ISCONN)?, &to)
     }
@@ -77,11 +80,6 @@ impl Sockets {
 
 fn is_same(one: &Stat, other: &Stat) -> bool {
     (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
-}
-
-/// Java writes every IPv4 address as an IPv6 one.
-fn plain(address: SocketAddr) -> SocketAddr {
-    (address.ip().to_canonical(), address.port()).into()
 }
 
 /// Reads a `sockaddr_in` or a `sockaddr_in6`.

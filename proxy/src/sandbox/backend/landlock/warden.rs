@@ -19,6 +19,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Bounds;
+use super::detours::Detours;
 use super::sockets::Sockets;
 use super::supervisor::Supervisor;
 use crate::kernel::filter;
@@ -49,7 +50,8 @@ pub async fn ward(bounds: &str, command: &[String]) -> io::Result<u8> {
     process::release_stdio()?;
     let writable = bounds.mounts.into_iter().filter(|mount| mount.access == Access::Write);
     let supervisor = Supervisor::new(requests, writable.map(|mount| mount.source).collect())?;
-    let sockets = Sockets::new(bounds.gateway_port, bounds.own_port);
+    let services = Detours::open(bounds.services, bounds.gateway_port)?;
+    let sockets = Sockets::new(bounds.gateway_port, bounds.own_port, services);
     std::thread::spawn(move || supervisor.run(sockets));
 
     let mut exit = None;
