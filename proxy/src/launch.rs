@@ -30,6 +30,8 @@ pub(crate) struct Launch {
     pub(crate) own_user_namespace: bool,
     /// Whether the keeper hands over its mounts, and starts the agent only once the proxy has added its own.
     pub(crate) awaits_covers: bool,
+    /// Whether the clone lies over frozen copies, whose folders the keeper must let a program rename.
+    pub(crate) is_on_overlay: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
     /// The listed destinations that any program reaches.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use ringclaw::program::Outcome;
 use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Clearing, Span};
+use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Clearing, Span, prune_frozen};
 use serde::Serialize;
 
 use super::{print, print_json, print_table};
@@ -65,6 +65,7 @@ pub(crate) fn run(Arguments { json, prune, force }: Arguments) -> Outcome<()> {
         };
         words.filter(|_| !json).map(print).transpose()?;
     }
+    prune.then(|| prune_frozen(&home, !force)).transpose()?;
     let used = Branch::all(&home).into_iter().filter(|branch| !branch.is_unused());
     let listed: Vec<_> = used.map(Listed::of).collect();
     if json {

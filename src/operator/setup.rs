@@ -10,7 +10,8 @@ use ringclaw_bot::host::doctor::{self, Finding, Verdict};
 use ringclaw_bot::host::setup::{self, Dialogue};
 use ringclaw_bot::host::visit::Visit;
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::make_mirror;
+use ringclaw_proxy::Permits;
+use ringclaw_proxy::repository::{freeze_carried, make_mirror};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -32,8 +33,8 @@ pub(crate) async fn run() -> Outcome {
             Command::new(std::env::current_exe()?).args(["sandbox", "login"]).status()?;
         }
     }
-    for folder in doctor::branch_folders(&home) {
-        mirror(&home, folder).await?;
+    for (folder, permits) in doctor::branch_folders(&home) {
+        copy_ahead(&home, folder, permits).await?;
     }
     super::print("")?;
     let trying = doctor::first_session(&home, &proxy);
@@ -81,15 +82,18 @@ async fn run_tests(proxy: &Path, command: &str) -> io::Result<Finding> {
     })
 }
 
-/// Makes a repository's mirror, and shows progress if that takes a while.
-async fn mirror(home: &Home, folder: PathBuf) -> io::Result<()> {
+/// Makes a repository's mirror and frozen copies, and shows progress if that takes a while.
+async fn copy_ahead(home: &Home, folder: PathBuf, permits: Permits) -> io::Result<()> {
     let (home, shown, began) = (home.clone(), folder.display().to_string(), Instant::now());
     // If this fails, the first session says why.
-    let mut making = spawn_blocking(move || _ = make_mirror(&home, &folder));
+    let mut making = spawn_blocking(move || {
+        _ = make_mirror(&home, &folder);
+        _ = freeze_carried(&home, &folder, &permits);
+    });
     let mut pause = Duration::from_secs(1);
     while timeout(pause, &mut making).await.is_err() {
         super::print(format!(
-            "Copying the history of {shown} for your sessions… ({} s)",
+            "Copying the history and the dependencies of {shown} for your sessions… ({} s)",
             began.elapsed().as_secs()
         ))?;
         pause = Duration::from_secs(5);

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Host, eventually};
+use super::{Host, Ran, eventually};
 use crate::repository::Repository;
 use crate::support::has_backend;
 
@@ -109,4 +109,42 @@ fn an_elevated_command_runs_in_the_clone_and_its_challenge_says_so() {
     assert!(super::finish(turn).ok);
     assert!(project.repository.on_branch("elevated").is_some());
     assert!(!project.repository.0.join("elevated").exists());
+}
+
+#[test]
+fn the_bot_freezes_ahead_and_get_and_elevated_commands_see_the_agents_layer() {
+    let Some(mut project) = Project::new(json!({})) else { return };
+    project.repository.sh("mkdir -p node_modules/a node_modules/b; cd node_modules; ln -s a link; ln -s ../../.env out; \
+         for n in $(seq 120); do echo $n | tee a/$n b/$n; done");
+    project.host.stop(Signal::SIGTERM);
+    project.host.set("agents.probe.sandbox.carry", json!(["node_modules"]));
+    project.host.set("tools.elevated.allowFrom.local", json!(["*"]));
+    project.host.start();
+    let layers = format!("ls {}/frozen/*-*/layer", project.host.path("").display());
+    eventually("the folder is frozen", || project.repository.tries(&layers));
+
+    project.work("operator", "cd node_modules; rm -r a/1 b; mkdir b; echo > a/own; cat a/3 late");
+    for (path, is_there) in [
+        ("a/2", true),
+        ("link/2", true),
+        ("link/own", true),
+        ("a/1", false),
+        ("b/2", false),
+        ("out", false),
+    ] {
+        let Ran { out, err, .. } =
+            project.host.run(&["chat", &format!("/get node_modules/{path}")]);
+        assert_eq!(!(out + &err).contains("no readable file"), is_there, "{path}");
+    }
+
+    project.host.say("operator", "/elevated full");
+    project.host.ok(&["approval", project.host.json("approval")[0]["id"].as_str().unwrap()]);
+    let script = format!(
+        "ls {} && cd node_modules && cat a/77 a/78 > late && mv late a/3 && cp a/3 late",
+        project.repository.0.join(".env").display()
+    );
+    project.host.say("operator", &format!("host {script}"));
+    project.host.say("operator", "/elevated off");
+    let seen = project.work("operator", "cat node_modules/late node_modules/a/3 | xargs");
+    assert!(seen.contains("77 78 77 78"), "{seen}");
 }

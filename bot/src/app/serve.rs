@@ -120,7 +120,7 @@ impl Running {
         let started = Record::BotStarted { pid: std::process::id() };
         app.fleet.audit.try_record(started).map_err(unwritable)?;
 
-        branches::prune(home);
+        branches::tend(home, crate::host::doctor::branch_folders);
         catalog.idle_entries().for_each(|warning| warn!("{warning}"));
         if spec.agent.policy.allow_unsandboxed_guests {
             warn!(

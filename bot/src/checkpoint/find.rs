@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use ringclaw_proxy::config::expand_tilde;
-use ringclaw_proxy::repository::Branch;
+use ringclaw_proxy::repository::{Branch, Located};
 use ringclaw_proxy::{Home, uncommitted_ignore_rules};
 use tempfile::TempDir;
 
@@ -65,25 +65,26 @@ pub(crate) fn find(spec: &SessionSpec, home: &Home, typed: &str) -> Result<Found
         _ => None,
     };
     let open = || {
-        // An agent can make a link of any folder in its clone, so only the top is resolved.
-        let (top, workspace) = match &branch {
-            Some(branch) => {
-                let top = exported.as_ref().map_or(branch.checkout(), |it| it.path().into());
-                let top = top.canonicalize().ok()?;
-                (top.clone(), top.join(branch.workspace.strip_prefix(&branch.repository).ok()?))
-            }
-            None => {
-                let top = crate::checkout_top(&own);
-                (top.unwrap_or(&own).to_owned(), own.clone())
-            }
-        };
-        let real = workspace.join(typed).canonicalize().ok()?;
-        if !real.starts_with(&workspace) || (branch.is_none() && home.guards(&real)) {
-            return None;
-        }
         // On a branch too the user's own rules count, since the agent can change the clone's copy.
         let rules = uncommitted_ignore_rules(crate::checkout_top(&own).unwrap_or(&own));
-        open_beneath(&top, real, &rules)
+        let Some(branch) = &branch else {
+            let real = own.join(typed).canonicalize().ok()?;
+            (real.starts_with(&own) && !home.guards(&real)).then_some(())?;
+            return open_beneath(crate::checkout_top(&own).unwrap_or(&own), real, &rules);
+        };
+        let within = branch.workspace.strip_prefix(&branch.repository).ok()?;
+        let Located { top, path, is_carried } = match &exported {
+            Some(top) => {
+                let top = top.path().canonicalize().ok()?;
+                let real = top.join(within).join(typed).canonicalize().ok()?;
+                Located { path: real.strip_prefix(&top).ok()?.into(), top, is_carried: false }
+            }
+            None => branch.locate(home, &within.join(typed))?,
+        };
+        path.starts_with(within).then_some(())?;
+        // The rule that ignores a carried folder may lie in another layer than the file.
+        let found = open_beneath(&top, top.join(path), &rules)?;
+        Some(Found { is_ignored: found.is_ignored || is_carried, ..found })
     };
     open().ok_or(Unreachable::NotWithin)
 }

@@ -1,10 +1,13 @@
 //! What the bot does with a session's branch: pushing it, and clearing its clone away.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, Clearing, NotPushed, Pushed};
+use ringclaw_proxy::repository::{
+    Branch, Clearing, NotPushed, Pushed, freeze_carried, prune_frozen,
+};
+use ringclaw_proxy::{Home, Permits};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
@@ -70,13 +73,24 @@ pub(crate) fn end_orphans(home: &Home, list: &Arc<SessionList>) {
     });
 }
 
-/// Removes what idle and closed sessions no longer need, in the background, now and from then on.
-pub(crate) fn prune(home: &Home) {
+/// Removes what idle and closed sessions no longer need, and freezes what new ones in `folders`
+/// would carry. It does so in the background, now and from then on.
+pub(crate) fn tend(home: &Home, folders: fn(&Home) -> Vec<(PathBuf, Permits)>) {
     let home = home.clone();
     tokio::spawn(async move {
         loop {
             let home = home.clone();
-            _ = spawn_blocking(move || Branch::each(&home).for_each(|it| prune_one(&it))).await;
+            _ = spawn_blocking(move || {
+                // If this fails, the next session says why.
+                folders(&home)
+                    .iter()
+                    .for_each(|(folder, permits)| _ = freeze_carried(&home, folder, permits));
+                Branch::each(&home).for_each(|it| prune_one(&it));
+                if let Err(error) = prune_frozen(&home, true) {
+                    warn!(%error, "cannot remove a frozen copy");
+                }
+            })
+            .await;
             tokio::time::sleep(PRUNE_EVERY).await;
         }
     });

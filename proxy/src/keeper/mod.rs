@@ -126,6 +126,7 @@ fn inherit(socket: RawFd) -> io::Result<UnixStream> {
 /// loopback, the terminal and the mounts are attached.
 fn take_place(launch: &Launch, proxy: BorrowedFd<'_>, terminal: Option<OwnedFd>) -> io::Result<()> {
     launch.sandboxed.then(kernel::seal).transpose()?;
+    launch.is_on_overlay.then(kernel::thaw_before_renames).transpose()?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
     let gateway = launch.gateway_port.map(listen).transpose()?;
     let loopback = gateway.as_ref().map(|_| loopback::open(loopback::join)).transpose()?;

@@ -38,6 +38,13 @@ const OLD_TIMES: &[c_long] = &[];
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) const OLD_CHMOD: &[c_long] = &[];
 
+#[cfg(target_arch = "x86_64")]
+pub(super) const RENAME: &[c_long] = &[SYS_rename];
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) const RENAME: &[c_long] = &[];
+/// This is `renameat`, which `libc` does not name for every target.
+const RENAME_AT: &[c_long] = &[if cfg!(target_arch = "x86_64") { 264 } else { 38 }];
+
 /// Calls whose first argument is a process to act on.
 pub(crate) const ON_A_PROCESS: &[c_long] = &[
     SYS_kill,
@@ -157,6 +164,17 @@ pub(crate) fn complete_landlock() -> io::Result<OwnedFd> {
     asked.extend(always(&[&[SYS_socket], ON_A_SOCKET].concat()));
     asked.extend(ON_A_PROCESS.iter().map(|&call| (call, vec![(0, Ne, 0)])));
     listen(compile(asked, SeccompAction::Trap)?)
+}
+
+/// Has this thread, and all that it starts, wait for a supervisor before each rename.
+pub(super) fn announce_renames() -> io::Result<OwnedFd> {
+    nix::sys::prctl::set_no_new_privs()?;
+    let mut program =
+        compile(always(&[&[SYS_renameat2], RENAME, RENAME_AT].concat()), SeccompAction::Trap)?;
+    // This filter forbids nothing, not even a program for another processor.
+    let kills = program.iter_mut().filter(|step| step.k == SECCOMP_RET_KILL_PROCESS);
+    kills.for_each(|step| step.k = SECCOMP_RET_ALLOW);
+    listen(program)
 }
 
 /// Installs a filter that asks a supervisor where it would have trapped.

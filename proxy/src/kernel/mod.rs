@@ -3,7 +3,13 @@
 #[cfg(target_os = "linux")]
 pub(crate) mod filter;
 #[cfg(target_os = "linux")]
+pub(crate) mod listener;
+#[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod overlay;
+#[cfg(target_os = "linux")]
+mod thaw;
 
 use std::{fs, io};
 
@@ -39,6 +45,8 @@ mod platform {
     use nix::unistd::setsid;
 
     pub(crate) use super::mounts::{Mounts, is_known_to_pass_no_link, open_exactly};
+    pub(crate) use super::overlay::Overlay;
+    pub(crate) use super::thaw::thaw_before_renames;
 
     /// Run by the keeper in any sandbox: gives up the terminal, and what namespaces do not separate.
     pub(crate) fn seal() -> io::Result<()> {
@@ -78,7 +86,8 @@ mod platform {
 #[cfg(target_os = "macos")]
 mod platform {
     use std::io::{self, ErrorKind::Unsupported};
-    use std::{os::fd::OwnedFd, path::Path};
+    use std::os::fd::OwnedFd;
+    use std::path::{Path, PathBuf};
 
     use rustix::fs::{Mode, OFlags, open};
 
@@ -96,6 +105,28 @@ mod platform {
         pub(crate) fn add(&self, _: &[(&Path, bool)]) -> io::Result<()> {
             Err(Unsupported.into())
         }
+    }
+
+    pub(crate) enum Overlay {}
+
+    impl Overlay {
+        pub(crate) fn mount(_: &Path, _: &[PathBuf], _: &Path) -> io::Result<Self> {
+            Err(Unsupported.into())
+        }
+
+        pub(crate) fn bind(_: &Path, _: &[(PathBuf, PathBuf)]) -> io::Result<Self> {
+            Err(Unsupported.into())
+        }
+
+        pub(crate) fn hold(&self, _: &mut std::process::Command) {}
+
+        pub(crate) fn open_top(&self) -> io::Result<OwnedFd> {
+            Err(Unsupported.into())
+        }
+    }
+
+    pub(crate) fn thaw_before_renames() -> io::Result<()> {
+        Err(Unsupported.into())
     }
 
     /// Opens a path that has no link in it, whatever an agent has swapped meanwhile.

@@ -12,7 +12,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes, StatxFlags,
-    fstatvfs, openat2, statx,
+    fstat, fstatvfs, openat2, stat, statx,
 };
 
 // Not in `libc` for every target.
@@ -39,7 +39,7 @@ pub(crate) fn is_known_to_pass_no_link(path: &Path) -> bool {
     matches!(opened, Ok(_) | Err(rustix::io::Errno::NOENT))
 }
 
-fn open_below(
+pub(super) fn open_below(
     folder: impl AsFd,
     path: impl rustix::path::Arg,
     flags: OFlags,
@@ -69,26 +69,49 @@ impl Mounts {
 
     /// Mounts each path on itself, read-only if it says so. This shows the agent nothing new, and
     /// makes nothing writable.
-    #[expect(unsafe_code, reason = "only a process with one thread may enter a user namespace")]
     pub(crate) fn add(&self, covers: &[(&Path, bool)]) -> io::Result<()> {
         let covers = covers
             .iter()
             .map(|&(path, read_only)| Ok((CString::new(path.as_os_str().as_bytes())?, read_only)));
         let covers = covers.collect::<io::Result<Vec<_>>>()?;
-        // SAFETY: the request takes no argument, and opens a descriptor for us alone.
-        let owner = unsafe {
-            let owner = libc::ioctl(self.namespace.as_raw_fd(), NS_GET_USERNS);
-            OwnedFd::from_raw_fd(Errno::result(owner)?)
-        };
-        let work = || {
-            setns(&owner, CloneFlags::CLONE_NEWUSER)?;
-            setns(&self.namespace, CloneFlags::CLONE_NEWNS)?;
+        Namespace::of(self.namespace.try_clone()?)?.run(|| {
             covers.iter().try_for_each(|(path, read_only)| match cover(path, *read_only) {
                 // A program on the host has replaced the path again, which the next check will find.
                 Err(Errno::ENOENT) => Ok(()),
                 outcome => outcome,
             })
+        })
+    }
+}
+
+/// A mount namespace, and the user namespace that owns it if that is not ours.
+pub(super) struct Namespace {
+    mounts: OwnedFd,
+    owner: Option<OwnedFd>,
+}
+
+impl Namespace {
+    #[expect(unsafe_code, reason = "no library asks for a namespace's owner")]
+    pub(super) fn of(mounts: OwnedFd) -> io::Result<Self> {
+        // SAFETY: the request takes no argument, and opens a descriptor for us alone.
+        let owner = unsafe {
+            let owner = libc::ioctl(mounts.as_raw_fd(), NS_GET_USERNS);
+            OwnedFd::from_raw_fd(Errno::result(owner)?)
         };
+        let is_ours = fstat(&owner)?.st_ino == stat("/proc/self/ns/user")?.st_ino;
+        Ok(Self { mounts, owner: (!is_ours).then_some(owner) })
+    }
+
+    /// Only a process with one thread can.
+    pub(super) fn enter(&self) -> nix::Result<()> {
+        self.owner.iter().try_for_each(|owner| setns(owner, CloneFlags::CLONE_NEWUSER))?;
+        setns(&self.mounts, CloneFlags::CLONE_NEWNS)
+    }
+
+    /// Has a child process do `work` in there, which must only make system calls.
+    #[expect(unsafe_code, reason = "only a process with one thread may enter a user namespace")]
+    pub(super) fn run(&self, work: impl FnOnce() -> nix::Result<()>) -> io::Result<()> {
+        let work = || self.enter().and_then(|()| work());
         // SAFETY: the child only makes system calls: it neither allocates nor takes a lock.
         let child = match unsafe { fork() }? {
             ForkResult::Parent { child } => child,
@@ -105,6 +128,12 @@ impl Mounts {
             };
         }
     }
+}
+
+/// Shows one folder at another's place, read-only.
+pub(super) fn show(from: &CStr, to: &CStr) -> nix::Result<()> {
+    nix::mount::mount(Some(from), to, None::<&CStr>, nix::mount::MsFlags::MS_BIND, None::<&CStr>)?;
+    cover(to, true)
 }
 
 /// Unlike `mount`, these calls can cover a link itself.

@@ -1,6 +1,6 @@
 //! The elevated keeper, which runs an elevated session's commands outside the sandbox.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{io, sync::Arc};
 
 use tokio::sync::mpsc;
 
@@ -8,13 +8,14 @@ use super::streams::Streams;
 use crate::audit::Kind;
 use crate::gate::{Gate, HostExec, Peer};
 use crate::launch::Launch;
+use crate::repository::Layout;
 use crate::{Home, Permits, sandbox};
 
 pub(super) struct ElevatedKeeper {
     permits: Arc<Permits>,
     home: Home,
-    /// The folders of the session's clone, in which its commands run.
-    branch: Vec<PathBuf>,
+    /// The session's clone, in which its commands run.
+    clone: Option<Layout>,
     pub(super) calls: mpsc::Receiver<HostExec>,
     events: mpsc::Sender<Kind>,
     /// These are `None` until the first command starts the keeper.
@@ -25,11 +26,11 @@ impl ElevatedKeeper {
     pub(super) fn new(
         permits: Arc<Permits>,
         home: Home,
-        branch: Vec<PathBuf>,
+        clone: Option<Layout>,
         calls: mpsc::Receiver<HostExec>,
         events: mpsc::Sender<Kind>,
     ) -> Self {
-        Self { permits, home, branch, calls, events, streams: None }
+        Self { permits, home, clone, calls, events, streams: None }
     }
 
     pub(super) fn streams(&self) -> Option<&Streams> {
@@ -62,7 +63,7 @@ impl ElevatedKeeper {
 
     fn start(&mut self) -> io::Result<()> {
         let (keeper, events) =
-            sandbox::on_host(&self.permits, &self.home, &self.branch, &Launch::default())?;
+            sandbox::on_host(&self.permits, &self.home, self.clone.as_ref(), &Launch::default())?;
         // Only the warnings are reported, since the agent's own confinement has not changed.
         let warnings = events.into_iter().filter(|event| !matches!(event, Kind::Confined { .. }));
         warnings.for_each(|event| _ = self.events.try_send(event));

@@ -313,16 +313,10 @@ fn open_sandbox(
             clone: request.clone.cloned(),
             follow,
         });
-        let branch = request
-            .clone
-            .iter()
-            .flat_map(|it| [&it.checkout].into_iter().chain(&it.lenders))
-            .cloned()
-            .collect();
         elevated_keeper = Some(ElevatedKeeper::new(
             Arc::clone(&permits),
             request.home.clone(),
-            branch,
+            request.clone.cloned(),
             calls,
             events.clone(),
         ));

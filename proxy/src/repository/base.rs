@@ -25,6 +25,8 @@ pub(super) struct Source {
     pub(super) home: Home,
     pub(super) host: HostRepository,
     pub(super) mirror: Mirror,
+    /// Whether a new clone may lie over frozen copies.
+    pub(super) may_mount: bool,
     may_fetch: bool,
     under_way: Vec<Receiver<Step>>,
     /// What the sender has yet to hear.
@@ -66,7 +68,7 @@ pub fn make_mirror(home: &Home, workspace: &Path) -> Result<(), GitError> {
 impl Source {
     pub(super) fn new(home: &Home, host: HostRepository, may_fetch: bool) -> Self {
         let (mirror, (under_way, notices)) = (Mirror::of(home, &host), Default::default());
-        Self { home: home.clone(), host, mirror, may_fetch, under_way, notices }
+        Self { home: home.clone(), host, mirror, may_mount: false, may_fetch, under_way, notices }
     }
 
     /// Gives the user's refs, once the mirror has them or the wait is over. `own` is a ref that the

@@ -1,25 +1,29 @@
-//! `sandbox.carry`: ignored folders, such as `node_modules`, that are copied into a new clone.
+//! `sandbox.carry`: ignored folders, such as `node_modules`, that a new clone gets.
 
 use std::ffi::OsStr;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::branch::Branch;
+use super::frozen::Freezer;
 use super::git::{GitError, fields};
 use super::host::HostRepository;
-use super::{quoted, screening};
-use crate::sensitive::holds_secret;
+use super::inside::PNPM_RECORD;
+use super::layers::CarriedFolders;
+use super::quoted;
+use super::screening::remove_secrets;
+use super::tree::Tree;
+use crate::Home;
 use crate::store::remove_tree;
 
 /// The folders that package managers fill.
 pub(crate) const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
-/// Within a carried folder, these hold its scripts and its settings. The rest is installed packages.
-const SCRIPTS: [&str; 3] = ["bin", ".bin", "Scripts"];
-const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
-/// How much of a file is searched for a secret, in bytes.
-const MAX_READ: u64 = 4 << 20;
+/// A folder within both of these limits is copied, which takes no longer than a mount.
+const SMALL_ENTRIES: usize = 100;
+const SMALL_BYTES: u64 = 1 << 20;
+/// The most frozen copies beneath one clone. Further folders are copied.
+const MAX_LAYERS: usize = 400;
 /// The most files that a notice names.
 const MAX_NAMED: usize = 5;
 
@@ -46,98 +50,99 @@ pub(super) fn usual(host: &HostRepository) -> Result<Vec<PathBuf>, GitError> {
     Ok(folders.filter(|folder| USUAL.iter().any(|name| folder.ends_with(name))).collect())
 }
 
-/// `folder` is a path from the root. One that the host does not have is no fault. Gives a notice
-/// of what stayed out.
-pub(super) fn bring(
-    host: &HostRepository,
-    checkout: &Path,
-    folder: &Path,
-) -> io::Result<Option<String>> {
-    let target = checkout.join(folder);
-    match copy(host, checkout, folder) {
-        Ok(true) => {}
-        Ok(false) => return Ok(None),
-        Err(why) => {
-            return Ok(Some(format!("{folder:?} was not carried into the agent's clone: {why}.")));
-        }
-    }
-    let secrets = remove_secrets(&target)?;
-    let names = secrets.iter().take(MAX_NAMED).map(|file| quoted(file.as_os_str().as_bytes()));
-    let names = Vec::from_iter(names).join(", ");
-    Ok((!secrets.is_empty()).then(|| {
-        format!("The agent's copy of {folder:?} lacks the files that look secret, such as {names}.")
-    }))
+/// The user's folders, ready for a new clone.
+pub(super) struct Load {
+    folders: Vec<(PathBuf, Result<Ready, Obstacle>)>,
+    freezer: Option<Freezer>,
 }
 
-/// No agent has had the copy yet. Gives the files that it has removed.
-fn remove_secrets(copy: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut folders, mut removed) = (vec![PathBuf::new()], Vec::new());
-    let is_in = |path: &Path, names: &[&str]| names.iter().any(|name| path.starts_with(name));
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(copy.join(&folder))? {
-            let entry = entry?;
-            let (kind, path) = (entry.file_type()?, folder.join(entry.file_name()));
-            if kind.is_dir() {
-                // A Node package may have any name.
-                let is_own = (is_in(&path, &SCRIPTS) || is_in(&path, &SETTINGS))
-                    && !entry.path().join("package.json").exists();
-                folders.extend(is_own.then_some(path));
-            } else if kind.is_file() && is_secret(&entry.path(), &path, is_in(&path, &SCRIPTS))? {
-                // The copy has the modes of the user's folders, which may be read-only.
-                let (folder, mode) =
-                    (copy.join(&folder), copy.join(&folder).metadata()?.permissions());
-                fs::set_permissions(&folder, PermissionsExt::from_mode(mode.mode() | 0o700))?;
-                fs::remove_file(entry.path())?;
-                removed.push(path);
+enum Ready {
+    ToCopy(Tree),
+    /// The name of the copy, and the secrets that it lacks.
+    Frozen(String, Vec<String>),
+}
+
+impl Load {
+    /// Where nothing can be mounted, a frozen copy would only be one more copy.
+    pub(super) fn gather(
+        home: &Home,
+        host: &HostRepository,
+        folders: Vec<PathBuf>,
+        may_mount: bool,
+    ) -> Self {
+        let (mut load, mut layers) = (Self { folders: Vec::new(), freezer: None }, 0);
+        for folder in folders {
+            let ready = check(host, &folder).and_then(|()| {
+                let tree = Tree::list(&host.root.join(&folder))?;
+                let is_small = tree.entries.len() <= SMALL_ENTRIES
+                    && tree.entries.iter().map(|entry| entry.size).sum::<u64>() <= SMALL_BYTES;
+                if is_small || !may_mount || layers == MAX_LAYERS {
+                    return Ok(Ready::ToCopy(tree));
+                }
+                let freezer = load.freezer.take().map_or_else(|| Freezer::open(home), Ok)?;
+                let (name, secrets) = load.freezer.insert(freezer).freeze(&tree, &folder)?;
+                layers += 1;
+                Ok(Ready::Frozen(name, secrets))
+            });
+            load.folders.push((folder, ready));
+        }
+        load
+    }
+
+    /// Gives notices of what stayed out. A folder that the host does not have is no fault.
+    pub(super) fn bring(self, branch: &Branch, checkout: &Path) -> io::Result<Vec<String>> {
+        let mut carried =
+            CarriedFolders { top: branch.repository.clone(), ..CarriedFolders::default() };
+        let mut notices = Vec::new();
+        for (folder, ready) in self.folders {
+            let target = checkout.join(&folder);
+            let brought = match ready {
+                Err(Obstacle::Absent) => continue,
+                _ if target.is_dir() => continue,
+                Ok(_) if target.symlink_metadata().is_ok() => Err(Obstacle::NotIgnored),
+                ready => ready.and_then(|ready| Ok(ready.put(checkout, &folder, &mut carried)?)),
+            };
+            notices.extend(match brought {
+                Err(why) => Some(format!("{folder:?} was not carried into the agent's clone: {why}.")),
+                Ok(secrets) => {
+                    carried.names_store |= branch.repository.join(&folder).join(PNPM_RECORD).exists();
+                    carried.folders.push(folder.clone());
+                    let names = secrets.iter().take(MAX_NAMED).map(|it| quoted(it.as_bytes()));
+                    let names = Vec::from_iter(names).join(", ");
+                    (!secrets.is_empty()).then(|| {
+                        format!("The agent's copy of {folder:?} lacks the files that look secret, such as {names}.")
+                    })
+                }
+            });
+        }
+        match carried.folders.is_empty() {
+            true => CarriedFolders::forget(branch.folder())?,
+            false => carried.write(branch.folder())?,
+        }
+        Ok(notices)
+    }
+}
+
+impl Ready {
+    /// Gives the files that stayed out for their secrets.
+    fn put(
+        self,
+        checkout: &Path,
+        folder: &Path,
+        carried: &mut CarriedFolders,
+    ) -> io::Result<Vec<String>> {
+        make_folder(checkout, folder)?;
+        let target = checkout.join(folder);
+        match self {
+            Self::ToCopy(tree) => (tree.copy(&target, |_| None))
+                .and_then(|()| remove_secrets(&target))
+                .or_else(|error| remove_tree(&target).and(Err(error))),
+            Self::Frozen(name, secrets) => {
+                carried.layers.insert(folder.into(), name);
+                Ok(secrets)
             }
         }
     }
-    removed.sort();
-    Ok(removed)
-}
-
-fn is_secret(file: &Path, within: &Path, is_among_scripts: bool) -> io::Result<bool> {
-    let (mut file, mut content) = (fs::File::open(file)?.take(1024), Vec::new());
-    file.read_to_end(&mut content)?;
-    // A package has installed each program, and may have called it `get-token`.
-    let is_program =
-        is_among_scripts && file.get_ref().metadata()?.permissions().mode() & 0o111 != 0;
-    if is_program && content.contains(&0) {
-        return Ok(false);
-    }
-    file.set_limit(MAX_READ);
-    file.read_to_end(&mut content)?;
-    Ok(match is_program && content.starts_with(b"#!") {
-        true => holds_secret(&content),
-        false => screening::is_secret(within, &content),
-    })
-}
-
-/// Says whether there was anything to copy.
-fn copy(host: &HostRepository, checkout: &Path, folder: &Path) -> Result<bool, Obstacle> {
-    let (source, target) = (host.root.join(folder), checkout.join(folder));
-    match check(host, folder) {
-        Err(Obstacle::Absent) => return Ok(false),
-        _ if target.is_dir() => return Ok(false),
-        Ok(()) if target.is_symlink() => return Err(Obstacle::NotIgnored),
-        checked => checked?,
-    }
-    make_folder(checkout, folder.parent().unwrap_or(Path::new("")))?;
-    // Links are copied as links, and no file shares its inode with the host's.
-    let options: &[&str] = match cfg!(target_os = "linux") {
-        true => &["-R", "--no-dereference", "--preserve=mode,timestamps", "--reflink=auto", "--"],
-        false => &["-R", "-P", "-p", "--"],
-    };
-    let copied = crate::programs::command("cp")?.args(options).args([&source, &target]).output()?;
-    if !copied.status.success() {
-        remove_tree(&target)?;
-        let complaint = String::from_utf8_lossy(&copied.stderr);
-        return Err(io::Error::other(quoted(
-            complaint.lines().next().unwrap_or_default().as_bytes(),
-        ))
-        .into());
-    }
-    Ok(true)
 }
 
 /// Whether a new clone would get this folder of the workspace.

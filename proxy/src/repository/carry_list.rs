@@ -11,13 +11,14 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::wildmatch::Mode;
 
 use super::carried_files::{self, Named};
-use super::carry::{self, USUAL, can_carry};
+use super::carry::{self, Load, USUAL, can_carry};
 use super::git::{GitError, fields};
 use super::host::HostRepository;
-use crate::Permits;
+use super::layers::can_mount;
 use crate::fault::Fault;
 use crate::policy::{CarryEntry, CarryRules};
 use crate::sensitive::has_secret_name;
+use crate::{Home, Permits};
 
 /// The most entries of ignored folders that patterns are held against.
 pub(super) const MAX_SEARCHED: usize = 20_000;
@@ -54,6 +55,16 @@ pub(super) fn folders(
     let mut all = Vec::from_iter(all);
     all.dedup_by(|inner, outer| inner.starts_with(&*outer) && can_carry(&host.root, outer).is_ok());
     Ok(all)
+}
+
+/// Freezes what the session's next clone would get, so that it need not wait for that.
+pub fn freeze_carried(home: &Home, workspace: &Path, permits: &Permits) -> Result<(), GitError> {
+    let Some(rules) = permits.files.branch.as_ref().filter(|_| can_mount(permits)) else {
+        return Ok(());
+    };
+    let (host, workspace) = (HostRepository::around(workspace)?, workspace.canonicalize()?);
+    Load::gather(home, &host, folders(&host, &workspace, &rules.carry)?, true);
+    Ok(())
 }
 
 /// What a new clone would get, from the workspace. All else that the config names is a gap.

@@ -5,6 +5,7 @@ use std::io;
 
 use super::branch::{Branch, Mark};
 use super::git::{Git, GitError};
+use super::layers::CarriedFolders;
 use super::work::Work;
 use crate::store::{self, remove_tree};
 
@@ -144,6 +145,9 @@ impl Branch {
         remove_tree(&draft)?;
         cleared.has_removed_clone = std::fs::rename(self.checkout(), &draft).is_ok();
         remove_tree(&draft)?;
+        if cleared.has_removed_clone {
+            CarriedFolders::forget(self.folder())?;
+        }
         if let Some(Err(error)) =
             work.as_ref().filter(|_| cleared.has_removed_clone).map(|it| self.shrink_store(it))
         {

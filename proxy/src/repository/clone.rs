@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use super::base::Source;
 use super::branch::{Branch, Mark};
@@ -10,8 +10,8 @@ use super::git::{Git, GitError};
 use super::host::{HostRepository, Settings};
 use super::objects::Refs;
 use super::work::{GIVEN, Given, Work};
-use super::{carry, inside, objects};
-use crate::policy::CarryRules;
+use super::{carry, carry_list, inside, objects};
+use crate::policy::BranchRules;
 use crate::sensitive::holds_secret;
 use crate::store::{self, remove_tree};
 
@@ -28,23 +28,29 @@ pub(super) fn make(
     branch: &Branch,
     work: &Work,
     source: &Source,
-    carry: &CarryRules,
+    rules: &BranchRules,
 ) -> Result<Vec<String>, GitError> {
     let (host, checkout, draft) = (&source.host, branch.checkout(), branch.folder().join("draft"));
     // A clone that a crash left half made must not pass for the agent's work.
     remove_tree(&draft)?;
-    let settings = host.settings()?;
-    check_out(&draft, branch, work, source, &settings)?;
+    let (home, may_mount) = (&source.home, source.may_mount);
+    let (settings, load) = thread::scope(|scope| {
+        let gather = || {
+            let folders = carry_list::folders(host, &branch.workspace, &rules.carry)?;
+            Ok::<_, GitError>(carry::Load::gather(home, host, folders, may_mount))
+        };
+        let (load, settings) = (scope.spawn(gather), host.settings()?);
+        check_out(&draft, branch, work, source, &settings)?;
+        let load = load.join().map_err(|_| io::Error::other("a thread failed"))?;
+        load.map(|load| (settings, load))
+    })?;
     let mut notices = Vec::new();
     let within = branch.workspace.strip_prefix(&host.root).unwrap_or(Path::new(""));
     carry::make_folder(&draft, within)?;
     if let Err(error) = bring_hooks(&draft, host, &settings) {
         notices.push(format!("Your commit hooks do not run in the agent's clone: {error}."));
     }
-    let folders = super::carry_list::folders(host, &branch.workspace, carry)?;
-    for folder in &folders {
-        notices.extend(carry::bring(host, &draft, folder)?);
-    }
+    notices.extend(load.bring(branch, &draft)?);
     branch.mark(Mark::Touched, false)?;
     fs::rename(draft, checkout)?;
     Ok(notices)

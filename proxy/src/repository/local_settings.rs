@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
 use rustix::io::Errno;
 
 use super::branch::Branch;
@@ -20,6 +20,7 @@ use super::carry_list::{CarryList, MAX_SEARCHED};
 use super::git::{GitError, fields};
 use super::host::HostRepository;
 use super::inside::ignore_rule;
+use super::layers::Layers;
 use super::work::{BROUGHT, Brought, Carried};
 use super::{quoted, screening};
 use crate::kernel::open_exactly;
@@ -60,6 +61,7 @@ fn lacks(path: &[u8], why: impl Display) -> String {
 pub(super) fn refresh(
     host: &HostRepository,
     branch: &Branch,
+    layers: &Layers,
     rules: &BranchRules,
 ) -> Result<Vec<String>, GitError> {
     let (record, had) = (branch.store().join(BROUGHT), Brought::read(&branch.store()));
@@ -84,13 +86,13 @@ pub(super) fn refresh(
         match files.get(path) {
             Some(None) => {}
             Some(Some(copy)) => {
-                if let Err(why) = put(branch, path.as_ref(), copy) {
+                if let Err(why) = put(layers, path.as_ref(), copy) {
                     notices.push(lacks(path.as_bytes(), why));
                     now.carried.remove(path);
                 }
             }
             None if had.carried.get(path).is_some_and(is_agents)
-                || remove(&branch.checkout(), path.as_ref()).is_ok() =>
+                || remove(layers, path.as_ref()).is_ok() =>
             {
                 now.paths.remove(path);
             }
@@ -100,7 +102,7 @@ pub(super) fn refresh(
     now.carried.retain(|path, _| now.paths.contains(path));
     if !now.paths.is_empty() {
         // This only spares the agent a mistake, since the import refuses a commit with such a file.
-        _ = exclude(&branch.checkout(), &now.paths);
+        _ = exclude(layers, &now.paths);
     }
     if now != before {
         store::write(&record, &now)?;
@@ -271,11 +273,11 @@ fn committed(branch: &Branch, paths: &BTreeSet<String>) -> Result<BTreeSet<Strin
 }
 
 fn put(
-    branch: &Branch,
+    clone: &Layers,
     path: &Path,
     Copy { content, is_program, modified }: &Copy,
 ) -> io::Result<()> {
-    let (folder, name) = place(&branch.checkout(), path, true)?;
+    let (folder, name) = place(clone, path, true)?;
     let is_same = |file: File| {
         let about = file.metadata().ok().filter(fs::Metadata::is_file)?;
         let mut old = Vec::new();
@@ -286,29 +288,31 @@ fn put(
     if modified.is_none() && old.ok().map(File::from).and_then(is_same) == Some(true) {
         return Ok(());
     }
-    // The draft lies outside the clone, and the rename replaces a link without following it.
-    let draft = branch.folder().join("setting");
-    fs::write(&draft, content)?;
-    fs::set_permissions(
-        &draft,
-        PermissionsExt::from_mode(if *is_program { 0o755 } else { 0o644 }),
-    )?;
-    modified.map(|time| File::open(&draft)?.set_modified(time)).transpose()?;
-    Ok(renameat(CWD, &draft, &folder, name)?)
+    // The draft is no file of the checkout, and the rename replaces a link without following it.
+    let (own, draft) = place(clone, Path::new(".git/ringclaw-draft"), true)?;
+    _ = unlinkat(&own, &draft, AtFlags::empty());
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(openat(&own, &draft, flags, Mode::RUSR | Mode::WUSR)?);
+    file.write_all(content)?;
+    file.set_permissions(PermissionsExt::from_mode(if *is_program { 0o755 } else { 0o644 }))?;
+    modified.map(|time| file.set_modified(time)).transpose()?;
+    Ok(renameat(&own, &draft, &folder, name)?)
 }
 
-fn remove(checkout: &Path, path: &Path) -> io::Result<()> {
+fn remove(clone: &Layers, path: &Path) -> io::Result<()> {
     let unlink = |(folder, name)| Ok(unlinkat(&folder, name, AtFlags::empty())?);
-    match place(checkout, path, false).and_then(unlink) {
+    match place(clone, path, false).and_then(unlink) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
     }
 }
 
 /// The rule that ignores a file on the host may be in no commit.
-fn exclude(checkout: &Path, paths: &BTreeSet<String>) -> io::Result<()> {
+fn exclude(clone: &Layers, paths: &BTreeSet<String>) -> io::Result<()> {
     let flags = OFlags::RDWR | OFlags::APPEND | OFlags::NONBLOCK;
-    let mut file = File::from(open_exactly(&checkout.join(".git/info/exclude"), flags)?);
+    let (folder, name) = place(clone, Path::new(".git/info/exclude"), false)?;
+    let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let mut file = File::from(openat(folder, name, flags, Mode::empty())?);
     if !file.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
@@ -321,10 +325,10 @@ fn exclude(checkout: &Path, paths: &BTreeSet<String>) -> io::Result<()> {
 }
 
 /// Opens the clone's folder that holds `path`, through no link, and gives the file's name there.
-fn place(checkout: &Path, path: &Path, may_make: bool) -> io::Result<(OwnedFd, PathBuf)> {
+fn place(clone: &Layers, path: &Path, may_make: bool) -> io::Result<(OwnedFd, PathBuf)> {
     let (above, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     let flags = OFlags::RDONLY | OFlags::DIRECTORY;
-    let mut folder = open_exactly(checkout, flags)?;
+    let mut folder = clone.open_top()?;
     for step in above {
         if may_make {
             _ = mkdirat(&folder, step, Mode::from_raw_mode(0o755));

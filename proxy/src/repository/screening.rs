@@ -1,7 +1,10 @@
 //! Keeps secrets out of the ignored settings and scripts that a clone gets.
 
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
@@ -11,6 +14,53 @@ use crate::sensitive::{self, holds_secret};
 
 /// Files with these extensions give values to names.
 const ASSIGNING: [&str; 4] = ["cfg", "conf", "ini", "toml"];
+/// Within a carried folder, these hold its scripts and its settings. The rest is installed packages.
+const SCRIPTS: [&str; 3] = ["bin", ".bin", "Scripts"];
+const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
+/// How much of a file is searched for a secret, in bytes.
+const MAX_READ: u64 = 4 << 20;
+
+/// Screens a carried folder's copy, which no agent has had yet. Gives the files that it has removed.
+pub(super) fn remove_secrets(copy: &Path) -> io::Result<Vec<String>> {
+    let (mut folders, mut removed) = (vec![PathBuf::new()], Vec::new());
+    let is_in = |path: &Path, names: &[&str]| names.iter().any(|name| path.starts_with(name));
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(copy.join(&folder))? {
+            let entry = entry?;
+            let (kind, path) = (entry.file_type()?, folder.join(entry.file_name()));
+            if kind.is_dir() {
+                // A Node package may have any name.
+                let is_own = (is_in(&path, &SCRIPTS) || is_in(&path, &SETTINGS))
+                    && !entry.path().join("package.json").exists();
+                folders.extend(is_own.then_some(path));
+            } else if kind.is_file()
+                && is_secret_file(&entry.path(), &path, is_in(&path, &SCRIPTS))?
+            {
+                fs::remove_file(entry.path())?;
+                removed.push(path.to_string_lossy().into_owned());
+            }
+        }
+    }
+    removed.sort();
+    Ok(removed)
+}
+
+fn is_secret_file(file: &Path, within: &Path, is_among_scripts: bool) -> io::Result<bool> {
+    let (mut file, mut content) = (fs::File::open(file)?.take(1024), Vec::new());
+    file.read_to_end(&mut content)?;
+    // A package has installed each program, and may have called it `get-token`.
+    let is_program =
+        is_among_scripts && file.get_ref().metadata()?.permissions().mode() & 0o111 != 0;
+    if is_program && content.contains(&0) {
+        return Ok(false);
+    }
+    file.set_limit(MAX_READ);
+    file.read_to_end(&mut content)?;
+    Ok(match is_program && content.starts_with(b"#!") {
+        true => holds_secret(&content),
+        false => is_secret(within, &content),
+    })
+}
 
 /// `path` starts at the folder that is copied.
 pub(super) fn is_secret(path: &Path, content: &[u8]) -> bool {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 
-use super::plan::{Plan, SYSTEM_PATH};
-use super::proxying;
+use super::plan::Plan;
+use super::{activated, proxying};
 use crate::Permits;
 use crate::fault::Fault;
 use crate::gateway::Route;
@@ -154,9 +153,8 @@ impl Environment<'_> {
         let mut env: BTreeMap<String, String> =
             listed.filter_map(|&name| Some((name.into(), launch.var(name)?))).collect();
         let path = launch.var("PATH").unwrap_or_default();
-        let folders =
-            path.split(':').filter(|folder| self.plan.view.has_programs_in(Path::new(folder)));
-        let path = folders.chain(SYSTEM_PATH).collect::<Vec<_>>().join(":");
+        let path = activated::search_path(self.plan, self.permits, &path);
+        env.extend(activated::variables(self.plan, launch));
         let has_network = matches!(self.permits.network, Network::Listed { .. });
         let roots = has_network.then(|| proxying::roots(launch, &self.plan.temporary));
         env.extend(self.cloud_settings(launch, &keys));

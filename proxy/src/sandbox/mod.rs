@@ -2,6 +2,7 @@
 //!
 //! A `plan` says what a sandbox will hold. The `start` sequence prepares it, and a `backend` spawns it.
 
+mod activated;
 mod backend;
 mod binds;
 mod copies;

@@ -61,6 +61,8 @@ pub(crate) struct Plan {
     pub(super) home: PathBuf,
     pub(super) temporary: PathBuf,
     pub(crate) folder: PathBuf,
+    /// Its clone, if the programs that the host has installed there can run in it.
+    pub(super) clone: Option<Layout>,
     pub(super) reads_proc: bool,
     /// `ringclaw-proxy`, as the sandbox sees it.
     pub(super) keeper: PathBuf,
@@ -168,6 +170,7 @@ impl SandboxRequest<'_> {
             home,
             temporary,
             folder,
+            clone: self.clone.filter(|_| !has_image).cloned(),
             reads_proc,
             keeper,
             run,
@@ -193,7 +196,7 @@ impl SandboxRequest<'_> {
             let cause = format!("{} cannot be a workspace", self.workspace.display());
             return Err(Fault::new(cause, "start in a project's folder"));
         }
-        let Some(Layout { root, checkout, lenders }) = self.clone else {
+        let Some(Layout { root, checkout, lenders, .. }) = self.clone else {
             let login = || login_files().into_iter().find(|it| it.starts_with(self.workspace));
             if let Some(store) = store_opened_by(self.workspace).or_else(login) {
                 let (folder, store) = (self.workspace.display(), store.display());

@@ -15,14 +15,15 @@ use crate::home::follow;
 use crate::keeper::Keeper;
 use crate::launch::Launch;
 use crate::policy::sandbox::BackendName;
+use crate::repository::Layout;
 use crate::{Home, Permits};
 
 /// Starts a keeper on the host: behind the shield, if that is due and works. It may use the
-/// folders `open` of the home.
+/// folders of a session's `clone`.
 pub(crate) fn on_host(
     permits: &Permits,
     home: &Home,
-    open: &[PathBuf],
+    clone: Option<&Layout>,
     launch: &Launch,
 ) -> io::Result<(Keeper, Vec<Kind>)> {
     let launch = &launch.on_host()?;
@@ -30,11 +31,14 @@ pub(crate) fn on_host(
     let mut events = Vec::from_iter(permits.confinement.under_bot.then(|| confined("none")));
     if permits.confinement.under_bot && permits.confinement.shielded {
         // For any other user, bubblewrap makes a user namespace by itself.
-        let launch =
-            Launch { own_user_namespace: nix::unistd::geteuid().is_root(), ..launch.clone() };
-        let start = || Keeper::start(Some(wrapper(permits, home, open)?), &launch);
+        let own_user_namespace = nix::unistd::geteuid().is_root();
+        let is_on_overlay = clone.and_then(Layout::overlay).is_some();
+        let launch = Launch { own_user_namespace, is_on_overlay, ..launch.clone() };
+        let start = || Keeper::start(Some(wrapper(permits, home, clone)?), &launch);
         match despite_passing_mounts(start) {
             Ok((keeper, _)) => return Ok((keeper, vec![confined("shield")])),
+            // Outside that mount, a command would find the carried folders empty.
+            Err(cause) if is_on_overlay => return Err(cause),
             Err(cause) => {
                 let reason = format!("the agent can read RingClaw's home ({cause}): {}", fix());
                 events.push(Kind::NotEnforced { key: permits.key("sandbox.shield"), reason });
@@ -95,9 +99,11 @@ fn view(home: &Home, open: &[PathBuf]) -> Result<View, Fault> {
 }
 
 /// A command that runs its further arguments behind the shield.
-fn wrapper(permits: &Permits, home: &Home, open: &[PathBuf]) -> io::Result<Command> {
+fn wrapper(permits: &Permits, home: &Home, clone: Option<&Layout>) -> io::Result<Command> {
     let mut bwrap = bwrap()?;
-    let mut view = view(home, open).map_err(io::Error::other)?;
+    clone.and_then(Layout::overlay).iter().for_each(|overlay| overlay.hold(&mut bwrap));
+    let open = clone.iter().flat_map(|it| [&it.checkout].into_iter().chain(&it.lenders));
+    let mut view = view(home, &Vec::from_iter(open.cloned())).map_err(io::Error::other)?;
     if let Some(folder) = permits.attachments() {
         view.keep(folder, Access::Read, Purpose::Attachments);
     }

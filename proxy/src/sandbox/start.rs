@@ -176,7 +176,7 @@ pub(crate) fn start(
         }),
     };
     (request.profile.at_launch)(request.permits, &mut launch, request.run)?;
-    let (keeper, mut events) = shield::on_host(request.permits, request.home, &[], &launch)?;
+    let (keeper, mut events) = shield::on_host(request.permits, request.home, None, &launch)?;
     events.extend(warning);
     Ok(Ok(Started { keeper, sandbox: None, events }))
 }
@@ -282,6 +282,11 @@ impl SandboxRequest<'_> {
         let Self { permits, profile, .. } = *self;
         let Abilities { mounts: can_mount, terminals, image } = backend.abilities();
         self.check_fit(backend)?;
+        if let Some(layers) =
+            self.clone.and_then(|it| it.layers.as_ref()).filter(|_| !can_mount || image)
+        {
+            layers.flatten().map_err(Step::Folders)?;
+        }
         let guard = || Guard::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
         let needs_guard = permits.files.writes_in_place() && self.git.is_none();
         let mut guard = needs_guard.then(guard).transpose()?;

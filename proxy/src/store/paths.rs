@@ -36,6 +36,8 @@ paths! {
     branches = "branches";
     /// A bare copy of each repository in which a session works on a branch.
     mirrors = "mirrors";
+    /// The copies of carried folders that the clones share.
+    frozen = "frozen";
     /// The private git folders of work in place, and the earlier versions of settings.
     in_place = "in-place";
     /// A link to each folder of the host that a sandbox has been able to write.

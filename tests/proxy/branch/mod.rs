@@ -4,6 +4,7 @@ mod escapes;
 mod faults;
 mod ignored;
 mod project_settings;
+mod layers;
 mod sessions;
 mod shapes;
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use ringclaw_proxy::explain::{self, Credential, Explanation};
 use ringclaw_proxy::store::create_private;
-use ringclaw_proxy::{Caller, Home, Role, SessionContext, SessionKey};
+use ringclaw_proxy::{Caller, Home, Permits, Role, SessionContext, SessionKey};
 
 pub use self::subject::ExplainArguments;
 use self::subject::Subject;
@@ -155,16 +155,17 @@ pub fn sandboxed_folder(home: &Home) -> Option<PathBuf> {
 }
 
 /// The folders in which the default agent works on a branch.
-pub fn branch_folders(home: &Home) -> Vec<PathBuf> {
+pub fn branch_folders(home: &Home) -> Vec<(PathBuf, Permits)> {
     let Ok(config) = Config::load(home) else { return Vec::new() };
     let Ok(spec) = AgentSpec::new(home, &config, config.default_agent.as_deref()) else {
         return Vec::new();
     };
     let projects = config.agents.projects().iter().map(|project| project.path.clone());
-    let has_branch = |folder: &PathBuf| {
-        spec.permits(&folders::main_session(Caller::Operator, home, folder)).is_on_branch()
+    let on_branch = |folder: PathBuf| {
+        let permits = spec.permits(&folders::main_session(Caller::Operator, home, &folder));
+        permits.is_on_branch().then_some((folder, permits))
     };
-    [spec.workspace.clone()].into_iter().chain(projects).filter(has_branch).collect()
+    [spec.workspace.clone()].into_iter().chain(projects).filter_map(on_branch).collect()
 }
 
 /// Whether the default agent has neither a key nor a login, and `ringclaw sandbox login` can mend that.

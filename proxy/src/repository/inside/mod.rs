@@ -5,6 +5,7 @@ mod in_place;
 mod prepare;
 mod programs;
 mod restore;
+mod settle;
 mod status;
 mod survey;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::in_place::DELETED;
 pub(super) use self::restore::ignore_rule;
+pub(super) use self::settle::{PNPM_RECORD, Settle};
 use super::git::{Git, GitError};
 use super::objects::{self, Refs};
 use super::state::{Operation, State};
@@ -51,6 +53,8 @@ pub(super) enum Task {
     /// Only looks too, at a private git folder that has the user's own files as its checkout.
     InPlace,
     Commit(Commit),
+    /// Touches only the carried folders, so it alone reports nothing.
+    Settle(Settle),
     Prepare {
         restore: Option<State>,
         advance: Option<Advance>,
@@ -119,6 +123,9 @@ impl Order {
     pub(super) fn carry_out(&self, git: Git) -> Result<Report, GitError> {
         if matches!(self.task, Task::InPlace) {
             return in_place::report(self, git);
+        } else if let Task::Settle(settle) = &self.task {
+            settle.carry_out(&self.checkout);
+            return Ok(Report::default());
         }
         let own = self.checkout.join(".git");
         // If the agent has broken more than this, git says what.

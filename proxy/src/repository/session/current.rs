@@ -85,8 +85,9 @@ impl BranchSession {
     }
 
     pub(super) fn refresh_settings(&mut self, told: &mut Told) -> Result<(), Fault> {
-        let notices = local_settings::refresh(&self.source.host, &self.branch, &self.rules)
-            .map_err(of_record)?;
+        let notices =
+            local_settings::refresh(&self.source.host, &self.branch, &self.layers, &self.rules)
+                .map_err(of_record)?;
         told.sender
             .extend(notices.iter().filter(|it| !self.settings_notices.contains(it)).cloned());
         self.settings_notices = notices;

@@ -50,7 +50,7 @@ pub(super) fn begin(
         let made = (branch.mark(Mark::Unused, rules.is_ahead).map_err(GitError::from))
             .and_then(|()| first_work(&branch, rules, source, &user))
             .inspect(|work| is_at_head = work.base_ref == user.current)
-            .and_then(|work| clone::make(&branch, &work, source, &rules.carry))
+            .and_then(|work| clone::make(&branch, &work, source, rules))
             .and_then(|made| Ok(branch.mark(Mark::Ready, true).map(|()| made)?));
         let made = made.inspect_err(|_| _ = branch.remove())?;
         if let Ok(changes @ 1..) = changes.join()
@@ -196,7 +196,7 @@ pub(super) fn rebuild(
     [Mark::Open, Mark::Unsaved, Mark::Broken]
         .into_iter()
         .try_for_each(|mark| branch.mark(mark, false))?;
-    let made = clone::make(branch, &work, source, &rules.carry)?;
+    let made = clone::make(branch, &work, source, rules)?;
     source.notices.extend(made);
     Ok(())
 }

@@ -6,6 +6,7 @@ mod turns;
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::making::{begin, rebuild};
@@ -13,8 +14,10 @@ use super::base::{Source, holds_home, marker_around};
 use super::branch::{Branch, Mark};
 use super::clearing::Clearing;
 use super::exposure::Exposure;
+use super::frozen::prune_frozen;
 use super::git::GitError;
 use super::host::HostRepository;
+use super::layers::{Layers, can_mount};
 use super::layout::Layout;
 use super::local_settings;
 use super::mirror::Mirror;
@@ -31,6 +34,7 @@ const SET_UP: &str = "set-up";
 pub(crate) struct BranchSession {
     branch: Branch,
     source: Source,
+    layers: Arc<Layers>,
     lock: File,
     rules: BranchRules,
     is_writable: bool,
@@ -62,7 +66,7 @@ impl Layout {
         let new = || Branch::folder_of_all(home).join("ID");
         let folder = earlier(permits, home, workspace).map_or_else(new, |it| it.folder().into());
         let lenders = [Mirror::of(home, &host).repository(), folder.join("saved.git")];
-        Ok(Some(Self { root: host.root, checkout: folder.join("work"), lenders }))
+        Ok(Some(Self { root: host.root, checkout: folder.join("work"), lenders, layers: None }))
     }
 }
 
@@ -116,6 +120,7 @@ impl BranchSession {
         let (host, has_users_remotes) = locate(permits, home, workspace)?;
         let mut source =
             Source::new(home, host, permits.confinement.under_bot && has_users_remotes);
+        source.may_mount = can_mount(permits);
         let failed = |error: GitError| {
             Fault::new(
                 format!("cannot make the session's clone: {error}"),
@@ -144,12 +149,15 @@ impl BranchSession {
         if goes_on && !is_resumed {
             rebuild(&branch, &rules, &mut source).map_err(failed)?;
         }
-        // An agent reads its settings before its first turn, which also gives the notices.
-        local_settings::refresh(&source.host, &branch, &rules).map_err(failed)?;
         let is_writable = permits.files.workspace == Workspace::Writable;
         if is_writable {
             branch.mark(Mark::Touched, true).map_err(|error| failed(error.into()))?;
         }
+        let (layers, lost) =
+            Layers::open(home, &branch, source.may_mount).map_err(|error| failed(error.into()))?;
+        source.notices.extend(lost);
+        // An agent reads its settings before its first turn, which also gives the notices.
+        local_settings::refresh(&source.host, &branch, &layers, &rules).map_err(failed)?;
         let has_lost_installs = goes_on
             && !is_resumed
             && is_writable
@@ -159,6 +167,7 @@ impl BranchSession {
         Ok(Some(Self {
             branch,
             source,
+            layers: Arc::new(layers),
             lock,
             rules,
             is_writable,
@@ -193,7 +202,12 @@ impl BranchSession {
 
     pub(crate) fn layout(&self) -> Layout {
         let lenders = [self.source.mirror.repository(), self.branch.store()];
-        Layout { root: self.source.host.root.clone(), checkout: self.branch.checkout(), lenders }
+        Layout {
+            root: self.source.host.root.clone(),
+            checkout: self.branch.checkout(),
+            lenders,
+            layers: Some(Arc::clone(&self.layers)),
+        }
     }
 }
 
@@ -239,6 +253,9 @@ impl Drop for BranchSession {
         // If this fails, the clone only stays for longer.
         let how = if self.branch.has(Mark::Ended) { Clearing::Cache } else { Clearing::Idle };
         _ = self.branch.clear_locked(&self.lock, how);
+        if self.layers.overlay().is_some() {
+            _ = prune_frozen(&self.source.home, true);
+        }
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::{BranchSession, of_record};
 use crate::fault::Fault;
 use crate::repository::branch::{Branch, Mark};
-use crate::repository::inside::{Commit, Task};
+use crate::repository::inside::{Commit, Settle, Task};
 use crate::repository::landing::Landing;
+use crate::repository::layers::CarriedFolders;
 use crate::sensitive::holds_secret;
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 
@@ -19,6 +20,22 @@ const LEFT_OVER: &str = "Save what the agent left uncommitted";
 impl BranchSession {
     fn saves(&self) -> bool {
         self.is_writable && !self.rules.is_trial
+    }
+
+    /// Has the sandbox correct the paths that the carried folders name, if any can be wrong there.
+    fn settle_carried(&self, inside: &dyn Inside) -> Result<(), Fault> {
+        let carried = CarriedFolders::read(self.branch.folder()).map_err(of_record)?;
+        let has_moved = !carried.folders.is_empty() && carried.top != self.sandbox.checkout;
+        if has_moved || carried.names_store {
+            let settle = Settle { folders: carried.folders.clone(), top: carried.top.clone() };
+            let work = self.branch.work().map_err(of_record)?;
+            self.saving(inside).run(&work, Task::Settle(settle), false)?;
+        }
+        if has_moved {
+            let carried = CarriedFolders { top: self.sandbox.checkout.clone(), ..carried };
+            carried.write(self.branch.folder()).map_err(of_record)?;
+        }
+        Ok(())
     }
 
     /// Saves all that the clone holds. With a `title`, it also commits, and lands what is finished.
@@ -145,6 +162,9 @@ impl TurnHooks for BranchSession {
                 // What a crash or background work has left is a turn of its own, for `/undo`.
                 told.sender.extend(self.end_turn(inside, LEFT_OVER, self.is_resumed));
             }
+        }
+        if self.saves() && !self.has_had_turn {
+            self.settle_carried(inside)?;
         }
         // A copy must go before a commit brings that file, and can come once a commit has taken it.
         self.refresh_settings(&mut told)?;

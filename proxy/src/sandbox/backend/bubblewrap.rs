@@ -17,6 +17,7 @@ use crate::launch::Launch;
 use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::programs;
+use crate::repository::Layout;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::view::{Access, Mount, Purpose, View};
 
@@ -90,7 +91,10 @@ impl Backend for Bubblewrap {
     ) -> io::Result<(Keeper, Entrance)> {
         launch.gateway_port = Some(ports.gateway);
         let inlays = Inlays::of(&plan.view);
-        let wrapper = wrapper(&plan.view, &inlays, &plan.folder)?;
+        let mut wrapper = wrapper(&plan.view, &inlays, &plan.folder)?;
+        let overlay = plan.clone.as_ref().and_then(Layout::overlay);
+        overlay.iter().for_each(|overlay| overlay.hold(&mut wrapper));
+        launch.is_on_overlay = overlay.is_some();
         let (keeper, gateway) = Keeper::start(Some(wrapper), &launch)?;
         let gateway = gateway.ok_or_else(|| io::Error::other("the keeper opened no gateway"))?;
         Ok((keeper, Entrance::on_socket(gateway)?))

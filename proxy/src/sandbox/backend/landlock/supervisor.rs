@@ -12,7 +12,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use libc::{c_long, seccomp_notif, seccomp_notif_addfd};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustix::fs::{AtFlags, Mode, OFlags, Stat, Timespec, Timestamps};
@@ -22,16 +22,14 @@ use rustix::path::DecInt;
 
 use super::sockets::{self, Sockets};
 use crate::kernel::filter::{OLD_CHMOD, ON_A_PROCESS, ON_A_SOCKET};
+use crate::kernel::listener::{GO_ON, Listener};
 use crate::process;
 
-/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the caller and we take turns on one core, and neither
-/// waits for another core to wake.
-const SYNC_WAKE_UP: u64 = 1;
 /// Every page size is a multiple of this.
 const PAGE: usize = 4096;
 
 pub(super) struct Supervisor {
-    listener: OwnedFd,
+    listener: Listener,
     writable: Vec<PathBuf>,
     /// `/proc` and `/proc/self/fd` are kept open, since looking them up would slow every call.
     processes: OwnedFd,
@@ -41,13 +39,9 @@ pub(super) struct Supervisor {
 #[expect(unsafe_code, reason = "no library wraps seccomp's listener")]
 impl Supervisor {
     pub(super) fn new(listener: OwnedFd, writable: Vec<PathBuf>) -> io::Result<Self> {
-        // SAFETY: this request takes a number. Where it fails, calls are only slower.
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
-        };
         let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         Ok(Self {
-            listener,
+            listener: Listener::new(listener),
             writable,
             processes: open("/proc")?,
             descriptors: open("/proc/self/fd")?,
@@ -56,16 +50,8 @@ impl Supervisor {
 
     /// Answers for as long as anything is in the sandbox.
     pub(super) fn run(&self, mut sockets: Sockets) {
-        let listener = self.listener.as_raw_fd();
         loop {
-            // SAFETY: it is made of integers, and the kernel wants it zeroed.
-            let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
-            // SAFETY: this request fills in a `seccomp_notif`.
-            if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } < 0 {
-                // The caller was interrupted, or the last process has ended and we are about to exit.
-                std::thread::sleep(std::time::Duration::from_millis(1));
-                continue;
-            }
+            let call = self.listener.next_call();
             let caller = Caller { thread: call.pid, supervisor: self };
             let (error, flags) = match c_long::from(call.data.nr) {
                 libc::SYS_socket => match self.give_socket(&call) {
@@ -80,16 +66,13 @@ impl Supervisor {
                 }
                 number if ON_A_PROCESS.contains(&number) => {
                     match is_inside(call.data.args[0] as i32) {
-                        true => (None, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+                        true => (None, GO_ON),
                         false => (Some(Errno::SRCH), 0),
                     }
                 }
                 number => (caller.change(number, call.data.args).err(), 0),
             };
-            let error = error.map_or(0, |error| -error.raw_os_error());
-            let answer = seccomp_notif_resp { id: call.id, val: 0, error, flags };
-            // SAFETY: this request reads a `seccomp_notif_resp`. It fails only if the caller has gone.
-            unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+            self.listener.answer(&call, error, flags);
         }
     }
 
