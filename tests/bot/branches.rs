@@ -116,7 +116,7 @@ fn the_bot_freezes_ahead_and_get_and_elevated_commands_see_the_agents_layer() {
     let Some(mut project) = Project::new(json!({})) else { return };
     project.repository.sh("mkdir -p node_modules/a node_modules/b; cd node_modules; ln -s a link; ln -s ../../.env out; \
          for n in $(seq 120); do echo $n | tee a/$n b/$n; done");
-    project.host.stop(Signal::SIGTERM);
+    project.host.signal(Signal::SIGKILL);
     project.host.set("agents.probe.sandbox.carry", json!(["node_modules"]));
     project.host.set("tools.elevated.allowFrom.local", json!(["*"]));
     project.host.start();
