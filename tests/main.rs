@@ -5,6 +5,8 @@ mod bot;
 mod defaults;
 #[cfg(target_os = "linux")]
 mod faults;
+#[cfg(target_os = "linux")]
+mod gitea;
 mod install;
 mod manual;
 #[cfg(target_os = "linux")]

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
-use serde::{Deserialize, Serialize};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::programs;
 use crate::services::Services;
@@ -55,11 +57,19 @@ pub(crate) struct FirstFile {
     pub(crate) is_executable: bool,
 }
 
-/// Text travels as text, since JSON is slow with bytes.
+/// Bytes travel in Base64, since JSON is slow with a list of them.
 #[derive(Clone, Serialize, Deserialize)]
 enum Content {
     Text(String),
-    Bytes(Vec<u8>),
+    Bytes(#[serde(serialize_with = "encode", deserialize_with = "decode")] Vec<u8>),
+}
+
+fn encode<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&STANDARD.encode(bytes))
+}
+
+fn decode<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+    STANDARD.decode(String::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 impl FirstFile {

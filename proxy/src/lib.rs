@@ -24,6 +24,7 @@ mod policy;
 mod process;
 mod profile;
 pub mod programs;
+pub mod registries;
 mod relay;
 pub mod repository;
 mod sandbox;

@@ -66,6 +66,13 @@ fn session(told: &Explanation) -> Vec<Finding> {
             ),
             Finding::note("network", destinations),
         ]);
+        rows.extend(told.sandbox.registries.iter().flat_map(|listed| match listed.is_empty() {
+            true => vec![Finding::note(
+                "downloads",
+                "from your package managers' registries, which `ringclaw setup` lists",
+            )],
+            false => listed.iter().map(|it| Finding::note("downloads", it)).collect(),
+        }));
         let variables = told.sandbox.env.chunks(NAMES_A_LINE);
         rows.extend(variables.map(|names| Finding::note("env", names.join(", "))));
     } else {

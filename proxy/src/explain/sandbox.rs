@@ -44,6 +44,8 @@ pub struct Sandbox {
     pub shield: bool,
     /// The model providers' destinations, followed by `network.allow`.
     pub network: Vec<String>,
+    /// The registries that only serve downloads. An empty list is learned when it is first needed.
+    pub registries: Option<Vec<crate::Registry>>,
     /// The variables of `env` that enter as they are, and those of them that look like secrets.
     pub env: Vec<String>,
     pub env_secrets: Vec<String>,
@@ -129,6 +131,7 @@ impl Sandbox {
             obstacle: None,
             shield: false,
             network: Vec::new(),
+            registries: permits.registries().map(Into::into),
             env: Vec::new(),
             env_secrets: Vec::new(),
             carry: Vec::new(),

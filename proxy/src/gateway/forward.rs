@@ -40,7 +40,7 @@ pub(super) struct Forwarder {
     pub(super) outer: Matcher,
 }
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 enum Way {
@@ -54,6 +54,16 @@ pub(super) fn target(uri: &Uri) -> Option<String> {
     Some(uri.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")))
 }
 
+/// Where a request for a proxy is to go.
+pub(super) fn destination(uri: &Uri, tunnels: bool) -> Option<(Host, u16)> {
+    let port = match uri.scheme_str() {
+        None if tunnels => uri.port_u16(),
+        Some("http") if !tunnels => Some(uri.port_u16().unwrap_or(80)),
+        _ => None,
+    };
+    uri.host().and_then(parse_host).zip(port)
+}
+
 impl Forwarder {
     pub(super) async fn forward(
         &self,
@@ -61,12 +71,7 @@ impl Forwarder {
         slot: Slot,
     ) -> Result<Response, Rejection> {
         let (uri, tunnels) = (request.uri(), request.method() == Method::CONNECT);
-        let port = match uri.scheme_str() {
-            None if tunnels => uri.port_u16(),
-            Some("http") if !tunnels => Some(uri.port_u16().unwrap_or(80)),
-            _ => None,
-        };
-        let (host, port) = uri.host().and_then(parse_host).zip(port).ok_or_else(|| {
+        let (host, port) = destination(uri, tunnels).ok_or_else(|| {
             Rejection::new(StatusCode::BAD_REQUEST, "send `CONNECT host:port`, or an http:// URL")
         })?;
         let name = format!("{host}:{port}");
@@ -122,12 +127,12 @@ impl Forwarder {
     }
 
     /// The gateway's own address, if this means it.
-    fn gateway_at(&self, host: &Host, port: u16) -> Option<SocketAddr> {
+    pub(super) fn gateway_at(&self, host: &Host, port: u16) -> Option<SocketAddr> {
         let is_named = matches!(host, Host::Domain(name) if self.own_names.contains(name));
         Some(self.own).filter(|own| own.port() == port && (is_named || *host == host_of(own.ip())))
     }
 
-    fn lists(&self, host: &Host, port: u16) -> bool {
+    pub(super) fn lists(&self, host: &Host, port: u16) -> bool {
         self.network.destinations().iter().any(|rule| rule.allows(host, port))
     }
 

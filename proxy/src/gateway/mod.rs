@@ -1,6 +1,8 @@
-//! The sandbox's only way out: model calls, signed here with a key that the agent never holds, and a
-//! forward proxy to the destinations that are listed or approved.
+//! The sandbox's only way out: model calls, signed here with a key that the agent never holds,
+//! downloads from registries, and a forward proxy to the destinations that are listed or approved.
 
+mod client;
+mod downloads;
 mod entrance;
 mod events;
 mod forward;
@@ -19,16 +21,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderMap};
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{Method, server::conn::http1, service::service_fn};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use secrecy::SecretString;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
 use tracing::{debug, warn};
 
+pub(crate) use downloads::Downloads;
 pub(crate) use entrance::Entrance;
 pub(crate) use host_exec::{HostTool, PATH as HOST_TOOL_PATH};
 
@@ -38,8 +43,9 @@ use crate::gate::NewDestination;
 use crate::keeper::Loopback;
 use crate::policy::Network;
 use crate::profile::Provider;
+use downloads::Origin;
 use entrance::Caller;
-use forward::Forwarder;
+use forward::{Forwarder, Stream};
 use model::Models;
 use rejection::{Rejection, Reporter};
 
@@ -68,6 +74,7 @@ pub(crate) struct Route {
 pub(crate) struct Gateway {
     pub(crate) routes: Vec<Route>,
     pub(crate) network: Network,
+    pub(crate) downloads: Option<Downloads>,
     pub(crate) events: mpsc::Sender<audit::Kind>,
     pub(crate) host_tool: Option<HostTool>,
     /// Where to ask about a destination that is not listed. With none, it is refused.
@@ -81,7 +88,16 @@ pub(crate) struct Gateway {
 impl Gateway {
     /// Serves for as long as the sandbox can call.
     pub(crate) async fn serve(self, mut entrance: Entrance) {
-        let Self { routes, network, events, host_tool, new_destinations, loopback, budget } = self;
+        let Self {
+            routes,
+            network,
+            downloads,
+            events,
+            host_tool,
+            new_destinations,
+            loopback,
+            budget,
+        } = self;
         let (own, outer) = (entrance.address, Matcher::from_env());
         let names = routes.iter().filter_map(|route| route.base.domain());
         let own_names = names.map(Into::into).collect();
@@ -90,12 +106,13 @@ impl Gateway {
             forwarder: Forwarder { network, own, own_names, new_destinations, loopback, outer },
             reporter: Reporter::new(events),
             host_tool,
+            downloads,
         });
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Some(caller) = entrance.accept().await {
             match (caller, slots.clone().try_acquire_owned()) {
                 (Ok(stream), Ok(slot)) => {
-                    tokio::spawn(server.clone().converse(stream, Arc::new(slot)));
+                    server.clone().converse(stream, Arc::new(slot), None);
                 }
                 (Ok(stream), Err(_)) => server.turn_away(stream),
                 (Err(error), _) => {
@@ -112,36 +129,79 @@ struct Server {
     forwarder: Forwarder,
     reporter: Reporter,
     host_tool: Option<HostTool>,
+    downloads: Option<Downloads>,
 }
 
 impl Server {
-    async fn converse(self: Arc<Self>, stream: Caller, slot: Slot) {
-        let service = service_fn(|request| self.answer(request, slot.clone()));
+    /// Answers each request on a connection, which may be a tunnel to a `registry`.
+    fn converse(self: Arc<Self>, stream: impl Stream, slot: Slot, registry: Option<Origin>) {
+        let service =
+            service_fn(move |request| self.clone().answer(request, slot.clone(), registry.clone()));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(READ_LIMIT)
             .max_buf_size(MAX_HEAD)
             .serve_connection(TokioIo::new(stream), service);
-        if let Err(error) = connection.with_upgrades().await {
-            debug!(%error, "a connection to the gateway broke");
-        }
+        let note = |error: &hyper::Error| debug!(%error, "a connection to the gateway broke");
+        tokio::spawn(connection.with_upgrades().inspect_err(note));
     }
 
-    async fn answer(&self, request: Request, slot: Slot) -> Result<Response, Infallible> {
-        // The target leaves out the query and any user name, which can hold secrets.
-        let (target, outcome) = match forward::target(request.uri()) {
-            Some(target) => (target, self.forwarder.forward(request, slot).await),
-            None if let Some(tool) = &self.host_tool
-                && request.uri().path().starts_with(HOST_TOOL_PATH) =>
-            {
-                (HOST_TOOL_PATH.into(), tool.answer(request).await)
+    async fn answer(
+        self: Arc<Self>,
+        request: Request,
+        slot: Slot,
+        registry: Option<Origin>,
+    ) -> Result<Response, Infallible> {
+        let is_new_tunnel = registry.is_none() && request.method() == Method::CONNECT;
+        let registry = match (registry, &self.downloads) {
+            (None, Some(downloads)) => {
+                downloads.origin(request.uri(), is_new_tunnel, &self.forwarder).await
             }
-            None => (request.uri().path().to_owned(), self.models.call(request).await),
+            (registry, _) => registry,
         };
+        // The target leaves out the query and any user name, which can hold secrets.
+        let (target, outcome) =
+            match (registry.zip(self.downloads.as_ref()), forward::target(request.uri())) {
+                (Some((origin, _)), _) if is_new_tunnel => {
+                    tokio::spawn(self.open_registry(request, slot, origin));
+                    return Ok(Response::default());
+                }
+                (Some((origin, downloads)), _) => {
+                    (origin.to_string(), downloads.answer(&origin, request).await)
+                }
+                (None, Some(target)) => (target, self.forwarder.forward(request, slot).await),
+                (None, None)
+                    if let Some(tool) = &self.host_tool
+                        && request.uri().path().starts_with(HOST_TOOL_PATH) =>
+                {
+                    (HOST_TOOL_PATH.into(), tool.answer(request).await)
+                }
+                (None, None) => (request.uri().path().to_owned(), self.models.call(request).await),
+            };
         Ok(outcome.unwrap_or_else(|rejection| {
             self.reporter.report(&target, &rejection);
             rejection.into_response()
         }))
+    }
+
+    /// Takes the registry's place at the end of a tunnel, so that the agent's address for it stays
+    /// the one that a lock file must have.
+    async fn open_registry(
+        self: Arc<Self>,
+        request: Request,
+        slot: Slot,
+        origin: Origin,
+    ) -> Option<()> {
+        let tunnel = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
+        match origin.secure_host() {
+            None => self.converse(tunnel, slot, Some(origin)),
+            Some(host) => {
+                let acceptor = self.downloads.as_ref()?.authority.acceptor(host).ok()?;
+                let stream = timeout(READ_LIMIT, acceptor.accept(tunnel)).await.ok()?.ok()?;
+                self.converse(stream, slot, Some(origin));
+            }
+        }
+        Some(())
     }
 
     fn turn_away(&self, stream: Caller) {

@@ -7,17 +7,15 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, http::request::Parts};
-use reqwest::{Client, Url};
+use reqwest::Url;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use url::{Host, form_urlencoded};
+use url::form_urlencoded;
 
-use super::{
-    CONNECT_LIMIT, READ_LIMIT, Rejection, Request, Response, Route, events, hosted, hosted_fetch,
-    redact,
-};
+use super::client::Clients;
+use super::{READ_LIMIT, Rejection, Request, Response, Route, events, hosted, hosted_fetch, redact};
 use crate::budget::{Bill, Budget, Tally};
 use crate::profile::Provider;
 
@@ -37,36 +35,36 @@ const HEADERS: &str = "accept content-encoding content-type originator session-i
 const PARAMETERS: &str = "after_id alt api-version beta client_version limit pageSize pageToken";
 
 pub(super) struct Models {
-    upstreams: Vec<Upstream>,
+    routes: Vec<Route>,
+    clients: Clients,
     /// Whether a call may ask for nothing but words.
     words_only: bool,
     held: Semaphore,
     budget: Option<Arc<Budget>>,
 }
 
-struct Upstream {
-    route: Route,
-    client: OnceCell<Client>,
-}
-
 impl Models {
     pub(super) fn new(routes: Vec<Route>, words_only: bool, budget: Option<Arc<Budget>>) -> Self {
-        let upstreams = routes.into_iter().map(|route| Upstream { route, client: OnceCell::new() });
-        Self { upstreams: upstreams.collect(), words_only, held: Semaphore::new(MAX_HELD), budget }
+        Self {
+            routes,
+            clients: Clients::default(),
+            words_only,
+            held: Semaphore::new(MAX_HELD),
+            budget,
+        }
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Response, Rejection> {
         let (head, body) = request.into_parts();
         let mut segments = head.uri.path().split('/').skip(1);
         let (name, path) = (segments.next(), segments.collect::<Vec<_>>());
-        let upstream = self.upstreams.iter().find(|it| Some(it.route.provider.name()) == name);
-        let upstream = upstream.ok_or_else(|| {
+        let route = self.routes.iter().find(|it| Some(it.provider.name()) == name);
+        let route = route.ok_or_else(|| {
             Rejection::new(
                 StatusCode::NOT_FOUND,
                 "this agent has no key for a provider of that name",
             )
         })?;
-        let route = &upstream.route;
         let carrier = carrier(&head, &route.stand_in).ok_or_else(|| {
             let reason = "the request lacks the stand-in key that the agent was started with";
             Rejection::new(StatusCode::UNAUTHORIZED, reason)
@@ -95,7 +93,7 @@ impl Models {
         }
 
         let host = route.base.host_str().unwrap_or_default();
-        let client = upstream.client.get_or_try_init(|| connect(route.base.clone())).await;
+        let client = self.clients.for_url(&route.base).await;
         let client = client.map_err(|error| Rejection::failed(host, &*error))?;
         // The call is counted only now, since an agent can hold a body back until its turn is over.
         self.budget.iter().try_for_each(|it| it.admit_call()).map_err(Rejection::forbidden)?;
@@ -199,22 +197,4 @@ async fn screen(path: &[&str], headers: &mut HeaderMap, body: Bytes) -> Result<(
     let verdict = spawn_blocking(move || hosted::check(&path, &body)).await;
     let verdict = verdict.map_err(|_| Rejection::forbidden("the call could not be checked"))?;
     verdict.map_err(|found| Rejection::forbidden(format!("a guest's model call may not {found}")))
-}
-
-/// Builds the client at the first call, and on another thread, since that reads the system's roots.
-async fn connect(base: Url) -> Result<Client, super::Error> {
-    let mut builder = crate::http_client().connect_timeout(CONNECT_LIMIT);
-    if base.scheme() == "http" {
-        builder = builder.tls_certs_only([]);
-    }
-    let local = match base.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
-    // An outer proxy would send the key to its own loopback, not to ours.
-    if local {
-        builder = builder.no_proxy();
-    }
-    Ok(spawn_blocking(|| builder.build()).await??)
 }

@@ -39,6 +39,10 @@ impl Rejection {
         Self { is_reported: true, ..Self::forbidden(reason) }
     }
 
+    pub(super) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
     /// A refusal that adding `rule` to the list at `key` would lift.
     pub(super) fn unlisted(why: &str, rule: &str, key: &str) -> Self {
         let reason = format!("{why}; to allow it, add \"{rule}\" to {key}");

@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
-use url::Url;
+use url::{Host, Url};
+
+use super::{DestinationRule, parse_host};
 
 /// More than any company has. Each request is held against all of them.
 const MAX_REGISTRIES: usize = 128;
@@ -86,6 +88,15 @@ impl Registry {
         url.set_fragment(None);
         url.path_segments_mut().ok()?.pop_if_empty().push("");
         Some(Self { protocol, url })
+    }
+
+    pub(crate) fn destination(&self) -> Option<(Host, u16)> {
+        parse_host(self.url.host_str()?).zip(self.url.port_or_known_default())
+    }
+
+    /// The narrowest rule of `network.allow` that would cover its server.
+    pub fn server(&self) -> Option<String> {
+        self.destination().map(|(host, port)| DestinationRule::only(host, port).to_string())
     }
 }
 

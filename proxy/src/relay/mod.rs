@@ -294,8 +294,17 @@ fn open_sandbox(
     budget: Option<Arc<Budget>>,
 ) -> io::Result<Option<ElevatedKeeper>> {
     rules.folders = Some(Box::new(SandboxFolders::new(request, &sandbox)));
-    let Sandbox { backend, gateway: entrance, loopback, routes, network, servers, scratch, .. } =
-        sandbox;
+    let Sandbox {
+        backend,
+        gateway: entrance,
+        loopback,
+        routes,
+        network,
+        downloads,
+        servers,
+        scratch,
+        ..
+    } = sandbox;
     let permits = Arc::clone(&rules.permits);
     rules.profile = backend.adapt(rules.profile.for_preset(&permits));
     rules.servers = servers;
@@ -322,8 +331,16 @@ fn open_sandbox(
         ));
         host_tool = Some(HostTool { secret, gate });
     }
-    let gateway =
-        Gateway { routes, network, events, host_tool, new_destinations, loopback, budget };
+    let gateway = Gateway {
+        routes,
+        network,
+        downloads,
+        events,
+        host_tool,
+        new_destinations,
+        loopback,
+        budget,
+    };
     tokio::spawn(gateway.serve(entrance));
     Ok(elevated_keeper)
 }

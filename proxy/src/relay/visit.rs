@@ -110,6 +110,7 @@ impl Proxy {
         let (routes, network) = (sandbox.routes, sandbox.network);
         let gateway = Gateway {
             budget: None,
+            downloads: sandbox.downloads,
             routes,
             loopback: sandbox.loopback,
             network,

@@ -11,6 +11,7 @@ use crate::gateway::Route;
 use crate::launch::Launch;
 use crate::policy::Network;
 use crate::profile::{Cloud, Login, Profile, Provider};
+use crate::registries::Authority;
 
 /// A shorter key is no secret, and replacing it would mangle other text.
 const MIN_KEY: usize = 8;
@@ -143,6 +144,8 @@ pub(super) struct Environment<'a> {
     pub(super) permits: &'a Permits,
     pub(super) profile: &'a Profile,
     pub(super) plan: &'a Plan,
+    /// What signs for the registries, if there are any.
+    pub(super) authority: Option<&'a Authority>,
     pub(super) gateway_port: u16,
 }
 
@@ -156,7 +159,8 @@ impl Environment<'_> {
         let path = activated::search_path(self.plan, self.permits, &path);
         env.extend(activated::variables(self.plan, launch));
         let has_network = matches!(self.permits.network, Network::Listed { .. });
-        let roots = has_network.then(|| proxying::roots(launch, &self.plan.temporary));
+        let roots =
+            has_network.then(|| proxying::roots(launch, &self.plan.temporary, self.authority));
         env.extend(self.cloud_settings(launch, &keys));
         if self.permits.confinement.has_credentials {
             env.append(&mut launch.env);

@@ -15,15 +15,16 @@ use super::install::Install;
 use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
 use super::workspace::{Guard, first_repository, git_identity};
-use super::{homes, hosts, logins, shield};
+use super::{homes, hosts, logins, proxying, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
-use crate::gateway::{Entrance, Route};
+use crate::gateway::{Downloads, Entrance, Route};
 use crate::home::follow;
 use crate::keeper::{Keeper, Loopback};
 use crate::launch::{FirstFile, Launch, Occupant};
 use crate::policy::{DestinationRule, Network, Workspace};
 use crate::profile::{Login, Site};
+use crate::registries::UserSettings;
 use crate::repository::can_branch;
 use crate::services::Services;
 use crate::{Permits, kernel, programs};
@@ -45,6 +46,7 @@ pub(crate) struct Sandbox {
     pub(crate) routes: Vec<Route>,
     /// What the permits allow, and the hosts of the agent's login.
     pub(crate) network: Network,
+    pub(crate) downloads: Option<Downloads>,
     /// The user's MCP servers, as `mcpServers` lists them.
     pub(crate) servers: Vec<Value>,
     /// Where sessions run, if not in the workspace.
@@ -317,8 +319,12 @@ impl SandboxRequest<'_> {
         launch.command.clone_from(command);
         launch.env.insert("PATH".into(), search_path.clone());
         launch.links.extend(in_home.iter().map(|(link, to)| (plan.home.join(link), to.clone())));
+        let downloads =
+            Downloads::new(permits, UserSettings::new(&launch.env), self.workspace.into())
+                .map_err(Step::Environment)?;
+        let authority = downloads.as_ref().map(|it| &it.authority);
         let environment =
-            Environment { permits, profile, plan: &plan, gateway_port: ports.gateway };
+            Environment { permits, profile, plan: &plan, authority, gateway_port: ports.gateway };
         let routes = environment.furnish(&mut launch, keys).map_err(Step::Environment)?;
         let files = imported_settings.files.into_iter().chain(home_files);
         launch.files.extend(files.map(|(name, file)| (plan.home.join(name), file)));
@@ -331,6 +337,7 @@ impl SandboxRequest<'_> {
         }
         if let Some(preset) = &plan.preset {
             preset.settle_in(&mut launch, &plan.home, ports.gateway);
+            authority.inspect(|it| proxying::java_roots(&mut launch, &plan.temporary, it));
         }
         launch.list_of_files = homes::list_of_files(permits, &plan.home);
         // Some agents hand a server none of their variables, and it must find the gateway.
@@ -372,6 +379,7 @@ impl SandboxRequest<'_> {
                 loopback,
                 routes,
                 network,
+                downloads,
                 servers,
                 scratch,
                 folder: plan.folder,

@@ -21,11 +21,6 @@ const KINDS: [(&str, &[&str]); 10] = [
     ("uv.lock", &["registry", "url"]),
     ("yarn.lock", &["resolved"]),
 ];
-/// Cargo writes this source for crates.io, but fetches from the destinations listed beside it.
-const CRATES_IO: (&str, [&str; 2]) = (
-    "registry+https://github.com/rust-lang/crates.io-index",
-    ["index.crates.io", "static.crates.io"],
-);
 /// How much of a lock file is read, in bytes.
 const MAX_FILE: u64 = 64 << 20;
 /// The most destinations that setup offers, since nobody would read more. The bot asks about the
@@ -53,11 +48,7 @@ fn named(line: &str, keys: &[&str]) -> Vec<String> {
     let words = line.split(|c: char| c.is_whitespace() || "\"'{},=".contains(c));
     let words = words.map(|word| word.trim_end_matches(':')).filter(|word| !word.is_empty());
     let values = words.clone().zip(words.skip(1)).filter(|(key, _)| keys.contains(key));
-    let destinations = |(_, value): (_, &str)| match CRATES_IO {
-        (source, destinations) if value == source => destinations.map(String::from).into(),
-        _ => Vec::from_iter(destination(value.trim_start_matches("sparse+"))),
-    };
-    values.flat_map(destinations).collect()
+    values.filter_map(|(_, value)| destination(value.trim_start_matches("sparse+"))).collect()
 }
 
 /// Returns the address's destination, unless it is this machine or an IP address, which a project
@@ -86,14 +77,13 @@ mod tests {
             "funding": {"url": "https://sponsor.example"}, "resolved": "http://127.0.0.1/b",
             "resolved": "http://localhost/c", "resolved": "https://*.example/d"}"#;
         let cargo =
-            format!("source = \"{}\"\r\nsource = \"git+https://git.example/a\"", CRATES_IO.0);
+            "source = \"sparse+https://rs.example/\"\r\nsource = \"git+https://git.example/a\"";
         let uv = "source = { registry = \"https://py.example/simple\" }";
-        for (name, text) in
-            [("web/package-lock.json", npm), ("Cargo.lock", &cargo), ("uv.lock", uv)]
+        for (name, text) in [("web/package-lock.json", npm), ("Cargo.lock", cargo), ("uv.lock", uv)]
         {
             fs::write(project.path().join(name), text).unwrap();
         }
-        let expected = ["index.crates.io", "npm.example:8443", "py.example", "static.crates.io"];
+        let expected = ["npm.example:8443", "py.example", "rs.example"];
         assert_eq!(destinations(project.path()), expected);
     }
 }

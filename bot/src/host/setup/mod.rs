@@ -46,7 +46,7 @@ pub async fn run(home: &Home, dialogue: &mut dyn Dialogue) -> Result<(), Box<dyn
         false => folders::main_session(Caller::Operator, home, &folder),
     };
     let permits = Permits::of(&agent.policy, &[], &context);
-    let sandbox = sandbox::ask(dialogue, &permits, home, &folder, is_new)?;
+    let sandbox = sandbox::ask(dialogue, &permits, home, &folder, is_new).await?;
     if sandbox.is_on && (permits.is_on_branch() || !permits.has_workspace()) {
         let is_suggested = is_new || new_folder.is_some() || sandbox.furnishes();
         let of = (&agent.policy, &*folder);

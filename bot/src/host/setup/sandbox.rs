@@ -5,7 +5,7 @@ use std::{env, io};
 
 use ringclaw_proxy::config::edit::Settings;
 use ringclaw_proxy::repository::can_branch;
-use ringclaw_proxy::{AgentPolicy, Home, Permits, explain};
+use ringclaw_proxy::{AgentPolicy, Home, Permits, Registry, explain, registries};
 
 use super::lock_files;
 use crate::words::Dialogue;
@@ -22,10 +22,11 @@ pub(super) struct Answers {
     access: Option<&'static str>,
     /// The whole list, since an agent's own list replaces that of the defaults.
     destinations: Option<Vec<String>>,
+    registries: Option<Vec<Registry>>,
 }
 
 /// `now` is what the config gives the operator.
-pub(super) fn ask(
+pub(super) async fn ask(
     dialogue: &mut dyn Dialogue,
     now: &Permits,
     home: &Home,
@@ -49,13 +50,39 @@ pub(super) fn ask(
         answers.access =
             (!now.has_workspace()).then(|| access(dialogue, home, folder)).transpose()?;
     }
+    answers.registries = registries(dialogue, now, answers.furnishes()).await?;
+    let registries = answers.registries.as_deref().or(now.registries()).unwrap_or_default();
+    let servers = Vec::from_iter(registries.iter().filter_map(Registry::server));
     let (listed, mut named) = (now.destinations(), lock_files::destinations(folder));
-    named.retain(|destination| !listed.contains(destination));
-    let question = format!("The lock files name {}. May the sandbox reach that?", named.join(", "));
-    if !named.is_empty() && dialogue.confirm(&question, answers.furnishes())? {
+    named.retain(|destination| !listed.contains(destination) && !servers.contains(destination));
+    let question = format!(
+        "The lock files also name {}. May the sandbox reach that, and send it anything?",
+        named.join(", ")
+    );
+    if !named.is_empty() && dialogue.confirm(&question, false)? {
         answers.destinations = Some([listed, named].concat());
     }
     Ok(answers)
+}
+
+/// Gives the whole list, if the user's package managers have a registry that the config lacks.
+async fn registries(
+    dialogue: &mut dyn Dialogue,
+    now: &Permits,
+    furnishes: bool,
+) -> io::Result<Option<Vec<Registry>>> {
+    let Some(listed) = now.registries().or(furnishes.then_some(&[])) else {
+        return Ok(None);
+    };
+    let mut found = registries::of_this_user().await;
+    found.retain(|registry| !listed.contains(registry));
+    if found.is_empty() {
+        return Ok(None);
+    }
+    let lines = String::from_iter(found.iter().map(|registry| format!("\n  {registry}")));
+    dialogue.tell(&format!("Your package managers use these registries, from which a sandbox can download and to which it cannot upload:{lines}"))?;
+    let is_wanted = furnishes || dialogue.confirm("Save them in the config?", false)?;
+    Ok(is_wanted.then(|| [listed, &found].concat()))
 }
 
 /// Tells the user how to mend each backend that is better than the first which works.
@@ -98,7 +125,10 @@ impl Answers {
     }
 
     pub(super) fn changes(&self) -> bool {
-        self.mode.is_some() || self.furnishes() || self.destinations.is_some()
+        self.mode.is_some()
+            || self.furnishes()
+            || self.destinations.is_some()
+            || self.registries.is_some()
     }
 
     pub(super) fn save(&self, section: &Settings) {
@@ -110,5 +140,12 @@ impl Answers {
         self.destinations
             .iter()
             .for_each(|destinations| section.section("network").set("allow", destinations.clone()));
+        if let Some(all) = &self.registries {
+            let network = section.section("network");
+            // The user may have set it to `false` while the sandbox was off.
+            if !(self.mode.is_some() && network.has("registries")) {
+                network.set("registries", Vec::from_iter(all.iter().map(Registry::to_string)));
+            }
+        }
     }
 }

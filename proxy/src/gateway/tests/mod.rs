@@ -110,6 +110,7 @@ impl Running {
         }
         let gateway = Gateway {
             budget: None,
+            downloads: None,
             host_tool: None,
             new_destinations: Some(ask),
             loopback: None,

@@ -19,8 +19,8 @@ pub(crate) use self::home::HomeName;
 pub(crate) use self::setup::SetupRules;
 use super::tools::{Decision, Tools, canonical};
 use super::{
-    AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Registries, Role,
-    SessionContext,
+    AgentPolicy, Ask, Caller, DestinationRule, Launcher, Project, Purpose, Registries, Registry,
+    Role, SessionContext,
 };
 
 /// The tools that change files, which also need `allow_write`.
@@ -241,6 +241,11 @@ impl Permits {
         self.network.destinations().iter().map(ToString::to_string).collect()
     }
 
+    /// The registries that the config lists, or `None` if the sandbox may use none.
+    pub fn registries(&self) -> Option<&[Registry]> {
+        self.network.registries().map(|it| &*it.listed)
+    }
+
     /// Whether a host that is not listed is a question, and not a refusal.
     pub fn asks_about_destinations(&self) -> bool {
         self.is_sandboxed() && matches!(self.network, Network::Listed { asks: true, .. })
@@ -370,6 +375,14 @@ impl Network {
             Self::WordsOnly => None,
             Self::Listed { registries, .. } => Some(registries).filter(|it| !it.is_off()),
         }
+    }
+
+    /// Every destination that the gateway serves with no question, if only with downloads.
+    pub(crate) fn served(&self) -> Vec<DestinationRule> {
+        let registries = self.registries().into_iter().flat_map(|it| &it.listed);
+        let servers = registries.filter_map(Registry::destination);
+        let servers = servers.map(|(host, port)| DestinationRule::only(host, port));
+        self.destinations().iter().cloned().chain(servers).collect()
     }
 
     pub(crate) fn destinations(&self) -> &[DestinationRule] {

@@ -8,6 +8,7 @@ use toml::{Table, Value};
 
 use super::{Preset, User};
 use crate::fault::Fault;
+use crate::registries::{UserSettings, maven_settings, without_logins};
 use crate::sandbox::view::{Access, Purpose, View};
 use crate::secret_settings::has_token_in_path;
 use crate::sensitive::holds_secret;
@@ -15,13 +16,19 @@ use crate::sensitive::holds_secret;
 /// The most that is read of a settings file, in bytes.
 const MAX_SETTINGS: u64 = 1 << 20;
 
-const VARIABLES: [&str; 7] = [
+const VARIABLES: [&str; 13] = [
+    "GONOSUMDB",
+    "GOPRIVATE",
     "GOPROXY",
+    "GOSUMDB",
     "NPM_CONFIG_REGISTRY",
     "npm_config_registry",
+    "PIP_EXTRA_INDEX_URL",
     "PIP_INDEX_URL",
     "PYENV_VERSION",
     "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_INDEX",
     "UV_INDEX_URL",
 ];
 /// The keys of cargo's config that come along. A `*` stands for any one key.
@@ -33,33 +40,57 @@ const CARGO_KEYS: &[&str] = &[
     "profile",
     "registries.*.index",
     "registries.*.protocol",
+    "registry.default",
     "source.*.registry",
     "source.*.replace-with",
     "term",
 ];
+const NPM_KEYS: [&str; 7] = [
+    "registry",
+    // These decide what a lock file says, or whether a package's scripts run.
+    "ignore-scripts",
+    "legacy-peer-deps",
+    "lockfile-version",
+    "omit-lockfile-registry-resolved",
+    "save-exact",
+    "save-prefix",
+];
+const PIP_KEYS: [&str; 3] = ["index-url", "extra-index-url", "trusted-host"];
+const UV_KEYS: &[&str] =
+    &["index", "index-url", "extra-index-url", "index-strategy", "exclude-newer"];
 const CARGO_CONFIG: &str = ".cargo/config.toml";
 const MISE_CONFIG: &str = ".config/mise/config.toml";
 const PIP_CONFIG: &str = ".config/pip/pip.conf";
 const TOOL_VERSIONS: &str = ".tool-versions";
 
 pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
-    let set = VARIABLES.into_iter().filter_map(|name| Some((name, user.launch.var(name)?)));
+    let set = VARIABLES
+        .into_iter()
+        .filter_map(|name| Some((name, without_logins(&user.launch.var(name)?))));
     preset.variables.extend(set.filter(|(_, value)| !has_credentials(value)));
+    // Its report would be an upload, which a registry does not get.
+    preset.variables.insert("npm_config_audit", "false".into());
 
-    let pip = [user.usual(PIP_CONFIG), user.home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
-    let files = pip.iter().cloned().chain([user.home.join(".npmrc"), cargo_config(user)]);
-    preset.gaps.extend(lost_registries(user, files));
+    let files = UserSettings::new(&user.launch.env);
+    let (npm, pip, uv, maven, cargo) =
+        (files.npm(), files.pip(), files.uv(), files.maven(), files.cargo("config.toml"));
+    preset.gaps.extend(lost_registries(user, pip.iter().chain([&npm, &uv, &maven, &cargo])));
+    let settings = |file: &PathBuf| read(user, file).map(|text| without_logins(&text));
 
     let mut copy = |name: &str, text: Option<String>| {
         preset.files.extend(text.map(|text| (name.into(), text)));
     };
-    let is_registry = |key: &str| key == "registry" || key.ends_with(":registry");
-    copy(".npmrc", read(user, &user.home.join(".npmrc")).map(|text| lines(&text, is_registry)));
-    let is_index = |key: &str| ["index-url", "trusted-host"].contains(&&*key.replace('_', "-"));
-    let indexes = pip.iter().filter_map(|file| read(user, file)).map(|text| lines(&text, is_index));
+    let is_wanted = |key: &str| NPM_KEYS.contains(&key) || key.ends_with(":registry");
+    copy(".npmrc", settings(&npm).map(|text| lines(&text, is_wanted)));
+    let is_index = |key: &str| PIP_KEYS.contains(&&*key.replace('_', "-"));
+    let indexes = lines(&unfolded(pip.iter().filter_map(settings)), is_index);
+    copy(PIP_CONFIG, (!indexes.is_empty()).then(|| format!("[global]\n{indexes}")));
+    let uv = settings(&uv).and_then(|text| text.parse().ok());
+    copy(".config/uv/uv.toml", uv.map(|config| keep(&config, UV_KEYS).to_string()));
+    let maven = settings(&maven).and_then(|text| maven_settings(&text));
     copy(
-        PIP_CONFIG,
-        indexes.into_iter().find(|text| !text.is_empty()).map(|text| format!("[global]\n{text}")),
+        ".m2/settings.xml",
+        maven.filter(|text| !has_token_in_path(text) && !holds_secret(text.as_bytes())),
     );
     let mise = read(user, &user.usual(MISE_CONFIG)).and_then(|text| text.parse().ok());
     copy(MISE_CONFIG, mise.map(|config| keep(&config, &["tools"]).to_string()));
@@ -70,12 +101,12 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
             view.show(&versions, Access::Read, Purpose::Toolchain);
         }
     }
-    add_cargo_config(user, view, preset);
+    add_cargo_config(user, &cargo, view, preset);
 }
 
 /// A token in a path is only a guess, so the user must hear of each registry that it costs.
-fn lost_registries(user: &User<'_>, files: impl Iterator<Item = PathBuf>) -> Vec<Fault> {
-    let files = files.filter_map(|file| Some((file.display().to_string(), read(user, &file)?)));
+fn lost_registries<'a>(user: &User<'_>, files: impl Iterator<Item = &'a PathBuf>) -> Vec<Fault> {
+    let files = files.filter_map(|file| Some((file.display().to_string(), read(user, file)?)));
     let inherited = VARIABLES.into_iter().filter(|name| !user.launch.env.contains_key(*name));
     let variables = inherited.filter_map(|name| Some((name.to_owned(), user.launch.var(name)?)));
     let lost = files.chain(variables).filter(|(_, text)| has_token_in_path(text));
@@ -90,20 +121,15 @@ fn lost_registries(user: &User<'_>, files: impl Iterator<Item = PathBuf>) -> Vec
     lost.map(gap).collect()
 }
 
-fn cargo_config(user: &User<'_>) -> PathBuf {
-    user.folder("CARGO_HOME").map_or(user.home.join(CARGO_CONFIG), |home| home.join("config.toml"))
-}
-
-fn add_cargo_config(user: &User<'_>, view: &mut View, preset: &mut Preset) {
+fn add_cargo_config(user: &User<'_>, file: &Path, view: &mut View, preset: &mut Preset) {
     let usual = user.home.join(CARGO_CONFIG);
-    let file = cargo_config(user);
-    let Some(all) = read(user, &file).and_then(|text| text.parse::<Table>().ok()) else { return };
+    let Some(all) = read(user, file).and_then(|text| text.parse::<Table>().ok()) else { return };
     let kept = keep(&all, CARGO_KEYS);
     // Cargo reads the config of every folder above, and stops at one that it cannot.
     let is_in_the_way = user.has_home_above && file == usual;
     if is_in_the_way && kept == all {
-        return view.show(&file, Access::Read, Purpose::Toolchain);
-    } else if is_in_the_way && !view.shows(&file) {
+        return view.show(file, Access::Read, Purpose::Toolchain);
+    } else if is_in_the_way && !view.shows(file) {
         preset.gaps.push(Fault::new(
             format!(
                 "cargo will stop at {}, which is withheld since it may hold a secret",
@@ -127,6 +153,17 @@ fn has_credentials(value: &str) -> bool {
     (value.contains("://") && value.contains(['@', '?']))
         || has_token_in_path(value)
         || holds_secret(value.as_bytes())
+}
+
+/// Joins pip's files, and puts each value that goes on in indented lines on one.
+fn unfolded(files: impl Iterator<Item = String>) -> String {
+    let files = Vec::from_iter(files);
+    let lines = files
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter(|it| !it.trim_start().starts_with(['#', ';']));
+    let goes_on = |line: &str| line.starts_with([' ', '\t']) && !line.contains('=');
+    lines.flat_map(|line| [if goes_on(line) { " " } else { "\n" }, line.trim()]).collect()
 }
 
 /// The first `KEY=VALUE` line for each key that is wanted.
