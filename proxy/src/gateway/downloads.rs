@@ -84,13 +84,13 @@ impl Downloads {
             authority: Authority::new()?,
             registries,
             learned: OnceCell::new(),
+            clients: client::Clients::trusting(user.clone()),
             user,
             is_operators: permits.confinement.is_operators,
             logins: Mutex::default(),
             workspace,
             modules: Default::default(),
             allow_key: permits.key("sandbox.network.allow"),
-            clients: Default::default(),
         }))
     }
 

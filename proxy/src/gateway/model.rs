@@ -15,7 +15,9 @@ use tokio::task::spawn_blocking;
 use url::form_urlencoded;
 
 use super::client::Clients;
-use super::{READ_LIMIT, Rejection, Request, Response, Route, events, hosted, hosted_fetch, redact};
+use super::{
+    READ_LIMIT, Rejection, Request, Response, Route, events, hosted, hosted_fetch, redact,
+};
 use crate::budget::{Bill, Budget, Tally};
 use crate::profile::Provider;
 

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -46,7 +47,10 @@ impl Authority {
     }
 
     fn server(&self, name: &str) -> Result<ServerConfig, Box<dyn std::error::Error + Send + Sync>> {
-        let (mut leaf, key) = (CertificateParams::new([name.to_owned()])?, KeyPair::generate()?);
+        // Through a proxy, npm holds the certificate of a bare address to the name `localhost`.
+        let also = name.parse::<IpAddr>().map(|_| "localhost");
+        let names = Vec::from_iter([name].into_iter().chain(also).map(String::from));
+        let (mut leaf, key) = (CertificateParams::new(names)?, KeyPair::generate()?);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python refuses a certificate without this.
         leaf.use_authority_key_identifier_extension = true;

@@ -82,7 +82,8 @@ pub(crate) async fn learn(user: &UserSettings) -> Vec<Registry> {
         BTreeSet::new()
     });
     found.extend(named_by_cargo(user).into_iter().map(|(_, registry)| registry));
-    let client = tokio::task::spawn_blocking(|| crate::http_client().timeout(PAGE_LIMIT).build());
+    let client = crate::http_client().timeout(PAGE_LIMIT).tls_certs_merge(user.roots());
+    let client = tokio::task::spawn_blocking(|| client.build());
     if let Ok(Ok(client)) = client.await {
         let logins = Logins::of(user);
         let stores = join_all(found.iter().map(|index| store_of(index, &client, &logins))).await;

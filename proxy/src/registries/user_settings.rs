@@ -1,17 +1,20 @@
 //! Where the user's package managers keep their settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use reqwest::Certificate;
 use url::Url;
 
 use crate::programs;
 
 /// The most that is read of a settings file, in bytes.
 const MAX_SETTINGS: u64 = 4 << 20;
+const ROOT_VARIABLES: [&str; 4] =
+    ["CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE"];
 
 /// It has no `Debug`, because the variables hold tokens.
 #[derive(Clone)]
@@ -70,6 +73,20 @@ impl UserSettings {
 
     pub(super) fn netrc(&self) -> PathBuf {
         self.moved("NETRC", ".netrc")
+    }
+
+    /// The certificates that a package manager has been told to trust, as for a company's mirror.
+    pub(crate) fn roots(&self) -> Vec<Certificate> {
+        let settings = self.pip().into_iter().chain([self.npm()]).filter_map(|file| read(&file));
+        let settings = Vec::from_iter(settings);
+        let in_files = settings.iter().flat_map(|text| text.lines()).filter_map(|line| {
+            let (key, file) = line.split_once('=')?;
+            ["cafile", "cert"].contains(&key.trim()).then(|| file.trim().trim_matches('"'))
+        });
+        let named = ROOT_VARIABLES.iter().filter_map(|name| Some(&**self.variables.get(*name)?));
+        let files = BTreeSet::from_iter(in_files.chain(named).map(Path::new));
+        let bundles = files.into_iter().filter(|file| file.is_absolute()).filter_map(read);
+        bundles.flat_map(|text| Certificate::from_pem_bundle(text.as_bytes())).flatten().collect()
     }
 
     /// Puts in each variable that `text` names between `opening` and `}`.

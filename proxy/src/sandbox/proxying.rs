@@ -12,7 +12,8 @@ use crate::programs;
 use crate::registries::{Authority, system_roots};
 
 /// Each names a file of certificates: for OpenSSL and Go, Node, Python, curl, pip, git and cargo.
-const ROOTS: [&str; 7] = [
+/// npm has its own, since a `cafile` in its settings would win over Node's.
+const ROOTS: [&str; 8] = [
     GENERAL_ROOTS,
     NODE_ROOTS,
     "REQUESTS_CA_BUNDLE",
@@ -20,6 +21,7 @@ const ROOTS: [&str; 7] = [
     "PIP_CERT",
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
+    "npm_config_cafile",
 ];
 const GENERAL_ROOTS: &str = "SSL_CERT_FILE";
 const NODE_ROOTS: &str = "NODE_EXTRA_CA_CERTS";

@@ -34,13 +34,7 @@ pub(crate) struct Services {
 impl Services {
     pub(crate) fn of(network: &Network, gateway_port: u16) -> Self {
         // A registry is reached by its name too, as by corepack, and the gateway holds it to downloads.
-        let registries = network.registries().into_iter().flat_map(|it| &it.listed);
-        let named = registries.filter_map(|registry| {
-            let name = registry.url.domain().filter(|name| *name != "localhost")?;
-            format!("{name}:{}", registry.url.port_or_known_default()?).parse().ok()
-        });
-        let rules: Vec<_> = network.destinations().iter().cloned().chain(named).collect();
-        Self::for_rules(&rules, gateway_port)
+        Self::for_rules(&network.served(), gateway_port)
     }
 
     fn for_rules(rules: &[DestinationRule], gateway_port: u16) -> Self {

@@ -3,8 +3,8 @@
 mod escapes;
 mod faults;
 mod ignored;
-mod project_settings;
 mod layers;
+mod project_settings;
 mod sessions;
 mod shapes;
 

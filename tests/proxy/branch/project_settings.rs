@@ -4,6 +4,8 @@ use std::net::TcpListener;
 
 use super::*;
 
+const GUEST: &[&str] = &["--role", "guest"];
+
 impl Place {
     /// Makes the workspace the project `shop`, with these settings.
     fn set_project(&self, mut project: Value) {
