@@ -159,7 +159,8 @@ fn a_token_is_the_operators_alone_and_follows_no_redirect() {
     user.place.write("home/.npmrc", format!("//127.0.0.1:{port}/:_authToken=mine"));
     let network = json!({"registries": [format!("npm+http://127.0.0.1:{port}/")], "allow": [format!("127.0.0.1:{store}")]});
     let sandbox = json!({"mode": "all", "network": network});
-    let fetch = format!("curl -fsSL -H 'Cookie: brought' -H 'Host: b.test' http://127.0.0.1:{port}/a");
+    let fetch =
+        format!("curl -fsSL -H 'Cookie: brought' -H 'Host: b.test' http://127.0.0.1:{port}/a");
     for (sender, is_operator) in [(None, true), (Some("7"), false)] {
         user.place.write("policy", json!({"sender": sender, "sandbox": sandbox}));
         let mut proxy = user.place.command(&["--policy", &user.place.name("policy")], PROBE);
