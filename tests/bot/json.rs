@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{Host, Ran};
 
 /// The commands that only act or converse, or print what another program reads.
-const REPORT_NO_STATE: [&str; 16] = [
+const REPORT_NO_STATE: [&str; 17] = [
+    "forward",
     "setup",
     "start",
     "stop",

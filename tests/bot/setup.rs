@@ -76,9 +76,13 @@ fn enter_at_every_question_gives_a_sandbox_on_which_doctor_has_no_warning() {
         let ran = user.run("project", &[RINGCLAW, "setup"], "");
         assert!(ran.ok && ran.out.contains("a session opens in bubblewrap"), "{ran:?}");
         let path = format!("{}:/usr/bin:/bin", user.path("bin").display());
-        let network = json!({"allow": ["npm.example"]});
-        let sandbox =
-            json!({"mode": "all", "preset": "dev", "workspaceAccess": access, "network": network});
+        let mut sandbox = json!({"mode": "all", "preset": "dev", "workspaceAccess": access});
+        // The registries are those of this machine, and a lock file opens nothing.
+        let saved = user.config();
+        if let Some(listed) = saved.pointer("/agents/defaults/sandbox/network/registries") {
+            sandbox["network"] = json!({"registries": listed});
+        }
+        assert!(ran.out.contains("npm.example") && !saved.to_string().contains("npm.example"));
         let agents = json!({"defaults": {"allow_write": true, "env": {"PATH": path}, "ask": "plans", "sandbox": sandbox}});
         let expected = json!({"agent_workspace": user.path("project"), "default_agent": "claude", "agents": agents});
         assert_eq!(user.config(), expected);

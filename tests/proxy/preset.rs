@@ -182,7 +182,13 @@ fn a_key_beside_the_preset_wins_and_caches_last() {
             start().attempt("self run mkdir ~/.cache && echo CACHED > ~/.cache/a");
             let seen = start().attempt("self run cat node_modules/a src/node_modules/a .venv/a ~/.cache/a; echo $JAVA_TOOL_OPTIONS");
             assert_eq!(seen.matches("DEPENDENCY").count(), if carried { 3 } else { 0 }, "{seen}");
-            assert!(seen.contains("CACHED") && seen.lines().any(|line| line == "mine"), "{seen}");
+            assert!(
+                seen.contains("CACHED")
+                    && seen
+                        .lines()
+                        .any(|line| line.ends_with("mine") && !line.contains("proxyHost")),
+                "{seen}"
+            );
         }
     }
 }

@@ -35,9 +35,14 @@ impl User {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        let rustup =
-            env::var_os("RUSTUP_HOME").unwrap_or(env::home_dir().unwrap().join(".rustup").into());
-        command.env_clear().env("PATH", self.place.search_path()).env("RUSTUP_HOME", rustup);
+        let rust = std::path::Path::new(env!("CARGO")).with_file_name("");
+        command.env_clear().env("PATH", format!("{}:{}", rust.display(), self.place.search_path()));
+        for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
+            command.env(
+                name,
+                env::var_os(name).unwrap_or(env::home_dir().unwrap().join(usual).into()),
+            );
+        }
         let roots = [
             "npm_config_cafile",
             "NODE_EXTRA_CA_CERTS",
@@ -157,8 +162,9 @@ fn a_token_is_the_operators_alone_and_follows_no_redirect() {
     let (port, at_registry) = server(format!("302 Found\r\nlocation: http://127.0.0.1:{store}/x"));
     let user = User::without_registry();
     user.place.write("home/.npmrc", format!("//127.0.0.1:{port}/:_authToken=mine"));
-    let network = json!({"registries": [format!("npm+http://127.0.0.1:{port}/")], "allow": [format!("127.0.0.1:{store}")]});
-    let sandbox = json!({"mode": "all", "network": network});
+    let registries = json!({"listed": [format!("npm+http://127.0.0.1:{port}/")], "learns": false});
+    let allowed = [format!("127.0.0.1:{store}")];
+    let sandbox = json!({"mode": "all", "registries": registries, "network_allow": allowed});
     let fetch =
         format!("curl -fsSL -H 'Cookie: brought' -H 'Host: b.test' http://127.0.0.1:{port}/a");
     for (sender, is_operator) in [(None, true), (Some("7"), false)] {

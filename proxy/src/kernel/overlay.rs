@@ -26,7 +26,12 @@ impl Overlay {
     /// Shows `layers` beneath `top`, which takes every write. `scratch` is an empty folder beside it.
     ///
     /// It covers the whole clone, since a mount on one folder would keep that from being removed.
-    pub(crate) fn mount(top: &Path, layers: &[PathBuf], scratch: &Path) -> io::Result<Self> {
+    pub(crate) fn mount(
+        bwrap: Command,
+        top: &Path,
+        layers: &[PathBuf],
+        scratch: &Path,
+    ) -> io::Result<Self> {
         // Without these marks, the kernel would mount it and then fail to replace a folder.
         setxattr(scratch, "user.ringclaw", b"", XattrFlags::empty())?;
         removexattr(scratch, "user.ringclaw")?;
@@ -43,7 +48,7 @@ impl Overlay {
         // Unless it is volatile, its end waits for every write to the whole disk.
         let options = "upperdir=top,workdir=work,userxattr,volatile,lowerdir=";
         let options = CString::new(options.to_owned() + &names.join(":"))?;
-        let (overlay, scratch) = (Self::new(top)?, text(scratch)?);
+        let (overlay, scratch) = (Self::new(bwrap, top)?, text(scratch)?);
         overlay.namespace.run(|| {
             nix::unistd::chdir(&*scratch)?;
             let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
@@ -53,9 +58,13 @@ impl Overlay {
     }
 
     /// Shows each folder at its place within `top`, for a sandbox that can write none of it.
-    pub(crate) fn bind(top: &Path, folders: &[(PathBuf, PathBuf)]) -> io::Result<Self> {
+    pub(crate) fn bind(
+        bwrap: Command,
+        top: &Path,
+        folders: &[(PathBuf, PathBuf)],
+    ) -> io::Result<Self> {
         let texts = folders.iter().map(|(from, to)| Ok((text(from)?, text(&top.join(to))?)));
-        let (texts, overlay) = (texts.collect::<io::Result<Vec<_>>>()?, Self::new(top)?);
+        let (texts, overlay) = (texts.collect::<io::Result<Vec<_>>>()?, Self::new(bwrap, top)?);
         overlay
             .namespace
             .run(|| texts.iter().try_for_each(|(from, to)| super::mounts::show(from, to)))?;
@@ -63,8 +72,7 @@ impl Overlay {
     }
 
     /// Bubblewrap makes the namespace, since a system may allow that to no other program.
-    fn new(top: &Path) -> io::Result<Self> {
-        let mut holder = crate::programs::command("bwrap")?;
+    fn new(mut holder: Command, top: &Path) -> io::Result<Self> {
         holder.args(["--dev-bind", "/", "/", "--", "/bin/sh", "-c", "echo $$; read _"]).env_clear();
         holder.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut holder = holder.spawn()?;

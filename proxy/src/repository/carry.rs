@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::branch::Branch;
+use super::carried_folders::CarriedFolders;
 use super::frozen::Freezer;
 use super::git::{GitError, fields};
 use super::host::HostRepository;
 use super::inside::PNPM_RECORD;
-use super::layers::CarriedFolders;
 use super::quoted;
 use super::screening::remove_secrets;
 use super::tree::Tree;

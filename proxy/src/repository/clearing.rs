@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 
 use super::branch::{Branch, Mark};
+use super::carried_folders::CarriedFolders;
 use super::git::{Git, GitError};
-use super::layers::CarriedFolders;
 use super::work::Work;
 use crate::store::{self, remove_tree};
 

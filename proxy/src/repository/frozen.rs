@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::branch::Branch;
-use super::layers::CarriedFolders;
+use super::carried_folders::CarriedFolders;
 use super::mirror::open_lock;
 use super::screening::remove_secrets;
 use super::slot::Slot;

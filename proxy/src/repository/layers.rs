@@ -1,7 +1,7 @@
 //! A clone that lies over frozen copies. Its own folder is the writable layer, so on the host that
 //! has every file but the carried ones which the agent has not changed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
@@ -9,55 +9,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
 use rustix::fs::OFlags;
-use serde::{Deserialize, Serialize};
 
 use super::branch::{Branch, Mark};
+use super::carried_folders::{CarriedFolders, SCRATCH};
 use super::frozen;
 use super::tree::Tree;
 use crate::kernel::{Overlay, open_exactly};
 use crate::policy::sandbox::BackendName;
-use crate::store::{self, Versioned, remove_tree};
+use crate::store::remove_tree;
 use crate::{Home, Permits, programs};
 
-/// In the branch's folder: the record, and what the kernel needs beside a mount.
-const RECORD: &str = "carried.json";
-const SCRATCH: &str = "overlay";
 /// The most links that one path may pass.
 const MAX_LINKS: usize = 40;
-
-/// What a clone was given. One that has no such record is a plain folder.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct CarriedFolders {
-    /// As paths from the top of the checkout.
-    pub(super) folders: Vec<PathBuf>,
-    /// Those of them that lie beneath the clone, each with the name of its frozen copy.
-    pub(super) layers: BTreeMap<PathBuf, String>,
-    /// The path of the checkout that their scripts name.
-    pub(super) top: PathBuf,
-    /// Whether one of them names a store of packages.
-    pub(super) names_store: bool,
-}
-
-impl Versioned for CarriedFolders {
-    const VERSION: u32 = 1;
-}
-
-impl CarriedFolders {
-    /// `folder` is the branch's.
-    pub(super) fn read(folder: &Path) -> io::Result<Self> {
-        Ok(store::read(&folder.join(RECORD))?.unwrap_or_default())
-    }
-
-    pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
-        store::write(&folder.join(RECORD), self)
-    }
-
-    /// Call it once the clone has gone. Its frozen copies may then go too.
-    pub(super) fn forget(folder: &Path) -> io::Result<()> {
-        _ = fs::remove_file(folder.join(RECORD));
-        remove_tree(&folder.join(SCRATCH))
-    }
-}
 
 /// Whether all that runs in a session's clone can be started over a mount of ours.
 pub(super) fn can_mount(permits: &Permits) -> bool {
@@ -108,12 +71,13 @@ impl Layers {
     fn mount(&self, carried: &CarriedFolders) -> io::Result<Overlay> {
         let (top, layer) = (self.branch.checkout(), |name| frozen::layer(&self.frozen, name));
         let layers = carried.layers.iter().map(|(folder, name)| (layer(name), folder));
+        let bwrap = programs::command("bwrap")?;
         // The host's git keeps a read-only clone current, and an overlay would not show its writes.
         if !self.branch.has(Mark::Touched) {
             let binds = layers.map(|(layer, folder)| (layer.join(folder), folder.clone()));
-            return Overlay::bind(&top, &Vec::from_iter(binds));
+            return Overlay::bind(bwrap, &top, &Vec::from_iter(binds));
         }
-        Overlay::mount(&top, &Vec::from_iter(layers.map(|it| it.0)), &self.empty_scratch()?)
+        Overlay::mount(bwrap, &top, &Vec::from_iter(layers.map(|it| it.0)), &self.empty_scratch()?)
     }
 
     fn empty_scratch(&self) -> io::Result<PathBuf> {

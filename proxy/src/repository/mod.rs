@@ -8,6 +8,7 @@
 mod base;
 mod branch;
 mod carried_files;
+mod carried_folders;
 mod carry;
 mod carry_list;
 mod clearing;

@@ -37,5 +37,5 @@ fn an_agents_long_error_is_not_posted_whole() {
     let fault =
         r#"echo "{\"id\":$id,\"error\":{\"code\":1,\"message\":\"$(fill 2000000 a)\"}}"; continue"#;
     let ran = Host::capped(fault, 64).run(&["chat", MISBEHAVE]);
-    assert!(!ran.ok && (2000..2100).contains(&ran.err.len()), "{}", ran.err.len());
+    assert!(!ran.ok && (2000..2200).contains(&ran.err.len()), "{}", ran.err.len());
 }

@@ -201,6 +201,9 @@ fn a_message_that_is_over_an_hour_late_gets_a_notice_and_is_not_run() {
         office.server.world().faults.outages.push(TEAM.into());
         office.mention(STRANGER, TEAM, "unheard");
         office.mention(OWNER, TEAM, "self write ran");
+        // The bot reads its events in order, so it now holds both.
+        office.server.world().say(OPERATOR, DIRECT, "heard");
+        office.hear(DIRECT, "heard");
         office.host.clock.as_ref().unwrap().pass_awake(Duration::from_secs(minutes * 60));
         office.mend();
         office.hear(TEAM, outcome);

@@ -39,6 +39,7 @@ fn missed_runs_are_reported_once_and_a_restart_repeats_nothing() {
     assert!(matches!(&restart("09:30")[..], [Due::Skip(why)] if why.contains("missed")));
     assert!(restart("09:59").is_empty());
     assert!(matches!(restart("10:00")[..], [Due::Run(_)]));
+    assert!(matches!(&restart("10:00")[..], [Due::Skip(why)] if why.contains("cut short")));
     assert!(restart("10:00").is_empty());
 }
 
@@ -47,6 +48,7 @@ fn a_job_never_overlaps_itself() {
     let (_folder, mut schedule) = hourly();
     let running = due(&mut schedule, "01:00");
     assert!(matches!(due(&mut schedule, "02:00")[..], [Due::Skip(_)]));
+    schedule.report("Job", Outcome::Done, None);
     drop(running);
     assert!(matches!(due(&mut schedule, "03:00")[..], [Due::Run(_)]));
 }
@@ -104,6 +106,7 @@ fn a_called_job_runs_once_and_keeps_its_times() {
     let running = due(&mut schedule, "00:30");
     assert!(matches!(running[..], [Due::Run(_)]));
     assert!(matches!(obey(&mut schedule, "run job"), Err(ScheduleError::Running)));
+    schedule.report("Job", Outcome::Done, None);
     drop(running);
     assert!(due(&mut schedule, "00:59").is_empty());
     assert!(matches!(due(&mut schedule, "01:00")[..], [Due::Run(_)]));

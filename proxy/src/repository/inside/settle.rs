@@ -92,8 +92,8 @@ fn with_own_store(text: &[u8]) -> Option<Vec<u8>> {
     let value = value.trim_end_matches(',');
     let old = Path::new(value.trim().trim_matches(['"', '\'']));
     let new = std::env::home_dir()?.join(".local/share/pnpm/store").join(old.file_name()?);
-    // A store that the sandbox can reach is one that the user has chosen for it.
-    (old.is_absolute() && old != new && old.read_dir().is_err()).then_some(())?;
+    // A store that the sandbox can write is one that the user has chosen for it.
+    (old.is_absolute() && old != new && tempfile::tempfile_in(old).is_err()).then_some(())?;
     let new = serde_json::to_string(&new).ok()?;
     Some(text.replacen(&format!("{key}:{value}"), &format!("{key}: {new}"), 1).into())
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::{BranchSession, of_record};
 use crate::fault::Fault;
 use crate::repository::branch::{Branch, Mark};
+use crate::repository::carried_folders::CarriedFolders;
 use crate::repository::inside::{Commit, Settle, Task};
 use crate::repository::landing::Landing;
-use crate::repository::layers::CarriedFolders;
 use crate::sensitive::holds_secret;
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 

@@ -101,6 +101,13 @@ impl Preset {
                 [work, home, temporary].map(|it| it.parent().unwrap_or(it).to_string_lossy());
             self.variables.insert("MISE_CEILING_PATHS", above.join(":"));
         }
+        if self.variables.contains_key("PYENV_ROOT") {
+            // After an install, pyenv's pip would fail for not being able to write its shims.
+            let hook = "pyenv-rehash() { :; }; export -f pyenv-rehash\n";
+            self.files.insert(".config/pyenv/exec/no-rehash.bash".into(), hook.into());
+            self.variables
+                .insert("PYENV_HOOK_PATH", home.join(".config/pyenv").display().to_string());
+        }
         // Agents run commands in a login shell, and Debian's /etc/profile starts `PATH` afresh.
         self.files.insert(".profile".into(), format!("export PATH=\"${KEPT_PATH}\"\n"));
         // Left to itself, pnpm puts its store in the workspace when the home is another mount.

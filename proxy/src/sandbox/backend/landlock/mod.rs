@@ -38,6 +38,7 @@ pub(super) struct Landlock;
 #[derive(Default, Serialize, Deserialize)]
 struct Bounds {
     mounts: Vec<Mount>,
+    #[serde(default)]
     listed: Vec<std::path::PathBuf>,
     gateway_port: u16,
     /// Where the agent may listen, and connect to itself.
