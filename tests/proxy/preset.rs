@@ -450,3 +450,22 @@ fn a_script_that_is_saved_after_the_start_stays_out() {
         }
     }
 }
+
+#[test]
+fn a_link_to_a_node_program_brings_its_packages_and_nothing_beside_them() {
+    let files = [
+        ("tools/node_modules/pnpm/dist/a", true),
+        ("tools/node_modules/other/a", true),
+        ("tools/notes", false),
+    ];
+    for backend in native_backends() {
+        for mode in ["all", "off"] {
+            let place = with(backend, json!({"mode": mode, "preset": "dev"}));
+            place.put("home/bin/a", "");
+            place.put("home/tools/node_modules/pnpm/bin/pnpm.cjs", "");
+            symlink("../tools/node_modules/pnpm/bin/pnpm.cjs", place.path("home/bin/pnpm"))
+                .unwrap();
+            sees_only(&place, &["bin"], &files, mode == "off");
+        }
+    }
+}

@@ -11,11 +11,11 @@ use super::screening;
 use crate::AgentPolicy;
 use crate::policy::CarryRules;
 
-const SOURCE: &str = "c cc cjs cpp cs cxx dart ex go h hpp java js jsx kt mjs php pxd pxi py pyi rb rs \
+const SOURCE: &str = "c cc cjs cpp cs cxx dart ex go h hpp java js jsx kt mjs mo php pxd pxi py pyi qm rb rs \
     scala swift ts tsx";
 /// Generators end names in these ways. A pattern then also covers the files that come later.
 const ENDINGS: &str = "_pb2.py _pb2.pyi _pb2_grpc.py .pb.go .pb.gw.go .pb.cc .pb.h _pb.js _pb.d.ts _pb.ts \
-    _pb.rb _templ.go _gen.go .gen.go .gen.ts .generated.ts .g.dart .freezed.dart";
+    _pb.rb _templ.go _gen.go .gen.go .gen.ts .generated.ts .g.dart .freezed.dart .mo .qm";
 /// A build writes these, and some tools put no remark in them.
 const NAMES: [&str; 4] = ["_version.py", "__version__.py", "version.py", "next-env.d.ts"];
 /// A generator says one of these near the top of its file.

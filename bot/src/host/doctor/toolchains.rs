@@ -180,7 +180,9 @@ fn read(has_worked: bool, said: &str) -> Answer {
     let mut lines =
         said.split(['\n', '\r']).map(str::trim).filter(|it| !it.is_empty() && !is_aside(it));
     if !has_worked {
-        return Err(lines.next().unwrap_or("it said nothing").chars().take(MAX_QUOTE).collect());
+        // Node and Python begin with where it happened.
+        let cause = lines.clone().find(|line| line.contains("Error:")).or_else(|| lines.next());
+        return Err(cause.unwrap_or("it said nothing").chars().take(MAX_QUOTE).collect());
     }
     let numbers = lines.flat_map(|line| line.split(|it: char| !it.is_ascii_digit() && it != '.'));
     let mut numbers = numbers.map(|number| number.trim_matches('.')).filter(|it| !it.is_empty());

@@ -243,7 +243,9 @@ impl Search<'_> {
         if !self.view.shows(&real) && withheld::is_secret_script(&real) {
             self.secrets.insert(real);
         } else {
-            self.view.show(&real, Access::Read, Purpose::Toolchain);
+            // A Node program needs its package, and the packages that were installed beside it.
+            let packages = real.ancestors().filter(|it| it.ends_with("node_modules")).last();
+            self.view.show(packages.unwrap_or(&real), Access::Read, Purpose::Toolchain);
         }
     }
 
