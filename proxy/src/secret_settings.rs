@@ -7,9 +7,39 @@ use crate::sensitive::holds_secret;
 /// A value that starts so says where a secret is kept. Any other `/` may start a key in Base64.
 const PLACES: &str = "~/ ./ /etc/ /home/ /opt/ /root/ /run/ /tmp/ /usr/ /var/ /Users/";
 
+/// How much of a value is judged, in bytes.
+const MAX_VALUE: usize = 256;
+
 /// Whether the text gives a secret to a name, or has one in an address.
 pub(crate) fn sets_secret(text: &str) -> bool {
     has_token_in_path(text) || text.lines().any(line_sets_secret)
+}
+
+/// The same for a script or source code, where most names are given expressions and no secret.
+pub(crate) fn spells_out_secret(text: &str) -> bool {
+    let is_in_name = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
+    text.match_indices(['=', ':']).any(|(at, sign)| {
+        let (before, after) = text.split_at(at);
+        let after = after.get(1..after.floor_char_boundary(MAX_VALUE)).unwrap_or_default();
+        let name =
+            before.trim_end_matches([' ', '"', '\'', ']']).rsplit(|it| !is_in_name(it)).next();
+        let name = name.unwrap_or_default();
+        let is_variable = sign == "=" && before.ends_with(name) && name == name.to_uppercase();
+        let value = match after.trim_start_matches(' ').strip_prefix(['"', '\'']) {
+            Some(quoted) => quoted.split(['"', '\'', '\n']).next(),
+            None => after.split([' ', '\n', '\r', '"', ';']).next().filter(|_| is_variable),
+        };
+        value.is_some_and(|value| is_literal(name, value) && is_secret_value(name, value))
+    })
+}
+
+/// Code is full of keys and tokens that are mere words, but a password may be one.
+fn is_literal(name: &str, value: &str) -> bool {
+    let is_password = ["password", "secret"].iter().any(|it| name.to_lowercase().ends_with(it));
+    let is_its_name = value.to_lowercase().contains("password") || value.eq_ignore_ascii_case(name);
+    value.len() >= 8
+        && !value.contains([' ', '(', '{', '<'])
+        && (value.contains(|it: char| it.is_ascii_digit()) || (is_password && !is_its_name))
 }
 
 /// Reads `NAME=VALUE`, JSON's `"NAME": VALUE`, and the form of fish and csh, which has no sign.
@@ -94,5 +124,23 @@ fn a_value_is_secret_by_its_name_in_any_shells_form() {
         ("export VIRTUAL_ENV=/code/.venv", false),
     ] {
         assert_eq!(sets_secret(line), expected, "{line}");
+    }
+}
+
+#[test]
+fn code_is_secret_only_if_it_spells_one_out() {
+    for (code, expected) in [
+        ("SECRET_KEY = \"django-insecure-4x9qz\"", true),
+        ("export const config = { apiKey: 'k3Jd92mxQp' };", true),
+        ("os.environ[\"DB_PASSWORD\"] = \"correcthorse\"", true),
+        ("export DB_PASSWORD=hunter2222", true),
+        ("Bash(PGPASSWORD=hunter2222 psql:*)", true),
+        ("self.token = token_of(user1)", false),
+        ("{ key: \"description\", password: \"Password\" }", false),
+        ("call(token=request_2.token)", false),
+        ("API_KEY=$(pass show api2)", false),
+        ("Bash(PGPASSWORD=*)", false),
+    ] {
+        assert_eq!(spells_out_secret(code), expected, "{code}");
     }
 }

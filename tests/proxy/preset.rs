@@ -469,3 +469,31 @@ fn a_link_to_a_node_program_brings_its_packages_and_nothing_beside_them() {
         }
     }
 }
+
+#[test]
+fn other_managers_registries_come_along_and_another_projects_environment_does_not() {
+    for backend in native_backends() {
+        let place = with(backend, json!({"mode": "all", "preset": "dev"}));
+        place.put("home/.config/go/env", "GOPROXY=https://me:CANARY@go.test\nGOAUTH=CANARY");
+        place.put(
+            "home/.bundle/config",
+            "BUNDLE_MIRROR__ALL: https://gems.test\nBUNDLE_A__B: CANARY",
+        );
+        for name in [
+            "other/.git/HEAD",
+            "other/venv/pyvenv.cfg",
+            "other/venv/bin/python",
+            "venv/pyvenv.cfg",
+            "venv/bin/python",
+        ] {
+            place.put(&format!("home/{name}"), "");
+        }
+        let mut client = place.as_user(&[], &["other/venv/bin", "venv/bin"], PROBE).opened();
+        let seen = client.attempt("self run cat ~/.config/go/env ~/.bundle/config; echo $PATH");
+        assert!(
+            ["=https://go.test", "gems.test", "home/venv"].iter().all(|it| seen.contains(it)),
+            "{seen}"
+        );
+        assert!(!seen.contains("CANARY") && !seen.contains("other/venv"), "{seen}");
+    }
+}

@@ -118,8 +118,9 @@ impl Downloads {
             && !is_listed
             && !self.known().iter().any(|it| is_there(&it))
         {
-            let all =
-                || async { [self.registries.listed.clone(), learn(&self.user).await].concat() };
+            let all = || async {
+                [self.registries.listed.clone(), learn(&self.user).await.registries].concat()
+            };
             self.learned.get_or_init(all).await;
         }
         let mut there = self.known().iter().filter(is_there);
@@ -156,7 +157,7 @@ impl Downloads {
                 return Err(Rejection::reported(reason.into()).with_status(StatusCode::NOT_FOUND));
             }
             Verdict::Other => {
-                let why = "this is a registry, from which the sandbox may only download packages";
+                let why = "this is a registry, from which the sandbox may only download packages, since any other request could be an upload";
                 return Err(Rejection::unlisted(why, &origin.to_string(), &self.allow_key));
             }
         };

@@ -1,6 +1,7 @@
 //! Learns the user's registries from their own package managers, outside any project.
 
 use std::collections::BTreeSet;
+use std::error::Error;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 use url::Url;
 
-use super::logins::{Logins, named_by_cargo};
+use super::logins::{Logins, named_by_cargo, signed_in};
 use super::recorder::Recorder;
 use super::user_settings::{UserSettings, addresses};
 use super::{Authority, GoModules, Verdict, judge};
@@ -76,20 +77,33 @@ const QUESTIONS: [(Protocol, &str, Answer); 11] = [
     (Protocol::Go, "go env GOSUMDB", Answer::Printed("")),
 ];
 
-pub(crate) async fn learn(user: &UserSettings) -> Vec<Registry> {
+pub struct Learned {
+    pub registries: Vec<Registry>,
+    /// Those of them that did not say where they keep their files.
+    pub silent: Vec<Registry>,
+}
+
+pub(crate) async fn learn(user: &UserSettings) -> Learned {
     let mut found = ask_all(user).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot ask the package managers for their registries");
         BTreeSet::new()
     });
     found.extend(named_by_cargo(user).into_iter().map(|(_, registry)| registry));
+    let server = |it: &Registry| it.url.as_str().split_once("//").map(|(_, rest)| rest.to_owned());
+    let asked = BTreeSet::from_iter(found.iter().map(server));
+    found.extend(signed_in(user).into_iter().filter(|it| !asked.contains(&server(it))));
+    let mut silent = Vec::new();
     let client = crate::http_client().timeout(PAGE_LIMIT).tls_certs_merge(user.roots());
     let client = tokio::task::spawn_blocking(|| client.build());
     if let Ok(Ok(client)) = client.await {
         let logins = Logins::of(user);
         let stores = join_all(found.iter().map(|index| store_of(index, &client, &logins))).await;
-        found.extend(stores.into_iter().flatten());
+        silent.extend(found.iter().zip(&stores).filter(|it| it.1.is_err()).map(|it| it.0.clone()));
+        found.extend(stores.into_iter().flatten().flatten());
     }
-    found.into_iter().filter(|it| !has_token_in_path(it.url.as_str())).collect()
+    let is_plain = |it: &Registry| !has_token_in_path(it.url.as_str());
+    silent.retain(is_plain);
+    Learned { registries: found.into_iter().filter(is_plain).collect(), silent }
 }
 
 async fn ask_all(user: &UserSettings) -> io::Result<BTreeSet<Registry>> {
@@ -167,25 +181,32 @@ fn command(user: &UserSettings, line: &str) -> io::Result<Command> {
 }
 
 /// The place where an index keeps its files, if that is not below it.
-async fn store_of(index: &Registry, client: &reqwest::Client, logins: &Logins) -> Option<Registry> {
-    let page = match index.protocol? {
-        Protocol::Cargo => index.url.join("config.json").ok()?,
-        Protocol::Pip => index.url.join("pip/").ok()?,
-        _ => return None,
+async fn store_of(
+    index: &Registry,
+    client: &reqwest::Client,
+    logins: &Logins,
+) -> Result<Option<Registry>, Box<dyn Error + Send + Sync>> {
+    let page = match index.protocol {
+        Some(Protocol::Cargo) => index.url.join("config.json")?,
+        Some(Protocol::Pip) => index.url.join("pip/")?,
+        _ => return Ok(None),
     };
     let login = logins.for_url(&page).map(|it| (AUTHORIZATION, it.clone()));
     let request = client
         .get(page)
         .headers(login.into_iter().collect())
         .header(ACCEPT, "text/html, */*;q=0.1");
-    let reply = reqwest::Body::from(request.send().await.ok()?.error_for_status().ok()?);
-    let page = Limited::new(reply, MAX_PAGE).collect().await.ok()?.to_bytes();
+    let reply = reqwest::Body::from(request.send().await?);
+    Ok(store_in(&Limited::new(reply, MAX_PAGE).collect().await?.to_bytes(), index))
+}
+
+fn store_in(page: &[u8], index: &Registry) -> Option<Registry> {
     let (store, sample): (Url, Url) = if index.protocol == Some(Protocol::Cargo) {
-        let config: serde_json::Value = serde_json::from_slice(&page).ok()?;
+        let config: serde_json::Value = serde_json::from_slice(page).ok()?;
         let store = config.get("dl")?.as_str()?.split('{').next()?.trim_end_matches('/');
         (store.parse().ok()?, format!("{store}/a/1/download").parse().ok()?)
     } else {
-        let page = String::from_utf8_lossy(&page);
+        let page = String::from_utf8_lossy(page);
         let link = page
             .split("href=\"")
             .filter_map(|it| it.split(['"', '#']).next())

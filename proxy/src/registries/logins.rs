@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::header::HeaderValue;
 use percent_encoding::percent_decode_str;
 use toml::Table;
-use url::Url;
+use url::{Host, Url};
 
 use super::user_settings::{UserSettings, addresses, read};
 use super::{maven, paths};
@@ -162,6 +162,23 @@ fn cargo_registries(user: &UserSettings, file: &str) -> Table {
     table.and_then(|mut it| it.remove("registries")?.try_into().ok()).unwrap_or_default()
 }
 
+/// The registries to which the user has signed npm or Bundler in. Often only a project names them.
+pub(super) fn signed_in(user: &UserSettings) -> Vec<Registry> {
+    let is_meant = |it: &Login| match it.prefix.host() {
+        Some(Host::Ipv4(address)) if address.is_loopback() => true,
+        Some(Host::Domain("localhost")) => true,
+        _ => it.prefix.scheme() == "https",
+    };
+    let all = [(Protocol::Npm, npm(user)), (Protocol::Bundler, bundler(user))];
+    let all = all.into_iter().flat_map(|(protocol, logins)| {
+        logins
+            .into_iter()
+            .filter(is_meant)
+            .filter_map(move |it| Registry::at(Some(protocol), it.prefix))
+    });
+    all.collect()
+}
+
 /// The registries in cargo's config that it reads over HTTP, with their names.
 pub(super) fn named_by_cargo(user: &UserSettings) -> Vec<(String, Registry)> {
     let registries =
@@ -200,7 +217,13 @@ fn each_package_managers_login_holds_for_its_own_registry_alone() {
     }
     let variables =
         [("T", "t"), ("P", "p")].map(|(name, value)| (name.into(), value.into())).into();
-    let logins = Logins::of(&UserSettings { home: home.path().into(), variables });
+    let user = UserSettings { home: home.path().into(), variables };
+    let (logins, known) = (Logins::of(&user), signed_in(&user));
+    let known = Vec::from_iter(known.iter().map(Registry::to_string)).join(" ");
+    assert_eq!(
+        known,
+        "npm+https://n.example/a/ npm+https://n.example/b/ bundler+https://my-gems.example/"
+    );
     let expected = [
         (Some("Bearer t"), "n.example/a/x c.example/a/v1/crates/x"),
         (

@@ -12,14 +12,14 @@ mod user_settings;
 
 pub(crate) use self::authority::{Authority, system_roots};
 pub(crate) use self::go_modules::GoModules;
+pub use self::learning::Learned;
 pub(crate) use self::learning::learn;
 pub(crate) use self::logins::Logins;
 pub(crate) use self::maven::repository_settings as maven_settings;
 pub(crate) use self::paths::{Verdict, judge};
 pub(crate) use self::user_settings::{UserSettings, without_logins};
-use crate::policy::Registry;
 
 /// Asks each package manager on our `PATH` for its registries.
-pub async fn of_this_user() -> Vec<Registry> {
+pub async fn of_this_user() -> Learned {
     learn(&UserSettings::new(&Default::default())).await
 }

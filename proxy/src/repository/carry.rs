@@ -103,14 +103,19 @@ impl Load {
                 ready => ready.and_then(|ready| Ok(ready.put(checkout, &folder, &mut carried)?)),
             };
             notices.extend(match brought {
-                Err(why) => Some(format!("{folder:?} was not carried into the agent's clone: {why}.")),
+                Err(why) => {
+                    Some(format!("{folder:?} was not carried into the agent's clone: {why}."))
+                }
                 Ok(secrets) => {
-                    carried.names_store |= branch.repository.join(&folder).join(PNPM_RECORD).exists();
+                    carried.names_store |=
+                        branch.repository.join(&folder).join(PNPM_RECORD).exists();
                     carried.folders.push(folder.clone());
                     let names = secrets.iter().take(MAX_NAMED).map(|it| quoted(it.as_bytes()));
                     let names = Vec::from_iter(names).join(", ");
                     (!secrets.is_empty()).then(|| {
-                        format!("The agent's copy of {folder:?} lacks the files that look secret, such as {names}.")
+                        format!(
+                            "The agent's copy of {folder:?} lacks what looks secret, as in {names}."
+                        )
                     })
                 }
             });

@@ -9,7 +9,7 @@ use std::{fs, io};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
 
-use crate::secret_settings::{is_secret_value, sets_secret};
+use crate::secret_settings::{is_secret_value, sets_secret, spells_out_secret};
 use crate::sensitive::{self, holds_secret};
 
 /// Files with these extensions give values to names.
@@ -36,13 +36,31 @@ pub(super) fn remove_secrets(copy: &Path) -> io::Result<Vec<String>> {
             } else if kind.is_file()
                 && is_secret_file(&entry.path(), &path, is_in(&path, &SCRIPTS))?
             {
+                let rest = activation_without_secrets(&entry.path());
                 fs::remove_file(entry.path())?;
+                rest.map_or(Ok(()), |rest| fs::write(entry.path(), rest))?;
                 removed.push(path.to_string_lossy().into_owned());
             }
         }
     }
     removed.sort();
     Ok(removed)
+}
+
+/// People add variables to an environment's `activate`, which is of use without them.
+fn activation_without_secrets(file: &Path) -> Option<String> {
+    let text = fs::read_to_string(file).ok().filter(|_| file.ends_with("bin/activate"))?;
+    let (secrets, rest): (Vec<_>, Vec<_>) = text
+        .split_inclusive('\n')
+        .partition(|line| is_secret("activate".as_ref(), line.as_bytes()));
+    let is_whole = |line: &&str| {
+        line.starts_with("export ")
+            && shlex::split(line).is_some()
+            && !line.trim_end().ends_with('\\')
+    };
+    Some(rest.concat()).filter(|rest| {
+        secrets.iter().all(is_whole) && !is_secret("activate".as_ref(), rest.as_bytes())
+    })
 }
 
 fn is_secret_file(file: &Path, within: &Path, is_among_scripts: bool) -> io::Result<bool> {
@@ -57,7 +75,7 @@ fn is_secret_file(file: &Path, within: &Path, is_among_scripts: bool) -> io::Res
     file.set_limit(MAX_READ);
     file.read_to_end(&mut content)?;
     Ok(match is_program && content.starts_with(b"#!") {
-        true => holds_secret(&content),
+        true => holds_secret(&content) || spells_out_secret(&String::from_utf8_lossy(&content)),
         false => is_secret(within, &content),
     })
 }
@@ -67,8 +85,10 @@ pub(super) fn is_secret(path: &Path, content: &[u8]) -> bool {
     let bytes = path.as_os_str().as_bytes();
     let assigns = path.extension().is_some_and(|end| ASSIGNING.iter().any(|it| end == *it))
         || String::from_utf8_lossy(bytes).to_lowercase().contains("activate");
+    let text = String::from_utf8_lossy(content);
     sensitive::is_secret(bytes, content)
-        || (assigns && sets_secret(&String::from_utf8_lossy(content)))
+        || spells_out_secret(&text)
+        || (assigns && sets_secret(&text))
 }
 
 /// JSON without the values that are secret, if it has any. The rules beside them must still hold.
@@ -86,8 +106,18 @@ pub(super) fn json_without_secrets(content: &[u8]) -> Option<Vec<u8>> {
                 nodes.extend(value);
             }
         }
+        let mut flag = String::new();
         for item in node.as_array().map(|it| it.elements()).unwrap_or_default() {
-            if text(&item).is_some_and(|it| holds_secret(it.as_bytes())) {
+            let own = text(&item).unwrap_or_default();
+            let is_argument = flag.starts_with("--") && !own.starts_with('-');
+            let is_secret = holds_secret(own.as_bytes())
+                || spells_out_secret(&own)
+                || (is_argument && is_secret_value(&flag, &own))
+                || own.split_once('=').is_some_and(|(name, value)| {
+                    name.starts_with("--") && is_secret_value(name, value)
+                });
+            flag = own;
+            if is_secret {
                 item.remove();
                 has_removed = true;
             } else {
@@ -96,4 +126,23 @@ pub(super) fn json_without_secrets(content: &[u8]) -> Option<Vec<u8>> {
         }
     }
     has_removed.then(|| root.to_string().into())
+}
+
+#[test]
+fn scripts_and_arguments_lose_their_secrets() {
+    let folder = tempfile::tempdir().unwrap();
+    let (bin, key) = (folder.path().join("bin"), "export DB_PASSWORD=hunter2222\n");
+    fs::create_dir(&bin).unwrap();
+    let files = [("activate", ""), ("run", "#!/bin/sh\n"), ("env.sh", "")];
+    files
+        .iter()
+        .for_each(|(name, top)| fs::write(bin.join(name), format!("{top}A=b\n{key}")).unwrap());
+    fs::set_permissions(bin.join("run"), fs::Permissions::from_mode(0o755)).unwrap();
+    remove_secrets(folder.path()).unwrap();
+    let left = files.map(|(name, _)| fs::read_to_string(bin.join(name)).ok());
+    assert_eq!(left, [Some("A=b\n".into()), None, None]);
+
+    let json = br#"["--api-key","abcdef","--token=abcdef","--port","80","Bash(PGPASSWORD=hunter2222 psql:*)"]"#;
+    let left: Vec<String> = serde_json::from_slice(&json_without_secrets(json).unwrap()).unwrap();
+    assert_eq!(left, ["--api-key", "--port", "80"]);
 }

@@ -18,6 +18,7 @@ pub(super) fn search_path(plan: &Plan, permits: &Permits, users: &str) -> String
             // Where each command needs a yes, an edit must not replace a program that runs unasked.
             Some(own) if permits.ask() >= Ask::Commands => last.push(own),
             Some(own) => first.push(own),
+            None if is_another_projects(plan, Path::new(folder)) => {}
             None if plan.view.has_programs_in(Path::new(folder)) => first.push(folder.into()),
             None => {}
         }
@@ -32,6 +33,13 @@ pub(super) fn variables(plan: &Plan, launch: &Launch) -> Vec<(String, String)> {
         Some((name.to_owned(), in_clone(plan, &folder).filter(|_| is_carried)?))
     };
     VARIABLES.into_iter().filter_map(inside).collect()
+}
+
+/// The setup saves one `PATH` for all projects, with whichever environment was active then.
+fn is_another_projects(plan: &Plan, bin: &Path) -> bool {
+    let top = bin.ancestors().nth(2).filter(|top| top.join(".git").exists()).and_then(follow);
+    let own = plan.clone.as_ref().map_or(&plan.folder, |clone| &clone.root);
+    bin.with_file_name("pyvenv.cfg").exists() && top.is_some_and(|top| !own.starts_with(top))
 }
 
 fn in_clone(plan: &Plan, folder: &Path) -> Option<String> {

@@ -111,7 +111,7 @@ fn sessions_share_a_frozen_copy_and_keep_theirs_when_the_users_changes() {
     let (mut first, mut second) = (project.session(SESSION), project.session(OTHER_SESSION));
     first.passes("echo MINE > node_modules/a/lib/1; rm -r node_modules/b; echo > kept");
     let heard = second.works("cat node_modules/.npmrc");
-    assert!(heard.contains("look secret") && !heard.contains("CANARY"), "{heard}");
+    assert!(heard.contains("looks secret") && !heard.contains("CANARY"), "{heard}");
     second.passes("grep -x 1 node_modules/link/lib/1; test -d node_modules/b");
     assert_eq!(project.sh("cat node_modules/a/lib/1 node_modules/b/lib/2"), "1\n2");
     assert_eq!(

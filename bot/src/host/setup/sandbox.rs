@@ -74,7 +74,10 @@ async fn registries(
     let Some(listed) = now.registries().or(furnishes.then_some(&[])) else {
         return Ok(None);
     };
-    let mut found = registries::of_this_user().await;
+    let registries::Learned { registries: mut found, silent } = registries::of_this_user().await;
+    for registry in silent.iter().filter(|registry| !listed.contains(registry)) {
+        dialogue.tell(&format!("{registry} did not answer, so its files may be missing from the list. Run the setup again once it does."))?;
+    }
     found.retain(|registry| !listed.contains(registry));
     if found.is_empty() {
         return Ok(None);

@@ -58,6 +58,17 @@ const NPM_KEYS: [&str; 7] = [
 const PIP_KEYS: [&str; 3] = ["index-url", "extra-index-url", "trusted-host"];
 const UV_KEYS: &[&str] =
     &["index", "index-url", "extra-index-url", "index-strategy", "exclude-newer"];
+/// Further files that choose a registry, and how their lines that do so begin.
+const OTHERS: [(&str, &[&str]); 5] = [
+    (
+        ".config/go/env",
+        &["GOFLAGS=", "GONOPROXY=", "GONOSUMDB=", "GOPRIVATE=", "GOPROXY=", "GOSUMDB="],
+    ),
+    (".bundle/config", &["BUNDLE_MIRROR__"]),
+    (".gemrc", &[":sources:", "- http"]),
+    (".yarnrc", &["registry "]),
+    (".yarnrc.yml", &["npmRegistryServer:"]),
+];
 const CARGO_CONFIG: &str = ".cargo/config.toml";
 const MISE_CONFIG: &str = ".config/mise/config.toml";
 const PIP_CONFIG: &str = ".config/pip/pip.conf";
@@ -92,6 +103,13 @@ pub(super) fn add(user: &User<'_>, view: &mut View, preset: &mut Preset) {
         ".m2/settings.xml",
         maven.filter(|text| !has_token_in_path(text) && !holds_secret(text.as_bytes())),
     );
+    for (name, starts) in OTHERS {
+        let text = settings(&user.usual(name)).unwrap_or_default();
+        let is_wanted =
+            |line: &&str| starts.iter().any(|it| line.starts_with(it)) && !has_credentials(line);
+        let kept = String::from_iter(text.lines().filter(is_wanted).flat_map(|line| [line, "\n"]));
+        copy(name, Some(kept).filter(|kept| !kept.is_empty()));
+    }
     let mise = read(user, &user.usual(MISE_CONFIG)).and_then(|text| text.parse().ok());
     copy(MISE_CONFIG, mise.map(|config| keep(&config, &["tools"]).to_string()));
     let versions = user.home.join(TOOL_VERSIONS);
