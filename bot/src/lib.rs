@@ -22,6 +22,7 @@ mod commands;
 pub mod config;
 mod files;
 mod fleet;
+mod forges;
 pub mod host;
 mod identity;
 mod journal;

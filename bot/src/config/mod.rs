@@ -29,6 +29,7 @@ pub struct Config {
     pub(crate) start_ahead: bool,
     pub logging: Logging,
     pub ringcentral: Option<RingCentral>,
+    pub(crate) forges: crate::forges::Settings,
     pub warnings: Vec<Problem>,
 }
 
@@ -104,6 +105,7 @@ impl Config {
                 format: document.take("log_format")?,
             },
             ringcentral: RingCentral::take(&mut document)?,
+            forges: Default::default(),
             warnings: document.finish(),
         })
     }
