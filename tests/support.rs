@@ -122,11 +122,12 @@ impl Suspend {
     }
 
     /// For the program whose clock it is.
-    pub(crate) fn variables(&self) -> [(&'static str, std::path::PathBuf); 3] {
+    pub(crate) fn variables(&self) -> [(&'static str, std::path::PathBuf); 4] {
         [
             ("LD_PRELOAD", self.0.path().join("suspend.so")),
             ("SUSPENDED", self.0.path().join("slept")),
             ("ELAPSED", self.0.path().join("elapsed")),
+            ("DATED", self.0.path().join("dated")),
         ]
     }
 
@@ -137,6 +138,12 @@ impl Suspend {
     /// Moves every clock, the time of day and that of timers too.
     pub(crate) fn pass_awake(&self, time: Duration) {
         self.lengthen("elapsed", time);
+    }
+
+    /// Moves only the time of day, and gives how far ahead that now is, in seconds.
+    pub(crate) fn pass_date(&self, time: Duration) -> u64 {
+        self.lengthen("dated", time);
+        fs::metadata(self.0.path().join("dated")).unwrap().len()
     }
 
     fn lengthen(&self, name: &str, time: Duration) {

@@ -1,5 +1,6 @@
 // Preloaded into a program under test: the length of the file $SUSPENDED is the number of seconds
-// for which the machine seems to have slept. That of $ELAPSED is added to every clock.
+// for which the machine seems to have slept. That of $ELAPSED is added to every clock, and
+// that of $DATED to the time of day alone.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -17,5 +18,6 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
     if (!real) real = dlsym(RTLD_NEXT, "clock_gettime");
     int result = real(clock, now);
     now->tv_sec += length("ELAPSED") + (clock == CLOCK_BOOTTIME ? length("SUSPENDED") : 0);
+    now->tv_sec += clock == CLOCK_REALTIME ? length("DATED") : 0;
     return result;
 }

@@ -45,7 +45,7 @@ pub use keeper::keep;
 pub use policy::{
     AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, EntryPlace,
     FolderKind, Launcher, NoElevation, NoPush, Permits, Person, Place, PolicyFile, Project,
-    Purpose, Registry, Role, SessionContext, SessionId, SessionKey, sensitive, tools,
+    Purpose, Pushing, Registry, Role, SessionContext, SessionId, SessionKey, sensitive, tools,
 };
 pub use profile::{
     ProviderFault, TurnHealth, is_mode_notice, says_session_is_gone, settings_of, unasked,

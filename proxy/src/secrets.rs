@@ -122,9 +122,12 @@ pub(crate) fn forms_of(secret: &str) -> Vec<String> {
 
 /// `N` random bytes, in hexadecimal.
 pub fn random<const N: usize>() -> io::Result<String> {
+    Ok(random_bytes::<N>()?.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
 }
 
 /// Whether an environment variable looks like a secret.

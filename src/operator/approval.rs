@@ -6,9 +6,11 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use ringclaw::program::Outcome;
 use ringclaw_bot::api::{Challenge, Verdict};
+use ringclaw_bot::host::second_factor::{self, Kind};
 use ringclaw_bot::words::duration;
+use ringclaw_proxy::Home;
 
-use super::{bot, print, print_json, print_table};
+use super::{bot, enrolment, print, print_json, print_table};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -34,6 +36,16 @@ enum Action {
     Approve { id: String },
     /// Deny a challenge
     Deny { id: String },
+    /// Enrol an authenticator app, whose codes then approve from chat
+    Enroll {
+        /// The kinds of challenge that a code may approve
+        #[arg(long = "for", value_name = "KINDS", value_delimiter = ',', num_args = 1.., ignore_case = true, default_values_t = Kind::USUAL)]
+        kinds: Vec<Kind>,
+    },
+    /// Make approvals on the host only again
+    Unenroll,
+    /// Accept codes again, after wrong or reused ones have locked them
+    Unlock,
 }
 
 pub(crate) async fn run(Arguments { id, action, always, json }: Arguments) -> Outcome<()> {
@@ -47,14 +59,16 @@ pub(crate) async fn run(Arguments { id, action, always, json }: Arguments) -> Ou
     if always && !matches!(action, Action::Approve { .. }) {
         return Err("--always goes with an approval, as in `ringclaw approval ID --always`".into());
     }
-    let bot = bot()?;
     let challenge = match action {
-        Action::List if json => return Ok(print_json(&bot.challenges().await?)?),
-        Action::List => return Ok(list(bot.challenges().await?)?),
-        Action::Show { id } => bot.challenge(&id).await?,
-        Action::Approve { id } if always => bot.approve_always(&id).await?,
-        Action::Approve { id } => bot.resolve(&id, Verdict::Approve).await?,
-        Action::Deny { id } => bot.resolve(&id, Verdict::Deny).await?,
+        Action::List if json => return Ok(print_json(&bot()?.challenges().await?)?),
+        Action::List => return Ok(list(bot()?.challenges().await?)?),
+        Action::Show { id } => bot()?.challenge(&id).await?,
+        Action::Approve { id } if always => bot()?.approve_always(&id).await?,
+        Action::Approve { id } => bot()?.resolve(&id, Verdict::Approve).await?,
+        Action::Deny { id } => bot()?.resolve(&id, Verdict::Deny).await?,
+        Action::Enroll { kinds } => return Ok(enrolment::enroll(&Home::locate()?, &kinds)?),
+        Action::Unenroll => return Ok(print(second_factor::unenroll(&Home::locate()?)?)?),
+        Action::Unlock => return Ok(print(second_factor::unlock(&Home::locate()?)?)?),
     };
     Ok(if json { print_json(&challenge) } else { show(&challenge) }?)
 }

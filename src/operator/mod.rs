@@ -7,6 +7,7 @@ pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod editor;
+mod enrolment;
 mod explain;
 pub(crate) mod forward;
 pub(crate) mod logs;

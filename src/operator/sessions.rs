@@ -32,7 +32,10 @@ fn row(session: &Listed) -> [String; 9] {
         or_dash(session.branch.clone()),
         or_dash(session.size()),
         or_dash(session.age()),
-        session.state.to_string(),
+        session
+            .pull_request
+            .iter()
+            .fold(session.state.to_string(), |state, it| format!("{state}, {it}")),
         or_dash(session.title.clone()),
     ]
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ringclaw::program::{self, Outcome, printable};
 use ringclaw_bot::host::doctor::{self, Finding, Verdict};
+use ringclaw_bot::host::second_factor::{self, Kind};
 use ringclaw_bot::host::setup::{self, Dialogue};
 use ringclaw_bot::host::visit::Visit;
 use ringclaw_proxy::Home;
@@ -15,7 +16,7 @@ use ringclaw_proxy::repository::{freeze_carried, make_mirror};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::progress;
+use super::{enrolment, progress};
 
 /// How long the project's tests may run.
 const TEST_LIMIT: Duration = Duration::from_secs(600);
@@ -52,7 +53,21 @@ pub(crate) async fn run() -> Outcome {
             Err(_) => super::print("")?,
         }
     }
+    offer_second_factor(&home)?;
     Ok(if opened { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// It comes last, so that a script's answers keep their places.
+fn offer_second_factor(home: &Home) -> io::Result<()> {
+    if second_factor::is_enrolled(home) {
+        return Ok(());
+    }
+    let question = "Approve from your phone too, with codes from an authenticator app?";
+    match (&mut Terminal as &mut dyn Dialogue).confirm(question, false) {
+        Ok(true) => enrolment::enroll(home, &Kind::USUAL),
+        Ok(false) => Ok(()),
+        Err(_) => super::print(""),
+    }
 }
 
 /// Runs them as `ringclaw sandbox run` would. Their own output is the progress.

@@ -41,11 +41,6 @@ impl Scene {
         (turn, challenge["id"].as_str().unwrap().into())
     }
 
-    fn hears(&self, speaker: &str, words: &str) {
-        let unread = || self.host.run(&["chat", "--as", speaker, "/help"]).err;
-        eventually(words, || unread().contains(words));
-    }
-
     fn reaches_unasked(&self, speaker: &str) -> bool {
         self.host.say(speaker, &self.fetch());
         !self.registry.heard().is_empty()
@@ -64,7 +59,7 @@ fn a_package_install_waits_for_its_new_host_and_completes_only_if_approved() {
     scene.host.ok(&["approval", "deny", &id]);
     let said = finish(turn).out;
     assert!(said.contains(&format!("403 RingClaw: {} was not approved", scene.name)), "{said}");
-    scene.hears("operator", &format!("refused: `{} was not approved", scene.name));
+    scene.host.hears("operator", &format!("refused: `{} was not approved", scene.name));
 
     let (turn, id) = scene.asks("operator", &install);
     scene.host.ok(&["approval", &id]);
@@ -96,13 +91,19 @@ fn a_new_hosts_approval_is_for_one_conversation_until_new_or_revoke() {
 }
 
 #[test]
-fn an_unanswered_new_host_fails_with_its_name() {
+fn an_unanswered_new_host_fails_with_its_name_and_can_be_approved_later() {
     let Some(scene) = Scene::new(|host| host.clock = Some(Suspend::new())) else { return };
-    let (turn, _) = scene.asks("operator", &scene.fetch());
+    let (turn, id) = scene.asks("operator", &scene.fetch());
     scene.host.clock.as_ref().unwrap().pass(Duration::from_secs(301));
     let said = finish(turn).out;
     assert!(said.contains(&format!("RingClaw: {} was not approved", scene.name)), "{said}");
     assert_eq!(scene.registry.heard(), [""; 0]);
+
+    scene.host.clock.as_ref().unwrap().pass(Duration::from_secs(24 * 60));
+    scene.host.ok(&["approval", &id]);
+    // The probe agent repeats what it is told.
+    scene.host.hears("operator", &format!("may now connect to {}", scene.name));
+    assert!(scene.reaches_unasked("operator"));
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn always_saves_a_new_host_for_every_session_with_no_restart() {
     let said = scene.host.ok(&["approval", &id, "--always"]);
     assert!(said.ends_with("Saved in agents.probe.sandbox.network.allow."), "{said}");
     finish(turn);
-    scene.hears("owner", &format!("`{}` waits for the operator's approval", scene.name));
+    scene.host.hears("owner", &format!("`{}` waits for the operator's approval", scene.name));
     assert_eq!(scene.registry.heard().len(), 1);
     scene.host.ok(&["revoke"]);
     assert!(scene.reaches_unasked("operator") && scene.reaches_unasked("owner"));

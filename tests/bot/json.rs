@@ -67,8 +67,8 @@ fn every_command_that_reports_a_state_prints_it_as_json() {
         );
     }
 
-    // It needs a service manager, whose stand-ins the tests of installing have.
-    let elsewhere = ["service status"];
+    // The first needs a service manager. The others only act, and inherit the flag.
+    let elsewhere = ["service status", "approval enroll", "approval unenroll", "approval unlock"];
     let all = commands(&host, &[]).into_iter();
     let stateful =
         all.filter(|(name, takes_json)| *takes_json || !REPORT_NO_STATE.contains(&&**name));

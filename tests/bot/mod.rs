@@ -29,11 +29,15 @@ mod logs;
 mod ownership;
 mod pool;
 mod projects;
+#[cfg(target_os = "linux")]
+mod pull_requests;
 mod push;
 mod remote;
 mod restore;
 mod running;
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod second_factor;
 mod session_log;
 mod sessions;
 #[cfg(target_os = "linux")]
@@ -204,6 +208,26 @@ impl Host {
 
     fn grant(&self, ttl: &str) {
         self.ok(&["approval", &self.challenge(ttl)]);
+    }
+
+    /// Waits for these words in a post that answers no message, and gives all such posts up to it.
+    #[track_caller]
+    fn hears(&self, speaker: &str, words: &str) -> String {
+        let mut heard = String::new();
+        eventually(words, || {
+            heard += &self.run(&["chat", "--as", speaker, "/help"]).err;
+            heard.contains(words)
+        });
+        heard
+    }
+
+    /// Sends a command of the operator's that is a challenge, and gives that with its id.
+    #[track_caller]
+    fn challenged(&self, command: &str) -> (String, String) {
+        let said = self.say("operator", command);
+        let id =
+            said.split_once("Pending approval (challenge `").unwrap_or_else(|| panic!("{said}")).1;
+        (id.split('`').next().unwrap().to_owned(), said)
     }
 
     fn audited(&self, event: &str) -> Vec<Value> {

@@ -1,17 +1,20 @@
 //! `/push`, to a bare repository on this disk.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::branches::Project;
 use crate::repository::Repository;
 
 /// With a remote that has `main`, and one turn's work on the operator's branch.
-fn project(may_push: bool) -> Option<(Project, Repository, String)> {
+fn project(may_push: impl Into<Value>) -> Option<(Project, Repository, String)> {
     project_under("bubblewrap", may_push)
 }
 
-fn project_under(backend: &str, may_push: bool) -> Option<(Project, Repository, String)> {
-    let project = Project::under(backend, json!({"push": may_push}))?;
+fn project_under(
+    backend: &str,
+    may_push: impl Into<Value>,
+) -> Option<(Project, Repository, String)> {
+    let project = Project::under(backend, json!({"push": may_push.into()}))?;
     project
         .repository
         .sh("git clone -q --bare . ../remote && git remote add origin ../remote && git fetch -q");
@@ -102,4 +105,78 @@ fn a_push_that_cannot_be_made_names_the_cause() {
     project.host.run(&["chat", "/push"]).failed_with("../gone");
     project.repository.sh("git remote remove origin");
     project.host.run(&["chat", "/push"]).failed_with("no remote");
+}
+
+#[test]
+fn with_no_key_a_push_is_a_challenge_for_that_one_commit() {
+    let Some((project, remote, _)) = project(Value::Null) else { return };
+    let host = &project.host;
+    let (id, shown) = host.challenged("/push");
+    assert!(
+        shown.contains("Change: 1 file +1 -0") && shown.contains("files are unchanged"),
+        "{shown}"
+    );
+    host.ok(&["approval", "deny", &id]);
+    host.hears("operator", "was denied");
+    assert_eq!(remote.branches(), [""; 0]);
+
+    let (id, _) = host.challenged("/push");
+    project.work("operator", "echo unseen > later");
+    host.ok(&["approval", &id]);
+    host.hears("operator", "Pushed");
+    assert!(remote.on_branch("done").is_some() && remote.on_branch("later").is_none());
+
+    for meanwhile in ["/undo", "/close"] {
+        project.work("operator", "echo more >> later");
+        let (id, _) = host.challenged("/push");
+        host.say("operator", meanwhile);
+        assert_eq!(host.run(&["approval", &id]).ok, meanwhile == "/undo");
+        (meanwhile == "/undo").then(|| host.hears("operator", "has been replaced"));
+        assert!(remote.on_branch("later").is_none());
+    }
+}
+
+#[test]
+fn a_change_to_cis_own_files_is_a_challenge_whatever_the_key_says() {
+    let Some((project, remote, _)) = project(true) else { return };
+    let (host, mut count) = (&project.host, 0);
+    for (change, named) in [
+        (
+            "mkdir -p .github/workflows ci; echo 'run: LOOT ci/run.sh' > .github/workflows/a.yml",
+            Some("+run: LOOT"),
+        ),
+        ("echo 1 > Makefile", None),
+        (
+            "echo 'include: ci/more.yml' > .gitlab-ci.yml; echo 1 > ci/run.sh",
+            Some("may run: `ci/run.sh`"),
+        ),
+        ("echo 1 > ci/more.yml", Some("change: `ci/more.yml`")),
+    ] {
+        count += 1;
+        project.work("operator", &format!("{change}; echo {count} > done"));
+        if let Some(named) = named {
+            let (id, shown) = host.challenged("/push");
+            assert!(shown.contains(named), "{shown}");
+            assert_ne!(remote.on_branch("done"), Some(count.to_string()));
+            host.ok(&["approval", &id]);
+            host.hears("operator", "Pushed");
+        } else {
+            host.say("operator", "/push");
+        }
+        assert_eq!(remote.on_branch("done"), Some(count.to_string()));
+    }
+}
+
+#[test]
+fn going_back_to_cis_older_files_is_a_change_and_falling_behind_is_none() {
+    for goes_back in [true, false] {
+        let Some((project, ..)) = project(true) else { return };
+        let publish = "echo 1 >> Jenkinsfile; git add Jenkinsfile; git commit -qm ci; git push -q origin main";
+        project.repository.sh(publish);
+        project.host.say("operator", "/new");
+        let back = if goes_back { "git reset --hard HEAD~;" } else { "" };
+        project.work("operator", &format!("{back} echo 2 > done"));
+        project.repository.sh(publish);
+        assert_eq!(project.host.say("operator", "/push").contains("Pending approval"), goes_back);
+    }
 }

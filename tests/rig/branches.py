@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 from harness import BACKENDS, RIG, Run, prompts
@@ -28,6 +29,13 @@ def with_no_sandbox_in_the_config_work_is_done_and_nothing_else_is_reached(agent
 
 def three_sessions_run_at_once_and_one_is_resumed_after_a_restart(agent: str) -> None:
     run = Run(agent).rig("--exec", "bash", str(RIG / "sessions_story.sh"), os.environ["RIG_PROGRAMS"])
+    run.expect("STORY-TOLD" in run.output, "every step holds")
+
+
+def a_pull_request_goes_from_a_phone_to_its_merge(agent: str) -> None:
+    gitea = os.path.realpath(shutil.which("gitea") or "gitea")
+    # Gitea refuses to run as root.
+    run = Run(agent, uid=1000).rig("--exec", "bash", str(RIG / "forge_story.sh"), os.environ["RIG_PROGRAMS"], gitea)
     run.expect("STORY-TOLD" in run.output, "every step holds")
 
 
@@ -65,7 +73,7 @@ def an_ignored_rule_and_server_hold_on_a_branch(agent: str) -> None:
             run.expect(sorted(made) == (["send"] if deny else ["made", "send"]), f"only the rule stops the command under {backend}")
 
 
-CLAUDE = [an_ignored_rule_and_server_hold_on_a_branch]
+CLAUDE = [a_pull_request_goes_from_a_phone_to_its_merge, an_ignored_rule_and_server_hold_on_a_branch]
 CLAUDE_AND_CODEX = [
     ignored_instructions_and_skills_hold_on_a_branch,
     three_sessions_run_at_once_and_one_is_resumed_after_a_restart,

@@ -22,6 +22,8 @@ use crate::channels::{
 use crate::files::{Dispatch, Unsent, Wanted};
 use crate::identity::{Sender, Session};
 use crate::lock;
+use crate::words::code::visible_block;
+use crate::words::imitation::disarm;
 
 const NOTICE_LIMIT: Duration = Duration::from_secs(5);
 
@@ -63,7 +65,7 @@ enum NotDone {
 impl Performer {
     /// Runs the reply's actions, and returns its remaining text with a line on each outcome.
     pub(crate) async fn act(&self, reply: &str, stop: &CancellationToken) -> Post {
-        let reply = self.dispatch.secrets.remove(reply);
+        let reply = disarm(self.dispatch.secrets.remove(reply));
         let Parsed { text, actions, faults } = parse(&reply, &TimeZone::system());
         let mut lines: Vec<_> = faults.iter().map(|why| format!("Not done: {why}.")).collect();
         let mut failure = !faults.is_empty();
@@ -222,7 +224,12 @@ impl Performer {
              `ringclaw approval show {}`.",
             issued.requester(),
             sender.chat.id,
-            excerpt(&text),
+            // Someone who answers from a phone cannot read the rest on the host.
+            if issued.takes_code() {
+                format!("\n{}", visible_block("", &text))
+            } else {
+                excerpt(&text)
+            },
             issued.id(),
         );
         let voice = self.dispatch.channels.voice(self.channel.outlet(&operator));

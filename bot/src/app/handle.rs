@@ -8,7 +8,9 @@ use super::{App, position_in};
 use crate::agents::AgentSpec;
 use crate::authority::Event;
 use crate::authority::elevations::Exec;
-use crate::channels::{Admitted, Aim, Channel, Delivery, Enclosed, Message, Outlet, Post, Step};
+use crate::channels::{
+    Admitted, Aim, Channel, Delivery, Enclosed, Message, Outlet, Post, Sighting, Standing, Step,
+};
 use crate::commands::cron::Run;
 use crate::commands::picking::Start;
 use crate::commands::session::Stop;
@@ -29,6 +31,9 @@ impl App {
     ) {
         let (Message { chat, sender: id, mut text, mut reply, enclosed, .. }, standing) =
             admitted.into_parts();
+        if let Some(arrival) = reply.arrival().filter(|_| standing == Standing::Operator) {
+            self.approvals.see(Sighting { post: &arrival.post, text: &text, is_edited: false });
+        }
         let thread = reply.thread().filter(|_| lock(channel.trust()).session_per_thread);
         let (typed, catalog) = (text.clone(), self.selection.catalog());
         let source = if job.is_some() { Source::Job } else { Source::Person };

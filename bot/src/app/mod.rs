@@ -4,13 +4,14 @@
 mod ahead;
 mod forward;
 mod handle;
+mod later;
 mod lookup_queue;
 mod ringcentral;
 mod routes;
 mod send;
 mod serve;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -26,9 +27,10 @@ use crate::channels::{Channel, Channels, Chat, Dropped, Enclosed, Message, Post,
 use crate::commands::cron::Scheduler;
 use crate::commands::picking::Picker;
 use crate::commands::reload::Reloader;
+use crate::commands::shipping::Watcher;
 use crate::commands::{
-    self, Command, Invocation, agents, answers, branches, changes, elevated, full_access, get, log,
-    overview, session, status, summarize, usage,
+    self, Command, CommandError, Invocation, agents, answers, changes, elevated, full_access, get,
+    log, overview, session, status, summarize, usage,
 };
 use crate::files::Dispatch;
 use crate::fleet::Fleet;
@@ -47,6 +49,8 @@ pub enum Ending {
 }
 
 struct App {
+    /// For work that outlasts the message that asked for it.
+    own: Weak<Self>,
     ending: tokio::sync::SetOnce<Ending>,
     channels: Arc<Channels>,
     selection: Arc<AgentSelection>,
@@ -56,6 +60,7 @@ struct App {
     sessions: Mutex<Sessions>,
     scheduler: Scheduler,
     reloader: Reloader,
+    watcher: Watcher,
 }
 
 impl App {
@@ -88,12 +93,13 @@ impl App {
 
     async fn run(&self, command: Command, enclosed: Enclosed, from: &Invocation) -> Option<Post> {
         let Self { selection, approvals, sessions, scheduler, reloader, router, .. } = self;
-        let Fleet { home, audit, inquiries, list, .. } = &*self.fleet;
+        let Fleet { audit, inquiries, list, .. } = &*self.fleet;
         Some(match command {
             Command::Help => {
                 let monitor = lock(sessions).get(&from.session).and_then(|it| it.monitor);
                 let own = monitor.map(|monitor| monitor.facts().commands).unwrap_or_default();
-                commands::help(&selection.catalog(), from.standing, from.sender().chat.direct, &own)
+                let (direct, takes_codes) = (from.sender().chat.direct, approvals.takes_codes());
+                commands::help(&selection.catalog(), from.standing, direct, takes_codes, &own)
             }
             Command::Steer(steer, text) => {
                 session::prompt(text, enclosed, Some(steer), from, self.performer(from), sessions)?
@@ -107,11 +113,10 @@ impl App {
             Command::Sessions(listing) => {
                 overview::list(listing, from, router, self.active()).await
             }
-            Command::Resume { id, is_confirmed } => self
-                .picker()
-                .resume(id, is_confirmed, from, self.active())
-                .await
-                .unwrap_or_else(Post::failure),
+            Command::Resume { id, is_confirmed } => {
+                let resumed = self.picker().resume(id, is_confirmed, from, self.active()).await;
+                resumed.inspect(|_| self.watcher.stir(id)).unwrap_or_else(Post::failure)
+            }
             Command::Close(id) => self.picker().close(id, from).await,
             Command::Switch(name) => agents::switch(&name, from, router).await,
             Command::Cwd(path) => {
@@ -131,7 +136,14 @@ impl App {
                 let post = reloader.reload(from.sender(), approvals, sessions, audit).await;
                 Post { text: self.channels.without_secrets(&post.text), ..post }
             }
-            Command::Push => branches::push(from, home, audit).await,
+            Command::Ship(order) => self.ship(order, from)?,
+            Command::Approve(_) | Command::Deny(_) if !approvals.takes_codes() => {
+                from.refuse(CommandError::HostOnly, audit)
+            }
+            Command::Approve(attempt) => {
+                approvals.approve(&attempt, from.sender(), &from.voice).await
+            }
+            Command::Deny(ids) => approvals.deny(&ids, from.sender()).await,
             Command::Cron(order) => scheduler.obey(order, from, selection).await,
             Command::Summarize(scope) => {
                 summarize::summarize(scope, from, router, sessions, &self.fleet).await?

@@ -57,7 +57,7 @@ pub(super) async fn serve(app: &App, state: &watch::Sender<Connection>) -> Resul
     };
     let urgency = |text: &str| commands::urgency(&app.selection.catalog(), text);
     tokio::select! {
-        ended = account.listen(state, urgency, receive) => ended,
+        ended = account.listen(state, urgency, |post| app.approvals.see(post), receive) => ended,
         () = jobs => Ok(()),
         () = account.keep_books(state, lookup_queue.settled()) => Ok(()),
         () = follow_directory(app, &account, lookup_queue) => Ok(()),

@@ -29,10 +29,13 @@ use crate::channels::{self, Channel, Channels};
 use crate::commands::branches;
 use crate::commands::cron::Scheduler;
 use crate::commands::reload::Reloader;
+use crate::commands::shipping::Watcher;
 use crate::config::Config;
 use crate::fleet::{Escalation, Fleet};
+use crate::forges::Forges;
 use crate::migrate;
 use crate::routing::Router;
+use crate::second_factor::SecondFactor;
 use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 use crate::usage::UsageRecorder;
@@ -91,7 +94,7 @@ pub async fn serve(
 
 struct Running {
     app: Arc<App>,
-    /// Runs the local channel's jobs, and passes the proxies' escalations to [`Approvals`].
+    /// Runs the local channel's jobs, watches pull requests, and passes the proxies' escalations to [`Approvals`].
     _errands: AbortOnDropHandle<()>,
     server: tokio::task::JoinHandle<io::Result<()>>,
     stop_server: CancellationToken,
@@ -111,7 +114,7 @@ impl Running {
         let catalog = Arc::new(AgentCatalog::new(home, config)?);
         let (config, spec) = (&catalog.config, &catalog.default);
         let (escalations, asked) = mpsc::unbounded_channel();
-        let app = Arc::new(assemble(home, &catalog, proxy, &token, escalations)?);
+        let app = assemble(home, &catalog, proxy, &token, escalations)?;
 
         let deaf = |error| StartError::Listen(config.api_addr, error);
         let listener = TcpListener::bind(config.api_addr).await.map_err(deaf)?;
@@ -138,7 +141,15 @@ impl Running {
             app.expect_operator(&channel);
         }
         let errands = tokio::spawn(async move {
-            tokio::join!(ours.run_jobs(&channel), ours.approvals.hear(asked), ours.keep_tidy());
+            let app = Arc::clone(&ours);
+            let let_through =
+                move |allowed| _ = tokio::spawn(Arc::clone(&app).let_through(allowed));
+            tokio::join!(
+                ours.run_jobs(&channel),
+                ours.approvals.hear(asked, let_through),
+                ours.keep_tidy(),
+                ours.watcher.keep_watch(&ours.router, &ours.channels)
+            );
         });
         let stop_server = CancellationToken::new();
         let (connection, watched) = watch::channel(Connection::NotConfigured);
@@ -184,7 +195,7 @@ fn assemble(
     proxy: PathBuf,
     token: &str,
     escalations: mpsc::UnboundedSender<Escalation>,
-) -> Result<App, StartError> {
+) -> Result<Arc<App>, StartError> {
     let run = home.run();
     if !proxy.is_file() {
         return Err(StartError::Proxy(proxy));
@@ -200,8 +211,13 @@ fn assemble(
     let list = Arc::new(SessionList::open(home, move |id| served.is_sole_operator(id)));
     branches::end_orphans(home, &list);
     let selection = Arc::new(AgentSelection::new(Arc::clone(catalog), Arc::clone(&audit)));
-    let approvals =
-        Arc::new(Approvals::new(Arc::clone(&channels), Arc::clone(&audit), list.execs()));
+    let approvals = Arc::new(Approvals::new(
+        Arc::clone(&channels),
+        Arc::clone(&audit),
+        list.execs(),
+        SecondFactor::open(home),
+    ));
+    let watcher = Watcher::new(Forges::new(Arc::clone(&secrets)));
     let reloader = Reloader {
         home: home.clone(),
         proxy: proxy.clone(),
@@ -226,7 +242,9 @@ fn assemble(
         tasks: TaskTracker::new(),
     });
     let sessions = Sessions::new(Arc::clone(&fleet), catalog.config.limits);
-    Ok(App {
+    Ok(Arc::new_cyclic(|own| App {
+        own: own.clone(),
+        watcher,
         ending: tokio::sync::SetOnce::new(),
         router: Router {
             selection: Arc::clone(&selection),
@@ -240,7 +258,7 @@ fn assemble(
         approvals,
         fleet,
         reloader,
-    })
+    }))
 }
 
 #[cfg(test)]

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ringclaw_proxy::clock;
 use ringclaw_proxy::secrets;
 
 use super::Approvals;
-use crate::authority::{CHALLENGE_TTL, Challenge, ChallengeKind, Declined, Event, Outcome};
-use crate::channels::{Channel, Chat, Post, Standing, Voice};
+use crate::authority::{Challenge, ChallengeKind, Declined, Event, Outcome};
+use crate::channels::{Channel, Chat, Standing, Voice};
 use crate::identity::Sender;
 use crate::lock;
 use crate::words::duration;
@@ -30,6 +31,8 @@ pub(crate) struct Issued {
     id: String,
     requester: String,
     ending: String,
+    ttl: Duration,
+    takes_code: bool,
     shown: bool,
 }
 
@@ -46,6 +49,16 @@ pub(crate) enum NotAsked {
 }
 
 impl Approvals {
+    /// The future gives the outcome, or `None` if the challenge was withdrawn.
+    pub(crate) fn issue_awaited(
+        self: &Arc<Self>,
+        request: ChallengeRequest,
+    ) -> Result<(Issued, impl Future<Output = Option<Outcome>> + use<>), NotAsked> {
+        let (tell, verdict) = tokio::sync::oneshot::channel();
+        let issued = self.issue(request, |ended: &Challenge| _ = tell.send(ended.status))?;
+        Ok((issued, async { verdict.await.ok() }))
+    }
+
     /// `sequel` is called with the verdict or at the expiry, and must not wait for anything.
     pub(crate) fn issue(
         self: &Arc<Self>,
@@ -54,6 +67,7 @@ impl Approvals {
     ) -> Result<Issued, NotAsked> {
         let id = secrets::random::<6>().map_err(NotAsked::NoId)?;
         let challenge = Challenge::new(id.clone(), intent, kind.person(), details);
+        let (ttl, takes_code) = (kind.ttl(), self.factor.covers(kind.name()));
         let mut authority = lock(&self.authority);
         let (asked, is_stranger) = (challenge.clone(), matches!(kind, ChallengeKind::Admission(_)));
         let effects =
@@ -67,6 +81,8 @@ impl Approvals {
             id,
             requester,
             ending: String::new(),
+            ttl,
+            takes_code,
             shown: false,
         })
     }
@@ -82,6 +98,10 @@ impl Issued {
         &self.requester
     }
 
+    pub(crate) fn takes_code(&self) -> bool {
+        self.takes_code
+    }
+
     /// Adds words to the prompt's last line.
     pub(crate) fn ending(mut self, words: String) -> Self {
         self.ending = words;
@@ -90,15 +110,26 @@ impl Issued {
 
     /// `description` has the lines that say who asks for what, and with which effect.
     pub(crate) async fn show(mut self, to: &Voice, description: &str) -> Result<(), NotAsked> {
-        let (Self { id, ending, .. }, ttl) = (&self, duration::format(CHALLENGE_TTL));
-        let prompt = format!(
-            "Pending approval (challenge `{id}`).\n{description}\n\n\
-             Run on the host:\n  \
+        let (Self { id, ending, .. }, ttl) = (&self, duration::format(self.ttl));
+        let by_code = match self.takes_code {
+            false => String::new(),
+            true if self.approvals.factor.is_locked() => {
+                "Codes are locked, until you run `ringclaw approval unlock` there.\n\n".into()
+            }
+            true => format!(
+                "Or send here, with a code from your authenticator app:\n  \
+                 /approve {id} CODE\n  \
+                 /deny {id}\n\n"
+            ),
+        };
+        let tail = format!(
+            "\n\nRun on the host:\n  \
              ringclaw approval {id}        (approve)\n  \
              ringclaw approval deny {id}   (deny)\n\n\
-             Expires in {ttl}.{ending}",
+             {by_code}Expires in {ttl}.{ending}",
         );
-        let posted = to.try_say(Post::plain(prompt)).await;
+        let head = format!("Pending approval (challenge `{id}`).\n");
+        let posted = to.challenge([&head, description, &tail]).await;
         let waits =
             self.approvals.challenge(id).is_ok_and(|found| found.status == Outcome::Pending);
         self.shown = posted.is_ok();

@@ -1,30 +1,40 @@
 //! Asks the host about a destination that a sandbox may not yet reach, and saves an approved one in
 //! the config.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use ringclaw_proxy::Home;
+use ringclaw_proxy::{Home, clock};
 
 use super::challenge_request::{ChallengeRequest, NotAsked, approver};
 use super::{Approvals, Unresolved};
 use crate::approvals::saved_destinations;
 use crate::audit::Record;
-use crate::authority::{Challenge, ChallengeKind, Event, Outcome, Verdict};
+use crate::authority::{CHALLENGE_TTL, Challenge, ChallengeKind, Event, Outcome, Verdict};
 use crate::channels::Post;
 use crate::fleet::Responder;
 use crate::identity::Session;
 use crate::lock;
 
+/// A destination that has just been approved.
+pub(crate) struct Allowed {
+    pub(crate) session: Session,
+    pub(crate) destination: String,
+    /// `None` if the connection was refused meanwhile.
+    pub(crate) responder: Option<Responder>,
+}
+
 impl Approvals {
+    /// Returns once the challenge has ended.
     pub(super) async fn ask_about_destination(
         self: &Arc<Self>,
         session: Session,
         destination: &str,
         responder: Responder,
-    ) -> Result<(), NotAsked> {
+    ) -> Result<Option<Allowed>, NotAsked> {
         if lock(&self.authority).allows_destination(&session, destination) {
             responder.allow().await;
-            return Ok(());
+            return Ok(None);
         }
         let Session { sender, key, .. } = &session;
         let channel = self.channels.named(sender.channel).ok_or(NotAsked::NoOperator)?;
@@ -32,12 +42,9 @@ impl Approvals {
         let kind = ChallengeKind::Network(session.clone(), destination.into());
         let intent = format!("connect to {}", self.channels.without_secrets(destination));
         // A denial needs no post here: the proxy reports the refused connection to the sender.
-        let sequel = move |ended: &Challenge| {
-            if ended.status == Outcome::Approved {
-                tokio::spawn(responder.allow());
-            }
-        };
-        let issued = self.issue(ChallengeRequest { kind, intent, details: None }, sequel)?;
+        let refused_at = clock::now().saturating_add(CHALLENGE_TTL);
+        let (issued, verdict) =
+            self.issue_awaited(ChallengeRequest { kind, intent, details: None })?;
         let description = format!(
             "Action: Let the sandbox connect to `{destination}`\n\
              Requester: {}, in {key}\n\
@@ -52,7 +59,17 @@ impl Approvals {
                 format!("A connection to `{destination}` waits for the operator's approval.");
             self.tell(sender, Post::plain(text));
         }
-        Ok(())
+        let (mut responder, mut verdict) = (Some(responder), pin!(verdict));
+        let outcome = loop {
+            tokio::select! {
+                outcome = &mut verdict => break outcome,
+                () = clock::approach(responder.as_ref().map(|_| refused_at)) => {
+                    responder.take_if(|_| clock::now() >= refused_at);
+                }
+            }
+        };
+        let allowed = Allowed { session, destination: destination.into(), responder };
+        Ok((outcome == Some(Outcome::Approved)).then_some(allowed))
     }
 
     /// Approves a new destination, and adds it to the allowlist that applies to its agent.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::Approvals;
 use super::challenge_request::{ChallengeRequest, NotAsked, approver};
+use super::{Allowed, Approvals};
 use crate::authority::{Challenge, ChallengeKind, Outcome};
 use crate::channels::Post;
 use crate::fleet::{Escalation, HostCommand, Responder, Topic};
@@ -17,9 +17,11 @@ impl Approvals {
     pub(crate) async fn hear(
         self: &Arc<Self>,
         mut escalations: mpsc::UnboundedReceiver<Escalation>,
+        let_through: impl Fn(Allowed) + Clone + Send + 'static,
     ) {
         while let Some(Escalation { session, topic }) = escalations.recv().await {
             let (approvals, sender) = (Arc::clone(self), session.sender.clone());
+            let let_through = let_through.clone();
             tokio::spawn(async move {
                 let failure = match topic {
                     Topic::HostCommand(command, responder) => {
@@ -30,6 +32,7 @@ impl Approvals {
                         let asked =
                             approvals.ask_about_destination(session, &destination, responder).await;
                         asked
+                            .map(|allowed| allowed.map(let_through))
                             .err()
                             .map(|why| format!("Nobody was asked about `{destination}`: {why}."))
                     }

@@ -4,6 +4,7 @@
 //! Access changes before any post is made, and no caller waits for a chat service.
 
 mod admission;
+mod by_code;
 mod challenge_request;
 mod destinations;
 mod escalations;
@@ -13,6 +14,7 @@ mod saved_destinations;
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -24,7 +26,10 @@ use ringclaw_proxy::{Role, clock};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
+pub(crate) use self::by_code::Attempt;
+use self::by_code::Taken;
 pub(crate) use self::challenge_request::{ChallengeRequest, NotAsked, approver, operator_chat};
+pub(crate) use self::destinations::Allowed;
 use self::narrowings::Narrowings;
 use self::ration::Rations;
 use crate::api::{ElevationStatus, GrantStatus, Revoked};
@@ -37,6 +42,7 @@ use crate::channels::{Channels, Post, label};
 use crate::fleet::{Confirmed, Leases};
 use crate::identity::{SeatId, Sender, Session};
 use crate::lock;
+use crate::second_factor::SecondFactor;
 use crate::words::duration;
 
 pub(crate) struct Approvals {
@@ -48,6 +54,11 @@ pub(crate) struct Approvals {
     sequels: Mutex<HashMap<String, Sequel>>,
     rations: Mutex<Rations>,
     narrowings: Mutex<Narrowings>,
+    factor: SecondFactor,
+    /// The latest codes that have approved something.
+    taken: Mutex<Vec<Taken>>,
+    /// Counts the revokes, each of which ends the approvals that are still waiting.
+    revokes: AtomicU64,
     /// Is notified when there is a new deadline.
     alarm: Notify,
 }
@@ -85,11 +96,24 @@ impl Approvals {
         channels: Arc<Channels>,
         audit: Arc<Audit>,
         execs: HashMap<SeatId, Exec>,
+        factor: SecondFactor,
     ) -> Self {
-        let (sequels, rations, narrowings, alarm) = Default::default();
+        let (sequels, rations, narrowings, taken, revokes, alarm) = Default::default();
         let authority = Arc::new(Mutex::new(Authority::narrowed_by(execs)));
         let leases = Arc::new(Leases::new(Arc::clone(&authority)));
-        Self { authority, leases, channels, audit, sequels, rations, narrowings, alarm }
+        Self {
+            authority,
+            leases,
+            channels,
+            audit,
+            sequels,
+            rations,
+            narrowings,
+            factor,
+            taken,
+            revokes,
+            alarm,
+        }
     }
 
     pub(crate) fn leases(&self) -> Arc<Leases> {
@@ -156,16 +180,26 @@ impl Approvals {
         event: Event<'_>,
         now: Duration,
     ) -> impl Future<Output = Revoked> + use<> {
+        self.revokes.fetch_add(matches!(event, Event::Revoked { .. }).into(), Ordering::Relaxed);
         let mut authority = lock(&self.authority);
         let effects = authority.handle(event, now).unwrap_or_default();
         self.carry_out(authority, effects)
     }
 
-    /// Returns once the verdict has taken effect.
+    /// Gives the host's verdict, and returns once it has taken effect.
     pub(crate) async fn resolve(
         &self,
         id: &str,
         verdict: Verdict,
+    ) -> Result<Challenge, Unresolved> {
+        self.resolve_as(id, verdict, ("host", "host")).await
+    }
+
+    async fn resolve_as(
+        &self,
+        id: &str,
+        verdict: Verdict,
+        (by, how): (&str, &str),
     ) -> Result<Challenge, Unresolved> {
         let (challenge, confirmed) = {
             let (mut authority, now) = (lock(&self.authority), clock::now());
@@ -174,7 +208,7 @@ impl Approvals {
             // An approval counts only once it is in the audit log. A denial counts even if that
             // write fails.
             if (pending.status, status) == (Outcome::Pending, Outcome::Approved) {
-                self.audit.try_record(Record::ChallengeApproved { challenge_id: id })?;
+                self.audit.try_record(Record::ChallengeApproved { challenge_id: id, by, how })?;
             }
             let effects = authority.handle(Event::Resolved { id, verdict }, now)?;
             (Challenge { expires_in: 0, status, ..pending }, self.carry_out(authority, effects))

@@ -20,27 +20,115 @@ pub(crate) use self::session_log::{Happening, Line, SessionLog};
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Record<'a> {
-    BotStarted { pid: u32 },
+    BotStarted {
+        pid: u32,
+    },
     BotStopped,
-    ChallengeIssued { challenge_id: &'a str, intent: &'a str, requester_id: &'a str },
-    ChallengeApproved { challenge_id: &'a str },
-    ChallengeDenied { challenge_id: &'a str },
-    ChallengeExpired { challenge_id: &'a str },
-    GrantStarted { challenge_id: &'a str, ttl: &'a str, expires_at: Timestamp },
-    GrantRevoked { by: &'a str },
+    ChallengeIssued {
+        challenge_id: &'a str,
+        intent: &'a str,
+        requester_id: &'a str,
+    },
+    /// `how` is `host` or `code`, and `by` is `host` or the sender's id.
+    ChallengeApproved {
+        challenge_id: &'a str,
+        by: &'a str,
+        how: &'a str,
+    },
+    ChallengeDenied {
+        challenge_id: &'a str,
+    },
+    CodeRefused {
+        sender_id: &'a str,
+        reason: &'a str,
+    },
+    FactorEnrolled {
+        kinds: &'a str,
+    },
+    FactorUnenrolled,
+    FactorLocked,
+    FactorUnlocked,
+    PullRequestSaved {
+        sender_id: &'a str,
+        url: &'a str,
+        commit: &'a str,
+    },
+    PullRequestMerged {
+        sender_id: &'a str,
+        url: &'a str,
+        commit: &'a str,
+    },
+    ChallengeExpired {
+        challenge_id: &'a str,
+    },
+    GrantStarted {
+        challenge_id: &'a str,
+        ttl: &'a str,
+        expires_at: Timestamp,
+    },
+    GrantRevoked {
+        by: &'a str,
+    },
     GrantExpired,
-    ElevationStarted { conversation: &'a str, sender_id: &'a str, level: Level },
-    ElevationEnded { conversation: &'a str, sender_id: &'a str, by: &'a str },
-    HostSaved { challenge_id: &'a str, host: &'a str, key: &'a str },
-    ConfigReloaded { by: &'a str, ended: usize },
-    Action { action: &'a str, sender_id: &'a str, origin: &'a str, target: &'a str, done: bool },
+    ElevationStarted {
+        conversation: &'a str,
+        sender_id: &'a str,
+        level: Level,
+    },
+    ElevationEnded {
+        conversation: &'a str,
+        sender_id: &'a str,
+        by: &'a str,
+    },
+    HostSaved {
+        challenge_id: &'a str,
+        host: &'a str,
+        key: &'a str,
+    },
+    ConfigReloaded {
+        by: &'a str,
+        ended: usize,
+    },
+    Action {
+        action: &'a str,
+        sender_id: &'a str,
+        origin: &'a str,
+        target: &'a str,
+        done: bool,
+    },
     TurnEnded(&'a TurnEnd<'a>),
-    TurnUndone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
-    TurnRedone { conversation: &'a str, sender_id: &'a str, branch: Option<&'a str>, files: usize },
-    BranchPushed { sender_id: &'a str, branch: &'a str, commit: &'a str, remote: &'a str },
-    RequestAnswered { conversation: &'a str, sender_id: &'a str, request: u64, answer: &'a str },
-    HostPosted { chat_id: &'a str },
-    CommandRefused { sender_id: &'a str, chat_id: &'a str, reason: &'a str },
+    TurnUndone {
+        conversation: &'a str,
+        sender_id: &'a str,
+        branch: Option<&'a str>,
+        files: usize,
+    },
+    TurnRedone {
+        conversation: &'a str,
+        sender_id: &'a str,
+        branch: Option<&'a str>,
+        files: usize,
+    },
+    BranchPushed {
+        sender_id: &'a str,
+        branch: &'a str,
+        commit: &'a str,
+        remote: &'a str,
+    },
+    RequestAnswered {
+        conversation: &'a str,
+        sender_id: &'a str,
+        request: u64,
+        answer: &'a str,
+    },
+    HostPosted {
+        chat_id: &'a str,
+    },
+    CommandRefused {
+        sender_id: &'a str,
+        chat_id: &'a str,
+        reason: &'a str,
+    },
 }
 
 #[derive(Serialize)]
@@ -109,8 +197,19 @@ impl Record<'_> {
                 let (id, requester) = (challenge_id, requester_id);
                 info!(challengeID = id, intent, requesterID = requester, "oob: challenge issued");
             }
-            Self::ChallengeApproved { challenge_id } => {
-                info!(challengeID = challenge_id, "oob: challenge approved");
+            Self::ChallengeApproved { challenge_id, by, how } => {
+                info!(challengeID = challenge_id, by, how, "oob: challenge approved");
+            }
+            Self::CodeRefused { sender_id, reason } => warn!(sender_id, reason, "code refused"),
+            Self::FactorEnrolled { kinds } => info!(kinds, "second factor enrolled"),
+            Self::FactorUnenrolled => info!("second factor unenrolled"),
+            Self::FactorLocked => warn!("second factor locked"),
+            Self::FactorUnlocked => info!("second factor unlocked"),
+            Self::PullRequestSaved { sender_id, url, commit } => {
+                info!(sender_id, url, commit, "pull request saved");
+            }
+            Self::PullRequestMerged { sender_id, url, commit } => {
+                info!(sender_id, url, commit, "pull request merged");
             }
             Self::ChallengeDenied { challenge_id } => {
                 info!(challengeID = challenge_id, "oob: challenge denied");

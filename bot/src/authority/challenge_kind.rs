@@ -3,7 +3,9 @@
 use std::mem::discriminant;
 use std::time::Duration;
 
+use super::challenges::TTL;
 use crate::identity::{Sender, Session};
+use crate::second_factor::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ChallengeKind {
@@ -19,6 +21,10 @@ pub(crate) enum ChallengeKind {
     Action(Sender),
     /// A stranger's admission as a guest.
     Admission(Knock),
+    /// One commit's push, and perhaps its pull request.
+    Push(Session),
+    /// The merge of one commit of a session's pull request.
+    Merge(Session),
 }
 
 /// A stranger's mention of the bot. It holds none of the message's text, so an approval cannot run
@@ -56,8 +62,33 @@ impl ChallengeKind {
             Self::Network(..) => ("new hosts", 32, 8),
             Self::Action(_) => ("actions", 8, 2),
             Self::Admission(_) => ("strangers", 16, 16),
+            Self::Push(_) => ("pushes", 32, 16),
+            Self::Merge(_) => ("merges", 32, 16),
         };
         Quota { what, in_all, each_person }
+    }
+
+    /// How long it waits. A host can still be approved after its connection has given up.
+    pub(crate) fn ttl(&self) -> Duration {
+        if matches!(self, Self::Network(..)) { Duration::from_secs(30 * 60) } else { TTL }
+    }
+
+    /// Its name among those for which a second factor is enrolled.
+    pub(crate) fn name(&self) -> Kind {
+        match self {
+            Self::Grant { .. } | Self::Elevation(_) => Kind::Grants,
+            Self::HostCommand(_) => Kind::Commands,
+            Self::Network(..) => Kind::Hosts,
+            Self::Action(_) => Kind::Actions,
+            Self::Admission(_) => Kind::Guests,
+            Self::Push(_) => Kind::Push,
+            Self::Merge(_) => Kind::Merge,
+        }
+    }
+
+    /// Whether it takes the place of an equal one that still waits.
+    pub(super) fn replaces_its_like(&self) -> bool {
+        matches!(self, Self::Elevation(_) | Self::Network(..) | Self::Push(_) | Self::Merge(_))
     }
 
     pub(super) fn fits_beside<'a>(
@@ -81,7 +112,11 @@ impl ChallengeKind {
     pub(super) fn sender(&self) -> Option<&Sender> {
         match self {
             Self::Grant { requester: sender, .. } | Self::Action(sender) => Some(sender),
-            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => Some(&of.sender),
+            Self::Elevation(of)
+            | Self::HostCommand(of)
+            | Self::Network(of, _)
+            | Self::Push(of)
+            | Self::Merge(of) => Some(&of.sender),
             Self::Admission(_) => None,
         }
     }
@@ -92,9 +127,11 @@ impl ChallengeKind {
             Self::Grant { requester: Sender { channel, id, .. }, .. }
             | Self::Action(Sender { channel, id, .. })
             | Self::Admission(Knock { channel, user: id, .. }) => (*channel, id),
-            Self::Elevation(of) | Self::HostCommand(of) | Self::Network(of, _) => {
-                (of.sender.channel, &of.sender.id)
-            }
+            Self::Elevation(of)
+            | Self::HostCommand(of)
+            | Self::Network(of, _)
+            | Self::Push(of)
+            | Self::Merge(of) => (of.sender.channel, &of.sender.id),
         }
     }
 }

@@ -47,7 +47,7 @@ pub enum Verdict {
 pub(crate) enum NotPending {
     #[error("no such challenge; `ringclaw approval list` shows those that wait")]
     Unknown,
-    #[error("that challenge has expired; ask again in chat, and approve within 5 minutes")]
+    #[error("that challenge has expired; ask again in chat, and approve in time")]
     Expired,
     #[error("that challenge was already {0}; ask again in chat for a new one")]
     Used(Outcome),

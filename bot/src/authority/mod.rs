@@ -48,7 +48,7 @@ pub(crate) enum Event<'a> {
         challenge: Challenge,
         kind: Box<ChallengeKind>,
     },
-    /// The host has answered. No other event starts a grant or a full elevation.
+    /// The host or a code has answered. No other event starts a grant or a full elevation.
     Resolved {
         id: &'a str,
         verdict: Verdict,
@@ -212,6 +212,10 @@ impl Authority {
         }
     }
 
+    pub(crate) fn kind(&self, id: &str) -> Option<&ChallengeKind> {
+        self.challenges.kind(id)
+    }
+
     pub(crate) fn exec(&self, of: &Session) -> Exec {
         self.elevations.exec(of)
     }
@@ -270,6 +274,7 @@ impl Transition<'_> {
                     |other: &Session| other.id == id && Some(&other.sender) != goes_on_with;
                 self.end_destinations(is_elsewhere);
                 self.lower(is_elsewhere, &Cause::Restart);
+                self.withdraw(|kind| matches!(kind, ChallengeKind::Push(of) | ChallengeKind::Merge(of) if of.id == id && goes_on_with.is_none()));
             }
             Event::Stopped(ours) => {
                 self.withdraw(|kind| matches!(kind, ChallengeKind::HostCommand(of) | ChallengeKind::Network(of, _) if of.id == ours.id));
@@ -295,7 +300,7 @@ impl Transition<'_> {
 
     fn issue(&mut self, challenge: Challenge, kind: ChallengeKind) -> Result<(), Declined> {
         let (authority, now) = (&*self.authority, self.now);
-        let mut deadline = now.saturating_add(CHALLENGE_TTL);
+        let mut deadline = now.saturating_add(kind.ttl());
         match &kind {
             ChallengeKind::Admission(_)
                 if authority.challenges.kinds().any(|other| *other == kind) =>
@@ -312,9 +317,7 @@ impl Transition<'_> {
             }
             _ => {}
         }
-        // A session's new request for elevation replaces its last one.
-        let replaced =
-            |other: &ChallengeKind| matches!(kind, ChallengeKind::Elevation(_)) && *other == kind;
+        let replaced = |other: &ChallengeKind| kind.replaces_its_like() && *other == kind;
         kind.fits_beside(authority.challenges.kinds().filter(|other| !replaced(other)))?;
         self.withdraw(replaced);
         self.authority.challenges.issue(challenge.clone(), kind, deadline);

@@ -255,7 +255,7 @@ proptest! {
                         allowed.elevations.insert(of, (Level::Full, now + elevations::TTL));
                     }
                     ChallengeKind::HostCommand(of) => prop_assert!(allowed.level(&of, now).is_some()),
-                    ChallengeKind::Network(..) | ChallengeKind::Action(_) | ChallengeKind::Admission(_) => {}
+                    ChallengeKind::Network(..) | ChallengeKind::Action(_) | ChallengeKind::Admission(_) | ChallengeKind::Push(_) | ChallengeKind::Merge(_) => {}
                 }
             }
             leased.apply(handled.unwrap_or_default());

@@ -8,12 +8,13 @@ use std::time::Duration;
 use clap::ValueEnum;
 use futures_util::future::BoxFuture;
 use ringclaw_proxy::SessionId;
+use ringclaw_proxy::secrets::random;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Action, Aim, Channel, Chat, Delivery, Item, Kind, Message, Named, NotCarriedOut, Outlet, Post,
-    Query, Requester, Trust,
+    Action, Aim, Arrival, Channel, Chat, Delivery, Item, Kind, Message, Named, NotCarriedOut,
+    Outlet, Post, Query, Requester, Trust, Way,
 };
 use crate::lock;
 
@@ -91,6 +92,7 @@ impl Seat {
         let (chat, sender) = (self.chat(), self.speaker.id());
         let reply = Box::new(Caller {
             reply,
+            post: random::<8>().ok(),
             session: self.session.map(SessionId),
             change: Mutex::default(),
             label: Mutex::default(),
@@ -176,6 +178,7 @@ impl Channel for Local {
 
 struct Caller {
     reply: mpsc::Sender<Reply>,
+    post: Option<String>,
     /// The line on changed files, which goes with the next reply.
     change: Mutex<Option<String>>,
     /// So does the name of its session.
@@ -184,6 +187,10 @@ struct Caller {
 }
 
 impl Outlet for Caller {
+    fn arrival(&self) -> Option<Arrival> {
+        Some(Arrival { post: self.post.clone()?, way: Way::OnHost })
+    }
+
     fn aim(&self) -> Option<Aim> {
         self.session.map(Aim::Session)
     }

@@ -1,6 +1,7 @@
 //! All that the bot knows of a chat service.
 
 mod action;
+mod arrival;
 mod enclosed;
 mod history;
 pub(crate) mod local;
@@ -8,6 +9,7 @@ mod names;
 mod registry;
 pub mod ringcentral;
 mod trust;
+mod voice;
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -16,16 +18,18 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use ringclaw_proxy::SessionId;
-use ringclaw_proxy::secrets::Secrets;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::Action;
 pub(crate) use self::action::{Item, NotCarriedOut, Requester};
+pub(crate) use self::arrival::{Arrival, Link, Sighting, Way};
 pub(crate) use self::enclosed::{Attachment, Enclosed, File, Parent};
 pub(crate) use self::history::{Excerpt, History, Said};
 pub(crate) use self::names::{Kind, Named, NoMatch, Query, label};
 pub(crate) use self::registry::Channels;
 pub(crate) use self::trust::{Admitted, Dropped, Standing, Trust};
+pub(crate) use self::voice::Voice;
+use self::voice::delivered;
 use crate::journal::Cause;
 use crate::lock;
 
@@ -131,6 +135,11 @@ pub(crate) trait Channel: Send + Sync {
 pub(crate) trait Outlet: Send + Sync {
     /// The thread that this is in, if any.
     fn thread(&self) -> Option<String> {
+        None
+    }
+
+    /// How the message that is answered here reached the bot, if a person sent it.
+    fn arrival(&self) -> Option<Arrival> {
         None
     }
 
@@ -268,106 +277,6 @@ pub(crate) struct Profile {
     pub(crate) name: Option<String>,
     /// Set only if the address names this person and no other, since it may be saved in the config.
     pub(crate) email: Option<String>,
-}
-
-/// An outlet that removes secrets from every post. The bot posts in no other way.
-pub(crate) struct Voice {
-    outlet: Arc<dyn Outlet>,
-    secrets: Arc<Secrets>,
-    label: Option<Label>,
-}
-
-impl Voice {
-    pub(crate) fn new(outlet: Box<dyn Outlet>, secrets: Arc<Secrets>) -> Self {
-        Self { outlet: outlet.into(), secrets, label: None }
-    }
-
-    /// Returns a voice for the same outlet, which removes other secrets.
-    pub(crate) fn removing(&self, secrets: Arc<Secrets>) -> Self {
-        Self { outlet: Arc::clone(&self.outlet), secrets, label: self.label.clone() }
-    }
-
-    /// Returns a voice for the same outlet, which speaks for a session.
-    pub(crate) fn labelled(&self, label: Label) -> Self {
-        Self { label: Some(label), ..self.removing(Arc::clone(&self.secrets)) }
-    }
-
-    /// Returns a voice for another outlet, which removes the same secrets.
-    pub(crate) fn to(&self, outlet: Box<dyn Outlet>) -> Self {
-        Self { label: self.label.clone(), ..Self::new(outlet, Arc::clone(&self.secrets)) }
-    }
-
-    pub(crate) async fn say(&self, post: Post) {
-        self.say_as(post, Delivery::Eventually).await;
-    }
-
-    /// Posts, and only logs a failure.
-    pub(crate) async fn say_as(&self, post: Post, delivery: Delivery) {
-        delivered(self.outlet.post(self.clean(post), delivery).await);
-    }
-
-    pub(crate) async fn try_say(&self, post: Post) -> io::Result<()> {
-        self.outlet.post(self.clean(post), Delivery::Now).await
-    }
-
-    pub(crate) async fn say_and_wait(&self, post: Post) -> io::Result<()> {
-        self.outlet.post(self.clean(post), Delivery::Awaited).await
-    }
-
-    pub(crate) async fn put(&self, post: Post) -> io::Result<Timestamp> {
-        self.outlet.put(self.clean(post)).await
-    }
-
-    pub(crate) fn written(&self) -> Timestamp {
-        self.outlet.written()
-    }
-
-    pub(crate) async fn progress(&self, text: String) {
-        // It comes last, since a placeholder is known by how it begins.
-        let text = self.label().into_iter().fold(text, |text, label| format!("{text}\n{label}"));
-        self.outlet.progress(self.secrets.remove(&text)).await;
-    }
-
-    pub(crate) fn progress_pause(&self) -> Duration {
-        self.outlet.progress_pause()
-    }
-
-    pub(crate) fn afterwards(&self) -> Option<Self> {
-        self.outlet.afterwards().map(|outlet| self.to(outlet))
-    }
-
-    pub(crate) fn add_change(&self, post: Post, line: &str) -> Post {
-        self.outlet.add_change(post, self.secrets.remove(line))
-    }
-
-    pub(crate) fn note(&self, step: Step<'_>) {
-        match step {
-            Step::Admitted(text) => self.outlet.note(Step::Admitted(&self.secrets.remove(text))),
-            step => self.outlet.note(step),
-        }
-    }
-
-    pub(crate) fn obstacle(&self) -> Option<String> {
-        self.outlet.obstacle()
-    }
-
-    fn clean(&self, post: Post) -> Post {
-        let post = Post { text: self.secrets.remove(&post.text), ..post };
-        self.label().into_iter().fold(post, |post, label| self.outlet.add_label(post, label))
-    }
-
-    /// Whether its reader may take a post for another session's.
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.label().is_some()
-    }
-
-    fn label(&self) -> Option<String> {
-        self.label.as_ref().and_then(|label| label())
-    }
-}
-
-fn delivered(posted: io::Result<()>) -> bool {
-    posted.inspect_err(|error| tracing::warn!(%error, "post not delivered")).is_ok()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

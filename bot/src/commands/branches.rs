@@ -1,20 +1,14 @@
-//! What the bot does with a session's branch: pushing it, and clearing its clone away.
+//! Ends a session's branch, and clears its clone away.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringclaw_proxy::repository::{
-    Branch, Clearing, NotPushed, Pushed, freeze_carried, prune_frozen,
-};
+use ringclaw_proxy::repository::{Branch, Clearing, freeze_carried, prune_frozen};
 use ringclaw_proxy::{Home, Permits};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::invocation::Invocation;
-use crate::audit::{Audit, Record};
-use crate::channels::Post;
-use crate::checkpoint::off_branch;
 use crate::session_list::SessionList;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -23,42 +17,6 @@ const KEEP_CLONE: Duration = DAY.saturating_mul(3);
 /// After this long, the store of a closed session is removed if its work has been merged.
 const KEEP_STORE: Duration = DAY.saturating_mul(7);
 const PRUNE_EVERY: Duration = Duration::from_secs(6 * 60 * 60);
-
-pub(crate) async fn push(from: &Invocation, home: &Home, audit: &Audit) -> Post {
-    if let Err(why) = from.permits().push() {
-        return Post::failure(format!("Not pushed: {why}."));
-    }
-    let Some(branch) = from.session_spec().branch(home).filter(|it| !it.is_unused()) else {
-        return Post::failure("This session has no branch yet. Give the agent a task first.");
-    };
-    let (name, home, hidden_paths) =
-        (branch.name.clone(), home.clone(), from.session_spec().hidden_paths());
-    let push = move || (branch.push(&home), off_branch(&branch, &hidden_paths).ok().flatten());
-    let (pushed, lacking) = spawn_blocking(push)
-        .await
-        .unwrap_or_else(|error| (Err(std::io::Error::from(error).into()), None));
-    let lacking = lacking.map(|words| format!("\n{words}")).unwrap_or_default();
-    match pushed {
-        Ok(Pushed { remote, commit, link, .. }) => {
-            let sender_id = &from.sender().id;
-            audit.record(Record::BranchPushed {
-                sender_id,
-                branch: &name,
-                commit: &commit,
-                remote: &remote,
-            });
-            let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
-            Post::plain(format!("Pushed {name} to {remote}.{link}{lacking}"))
-        }
-        Err(why) => {
-            let why = match why {
-                NotPushed::Git(_) | NotPushed::Io(_) => from.session_spec().detail(why),
-                why => why.to_string(),
-            };
-            Post::failure(format!("{name} was not pushed: {why}.{lacking}"))
-        }
-    }
-}
 
 /// Ends each branch whose session is gone, as when its agent never started. Call it at the start.
 pub(crate) fn end_orphans(home: &Home, list: &Arc<SessionList>) {

@@ -3,6 +3,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod answers;
+pub(crate) mod approve;
 pub(crate) mod branches;
 pub(crate) mod changes;
 pub(crate) mod cron;
@@ -15,10 +16,11 @@ pub(crate) mod overview;
 pub(crate) mod picking;
 pub(crate) mod reload;
 pub(crate) mod session;
+pub(crate) mod shipping;
 pub(crate) mod status;
 pub(crate) mod summarize;
 mod table;
 pub(crate) mod usage;
 
 pub(crate) use self::invocation::Invocation;
-pub(crate) use self::table::{Command, help, never_runs, read_for, urgency};
+pub(crate) use self::table::{Command, CommandError, help, never_runs, read_for, urgency};

@@ -73,6 +73,7 @@ pub(super) async fn standing(
     for listed in described(record.into_iter().collect(), router, active).await {
         lines.push(summary(&listed));
         lines.extend(listed.branch.map(|name| format!("Branch: {name}")));
+        lines.extend(listed.pull_request.map(|it| it.url));
     }
     // The agent may repeat its history in a group, but the bot does not.
     let last_words = last_words.filter(|_| from.sender().chat.direct);
@@ -93,6 +94,15 @@ fn summary(listed: &Listed) -> String {
         format!("{} in {}", listed.agent, span(&listed.project)),
         listed.age().map(|age| format!("{age} ago")),
     );
-    let parts = [Some(title), job, Some(place), listed.size(), age, Some(listed.state.to_string())];
+    let pull_request = listed.pull_request.as_ref().map(ToString::to_string);
+    let parts = [
+        Some(title),
+        job,
+        Some(place),
+        listed.size(),
+        pull_request,
+        age,
+        Some(listed.state.to_string()),
+    ];
     Vec::from_iter(parts.into_iter().flatten()).join(" · ")
 }

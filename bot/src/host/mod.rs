@@ -2,6 +2,7 @@
 
 pub mod doctor;
 pub mod image;
+pub mod second_factor;
 pub mod sessions;
 pub mod setup;
 pub mod visit;

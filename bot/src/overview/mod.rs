@@ -9,6 +9,7 @@ use ringclaw_proxy::repository::{Branch, ChangeSize, merged};
 use ringclaw_proxy::{Home, Project, SessionId};
 use serde::{Deserialize, Serialize};
 
+use crate::forges;
 use crate::session_list::{self, Record};
 use crate::words::duration;
 
@@ -24,9 +25,18 @@ pub struct Listed {
     pub conversation: String,
     pub branch: Option<String>,
     pub change: Option<ChangeSize>,
+    pub pull_request: Option<PullRequest>,
     pub job: Option<String>,
     pub last_used: Option<Timestamp>,
     pub state: State,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    /// In words, such as `open, checks failed`.
+    pub state: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -57,6 +67,14 @@ pub(crate) fn describe(
     let list = |(record, branch): (Record, Option<Branch>)| Listed {
         state: match active.get(&record.id) {
             Some(state) => *state,
+            None if record
+                .pull_request
+                .as_ref()
+                .is_some_and(|it| it.state == forges::State::Merged)
+                && record.state != session_list::State::Closed =>
+            {
+                State::Merged
+            }
             None if record.state == session_list::State::Closed => State::Closed,
             None if branch.as_ref().is_some_and(|it| merged.contains(&it.id)) => State::Merged,
             None => State::Idle,
@@ -67,6 +85,11 @@ pub(crate) fn describe(
         conversation: record.key.to_string(),
         change: branch.as_ref().and_then(Branch::size),
         branch: branch.map(|it| it.name),
+        pull_request: record.pull_request.map(|it| PullRequest {
+            number: it.number,
+            state: it.standing(),
+            url: it.url,
+        }),
         folder: record.folder.into(),
         title: record.title,
         person: record.sender,
@@ -89,6 +112,12 @@ impl Listed {
     /// How long ago it was last used.
     pub fn age(&self) -> Option<String> {
         self.last_used.map(duration::since)
+    }
+}
+
+impl fmt::Display for PullRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pull request {} ({})", self.number, self.state)
     }
 }
 

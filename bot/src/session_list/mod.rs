@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::record::{Choices, PLAN_MODES, Record, State, Thread};
 use self::seats::Seat;
 use crate::identity::{SeatId, Sender, Session};
-use crate::lock;
+use crate::{forges, lock};
 
 /// The limit on sessions that have had a turn, and separately on those that have not. Past it, the
 /// oldest of those that matter least is forgotten.
@@ -134,6 +134,15 @@ impl SessionList {
     /// The owners' sessions, the most lately used first.
     pub(crate) fn of_owners(&self) -> Vec<Record> {
         lock(&self.records).of_owners()
+    }
+
+    /// The sessions that are open, and whose pull requests are.
+    pub(crate) fn with_open_pull_request(&self) -> Vec<SessionId> {
+        let is_open = |it: &&Record| {
+            it.state != State::Closed
+                && it.pull_request.as_ref().is_some_and(|it| it.state == forges::State::Open)
+        };
+        lock(&self.records).sessions.iter().filter(is_open).map(|it| it.id).collect()
     }
 
     /// The sender's session that a reply in this thread goes to.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::authority::elevations::Exec;
 use crate::channels::Chat;
 use crate::identity::Session;
+use crate::pull_requests::Followed;
 
 /// The most threads that lead to one session. Past that, the oldest but its first is forgotten.
 const MAX_THREADS: usize = 16;
@@ -54,6 +55,8 @@ pub(crate) struct Record {
     pub(crate) job: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) choices: Choices,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) pull_request: Option<Box<Followed>>,
     #[serde(default, skip_serializing_if = "is_default")]
     threads: Vec<Thread>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -144,6 +147,7 @@ impl Record {
             is_picked: false,
             job: None,
             choices: Choices::default(),
+            pull_request: None,
             threads: Vec::new(),
             audience: Audience::AsItBegan,
         }

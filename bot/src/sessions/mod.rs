@@ -19,7 +19,7 @@ mod worker;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
 use ringclaw_proxy::control::SessionStatus;
 use ringclaw_proxy::{Role, SessionId, SessionKey};
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -95,6 +95,8 @@ struct Queue {
     /// Every unfinished prompt holds a clone, so the reference count tells whether the session is
     /// busy.
     stop: Arc<CancellationToken>,
+    /// Is cancelled once the last prompt so far is done with.
+    last_done: CancellationToken,
     monitor: watch::Receiver<Option<Monitor>>,
     reloaded: watch::Sender<Reloaded>,
 }
@@ -170,6 +172,7 @@ impl Sessions {
         }
         let queued = if open.busy() { Queued::Behind } else { Queued::First };
         voice.note(Step::Queued);
+        open.last_done = CancellationToken::new();
         room.send(Prompt {
             text,
             enclosed,
@@ -179,6 +182,7 @@ impl Sessions {
             place,
             source,
             job_line,
+            _done: open.last_done.clone().drop_guard(),
             _unfinished: session.map(|session| self.activity.begin(&session)),
             steer,
         });
@@ -209,6 +213,14 @@ impl Sessions {
             Vec::from_iter(self.open.values_mut().filter(|open| goes(&open.spec.session)));
         let were_busy = stopped.iter_mut().map(|open| open.stop()).filter(|&busy| busy).count();
         (stopped.iter().map(|open| open.spec.session.clone()).collect(), were_busy)
+    }
+
+    /// Ends once the messages that the session has now are answered.
+    pub(crate) fn finished(&self, id: SessionId) -> impl Future<Output = ()> + use<> {
+        let last = self.open.get(&id).map(|open| open.last_done.clone());
+        async {
+            OptionFuture::from(last.map(CancellationToken::cancelled_owned)).await.unwrap_or(())
+        }
     }
 
     /// The sessions that have a message or background work, in order.
@@ -269,6 +281,7 @@ impl Queue {
             queue,
             places: Semaphore::new(MAX_QUEUED).into(),
             stop: Arc::default(),
+            last_done: CancellationToken::new(),
             monitor,
             reloaded,
         }

@@ -11,7 +11,7 @@ use ringclaw_proxy::repository::Branch;
 use ringclaw_proxy::{Role, SessionId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::accounting::EndedTurn;
 use super::activity::Unfinished;
@@ -62,6 +62,7 @@ pub(super) struct Prompt {
     pub(super) place: Option<OwnedSemaphorePermit>,
     /// A job holds this for its turn, so that one of a chat's runs at a time.
     pub(super) job_line: Option<Arc<tokio::sync::Mutex<()>>>,
+    pub(super) _done: DropGuard,
     pub(super) _unfinished: Option<Unfinished>,
 }
 

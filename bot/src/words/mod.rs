@@ -5,6 +5,7 @@ mod dialogue;
 pub mod duration;
 mod fault;
 mod finding;
+pub(crate) mod imitation;
 
 pub use self::dialogue::Dialogue;
 pub(crate) use self::fault::Fault;

@@ -362,7 +362,7 @@ impl Entry {
             policy: AgentPolicy {
                 agent: name,
                 allow_write: all.allow_write.unwrap_or(false),
-                push: all.push.unwrap_or(false),
+                push: all.push,
                 ask: all.ask.unwrap_or_default(),
                 full_access: all.full_access.unwrap_or(false) && shared.full_access_ack,
                 allow_unsandboxed_guests: shared.allow_unsandboxed_guests,

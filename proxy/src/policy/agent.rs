@@ -28,7 +28,8 @@ pub struct AgentPolicy {
     /// The name of its profile, if it runs under `agents.defaults` alone.
     pub(crate) found_as: Option<String>,
     pub allow_write: bool,
-    pub(crate) push: bool,
+    /// With `None`, each push is a challenge.
+    pub(crate) push: Option<bool>,
     pub ask: Ask,
     /// Static full access needs both `full_access` and `full_access_ack`.
     pub full_access: bool,

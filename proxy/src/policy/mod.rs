@@ -37,7 +37,7 @@ pub(crate) use self::permits::{
     BranchRules, CarryEntry, CarryRules, Ceiling, ClientTrust, EDITS, HomeName, Network,
     SetupRules, Workspace,
 };
-pub use self::permits::{Denial, NoElevation, NoPush, Permits};
+pub use self::permits::{Denial, NoElevation, NoPush, Permits, Pushing};
 pub use self::project::Project;
 pub(crate) use self::project_settings::ProjectSettings;
 pub use self::registries::Registry;

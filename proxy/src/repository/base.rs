@@ -11,7 +11,7 @@ use super::git::GitError;
 use super::host::{HostRepository, UserRefs};
 use super::mirror::{Contents, Mirror};
 use super::objects::{self, Refs};
-use super::push::without_credentials;
+use super::remote::without_credentials;
 use crate::home::follow;
 use crate::{Home, process};
 

@@ -17,7 +17,7 @@ use crate::store::{self, remove_tree};
 
 /// Git runs this in the place of the remote's end of a push.
 const NO_PUSH: &str = "echo 'Nothing can be pushed from this sandbox. Commit your work, and ask the \
-    user to send /push.' >&2; exit 1; :";
+    user to send /push or /pr.' >&2; exit 1; :";
 const COMMIT_HOOKS: [&str; 5] =
     ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "pre-merge-commit"];
 /// The largest hook that is copied, in bytes.

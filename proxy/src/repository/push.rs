@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::fs::{File, TryLockError};
-use std::io::{self, Read, Write};
-use std::time::Duration;
+use std::io::{self, Write};
 
 use super::branch::Branch;
 use super::git::{Git, GitError};
 use super::host::{HostRepository, UserRefs};
 use super::objects::{self, Refs};
+use super::outgoing::Outgoing;
+use super::remote::{EXCHANGE_LIMIT, NoRemote, Remote, without_credentials};
 use super::work::Work;
 use crate::Home;
 
@@ -16,15 +17,15 @@ use crate::Home;
 const RECORD: &str = "pushed";
 /// How the id of a file with nothing in it begins, with either of git's hashes.
 const EMPTY_FILES: [&str; 2] = ["e69de29bb2d1", "473a0f4c3be8"];
-/// How long each exchange with the remote may take.
-const PUSH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
-#[derive(Debug)]
-pub struct Pushed {
-    pub remote: String,
-    pub commit: String,
-    /// What the server offers, such as the page that opens a pull request.
-    pub link: Option<String>,
+/// A commit that has passed every check against the remote as it is now.
+struct Cleared {
+    git: Git,
+    remote: Remote,
+    commit: String,
+    /// The remote's branches and tags, and the commit of ours there that it replaces.
+    tips: Refs,
+    replaced: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,15 +34,19 @@ pub enum NotPushed {
     NoWork,
     #[error("it is being pushed already")]
     Busy,
-    #[error("the repository has no remote to push to; add one, or set git's remote.pushDefault")]
-    NoRemote,
+    #[error(transparent)]
+    Remote(#[from] NoRemote),
     #[error(
         "{0} lacks {1:.8}, which was not made on a session's branch, so this would publish commits \
          of your own; push those yourself first, or run `git fetch` if they are there"
     )]
     Unpublished(String, String),
-    #[error("someone else has changed it on {0}; merge it on the host, or send /new")]
+    #[error(
+        "someone else has changed it on {0}; if it has a pull request, /fix brings their commits"
+    )]
     Changed(String),
+    #[error("its commit or its remote has been replaced since it was shown; send that again")]
+    Moved,
     #[error("{}", without_credentials(&.0.to_string()))]
     Git(#[from] GitError),
     #[error(transparent)]
@@ -49,43 +54,72 @@ pub enum NotPushed {
 }
 
 impl Branch {
-    /// Pushes `ringclaw/ID` as the user's repository has it, and nothing else.
-    pub fn push(&self, home: &Home) -> Result<Pushed, NotPushed> {
-        let (host, work) = (HostRepository::around(&self.repository)?, self.work()?);
-        let (user, head) = (host.refs()?, self.head());
-        let commit = user
-            .all
-            .get(&head)
-            .filter(|&id| work.has_commits() || Some(id) != work.now.tip.as_ref());
-        let commit = commit.ok_or(NotPushed::NoWork)?.clone();
-        let (mut record, ours) = self.open_record()?;
-        let remote = remote_of(&host)?;
-        let (git, mut replaced) = (host.git().unattended(PUSH_LIMIT), None);
-        if Some(&commit) != work.now.tip.as_ref() {
-            self.note_users_commits(&git, &commit, &user)?;
-        }
-        for url in git.line(&["remote", "get-url", "--push", "--all", "--", &remote])?.lines() {
-            let listing = git.line(&["ls-remote", "--heads", "--tags", "--", url])?;
-            let tips: Vec<_> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
-            let known = published(&git, &remote, url, &tips, &self.given()?)?;
-            if let Some(own) = self.first_of_the_users(home, &git, &commit, &known, &work)? {
-                return Err(NotPushed::Unpublished(remote, own));
-            }
-            let Some((theirs, _)) = tips.iter().find(|(_, name)| *name == head) else { continue };
-            if ours.lines().any(|line| line == format!("{head} {theirs}")) {
-                replaced = Some(theirs.to_string());
-            } else if git.run(&["merge-base", "--is-ancestor", theirs, &commit]).is_err() {
-                return Err(NotPushed::Changed(remote));
-            }
-        }
+    /// Says what a push of `ringclaw/ID`, as the user's repository has it, would publish.
+    pub fn outgoing(&self, home: &Home) -> Result<Outgoing, NotPushed> {
+        let Cleared { remote, commit, tips, .. } = self.clear_push(home, None)?;
+        Ok(self.describe(remote, commit, &tips)?)
+    }
+
+    /// Pushes that commit and nothing else. Gives what the server offers, such as a pull request's page.
+    pub fn push(&self, home: &Home, shown: &Outgoing) -> Result<Option<String>, NotPushed> {
+        let (mut record, head) = (self.open_record()?, self.head());
+        let Cleared { git, remote, commit, replaced, .. } = self.clear_push(home, Some(shown))?;
         // Before the push, so that after a crash we still know the commit for ours.
         writeln!(record, "\n{head} {commit}")?;
         let lease = replaced.map(|old| format!("--force-with-lease={head}:{old}"));
         let mut push = vec!["push", "--no-follow-tags", "--no-verify", "--recurse-submodules=no"];
         let refspec = format!("{commit}:{head}");
-        push.extend(lease.as_deref().into_iter().chain(["--", &remote, &refspec]));
+        push.extend(lease.as_deref().into_iter().chain(["--", &remote.name, &refspec]));
         let (_, remarks) = git.converse(&push, io::empty())?;
-        Ok(Pushed { link: link_in(&remarks).map(without_credentials), remote, commit })
+        Ok(link_in(&remarks).map(without_credentials))
+    }
+
+    /// Whether we have ever set out to push this commit as the branch.
+    pub fn has_pushed(&self, commit: &str) -> bool {
+        let record = std::fs::read_to_string(self.folder().join(RECORD)).unwrap_or_default();
+        record.lines().any(|line| line == format!("{} {commit}", self.head()))
+    }
+
+    fn clear_push(&self, home: &Home, shown: Option<&Outgoing>) -> Result<Cleared, NotPushed> {
+        let (host, work) = (HostRepository::around(&self.repository)?, self.work()?);
+        let (user, head) = (host.refs()?, self.head());
+        let tip = user
+            .all
+            .get(&head)
+            .filter(|&id| work.has_commits() || Some(id) != work.now.tip.as_ref());
+        let (tip, remote) = (tip.ok_or(NotPushed::NoWork)?, Remote::of_host(&host)?);
+        let (git, name) = (host.git().unattended(EXCHANGE_LIMIT), &remote.name);
+        let is_there =
+            |it: &Outgoing| it.remote == remote && objects::is_ancestor(&git, &it.commit, tip);
+        shown.is_none_or(is_there).then_some(()).ok_or(NotPushed::Moved)?;
+        if Some(tip) != work.now.tip.as_ref() {
+            self.note_users_commits(&git, tip, &user)?;
+        }
+        let (commit, mut tips, mut replaced) = (shown.map_or(tip, |it| &it.commit), None, None);
+        for url in git.line(&["remote", "get-url", "--push", "--all", "--", name])?.lines() {
+            let listing = git.line(&["ls-remote", "--heads", "--tags", "--", url])?;
+            let listed = listing.lines().filter_map(|line| line.split_once('\t'));
+            let listed = Refs::from_iter(listed.map(|(id, name)| (name.into(), id.into())));
+            let known = published(&git, name, url, &listed, &self.given()?)?;
+            if let Some(own) = self.first_of_the_users(home, &git, commit, &known, &work)? {
+                return Err(NotPushed::Unpublished(remote.name, own));
+            }
+            match listed.get(&head) {
+                Some(theirs) if self.has_pushed(theirs) => replaced = Some(theirs.clone()),
+                Some(theirs) if !objects::is_ancestor(&git, theirs, commit) => {
+                    return Err(NotPushed::Changed(remote.name));
+                }
+                _ => {}
+            }
+            tips.get_or_insert(listed);
+        }
+        Ok(Cleared {
+            git,
+            remote,
+            commit: commit.clone(),
+            tips: tips.unwrap_or_default(),
+            replaced,
+        })
     }
 
     /// A commit that the push would publish, and that is the user's own or a copy of one.
@@ -137,17 +171,15 @@ impl Branch {
             || !objects::commits(git, &objects::range([theirs], others))?.is_empty())
     }
 
-    /// The record, locked, and what it holds.
-    fn open_record(&self) -> Result<(File, String), NotPushed> {
+    /// The record, locked.
+    fn open_record(&self) -> Result<File, NotPushed> {
         let path = self.folder().join(RECORD);
-        let mut record = File::options().read(true).append(true).create(true).open(path)?;
+        let record = File::options().append(true).create(true).open(path)?;
         record.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => NotPushed::Busy,
             TryLockError::Error(error) => error.into(),
         })?;
-        let mut lines = String::new();
-        record.read_to_string(&mut lines)?;
-        Ok((record, lines))
+        Ok(record)
     }
 }
 
@@ -182,34 +214,18 @@ impl Logged {
     }
 }
 
-/// The remote that a plain `git push` on the host would choose.
-fn remote_of(host: &HostRepository) -> Result<String, NotPushed> {
-    let all = host.git().line(&["remote"])?;
-    let current = host.git().line(&["branch", "--show-current"])?;
-    let keys = [
-        format!("branch.{current}.pushremote"),
-        "remote.pushdefault".into(),
-        format!("branch.{current}.remote"),
-    ];
-    let settings = host.settings()?;
-    let named = keys.iter().filter_map(|key| settings.get(key).map(String::from));
-    // `all` is a remote's name if there is just one.
-    let mut choices = named.chain(["origin".into(), all.clone()]);
-    choices.find(|choice| all.lines().any(|name| name == choice)).ok_or(NotPushed::NoRemote)
-}
-
-/// The commits that a remote is known to have. Each of its `tips` is a commit and a ref.
+/// The commits that a remote is known to have.
 fn published(
     git: &Git,
     remote: &str,
     url: &str,
-    tips: &[(&str, &str)],
+    tips: &Refs,
     given: &Refs,
 ) -> Result<Vec<String>, GitError> {
-    let mut known: Vec<_> = tips.iter().map(|(commit, _)| commit.to_string()).collect();
+    let mut known = Vec::from_iter(tips.values().cloned());
     // A branch there may have moved on to commits that we lack. The last fetch tells what it held.
     if git.line(&["remote", "get-url", "--", remote])? == url {
-        for branch in tips.iter().filter_map(|(_, name)| name.strip_prefix("refs/heads/")) {
+        for branch in tips.keys().filter_map(|name| name.strip_prefix("refs/heads/")) {
             let name = format!("refs/remotes/{remote}/{branch}");
             known.extend(given.get(&name).cloned().into_iter().chain([name]));
         }
@@ -224,25 +240,4 @@ fn link_in(remarks: &str) -> Option<&str> {
             && word.bytes().all(|byte| byte.is_ascii_graphic())
     };
     from_server.flat_map(str::split_whitespace).find(is_link)
-}
-
-/// A remote's address may hold a token, before an `@`.
-pub(super) fn without_credentials(text: &str) -> String {
-    let strip = |word: &str| {
-        let (scheme, rest) = word.split_once("://")?;
-        let authority = rest.split('/').next()?;
-        Some(format!("{scheme}://{}", rest.get(authority.rfind('@')? + 1..)?))
-    };
-    text.split(' ').map(|word| strip(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_credentials;
-
-    #[test]
-    fn a_token_in_an_address_is_not_repeated() {
-        let said = "cannot reach 'https://me:t@ken@host/a@b' or git@host:a";
-        assert_eq!(without_credentials(said), "cannot reach 'https://host/a@b' or git@host:a");
-    }
 }

@@ -93,7 +93,7 @@ fn merged_in(repository: &Path, all: &[(&Branch, Work)]) -> Result<Vec<String>, 
 }
 
 /// The user's git, which also reads the objects of a bare repository of ours.
-fn borrowing(repository: &Path, lender: &Path) -> Git {
+pub(super) fn borrowing(repository: &Path, lender: &Path) -> Git {
     let objects = lender.join("objects").display().to_string();
     // In quotes, a colon does not end the path.
     let quoted = format!("\"{}\"", super::clone::escaped(&objects));

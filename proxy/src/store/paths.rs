@@ -28,6 +28,10 @@ paths! {
     people = "people.json";
     /// The number of the last request that was put to a sender.
     requests = "requests.json";
+    /// The secret of the operator's authenticator app.
+    second_factor = "second-factor.json";
+    /// The codes of that app which are spent, and whether it is locked.
+    spent_codes = "spent-codes.json";
     /// The audit log.
     audit_log = "audit.jsonl";
     /// Each sandbox's private home and scratch folder.

@@ -24,6 +24,8 @@ mod stored;
 #[cfg(target_os = "linux")]
 mod strangers;
 mod summaries;
+#[cfg(target_os = "linux")]
+mod thief;
 mod turns;
 mod urgent;
 

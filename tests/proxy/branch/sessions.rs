@@ -137,13 +137,13 @@ fn a_second_session_takes_up_the_firsts_work_and_pushes_it_but_none_of_the_users
     first.end().unwrap();
     first.clear(Clearing::Merged).unwrap();
     assert!(first.is_pruned());
-    second.push(&place.home()).unwrap();
+    second.push(&place.home(), &second.outgoing(&place.home()).unwrap()).unwrap();
     assert_eq!(repository.sh(&format!("git -C ../remote show {}:first", second.name)), "FIRST");
 
     repository.sh("git commit -q --allow-empty -m private && git branch private");
     assert!(place.turn(2, None, "true").contains("based on main, which has moved"));
     place.turn(3, Some(&place.start_point("private").unwrap()), "echo 3 > third");
-    assert!(place.branch(3).push(&place.home()).is_err());
+    assert!(place.branch(3).outgoing(&place.home()).is_err());
     assert_eq!(repository.sh("git -C ../remote for-each-ref refs/heads/ringclaw | wc -l"), "1");
 }
 

@@ -19,7 +19,7 @@ use super::priority::Priority;
 use super::{Connection, Error, Rest, allow_guest, downtime, socket};
 use crate::channels::{
     Action, Channel, Chat, Excerpt, File, History, Message, Named, NotCarriedOut, Outlet, Profile,
-    Query, Requester, SummariesOff, Trust, Urgency,
+    Query, Requester, Sighting, SummariesOff, Trust, Urgency,
 };
 use crate::journal::Journal;
 use crate::lock;
@@ -114,10 +114,11 @@ impl Account {
         self: &Arc<Self>,
         state: &watch::Sender<Connection>,
         urgency: impl Fn(&str) -> Urgency,
+        see: impl Fn(Sighting<'_>),
         deliver: impl FnMut(Message) -> F,
     ) -> Result<(), Error> {
         let (events, queue) = mpsc::channel(QUEUE);
-        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone(), urgency);
+        let inbox = Inbox::new(Arc::clone(&self.author), queue, self.clone(), urgency, see);
         let messages =
             stream::unfold(inbox, |mut inbox| async { Some((inbox.next().await?, inbox)) });
         tokio::select! {

@@ -23,7 +23,7 @@ use super::priority::Priority;
 use super::seen::Seen;
 use super::session::Event;
 use super::{ChatInfo, Error};
-use crate::channels::{Channel, Chat, Message, TOO_MANY, Urgency, not_run};
+use crate::channels::{Channel, Chat, Link, Message, Sighting, TOO_MANY, Urgency, not_run};
 use crate::journal::Cause;
 use crate::lock;
 
@@ -32,13 +32,18 @@ use crate::lock;
 const OVERLAP: Duration = Duration::from_secs(300);
 /// A message older than this is not run, since its sender no longer expects that.
 const STALE: Duration = Duration::from_secs(3600);
+/// A post that is this much older than one before it was not heard as it was made.
+const OUT_OF_ORDER: Duration = Duration::from_secs(10);
 const MAX_CHATS: usize = 10_000;
 
-pub(super) struct Inbox<N> {
+pub(super) struct Inbox<N, S> {
     author: Arc<Author>,
     events: mpsc::Receiver<Event>,
     channel: Arc<dyn Channel>,
     urgency: N,
+    /// Is shown each of the operator's posts at once, whatever then becomes of it.
+    see: S,
+    link: Option<Link>,
     lines: HashMap<String, Line>,
     errands: JoinSet<Found>,
     sweep: Option<Sweep>,
@@ -64,12 +69,13 @@ enum Found {
     DirectChats(Result<Vec<ChatInfo>, Error>),
 }
 
-impl<N: Fn(&str) -> Urgency> Inbox<N> {
+impl<N: Fn(&str) -> Urgency, S: Fn(Sighting<'_>)> Inbox<N, S> {
     pub(super) fn new(
         author: Arc<Author>,
         events: mpsc::Receiver<Event>,
         channel: Arc<dyn Channel>,
         urgency: N,
+        see: S,
     ) -> Self {
         let (lines, errands, sweep, seen, trusted, newest, ready) = Default::default();
         Self {
@@ -77,6 +83,8 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
             events,
             channel,
             urgency,
+            see,
+            link: None,
             lines,
             errands,
             sweep,
@@ -109,7 +117,13 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
                 }
             }
             Event::Gap => self.begin_sweep(),
-            Event::Post(post) => {
+            Event::Live(link) => self.link = Some(link),
+            Event::Pong(number) => self.link.iter().for_each(|link| link.note_answer(number)),
+            Event::Edit(post) => self.show(&post, true),
+            Event::Post(mut post) => {
+                let overdue = self.newest.and_then(|at| at.checked_sub(OUT_OF_ORDER).ok());
+                let link = self.link.as_ref().filter(|_| post.creation_time >= overdue);
+                post.way = link.map(Link::way).unwrap_or_default();
                 let chat = post.group_id.clone();
                 if let Some(priority) = self.line_up(*post) {
                     self.hurry(&chat, priority);
@@ -169,6 +183,12 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
         }
     }
 
+    fn show(&self, post: &Posted, is_edited: bool) {
+        if post.creator_id.as_ref().is_some_and(|id| lock(self.channel.trust()).is_operator(id)) {
+            (self.see)(Sighting { post: &post.id, text: &self.text(post), is_edited });
+        }
+    }
+
     fn line(&mut self, chat: &str) -> &mut Line {
         if self.lines.len() >= MAX_CHATS && !self.lines.contains_key(chat) {
             self.lines.retain(|_, line| !line.is_idle());
@@ -185,6 +205,7 @@ impl<N: Fn(&str) -> Urgency> Inbox<N> {
     /// Queues the post and returns its sender's priority, if it is a new message that might be
     /// admitted.
     fn line_up(&mut self, post: Posted) -> Option<Priority> {
+        self.show(&post, post.is_edited());
         self.newest = self.newest.max(post.creation_time);
         let bot = &self.author.id;
         let sender = post.creator_id.clone().filter(|id| !id.is_empty() && id != bot)?;

@@ -14,7 +14,7 @@ use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::rate::Group;
 use super::text::render;
-use crate::channels::{Aim, Delivery, Outlet, Post, Step};
+use crate::channels::{Aim, Arrival, Delivery, Outlet, Post, Step, Way};
 use crate::journal::{Address, Cause, Change, Entry, Id, Journal, Mark, Placeholder, Stage};
 use crate::lock;
 
@@ -26,6 +26,7 @@ pub(super) struct Place {
     message: Option<Mark>,
     /// The first post of that message's thread.
     root: Option<String>,
+    way: Way,
     heard: AtomicBool,
     /// The message's entry in the journal, once it is admitted.
     entry: OnceLock<Id>,
@@ -35,8 +36,8 @@ pub(super) struct Place {
 impl Place {
     pub(super) fn new(author: &Arc<Author>, chat: &str, priority: Priority) -> Self {
         let to = Address { chat: chat.into(), thread: None, reader: None };
-        let (message, root, heard, entry, cause) = Default::default();
-        Self { author: Arc::clone(author), to, priority, message, root, heard, entry, cause }
+        let (message, root, way, heard, entry, cause) = Default::default();
+        Self { author: Arc::clone(author), to, priority, message, root, way, heard, entry, cause }
     }
 
     pub(super) fn answering(author: &Arc<Author>, post: &Posted, priority: Priority) -> Self {
@@ -47,6 +48,7 @@ impl Place {
             priority,
             message,
             root: post.parent().map(Into::into).or(post.thread().map(|(_, id)| id)),
+            way: post.way.clone(),
             heard: false.into(),
             entry: OnceLock::new(),
             cause: Mutex::default(),
@@ -110,6 +112,10 @@ impl Place {
 impl Outlet for Place {
     fn thread(&self) -> Option<String> {
         self.to.thread.as_ref().map(|(_, id)| id.clone())
+    }
+
+    fn arrival(&self) -> Option<Arrival> {
+        Some(Arrival { post: self.message.as_ref()?.post.clone(), way: self.way.clone() })
     }
 
     fn aim(&self) -> Option<Aim> {

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use super::rate::Group;
 use super::rest::RETRIES;
 use super::{Error, Rest, lenient};
+use crate::channels::Way;
 use crate::journal::{Address, Cause, Id, Journal, Mark};
 use crate::lock;
 
@@ -21,6 +22,8 @@ pub(super) const POSTS: &str = "team-messaging/v1/chats/{}/posts";
 pub(super) const POST: &str = "team-messaging/v1/chats/{}/posts/{}";
 /// How far the server's clocks may differ when we look for a post of our own.
 const SKEW: Duration = Duration::from_secs(60);
+/// How far apart the two times of a new post may be.
+const SAME_MOMENT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +39,8 @@ pub(super) struct Posted {
     #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) creation_time: Option<Timestamp>,
     #[serde(default, deserialize_with = "lenient::optional")]
+    last_modified_time: Option<Timestamp>,
+    #[serde(default, deserialize_with = "lenient::optional")]
     pub(super) text: Option<String>,
     #[serde(default, deserialize_with = "lenient::optional")]
     mentions: Option<Vec<Value>>,
@@ -47,6 +52,8 @@ pub(super) struct Posted {
     thread_id: Option<String>,
     #[serde(default, deserialize_with = "lenient::optional")]
     is_parent: Option<bool>,
+    #[serde(skip)]
+    pub(super) way: Way,
 }
 
 /// The field that puts a post in a thread, and its value.
@@ -92,6 +99,13 @@ impl Posted {
         };
         let thread = field("threadId", &self.thread_id).filter(|_| self.is_parent != Some(true));
         thread.or_else(|| field("parentPostId", &self.parent_post_id))
+    }
+
+    pub(super) fn is_edited(&self) -> bool {
+        let times = self.creation_time.zip(self.last_modified_time);
+        times.is_some_and(|(made, changed)| {
+            changed.duration_since(made).unsigned_abs() > SAME_MOMENT
+        })
     }
 
     /// The post that this one answers.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Error;
 use super::error::reason;
 use super::posts::Posted;
+use crate::channels::Link;
 
 const FILTER: &str = "/team-messaging/v1/posts";
 const SUBSCRIBE_ID: &str = "subscribe";
@@ -59,6 +60,11 @@ pub(super) enum Event {
     /// Posts before the next one may have been missed.
     Gap,
     Post(Box<Posted>),
+    Edit(Box<Posted>),
+    /// The posts that follow come as they are made.
+    Live(Link),
+    /// The answer to the link's ping of this number.
+    Pong(u64),
 }
 
 impl Session {
@@ -155,7 +161,10 @@ impl Session {
                 Err(_) => tracing::warn!("ignoring a post that is not as documented"),
             }
         }
-        Ok(if self.is_live() { self.go_live().collect() } else { Vec::new() })
+        let edited = (event["eventType"] == "PostChanged").then(|| Posted::deserialize(event).ok());
+        let edit = edited.flatten().map(|post| Output::Tell(Event::Edit(post.into())));
+        let posts = self.is_live().then(|| self.go_live());
+        Ok(posts.into_iter().flatten().chain(edit).collect())
     }
 
     fn go_live(&mut self) -> impl Iterator<Item = Output> {

@@ -17,6 +17,7 @@ use super::rate::Group;
 use super::rest::TIMEOUT;
 use super::session::{Event, Output, Session};
 use super::{Connection, Error, Rest};
+use crate::channels::Link;
 
 /// How long the socket may be silent before we ping.
 const QUIET: Duration = Duration::from_secs(30);
@@ -106,23 +107,40 @@ async fn converse(
     state: &watch::Sender<Connection>,
 ) -> Result<std::convert::Infallible, Error> {
     let (ready_by, mut pinged) = (Instant::now() + TIMEOUT, false);
+    let (_, mut wanted) = watch::channel(0);
     loop {
         let was_live = session.is_live();
         let wait = if pinged { ANSWER_LIMIT } else { QUIET };
         let deadline = if was_live { Instant::now() + wait } else { ready_by };
-        let heard = timeout_at(deadline, socket.next()).await;
+        let heard = tokio::select! {
+            heard = timeout_at(deadline, socket.next()) => heard,
+            Ok(()) = wanted.changed() => {
+                let number = wanted.borrow().to_string();
+                send(&mut socket, Message::Ping(number.into())).await?;
+                pinged = true;
+                continue;
+            }
+        };
         let silent = heard.is_err();
-        let outputs = match heard {
+        let mut outputs = match heard {
             Err(_) if was_live && !pinged => vec![Output::Ping],
             Err(_) => return Err(lost("went silent")),
             Ok(None | Some(Ok(Message::Close(_)))) => return Err(lost("was closed")),
             Ok(Some(message)) => match message? {
                 Message::Text(text) => session.receive(&text)?,
-                Message::Pong(_) => session.pong(),
+                Message::Pong(echo) => match String::from_utf8_lossy(&echo).parse() {
+                    Ok(number) => vec![Output::Tell(Event::Pong(number))],
+                    Err(_) => session.pong(),
+                },
                 _ => Vec::new(),
             },
         };
         pinged = silent;
+        if session.is_live() && !was_live {
+            let link;
+            (link, wanted) = Link::open();
+            outputs.push(Output::Tell(Event::Live(link)));
+        }
         for output in outputs {
             let message = match output {
                 Output::Send(text) => Message::text(text),
@@ -133,13 +151,17 @@ async fn converse(
                     continue;
                 }
             };
-            timeout(ANSWER_LIMIT, socket.send(message)).await.map_err(|_| lost("is stuck"))??;
+            send(&mut socket, message).await?;
         }
         if session.is_live() && !was_live {
             info!("connected to RingCentral");
             state.send_replace(Connection::Connected);
         }
     }
+}
+
+async fn send(socket: &mut Socket, message: Message) -> Result<(), Error> {
+    Ok(timeout(ANSWER_LIMIT, socket.send(message)).await.map_err(|_| lost("is stuck"))??)
 }
 
 fn lost(how: &str) -> Error {

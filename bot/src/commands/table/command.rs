@@ -6,6 +6,7 @@ use ringclaw_proxy::control::Level;
 use ringclaw_proxy::usage::Column;
 use ringclaw_proxy::{Ask, SessionId};
 
+use crate::approvals::Attempt;
 use crate::authority::elevations::Exec;
 use crate::checkpoint::Request;
 use crate::commands::answers::Numbered;
@@ -13,6 +14,7 @@ use crate::commands::cron::Order;
 use crate::commands::overview::Listing;
 use crate::commands::picking::Start;
 use crate::commands::session::Stop;
+use crate::commands::shipping;
 use crate::commands::summarize::Scope;
 use crate::sessions::Steer;
 use crate::words::Fault;
@@ -42,7 +44,9 @@ pub(crate) enum Command {
     /// With no number, it is the current session's.
     Log(Option<SessionId>),
     Reload,
-    Push,
+    Ship(shipping::Order),
+    Approve(Attempt),
+    Deny(Vec<String>),
     /// Holds the text to send after the change, if any.
     Steer(Steer, String),
     Cron(Order),
@@ -97,6 +101,6 @@ impl Command {
 
     /// Whether it reads or changes a session's work, so that it must get the one that was meant.
     pub(crate) fn acts_on_work(&self) -> bool {
-        matches!(self, Self::Steer(..) | Self::Changes(_) | Self::Get(_) | Self::Push)
+        matches!(self, Self::Steer(..) | Self::Changes(_) | Self::Get(_) | Self::Ship(_))
     }
 }

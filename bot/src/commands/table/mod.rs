@@ -8,12 +8,14 @@ use ringclaw_proxy::Ask;
 pub(crate) use self::command::{Command, CommandError};
 pub(crate) use self::reading::{help, never_runs, read_for, urgency};
 use super::answers;
+use super::approve;
 use super::changes;
 use super::cron::Order;
 use super::elevated::read_level;
 use super::overview::Listing;
 use super::picking::{Start, number};
 use super::session::Stop;
+use super::shipping;
 use super::summarize::Scope;
 use super::usage::read_column;
 use crate::authority::elevations::Exec;
@@ -26,6 +28,9 @@ use crate::words::duration;
 
 /// `/approval` never reaches an agent, and only says that approvals are made on the host.
 const APPROVAL: &str = "approval";
+
+/// These work only with a second factor.
+const BY_CODE: [&str; 2] = ["approve", "deny"];
 
 /// The commands that win over an agent of the same name. Never add to it: a newer command gives way,
 /// so that a config which already has such an agent keeps its meaning.
@@ -392,8 +397,70 @@ const TABLE: &[Entry] = &[
         // Refuse words after `/push`: they would name another remote or branch, and neither can be
         // chosen.
         parse: |entry, rest| match tidy(rest).as_str() {
-            "" => Ok(Command::Push),
+            "" => Ok(Command::Ship(shipping::Order::Push)),
             _ => Err(CommandError::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "pr",
+        alias: None,
+        usage: "/pr [draft]",
+        does: "push, and open or update your pull request",
+        who: Who::Owner,
+        jobs: Jobs::Never,
+        parse: |entry, rest| match tidy(rest).as_str() {
+            word @ ("" | "draft") => {
+                Ok(Command::Ship(shipping::Order::PullRequest { is_draft: word == "draft" }))
+            }
+            _ => Err(CommandError::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "fix",
+        alias: None,
+        usage: "/fix [text]",
+        does: "give the agent its failed checks and review comments",
+        who: Who::Owner,
+        // Other people's words reach the agent only when a person asks for that.
+        jobs: Jobs::Never,
+        parse: |_, text| Ok(Command::Ship(shipping::Order::Fix(text.into()))),
+    },
+    Entry {
+        name: "merge",
+        alias: None,
+        usage: "/merge",
+        does: "merge your pull request once that is approved, and close the session",
+        who: Who::Owner,
+        jobs: Jobs::Never,
+        parse: |entry, rest| match tidy(rest).as_str() {
+            "" => Ok(Command::Ship(shipping::Order::Merge)),
+            _ => Err(CommandError::Usage(entry.usage)),
+        },
+    },
+    Entry {
+        name: "approve",
+        alias: None,
+        usage: "/approve id… code",
+        does: "approve challenges with a code from your app",
+        who: Who::OperatorInDirectChat,
+        jobs: Jobs::Never,
+        parse: |entry, rest| {
+            approve::read_attempt(&tidy(rest))
+                .map(Command::Approve)
+                .ok_or(CommandError::Usage(entry.usage))
+        },
+    },
+    Entry {
+        name: "deny",
+        alias: None,
+        usage: "/deny id…",
+        does: "deny challenges",
+        who: Who::OperatorInDirectChat,
+        jobs: Jobs::Never,
+        parse: |entry, rest| {
+            approve::read_ids(&tidy(rest))
+                .map(Command::Deny)
+                .ok_or(CommandError::Usage(entry.usage))
         },
     },
     Entry {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ringclaw_proxy::control::Level;
 
-use super::{APPROVAL, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
+use super::{APPROVAL, BY_CODE, Command, CommandError, Entry, RESERVED, SWITCH, Seat, TABLE, tidy};
 use crate::agents::{AgentCatalog, AgentSpec};
 use crate::channels::{Post, Standing, Urgency};
 use crate::commands::cron::Order;
@@ -80,9 +80,9 @@ pub(crate) fn urgency(catalog: &AgentCatalog, text: &str) -> Urgency {
     use Command::{Answer, Ask, Cron, Elevated, Exec, FullAccessRevoke, New, Reload, Steer, Stop};
     let (_, read) = read_for(catalog, &mut text.into(), (Standing::Operator, true, Source::Person));
     match read.ok().flatten() {
-        Some(Stop(_) | Reload | FullAccessRevoke | Elevated(Some(Level::Off))) => {
-            Urgency::Overtakes
-        }
+        Some(
+            Stop(_) | Command::Deny(_) | Reload | FullAccessRevoke | Elevated(Some(Level::Off)),
+        ) => Urgency::Overtakes,
         Some(Ask(Some(ringclaw_proxy::Ask::Always))) => Urgency::Overtakes,
         Some(Exec(change)) if change.only_narrows() => Urgency::Overtakes,
         Some(
@@ -137,11 +137,13 @@ pub(crate) fn help(
     catalog: &AgentCatalog,
     standing: Standing,
     direct: bool,
+    takes_codes: bool,
     own: &[String],
 ) -> Post {
     let is_taken = |name| !RESERVED.contains(&name) && catalog.find(name).is_some();
     let usable = TABLE.iter().filter(|entry| entry.check(standing, direct).is_ok());
     let usable = usable.filter(|entry| entry.name == SWITCH.name || !is_taken(entry.name));
+    let usable = usable.filter(|entry| takes_codes || !BY_CODE.contains(&entry.name));
     let lines: String = usable.map(|entry| format!("{}: {}\n", entry.usage, entry.does)).collect();
     let agents = catalog.usable().map(|(name, spec)| match &spec.agent.aliases[..] {
         [] => name.into(),

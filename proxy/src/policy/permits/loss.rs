@@ -33,7 +33,7 @@ impl Permits {
         let branches = self.files.branch.as_ref().zip(old.files.branch.as_ref());
         let losses = [
             ("allow_write", *allow_write && !new.allow_write),
-            ("push", *push && !new.push),
+            ("push", push.unwrap_or(true) && new.push != *push && new.push != Some(true)),
             ("ask", *ask < new.ask),
             ("full_access", *full_access && !new.full_access),
             (

@@ -109,12 +109,19 @@ pub enum NoElevation {
     Tool(Denial),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pushing {
+    IfApproved,
+    /// Only a change to CI's own files needs an approval.
+    Freely,
+}
+
 /// Why a session's work cannot be pushed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NoPush {
     #[error("this session works on no branch; that needs a sandbox, and {key} set to \"branch\"")]
     NoBranch { key: String },
-    #[error("pushing is off; the operator can set {key} to true")]
+    #[error("pushing is off; the operator can remove {key}, or set it to true")]
     Off { key: String },
 }
 
@@ -257,11 +264,12 @@ impl Permits {
     }
 
     /// Whether the session's branch may be pushed with the host's credentials.
-    pub fn push(&self) -> Result<(), NoPush> {
+    pub fn push(&self) -> Result<Pushing, NoPush> {
         match (self.is_on_branch(), self.policy.push) {
             (false, _) => Err(NoPush::NoBranch { key: self.key("sandbox.workspaceAccess") }),
-            (true, false) => Err(NoPush::Off { key: self.key("push") }),
-            (true, true) => Ok(()),
+            (true, Some(false)) => Err(NoPush::Off { key: self.key("push") }),
+            (true, Some(true)) => Ok(Pushing::Freely),
+            (true, None) => Ok(Pushing::IfApproved),
         }
     }
 

@@ -2,17 +2,17 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Contents, Mirror, changed_from, present};
 use crate::repository::git::GitError;
 use crate::repository::host::HostRepository;
 use crate::repository::objects::{self, Refs};
+use crate::repository::remote::EXCHANGE_LIMIT;
 
 /// The least time between two fetches. It doubles with each failure, up to [`MAX_DOUBLINGS`] times.
 const INTERVAL: u64 = 60;
 const MAX_DOUBLINGS: u32 = 6;
-const FETCH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
 impl Contents {
     pub(in crate::repository) fn is_fetch_due(&self) -> bool {
@@ -36,7 +36,7 @@ impl Mirror {
         if !self.change(claim)? {
             return Ok(());
         }
-        let Err(error) = self.fetch_now(host, remote) else { return Ok(()) };
+        let Err(error) = self.fetch_now(host, remote, None) else { return Ok(()) };
         let is_first = self.change(|contents| {
             contents.failed_fetches = contents.failed_fetches.saturating_add(1);
             contents.next_fetch = now() + (INTERVAL << contents.failed_fetches.min(MAX_DOUBLINGS));
@@ -45,8 +45,14 @@ impl Mirror {
         if is_first { Err(error) } else { Ok(()) }
     }
 
-    fn fetch_now(&self, host: &HostRepository, remote: &str) -> Result<(), GitError> {
-        let git = host.git().unattended(FETCH_LIMIT);
+    /// `also` is a branch that is wanted even if the user fetches only others.
+    pub(in crate::repository) fn fetch_now(
+        &self,
+        host: &HostRepository,
+        remote: &str,
+        also: Option<&str>,
+    ) -> Result<(), GitError> {
+        let git = host.git().unattended(EXCHANGE_LIMIT);
         let listing = git.line(&["ls-remote", "--heads", "--", remote])?;
         let heads = listing.lines().filter_map(|line| line.split_once('\t'));
         let heads: Vec<_> =
@@ -55,7 +61,9 @@ impl Mirror {
         // A clone of one branch, as a shallow one is, must not grow to all of them.
         let specs = git.line(&["config", "--get-all", &format!("remote.{remote}.fetch")])?;
         let is_wanted = |branch: &str| {
-            specs.contains("refs/heads/*") || specs.contains(&format!("refs/heads/{branch}:"))
+            also == Some(branch)
+                || specs.contains("refs/heads/*")
+                || specs.contains(&format!("refs/heads/{branch}:"))
         };
         let wanted = heads.into_iter().filter(|(branch, _)| is_wanted(branch));
         let tips: Refs = wanted

@@ -216,7 +216,7 @@ fn briefing(permits: &Permits, branch: &Branch, has_lost_installs: bool) -> Stri
         true => format!(
             "Commit as usual. After each turn, the branch that you last committed on reaches the \
              user's repository as {}, with what you left uncommitted. An unfinished merge or rebase \
-             waits for your next turn. You cannot push: the user does that with /push.",
+             waits for your next turn. You cannot push: the user does that with /push or /pr.",
             branch.name
         ),
         false => "It is read-only.".into(),
