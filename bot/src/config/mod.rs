@@ -105,7 +105,7 @@ impl Config {
                 format: document.take("log_format")?,
             },
             ringcentral: RingCentral::take(&mut document)?,
-            forges: Default::default(),
+            forges: crate::forges::Settings::take(&mut document)?,
             warnings: document.finish(),
         })
     }
@@ -116,7 +116,7 @@ impl Config {
             ("api_addr", self.api_addr != first.api_addr),
             ("logging", self.logging != first.logging),
             ("the limits on agents and guests", self.limits != first.limits),
-            ("RingCentral's credentials", !self.secrets().eq(first.secrets())),
+            ("RingCentral's credentials", !self.channel_secrets().eq(first.channel_secrets())),
         ];
         changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }
@@ -130,6 +130,10 @@ impl Config {
 
     /// The values that must never be posted or logged.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.channel_secrets().chain(self.forges.secrets())
+    }
+
+    fn channel_secrets(&self) -> impl Iterator<Item = &str> {
         self.ringcentral.iter().flat_map(RingCentral::secrets)
     }
 }

@@ -1,11 +1,27 @@
 //! All that the bot knows of a forge: GitHub, GitLab, Gitea or Forgejo.
 
-use std::path::Path;
-use std::sync::Arc;
+mod api;
+mod careful;
+mod etags;
+mod gitea;
+mod github;
+mod gitlab;
+mod http;
+mod rate;
+mod reached;
+mod reading;
+mod remote;
+mod reply;
+mod settings;
+mod site;
+mod token;
+
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use ringclaw_proxy::secrets::Secrets;
+
+pub(crate) use self::reached::Forges;
+pub(crate) use self::settings::Settings;
 
 pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
@@ -79,7 +95,16 @@ pub(crate) struct Check {
     /// What the check says of itself, which may be empty.
     pub(crate) summary: String,
     /// The job whose log it has.
-    job: Option<u64>,
+    job: Option<Job>,
+}
+
+enum Job {
+    Id(u64),
+    /// Gitea's checks name only the job's page, whose numbers are not ids.
+    Page {
+        commit: String,
+        path: String,
+    },
 }
 
 /// A check that was skipped, or may fail, has passed.
@@ -140,33 +165,4 @@ pub(crate) enum Error {
     Refused(String),
     #[error("the forge did not answer ({0}); try again shortly")]
     Unreachable(String),
-}
-
-/// `forges` in the config.
-#[derive(Default)]
-pub struct Settings {}
-
-/// The forges that the bot has reached. It makes no call and runs no program until it is asked for one.
-pub(crate) struct Forges {}
-
-impl Forges {
-    /// `secrets` learns each token that is found.
-    pub(crate) fn new(secrets: Arc<Secrets>) -> Self {
-        todo!()
-    }
-
-    /// The forge of a remote's address, as git has it in the user's `repository`.
-    pub(crate) async fn of(
-        &self,
-        remote: &str,
-        repository: &Path,
-        settings: &Settings,
-    ) -> Result<Arc<dyn Forge>, Error> {
-        todo!()
-    }
-
-    /// How many requests it has sent to all forges.
-    pub(crate) fn calls(&self) -> u64 {
-        todo!()
-    }
 }

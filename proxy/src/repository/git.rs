@@ -83,7 +83,7 @@ impl Git {
     }
 
     /// Nobody is at the host's terminal to type a password or a passphrase.
-    pub(super) fn unattended(self, limit: Duration) -> Self {
+    pub fn unattended(self, limit: Duration) -> Self {
         let git = self.with("SSH_ASKPASS_REQUIRE", "force").with("SSH_ASKPASS", "false");
         git.with("GIT_ASKPASS", "").with("GCM_INTERACTIVE", "never").within(limit)
     }
