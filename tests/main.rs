@@ -5,6 +5,7 @@ mod bot;
 mod defaults;
 #[cfg(target_os = "linux")]
 mod faults;
+mod forges;
 #[cfg(target_os = "linux")]
 mod gitea;
 mod install;

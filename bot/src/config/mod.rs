@@ -212,6 +212,13 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_forges_token_is_a_secret_that_needs_no_restart() {
+        let config = read("{forges: {'github.com': {token: 'hush'}}}").unwrap();
+        assert_eq!(Vec::from_iter(config.secrets()), ["hush"]);
+        assert!(config.fixed_at_start(&read("{}").unwrap()).is_empty());
+    }
+
+    #[test]
     fn a_relative_workspace_is_refused() {
         assert!(read("{agent_workspace: 'code'}").err().unwrap().contains("must start with /"));
         assert!(

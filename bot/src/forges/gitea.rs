@@ -119,11 +119,15 @@ impl Forge for Gitea {
             let url = self.api.url(&format!("collaborators/{}/permission", author.name));
             let reply = self.api.fetch(url).await?;
             // Only an admin may ask that about someone else.
-            if reply.status == StatusCode::FORBIDDEN {
-                let assignees: Vec<User> = self.api.get("assignees").await?;
-                return Ok(is_among(author, &assignees) && !self.may_only_read(author).await?);
+            if reply.status != StatusCode::FORBIDDEN {
+                let Some(found) = reply.json_if_found::<Permission>()? else { return Ok(false) };
+                if found.lets_write(author) {
+                    return Ok(true);
+                }
             }
-            Ok(reply.json_if_found::<Permission>()?.is_some_and(|it| it.lets_write(author)))
+            // It also says "read" of someone whose team may write to the code.
+            let assignees: Vec<User> = self.api.get("assignees").await?;
+            Ok(is_among(author, &assignees) && !self.may_only_read(author).await?)
         })
     }
 

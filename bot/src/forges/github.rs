@@ -18,11 +18,7 @@ use crate::words::code;
 
 /// Each page holds a hundred threads.
 const MAX_THREAD_PAGES: usize = 10;
-const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
-    reviewThreads(first: 100, after: $after) {
-      pageInfo { hasNextPage endCursor }
-      nodes { isResolved comments(first: 1) { nodes { id } } } } } } }";
+const THREADS: &str = include_str!("review_threads.graphql");
 
 pub(super) struct GitHub(pub(super) Api);
 
@@ -173,7 +169,7 @@ impl GitHub {
             let Ok(page) = self.threads(number, after).await else { break };
             let resolved = page.nodes.into_iter().filter(|thread| thread.is_resolved);
             nodes.extend(resolved.flat_map(|thread| thread.comments.nodes).map(|first| first.id));
-            after = page.page_info.end_cursor;
+            after = page.page_info.end;
             if !page.page_info.has_next_page {
                 break;
             }
@@ -404,7 +400,7 @@ struct Threads {
 #[serde(rename_all = "camelCase")]
 struct PageInfo {
     has_next_page: bool,
-    end_cursor: Option<String>,
+    end: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -111,6 +111,11 @@ impl Forge for GitLab {
     fn merge<'a>(&'a self, what: &'a PullRequest) -> Answer<'a, ()> {
         Box::pin(async move {
             let project: Project = self.0.get("").await?;
+            // A plain merge would pass those who wait in the train, and its pipeline too.
+            if project.merge_trains_enabled == Some(true) {
+                let why = "the project has merge trains; add the merge request to one on GitLab";
+                return Err(Error::Refused(why.into()));
+            }
             let request = patiently(|| self.request(what.number), Request::is_worked_out).await?;
             // GitLab would answer 401, as it does to a bad token.
             if request.user.is_some_and(|user| !user.can_merge) {
@@ -149,6 +154,7 @@ impl GitLab {
 #[derive(Deserialize)]
 struct Project {
     squash_option: Option<String>,
+    merge_trains_enabled: Option<bool>,
 }
 
 #[derive(Deserialize)]

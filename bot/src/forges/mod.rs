@@ -14,6 +14,8 @@ mod remote;
 mod reply;
 mod settings;
 mod site;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::time::Duration;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use url::Url;
 
-use super::reply::unreadable;
+use super::reply::{clipped, unreadable};
 use super::{Author, Check, CheckResult, Error, Job, Proposal, PullRequest, Remark, RemarkKind};
 
 /// In characters.
@@ -176,11 +176,4 @@ impl DraftMarks {
         let mark = self.0.first().filter(|_| proposal.is_draft);
         mark.map_or_else(|| title.into(), |mark| format!("{mark} {title}"))
     }
-}
-
-pub(super) fn clipped(text: &str, most: usize) -> String {
-    let mut letters = text.chars();
-    let mut start: String = letters.by_ref().take(most).collect();
-    start.extend(letters.next().map(|_| '…'));
-    start
 }

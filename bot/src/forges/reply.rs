@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Error;
-use super::reading::clipped;
 use crate::words::code;
 
 /// The most that is quoted of a forge's reason, in characters.
@@ -93,4 +92,11 @@ pub(super) fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
 
 pub(super) fn unreadable() -> Error {
     Error::Unreachable("what came is not what its API gives".into())
+}
+
+pub(super) fn clipped(text: &str, most: usize) -> String {
+    let mut letters = text.chars();
+    let mut start: String = letters.by_ref().take(most).collect();
+    start.extend(letters.next().map(|_| '…'));
+    start
 }

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use url::Url;
 
 use super::remote::Remote;
-use super::token;
 
 const SECTION: &str = "forges";
+/// The longest token, in bytes.
+pub(super) const MAX_TOKEN: usize = 8 << 10;
 
 /// `forges` in the config.
 #[derive(Default)]
@@ -59,7 +60,7 @@ impl Settings {
                 front_page(&url).ok_or_else(|| problem("url", advice))
             });
             let token = setting(written.token);
-            if token.as_deref().is_some_and(|token| !token::is_well_formed(token)) {
+            if token.as_deref().is_some_and(|token| !is_token(token)) {
                 return Err(problem("token", "expected the token alone, with no space in it"));
             }
             let entry = Entry { kind: written.kind, url: url.transpose()?, token };
@@ -97,4 +98,8 @@ fn front_page(written: &str) -> Option<Url> {
             && url.username().is_empty()
             && [url.password(), url.query(), url.fragment()] == [None; 3]
     })
+}
+
+pub(super) fn is_token(token: &str) -> bool {
+    (1..=MAX_TOKEN).contains(&token.len()) && token.bytes().all(|byte| byte.is_ascii_graphic())
 }

@@ -17,13 +17,11 @@ use url::{Position, Url};
 use super::Error;
 use super::http::under;
 use super::remote::{Remote, decoded};
-use super::settings::{Entry, Kind};
+use super::settings::{Entry, Kind, MAX_TOKEN, is_token};
 use super::site::Site;
 
 /// How long `gh` or a credential helper may take.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
-/// The longest token, in bytes.
-const MAX_TOKEN: usize = 8 << 10;
 
 pub(super) struct Token {
     /// A token that the config or the remote's address spells out.
@@ -52,10 +50,6 @@ enum Source {
     Address,
     Gh,
     Helper,
-}
-
-pub(super) fn is_well_formed(token: &str) -> bool {
-    (1..=MAX_TOKEN).contains(&token.len()) && token.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 impl Token {
@@ -117,7 +111,7 @@ impl Token {
             },
         };
         self.secrets.learn([token.clone()]);
-        let header = is_well_formed(&token).then(|| format!("Bearer {token}"))?;
+        let header = is_token(&token).then(|| format!("Bearer {token}"))?;
         let mut header = HeaderValue::try_from(header).ok()?;
         header.set_sensitive(true);
         Some(Found { header, source })
@@ -136,7 +130,7 @@ impl Token {
             output.read_to_string(&mut text).await.ok()?;
             child.wait().await.ok()?.success().then(|| text.trim().to_owned())
         };
-        tokio::time::timeout(ANSWER_WITHIN, answer).await.ok()?.filter(|it| is_well_formed(it))
+        tokio::time::timeout(ANSWER_WITHIN, answer).await.ok()?.filter(|it| is_token(it))
     }
 
     async fn ask_helper(&self) -> Option<String> {
