@@ -18,6 +18,8 @@ mod faults;
 mod forward;
 mod full_access;
 #[cfg(target_os = "linux")]
+mod github;
+#[cfg(target_os = "linux")]
 mod guest_limits;
 mod hosts;
 mod in_process;

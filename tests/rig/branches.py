@@ -34,8 +34,7 @@ def three_sessions_run_at_once_and_one_is_resumed_after_a_restart(agent: str) ->
 
 def a_pull_request_goes_from_a_phone_to_its_merge(agent: str) -> None:
     gitea = os.path.realpath(shutil.which("gitea") or "gitea")
-    # Gitea refuses to run as root.
-    run = Run(agent, uid=1000).rig("--exec", "bash", str(RIG / "forge_story.sh"), os.environ["RIG_PROGRAMS"], gitea)
+    run = Run(agent).rig("--exec", "bash", str(RIG / "forge_story.sh"), os.environ["RIG_PROGRAMS"], gitea)
     run.expect("STORY-TOLD" in run.output, "every step holds")
 
 
