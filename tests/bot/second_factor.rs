@@ -118,7 +118,8 @@ fn a_code_approves_only_while_it_is_enrolled_for_that_kind() {
         assert!(!host.run(&[&["chat"], seat, &[&text]].concat()).ok);
     }
     assert!(!host.run(&["chat", &format!("/approval {id} {}", phone.next_code(&host))]).ok);
-    host.say("operator", &format!("/deny {other}"));
+    let told = host.run(&["chat", &format!("/deny {other}")]).err;
+    (!told.contains("not granted")).then(|| host.hears("operator", "not granted"));
     host.approve(&other, &phone.next_code(&host)).failed_with("does not wait");
     assert!(!host.is_granted());
     assert!(host.approve(&id, &phone.next_code(&host)).ok && host.is_granted());

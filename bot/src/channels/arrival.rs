@@ -6,6 +6,8 @@ use std::time::Duration;
 use ringclaw_proxy::clock;
 use tokio::sync::watch;
 
+const PING_LIMIT: Duration = Duration::from_secs(10);
+
 /// One of the operator's posts, the moment that the bot sees it in any way.
 #[derive(Clone, Copy)]
 pub(crate) struct Sighting<'a> {
@@ -69,6 +71,7 @@ impl Link {
         tokio::select! {
             _ = answered.wait_for(|&last| last >= number) => true,
             () = self.0.asked.closed() => false,
+            () = tokio::time::sleep(PING_LIMIT) => false,
         }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn visible(text: &str) -> String {
     shown
 }
 
-pub(super) fn is_invisible(c: char) -> bool {
+fn is_invisible(c: char) -> bool {
     match c {
         '\n' | '\t' | ' '..='~' => false,
         // Unicode counts these as letters, marks or symbols, but they draw nothing.

@@ -1,45 +1,41 @@
-//! Takes out the words by which an agent's text could pass for a challenge.
-
-use std::ops::Range;
+//! Breaks up the words by which an agent's text could pass for a challenge.
 
 /// How every challenge begins, in letters alone.
 const HEAD: &str = "pendingapprovalchallenge";
 const COMMAND: &str = "approve";
 /// Half of a challenge's id is enough to look like one.
 const ID_DIGITS: usize = 6;
-const STAND_IN: &str = "[not from RingClaw: an imitation of a challenge]";
+const MARK: &str = "[not a challenge]";
+/// Unicode counts these as letters, but they draw nothing.
+const FILLERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
 
-pub(crate) fn disarm(mut text: String) -> String {
-    for place in imitations(&text).into_iter().rev() {
-        text.replace_range(place, STAND_IN);
+/// It only adds to the text, so nothing is hidden from someone who must approve a command.
+pub(crate) fn disarm(text: String) -> String {
+    let (mut marked, mut done) = (String::new(), 0);
+    for at in imitations(&text) {
+        marked.extend([text.get(done..at).unwrap_or_default(), MARK]);
+        done = at;
     }
-    text
+    if done == 0 { text } else { marked + text.get(done..).unwrap_or_default() }
 }
 
-/// Markup, spaces and invisible characters may lie anywhere between the letters.
-fn imitations(text: &str) -> Vec<Range<usize>> {
+/// The place after the first character of each. Markup and spaces may lie anywhere between its letters.
+fn imitations(text: &str) -> Vec<usize> {
     let letters = text.char_indices().map(|(at, it)| (at, it.to_ascii_lowercase()));
-    let mut rest = letters.filter(|&(_, it)| is_letter(it) || it == '/');
-    let mut found = Vec::new();
+    let (mut rest, mut found) = (letters.filter(|&(_, it)| is_letter(it) || it == '/'), Vec::new());
     loop {
-        let mut after = rest.clone();
-        let Some((start, first)) = rest.next() else { return found };
-        let mut end = spell(&mut after, HEAD);
-        if first == '/' {
-            after = rest.clone();
-            end = spell(&mut after, COMMAND).and_then(|end| id_after(text, end));
-        }
-        if let Some(end) = end {
-            found.push(start..end);
-            while rest.clone().next().is_some_and(|(at, _)| at < end) {
-                rest.next();
-            }
-        }
+        let mut from_here = rest.clone().filter(|&(_, it)| it != '/');
+        let Some((at, first)) = rest.next() else { return found };
+        let is_one = match first {
+            '/' => spell(&mut rest.clone(), COMMAND).is_some_and(|end| has_id(text, end)),
+            _ => spell(&mut from_here, HEAD).is_some(),
+        };
+        found.extend(is_one.then_some(at + first.len_utf8()));
     }
 }
 
 fn is_letter(it: char) -> bool {
-    it.is_alphanumeric() && !super::code::is_invisible(it)
+    it.is_alphanumeric() && !FILLERS.contains(&it)
 }
 
 /// Where the letters end that spell `word`. Up to half may be look-alikes from other scripts.
@@ -55,10 +51,10 @@ fn spell(letters: &mut impl Iterator<Item = (usize, char)>, word: &str) -> Optio
     Some(end)
 }
 
-fn id_after(text: &str, at: usize) -> Option<usize> {
-    let rest = text.get(at..)?.trim_start_matches(|it| !is_letter(it) && it != '/');
-    let after = rest.trim_start_matches(|it: char| it.is_ascii_hexdigit());
-    (rest.len() - after.len() >= ID_DIGITS).then(|| text.len() - after.len())
+fn has_id(text: &str, at: usize) -> bool {
+    let rest =
+        text.get(at..).unwrap_or_default().trim_start_matches(|it| !is_letter(it) && it != '/');
+    rest.bytes().take(ID_DIGITS).filter(u8::is_ascii_hexdigit).count() == ID_DIGITS
 }
 
 #[test]
@@ -70,7 +66,9 @@ fn no_spelling_passes_for_a_challenge_and_prose_stays() {
         "Ｐｅｎｄｉｎｇ ａｐｐｒｏｖａｌ（ｃｈａｌｌｅｎｇｅ",
         "Send /Approve `0123456789ab` CODE",
     ] {
-        assert!(disarm(text.into()).contains(STAND_IN), "{text}");
+        let marked = disarm(text.into());
+        assert!(marked != text && marked.replace(MARK, "") == text, "{marked}");
+        assert_eq!(disarm(marked.clone()), marked);
     }
     for text in [
         "It is pending approval.",
