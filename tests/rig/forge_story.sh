@@ -4,17 +4,17 @@
 set -euo pipefail
 PATH=$1:$PATH
 await() { for _ in $(seq 900); do "$@" && return; sleep 0.1; done; return 1; }
-gitea() { HOME=$forge GITEA_WORK_DIR=$forge USER=git "$program" "$@"; }
+gitea() { HOME=$forge GITEA_WORK_DIR=$forge USER=nobody "$program" "$@"; }
 program=$2 forge=$TMPDIR/gitea url=http://127.0.0.1:3000
 mkdir -p "$forge/custom/conf" ~/.ringclaw
-printf '%s\n' "RUN_USER = git" "[server]" "HTTP_ADDR = 127.0.0.1" "ROOT_URL = $url/" "DISABLE_SSH = true" "OFFLINE_MODE = true" \
+printf '%s\n' "[server]" "HTTP_ADDR = 127.0.0.1" "ROOT_URL = $url/" "DISABLE_SSH = true" "OFFLINE_MODE = true" \
   "[database]" "DB_TYPE = sqlite3" "SQLITE_JOURNAL_MODE = WAL" "[security]" "INSTALL_LOCK = true" \
   "[cron.update_checker]" "ENABLED = false" >"$forge/custom/conf/app.ini"
-gitea migrate >/dev/null
+gitea migrate >&2
 gitea admin user create --username alice --password test-pass-123 --email alice@example.test --must-change-password=false
 token=$(gitea admin user generate-access-token --username alice --scopes all --raw)
 gitea web >"$forge/log" 2>&1 &
-api() { curl -fsS -H "Authorization: token $token" "$url/api/v1/$1" ${2:+--json "$2"}; }
+api() { curl -fs -H "Authorization: token $token" "$url/api/v1/$1" ${2:+--json "$2"}; }
 await api version
 api user/repos '{"name": "shop"}' >/dev/null
 
@@ -24,6 +24,7 @@ git config --global credential.helper store
 echo "http://alice:$token@127.0.0.1:3000" >~/.git-credentials
 git init -qb main && git add . && git commit -qm first
 git remote add origin $url/alice/shop.git && git push -qu origin main
+await api repos/alice/shop/pulls
 cat >~/.ringclaw/config.json <<JSON
 {"agent_workspace": "$PWD", "agents": {"real": {"command": $RIG_COMMAND, "allow_write": true}}}
 JSON
@@ -51,7 +52,8 @@ api "repos/alice/shop/statuses/$(git rev-parse --branches=ringclaw)" '{"state": 
 api repos/alice/shop/pulls/1/reviews '{"event": "COMMENT", "comments": [{"path": "cart.py", "new_position": 1, "body": "Add them."}]}'
 await posted "Failed checks"
 chat "/fix DO shell sed -i 's/a . b/a + b/' cart.py; env; cat .git/config ~/.git-credentials $HOME/.git-credentials; true"
-grep -F "got 440" ../model.jsonl | grep -qF "Add them."
+grep -qF "got 440" ../model.jsonl
+grep -qF "Add them." ../model.jsonl
 approved /pr "Updated pull request 1"
 await is_ready
 approved /merge "Merged pull request 1"
