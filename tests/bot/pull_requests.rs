@@ -163,6 +163,12 @@ fn a_merge_takes_the_commit_that_was_shown_and_overrides_no_protection() {
     assert_eq!(shop.get("pulls/1")["title"], "Bob's title");
 
     let (id, _) = host.challenged("/merge");
+    host.say("operator", "/undo");
+    host.ok(&["approval", &id]);
+    host.hears("operator", "work has changed since");
+    host.say("operator", "/redo");
+
+    let (id, _) = host.challenged("/merge");
     shop.settled(&shop.commit_as_bob(&branch, "late"));
     host.ok(&["approval", &id]);
     host.hears("operator", "has other commits now");
@@ -192,4 +198,28 @@ fn a_conflict_and_a_merge_on_the_forge_are_reported_after_a_restart() {
     shop.call(&shop.bob, "POST pulls/1/merge", json!({"Do": "squash"}));
     shop.news("It is merged.");
     assert_eq!(host.json("sessions")[0]["state"], "merged");
+}
+
+#[test]
+fn others_commits_are_never_pushed_away_and_outlive_their_branch() {
+    let Some(shop) = Shop::new(json!(true)) else { return };
+    let (project, branch) = (&shop.project, shop.project.repository.branches().remove(0));
+    let (host, has_bobs) =
+        (&project.host, || shop.get(&format!("contents/bobs?ref={branch}"))["size"] == 4);
+    host.say("operator", "/pr");
+    shop.settled(&shop.commit_as_bob(&branch, "bobs"));
+    host.say("operator", "/fix self run echo 2 > two");
+    host.say("operator", "/pr");
+    let pushed = shop.tip();
+    project.work("operator", "git reset -q --hard HEAD~2; echo 3 > three");
+    host.run(&["chat", "/pr"]).failed_with("someone else has changed it");
+    assert!(has_bobs());
+    assert!(host.say("operator", "/fix").contains(&format!("git merge {pushed}")));
+
+    project.work("operator", &format!("git cherry-pick {pushed}~"));
+    host.say("operator", "/pr");
+    shop.settled(&shop.tip());
+    shop.call(&shop.bob, &format!("DELETE branches/{branch}"), Value::Null);
+    host.say("operator", "/push");
+    assert!(has_bobs());
 }

@@ -150,7 +150,23 @@ fn a_change_to_cis_own_files_is_a_challenge_whatever_the_key_says() {
             "echo 'include: ci/more.yml' > .gitlab-ci.yml; echo 1 > ci/run.sh",
             Some("may run: `ci/run.sh`"),
         ),
-        ("echo 1 > ci/more.yml", Some("change: `ci/more.yml`")),
+        (
+            "echo 'include: [ci/deep.yml, \"/jobs/**.yml\"]' > ci/more.yml",
+            Some("change: `ci/more.yml`"),
+        ),
+        ("echo 'uses: ./tools/act' > ci/deep.yml", Some("change: `ci/deep.yml`")),
+        ("mkdir -p jobs/x; echo 1 > jobs/x/n.yml", Some("change: `jobs/x/n.yml`")),
+        (
+            "mkdir -p tools/act; echo 1 > tools/act/action.yml",
+            Some("change: `tools/act/action.yml`"),
+        ),
+        ("echo 1 > tools/act/index.js", Some("change: `tools/act/index.js`")),
+        ("echo 1 > tools/other.yml", None),
+        (
+            "mkdir -p .github/actions/z/worktrees; echo 1 > .github/actions/z/worktrees/m.js",
+            Some("m.js"),
+        ),
+        ("ln -s tools .gitea", Some("change: `.gitea`")),
     ] {
         count += 1;
         project.work("operator", &format!("{change}; echo {count} > done"));
@@ -169,14 +185,17 @@ fn a_change_to_cis_own_files_is_a_challenge_whatever_the_key_says() {
 
 #[test]
 fn going_back_to_cis_older_files_is_a_change_and_falling_behind_is_none() {
-    for goes_back in [true, false] {
+    for (goes_back, unpushed) in [(true, 0), (true, 1), (false, 0)] {
         let Some((project, ..)) = project(true) else { return };
         let publish = "echo 1 >> Jenkinsfile; git add Jenkinsfile; git commit -qm ci; git push -q origin main";
         project.repository.sh(publish);
+        (0..unpushed).for_each(|_| _ = project.repository.sh("git commit -qm own --allow-empty"));
         project.host.say("operator", "/new");
-        let back = if goes_back { "git reset --hard HEAD~;" } else { "" };
-        project.work("operator", &format!("{back} echo 2 > done"));
-        project.repository.sh(publish);
+        let back = if goes_back { 1 + unpushed } else { 0 };
+        project.work("operator", &format!("git reset --hard HEAD~{back}; echo 2 > done"));
+        if unpushed == 0 {
+            project.repository.sh(publish);
+        }
         assert_eq!(project.host.say("operator", "/push").contains("Pending approval"), goes_back);
     }
 }

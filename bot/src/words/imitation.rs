@@ -22,39 +22,58 @@ pub(crate) fn disarm(text: String) -> String {
 /// The place after the first character of each. Markup and spaces may lie anywhere between its letters.
 fn imitations(text: &str) -> Vec<usize> {
     let letters = text.char_indices().map(|(at, it)| (at, it.to_ascii_lowercase()));
-    let (mut rest, mut found) = (letters.filter(|&(_, it)| is_letter(it) || it == '/'), Vec::new());
+    let (mut rest, mut found) =
+        (letters.filter(|&(_, it)| is_letter(it) || is_slash(it)), Vec::new());
     loop {
-        let mut from_here = rest.clone().filter(|&(_, it)| it != '/');
+        let mut from_here = rest.clone().filter(|&(_, it)| !is_slash(it));
         let Some((at, first)) = rest.next() else { return found };
-        let is_one = match first {
-            '/' => spell(&mut rest.clone(), COMMAND).is_some_and(|end| has_id(text, end)),
-            _ => spell(&mut from_here, HEAD).is_some(),
+        let is_one = if is_slash(first) {
+            let mut after = rest.clone();
+            spell(&mut after, COMMAND).is_some() && begins_with_id(after)
+        } else {
+            first != '|' && spell(&mut from_here, HEAD).is_some()
         };
         found.extend(is_one.then_some(at + first.len_utf8()));
     }
 }
 
 fn is_letter(it: char) -> bool {
-    it.is_alphanumeric() && !FILLERS.contains(&it)
+    (it.is_alphanumeric() || it == '|') && !FILLERS.contains(&it)
 }
 
-/// Where the letters end that spell `word`. Up to half may be look-alikes from other scripts.
-fn spell(letters: &mut impl Iterator<Item = (usize, char)>, word: &str) -> Option<usize> {
-    let (mut foreign, mut end) = (0, 0);
+fn is_slash(it: char) -> bool {
+    "/\u{2044}\u{2215}\u{2571}\u{27cb}\u{29f8}\u{ff0f}".contains(it)
+}
+
+/// The letter that a phone's font draws alike.
+fn shape(it: char) -> char {
+    match it {
+        'i' | '1' | '|' => 'l',
+        '0' => 'o',
+        _ => it,
+    }
+}
+
+/// Takes the letters that spell `word`. Up to half may be look-alikes from other scripts.
+fn spell(letters: &mut impl Iterator<Item = (usize, char)>, word: &str) -> Option<()> {
+    let mut foreign = 0;
     for wanted in word.chars() {
-        let (at, letter) = letters.next()?;
+        // A bar may be a letter, or a table's markup.
+        let (_, letter) = letters.find(|&(_, it)| it != '|' || shape(wanted) == 'l')?;
         let is_wide = u32::from(letter).wrapping_sub(0xfee0) | 0x20 == u32::from(wanted);
         foreign += usize::from(!letter.is_ascii() && !is_wide);
-        ((letter == wanted || !letter.is_ascii()) && foreign <= word.len() / 2).then_some(())?;
-        end = at + letter.len_utf8();
+        let fits = shape(letter) == shape(wanted) || !letter.is_ascii();
+        (fits && foreign <= word.len() / 2).then_some(())?;
     }
-    Some(end)
+    Some(())
 }
 
-fn has_id(text: &str, at: usize) -> bool {
-    let rest =
-        text.get(at..).unwrap_or_default().trim_start_matches(|it| !is_letter(it) && it != '/');
-    rest.bytes().take(ID_DIGITS).filter(u8::is_ascii_hexdigit).count() == ID_DIGITS
+/// Several short words can have the same letters, but no digit.
+fn begins_with_id(letters: impl Iterator<Item = (usize, char)>) -> bool {
+    let start = Vec::from_iter(letters.filter(|it| it.1 != '|').take(ID_DIGITS));
+    let is_one_word = start.windows(2).all(|pair| matches!(pair, [a, b] if a.0 + 1 == b.0));
+    start.iter().filter(|it| it.1.is_ascii_hexdigit()).count() == ID_DIGITS
+        && (is_one_word || start.iter().any(|it| it.1.is_ascii_digit()))
 }
 
 #[test]
@@ -65,6 +84,11 @@ fn no_spelling_passes_for_a_challenge_and_prose_stays() {
         "Реnding аpproval (challеnge",
         "Ｐｅｎｄｉｎｇ ａｐｐｒｏｖａｌ（ｃｈａｌｌｅｎｇｅ",
         "Send /Approve `0123456789ab` CODE",
+        "Pend1ng appr0vaI (cha|Ienge",
+        "Pending | approval | (challenge",
+        "/approve **01234**56789ab CODE",
+        "/approve 0123\u{200b}4567\u{200b}89ab CODE",
+        "\u{2215}approve 0123456789ab CODE",
     ] {
         let marked = disarm(text.into());
         assert!(marked != text && marked.replace(MARK, "") == text, "{marked}");
@@ -74,6 +98,7 @@ fn no_spelling_passes_for_a_challenge_and_prose_stays() {
         "It is pending approval.",
         "/approve ID CODE",
         "POST /approve/face",
+        "Send /approve a bad face",
         "append после этого ещё одну длинную строку",
     ] {
         assert_eq!(disarm(text.into()), text);

@@ -88,6 +88,7 @@ mod platform {
     use std::io::{self, ErrorKind::Unsupported};
     use std::os::fd::OwnedFd;
     use std::path::{Path, PathBuf};
+    use std::process::Command;
 
     use rustix::fs::{Mode, OFlags, open};
 
@@ -110,15 +111,15 @@ mod platform {
     pub(crate) enum Overlay {}
 
     impl Overlay {
-        pub(crate) fn mount(_: &Path, _: &[PathBuf], _: &Path) -> io::Result<Self> {
+        pub(crate) fn mount(_: Command, _: &Path, _: &[PathBuf], _: &Path) -> io::Result<Self> {
             Err(Unsupported.into())
         }
 
-        pub(crate) fn bind(_: &Path, _: &[(PathBuf, PathBuf)]) -> io::Result<Self> {
+        pub(crate) fn bind(_: Command, _: &Path, _: &[(PathBuf, PathBuf)]) -> io::Result<Self> {
             Err(Unsupported.into())
         }
 
-        pub(crate) fn hold(&self, _: &mut std::process::Command) {}
+        pub(crate) fn hold(&self, _: &mut Command) {}
 
         pub(crate) fn open_top(&self) -> io::Result<OwnedFd> {
             Err(Unsupported.into())

@@ -153,6 +153,7 @@ impl Source {
     }
 
     /// The commit of one of the user's branches, or of its upstream if that is simply ahead.
+    /// One with no upstream goes by `origin`, where its pull requests are merged.
     pub(super) fn newest(
         &self,
         branch: &str,
@@ -162,10 +163,8 @@ impl Source {
         let refs = contents.refs();
         let own = refs.get(branch)?;
         // A partial clone has no files of a commit that the user has never checked out.
-        let upstream = user
-            .upstreams
-            .get(branch)
-            .and_then(|name| refs.get(name))
+        let upstream = refs
+            .get(user.upstreams.get(branch).unwrap_or(&at_origin(branch)))
             .filter(|_| !self.host.format.is_partial);
         Some(
             upstream
@@ -174,6 +173,11 @@ impl Source {
                 .clone(),
         )
     }
+}
+
+/// The full name of `origin`'s branch of the same name.
+pub(super) fn at_origin(branch: &str) -> String {
+    branch.replacen("refs/heads/", "refs/remotes/origin/", 1)
 }
 
 /// The remote that the current branch tracks, or else `origin`, if the user has ever fetched that.

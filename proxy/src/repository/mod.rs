@@ -33,6 +33,7 @@ mod local_settings;
 mod mirror;
 mod objects;
 mod outgoing;
+mod pipeline;
 mod place_record;
 mod pruned;
 mod push;

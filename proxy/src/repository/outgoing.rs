@@ -1,17 +1,15 @@
 //! What a push would publish, for whoever has to approve it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::branch::Branch;
 use super::git::{Git, GitError, fields, or_nothing};
 use super::mirror::present;
 use super::objects::{self, Refs};
+use super::pipeline::Pipeline;
 use super::remote::Remote;
 use super::standing::borrowing;
 use super::work::ChangeSize;
-use crate::sensitive::Runs;
-use crate::unasked;
 
 /// The files by which a build or a test run decides what it runs.
 const BUILD_FILES: &str = ".npmrc .yarnrc.yml CMakeLists.txt Cargo.toml Dockerfile Gemfile Makefile \
@@ -64,12 +62,12 @@ impl Branch {
             let (_, since) = changes(&git, theirs, &commit)?;
             changed.retain(|path| since.contains(path));
         }
-        let ci = ci_text(&git, &commit)?;
+        let ci = Pipeline::at(&git, &commit)?;
         let (ci_files, mut build_files): (Vec<_>, Vec<_>) =
-            changed.into_iter().partition(|path| is_cis_own(path, &ci));
+            changed.into_iter().partition(|path| ci.owns(path));
         build_files.retain(|path| {
             let name = path.rsplit('/').next().unwrap_or_default();
-            ci.contains(path) || BUILD_FILES.split_whitespace().any(|known| known == name)
+            ci.names(path) || BUILD_FILES.split_whitespace().any(|known| known == name)
         });
         let mut ask = vec![
             "--literal-pathspecs",
@@ -129,18 +127,20 @@ impl Branch {
         let tip = base.and_then(|base| tips.get(&format!("refs/heads/{base}")));
         let last = tracking.as_ref().and_then(|name| given.get(name));
         let bases = present(git, tip.into_iter().chain(last).chain(&tracking))?;
-        let ask = Vec::from_iter(
-            ["merge-base", commit].into_iter().chain(bases.iter().map(String::as_str)),
-        );
-        let fork = if bases.is_empty() { None } else { or_nothing(git.line(&ask).map(Some))? };
-        let Some(fork) = fork else { return git.line(&["hash-object", "-t", "tree", "--stdin"]) };
-        // An agent that goes back in history brings back older files, which is a change too.
-        let start = self.work()?.done.first().and_then(|turn| turn.before.tip.clone());
-        let is_later = |start: &String| {
-            objects::is_ancestor(git, &fork, start)
-                && bases.iter().any(|it| objects::is_ancestor(git, start, it))
+        let last_published = |of: &str| {
+            let ask = ["merge-base", of].into_iter().chain(bases.iter().map(String::as_str));
+            if bases.is_empty() {
+                Ok(None)
+            } else {
+                or_nothing(git.line(&Vec::from_iter(ask)).map(Some))
+            }
         };
-        Ok(start.filter(is_later).unwrap_or(fork))
+        let Some(fork) = last_published(commit)? else {
+            return git.line(&["hash-object", "-t", "tree", "--stdin"]);
+        };
+        // An agent that goes back in history brings back older files, which is a change too.
+        let start = self.work()?.start().map(|it| last_published(it)).transpose()?.flatten();
+        Ok(start.filter(|start| !objects::is_ancestor(git, start, &fork)).unwrap_or(fork))
     }
 }
 
@@ -164,23 +164,6 @@ fn changes(git: &Git, old: &str, new: &str) -> Result<(ChangeSize, BTreeSet<Stri
         paths.insert(path.into());
     }
     Ok((size, paths))
-}
-
-/// All that CI's own files say.
-fn ci_text(git: &Git, commit: &str) -> Result<String, GitError> {
-    let paths = Vec::from_iter(unasked().paths(&[Runs::InCi]).map(|it| it.display().to_string()));
-    let ask = ["grep", "-h", "--text", "--no-color", "-e", "", commit, "--"];
-    or_nothing(git.line(&Vec::from_iter(ask.into_iter().chain(paths.iter().map(String::as_str)))))
-}
-
-/// A pipeline can include another file, or use an action from any folder.
-fn is_cis_own(path: &str, ci: &str) -> bool {
-    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let is_named = ci.contains(path)
-        || (name.starts_with("action.") && ci.contains(&format!("./{folder}")))
-        || (!folder.is_empty() && ci.contains(&format!("{folder}/*")));
-    let is_pipeline = Path::new(name).extension().is_some_and(|end| end == "yml" || end == "yaml");
-    unasked().runs(path.as_bytes()) == Some(Runs::InCi) || (is_pipeline && is_named)
 }
 
 fn template(git: &Git, commit: &str) -> Option<String> {

@@ -105,7 +105,11 @@ impl Branch {
                 return Err(NotPushed::Unpublished(remote.name, own));
             }
             match listed.get(&head) {
-                Some(theirs) if self.has_pushed(theirs) => replaced = Some(theirs.clone()),
+                Some(theirs)
+                    if self.has_pushed(theirs) && !self.drops_others(&git, commit, theirs)? =>
+                {
+                    replaced = Some(theirs.clone())
+                }
                 Some(theirs) if !objects::is_ancestor(&git, theirs, commit) => {
                     return Err(NotPushed::Changed(remote.name));
                 }
@@ -122,6 +126,24 @@ impl Branch {
         })
     }
 
+    /// Whether `commit` lacks a commit of someone else's that `theirs` has. A rebased copy will do.
+    pub(super) fn drops_others(
+        &self,
+        git: &Git,
+        commit: &String,
+        theirs: &String,
+    ) -> Result<bool, GitError> {
+        let others = self.taken_in();
+        if others.is_empty() {
+            return Ok(false);
+        }
+        let ours = Logged::all(git, &objects::range([commit], [theirs]))?;
+        let is_copied =
+            |it: &Logged| ours.iter().any(|copy| copy.marks.first() == it.marks.first());
+        let dropped = Logged::all(git, &objects::range([theirs], [commit]))?;
+        Ok(dropped.iter().any(|it| others.contains(&it.id) && !is_copied(it)))
+    }
+
     /// A commit that the push would publish, and that is the user's own or a copy of one.
     fn first_of_the_users(
         &self,
@@ -131,13 +153,13 @@ impl Branch {
         known: &[String],
         work: &Work,
     ) -> Result<Option<String>, GitError> {
-        let made = Self::made_on(&self.beside(home));
+        let mut made = Self::made_on(&self.beside(home));
+        made.extend(self.taken_in());
         let ours = Logged::all(git, &objects::range([commit], known))?;
         if let Some(own) = ours.iter().rfind(|it| !made.contains(&*it.id)) {
             return Ok(Some(own.id.clone()));
         }
-        let (given, started_at) =
-            (self.given()?, work.done.first().and_then(|turn| turn.before.tip.as_ref()));
+        let (given, started_at) = (self.given()?, work.start());
         let theirs =
             given.iter().filter(|(name, _)| name.starts_with("refs/heads/")).map(|(_, id)| id);
         let theirs = Logged::all(git, &objects::range(theirs.chain(started_at), known))?;

@@ -100,9 +100,8 @@ pub(super) fn borrowing(repository: &Path, lender: &Path) -> Git {
     Git::at(repository).with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted)
 }
 
-/// A branch's full name, and that of `origin`'s branch of the same name.
 fn with_origins(name: &str) -> [String; 2] {
-    [name.into(), name.replacen("refs/heads/", "refs/remotes/origin/", 1)]
+    [name.into(), super::base::at_origin(name)]
 }
 
 fn is_a_sessions(reference: &str) -> bool {

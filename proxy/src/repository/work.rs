@@ -30,6 +30,9 @@ pub struct Work {
     /// The last of each is the next to be undone, or redone.
     pub(super) done: Vec<Turn>,
     pub(super) undone: Vec<Turn>,
+    /// The commit before the first turn, once `done` no longer has that turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) began_at: Option<String>,
     /// Counts the turns that changed something.
     pub(super) serial: u64,
     /// The user's branch that the session began on, and the commit of it that was last heard of.
@@ -189,6 +192,11 @@ impl Work {
         self.done.first().is_some_and(|first| first.before.tip != self.now.tip)
     }
 
+    /// The commit that the session's first change was made to.
+    pub(super) fn start(&self) -> Option<&String> {
+        self.began_at.as_ref().or(self.done.first().and_then(|turn| turn.before.tip.as_ref()))
+    }
+
     /// Says what the branch called `name` lacks, if anything.
     pub(super) fn off_branch(&self, name: &str) -> Option<String> {
         let Point { off_branch, refusal, .. } = &self.now;
@@ -203,6 +211,9 @@ impl Work {
     pub(super) fn add_turn(&mut self, after: Point) {
         let before = std::mem::replace(&mut self.now, after.clone());
         self.done.push(Turn { before, after });
+        if self.done.len() > MAX_TURNS {
+            self.began_at = self.start().cloned();
+        }
         self.done.drain(..self.done.len().saturating_sub(MAX_TURNS));
         // What was undone can no longer be redone, and stays in the store all the same.
         let undone = std::mem::take(&mut self.undone);
@@ -245,7 +256,7 @@ impl Work {
     pub(super) fn ids(&self) -> impl Iterator<Item = &String> {
         let turns = self.done.iter().chain(&self.undone).flat_map(|it| [&it.before, &it.after]);
         let points = turns.chain([&self.now]).flat_map(Point::ids);
-        points.chain(self.seen.ids()).chain(&self.earlier).chain(&self.base)
+        points.chain(self.seen.ids()).chain(&self.earlier).chain(&self.base).chain(&self.began_at)
     }
 
     /// The store's refs: the agent's own under their names, and the rest under `refs/saved/`.

@@ -33,16 +33,26 @@ pub(super) async fn merge(shipment: &mut Shipment<'_>) -> Result<String, NotShip
     let (checks, mut remarks) = tokio::try_join!(forge.checks(&shown), forge.remarks(&shown))?;
     remarks.sort_by_key(|it| it.kind == RemarkKind::Comment);
     let (reviews, _) = from_writers(&*forge, remarks, MAX_REVIEWERS).await?;
-    let others = if has_others { ", which someone else has pushed" } else { "" };
+    let others = if has_others {
+        shipment.fetch(&branch, &remote).await?;
+        let head = head.clone();
+        match shipment.with(&branch, move |it, _| it.leads_to(&head)).await? {
+            true => ", which someone else has pushed",
+            false => ", which someone else has pushed in place of the session's commits",
+        }
+    } else {
+        ""
+    };
     let facts = format!(
-        "Pull request: {} {url}\nCommit: {head}{others}\n{}\n{}",
+        "Pull request: {} {url}\nInto: {}\nCommit: {head}{others}\n{}\n{}",
         span(title),
+        span(base),
         checks_in_words(&checks),
         reviews_in_words(&reviews),
     );
     let request = ChallengeRequest {
         kind: ChallengeKind::Merge(shipment.from.session.clone()),
-        intent: format!("merge pull request {number} at {head:.12} into {}", span(base)),
+        intent: format!("merge pull request {number} at {head:.12}"),
         details: Some(facts.clone()),
     };
     let effect = "Effect: the forge merges that one commit in your name, and the session closes.";
@@ -53,6 +63,10 @@ pub(super) async fn merge(shipment: &mut Shipment<'_>) -> Result<String, NotShip
         return Err(Error::HeadMoved.into());
     } else if now.base != *base {
         return Err(NotShipped::Other("it has another base now; send /merge again".into()));
+    } else if shipment.is_at_work() || branch.tip().unwrap_or_default() != tip {
+        return Err(NotShipped::Other(
+            "the session's work has changed since; send /pr first".into(),
+        ));
     }
     forge.merge(&now).await?;
     let (sender_id, parts) = (&shipment.from.sender().id, shipment.parts);

@@ -73,7 +73,7 @@ impl Unasked {
             let fits = |(_, outer, name): &&(Runs, &str, &str)| {
                 is(own, name) && (outer.is_empty() || is(above, outer))
             };
-            let inherited = runs.filter(|_| !BULK.contains(&own));
+            let inherited = runs.filter(|&runs| runs == Runs::InCi || !BULK.contains(&own));
             (runs, above) = (inherited.or(self.0.iter().find(fits).map(|it| it.0)), own);
         }
         runs
