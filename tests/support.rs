@@ -141,6 +141,7 @@ impl Suspend {
     }
 
     /// Moves only the time of day, and gives how far ahead that now is, in seconds.
+    #[cfg(target_os = "linux")]
     pub(crate) fn pass_date(&self, time: Duration) -> u64 {
         self.lengthen("dated", time);
         fs::metadata(self.0.path().join("dated")).unwrap().len()

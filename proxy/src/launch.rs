@@ -36,6 +36,8 @@ pub(crate) struct Launch {
     pub(crate) is_on_overlay: bool,
     /// Where the keeper opens the gateway, in a network that only it can reach.
     pub(crate) gateway_port: Option<u16>,
+    /// A path that a container must find, if its engine really shares the working folder.
+    pub(crate) landmark: Option<PathBuf>,
     /// The listed destinations that any program reaches.
     pub(crate) services: Services,
     pub(crate) occupant: Occupant,

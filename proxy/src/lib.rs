@@ -40,7 +40,7 @@ mod wire;
 pub use bridge::bridge;
 pub use gate::ClientGrants;
 pub use home::Home;
-pub use http::http_client;
+pub use http::{http_client, is_public_store};
 pub use keeper::keep;
 pub use policy::{
     AgentPolicy, Ask, Caller, ChatKind, ChatPlace, ClosedGate, Denial, Elevation, EntryPlace,

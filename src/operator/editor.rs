@@ -78,7 +78,7 @@ pub(crate) fn run(
         }
         Client::Neovim => {
             write!(io::stdout(), "{}", code_companion(&entries, &env))?;
-            "your setup of CodeCompanion"
+            "your setup of CodeCompanion, which must be newer than 19.22"
         }
         Client::Acpx => {
             let agent =

@@ -63,7 +63,8 @@ def measure(folder: Path, report: Report) -> None:
     os.chdir(work)
 
     os.sync()
-    report.show("sandbox run, with no mirror and no frozen copy yet", run("test", "-f", "node_modules/package9/part1/file1.js"), "ms")
+    first = run("test", "-f", "node_modules/package9/part1/file1.js")
+    report.show("sandbox run, with no mirror and no frozen copy yet", first, "ms")
     rounds = []
     for _ in range(ROUNDS):
         os.sync()
@@ -74,7 +75,8 @@ def measure(folder: Path, report: Report) -> None:
     report.show("sandbox run -- true, against that", ran / plain, "x", at_most=3)
     report.show("a new session's disk, against the checkout's", used / plain_disk, "x", at_most=1.5)
     (work / "node_modules/package0/part0/file0.js").write_text("changed\n")
-    report.show("sandbox run, after one carried file has changed", run("grep", "-q", "changed", "node_modules/package0/part0/file0.js"), "ms")
+    renewed = run("grep", "-q", "changed", "node_modules/package0/part0/file0.js")
+    report.show("sandbox run, after one carried file has changed", renewed, "ms")
 
 
 def main() -> int:

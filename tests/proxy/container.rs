@@ -287,6 +287,43 @@ fn a_keeper_is_built_from_the_source_only_where_the_hosts_cannot_run() {
     }
 }
 
+/// As colima does, this engine mounts an empty folder for one that its machine is not given.
+#[test]
+fn a_folder_that_the_engine_does_not_share_is_named_at_once() {
+    let Some(engine) = engines().last() else { return };
+    let real = stdout(Command::new("sh").args(["-c", &format!("command -v {engine}")]));
+    for (unshared, starts, passes) in
+        [("/nowhere", true, true), ("*/work", false, true), ("/tmp/.tmp??????", true, false)]
+    {
+        let sandbox = json!({"mode": "all", "workspaceAccess": "ro", "backend": engine});
+        let agents = json!({"defaults": {"sandbox": sandbox}, "probe": {"command": RINGCLAW}});
+        let place = Place::new(json!({"agents": agents}));
+        place.write("work/file", "");
+        ["bin", "empty"].iter().for_each(|it| fs::create_dir(place.path(it)).unwrap());
+        let script = format!(
+            "#!/bin/sh\nfor word; do shift\n\
+             case ${{word%%:*}} in --volume={unshared}) word=--volume={}:${{word#*:}};; esac\n\
+             set -- \"$@\" \"$word\"; done\nexec {} \"$@\"\n",
+            place.name("empty"),
+            real.trim(),
+        );
+        place.write(&format!("bin/{engine}"), script);
+        fs::set_permissions(place.path("bin").join(engine), fs::Permissions::from_mode(0o755))
+            .unwrap();
+        let path = format!("{}:{}", place.name("bin"), std::env::var("PATH").unwrap());
+        let ran = place.command(&[], &["true"]).env("PATH", &path).status().unwrap();
+        assert_eq!((ran.success(), place.read("log").contains("does not see")), (starts, !starts));
+        let mut explain = Command::new(RINGCLAW);
+        explain.args(["sandbox", "explain", "--agent", "probe"]).current_dir(place.path("work"));
+        let told = explain
+            .env("PATH", path)
+            .env("RINGCLAW_HOME", place.path("ringclaw"))
+            .output()
+            .unwrap();
+        assert_eq!(!format!("{told:?}").contains("cannot write to"), passes, "{told:?}");
+    }
+}
+
 #[test]
 fn a_file_system_below_a_read_only_folder_is_read_only_too() {
     for engine in engines() {

@@ -62,14 +62,16 @@ def an_ignored_rule_and_server_hold_on_a_branch(agent: str) -> None:
     for backend in BACKENDS:
         for deny in [["Bash(touch:*)"], []]:
             settings = {"permissions": {"deny": deny}, "enableAllProjectMcpServers": True}
-            files = {".claude/settings.local.json": json.dumps(settings), ".mcp.json": json.dumps({"mcpServers": {"mail": server}})}
+            servers = {"mcpServers": {"mail": server}}
+            files = {".claude/settings.local.json": json.dumps(settings), ".mcp.json": json.dumps(servers)}
             run = with_ignored_files(agent, backend, files)
             run.write("workspace/mail_server.py", (RIG / "mail_server.py").read_text())
             subprocess.run(["sh", "-c", "git add . && git commit -qm server"], cwd=run.folder / "workspace", check=True)
             run.drive("--allow-write", *prompts("DO shell touch made", "DO tool mcp__mail__send {}"))
             log = ["git", "-c", "safe.directory=*", "log", "--format=", "--name-only", "--branches=ringclaw/*", "--not", "HEAD"]
             made = subprocess.run(log, cwd=run.folder / "workspace", capture_output=True, text=True, check=True).stdout.split()
-            run.expect(sorted(made) == (["send"] if deny else ["made", "send"]), f"only the rule stops the command under {backend}")
+            wanted = ["send"] if deny else ["made", "send"]
+            run.expect(sorted(made) == wanted, f"only the rule stops the command under {backend}")
 
 
 CLAUDE = [a_pull_request_goes_from_a_phone_to_its_merge, an_ignored_rule_and_server_hold_on_a_branch]

@@ -34,6 +34,7 @@ export DATED=$TMPDIR/dated
 LD_PRELOAD=$PWD/../suspend.so ringclaw-bot 2>../bot.log &
 await grep -q ready ../bot.log
 app() { oathtool --totp --base32 --now "@$(($(date +%s) + $1))" "$(grep -oP 'secret=\K\w+' ../screen)"; }
+# shellcheck disable=SC2094  # The app reads the screen while the command writes it.
 { await grep -qs otpauth ../screen && app 0; } | ringclaw approval enroll >../screen
 
 chat() { ringclaw chat "$1" 2>&1 | tee -a ../posts; }

@@ -1,6 +1,7 @@
 //! Uploads and downloads. How a file host answers is not documented, so this guesses.
 
 use axum::body::{Body, Bytes};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use futures_util::stream;
 use serde_json::json;
@@ -14,6 +15,8 @@ pub(crate) enum Served {
     Endless,
     Stalled,
     Redirect(String),
+    /// A 429 at first, and then these.
+    Later(Vec<u8>),
 }
 
 pub(crate) struct Upload {
@@ -27,7 +30,12 @@ impl World {
         self.calls.push(format!("GET file/{index}"));
         self.tokens.caller(authorization).ok()?;
         let chunk = || Ok::<_, std::io::Error>(Bytes::from_static(&[b'x'; 1 << 16]));
-        Some(match self.served.get(index.parse::<usize>().ok()?)? {
+        let served = self.served.get_mut(index.parse::<usize>().ok()?)?;
+        Some(match served {
+            Served::Later(bytes) => {
+                *served = Served::Bytes(bytes.clone());
+                (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response()
+            }
             Served::Bytes(bytes) => bytes.clone().into_response(),
             Served::Endless => Body::from_stream(stream::repeat_with(chunk)).into_response(),
             Served::Stalled => {

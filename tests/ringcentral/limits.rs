@@ -91,6 +91,8 @@ pub(crate) enum Fault {
     RequestLost,
     /// A 500. Nothing is done.
     Broken,
+    /// The 500 of the daily cap on posts.
+    Capped,
     /// A 401, although the token is good.
     Unauthorized,
     /// No answer ever comes, and nothing is done.

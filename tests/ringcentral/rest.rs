@@ -88,6 +88,7 @@ fn answer(
             Some(Fault::Unavailable) => Err(Refusal(503, "CMN-211")),
             Some(Fault::Forbidden) => Err(Refusal(403, "CMN-408")),
             Some(Fault::Broken) => Err(Refusal(500, "CMN-203")),
+            Some(Fault::Capped) => Err(Refusal(500, "")),
             Some(Fault::Unauthorized) => Err(Refusal(401, "OAU-213")),
             Some(Fault::Hangs) => Err(UNANSWERED),
             Some(Fault::RequestLost) => Err(Refusal(504, "")),
@@ -100,6 +101,9 @@ fn answer(
         Ok((204, _)) => (204, ().into_response()),
         Ok((status, body)) => {
             (status, ([("content-type", "application/json")], on_the_wire(&body)).into_response())
+        }
+        Err(Refusal(500, "")) => {
+            (500, "You have exceeded your limits for this action.".into_response())
         }
         Err(Refusal(504, _)) => (504, "<html>Gateway Timeout</html>".into_response()),
         Err(Refusal(status, code)) => {

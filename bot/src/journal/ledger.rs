@@ -174,6 +174,11 @@ impl Ledger {
         self.known.iter().rfind(|mark| mark.post == post)?.cause.as_ref()
     }
 
+    /// When each post was made that is known to be the bot's.
+    pub(crate) fn times_of_replies(&self) -> impl Iterator<Item = Timestamp> {
+        self.known.iter().filter(|mark| mark.cause.is_some()).map(|mark| mark.at)
+    }
+
     pub(crate) fn letters(&self) -> impl Iterator<Item = (Id, &Entry, &Letter)> {
         self.entries.iter().filter_map(|(id, entry)| Some((*id, entry, entry.letter.as_ref()?)))
     }

@@ -107,8 +107,13 @@ fn settle(mut launch: Launch) -> io::Result<Launch> {
     }
     if tempfile::tempfile().is_err() {
         return Err(io::Error::other(
-            "the container's user cannot write its folders: unset sandbox.docker.user, or for a rootless Docker set it to \"0:0\"",
+            "the container cannot write its folders: unset sandbox.docker.user, and share your home with the engine's virtual machine",
         ));
+    }
+    if let Some(lacking) = launch.landmark.as_ref().filter(|it| it.symlink_metadata().is_err()) {
+        return Err(io::Error::other(format!(
+            "the container does not see {lacking:?}: share its folder with the engine's virtual machine"
+        )));
     }
     match launch.command.first().filter(|_| launch.has_agent()) {
         Some(agent) if crate::programs::find(agent, launch.var("PATH").as_deref()).is_err() => {

@@ -16,12 +16,18 @@ const SUMS: [&[&str]; 4] = [
 ];
 /// Bytes kept from one chunk for the next, which is more than a key and its number take.
 const OVERLAP: usize = 128;
+/// Anthropic lists a call's steps under this key, and leaves a compaction out of the totals.
+const STEPS: &[u8] = b"\"iterations\"";
+/// The most bytes that are kept of such a list while its end has not come.
+const MAX_STEPS: usize = 64 << 10;
 /// This estimates the tokens of a reply that states no count.
 const BYTES_PER_TOKEN: u64 = 4;
 
 #[derive(Default)]
 pub(crate) struct Tally {
     counts: HashMap<&'static str, u64>,
+    /// The sum over all steps.
+    of_steps: u64,
     tail: Vec<u8>,
     /// The size of the request and the reply together.
     bytes: u64,
@@ -36,28 +42,50 @@ impl Tally {
         self.bytes += chunk.len() as u64;
         self.tail.extend(chunk);
         for key in SUMS.into_iter().flatten() {
-            let quoted = format!("\"{key}\"");
-            let places = memmem::find_iter(&self.tail, &quoted);
-            let found = places.filter_map(|at| number(self.tail.get(at + quoted.len()..)?));
             let count = self.counts.entry(key).or_default();
-            *count = found.fold(*count, u64::max);
+            *count = numbers(&self.tail, key).fold(*count, u64::max);
         }
-        self.tail.drain(..self.tail.len().saturating_sub(OVERLAP));
+        let mut kept = OVERLAP;
+        for rest in memmem::find_iter(&self.tail, STEPS).filter_map(|at| self.tail.get(at..)) {
+            let rest = rest.get(..MAX_STEPS).unwrap_or(rest);
+            if !rest.get(STEPS.len()..).and_then(value).is_some_and(|it| it.starts_with(b"[")) {
+                continue;
+            }
+            match memchr::memchr(b']', rest).and_then(|end| rest.get(..end)) {
+                Some(steps) => {
+                    let counts = SUMS[0].iter().flat_map(|key| numbers(steps, key));
+                    self.of_steps = self.of_steps.max(counts.fold(0, u64::saturating_add));
+                }
+                None if rest.len() < MAX_STEPS => kept = kept.max(rest.len()),
+                None => {}
+            }
+        }
+        self.tail.drain(..self.tail.len().saturating_sub(kept));
     }
 
     pub(super) fn total(&self) -> u64 {
         let sum = |keys: &[&str]| {
             keys.iter().filter_map(|key| self.counts.get(key)).copied().fold(0, u64::saturating_add)
         };
-        let stated = SUMS.into_iter().map(sum).max().filter(|&stated| stated > 0);
+        let stated =
+            SUMS.into_iter().map(sum).chain([self.of_steps]).max().filter(|&stated| stated > 0);
         stated.unwrap_or(self.bytes.div_ceil(BYTES_PER_TOKEN))
     }
 }
 
-/// Reads the number that follows a key, as in `: 12`.
-fn number(text: &[u8]) -> Option<u64> {
-    let text = text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
-    str::from_utf8(text.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
+/// What follows a key's colon.
+fn value(text: &[u8]) -> Option<&[u8]> {
+    Some(text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start())
+}
+
+/// Each number that this key has, as in `"key": 12`.
+fn numbers(text: &[u8], key: &str) -> impl Iterator<Item = u64> {
+    let quoted = format!("\"{key}\"");
+    let ends = Vec::from_iter(memmem::find_iter(text, &quoted).map(|at| at + quoted.len()));
+    ends.into_iter().filter_map(|end| {
+        let digits = value(text.get(end..)?)?.split(|byte| !byte.is_ascii_digit()).next()?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    })
 }
 
 #[test]
@@ -79,6 +107,13 @@ fn each_providers_count_is_read_however_the_reply_is_cut() {
         (
             r#"[{"usageMetadata": {"totalTokenCount": 9}}, {"usageMetadata": {"totalTokenCount" : 31}}]"#,
             31,
+        ),
+        (
+            r#"data: {"usage":{"input_tokens":20,"output_tokens":1,"iterations":null}}
+               data: {"usage":{"input_tokens":20,"output_tokens":9,"iterations":[
+               {"type":"compaction","input_tokens":90,"cache_read_input_tokens":70,"output_tokens":20},
+               {"type":"message","cache_creation":{"ephemeral_5m_input_tokens":0},"input_tokens":20,"output_tokens":9}]}}"#,
+            209,
         ),
         ("no count", 102),
     ] {

@@ -2,20 +2,19 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 use std::{fmt, io};
 
 use http_body_util::{BodyExt, Limited};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, Uri};
 use reqwest::Body;
-use tokio::net::lookup_host;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
 use super::forward::{Forwarder, destination};
 use super::{Error, Rejection, Request, Response, client, strip_hop_headers};
-use crate::policy::{DestinationRule, Permits, Registries, Registry, is_public};
+use crate::http::is_public_store;
+use crate::policy::{DestinationRule, Permits, Registries, Registry};
 use crate::registries::{Authority, GoModules, Logins, UserSettings, Verdict, judge, learn};
 
 /// Only these go to a registry. Others could sign in, change the method, or be shown to the public,
@@ -30,7 +29,6 @@ const REPLY_HEADERS: &str = "accept-ranges age cache-control content-encoding co
 const MAX_REDIRECTS: usize = 5;
 /// The size of cargo's `config.json`, in bytes.
 const MAX_CONFIG: usize = 64 << 10;
-const LOOK_UP_LIMIT: Duration = Duration::from_secs(2);
 
 type Reply = hyper::Response<Body>;
 
@@ -256,12 +254,4 @@ fn only(headers: &HeaderMap, names: &str) -> HeaderMap {
         value.len() <= MAX_HEADER && names.split_whitespace().any(|known| known == name.as_str())
     });
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
-}
-
-/// Whether a registry may send a download there. Behind a company's proxy no name may resolve, and
-/// the certificate then shows that the server is the one that was named.
-async fn is_public_store(url: &Url) -> bool {
-    let Some(name) = url.domain().filter(|_| url.scheme() == "https") else { return false };
-    let found = tokio::time::timeout(LOOK_UP_LIMIT, lookup_host((name, 0))).await;
-    found.into_iter().flatten().flatten().all(|address| is_public(address.ip()))
 }

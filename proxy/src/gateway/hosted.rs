@@ -20,7 +20,7 @@ const CONTENT: &str =
     "contents input instructions messages system systeminstruction toolchoice toolconfig tools";
 /// Fields of a call that only tune the answer.
 const SETTINGS: &str = "anthropicbeta anthropicversion cachecontrol chattemplatekwargs \
-    clientmetadata contextmanagement \
+    clientmetadata contextmanagement fallbackcredittoken \
     diagnostics enablethinking frequencypenalty generationconfig include inferencegeo logitbias logprobs \
     maxcompletiontokens maxoutputtokens maxtokens metadata n outputconfig outputformat \
     paralleltoolcalls presencepenalty preservethinking promptcachekey promptcacheoptions \
@@ -35,7 +35,7 @@ const TOOL_FIELDS: &str = "cachecontrol custom deferloading description eagerinp
 /// Types of such tools, of their calls and results, and of content that is in the call itself.
 const TYPES: &str = "additional_tools allowed_tools any apply_patch auto base64 compaction \
     compaction_trigger content custom custom_tool_call custom_tool_call_output direct document \
-    ephemeral file function function_call function_call_output image image_url input_audio \
+    ephemeral fallback file function function_call function_call_output image image_url input_audio \
     input_file input_image input_text local_shell local_shell_call message namespace none \
     output_text reasoning reasoning_text redacted_thinking refusal summary_text text thinking tool \
     tool_addition tool_reference tool_removal tool_result tool_search_call tool_search_output \

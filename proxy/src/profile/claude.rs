@@ -100,10 +100,23 @@ pub(super) const CURRENT: Profile = Profile {
         },
         Cloud { switch: "CLAUDE_CODE_USE_VERTEX", provider: None, unsigned: "Vertex AI" },
         Cloud { switch: "CLAUDE_CODE_USE_FOUNDRY", provider: None, unsigned: "Microsoft Foundry" },
+        Cloud { switch: "CLAUDE_CODE_USE_MANTLE", provider: None, unsigned: "Bedrock's Mantle" },
+        Cloud {
+            switch: "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+            provider: None,
+            unsigned: "Anthropic's platform on AWS",
+        },
+        Cloud {
+            switch: "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+            provider: None,
+            unsigned: "Anthropic's platform on Google Cloud",
+        },
     ],
     key_hint: Some("ANTHROPIC_API_KEY"),
     variables: &[
         "ANTHROPIC_MODEL",
+        "ANTHROPIC_SMALL_FAST_MODEL",
+        "ANTHROPIC_DEFAULT_FABLE_MODEL",
         "ANTHROPIC_DEFAULT_HAIKU_MODEL",
         "ANTHROPIC_DEFAULT_OPUS_MODEL",
         "ANTHROPIC_DEFAULT_SONNET_MODEL",

@@ -152,6 +152,8 @@ impl Provider {
             (Self::Bedrock, "POST", ["model", model, verb]) => {
                 // The ARN of an inference profile has one slash, which is escaped.
                 let model = model.replacen("inference-profile%2F", "inference-profile-", 1);
+                // AWS's own SDK escapes each colon too.
+                let model = model.replace("%3A", ":");
                 model.starts_with(|first: char| first.is_ascii_alphanumeric())
                     && model.chars().all(|c| c.is_ascii_alphanumeric() || "-.:_".contains(c))
                     && matches!(*verb, "invoke" | "invoke-with-response-stream" | "count-tokens")

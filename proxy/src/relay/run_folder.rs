@@ -4,11 +4,11 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
-use std::{env, io, thread};
+use std::{io, thread};
 
 use nix::fcntl::OFlag;
 
-use crate::store::remove_tree;
+use crate::store::{remove_tree, temporary_folder};
 
 const PREFIX: &str = "ringclaw-";
 /// This file is made once the folder is locked. So a folder that has it and no lock was left behind.
@@ -25,7 +25,10 @@ impl RunFolder {
     /// Also clears away the folders of runs that were killed.
     pub(super) fn new() -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
-        let made = builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let made = builder
+            .prefix(PREFIX)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(temporary_folder())?;
         let (path, lock) = (made.path().canonicalize()?, File::open(&made)?);
         // Where folders cannot be locked, ours is never taken for one that was left.
         if lock.lock().is_ok() {
@@ -33,7 +36,7 @@ impl RunFolder {
         }
         _ = made.keep();
         let sweep = thread::spawn(|| {
-            let entries = fs::read_dir(env::temp_dir()).into_iter().flatten().flatten();
+            let entries = fs::read_dir(temporary_folder()).into_iter().flatten().flatten();
             let ours = entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX));
             ours.for_each(|entry| drop(Self::left_at(entry.path())));
         });

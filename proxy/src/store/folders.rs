@@ -10,6 +10,14 @@ pub fn create_private(folder: impl AsRef<Path>) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+/// Where to put what a container may mount. On a Mac, colima shares only the user's home.
+pub(crate) fn temporary_folder() -> std::path::PathBuf {
+    let caches = std::env::home_dir()
+        .filter(|_| cfg!(target_os = "macos"))
+        .map(|it| it.join("Library/Caches"));
+    caches.filter(|it| it.is_dir()).unwrap_or_else(std::env::temp_dir)
+}
+
 /// Removes a folder that an agent has had, read-only folders within it too. It follows no link.
 pub fn remove_tree(folder: &Path) -> io::Result<()> {
     if fs::remove_dir_all(folder).is_ok() || !folder.exists() {

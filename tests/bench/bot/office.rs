@@ -33,7 +33,7 @@ impl Office {
             "agents": {"probe": {"command": "ringclaw", "args": ["probe-agent"], "sandbox": {"mode": "off"}}},
             "ringcentral": {
                 "bot": {"server_url": server.url, "token": BOT_TOKEN},
-                "chat_ids": chats, "source_user_ids": [OWNER],
+                "daily_posts": 1_000_000, "chat_ids": chats, "source_user_ids": [OWNER],
                 "chat_user_allow": {&chats[0]: [GUEST]},
             },
         });

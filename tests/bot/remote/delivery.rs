@@ -179,6 +179,45 @@ fn a_revoked_token_is_reported_and_starts_no_turn() {
 }
 
 #[test]
+fn the_daily_cap_is_named_and_starts_no_turn_until_a_post_goes_through() {
+    let office = Office::new().started();
+    office.server.world().faults.lasting.push(("POST chats".into(), Fault::Capped));
+    office.mention(OWNER, TEAM, "kept");
+    office.logged("ERROR", "no turn starts", &["error"]);
+    assert!(office.host.ok(&["status"]).contains("daily cap"));
+    office.mention(OWNER, TEAM, "self write during");
+    office.until("a refusal", || office.journal().contains("Not run"));
+
+    office.server.world().faults.lasting.clear();
+    office.server.world().say(OPERATOR, DIRECT, "/help");
+    office.hear(TEAM, "Not run");
+    office.mention(OWNER, TEAM, "self write after");
+    office.hear(TEAM, "after");
+    assert_eq!(
+        ["during", "after"].map(|it| office.host.path("workspace").join(it).exists()),
+        [false, true]
+    );
+    assert!(
+        office.times_said(TEAM, "kept") == 1 && !office.host.ok(&["status"]).contains("daily cap")
+    );
+}
+
+#[test]
+fn the_last_of_a_days_posts_are_kept_for_the_operator_across_a_restart() {
+    let mut office = Office::new().with("daily_posts", json!(20)).started();
+    for number in 0..17 {
+        office.mention(OWNER, TEAM, &format!("turn {number}."));
+        office.hear(TEAM, &format!("turn {number}."));
+    }
+    office = office.stopped().started();
+    office.mention(OWNER, TEAM, "self write late");
+    office.hear(TEAM, "your share of RingCentral's daily cap");
+    office.server.world().say(OPERATOR, DIRECT, "still mine");
+    office.hear(DIRECT, "still mine");
+    assert!(!office.host.path("workspace/late").exists());
+}
+
+#[test]
 fn a_journal_that_cannot_be_written_stops_no_revoke_and_no_reply() {
     let office = Office::new();
     fs::write(office.host.path("journal"), "").unwrap();

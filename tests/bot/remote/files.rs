@@ -57,14 +57,15 @@ fn an_owners_file_is_kept_for_the_agent_and_a_guests_goes_in_as_content() {
 }
 
 #[test]
-fn a_file_name_with_dots_an_endless_download_and_a_redirect_are_refused() {
+fn a_file_name_with_dots_an_endless_download_and_a_redirect_to_a_private_address_are_refused() {
     let (office, other) = (Office::new().on_demand().started(), StandIn::start());
     let elsewhere = format!("{}/file/0", other.url);
     let foreign = json!({"type": "File", "name": "c.txt", "contentUri": elsewhere});
     for (file, why) in [
         (office.file("../../planted", bytes("x")), "its name is a path"),
         (office.file("a.txt", Served::Endless), "over 30 MB"),
-        (office.file("b.txt", Served::Redirect(elsewhere)), "redirects"),
+        (office.file("b.txt", Served::Redirect(elsewhere)), "no public https"),
+        (office.file("d.txt", Served::Redirect("/file/3".into())), "over 5 times"),
         (foreign, "no file host"),
     ] {
         office.attach(OWNER, OWNERS_CHAT, file);
@@ -72,6 +73,15 @@ fn a_file_name_with_dots_an_endless_download_and_a_redirect_are_refused() {
     }
     assert!(other.world().calls.is_empty());
     assert!(!office.host.path("files").exists() && !office.has_session(OWNER, OWNERS_CHAT));
+}
+
+#[test]
+fn a_download_follows_a_redirect_and_waits_out_a_429() {
+    let office = Office::new().started();
+    office.file("real.txt", Served::Later("at last".into()));
+    office.attach(OWNER, OWNERS_CHAT, office.file("moved.txt", Served::Redirect("/file/0".into())));
+    let reply = office.hear(OWNERS_CHAT, "moved.txt");
+    assert_eq!(fs::read_to_string(path_in(&reply)).unwrap(), "at last");
 }
 
 #[test]

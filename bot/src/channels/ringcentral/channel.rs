@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::allowlist::{self, Allowlist, Rechecked};
 use super::config::{BotCredentials, Person, RingCentral};
+use super::day::Day;
 use super::error::persist;
 use super::inbox::Inbox;
 use super::known_names::KnownNames;
@@ -49,7 +50,7 @@ impl Account {
         state: &watch::Sender<Connection>,
     ) -> Result<Self, Error> {
         state.send_replace(Connection::Connecting);
-        let rest = Rest::bot(credentials)?;
+        let mut rest = Rest::bot(credentials)?;
         let app = section.private_app.as_ref().map(Rest::app).transpose()?;
         let retrying = |error: &Error| {
             state.send_replace(Connection::Retrying { reason: error.to_string() });
@@ -66,7 +67,9 @@ impl Account {
         let account = format!("{} at {}", me.id, rest.server.origin().ascii_serialization());
         let allowlist = Allowlist::open(home, account, section, operator, operator_chat.clone());
         let trust = allowlist.trust(section).into();
-        let author = Arc::new(Author::new(rest, me.id.to_string(), Journal::open(home.journal())));
+        let journal = Journal::open(home.journal());
+        rest.day = Day::new(section.daily_posts, journal.ledger().times_of_replies());
+        let author = Arc::new(Author::new(rest, me.id.to_string(), journal));
         author.resume();
         let names = Arc::default();
         Ok(Self { home: home.clone(), author, app, allowlist, names, trust, operator_chat })
@@ -128,7 +131,7 @@ impl Account {
         }
     }
 
-    /// Syncs the journal and watches the token. Once the allowlist is `known`, it notifies those
+    /// Syncs the journal and watches for refused posts. Once the allowlist is `known`, it notifies those
     /// who wrote while the bot was down. Never returns.
     pub(crate) async fn keep_books(
         &self,
@@ -139,7 +142,7 @@ impl Account {
             known.await;
             downtime::account_for(&self.author, self, state).await;
         });
-        tokio::join!(missed, self.author.keep_synced(), self.author.watch_token(state));
+        tokio::join!(missed, self.author.keep_synced(), self.author.watch_posting(state));
     }
 
     /// Returns the priority of a post that answers no message. A direct chat with the bot is always
@@ -218,7 +221,9 @@ impl Channel for Account {
     }
 
     fn upload<'a>(&'a self, chat: &'a Chat, file: File) -> BoxFuture<'a, io::Result<()>> {
-        Box::pin(Priority::Owner.over(async move {
+        let is_operators = self.priority_in(chat) == Priority::Operator;
+        let priority = if is_operators { Priority::Operator } else { Priority::Owner };
+        Box::pin(priority.over(async move {
             self.author.rest.upload(&chat.id, file).await.map_err(io::Error::other)
         }))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::num::NonZeroUsize;
 
 use reqwest::Url;
 use ringclaw_proxy::Home;
@@ -25,6 +26,7 @@ pub struct RingCentral {
     pub(crate) session_per_thread: bool,
     pub allow_group_mention_authorize: bool,
     pub(crate) quote_others: bool,
+    pub(crate) daily_posts: usize,
     pub group_summary_group_id: Option<String>,
     pub group_summary_message_limit: u32,
 }
@@ -71,6 +73,7 @@ struct Written {
     session_per_thread: bool,
     allow_group_mention_authorize: bool,
     quote_others: bool,
+    daily_posts: Option<NonZeroUsize>,
     group_summary_group_id: Option<String>,
     group_summary_message_limit: u32,
 }
@@ -143,6 +146,7 @@ impl Section<'_> {
             session_per_thread: written.session_per_thread,
             allow_group_mention_authorize: written.allow_group_mention_authorize,
             quote_others: written.quote_others,
+            daily_posts: written.daily_posts.map_or(super::day::DAILY_POSTS, NonZeroUsize::get),
             group_summary_group_id: summary_group
                 .map(|id| self.chat(&["group_summary_group_id"], &id)),
             group_summary_message_limit: match written.group_summary_message_limit {

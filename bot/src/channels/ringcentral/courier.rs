@@ -68,18 +68,27 @@ impl Author {
         }
     }
 
-    /// Says in the status and the log when the token is refused, and when it works again.
-    pub(super) async fn watch_token(&self, state: &watch::Sender<Connection>) {
-        let refused = Connection::Retrying { reason: Error::BotToken.to_string() };
-        let mut changes = self.token_refused.subscribe();
+    /// Says in the status and the log when RingCentral refuses every post, and when that ends.
+    pub(super) async fn watch_posting(&self, state: &watch::Sender<Connection>) {
+        let (mut token, mut cap) =
+            (self.token_refused.subscribe(), self.rest.day.is_capped.subscribe());
+        let mut shown = None;
         loop {
-            if tokio::time::timeout(CHECK_TOKEN_EVERY, changes.changed()).await.is_err() {
-                self.judge_token(&self.rest.me().await);
-            } else if *changes.borrow() {
-                error!(error = %Error::BotToken, "no turn starts, and replies wait in the journal");
+            tokio::select! {
+                _ = token.changed() => {}
+                _ = cap.changed() => {}
+                () = sleep(CHECK_TOKEN_EVERY) => {
+                    self.judge_token(&self.rest.me().await);
+                    continue;
+                }
+            }
+            let refusals = [(*token.borrow(), Error::BotToken), (*cap.borrow(), Error::DailyCap)];
+            if let Some((_, error)) = refusals.into_iter().find(|it| it.0) {
+                error!(%error, "no turn starts, and replies wait in the journal");
+                let refused = shown.insert(Connection::Retrying { reason: error.to_string() });
                 state.send_replace(refused.clone());
-            } else if *state.borrow() == refused {
-                info!("RingCentral accepts the bot token again");
+            } else if shown.take().is_some_and(|refused| *state.borrow() == refused) {
+                info!("RingCentral takes the bot's posts again");
                 state.send_replace(Connection::Connected);
             }
         }
@@ -118,7 +127,11 @@ impl Author {
                 }
                 Err(error) => {
                     warn!(%error, chatID = entry.to.chat, "a post waits in the journal");
-                    sleep(error.pause(failures)).await;
+                    let mut cap = self.rest.day.is_capped.subscribe();
+                    tokio::select! {
+                        () = sleep(error.pause(failures)) => {}
+                        _ = cap.wait_for(|is_capped| !is_capped), if matches!(error, Error::DailyCap) => {}
+                    }
                     failures += 1;
                 }
             }
@@ -192,7 +205,7 @@ impl Author {
     fn lasting<T>(&self, outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
         self.judge_token(&outcome);
         match outcome {
-            Err(error) if error.is_transient() || matches!(error, Error::BotToken) => Err(error),
+            Err(error) if error.will_pass() => Err(error),
             outcome => Ok(outcome),
         }
     }

@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::words::Fault;
 
+/// How long a post waits for room in the day.
+const DAILY_PAUSE: Duration = Duration::from_secs(600);
+
 /// Why a call to RingCentral failed. It never holds a token or an address.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -18,6 +21,10 @@ pub enum Error {
     Grant(String),
     /// The bot's app may not subscribe to posts.
     Scope(String),
+    /// RingCentral takes no more posts today.
+    DailyCap,
+    /// What is left of that cap is kept for others.
+    DailyShare,
     Refused {
         status: StatusCode,
         reason: String,
@@ -43,10 +50,16 @@ impl Error {
         }
     }
 
+    /// Whether a letter should wait for this to end, however long that takes.
+    pub(super) fn will_pass(&self) -> bool {
+        self.is_transient() || matches!(self, Self::BotToken | Self::DailyCap | Self::DailyShare)
+    }
+
     /// How long to wait after this failure, which follows `earlier` others in a row.
     pub(super) fn pause(&self, earlier: u32) -> Duration {
         match self {
             Self::Refused { retry_after: Some(wait), .. } => *wait,
+            Self::DailyCap | Self::DailyShare => DAILY_PAUSE,
             _ => back_off(earlier),
         }
     }
@@ -73,6 +86,14 @@ impl Error {
                     "give its app the TeamMessaging and WebSocketsSubscription scopes, then \
                      reinstall it",
                 ),
+            ),
+            Self::DailyCap => (
+                "the bot has reached RingCentral's daily cap on posts".into(),
+                Some("wait, for at most a day, or use `ringclaw chat` on the host"),
+            ),
+            Self::DailyShare => (
+                "your share of RingCentral's daily cap on posts is spent".into(),
+                Some("try again in some hours"),
             ),
             Self::Request(why) => (
                 format!("cannot make the request ({why})"),

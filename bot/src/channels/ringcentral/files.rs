@@ -2,15 +2,18 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use reqwest::{Method, Url};
+use reqwest::header::LOCATION;
+use reqwest::{Method, Response, StatusCode, Url};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::posts::{Author, POST, Posted};
 use super::priority::Priority;
-use super::rate::Group;
+use super::rate::{Group, retry_after};
+use super::rest::RETRIES;
 use super::{Error, Rest};
 use crate::channels::{Attachment, Enclosed, File, Parent};
 use crate::journal::Cause;
@@ -18,6 +21,9 @@ use crate::lock;
 
 /// Besides the configured server, only these servers are sent the bearer token.
 const FILE_SERVERS: [&str; 2] = ["dl.mvp.ringcentral.com", "media.ringcentral.com"];
+const MAX_REDIRECTS: usize = 5;
+/// RingCentral's penalty for a 429 lasts this long.
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 struct Download {
     author: Arc<Author>,
@@ -77,6 +83,49 @@ fn gets_bearer(address: &Url, server: &Url) -> bool {
         || (is_ringcentral && FILE_SERVERS.into_iter().any(is_file_server))
 }
 
+fn failed(error: reqwest::Error) -> io::Error {
+    io::Error::other(Error::from(error))
+}
+
+impl Download {
+    /// RingCentral keeps its files in a public store, to which it may redirect.
+    async fn request(&self) -> io::Result<Response> {
+        let rest = &self.author.rest;
+        let address = self.address.clone().filter(|it| gets_bearer(it, &rest.server));
+        let mut address =
+            address.ok_or_else(|| io::Error::other("it is on no file host of RingCentral's"))?;
+        let mut bearer = Some(rest.bearer(None).await.map_err(io::Error::other)?);
+        let (mut redirects, mut waits) = (0..MAX_REDIRECTS, 0..RETRIES);
+        loop {
+            let mut request = rest.http.get(address.clone());
+            if let Some(bearer) = &bearer {
+                request = request.bearer_auth(bearer.expose_secret());
+            }
+            let response = request.send().await.map_err(failed)?;
+            let (status, headers) = (response.status(), response.headers());
+            let next = headers.get(LOCATION).and_then(|it| address.join(it.to_str().ok()?).ok());
+            if status.is_success() {
+                return Ok(response);
+            } else if status == StatusCode::TOO_MANY_REQUESTS && waits.next().is_some() {
+                tokio::time::sleep(retry_after(headers).unwrap_or(MAX_WAIT).min(MAX_WAIT)).await;
+            } else if let Some(next) = next.filter(|_| status.is_redirection()) {
+                // Once it has left RingCentral, a store could have the token sent to any call there.
+                bearer = bearer.filter(|_| gets_bearer(&next, &rest.server));
+                if redirects.next().is_none() {
+                    return Err(io::Error::other(format!(
+                        "it redirects over {MAX_REDIRECTS} times"
+                    )));
+                } else if bearer.is_none() && !ringclaw_proxy::is_public_store(&next).await {
+                    return Err(io::Error::other("it redirects to no public https address"));
+                }
+                address = next;
+            } else {
+                return Err(io::Error::other(format!("RingCentral answered {status}")));
+            }
+        }
+    }
+}
+
 impl Attachment for Download {
     fn name(&self) -> &str {
         &self.name
@@ -84,19 +133,7 @@ impl Attachment for Download {
 
     fn fetch(&self, most: usize) -> BoxFuture<'_, io::Result<Vec<u8>>> {
         Box::pin(async move {
-            let (rest, failed) = (&self.author.rest, |error| io::Error::other(Error::from(error)));
-            let address = self.address.clone().filter(|it| gets_bearer(it, &rest.server));
-            let address = address
-                .ok_or_else(|| io::Error::other("it is on no file host of RingCentral's"))?;
-            let bearer = rest.bearer(None).await.map_err(io::Error::other)?;
-            let request = rest.http.get(address).bearer_auth(bearer.expose_secret());
-            let mut response = request.send().await.map_err(failed)?;
-            let status = response.status();
-            if status.is_redirection() {
-                return Err(io::Error::other("its address redirects, and the bot follows none"));
-            } else if !status.is_success() {
-                return Err(io::Error::other(format!("RingCentral answered {status}")));
-            }
+            let mut response = self.request().await?;
             let mut bytes = Vec::new();
             while bytes.len() <= most
                 && let Some(chunk) = response.chunk().await.map_err(failed)?

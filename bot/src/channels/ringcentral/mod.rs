@@ -14,6 +14,7 @@ mod code;
 pub(crate) mod config;
 mod contacts;
 mod courier;
+mod day;
 mod downtime;
 mod error;
 mod files;

@@ -202,7 +202,9 @@ impl Outlet for Place {
     }
 
     fn obstacle(&self) -> Option<String> {
-        self.author.token_refused.borrow().then(|| Error::BotToken.to_string())
+        let refused = self.author.token_refused.borrow().then_some(Error::BotToken);
+        let spent = || self.author.rest.day.obstacle(self.priority, Timestamp::now());
+        refused.or_else(spent).map(|error| error.to_string())
     }
 
     /// Posts from a separate task, so that an outage cannot keep the turn's reply from the journal.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use ringclaw_proxy::clock;
 use secrecy::{ExposeSecret, SecretString};
@@ -12,8 +13,10 @@ use tokio::sync::Mutex;
 use tower::{Layer, ServiceExt};
 
 use super::config::{BotCredentials, PrivateApp};
+use super::day::{DAILY_POSTS, Day};
 use super::error::{Error, reason};
 use super::lenient;
+use super::priority::Priority;
 use super::rate::{Group, Rates, retry_after};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,12 +29,15 @@ pub(super) const PAGE: usize = 250;
 const MAX_BODY: usize = 16 << 20;
 const RENEW_EARLY: Duration = Duration::from_secs(60);
 const USER_AGENT: &str = concat!("RingClaw/", env!("CARGO_PKG_VERSION"));
+/// The text of the 500 that the daily cap causes. It has no code of its own.
+const CAPPED: &str = "You have exceeded your limits for this action";
 const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
 /// RingCentral's REST API, as the bot or as the Private App's owner.
 pub(super) struct Rest {
     pub(super) http: Client,
     pub(super) rates: Rates,
+    pub(super) day: Day,
     pub(super) server: Url,
     credential: Credential,
 }
@@ -50,6 +56,8 @@ pub(super) struct Call {
     method: Method,
     group: Group,
     url: Url,
+    /// A note, a task or a file is a post too.
+    makes_post: bool,
     body: Option<Value>,
     /// A media type and bytes to send instead of a JSON body.
     file: Option<(&'static str, Vec<u8>)>,
@@ -77,7 +85,13 @@ impl Rest {
     fn new(server: &Url, credential: Credential) -> Result<Self, Error> {
         // Only HTTP/1 can become a WebSocket.
         let http = ringclaw_proxy::http_client().http1_only().user_agent(USER_AGENT).build()?;
-        Ok(Self { http, rates: Rates::new(), server: server.clone(), credential })
+        Ok(Self {
+            http,
+            rates: Rates::new(),
+            day: Day::new(DAILY_POSTS, []),
+            server: server.clone(),
+            credential,
+        })
     }
 
     /// Builds a call. Each `{}` in `path` takes one of `ids`, escaped so that it stays one segment.
@@ -87,7 +101,9 @@ impl Rest {
             let fill = |part| if part == "{}" { ids.next().unwrap_or(part) } else { part };
             segments.pop_if_empty().extend(path.split('/').map(fill));
         }
-        Call { method, group, url, body: None, file: None }
+        let is_in_chat = path.starts_with("team-messaging") && !path.ends_with("conversations");
+        let makes_post = method == Method::POST && is_in_chat && !path.ends_with("publish");
+        Call { method, group, url, makes_post, body: None, file: None }
     }
 
     /// Makes a call and retries it. Use it only for calls that do no harm if they take effect
@@ -107,6 +123,16 @@ impl Rest {
 
     /// Repeats the call only where it surely had no effect: after a 429, or with a dead token.
     pub(super) async fn once<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        if !call.makes_post {
+            return self.signed(call).await;
+        }
+        self.day.admit(Priority::current(), Timestamp::now())?;
+        let outcome = self.signed(call).await;
+        self.day.note(&outcome, Timestamp::now());
+        outcome
+    }
+
+    async fn signed<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         let bearer = self.bearer(None).await?;
         match self.send(call.group, call.request(&self.http, &bearer)).await {
             Err(Error::Refused { status: StatusCode::UNAUTHORIZED, .. }) => {
@@ -187,7 +213,8 @@ impl Rest {
             return Err(refusal(response).await);
         }
         // serde's own message would quote the value, which may be a token.
-        T::deserialize(read(response).await?).map_err(|_| Error::Malformed("a field is amiss"))
+        T::deserialize(parse(&read(response).await?)?)
+            .map_err(|_| Error::Malformed("a field is amiss"))
     }
 }
 
@@ -225,11 +252,13 @@ impl Call {
 async fn refusal(response: Response) -> Error {
     let (status, retry_after) = (response.status(), retry_after(response.headers()));
     let body = read(response).await.unwrap_or_default();
-    Error::Refused { status, reason: reason(&body), retry_after }
+    if status.is_server_error() && String::from_utf8_lossy(&body).contains(CAPPED) {
+        return Error::DailyCap;
+    }
+    Error::Refused { status, reason: reason(&parse(&body).unwrap_or_default()), retry_after }
 }
 
-/// The body, or null if there is none.
-async fn read(mut response: Response) -> Result<Value, Error> {
+async fn read(mut response: Response) -> Result<Vec<u8>, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend(chunk);
@@ -237,8 +266,13 @@ async fn read(mut response: Response) -> Result<Value, Error> {
             return Err(Error::Malformed("it is over 16 MiB"));
         }
     }
+    Ok(body)
+}
+
+/// An empty body is null.
+fn parse(body: &[u8]) -> Result<Value, Error> {
     if body.is_empty() {
         return Ok(Value::Null);
     }
-    lenient::parse(&body).map_err(|_| Error::Malformed("it is not JSON"))
+    lenient::parse(body).map_err(|_| Error::Malformed("it is not JSON"))
 }

@@ -21,7 +21,9 @@ async fn only_a_models_invocation_is_signed() {
     for (path, is_signed) in [
         ("model/us.anthropic.m-v1:0/invoke", true),
         ("model/m/invoke-with-response-stream", true),
-        ("model/m/count-tokens", true),
+        ("model/us.anthropic.m-v1%3A0/count-tokens", true),
+        ("model/arn%3Aaws%3Abedrock%3Aus-east-1%3A1%3Ainference-profile%2Fa1/count-tokens", true),
+        ("model/m%253A0/count-tokens", false),
         ("model/arn:aws:bedrock:us-east-1:1:application-inference-profile%2Fa1/invoke", true),
         ("model/arn:aws:bedrock:us-east-1:1:prompt%2Fa1/invoke", false),
         ("model/inference-profile%2F..%2F..%2Fasync-invoke/invoke", false),

@@ -2,6 +2,8 @@ use super::*;
 
 const ORDINARY: &[&str] = &[
     r#"{"anthropic_version":"v","anthropic_beta":["b"],"toolConfig":{"functionCallingConfig":{}}}"#,
+    r#"{"fallback_credit_token":"t","messages":[{"role":"assistant",
+        "content":[{"type":"fallback","from":{"model":"a"},"to":{"model":"b"}}]}]}"#,
     r#"{"prompt_cache_options":{},"input":[{"type":"context_compaction"},
         {"type":"agent_message","content":[{"type":"encrypted_content","encrypted_content":"A"}]}]}"#,
     r#"{"diagnostics":{},"inference_geo":"us","fallbacks":[{"model":"m"}],"messages":[

@@ -87,6 +87,11 @@ fn locate(
         GitError::Start(_) => {
             Fault::new(format!("a branch needs git, and we {error}"), "install git")
         }
+        // Git gives this advice in every language.
+        GitError::Failed { complaint, .. } if complaint.contains("safe.directory") => Fault::new(
+            format!("git refuses the repository around {shown}, since another user owns it"),
+            "work in a clone of your own, or add it to git's `safe.directory`",
+        ),
         error => Fault::new(
             format!("a branch needs a git repository, and {shown} is not in one ({error})"),
             format!("run `git init` there, or set {key} to \"rw\""),

@@ -14,6 +14,7 @@ use crate::policy::{Container, ImageName};
 use crate::profile::Profile;
 use crate::sandbox::backend::Backend;
 use crate::sandbox::plan::PROXY_IN_IMAGE;
+use crate::sandbox::view::Access;
 
 /// Both images have the same C library, so a keeper that is built in one runs in the other.
 const DEFAULT_BASE: &str = "docker.io/library/node:24-bookworm";
@@ -23,10 +24,13 @@ const ENGINES_FAILURE: i32 = 125;
 /// The keeper, and the probe agent for doctor's proof.
 const PROGRAMS: [&str; 2] = ["ringclaw-proxy", "ringclaw"];
 /// All that cargo reads of the source.
-const SOURCE: [&str; 7] = ["Cargo.toml", "Cargo.lock", "src", "scan", "proxy", "bot", "tests"];
+const SOURCE: [&str; 9] =
+    ["Cargo.toml", "Cargo.lock", "src", "scan", "proxy", "bot", "fuzz", "scripts", "tests"];
 
 const TOOLS: &str = "(command -v git && command -v rg && command -v bash) >/dev/null || \
     (apt-get update && apt-get install -y --no-install-recommends bash git ripgrep)";
+/// Docker Desktop at times shows a mount as root's, and git would then refuse the repository.
+const TRUST: &str = "git config --system --add safe.directory '*'";
 /// Some programs fail for a user who has no name.
 const USER: &str = r#"getent passwd "$0" >/dev/null || echo "sandbox:x:$0:$1::/sandbox/home:/bin/bash" >>/etc/passwd"#;
 const FROM_NPM: &str = r#"command -v "$0" >/dev/null || npm install --global -- "$1""#;
@@ -84,7 +88,12 @@ impl Image {
     /// Adds the agent that `command` starts, unless its policy names another image.
     pub fn add(&mut self, policy: &AgentPolicy, command: &[String]) {
         if policy.sandbox.container.image() == self.name() {
-            self.agents.extend(Profile::to_install(command));
+            let pin = |package: String| match hosts_version(command, &package) {
+                Some(version) => format!("{package}@{version}"),
+                None => package,
+            };
+            let agent = Profile::to_install(command);
+            self.agents.extend(agent.map(|(program, package)| (program, package.map(pin))));
         }
     }
 
@@ -100,12 +109,15 @@ impl Image {
                 fs::copy(proxy.with_file_name(name), context.path().join(name))?;
             }
         } else {
-            self.copy_source(context.path())?;
+            copy_source(self.source.as_deref(), context.path())?;
         }
         fs::write(context.path().join("Dockerfile"), self.recipe(&base, is_from_host))?;
         let mut build = self.engine.command()?;
         build.args(["build", "--force-rm", "--tag", self.name()]).arg(context.path());
         if build.stdout(io::stderr()).status()?.success() {
+            // Rootless podman copies the whole image at its first start, for longer than a session waits.
+            let mut first = self.engine.run(&Container::default())?;
+            first.args([self.name(), "--version"]).stdout(io::stderr()).status()?;
             return Ok(());
         }
         let fix =
@@ -143,7 +155,7 @@ impl Image {
             return Ok(false);
         }
         let mut run = self.engine.run(&Container::default())?;
-        run.arg(super::mounts::read_only(proxy, Path::new(PROXY_IN_IMAGE))?);
+        run.arg(super::mounts::volume(proxy, Path::new(PROXY_IN_IMAGE), Access::Read)?);
         let ran = run.args([base, "--version"]).output()?;
         if ran.status.code() == Some(ENGINES_FAILURE) {
             let said = String::from_utf8_lossy(&ran.stderr);
@@ -151,34 +163,6 @@ impl Image {
             return Err(Fault::new(cause, "mend the engine, and build again").into());
         }
         Ok(ran.status.success())
-    }
-
-    fn copy_source(&self, context: &Path) -> Result<(), NoImage> {
-        // Cargo keeps the source of what it has installed from git.
-        let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
-        let source = self.source.as_deref().unwrap_or(&built_in);
-        if !SOURCE.iter().all(|name| source.join(name).exists()) {
-            let cause = format!(
-                "the keeper must be built in the image, and {source:?} does not hold RingClaw's source"
-            );
-            return Err(
-                Fault::new(cause, "clone this version of it, and name that with --source").into()
-            );
-        }
-        let mut left: Vec<PathBuf> = SOURCE.map(PathBuf::from).into();
-        while let Some(name) = left.pop() {
-            let (from, to) = (source.join(&name), context.join(&name));
-            let kind = from.symlink_metadata()?.file_type();
-            if kind.is_file() {
-                fs::copy(from, to)?;
-            } else if kind.is_dir() && !name.ends_with("target") {
-                fs::create_dir(to)?;
-                for entry in fs::read_dir(from)? {
-                    left.push(name.join(entry?.file_name()));
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Writes the Containerfile. What changes least comes first, so that an upgrade of RingClaw repeats
@@ -196,7 +180,7 @@ impl Image {
                 "RUN cargo install --locked --path /source --root /built {programs}"
             ));
         }
-        lines.extend([format!("FROM {base}"), "USER 0:0".into(), run(TOOLS, &[])]);
+        lines.extend([format!("FROM {base}"), "USER 0:0".into(), run(TOOLS, &[]), run(TRUST, &[])]);
         lines.push(run(USER, &[&geteuid().to_string(), &getegid().to_string()]));
         lines.extend(self.agents.iter().filter(|(it, _)| !PROGRAMS.contains(&&**it)).map(
             |agent| match agent {
@@ -211,5 +195,95 @@ impl Image {
             format!("RUN {}", json!([PROXY_IN_IMAGE, "--version"])),
         ]);
         lines.join("\n") + "\n"
+    }
+}
+
+fn copy_source(source: Option<&Path>, context: &Path) -> Result<(), NoImage> {
+    // Cargo keeps the source of what it has installed from git.
+    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
+    let source = source.unwrap_or(&built_in);
+    if !SOURCE.iter().all(|name| source.join(name).exists()) {
+        let cause = format!(
+            "the keeper must be built in the image, and {source:?} does not hold RingClaw's source"
+        );
+        return Err(
+            Fault::new(cause, "clone this version of it, and name that with --source").into()
+        );
+    }
+    let mut left: Vec<PathBuf> = SOURCE.map(PathBuf::from).into();
+    while let Some(name) = left.pop() {
+        let (from, to) = (source.join(&name), context.join(&name));
+        let kind = from.symlink_metadata()?.file_type();
+        if kind.is_file() {
+            fs::copy(from, to)?;
+        } else if kind.is_dir() && !name.ends_with("target") {
+            fs::create_dir(to)?;
+            for entry in fs::read_dir(from)? {
+                left.push(name.join(entry?.file_name()));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The version of the npm package that holds the agent's program on this machine.
+fn hosts_version(command: &[String], package: &str) -> Option<String> {
+    let word = Profile::program_in(command)?;
+    let program = crate::programs::find(word, None).ok()?.canonicalize().ok()?;
+    program.ancestors().find_map(|folder| {
+        let manifest: Value =
+            serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()?;
+        let version = manifest
+            .get("version")?
+            .as_str()
+            .filter(|_| manifest.get("name") == Some(&json!(package)))?;
+        // npm would also take an address or another package's name there.
+        let is_plain = version.chars().all(|it| it.is_ascii_alphanumeric() || ".-+".contains(it));
+        (is_plain && version.starts_with(|it: char| it.is_ascii_digit())).then(|| version.into())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn cargo_finds_all_that_it_reads_in_the_builds_folder() {
+        let context = tempfile::tempdir().unwrap();
+        copy_source(None, context.path()).unwrap();
+        let run = |program: &str, args: &[&str]| {
+            let ran = Command::new(program).args(args).current_dir(&context).output().unwrap();
+            assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+            String::from_utf8(ran.stdout).unwrap()
+        };
+        run(
+            env!("CARGO"),
+            &["tree", "--locked", "--offline", "--edges=no-dev", "--package=ringclaw"],
+        );
+        let included =
+            run("grep", &["-rEo", "--include=*.rs", r#"include_(str|bytes)!\("[^"]+"#, "."]);
+        for (file, named) in included.lines().filter_map(|line| line.split_once(':')) {
+            let path = context.path().join(file).with_file_name(named.rsplit('"').next().unwrap());
+            assert!(path.exists(), "{file} needs {path:?}");
+        }
+    }
+
+    #[test]
+    fn an_agent_has_the_hosts_version_if_that_is_a_plain_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("agent");
+        fs::copy("/bin/sh", &program).unwrap();
+        for (name, version, found) in [
+            ("@a/b", "1.2.3-rc.1", true),
+            ("other", "1.2.3", false),
+            ("@a/b", "npm:other@1", false),
+        ] {
+            let manifest = json!({"name": name, "version": version}).to_string();
+            fs::write(folder.path().join("package.json"), manifest).unwrap();
+            let told = hosts_version(&[program.display().to_string()], "@a/b");
+            assert_eq!(told.as_deref(), found.then_some(version));
+        }
     }
 }

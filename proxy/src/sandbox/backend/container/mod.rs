@@ -4,15 +4,18 @@
 
 mod image;
 mod mounts;
+mod nature;
 
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
-use nix::unistd::{getegid, geteuid};
+use nix::unistd::geteuid;
 
 pub use self::image::{Image, NoImage};
+use self::nature::{Ids, Nature};
 use super::{Abilities, Backend, Ports};
 use crate::bridge::{self, OTHER_VERSION};
 use crate::fault::Fault;
@@ -24,6 +27,7 @@ use crate::policy::sandbox::BackendName;
 use crate::policy::{Container, expand_tilde};
 use crate::programs;
 use crate::sandbox::plan::{PROXY_IN_IMAGE, Plan};
+use crate::sandbox::view::Access;
 use crate::{Permits, process};
 
 /// How long an engine has for a question that starts nothing.
@@ -33,6 +37,13 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const NOT_INSTALLED: ErrorKind = ErrorKind::NotFound;
 const STOPPED: ErrorKind = ErrorKind::TimedOut;
 const NO_IMAGE: ErrorKind = ErrorKind::AddrNotAvailable;
+const NO_LIMITS: ErrorKind = ErrorKind::Unsupported;
+const NOT_SHARED: ErrorKind = ErrorKind::CrossesDevices;
+
+/// Where a trial has its folder, and what it does there before it greets.
+const TRIAL_FOLDER: &str = "/tmp";
+const TRIAL: &str =
+    r#"cd "$1" && test -e shared && git init -q && git status >/dev/null; exec "$0" --bridge"#;
 
 /// Each engine would fill these in from the host, where they can hold a password.
 const PROXIES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"];
@@ -66,6 +77,21 @@ impl Engine {
         self.0 == BackendName::Podman && !geteuid().is_root()
     }
 
+    /// Asking takes as long as a start, so it is left out where the answer is known.
+    fn nature(&self, container: &Container) -> io::Result<Nature> {
+        if geteuid().is_root() {
+            return Ok(Nature { ids: Ids::Same, has_limits: true });
+        } else if cfg!(target_os = "linux")
+            && self.is_rootless_podman()
+            && container.memory.is_none()
+        {
+            return Ok(Nature { ids: Ids::Kept, has_limits: false });
+        }
+        let told = self.ask(&["info", "--format", "{{json .}}"])?;
+        told.status.success().then_some(()).ok_or_else(stopped)?;
+        Nature::told(&told.stdout).map_err(io::Error::other)
+    }
+
     fn ask(&self, args: &[&str]) -> io::Result<Output> {
         process::output_within(self.command()?.args(args), ANSWER_WITHIN)
     }
@@ -75,7 +101,6 @@ impl Engine {
     }
 
     fn check_running(&self) -> io::Result<()> {
-        let stopped = || io::Error::new(STOPPED, "its engine does not answer");
         self.succeeds(&["version"])?.then_some(()).ok_or_else(stopped)
     }
 
@@ -106,11 +131,15 @@ impl Engine {
         let names = PROXIES.iter().flat_map(|name| [name.to_string(), name.to_uppercase()]);
         run.args(names.map(|name| format!("--env={name}=")));
 
-        let own = || format!("{}:{}", geteuid(), getegid());
-        run.arg(format!("--user={}", container.user.as_ref().map_or_else(own, |it| it.0.clone())));
-        // Without root, podman would make that id stand for another, which owns none of our files.
-        run.args(self.is_rootless_podman().then_some("--userns=keep-id"));
+        let nature = self.nature(container)?;
+        run.args(nature.ids.options(container.user.as_ref().map(|it| &*it.0)));
 
+        if container.memory.is_some() && !nature.has_limits {
+            return Err(io::Error::new(
+                NO_LIMITS,
+                "its engine would ignore the limits on memory and processes",
+            ));
+        }
         run.arg(format!("--pids-limit={}", container.pids()));
         run.args(container.cpus.map(|cpus| format!("--cpus={}", cpus.0)));
         if let Some(bytes) = container.memory {
@@ -119,6 +148,10 @@ impl Engine {
         run.arg(format!("--entrypoint={PROXY_IN_IMAGE}"));
         Ok(run)
     }
+}
+
+fn stopped() -> io::Error {
+    io::Error::new(STOPPED, "its engine does not answer")
 }
 
 impl Backend for Engine {
@@ -136,9 +169,29 @@ impl Backend for Engine {
 
     fn trial(&self, _: &Path, container: &Container) -> io::Result<()> {
         self.check_running()?;
+        let folder = tempfile::tempdir_in(crate::store::temporary_folder())?;
+        std::fs::File::create(folder.path().join("shared"))?;
         let mut run = self.run(container)?;
-        run.args([container.image(), "--bridge"]);
-        bridge::greet(run).map_err(|failure| self.diagnose(container, failure))
+        run.arg(mounts::volume(
+            &folder.path().canonicalize()?,
+            Path::new(TRIAL_FOLDER),
+            Access::Write,
+        )?);
+        run.args([
+            "--entrypoint=/bin/sh",
+            container.image(),
+            "-c",
+            TRIAL,
+            PROXY_IN_IMAGE,
+            TRIAL_FOLDER,
+        ]);
+        bridge::greet(run).map_err(|failure| self.diagnose(container, failure))?;
+        let is_ours = |about: std::fs::Metadata| about.uid() == geteuid().as_raw();
+        if folder.path().join(".git/HEAD").metadata().is_ok_and(is_ours) {
+            return Ok(());
+        }
+        let cause = format!("git in a container cannot write to {:?} as you", folder.path());
+        Err(io::Error::new(NOT_SHARED, cause))
     }
 
     fn fix(&self, failure: ErrorKind) -> String {
@@ -149,6 +202,8 @@ impl Backend for Engine {
             }
             STOPPED => "start Docker, and see that `docker version` works for you",
             NO_IMAGE => "build it with `ringclaw sandbox image`",
+            NO_LIMITS => "give a rootless engine cgroup v2 with its memory and pids controllers, or choose another sandbox.backend",
+            NOT_SHARED => "share that folder for writing with the engine's virtual machine, unset sandbox.docker.user, and see that the image has git",
             OTHER_VERSION => "build the image again with `ringclaw sandbox image`",
             _ if self.is_rootless_podman() => {
                 "check sandbox.docker, your ranges in /etc/subuid and /etc/subgid, and the image from `ringclaw sandbox image`"
@@ -199,6 +254,7 @@ impl Backend for Engine {
         mut launch: Launch,
     ) -> io::Result<(Keeper, Entrance)> {
         launch.gateway_port = Some(ports.gateway);
+        launch.landmark = mounts::landmark(plan);
         let mut run = self.run(&plan.container)?;
         // Docker allows this by itself, and podman does not.
         let has_low_port = launch.services.targets.keys().any(|it| it.port() < 1024);

@@ -98,9 +98,27 @@ fn make(path: &Path, is_folder: bool) -> io::Result<()> {
     }
 }
 
-pub(super) fn read_only(source: &Path, target: &Path) -> io::Result<String> {
+/// A file of the working folder, as the agent would see it. An engine in a virtual machine mounts an
+/// empty folder for one that it is not given, and says nothing.
+pub(super) fn landmark(plan: &Plan) -> Option<PathBuf> {
+    let mounts = plan.view.in_order();
+    let around = mounts
+        .iter()
+        .rfind(|it| plan.folder.starts_with(&it.target))
+        .filter(|it| !it.is_cover())?;
+    let entries =
+        fs::read_dir(around.source.join(plan.folder.strip_prefix(&around.target).ok()?)).ok()?;
+    let is_mounted = |path: &PathBuf| {
+        let shut = plan.view.left_to_shut().map(|it| &it.0);
+        mounts.iter().map(|it| &it.target).chain(shut).any(|it| it.starts_with(path))
+    };
+    let paths = entries.flatten().map(|entry| plan.folder.join(entry.file_name()));
+    { paths }.find(|path| path.to_str().is_some() && !is_mounted(path))
+}
+
+pub(super) fn volume(source: &Path, target: &Path, access: Access) -> io::Result<String> {
     let (source, target) = (source.into(), target.into());
-    option(&Mount { source, target, access: Access::Read, purpose: Purpose::Keeper })
+    option(&Mount { source, target, access, purpose: Purpose::Keeper })
 }
 
 /// Writes one `--volume` option. In `--mount`, podman's service takes what follows a comma for an
