@@ -22,11 +22,14 @@ def ringclaw(*args: str) -> str:
 
 
 def timed(*args: str) -> float:
-    """The median, in milliseconds."""
+    return median_ms(["ringclaw", *args])
+
+
+def median_ms(command: list[str]) -> float:
     times = []
     for _ in range(ROUNDS):
         start = time.perf_counter()
-        ringclaw(*args)
+        subprocess.run(command, check=True, capture_output=True)
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1e3
 

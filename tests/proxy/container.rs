@@ -48,6 +48,17 @@ fn the_engine_is_asked_for_every_guard_and_is_told_no_key() {
 }
 
 #[test]
+fn orders_that_are_longer_than_a_streams_window_arrive() {
+    let env = serde_json::Map::from_iter(
+        (0..4).map(|it| (format!("LONG{it}"), "x".repeat(100_000).into())),
+    );
+    for engine in engines() {
+        let place = with(engine, json!({"mode": "all", "docker": {"env": env}}));
+        assert_eq!(place.probe(&[]).attempt("self run echo ${#LONG3}"), "done: 100000");
+    }
+}
+
+#[test]
 fn a_guest_gets_no_variable_bind_or_user_of_the_containers() {
     for engine in engines() {
         let place = Place::new(json!({}));

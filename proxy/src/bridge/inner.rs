@@ -57,9 +57,10 @@ fn own(stream: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 
 async fn serve(opener: Opener, mut arrivals: mpsc::UnboundedReceiver<Stream>) -> io::Result<u8> {
     let mut link = expect(KEEPER, arrivals.recv().await).await?;
-    let (from_client, to_client) = split(expect(AGENT, arrivals.recv().await).await?);
+    // Long orders fill the stream's window, and the next stream opens only once they are read.
     let mut orders = String::new();
     link.read_line(&mut orders).await?;
+    let (from_client, to_client) = split(expect(AGENT, arrivals.recv().await).await?);
     let launch = settle(serde_json::from_str(&orders)?)?;
     let mut child_ended = signal(SignalKind::child())?;
     let (Keeper { pid, socket, agent_input, agent_output, .. }, gateway) =
