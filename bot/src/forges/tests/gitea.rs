@@ -172,6 +172,15 @@ async fn a_real_gitea_takes_a_draft_to_its_merge() {
     let style =
         json!({"has_pull_requests": true, "default_merge_style": "squash", "name": "store"});
     gitea.call("alice PATCH ~", style).await;
+    // The rename can break a check that is under way, and only a push begins another.
+    let file = json!({"branch": BRANCH, "content": BASE64_STANDARD.encode("3")});
+    let made = gitea.call("alice POST repos/alice/store/contents/c.txt", file).await;
+    eventually("Gitea has checked it again", async || {
+        let now = gitea.call("alice GET repos/alice/store/pulls/1", Value::Null).await;
+        now["head"]["sha"] == made["commit"]["sha"] && now["mergeable"] == true
+    })
+    .await;
+    let pull = forge.get(1).await.unwrap();
     forge.update(&pull, &proposal("Renamed", false)).await.unwrap();
     forge.merge(&pull).await.unwrap();
     assert_eq!(forge.get(1).await.unwrap().state, State::Merged);
