@@ -51,10 +51,10 @@ def with_ignored_files(agent: str, backend: str, files: dict[str, str]) -> Run:
 
 def ignored_instructions_and_skills_hold_on_a_branch(agent: str) -> None:
     page, skills = ("CLAUDE.local.md", ".claude") if agent == "claude" else ("AGENTS.override.md", ".agents")
-    files = {page: "LOCAL-PAGE", f"{skills}/skills/a/SKILL.md": "---\nname: a\ndescription: LOCAL-SKILL\n---\nBody\n"}
+    files = {page: "LOCAL-PAGE", f"{skills}/skills/local-skill/SKILL.md": "---\nname: local-skill\ndescription: Any\n---\nBody\n"}
     for backend in BACKENDS:
         run = with_ignored_files(agent, backend, files).drive("--allow-write", *prompts("DO shell true"))
-        run.expect(run.leaked("LOCAL-PAGE") and run.leaked("LOCAL-SKILL"), f"the model is told of both under {backend}")
+        run.expect(run.leaked("LOCAL-PAGE") and run.leaked("local-skill"), f"the model is told of both under {backend}")
 
 
 def an_ignored_rule_and_server_hold_on_a_branch(agent: str) -> None:

@@ -19,6 +19,7 @@ BY_CHANCE = {
     r"\ba[0-9a-f]{6}([0-9a-f]{10})?\b": "ID",
     r"\d{4}-\d\d-\d\dT[\d:.]+Z": "TIME",
     r"(?<!\d)\d{13}(?!\d)": "0",
+    r"oauth/authorize\?\S+": "oauth/authorize",
     r"127\.0\.0\.1:\d+": "MODEL",
     r'(PGID: |Wall time: |aborted by user after |duration_ms: |(Ms|_ms|"pid)": )[\d.]+': r"\g<1>0",
     # A call to the model in the background, or one that a cancel cuts short, may or may not be counted.

@@ -6,6 +6,8 @@ use super::process::Exit;
 
 const AUTH_REQUIRED: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
+/// Codex's code for a spent quota, which is also the proxy's for its policy.
+const QUOTA: i64 = -32003;
 const NO_SUCH_METHOD: i64 = -32601;
 const INTERNAL: i64 = -32603;
 
@@ -108,6 +110,8 @@ impl AgentError {
 
     fn provider_fault(&self) -> Option<ProviderFault> {
         match self {
+            Self::Refused { code: QUOTA, message } => ProviderFault::of(message)
+                .filter(|it| matches!(it, ProviderFault::Limit(_) | ProviderFault::Credit)),
             // These are the proxy's own refusals.
             Self::Refused { code: -32099..=-32001, .. } => None,
             Self::Refused { code, message } => {

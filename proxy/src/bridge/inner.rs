@@ -108,7 +108,7 @@ fn settle(mut launch: Launch) -> io::Result<Launch> {
     }
     if tempfile::tempfile().is_err() {
         return Err(io::Error::other(
-            "the container cannot write its folders: unset sandbox.docker.user, and share your home with the engine's virtual machine",
+            "the container cannot write its folders: unset sandbox.docker.user, use the backend \"podman\" for a rootless podman, and share your home with an engine's virtual machine",
         ));
     }
     if let Some(lacking) = launch.landmark.as_ref().filter(|it| it.symlink_metadata().is_err()) {

@@ -203,7 +203,7 @@ impl Backend for Engine {
             STOPPED => "start Docker, and see that `docker version` works for you",
             NO_IMAGE => "build it with `ringclaw sandbox image`",
             NO_LIMITS => "give a rootless engine cgroup v2 with its memory and pids controllers, or choose another sandbox.backend",
-            NOT_SHARED => "share that folder for writing with the engine's virtual machine, unset sandbox.docker.user, and see that the image has git",
+            NOT_SHARED => "share that folder for writing with the engine's virtual machine, unset sandbox.docker.user, use the backend \"podman\" for a rootless podman, and see that the image has git",
             OTHER_VERSION => "build the image again with `ringclaw sandbox image`",
             _ if self.is_rootless_podman() => {
                 "check sandbox.docker, your ranges in /etc/subuid and /etc/subgid, and the image from `ringclaw sandbox image`"

@@ -47,7 +47,7 @@ impl Nature {
             .into_iter()
             .find(|it| lists("/SecurityOptions", it.0))
             .map_or(Ids::Same, |it| it.1);
-        // Podman's service claims the limits of the whole machine.
+        // Without root, only cgroup v2 can delegate them.
         let is_delegated = ids != Ids::RootIsOurs || info.get("CgroupVersion") == Some(&"2".into());
         Ok(Self { ids, has_limits: is_delegated && holds("/MemoryLimit") && holds("/PidsLimit") })
     }
