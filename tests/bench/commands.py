@@ -14,7 +14,7 @@ from sessions import HOME, bot, median_ms, ringclaw, timed
 
 SESSIONS = 10
 IN_CHAT = (
-    "/help,/status,/sessions,/ask,/model,/mode,/diff,/diff all,/get done,/usage,/log,/elevated,/exec,/cwd,/cron list,"
+    "/help,/status,/sessions,/ask,/model,/mode,/diff,/diff all,/usage,/log,/elevated,/exec,/cwd,/cron list,"
     "/full-access status"
 )
 ON_THE_HOST = "status,approval,sessions,branches,usage,logs,sandbox explain,editor zed,completions bash,revoke"
