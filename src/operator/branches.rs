@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use ringclaw::program::Outcome;
 use ringclaw_bot::words::duration;
 use ringclaw_proxy::Home;
-use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Clearing, Span, prune_frozen};
+use ringclaw_proxy::repository::{Branch, ChangeSize, Cleared, Clearing, prune_frozen};
 use serde::Serialize;
 
 use super::{print, print_json, print_table};
@@ -31,7 +31,7 @@ struct Listed {
     conversation: Option<String>,
     sender: Option<String>,
     created: Timestamp,
-    /// `None` if the repository no longer has the commits.
+    /// `None` if git cannot tell.
     change: Option<ChangeSize>,
     ended: bool,
     /// Whether all of its work is in the repository.
@@ -81,11 +81,7 @@ impl Listed {
     fn of(branch: Branch) -> Self {
         let (only_in_store, only_in_clone) = (branch.only_in_store(), branch.only_in_clone());
         Self {
-            change: branch
-                .work()
-                .and_then(|work| branch.changes(&work, Span::All))
-                .ok()
-                .map(|it| it.size()),
+            change: branch.size(),
             ended: branch.has_ended(),
             saved: only_in_store.is_empty() && only_in_clone.is_empty(),
             store: branch.store(),
