@@ -70,7 +70,8 @@ impl Listener {
         let is_ours = match (came_in, peer) {
             (false, _) => !self.heard.contains(&hash),
             (true, "agent") => self.agent_is_probe && frame.is_object(),
-            (true, _) => peer != "client",
+            // A blank line is no frame, and the gate passes over it.
+            (true, _) => peer != "client" && !line.is_empty(),
         };
         if is_ours {
             let about = method.or(asked).unwrap_or("no request");

@@ -50,8 +50,9 @@ impl Bench {
 }
 
 fn select(id: &str, category: &str, values: &str, current: &str) -> Value {
-    let options = Vec::from_iter(values.split(' ').map(|value| json!({"value": value})));
-    json!({"id": id, "category": category, "currentValue": current, "options": options})
+    let options =
+        Vec::from_iter(values.split(' ').map(|value| json!({"value": value, "name": value})));
+    json!({"id": id, "name": id, "type": "select", "category": category, "currentValue": current, "options": options})
 }
 
 fn allow_all(current: &str) -> Value {
