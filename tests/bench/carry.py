@@ -5,12 +5,11 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from link import Link
-from report import Report
+from report import Report, on_disk
 from repository import PROBE, git_ms, make_repository
 
 TRACKED = 2_000
@@ -79,13 +78,5 @@ def measure(folder: Path, report: Report) -> None:
     report.show("sandbox run, after one carried file has changed", renewed, "ms")
 
 
-def main() -> int:
-    report = Report()
-    # /tmp is often in memory.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        measure(Path(folder), report)
-    return report.status()
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(on_disk(measure))

@@ -5,10 +5,9 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from report import Report
+from report import Report, on_disk
 from repository import PROBE
 
 PACKAGES = ["jest@29", "eslint@8", "express@4"]
@@ -41,12 +40,5 @@ def measure(folder: Path, report: Report) -> None:
     report.show("through the gateway, against that", inside / on_host, "x", at_most=1.2)
 
 
-def main() -> int:
-    report = Report()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        measure(Path(folder), report)
-    return report.status()
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(on_disk(measure))

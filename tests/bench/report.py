@@ -1,6 +1,9 @@
 """Figures, each beside its target."""
 
 import math
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
 
 class Report:
@@ -15,3 +18,11 @@ class Report:
 
     def status(self) -> int:
         return int(self.misses > 0)
+
+
+def on_disk(measure: Callable[[Path, Report], None]) -> int:
+    """Measures in a folder of its own, and gives the exit status. /tmp is often in memory."""
+    report = Report()
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        measure(Path(folder), report)
+    return report.status()
