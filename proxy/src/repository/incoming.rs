@@ -1,8 +1,7 @@
 //! Brings in what others have done on the remote: their commits on a session's branch, and its merge.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 
 use super::branch::Branch;
 use super::git::GitError;
@@ -36,9 +35,7 @@ impl Branch {
             objects::commits(&mirror.git(), &objects::range([&theirs], others.values()))?;
         let (made, mut taken) = (Self::made_on(&self.beside(home)), self.taken_in());
         added.retain(|commit| !made.contains(commit) && taken.insert(commit.clone()));
-        let mut record =
-            File::options().append(true).create(true).open(self.folder().join(TAKEN_IN))?;
-        writeln!(record, "\n{}", added.join("\n"))?;
+        self.add_to_list(TAKEN_IN, &added)?;
         let Some(tip) = self.tip() else { return Ok(Some(theirs)) };
         let git = self.store_git();
         let is_lacking = match self.has_pushed(&theirs) {

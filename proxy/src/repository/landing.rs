@@ -206,11 +206,16 @@ impl Branch {
     }
 
     pub(super) fn note_made(&self, commits: &[String]) -> io::Result<()> {
+        self.add_to_list(MADE, commits)
+    }
+
+    /// `name` is a file in the branch's folder, with one commit to a line.
+    pub(super) fn add_to_list(&self, name: &str, commits: &[String]) -> io::Result<()> {
         if commits.is_empty() {
             return Ok(());
         }
-        let mut made = File::options().append(true).create(true).open(self.folder().join(MADE))?;
-        made.write_all(format!("\n{}\n", commits.join("\n")).as_bytes())
+        let mut list = File::options().append(true).create(true).open(self.folder().join(name))?;
+        list.write_all(format!("\n{}\n", commits.join("\n")).as_bytes())
     }
 
     /// Moves `ringclaw/ID` from `from` by compare-and-swap, or starts a new name if the user has
