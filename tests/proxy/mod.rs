@@ -16,7 +16,7 @@ mod faults;
 #[cfg(target_os = "linux")]
 mod found;
 #[cfg(target_os = "linux")]
-mod habits;
+mod imported_settings;
 #[cfg(target_os = "linux")]
 mod in_place;
 #[cfg(target_os = "linux")]

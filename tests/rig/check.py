@@ -15,7 +15,7 @@ import elevated
 import failures
 import files
 import guests
-import habits
+import imported_settings
 import owners
 import preset
 import projects
@@ -31,13 +31,13 @@ EVERY_AGENT = owners.EVERY_AGENT + guests.EVERY_AGENT + sandboxed.EVERY_AGENT + 
 EVERY_AGENT += projects.EVERY_AGENT + transparency.EVERY_AGENT
 BOTH = asking.CLAUDE_AND_CODEX + branches.CLAUDE_AND_CODEX + preset.CLAUDE_AND_CODEX + usage.CLAUDE_AND_CODEX
 BOTH += failures.CLAUDE_AND_CODEX
-WITH_CLAUDE = (asking, background, branches, containers, editor, elevated, files, habits, owners, sandboxed, tools)
+WITH_CLAUDE = (asking, background, branches, containers, editor, elevated, files, imported_settings, owners, sandboxed, tools)
 ONE_AGENT = {
     "claude": BOTH + [check for module in WITH_CLAUDE for check in module.CLAUDE],
-    "codex": BOTH + habits.CODEX,
-    "gemini": habits.OTHERS,
-    "qwen": habits.OTHERS,
-    "opencode": tools.OPENCODE + habits.OTHERS,
+    "codex": BOTH + imported_settings.CODEX,
+    "gemini": imported_settings.OTHERS,
+    "qwen": imported_settings.OTHERS,
+    "opencode": tools.OPENCODE + imported_settings.OTHERS,
 }
 
 

@@ -2,8 +2,8 @@
 
 import os
 
-from habits import CALLS, user_of
 from harness import BACKENDS, RIG
+from imported_settings import CALLS, user_of
 
 
 def the_default_setup_builds_four_projects(agent: str) -> None:

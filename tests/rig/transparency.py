@@ -140,8 +140,7 @@ def an_editor_sees_only_the_listed_differences(agent: str) -> None:
     run, wrapped = tour(agent, program("ringclaw-proxy"), "--allow-write", "--")
     found = explain(bare, wrapped)
     left = differences(bare, wrapped)
-    run.write("differences.txt", "\n".join(left))
-    run.expect(not left, f"nothing else differs from {twin.folder}, yet differences.txt has {len(left)} entries")
+    run.expect(not left, "\n".join([f"nothing else differs from {twin.folder}, yet these do:", *left, ""]))
     run.expect(found == listed(agent), f"docs/editors.md lists {sorted(found)} for this agent, and no more")
 
 

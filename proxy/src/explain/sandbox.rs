@@ -65,7 +65,6 @@ pub struct Sandbox {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
     /// What the preset brings of the user's way of working.
-    #[serde(rename = "habits")]
     pub imported_settings: ImportedSettings,
     /// The sandbox's own layer of tool policy.
     pub tools: SandboxLists,

@@ -237,7 +237,10 @@ fn tool_policy_judges_the_users_servers_and_they_serve_only_the_operator() {
 
         put(&place, ".claude.json", json!({"mcpServers": local["mcpServers"]}));
         let told = explain(&place);
-        assert_eq!(told["sandbox"]["habits"]["mcpServers"][0]["secrets"], json!(["TOKEN"]));
+        assert_eq!(
+            told["sandbox"]["importedSettings"]["mcpServers"][0]["secrets"],
+            json!(["TOKEN"])
+        );
         assert!(!told.to_string().contains("SEEN-secret"));
     }
 }
