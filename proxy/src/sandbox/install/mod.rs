@@ -82,7 +82,8 @@ pub(super) fn add(view: &mut View, launch: &Launch, checks: Checks<'_>) -> Resul
     let first = words.next().unwrap_or_default();
     let program = if name(Path::new(first)) == "npx" {
         let package = words.find(|word| !word.starts_with('-')).unwrap_or_default();
-        finder.locate(package).or_else(|| cached_by_npx(package, launch)).ok_or_else(|| {
+        let cached = || cached_by_npx(package, launch.var("npm_config_cache"));
+        finder.locate(package).or_else(cached).ok_or_else(|| {
             let fix = format!("run `npx {package}` once outside it, or install that package");
             Fault::new("npx has no network in the sandbox", fix)
         })?
@@ -270,7 +271,7 @@ fn shebang(script: &Path) -> Option<String> {
 }
 
 /// The program of the newest copy of `NAME[@VERSION]` in npx's cache.
-fn cached_by_npx(package: &str, launch: &Launch) -> Option<PathBuf> {
+pub(super) fn cached_by_npx(package: &str, cache: Option<String>) -> Option<PathBuf> {
     let (package, version) =
         package.rsplit_once('@').filter(|(name, _)| !name.is_empty()).unwrap_or((package, ""));
     let is_exact = version
@@ -278,7 +279,7 @@ fn cached_by_npx(package: &str, launch: &Launch) -> Option<PathBuf> {
         .filter(|part| part.starts_with(|letter: char| letter.is_ascii_digit()))
         .count()
         >= 3;
-    let cache = launch.var("npm_config_cache").unwrap_or_else(|| expand_tilde("~/.npm".into()));
+    let cache = cache.unwrap_or_else(|| expand_tilde("~/.npm".into()));
     let copies = fs::read_dir(Path::new(&cache).join("_npx")).ok()?.flatten().filter_map(|entry| {
         let folder = entry.path().join("node_modules").join(package);
         let manifest: Value =

@@ -13,6 +13,7 @@ use crate::fault::Fault;
 use crate::policy::{Container, ImageName};
 use crate::profile::Profile;
 use crate::sandbox::backend::Backend;
+use crate::sandbox::install::cached_by_npx;
 use crate::sandbox::plan::PROXY_IN_IMAGE;
 use crate::sandbox::view::Access;
 
@@ -117,8 +118,11 @@ impl Image {
         if build.stdout(io::stderr()).status()?.success() {
             // Rootless podman copies the whole image at its first start, for longer than a session waits.
             let mut first = self.engine.run(&Container::default())?;
-            first.args([self.name(), "--version"]).stdout(io::stderr()).status()?;
-            return Ok(());
+            if first.args([self.name(), "--version"]).stdout(io::stderr()).status()?.success() {
+                return Ok(());
+            }
+            let cause = format!("{} built the image, but cannot start it", self.engine.0);
+            return Err(Fault::new(cause, "its last lines above say why").into());
         }
         let fix =
             "its last lines above say why. A base needs glibc 2.36 or later, and npm or the agent";
@@ -229,7 +233,8 @@ fn copy_source(source: Option<&Path>, context: &Path) -> Result<(), NoImage> {
 /// The version of the npm package that holds the agent's program on this machine.
 fn hosts_version(command: &[String], package: &str) -> Option<String> {
     let word = Profile::program_in(command)?;
-    let program = crate::programs::find(word, None).ok()?.canonicalize().ok()?;
+    let cached = || cached_by_npx(word, std::env::var("npm_config_cache").ok());
+    let program = crate::programs::find(word, None).ok().or_else(cached)?.canonicalize().ok()?;
     program.ancestors().find_map(|folder| {
         let manifest: Value =
             serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()?;

@@ -35,7 +35,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 
 // The kinds of error that have a fix of their own.
 const NOT_INSTALLED: ErrorKind = ErrorKind::NotFound;
-const STOPPED: ErrorKind = ErrorKind::TimedOut;
+const STOPPED: ErrorKind = ErrorKind::ConnectionRefused;
 const NO_IMAGE: ErrorKind = ErrorKind::AddrNotAvailable;
 const NO_LIMITS: ErrorKind = ErrorKind::Unsupported;
 const NOT_SHARED: ErrorKind = ErrorKind::CrossesDevices;
@@ -77,7 +77,7 @@ impl Engine {
         self.0 == BackendName::Podman && !geteuid().is_root()
     }
 
-    /// Asking takes as long as a start, so it is left out where the answer is known.
+    /// `info` takes as long as a start, so it runs only where the answer is not known.
     fn nature(&self, container: &Container) -> io::Result<Nature> {
         if geteuid().is_root() {
             return Ok(Nature { ids: Ids::Same, has_limits: true });
@@ -93,7 +93,8 @@ impl Engine {
     }
 
     fn ask(&self, args: &[&str]) -> io::Result<Output> {
-        process::output_within(self.command()?.args(args), ANSWER_WITHIN)
+        let told = process::output_within(self.command()?.args(args), ANSWER_WITHIN);
+        told.map_err(|error| if error.kind() == ErrorKind::TimedOut { stopped() } else { error })
     }
 
     fn succeeds(&self, args: &[&str]) -> io::Result<bool> {
@@ -201,6 +202,7 @@ impl Backend for Engine {
                 "start it, as with `podman machine start`; `podman version` says more"
             }
             STOPPED => "start Docker, and see that `docker version` works for you",
+            ErrorKind::TimedOut => "see whether the engine is short of memory or disk, and try again",
             NO_IMAGE => "build it with `ringclaw sandbox image`",
             NO_LIMITS => "give a rootless engine cgroup v2 with its memory and pids controllers, or choose another sandbox.backend",
             NOT_SHARED => "share that folder for writing with the engine's virtual machine, unset sandbox.docker.user, use the backend \"podman\" for a rootless podman, and see that the image has git",

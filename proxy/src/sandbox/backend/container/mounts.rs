@@ -101,6 +101,7 @@ fn make(path: &Path, is_folder: bool) -> io::Result<()> {
 /// A file of the working folder, as the agent would see it. An engine in a virtual machine mounts an
 /// empty folder for one that it is not given, and says nothing.
 pub(super) fn landmark(plan: &Plan) -> Option<PathBuf> {
+    const MAX_LANDMARKS: usize = 64;
     let mounts = plan.view.in_order();
     let around = mounts
         .iter()
@@ -112,8 +113,13 @@ pub(super) fn landmark(plan: &Plan) -> Option<PathBuf> {
         let shut = plan.view.left_to_shut().map(|it| &it.0);
         mounts.iter().map(|it| &it.target).chain(shut).any(|it| it.starts_with(path))
     };
-    let paths = entries.flatten().map(|entry| plan.folder.join(entry.file_name()));
-    { paths }.find(|path| path.to_str().is_some() && !is_mounted(path))
+    let paths = entries.flatten().map(|entry| (plan.folder.join(entry.file_name()), entry));
+    let paths = paths.filter(|(path, _)| path.to_str().is_some() && !is_mounted(path));
+    // The oldest is the least likely to be gone by the time that the container looks.
+    let dated = paths
+        .take(MAX_LANDMARKS)
+        .filter_map(|(path, entry)| Some((entry.metadata().ok()?.modified().ok()?, path)));
+    dated.min().map(|(_, path)| path)
 }
 
 pub(super) fn volume(source: &Path, target: &Path, access: Access) -> io::Result<String> {
