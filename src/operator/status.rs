@@ -111,6 +111,7 @@ fn show_bot(status: Status) -> io::Result<()> {
             ["Challenges".into(), format!("{} waiting", status.pending_challenges)],
         ]
         .into_iter()
+        .chain(status.posting.map(|why| ["Posting".into(), why]))
         .chain(status.elevations.iter().map(|lift| ["Elevated".into(), lift.to_string()])),
     )?;
     if !status.sessions.is_empty() {

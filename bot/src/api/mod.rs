@@ -33,6 +33,8 @@ pub struct Status {
     pub pid: u32,
     pub channels: Vec<String>,
     pub ringcentral: Connection,
+    /// Whose turns do not start because their replies could not be posted, and why.
+    pub posting: Option<String>,
     pub agent: String,
     /// Whether the config gives owners full access with no grant.
     pub static_full_access: bool,

@@ -149,6 +149,7 @@ async fn status(api: Shared) -> Json<Status> {
         pid: std::process::id(),
         channels: channels.collect(),
         ringcentral: api.connection.borrow().clone(),
+        posting: api.app.channels.named(RingCentral::CHANNEL).and_then(|it| it.obstacle()),
         agent: api.app.selection.default_agent().agent.name.clone(),
         static_full_access: api.app.selection.default_agent().agent.policy.full_access,
         grant: api.app.approvals.grant(),

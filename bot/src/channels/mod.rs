@@ -64,6 +64,11 @@ pub(crate) trait Channel: Send + Sync {
         false
     }
 
+    /// Whose turns do not start because their replies could not be posted, and why.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+
     /// Lists a guest in the config, by their id or their [`Profile`]'s email.
     fn save_guest(&self, _chat: &str, _id: &str, _identifier: &str) -> io::Result<()> {
         Err(io::Error::other("this channel keeps no guests in the config"))
@@ -180,7 +185,7 @@ pub(crate) trait Outlet: Send + Sync {
     /// Records the message's progress, so that its sender can be told if the bot stops now.
     fn note(&self, _step: Step<'_>) {}
 
-    /// Why nothing can be posted until someone on the host acts.
+    /// Why the reply to a turn could not be posted here now.
     fn obstacle(&self) -> Option<String> {
         None
     }

@@ -207,6 +207,7 @@ impl Worker {
     async fn turn(&self, prompt: &Prompt, awake: &mut Option<Awake>) -> Post {
         // Nobody could read the reply, or be asked what the turn needs to ask.
         if let Some(why) = prompt.voice.obstacle() {
+            tracing::warn!(why, "a turn did not start");
             return Post::failure(format!("Not run: {why}"));
         }
         // Jobs that are due together must not take every slot from the people who wait for one.

@@ -211,10 +211,25 @@ fn the_last_of_a_days_posts_are_kept_for_the_operator_across_a_restart() {
     }
     office = office.stopped().started();
     office.mention(OWNER, TEAM, "self write late");
-    office.hear(TEAM, "your share of RingCentral's daily cap");
+    office.hear(TEAM, "too little is left of RingCentral's daily cap");
+    office.logged("WARN", "a turn did not start", &["why"]);
+    assert!(office.host.ok(&["status"]).contains("only the operator's turns start"));
     office.server.world().say(OPERATOR, DIRECT, "still mine");
     office.hear(DIRECT, "still mine");
     assert!(!office.host.path("workspace/late").exists());
+}
+
+#[test]
+fn the_operators_job_in_a_group_has_the_operators_share_of_the_day() {
+    let office = Office::new().with("daily_posts", json!(20)).started();
+    for number in 0..15 {
+        office.mention(OWNER, TEAM, &format!("turn {number}."));
+        office.hear(TEAM, &format!("turn {number}."));
+    }
+    assert!(office.host.ok(&["status"]).contains("no guest's turn starts"));
+    office.mention(OPERATOR, TEAM, "/cron add nightly every:24h \"all is green\"");
+    office.mention(OPERATOR, TEAM, "/cron run nightly");
+    office.hear(TEAM, "Job \"nightly\":\nall is green");
 }
 
 #[test]

@@ -142,11 +142,11 @@ impl Account {
             known.await;
             downtime::account_for(&self.author, self, state).await;
         });
-        tokio::join!(missed, self.author.keep_synced(), self.author.watch_posting(state));
+        tokio::join!(missed, self.author.keep_synced(), self.author.watch_posting());
     }
 
-    /// Returns the priority of a post that answers no message. A direct chat with the bot is always
-    /// an owner's.
+    /// Returns the priority of a post whose cause is unknown. A direct chat with the bot is always an
+    /// owner's.
     fn priority_in(&self, chat: &Chat) -> Priority {
         match &self.operator_chat {
             _ if !chat.direct => Priority::guest(&chat.id),
@@ -171,6 +171,16 @@ impl Channel for Account {
 
     fn has_rate_limit(&self) -> bool {
         true
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let ranks = [
+            (Priority::Operator, "no turn starts"),
+            (Priority::Owner, "only the operator's turns start"),
+            (Priority::Guest(0), "no guest's turn starts"),
+        ];
+        let why = |(rank, effect)| Some(format!("{effect}, since {}", self.author.obstacle(rank)?));
+        ranks.into_iter().find_map(why)
     }
 
     fn save_guest(&self, chat: &str, id: &str, identifier: &str) -> io::Result<()> {

@@ -103,6 +103,13 @@ impl RingCentral {
         written.map(|written| Section(document).resolve(&written)).transpose()
     }
 
+    /// Where the bot signs in, and with what.
+    pub(crate) fn account(&self) -> impl Iterator<Item = &str> {
+        let bot = self.bot.iter().map(|bot| bot.server_url.as_str());
+        let app = self.private_app.iter().flat_map(|app| [app.server_url.as_str(), &app.client_id]);
+        bot.chain(app).chain(self.secrets())
+    }
+
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let bot = self.bot.iter().map(|bot| &bot.token);
         let app = self.private_app.iter().flat_map(|app| [&app.client_secret, &app.jwt]);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::{debug, error, info, warn};
 
+use super::Error;
 use super::posts::{Author, Posted};
 use super::priority::Priority;
 use super::text::render;
-use super::{Connection, Error};
 use crate::channels::WORKING;
 use crate::journal::{Address, Change, Entry, Id, Mark, Placeholder};
 use crate::lock;
@@ -29,10 +29,10 @@ impl Author {
         for (id, notice) in journal.ledger().interrupted() {
             journal.answer(id, render(&notice), false);
         }
-        journal
-            .ledger()
-            .letters()
-            .for_each(|(_, entry, _)| self.dispatch(&entry.to, Priority::Owner));
+        for (_, entry, _) in journal.ledger().letters() {
+            let priority = entry.cause.as_ref().map_or(Priority::Owner, Priority::of_cause);
+            self.dispatch(&entry.to, priority);
+        }
     }
 
     /// Starts delivery of the oldest letter in this address's queue. Call it once for each letter.
@@ -68,11 +68,10 @@ impl Author {
         }
     }
 
-    /// Says in the status and the log when RingCentral refuses every post, and when that ends.
-    pub(super) async fn watch_posting(&self, state: &watch::Sender<Connection>) {
+    /// Says in the log when RingCentral refuses every post, and when that ends.
+    pub(super) async fn watch_posting(&self) {
         let (mut token, mut cap) =
             (self.token_refused.subscribe(), self.rest.day.is_capped.subscribe());
-        let mut shown = None;
         loop {
             tokio::select! {
                 _ = token.changed() => {}
@@ -82,16 +81,17 @@ impl Author {
                     continue;
                 }
             }
-            let refusals = [(*token.borrow(), Error::BotToken), (*cap.borrow(), Error::DailyCap)];
-            if let Some((_, error)) = refusals.into_iter().find(|it| it.0) {
-                error!(%error, "no turn starts, and replies wait in the journal");
-                let refused = shown.insert(Connection::Retrying { reason: error.to_string() });
-                state.send_replace(refused.clone());
-            } else if shown.take().is_some_and(|refused| *state.borrow() == refused) {
-                info!("RingCentral takes the bot's posts again");
-                state.send_replace(Connection::Connected);
+            match self.obstacle(Priority::Operator) {
+                Some(error) => error!(%error, "no turn starts, and replies wait in the journal"),
+                None => info!("RingCentral takes the bot's posts again"),
             }
         }
+    }
+
+    /// Why a turn's reply could not be posted at this priority.
+    pub(super) fn obstacle(&self, priority: Priority) -> Option<Error> {
+        let refused = self.token_refused.borrow().then_some(Error::BotToken);
+        refused.or_else(|| self.rest.day.obstacle(priority, Timestamp::now()))
     }
 
     pub(super) fn judge_token<T>(&self, outcome: &Result<T, Error>) {
@@ -188,6 +188,8 @@ impl Author {
         {
             return Ok(sent(mark));
         }
+        // A post that is held back here is in no doubt.
+        self.rest.day.admit(Priority::current(), Timestamp::now())?;
         let newest = lock(&self.journal).ledger().newest;
         lock(&self.journal).record(id, Change::Tried(newest));
         Ok(sent(self.create_once(chat, thread.as_ref(), part).await?))

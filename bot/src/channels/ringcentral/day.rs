@@ -12,7 +12,7 @@ use crate::lock;
 
 /// The cap that RingCentral documents.
 pub(super) const DAILY_POSTS: usize = 2500;
-/// It does not say when its day begins, so ours is always the last 24 hours.
+/// RingCentral does not say when its day begins, so the bot counts the last 24 hours.
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub(super) struct Day {
@@ -55,7 +55,7 @@ impl Day {
 
     fn left(&self, priority: Priority, now: Timestamp) -> usize {
         self.forget_before(now);
-        // The notices that nobody waits for are few, and are owed all the same.
+        // Background posts are a few notices that must arrive, so they get an owner's share.
         let priority = if priority == Priority::Background { Priority::Owner } else { priority };
         priority.share(self.limit).saturating_sub(lock(&self.posts).len())
     }

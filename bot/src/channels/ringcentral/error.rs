@@ -92,7 +92,7 @@ impl Error {
                 Some("wait, for at most a day, or use `ringclaw chat` on the host"),
             ),
             Self::DailyShare => (
-                "your share of RingCentral's daily cap on posts is spent".into(),
+                "too little is left of RingCentral's daily cap on posts".into(),
                 Some("try again in some hours"),
             ),
             Self::Request(why) => (

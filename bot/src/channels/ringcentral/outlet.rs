@@ -21,6 +21,7 @@ use crate::lock;
 pub(super) struct Place {
     author: Arc<Author>,
     to: Address,
+    /// It holds until the cause is known.
     priority: Priority,
     /// The message that is answered here, if any.
     message: Option<Mark>,
@@ -76,7 +77,7 @@ impl Place {
             }
             None => self.open_letter(&mut lock(&self.author.journal), parts).map(drop),
         };
-        Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority))))
+        Box::pin(ready(written.map(|()| self.author.dispatch(&self.to, self.priority()))))
     }
 
     async fn write_and_wait(&self, post: Post) -> io::Result<()> {
@@ -89,7 +90,7 @@ impl Place {
             let id = self.open_letter(&mut journal, parts)?;
             lock(&self.author.receipts).insert(id, receipt);
         }
-        self.author.dispatch(&self.to, self.priority);
+        self.author.dispatch(&self.to, self.priority());
         fate.await.map_err(io::Error::other)?.map_err(io::Error::other)
     }
 
@@ -102,6 +103,10 @@ impl Place {
 
     fn cause(&self) -> Option<Cause> {
         lock(&self.cause).clone()
+    }
+
+    fn priority(&self) -> Priority {
+        lock(&self.cause).as_ref().map_or(self.priority, Priority::of_cause)
     }
 
     fn record(&self, id: Id, change: Change) {
@@ -157,7 +162,7 @@ impl Outlet for Place {
     }
 
     fn put(&self, post: Post) -> BoxFuture<'_, io::Result<Timestamp>> {
-        Box::pin(self.priority.over(async move {
+        Box::pin(self.priority().over(async move {
             let mut at = Timestamp::MAX;
             for part in render(&post.text) {
                 let created = self
@@ -196,15 +201,13 @@ impl Outlet for Place {
     }
 
     fn afterwards(&self) -> Option<Box<dyn Outlet>> {
-        let mut place = Self::new(&self.author, &self.to.chat, self.priority);
+        let mut place = Self::new(&self.author, &self.to.chat, self.priority());
         (place.to, place.cause) = (self.to.clone(), self.cause().into());
         Some(Box::new(place))
     }
 
     fn obstacle(&self) -> Option<String> {
-        let refused = self.author.token_refused.borrow().then_some(Error::BotToken);
-        let spent = || self.author.rest.day.obstacle(self.priority, Timestamp::now());
-        refused.or_else(spent).map(|error| error.to_string())
+        self.author.obstacle(self.priority()).map(|error| error.to_string())
     }
 
     /// Posts from a separate task, so that an outage cannot keep the turn's reply from the journal.
@@ -215,7 +218,7 @@ impl Outlet for Place {
             && let Some(text) = render(&text).into_iter().next()
         {
             let author = Arc::clone(&self.author);
-            self.author.deliveries.spawn(self.priority.over(async move {
+            self.author.deliveries.spawn(self.priority().over(async move {
                 let _held = held;
                 let shown = show(&author, id, &text).await;
                 shown.unwrap_or_else(|error| debug!(%error, "progress not shown"));
@@ -242,6 +245,7 @@ async fn show(author: &Author, id: Id, text: &str) -> Result<(), Error> {
         // The first placeholder may have been posted, so do not risk a second.
         Placeholder::InDoubt(_) => Ok(()),
         Placeholder::None => {
+            author.rest.day.admit(Priority::current(), Timestamp::now())?;
             let newest = lock(&author.journal).ledger().newest;
             lock(&author.journal).record(id, Change::Shown(Placeholder::InDoubt(newest)));
             let created = author.create_once(chat, thread.as_ref(), text).await;

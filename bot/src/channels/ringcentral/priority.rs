@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use ringclaw_proxy::Caller;
 
 use crate::channels::{Chat, Standing, Trust};
+use crate::journal::Cause;
 
 tokio::task_local! {
     static CURRENT: Priority;
@@ -27,6 +28,14 @@ impl Priority {
             Some(Standing::Operator) => Self::Operator,
             Some(Standing::Owner) => Self::Owner,
             Some(Standing::Guest) | None => Self::guest(sender),
+        }
+    }
+
+    pub(super) fn of_cause(cause: &Cause) -> Self {
+        match cause.caller {
+            Caller::Operator => Self::Operator,
+            Caller::Owner => Self::Owner,
+            Caller::Guest => Self::guest(cause.person.as_deref().unwrap_or_default()),
         }
     }
 
