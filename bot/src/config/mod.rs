@@ -112,11 +112,13 @@ impl Config {
 
     /// Lists the changed settings that take effect only at a restart.
     pub(crate) fn fixed_at_start(&self, first: &Self) -> Vec<&'static str> {
+        let daily_posts = |it: &Self| it.ringcentral.as_ref().map(|section| section.daily_posts);
         let changes = [
             ("api_addr", self.api_addr != first.api_addr),
             ("logging", self.logging != first.logging),
             ("the limits on agents and guests", self.limits != first.limits),
-            ("RingCentral's credentials", !self.channel_secrets().eq(first.channel_secrets())),
+            ("RingCentral's server and credentials", !self.account().eq(first.account())),
+            ("daily_posts", daily_posts(self) != daily_posts(first)),
         ];
         changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }
@@ -130,11 +132,11 @@ impl Config {
 
     /// The values that must never be posted or logged.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.channel_secrets().chain(self.forges.secrets())
+        self.ringcentral.iter().flat_map(RingCentral::secrets).chain(self.forges.secrets())
     }
 
-    fn channel_secrets(&self) -> impl Iterator<Item = &str> {
-        self.ringcentral.iter().flat_map(RingCentral::secrets)
+    fn account(&self) -> impl Iterator<Item = &str> {
+        self.ringcentral.iter().flat_map(RingCentral::account)
     }
 }
 
