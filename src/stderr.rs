@@ -5,7 +5,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -30,7 +30,7 @@ struct Lag {
 
 impl io::Write for Stderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut lag = LAG.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lag = ringclaw_proxy::lock(&LAG);
         if !has_room_within(Duration::ZERO)? && !lag.wait()? {
             lag.dropped += 1;
             return Err(io::ErrorKind::WouldBlock.into());

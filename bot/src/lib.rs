@@ -38,18 +38,13 @@ mod usage;
 pub mod words;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use agents::discovery::{Installed, installed};
 pub use app::{Ending, StartError, serve};
 pub use audit::audit_files;
 pub use channels::ringcentral;
 pub use config::Config;
-
-/// Locks a mutex and ignores poisoning, since nothing panics under our locks.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use ringclaw_proxy::lock;
 
 /// The top of the git checkout that `folder` lies in.
 fn checkout_top(folder: &Path) -> Option<&Path> {

@@ -37,6 +37,8 @@ mod turn_hooks;
 pub mod usage;
 mod wire;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use bridge::bridge;
 pub use gate::ClientGrants;
 pub use home::Home;
@@ -63,3 +65,8 @@ pub const MAX_FRAME: usize = 64 << 20;
 pub const OVER_LIMIT: i32 = -32004;
 /// The exit status of a proxy that has no safe way to serve a guest.
 pub const TURNED_AWAY: u8 = 77;
+
+/// Locks a mutex and ignores poisoning, since nothing panics under our locks.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,7 +1,7 @@
 //! Keeps secrets out of posts and logs.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ impl Secrets {
     }
 
     fn known(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 
     /// Adds secrets. None is ever forgotten.

@@ -14,7 +14,7 @@ mod rest;
 mod socket;
 mod world;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
@@ -31,7 +31,7 @@ struct Shared(Arc<Mutex<World>>);
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        ringclaw_proxy::lock(&self.0)
     }
 }
 

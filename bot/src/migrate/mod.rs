@@ -1,4 +1,4 @@
-//! Brings what an earlier release stored into today's form. Nothing else reads an older format.
+//! Brings what an earlier release stored into today's form.
 //!
 //! Each step sees whether it is done already, so a crash in the middle loses nothing.
 

@@ -1,6 +1,6 @@
 //! Takes a proxy's events to the audit log on a thread of its own, so that no frame waits for a disk.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, mem, process};
@@ -8,8 +8,8 @@ use std::{io, mem, process};
 use serde::Serialize;
 
 use super::{AuditFile, Event, Kind, Subject};
-use crate::clock;
 use crate::secrets::Secrets;
+use crate::{clock, lock};
 
 /// The time between two writes. What happens meanwhile is written together.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -94,10 +94,6 @@ impl Recorder {
         let joined = tokio::task::spawn_blocking(|| self.writer.join());
         _ = tokio::time::timeout(CLOSE_WITHIN, joined).await;
     }
-}
-
-fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
-    queue.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn write(queue: &Mutex<Queue>, file: &AuditFile, secrets: &Secrets) {

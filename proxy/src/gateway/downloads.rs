@@ -1,7 +1,7 @@
 //! Registries: the gateway reads each request to one, and passes on only the download of a package.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use http_body_util::{BodyExt, Limited};
@@ -129,7 +129,7 @@ impl Downloads {
     fn logins(&self) -> Arc<Logins> {
         let read =
             || Arc::new(if self.is_operators { Logins::of(&self.user) } else { Logins::default() });
-        self.logins.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(read).clone()
+        crate::lock(&self.logins).get_or_insert_with(read).clone()
     }
 
     fn verdict(&self, url: &Url) -> Verdict {
@@ -211,7 +211,7 @@ impl Downloads {
         head.headers
             .extend(location.and_then(|it| Some((header::LOCATION, it.as_str().try_into().ok()?))));
         if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&head.status) {
-            self.logins.lock().unwrap_or_else(PoisonError::into_inner).take();
+            crate::lock(&self.logins).take();
         }
         let replacement = if is_signed && !head.status.is_success() {
             // A page about an error may quote the token.

@@ -1,7 +1,7 @@
 //! Reports a refusal to the agent and to the audit log.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use http_body_util::{BodyExt, Full};
 use hyper::StatusCode;
@@ -86,7 +86,7 @@ impl Reporter {
     }
 
     pub(super) fn report(&self, target: &str, rejection: &Rejection) {
-        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reported = crate::lock(&self.reported);
         let denial = (shorten(target), rejection.reason.clone());
         if rejection.is_reported || rejection.status.is_server_error() || reported.contains(&denial)
         {

@@ -1,6 +1,6 @@
 //! Our descendants, as `libproc` shows them.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 use std::{io, mem, thread};
 
@@ -18,7 +18,7 @@ const MAX_PROCESSES: usize = 100_000;
 /// `None` while we keep no note of orphans.
 fn family() -> MutexGuard<'static, Option<Family>> {
     static FAMILY: Mutex<Option<Family>> = Mutex::new(None);
-    FAMILY.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&FAMILY)
 }
 
 /// macOS cannot give us an orphan, so we keep note of our descendants while they have parents.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -38,7 +38,7 @@ impl Authority {
 
     /// Ends TLS as `host`, which is a name or an address as a URL writes it.
     pub(crate) fn acceptor(&self, host: &str) -> io::Result<TlsAcceptor> {
-        let mut acceptors = self.acceptors.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut acceptors = crate::lock(&self.acceptors);
         if let Some(known) = acceptors.get(host) {
             return Ok(known.clone());
         }

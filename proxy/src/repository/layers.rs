@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fs, io};
 
 use rustix::fs::OFlags;
@@ -87,7 +87,7 @@ impl Layers {
     }
 
     fn held(&self) -> MutexGuard<'_, Option<Arc<Overlay>>> {
-        self.overlay.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.overlay)
     }
 
     pub(crate) fn overlay(&self) -> Option<Arc<Overlay>> {

@@ -4,7 +4,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::versioned::{Versioned, encode, read};
 
@@ -54,7 +54,7 @@ impl<T: Versioned> Stored<T> {
 
 impl Shared {
     fn write(&self, number: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut written = crate::lock(&self.written);
         if number > *written {
             super::replace(&self.path, bytes)?;
             *written = number;

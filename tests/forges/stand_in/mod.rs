@@ -11,7 +11,7 @@ mod gitlab;
 mod server;
 mod world;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
@@ -24,7 +24,7 @@ struct Shared(Arc<Mutex<World>>);
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        ringclaw_proxy::lock(&self.0)
     }
 }
 
