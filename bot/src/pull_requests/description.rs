@@ -5,7 +5,7 @@ use ring::digest::{SHA256, digest};
 /// In characters. Each is below what any forge takes, and the body fits in a challenge's post.
 const MAX_TITLE: usize = 200;
 const MAX_BODY: usize = 6000;
-/// It draws nothing, and keeps a forge or a bot from knowing the word that it splits.
+/// An invisible space. A forge or a bot does not obey a word that it splits.
 const BREAK: char = '\u{200b}';
 /// How the lines begin that a forge or a well-known bot obeys.
 const SIGNS: [char; 5] = ['/', '!', '.', '\\', '$'];

@@ -253,7 +253,7 @@ impl Glob<'_> {
             )
     }
 
-    /// Whether it can match within a folder. It has to name one that a tool has filled.
+    /// Whether the pattern can match within a folder. An installed folder is searched only if named.
     fn enters(&self, folder: &Path, is_installed: bool) -> bool {
         let plain = self.entry.written.iter().take_while(|step| !has_wildcard(step));
         let start = self.base.join(PathBuf::from_iter(plain));

@@ -13,7 +13,7 @@ use crate::lock;
 /// A job's whole reply when it has nothing to report.
 const ALL_IS_WELL: &str = "HEARTBEAT_OK";
 
-/// The job counts as running while the first is held.
+/// A token that marks the job as running until it is dropped, and the schedule that records the outcome.
 type Running = (Arc<()>, Arc<tokio::sync::Mutex<Schedule>>);
 
 /// The run lasts until this is dropped.

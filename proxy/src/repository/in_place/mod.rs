@@ -46,7 +46,7 @@ pub(crate) struct PrivateLayout {
 }
 
 impl PrivateLayout {
-    /// One that stands for any that a start would make.
+    /// Returns a layout like the one that a start would make, with a placeholder for its id.
     pub(crate) fn foreseen(home: &Home) -> Self {
         Self::at(&home.in_place().join("ID"), home.mirrors().join("ID/mirror.git"))
     }

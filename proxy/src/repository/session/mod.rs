@@ -53,7 +53,7 @@ pub(crate) struct BranchSession {
 }
 
 impl Layout {
-    /// That of the branch which a start would use, with nothing made.
+    /// Returns the layout that a start would use, and makes nothing.
     pub(crate) fn foreseen(
         permits: &Permits,
         home: &Home,
