@@ -13,6 +13,9 @@ Transcript = dict[tuple[str, str], list[Any]]
 # Notices that an agent sends when it gets round to it. Each counts once, in whichever step it came.
 UNTIMED = {"available_commands_update", "usage_update", "session_info_update", "subagent_update"}
 UNTIMED |= {"session_message", "_auth/status_update", "auth/status_update"}
+# While the tour goes through the modes, an agent may announce one again, and late. Only which ones it announced counts.
+SWITCHING = r"(after )?(option mode|mode .+)"
+ANNOUNCED = ("any step", "modes announced")
 BY_CHANCE = {
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}": "ID",
     r"\b(call|msg|item|ses|prt)_[0-9A-Za-z]{12,}": "ID",
@@ -26,6 +29,20 @@ BY_CHANCE = {
     r'((Tokens|"amount|"used)": )[\d.e-]+': r"\g<1>0",
     r'(nickname\\*": ?\\*")[^"\\]+': r"\1NAME",
 }
+
+
+def modes_in(part: Any) -> list[tuple[Json, str]]:
+    """Each object and key that shows the current mode."""
+    if isinstance(part, list):
+        return [place for item in part for place in modes_in(item)]
+    if not isinstance(part, dict):
+        return []
+    keys = ["currentValue"] if part.get("id") == "mode" else ["currentModeId"] if "currentModeId" in part else []
+    return [(part, key) for key in keys] + modes_in(list(part.values()))
+
+
+def shown(part: Any) -> set[str]:
+    return {holder[key] for holder, key in modes_in(part)}
 
 
 def steady(message: Json, run: Run) -> Json:
@@ -61,6 +78,8 @@ def transcript(run: Run) -> Transcript:
                 heard[step, "requests"].append(message)
             elif kind == "a child's options":  # They come piecemeal, as the agent learns them.
                 heard["any step", kind] = [message]
+            elif shown(update) and re.fullmatch(SWITCHING, step):
+                heard[ANNOUNCED] = sorted({*heard[ANNOUNCED], *shown(update)})
             elif kind not in UNTIMED:
                 heard[step, f"notices of {params.get('sessionId')}"].append(message)
             elif message not in heard["any step", kind]:

@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any
 
 from harness import RIG, Json, Run, program
-from transcript import Transcript, differences, transcript
+from transcript import ANNOUNCED, Transcript, differences, modes_in, shown, transcript
 
 OPENINGS = ["new", "load", "resume", "fork"]
 SELF_APPROVING = {"auto": "default", "agent": "workspace-write"}  # and the mode that takes its place
@@ -25,20 +24,6 @@ LACKS = {
 def answer(heard: Transcript, step: str) -> Json:
     frame: Json = heard.get((step, "answer"), [{}])[0]
     return frame
-
-
-def modes_in(part: Any) -> list[tuple[Json, str]]:
-    """Each object and key that shows the current mode."""
-    if isinstance(part, list):
-        return [place for item in part for place in modes_in(item)]
-    if not isinstance(part, dict):
-        return []
-    keys = ["currentValue"] if part.get("id") == "mode" else ["currentModeId"] if "currentModeId" in part else []
-    return [(part, key) for key in keys] + modes_in(list(part.values()))
-
-
-def shown(part: Any) -> set[str]:
-    return {holder[key] for holder, key in modes_in(part)}
 
 
 def notices(heard: Transcript, *steps: str) -> list[tuple[str, str]]:
@@ -89,6 +74,8 @@ def full_access(bare: Transcript, wrapped: Transcript) -> bool:
             for stream in notices(bare, f"mode {mode}", f"after mode {mode}"):
                 if stream not in wrapped:
                     del bare[stream]
+            if ANNOUNCED in bare:
+                bare[ANNOUNCED] = [other for other in bare[ANNOUNCED] if other != mode]
             return True
     return False
 
