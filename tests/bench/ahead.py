@@ -1,4 +1,4 @@
-"""The operator's first message to real Claude, against a later one. It runs itself again in the rig, offline."""
+"""The operator's first message to real Claude, against Claude's own first turn. It runs itself again in the rig, offline."""
 
 import json
 import os
@@ -105,13 +105,13 @@ def measure() -> int:
 
     report, usual = Report(), statistics.median(warm)
     report.show("real Claude: a warm message", usual, "ms")
-    for case, times in firsts.items():
-        limit = float("inf") if case == "without start_ahead" else 2
-        report.show(f"real Claude: the first {case}, against that", statistics.median(times) / usual, "x", at_most=limit)
     own_first = statistics.median(times[0] for times in alone)
     own_warm = statistics.median(later for times in alone for later in times[1:])
     report.show("Claude with no RingClaw: a warm turn", own_warm, "ms")
-    report.show("Claude with no RingClaw: an open session's first, against that", own_first / own_warm, "x")
+    report.show("Claude with no RingClaw: an open session's first turn", own_first, "ms")
+    for case, times in firsts.items():
+        limit = float("inf") if case == "without start_ahead" else 1.2
+        report.show(f"real Claude: the first {case}, against that", statistics.median(times) / own_first, "x", at_most=limit)
     return report.status()
 
 

@@ -77,7 +77,7 @@ def main(work: Path) -> int:
             time.sleep(1)
             report.show(f"{count:,} sessions: ringclaw chat /sessions", timed("chat", "/sessions"), "ms", at_most=50)
             report.show(f"{count:,} sessions: ringclaw chat /resume", timed("chat", "/resume 1"), "ms", at_most=50)
-            report.show(f"{count:,} sessions: ringclaw sessions", timed("sessions"), "ms")
+            report.show(f"{count:,} sessions: ringclaw sessions", timed("sessions"), "ms", at_most=100)
     return report.status()
 
 
