@@ -201,6 +201,30 @@ fn a_conflict_and_a_merge_on_the_forge_are_reported_after_a_restart() {
 }
 
 #[test]
+fn a_second_pull_request_has_only_the_work_since_the_merge() {
+    for (method, needs_rebase) in [("merge", false), ("squash", true)] {
+        let Some(shop) = Shop::new(json!(true)) else { return };
+        let host = &shop.project.host;
+        host.say("operator", "/pr");
+        let merged = shop.tip();
+        shop.settled(&merged);
+        shop.call(&shop.bob, "POST pulls/1/merge", json!({"Do": method}));
+        host.run(&["chat", "/pr"]).failed_with("has merged all of this session's work");
+        shop.project.work("operator", "echo more > later");
+        if needs_rebase {
+            let rebase = format!("git rebase --onto origin/main {merged:.12}");
+            host.run(&["chat", "/pr"]).failed_with(&rebase);
+            assert_eq!(shop.get("pulls?state=open"), json!([]));
+            shop.project.work("operator", &rebase);
+        }
+        host.say("operator", "/pr");
+        let files = shop.get("pulls/2/files");
+        let names = Vec::from_iter(files.as_array().unwrap().iter().map(|it| &it["filename"]));
+        assert_eq!(names, ["later"], "{method}");
+    }
+}
+
+#[test]
 fn others_commits_are_never_pushed_away_and_outlive_their_branch() {
     let Some(shop) = Shop::new(json!(true)) else { return };
     let (project, branch) = (&shop.project, shop.project.repository.branches().remove(0));

@@ -27,6 +27,7 @@ const TEMPLATES: [&str; 6] = [
 /// The most of CI's files whose changes are shown.
 const MAX_SHOWN: usize = 200;
 
+#[derive(Clone)]
 pub struct Outgoing {
     pub remote: Remote,
     pub commit: String,
@@ -34,6 +35,8 @@ pub struct Outgoing {
     pub is_there: bool,
     /// The remote's branch that it would be merged into.
     pub base: Option<String>,
+    /// The published commit against which the change counts.
+    fork: String,
     /// Against that base.
     pub size: ChangeSize,
     /// CI's own files that are neither as in the base nor as the remote's branch has them, and their patch.
@@ -46,6 +49,15 @@ pub struct Outgoing {
 }
 
 impl Branch {
+    /// Whether the change still has the commits up to `merged`, which a squash or a rebase has put into
+    /// the base as other commits.
+    pub fn repeats(&self, merged: &str, Outgoing { fork, commit, .. }: &Outgoing) -> bool {
+        let git = borrowing(&self.repository, &self.store());
+        fork != merged
+            && objects::is_ancestor(&git, fork, merged)
+            && objects::is_ancestor(&git, merged, commit)
+    }
+
     /// `tips` are the remote's refs.
     pub(super) fn describe(
         &self,
@@ -88,6 +100,7 @@ impl Branch {
             commit,
             is_there,
             base,
+            fork,
             size,
             ci_files,
             ci_patch,

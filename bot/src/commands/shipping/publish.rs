@@ -10,7 +10,7 @@ use crate::approvals::ChallengeRequest;
 use crate::audit::Record;
 use crate::authority::ChallengeKind;
 use crate::checkpoint::off_branch;
-use crate::forges::{Proposal, PullRequest};
+use crate::forges::{Proposal, PullRequest, State};
 use crate::pull_requests::Description;
 use crate::words::code::{span, visible, visible_block};
 
@@ -40,8 +40,19 @@ pub(super) async fn propose(
 ) -> Result<String, NotShipped> {
     shipment.pushing()?;
     let Destination { branch, remote, forge } = shipment.destination().await?;
-    let (old, mut outgoing) =
-        (forge.find(&branch.name).await?, after_turns(shipment, &branch).await?);
+    let old = forge.find(&branch.name).await?;
+    let merged = match shipment.last_followed().filter(|it| it.remote == remote.address()) {
+        Some(last) if old.is_none() => Some(forge.get(last.number).await?),
+        _ => None,
+    };
+    let merged = merged.filter(|it| it.state == State::Merged);
+    if merged.is_some() {
+        shipment.fetch(&branch, &remote).await?;
+    }
+    let mut outgoing = after_turns(shipment, &branch).await?;
+    if let Some(merged) = merged {
+        refuse_to_repeat(shipment, &branch, merged, &outgoing).await?;
+    }
     let no_base =
         || NotShipped::Other("the remote has no branch to merge it into; push yours first".into());
     let base =
@@ -109,6 +120,28 @@ pub(super) async fn propose(
         saved.number,
         lacking(shipment, &branch).await
     ))
+}
+
+/// A second pull request must not propose what the first has merged.
+async fn refuse_to_repeat(
+    shipment: &Shipment<'_>,
+    branch: &Branch,
+    PullRequest { number, head, base, .. }: PullRequest,
+    outgoing: &Outgoing,
+) -> Result<(), NotShipped> {
+    let rebase = span(&format!("git rebase --onto {}/{base} {head:.12}", outgoing.remote.name));
+    let (is_all_merged, outgoing) = (outgoing.commit == head, outgoing.clone());
+    let why = if is_all_merged {
+        format!("pull request {number} has merged all of this session's work")
+    } else if shipment.with(branch, move |branch, _| branch.repeats(&head, &outgoing)).await? {
+        format!(
+            "it would repeat the work that pull request {number} has merged; have the agent run \
+             {rebase}, and send /pr again"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(NotShipped::Other(why))
 }
 
 /// The agent writes nothing over a person's text, and nothing anew for the same commit.

@@ -196,9 +196,12 @@ impl<'a> Shipment<'a> {
     }
 
     /// What the session keeps of this pull request, if it has followed that one.
+    pub(super) fn last_followed(&self) -> Option<Followed> {
+        Some(*self.parts.router.list.get(self.from.session.id)?.pull_request?)
+    }
+
     pub(super) fn followed(&self, of: &PullRequest) -> Option<Followed> {
-        let kept = self.parts.router.list.get(self.from.session.id)?.pull_request?;
-        Some(*kept).filter(|it| it.url == of.url)
+        self.last_followed().filter(|it| it.url == of.url)
     }
 
     /// Has its news come to this sender, in this place.
