@@ -53,9 +53,18 @@ def steady(message: Json, run: Run) -> Json:
     return result
 
 
+def fold(state: Json, news: Json) -> None:
+    for key, value in news.items():
+        if isinstance(value, dict) and isinstance(state.get(key), dict):
+            fold(state[key], value)
+        else:
+            state[key] = value
+
+
 def transcript(run: Run) -> Transcript:
     heard: Transcript = defaultdict(list)
     step, sessions, children = "", dict[str, int](), set[str]()
+    calls: dict[tuple[str, str], Json] = {}
     for entry in map(json.loads, (run.read("first.jsonl") + run.read("second.jsonl")).splitlines()):
         if entry["dir"] == "step":
             step = entry["name"]
@@ -71,7 +80,7 @@ def transcript(run: Run) -> Transcript:
             for body in [params, update, message.get("result") or {}]:
                 if "sessionId" in body:
                     body["sessionId"] = f"session {sessions.setdefault(body['sessionId'], len(sessions))}"
-            message = steady(message, run)
+            message, call = steady(message, run), (params.get("sessionId"), update.get("toolCallId"))
             if kind is None:
                 heard[step, "answer"].append(message)
             elif "id" in message:
@@ -80,7 +89,10 @@ def transcript(run: Run) -> Transcript:
                 heard["any step", kind] = [message]
             elif shown(update) and re.fullmatch(SWITCHING, step):
                 heard[ANNOUNCED] = sorted({*heard[ANNOUNCED], *shown(update)})
+            elif kind == "tool_call_update" and call in calls:  # How many pieces a call is told in is a matter of timing.
+                fold(calls[call], message["params"]["update"] | {"sessionUpdate": "tool_call"})
             elif kind not in UNTIMED:
+                calls |= {call: message["params"]["update"]} if kind == "tool_call" else {}
                 heard[step, f"notices of {params.get('sessionId')}"].append(message)
             elif message not in heard["any step", kind]:
                 heard["any step", kind] = sorted([*heard["any step", kind], message], key=json.dumps)
