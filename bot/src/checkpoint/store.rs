@@ -30,6 +30,8 @@ const VERSION: &[u8] = b"ringclaw checkpoints 1\n";
 const MAX_TURNS: usize = 100;
 /// For all sessions together. Past it, the one that was used longest ago loses its checkpoints.
 const MAX_TOTAL: u64 = 4 << 30;
+/// How much a pack grows between two looks at that total, each of which reads every session's folder.
+const MEASURE_EVERY: u64 = 64 << 10;
 
 const IGNORED: &str = "ignored";
 const UNANSWERED: &str = "unanswered";
@@ -213,7 +215,9 @@ impl Store {
         self.pack.sync()?;
         let saved_end = std::mem::replace(&mut self.state.pack_end, self.pack.end());
         self.write_state().inspect_err(|_| self.state.pack_end = saved_end)?;
-        self.make_room();
+        if saved_end / MEASURE_EVERY != self.state.pack_end / MEASURE_EVERY {
+            self.make_room();
+        }
         Ok(())
     }
 

@@ -109,7 +109,7 @@ fn revoke(report: &mut Report) {
             time
         };
         let times: Vec<_> = std::iter::repeat_with(once).take(21).collect();
-        report.show(&format!("revoke: {what}, median"), quantile(&times, 0.5), "ms", 50.0);
+        report.show(&format!("revoke: {what}, median"), quantile(&times, 0.5), "ms", 25.0);
         report.show(&format!("revoke: {what}, slowest"), quantile(&times, 1.0), "ms", None);
     };
     measure("100 idle sessions");
