@@ -203,3 +203,18 @@ fn under_rw_only_the_agents_changes_are_listed_and_undone() {
         assert_eq!(project.files(), before);
     }
 }
+
+#[test]
+fn past_the_limit_on_all_checkpoints_another_session_loses_its_own() {
+    for (size, stays) in [(3 << 30, true), (5 << 30, false)] {
+        let Some(project) = Project::in_place() else { return };
+        project.turn("echo 1 > first");
+        let others = project.host.path("checkpoints/900/pack");
+        fs::create_dir(others.parent().unwrap()).unwrap();
+        fs::File::create(&others).unwrap().set_len(size).unwrap();
+        project.turn("seq 20000 > second");
+        assert_eq!(others.exists(), stays);
+        project.send("/undo");
+        assert!(!project.repository.0.join("second").exists());
+    }
+}
