@@ -214,7 +214,7 @@ fn past_the_limit_on_all_checkpoints_another_session_loses_its_own() {
         fs::File::create(&others).unwrap().set_len(size).unwrap();
         project.turn("seq 20000 > second");
         assert_eq!(others.exists(), stays);
-        project.send("/undo");
+        project.send("/undo yes");
         assert!(!project.repository.0.join("second").exists());
     }
 }
