@@ -38,7 +38,10 @@ pub(super) fn line(
     let summary = summary.transpose()?.map(|summary| format!("Changed {summary}"));
     let has_news = work.serial() != since || branch.is_behind_clone(&work);
     let lacking = off_branch(branch, hidden_paths)?.filter(|_| has_news);
-    let line = [summary, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+    let caught_up =
+        (change.from_base > 0).then(|| format!("{} took in changes from its base.", branch.name));
+    let line =
+        [summary, caught_up, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
     Ok(TurnChange { line, files: Some(change.files.iter().map(|it| it.path.clone()).collect()) })
 }
 

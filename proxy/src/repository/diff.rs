@@ -1,5 +1,6 @@
 //! What differs between two saved commits. It reads only the session's store.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::branch::Branch;
@@ -9,7 +10,7 @@ use super::work::{ChangeSize, Work};
 /// Which of a session's changes are meant.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Span {
-    /// What the turns after the one with this serial number did to the branch.
+    /// What the turns after the one with this serial number did to the branch by themselves.
     Since(u64),
     LastTurn,
     /// What the last turn did to the agent's files, whether or not the branch has that.
@@ -21,9 +22,11 @@ pub enum Span {
 pub struct Comparison {
     git: Git,
     pub files: Vec<FileDiff>,
+    /// How many files are left out, since their changes are the base's.
+    pub from_base: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct FileDiff {
     pub path: Vec<u8>,
     /// The file before and after. `None` means that there is no such file.
@@ -33,7 +36,7 @@ pub struct FileDiff {
     pub removed: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Side {
     pub mode: u32,
     id: String,
@@ -47,7 +50,7 @@ impl Branch {
         match (span, last) {
             (Span::Since(serial), _) => {
                 let first = work.done.iter().rev().take(count(serial)).next_back();
-                self.compare(first.map_or(tip, |turn| turn.before.tip.as_ref()), tip)
+                self.own_changes(work, first.map_or(tip, |turn| turn.before.tip.as_ref()))
             }
             (Span::LastTurn, Some(turn)) => {
                 self.compare(turn.before.tip.as_ref(), turn.after.tip.as_ref())
@@ -55,13 +58,26 @@ impl Branch {
             (Span::LastTurnInClone, Some(turn)) => {
                 self.compare(turn.before.state.on_disk(), turn.after.state.on_disk())
             }
-            _ => self.compare(self.merge_base(work)?.as_ref(), tip),
+            _ => self.compare(self.merge_base(work, tip)?.as_ref(), tip),
         }
     }
 
-    /// Where the branch leaves its base, as far as the user has that now.
-    fn merge_base(&self, work: &Work) -> Result<Option<String>, GitError> {
-        let (Some(tip), Some(base)) = (&work.now.tip, &work.base) else { return Ok(None) };
+    /// The change since `old`, without the files that a rebase or a merge only took from the base.
+    fn own_changes(&self, work: &Work, old: Option<&String>) -> Result<Comparison, GitError> {
+        let new = work.now.tip.as_ref();
+        let mut change = self.compare(old, new)?;
+        if !change.files.is_empty() && work.start() != work.base.as_ref() {
+            let (from, to) = (self.merge_base(work, old)?, self.merge_base(work, new)?);
+            let bases: HashSet<_> =
+                self.compare(from.as_ref(), to.as_ref())?.files.into_iter().collect();
+            change.from_base = change.files.extract_if(.., |file| bases.contains(file)).count();
+        }
+        Ok(change)
+    }
+
+    /// Where `tip` leaves the branch's base, as far as the user has that now.
+    fn merge_base(&self, work: &Work, tip: Option<&String>) -> Result<Option<String>, GitError> {
+        let (Some(tip), Some(base)) = (tip, &work.base) else { return Ok(None) };
         let given = self.given()?;
         let others = work.base_refs().filter_map(|name| given.get(&name)).map(String::as_str);
         let ask = Vec::from_iter(["merge-base", tip, base].into_iter().chain(others));
@@ -75,7 +91,7 @@ impl Branch {
     ) -> Result<Comparison, GitError> {
         let git = self.store_git();
         if old == new {
-            return Ok(Comparison { git, files: Vec::new() });
+            return Ok(Comparison { git, files: Vec::new(), from_base: 0 });
         }
         let or_empty = |id: Option<&String>| {
             id.cloned().map_or_else(|| git.line(&["hash-object", "-t", "tree", "--stdin"]), Ok)
@@ -105,7 +121,7 @@ impl Branch {
             let [added, removed] = [(); 2].map(|()| counts.next().unwrap_or(0));
             FileDiff { path: path.to_vec(), sides: [side(0), side(1)], added, removed }
         });
-        Ok(Comparison { files: files.collect(), git })
+        Ok(Comparison { files: files.collect(), git, from_base: 0 })
     }
 }
 

@@ -20,6 +20,24 @@ fn the_users_refs_and_other_sessions_branches_reach_the_clone_and_a_moved_one_st
 }
 
 #[test]
+fn what_a_turn_takes_from_its_base_is_not_reported_as_its_own_change() {
+    for (script, own) in [
+        ("git rebase main", None),
+        ("git merge --no-edit main", None),
+        ("git rebase main && echo more >> moved", Some("1 file (+2 -0)")),
+        ("git rebase main && echo 2 > c", Some("1 file (+1 -0)")),
+    ] {
+        let Some(project) = Project::new(json!({})) else { return };
+        project.hear("echo 1 > b");
+        project.repository.sh("echo users > moved && git add moved && git commit -qm second");
+        let heard = project.hear(script);
+        assert_eq!(heard.contains("Changed"), own.is_some(), "{heard}");
+        assert!(heard.contains(own.unwrap_or_default()), "{heard}");
+        assert_eq!(heard.contains("from its base"), !script.ends_with("moved"), "{heard}");
+    }
+}
+
+#[test]
 fn a_session_that_has_changed_nothing_follows_its_base() {
     let Some(project) = Project::new(json!({})) else { return };
     project.hear("true");
