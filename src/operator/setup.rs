@@ -81,7 +81,12 @@ async fn run_tests(proxy: &Path, command: &str) -> io::Result<Finding> {
     let again = format!("`ringclaw sandbox run -- {command}`");
     Ok(match status.code() {
         Some(0) => Finding::good("tests", format!("`{command}` passes in the sandbox")),
-        // This is the status that `timeout` gives.
+        // These two are the statuses that `timeout` gives.
+        Some(127) => Finding::warning(
+            "tests",
+            format!("`{command}` needs a program that the sandbox lacks"),
+            format!("install it if your own shell lacks it too, and try {again}"),
+        ),
         Some(124) => Finding::warning(
             "tests",
             format!("stopped after {limit} s"),

@@ -118,7 +118,10 @@ impl Config {
             ("logging", self.logging != first.logging),
             ("the limits on agents and guests", self.limits != first.limits),
             ("RingCentral's server and credentials", !self.account().eq(first.account())),
-            ("daily_posts", daily_posts(self) != daily_posts(first)),
+            (
+                "daily_posts",
+                daily_posts(self).zip(daily_posts(first)).is_some_and(|it| it.0 != it.1),
+            ),
         ];
         changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }

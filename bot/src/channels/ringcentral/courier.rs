@@ -81,8 +81,11 @@ impl Author {
                     continue;
                 }
             }
-            match self.obstacle(Priority::Operator) {
-                Some(error) => error!(%error, "no turn starts, and replies wait in the journal"),
+            let refusals = [(*token.borrow(), Error::BotToken), (*cap.borrow(), Error::DailyCap)];
+            match refusals.into_iter().find(|it| it.0) {
+                Some((_, error)) => {
+                    error!(%error, "no turn starts, and replies wait in the journal")
+                }
                 None => info!("RingCentral takes the bot's posts again"),
             }
         }

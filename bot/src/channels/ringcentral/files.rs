@@ -109,7 +109,7 @@ impl Download {
             } else if status == StatusCode::TOO_MANY_REQUESTS && waits.next().is_some() {
                 tokio::time::sleep(retry_after(headers).unwrap_or(MAX_WAIT).min(MAX_WAIT)).await;
             } else if let Some(next) = next.filter(|_| status.is_redirection()) {
-                // The token stays off even if a store redirects back, or it could choose any call.
+                // A store that redirects back gets no token, or it could make any call as the bot.
                 bearer = bearer.filter(|_| gets_bearer(&next, &rest.server));
                 if redirects.next().is_none() {
                     return Err(io::Error::other(format!(

@@ -21,7 +21,7 @@ use crate::lock;
 pub(super) struct Place {
     author: Arc<Author>,
     to: Address,
-    /// It holds until the cause is known.
+    /// The priority of posts whose cause is not known.
     priority: Priority,
     /// The message that is answered here, if any.
     message: Option<Mark>,

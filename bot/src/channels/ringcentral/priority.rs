@@ -33,8 +33,9 @@ impl Priority {
 
     pub(super) fn of_cause(cause: &Cause) -> Self {
         match cause.caller {
-            Caller::Operator => Self::Operator,
-            Caller::Owner => Self::Owner,
+            Caller::Operator if cause.person.is_some() => Self::Operator,
+            // A script on the host must not spend what is kept for the operator.
+            Caller::Operator | Caller::Owner => Self::Owner,
             Caller::Guest => Self::guest(cause.person.as_deref().unwrap_or_default()),
         }
     }

@@ -10,7 +10,7 @@ use crate::approvals::ChallengeRequest;
 use crate::audit::Record;
 use crate::authority::ChallengeKind;
 use crate::checkpoint::off_branch;
-use crate::forges::{Proposal, PullRequest, State};
+use crate::forges::{self, Proposal, PullRequest, State};
 use crate::pull_requests::Description;
 use crate::words::code::{span, visible, visible_block};
 
@@ -42,7 +42,11 @@ pub(super) async fn propose(
     let Destination { branch, remote, forge } = shipment.destination().await?;
     let old = forge.find(&branch.name).await?;
     let merged = match shipment.last_followed().filter(|it| it.remote == remote.address()) {
-        Some(last) if old.is_none() => Some(forge.get(last.number).await?),
+        Some(last) if old.is_none() => match forge.get(last.number).await {
+            // It may have been deleted.
+            Err(forges::Error::Access(_) | forges::Error::Refused(_)) => None,
+            found => Some(found?),
+        },
         _ => None,
     };
     let merged = merged.filter(|it| it.state == State::Merged);

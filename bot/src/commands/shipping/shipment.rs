@@ -195,11 +195,11 @@ impl<'a> Shipment<'a> {
         }
     }
 
-    /// What the session keeps of this pull request, if it has followed that one.
     pub(super) fn last_followed(&self) -> Option<Followed> {
         Some(*self.parts.router.list.get(self.from.session.id)?.pull_request?)
     }
 
+    /// What the session keeps of this pull request, if it has followed that one.
     pub(super) fn followed(&self, of: &PullRequest) -> Option<Followed> {
         self.last_followed().filter(|it| it.url == of.url)
     }
