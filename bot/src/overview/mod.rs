@@ -63,13 +63,8 @@ pub(crate) fn describe(
     let branch_of =
         |record: &Record| Branch::of_session(home, record.id).filter(|it| !it.is_unused());
     let branches = Vec::from_iter(records.iter().map(branch_of));
-    // The sizes are read while git works.
-    let (sizes, merged) = std::thread::scope(|scope| {
-        let asking = scope.spawn(|| merged(&Vec::from_iter(branches.iter().flatten().cloned())));
-        let sizes = Vec::from_iter(branches.iter().map(|it| it.as_ref()?.size()));
-        (sizes, asking.join().unwrap_or_default())
-    });
-    let list = |((record, branch), change): ((Record, Option<Branch>), _)| Listed {
+    let merged = merged(&Vec::from_iter(branches.iter().flatten().cloned()));
+    let list = |(record, branch): (Record, Option<Branch>)| Listed {
         state: match active.get(&record.id) {
             Some(state) => *state,
             None if record
@@ -88,7 +83,7 @@ pub(crate) fn describe(
         agent: record.agent().into(),
         project: project_name(record.folder(), projects),
         conversation: record.key.to_string(),
-        change,
+        change: branch.as_ref().and_then(Branch::size),
         branch: branch.map(|it| it.name),
         pull_request: record.pull_request.map(|it| PullRequest {
             number: it.number,
@@ -101,7 +96,7 @@ pub(crate) fn describe(
         job: record.job,
         last_used: record.used,
     };
-    records.into_iter().zip(branches).zip(sizes).map(list).collect()
+    records.into_iter().zip(branches).map(list).collect()
 }
 
 fn project_name(folder: &Path, projects: &[Project]) -> String {
