@@ -5,6 +5,7 @@ use std::fs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{BOT, Host, eventually};
 
@@ -36,8 +37,10 @@ fn restart_keeps_the_process_ends_the_grant_and_refuses_a_broken_config() {
     assert_eq!(host.say("operator", "hello"), "hello");
 }
 
-#[test]
-fn a_hangup_stops_the_bot_unless_it_runs_under_nohup() {
+#[tokio::test]
+async fn a_hangup_stops_the_bot_unless_it_runs_under_nohup() {
+    // The tests may run under nohup too. A child inherits an ignored signal, but not a handled one.
+    let _handled = signal(SignalKind::hangup()).unwrap();
     let mut host = Host::running(json!({}));
     assert!(host.signal(Signal::SIGHUP));
     assert_eq!(host.audited("bot_stopped").len(), 1);
