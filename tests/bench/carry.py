@@ -26,8 +26,7 @@ def make_packages(folder: Path) -> None:
 
 
 def disk(folder: Path) -> int:
-    # The kernel keeps an empty folder beside an overlay that no user may read.
-    return int(subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout.split()[0])
+    return int(subprocess.check_output(["du", "-sk", folder]).split()[0])
 
 
 def worktree(work: Path) -> tuple[float, int]:

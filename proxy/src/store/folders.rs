@@ -23,6 +23,12 @@ pub fn remove_tree(folder: &Path) -> io::Result<()> {
     if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
         return Ok(());
     }
+    open_up_tree(folder)?;
+    fs::remove_dir_all(folder)
+}
+
+/// Gives this user every right to a folder and to each within it. It follows no link.
+pub(crate) fn open_up_tree(folder: &Path) -> io::Result<()> {
     let mut shut = vec![folder.to_owned()];
     while let Some(folder) = shut.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
@@ -33,5 +39,5 @@ pub fn remove_tree(folder: &Path) -> io::Result<()> {
                 .map(|entry| entry.path()),
         );
     }
-    fs::remove_dir_all(folder)
+    Ok(())
 }

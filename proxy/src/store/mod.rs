@@ -12,6 +12,8 @@ mod tests;
 mod versioned;
 
 pub use self::atomic::{Draft, replace};
+#[cfg(target_os = "linux")]
+pub(crate) use self::folders::open_up_tree;
 pub(crate) use self::folders::temporary_folder;
 pub use self::folders::{create_private, remove_tree};
 pub use self::stored::Stored;

@@ -144,6 +144,17 @@ fn sessions_share_a_frozen_copy_and_keep_theirs_when_the_users_changes() {
 }
 
 #[test]
+fn the_user_can_measure_and_remove_a_home_with_a_layered_clone() {
+    let Some(project) = Project::mounted(PACKAGES) else { return };
+    let mut client = project.session(SESSION);
+    client.passes("rm node_modules/a/lib/1; echo 2 >> node_modules/b/lib/1; echo > kept");
+    client.close();
+    assert_eq!(project.frozen().len(), 1);
+    project.sh("du -s ../ringclaw; rm -rf ../ringclaw");
+    assert!(!project.place.path("ringclaw").exists());
+}
+
+#[test]
 fn a_frozen_folder_can_be_renamed_and_replaced() {
     let script = "for p in a b c; do fill node_modules/$p/lib; done; fill src/node_modules";
     for project in Project::each(&[], script) {
