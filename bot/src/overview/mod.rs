@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use ringclaw_proxy::repository::{Branch, ChangeSize, merged};
+use ringclaw_proxy::repository::{Branch, ChangeSize, standings};
 use ringclaw_proxy::{Home, Project, SessionId};
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +63,8 @@ pub(crate) fn describe(
     let branch_of =
         |record: &Record| Branch::of_session(home, record.id).filter(|it| !it.is_unused());
     let branches = Vec::from_iter(records.iter().map(branch_of));
-    let merged = merged(&Vec::from_iter(branches.iter().flatten().cloned()));
+    let standings = standings(branches.iter().flatten());
+    let standing = |branch: &Option<Branch>| standings.get(&branch.as_ref()?.id);
     let list = |(record, branch): (Record, Option<Branch>)| Listed {
         state: match active.get(&record.id) {
             Some(state) => *state,
@@ -76,14 +77,14 @@ pub(crate) fn describe(
                 State::Merged
             }
             None if record.state == session_list::State::Closed => State::Closed,
-            None if branch.as_ref().is_some_and(|it| merged.contains(&it.id)) => State::Merged,
+            None if standing(&branch).is_some_and(|it| it.is_merged) => State::Merged,
             None => State::Idle,
         },
         number: record.id.0,
         agent: record.agent().into(),
         project: project_name(record.folder(), projects),
         conversation: record.key.to_string(),
-        change: branch.as_ref().and_then(Branch::size),
+        change: standing(&branch).and_then(|it| it.size),
         branch: branch.map(|it| it.name),
         pull_request: record.pull_request.map(|it| PullRequest {
             number: it.number,

@@ -73,7 +73,7 @@ pub use self::runs::paths_that_run;
 pub(crate) use self::session::BranchSession;
 pub(crate) use self::slot::Slot;
 pub use self::snapshot::{NoSnapshot, Snapshot, SnapshotId};
-pub use self::standing::merged;
+pub use self::standing::{Standing, standings};
 pub use self::start::NoStart;
 pub use self::undo::{NotStepped, Stepped};
 pub use self::work::{ChangeSize, Way, Work};

@@ -1,6 +1,6 @@
 //! How a session's work stands: how large it is, whether it is merged, and how far it is behind.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use super::branch::Branch;
@@ -11,12 +11,21 @@ use super::objects;
 use super::work::{ChangeSize, Work};
 use crate::policy::StartPoint;
 
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    /// What [`Branch::size`] gives.
+    pub size: Option<ChangeSize>,
+    /// Whether the branch has commits, all of which a base has now.
+    pub is_merged: bool,
+}
+
 impl Branch {
     /// The size of `/diff all` when the branch last moved. It runs git only if the record lacks that.
     pub fn size(&self) -> Option<ChangeSize> {
-        if let Some(size) = self.last_work()?.size() {
-            return Some(size);
-        }
+        self.last_work()?.size().or_else(|| self.new_size())
+    }
+
+    fn new_size(&self) -> Option<ChangeSize> {
         // A proxy that is saving holds the lock for long, and then keeps the size itself.
         let turn = self.try_lock_work();
         let mut work = self.work().ok()?;
@@ -50,21 +59,24 @@ impl Branch {
     }
 }
 
-/// The [`Branch::id`] of each that has commits, all of which a base has now. It blocks, and runs git
-/// once for each repository, or twice if it finds any.
-pub fn merged(branches: &[Branch]) -> HashSet<String> {
-    let mut by_repository = BTreeMap::<_, Vec<_>>::new();
-    for branch in branches {
-        let work = branch.last_work().filter(Work::has_commits);
-        by_repository.entry(&branch.repository).or_default().extend(work.map(|it| (branch, it)));
+/// How each branch stands, by its [`Branch::id`]. It blocks, and runs git once for each repository, or
+/// twice if it finds any branch merged.
+pub fn standings<'a>(branches: impl IntoIterator<Item = &'a Branch>) -> HashMap<String, Standing> {
+    let (mut standings, mut by_repository) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
+    for (branch, work) in branches.into_iter().filter_map(|it| Some((it, it.last_work()?))) {
+        let size = work.size().or_else(|| branch.new_size());
+        standings.insert(branch.id.clone(), Standing { size, is_merged: false });
+        if work.has_commits() {
+            by_repository.entry(&branch.repository).or_default().push((branch, work));
+        }
     }
-    by_repository.into_iter().flat_map(|(top, all)| merged_in(top, &all)).flatten().collect()
+    for id in by_repository.into_iter().flat_map(|(top, all)| merged_in(top, &all)).flatten() {
+        standings.entry(id).or_default().is_merged = true;
+    }
+    standings
 }
 
 fn merged_in(repository: &Path, all: &[(&Branch, Work)]) -> Result<Vec<String>, GitError> {
-    if all.is_empty() {
-        return Ok(Vec::new());
-    }
     let mut bases = BTreeSet::new();
     for (_, work) in all {
         // Work that only another session's branch has is still waiting.

@@ -1,6 +1,6 @@
 //! A numbered session's branch: where it starts, how it stands, and how it goes on after a close.
 
-use ringclaw_proxy::repository::{Branch, ChangeSize, Clearing, NoStart, StartPoint, merged};
+use ringclaw_proxy::repository::{Branch, ChangeSize, Clearing, NoStart, StartPoint, standings};
 use ringclaw_proxy::{Home, Role, SessionContext, SessionId};
 
 use super::*;
@@ -120,6 +120,10 @@ fn a_session_starts_where_it_is_told_and_follows_only_a_branch() {
     assert!(heard.contains("no longer has side") && heard.contains("MAIN"), "{heard}");
 }
 
+fn merged(branches: &[Branch]) -> Vec<String> {
+    standings(branches).into_iter().filter(|it| it.1.is_merged).map(|it| it.0).collect()
+}
+
 #[test]
 fn a_second_session_takes_up_the_firsts_work_and_pushes_it_but_none_of_the_users() {
     let Some((place, repository)) = project() else { return };
@@ -160,7 +164,7 @@ fn a_branch_is_merged_only_once_its_base_has_its_commits() {
         "git merge -q {kept} && git branch -qD {kept} {dropped} && git reflog expire --expire=now --all \
          && git gc -q --prune=now && git switch -q {waiting}"
     ));
-    assert_eq!(merged(&all), [all[0].id.clone()].into());
+    assert_eq!(merged(&all), [all[0].id.clone()]);
 }
 
 #[test]
