@@ -65,7 +65,7 @@ impl Branch {
         let old = user.all.get(&head).filter(|old| objects::is_ancestor(&store, old, to));
         let Some(old) = old.filter(|_| !user.checked_out.contains(&head)) else { return Ok(false) };
         let known = mirror::present(&store, user.all.values())?;
-        objects::copy(&store, &host.git(), &objects::range([to], &known), &host.format)?;
+        objects::deliver(&store, &host.git(), &objects::range([to], &known), &host.format)?;
         host.git().run(&["update-ref", "--no-deref", "-m", "ringclaw", &head, to, old])?;
         Ok(true)
     }

@@ -250,7 +250,7 @@ impl Branch {
                 Some(old) => vec![old.clone()],
                 None => mirror::present(&store, user.all.values())?,
             };
-            objects::copy(&store, &host.git(), &objects::range([new], &known), &host.format)?;
+            objects::deliver(&store, &host.git(), &objects::range([new], &known), &host.format)?;
         }
         let order = match (to, old) {
             (Some(new), Some(old)) => format!("update {head} {new} {old}\n"),

@@ -1,13 +1,20 @@
 //! Bare repositories of ours, and the copying of objects between repositories.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, GitError};
 use crate::store;
+
+/// A whole history can take this long.
+const COPY_LIMIT: Duration = Duration::from_secs(60 * 60);
+/// The default of git's `transfer.unpackLimit`.
+const MIN_PACKED: u32 = 100;
 
 /// Each ref's full name, and the id of its object.
 pub(super) type Refs = BTreeMap<String, String>;
@@ -79,19 +86,39 @@ pub(super) fn commits(git: &Git, range: &str) -> Result<Vec<String>, GitError> {
 
 /// Copies the objects in a [`range`] into one new pack, and gives the id in that pack's name.
 pub(super) fn copy(from: &Git, to: &Git, range: &str, format: &Format) -> Result<String, GitError> {
-    let mut pack = vec!["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"];
-    let mut index = vec!["index-pack", "--stdin"];
-    if format.is_partial {
-        pack.push("--missing=allow-any");
-        index.push("--promisor");
-    }
-    let name = from
-        .stream(&pack, range.as_bytes(), |pack| to.clone().within(COPY_LIMIT).feed(&index, pack))?;
-    Ok(String::from_utf8_lossy(&name).split_whitespace().last().unwrap_or_default().into())
+    from.stream(&pack_command(format), range.as_bytes(), |pack| keep_pack(to, pack, format))
 }
 
-/// A whole history can take this long.
-const COPY_LIMIT: std::time::Duration = std::time::Duration::from_secs(60 * 60);
+/// Copies the objects in a [`range`] into the user's repository, and stores a few as loose files, as
+/// a fetch does. With a pack for each turn, their git would repack everything after 50 turns.
+pub(super) fn deliver(from: &Git, to: &Git, range: &str, format: &Format) -> Result<(), GitError> {
+    from.stream(&pack_command(format), range.as_bytes(), |mut rest| {
+        // A pack begins with its signature, its version and its number of objects.
+        let mut header = [0; 12];
+        rest.read_exact(&mut header)?;
+        let ([.., a, b, c, d], pack) = (header, header.chain(rest));
+        // Only a pack can say that a partial clone's remote has what it lacks.
+        if format.is_partial || u32::from_be_bytes([a, b, c, d]) >= MIN_PACKED {
+            return keep_pack(to, pack, format).map(drop);
+        }
+        // By default git waits for the disk only for a pack.
+        let synced = "'core.fsync'='loose-object' 'core.fsyncMethod'='batch'";
+        let to = to.clone().with("GIT_CONFIG_PARAMETERS", synced);
+        to.feed(&["unpack-objects", "-q"], pack).map(drop)
+    })
+}
+
+fn pack_command(format: &Format) -> Vec<&'static str> {
+    let command = ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"];
+    command.into_iter().chain(format.is_partial.then_some("--missing=allow-any")).collect()
+}
+
+fn keep_pack(git: &Git, pack: impl Read + Send, format: &Format) -> Result<String, GitError> {
+    let command = ["index-pack", "--stdin"].into_iter();
+    let command = Vec::from_iter(command.chain(format.is_partial.then_some("--promisor")));
+    let name = git.clone().within(COPY_LIMIT).feed(&command, pack)?;
+    Ok(String::from_utf8_lossy(&name).split_whitespace().last().unwrap_or_default().into())
+}
 
 pub(super) fn is_ancestor(git: &Git, older: &str, newer: &str) -> bool {
     older == newer || git.run(&["merge-base", "--is-ancestor", older, newer]).is_ok()

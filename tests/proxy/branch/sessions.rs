@@ -249,6 +249,17 @@ fn an_idle_clone_goes_unless_it_holds_what_is_lost_or_slow_to_make() {
 }
 
 #[test]
+fn only_a_large_turn_leaves_a_pack_in_the_users_repository() {
+    let Some((place, repository)) = project() else { return };
+    let mut client = place.session(1, None);
+    let packs = || repository.sh("git fsck --full >&2 && find .git/objects -name '*.pack' | wc -l");
+    (0..3).for_each(|turn| _ = client.works(&format!("echo {turn} > b")));
+    assert_eq!((repository.on_branch("b").unwrap(), packs()), ("2".into(), "0".into()));
+    client.works("for n in $(seq 100); do echo file $n > c$n; done");
+    assert_eq!((repository.on_branch("c7").unwrap(), packs()), ("file 7".into(), "1".into()));
+}
+
+#[test]
 fn an_idle_store_joins_its_packs_and_keeps_every_turn() {
     let Some((place, _repository)) = project() else { return };
     let mut client = place.session(1, None);

@@ -82,7 +82,7 @@ impl PrivateGit {
                 let known = mirror::present(&store, user.all.values())?;
                 if changes.ids().next().is_some() {
                     let range = objects::range(changes.ids(), &known);
-                    objects::copy(&store, &host.git(), &range, &host.format)?;
+                    objects::deliver(&store, &host.git(), &range, &host.format)?;
                 }
                 self.show_stashes(&changes)?;
                 match self.show(&changes, &user) {
