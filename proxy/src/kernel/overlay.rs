@@ -15,7 +15,6 @@ use nix::mount::{MsFlags, mount};
 use rustix::fs::{OFlags, XattrFlags, removexattr, setxattr};
 
 use super::mounts::{Namespace, open_below};
-use crate::store::open_up_tree;
 
 pub(crate) struct Overlay {
     namespace: Arc<Namespace>,
@@ -49,14 +48,12 @@ impl Overlay {
         // Unless it is volatile, its end waits for every write to the whole disk.
         let options = "upperdir=top,workdir=work,userxattr,volatile,lowerdir=";
         let options = CString::new(options.to_owned() + &names.join(":"))?;
-        let (overlay, start) = (Self::new(bwrap, top)?, text(scratch)?);
+        let (overlay, scratch) = (Self::new(bwrap, top)?, text(scratch)?);
         overlay.namespace.run(|| {
-            nix::unistd::chdir(&*start)?;
+            nix::unistd::chdir(&*scratch)?;
             let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
             mount(Some(c"overlay"), c"top", Some(c"overlay"), flags, Some(&*options))
         })?;
-        // The kernel makes folders here with no rights, at which the user's `rm`, `du` or backup would fail.
-        open_up_tree(scratch)?;
         Ok(overlay)
     }
 

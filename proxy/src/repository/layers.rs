@@ -16,7 +16,7 @@ use super::frozen;
 use super::tree::Tree;
 use crate::kernel::{Overlay, open_exactly};
 use crate::policy::sandbox::BackendName;
-use crate::store::remove_tree;
+use crate::store::{open_up_tree, remove_tree};
 use crate::{Home, Permits, programs};
 
 /// The most links that one path may pass.
@@ -77,7 +77,11 @@ impl Layers {
             let binds = layers.map(|(layer, folder)| (layer.join(folder), folder.clone()));
             return Overlay::bind(bwrap, &top, &Vec::from_iter(binds));
         }
-        Overlay::mount(bwrap, &top, &Vec::from_iter(layers.map(|it| it.0)), &self.empty_scratch()?)
+        let scratch = self.empty_scratch()?;
+        let overlay =
+            Overlay::mount(bwrap, &top, &Vec::from_iter(layers.map(|it| it.0)), &scratch)?;
+        // The kernel makes folders here with no rights, at which the user's `rm`, `du` or backup would fail.
+        open_up_tree(&scratch).map(|()| overlay)
     }
 
     fn empty_scratch(&self) -> io::Result<PathBuf> {

@@ -12,9 +12,7 @@ mod tests;
 mod versioned;
 
 pub use self::atomic::{Draft, replace};
-#[cfg(target_os = "linux")]
-pub(crate) use self::folders::open_up_tree;
-pub(crate) use self::folders::temporary_folder;
 pub use self::folders::{create_private, remove_tree};
+pub(crate) use self::folders::{open_up_tree, temporary_folder};
 pub use self::stored::Stored;
 pub use self::versioned::{Unreadable, Versioned, encode, read, read_bytes, set_aside, write};
