@@ -246,7 +246,9 @@ fn each_run_of_a_job_is_a_clean_session_and_one_that_changed_nothing_leaves_the_
         (json!("writes"), Value::Null)
     );
     assert_eq!(host.json("branches").as_array().unwrap().len(), 2);
-    assert!(!host.history(&[]).contains("all quiet"));
+    // The run's own post may still be unread, and then comes on stderr.
+    let history = host.ok(&["chat", "history"]);
+    assert!(history.contains("unfinished") && !history.contains("all quiet"), "{history}");
     assert!(host.history(&["--session", &looks]).contains("all quiet"));
     assert_eq!(host.listed(&looks)["job"], "looks");
 
