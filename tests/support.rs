@@ -12,6 +12,9 @@ pub(crate) const RINGCLAW: &str = env!("CARGO_BIN_EXE_ringclaw");
 pub(crate) const BOT: &str = env!("CARGO_BIN_EXE_ringclaw-bot");
 pub(crate) const PROXY: &str = env!("CARGO_BIN_EXE_ringclaw-proxy");
 
+/// What the bot logs once it has started. One word would not do: a refusal says "already".
+pub(crate) const READY: &str = "ready; talk with";
+
 /// What a test that clears the environment puts back, so that `tests/schema` sees its frames.
 pub(crate) fn tapes() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     std::env::vars_os().filter(|(name, _)| name == "RINGCLAW_TEST_TAPES")

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 
 use super::{Host, finish};
-use crate::support::{RINGCLAW, eventually};
+use crate::support::RINGCLAW;
 
 /// A guest, an owner and the operator, each in a direct chat and then in the group.
 type Seats = [bool; 6];
@@ -135,7 +135,7 @@ fn cwd_moves_only_within_the_allowed_folders() {
     let log = fs::File::create(host.path("log")).unwrap();
     let mut bot = host.command(crate::support::BOT, &[]);
     host.bot = Some(bot.env("HOME", &user).stderr(log).spawn().unwrap());
-    eventually("the bot is ready", || host.read("log").contains("ready"));
+    host.await_ready();
     let cwd = |path: &str| host.run(&["chat", &format!("/Cwd {path}")]);
     let pwd = |who| host.ask(who, "self run pwd").replace("done: ", "");
 

@@ -1,5 +1,6 @@
 //! Starting, failing to start, and ending.
 
+use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
@@ -65,6 +66,42 @@ fn a_bot_that_cannot_start_says_why_in_one_line() {
 fn a_second_bot_on_one_home_is_refused_and_harms_nothing() {
     let host = Host::running(json!({}));
     host.run(&["start"]).failed_with("already running");
+    assert_eq!(host.say("owner", "hello"), "hello");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_start_waits_for_a_lock_that_a_killed_bots_child_still_holds() {
+    let mut host = Host::new(json!({}));
+    let path = host.home.path().canonicalize().unwrap().join("bot.lock");
+    let held = File::create(&path).unwrap();
+    held.lock().unwrap();
+    host.launch();
+    let open_files = format!("/proc/{}/fd", host.bot.as_ref().unwrap().id());
+    let has_opened = || {
+        let mut files = fs::read_dir(&open_files).into_iter().flatten().flatten();
+        files.any(|file| fs::read_link(file.path()).is_ok_and(|it| it == path))
+    };
+    eventually("the bot asks for the lock", || has_opened() || !host.read("log").is_empty());
+    held.unlock().unwrap();
+    host.await_ready();
+    assert_eq!(host.say("owner", "hello"), "hello");
+}
+
+#[test]
+fn a_start_clears_what_a_killed_bot_left_while_its_proxies_still_add_to_it() {
+    let mut host = Host::new(json!({}));
+    let run = host.path("run");
+    fs::create_dir(&run).unwrap();
+    let left = Vec::from_iter((0..2000).map(|number| run.join(format!("left-{number}"))));
+    left.iter().for_each(|file| fs::write(file, "").unwrap());
+    host.launch();
+    eventually("the bot speaks", || {
+        (0..10).for_each(|number| _ = File::create(run.join(format!("late-{number}"))));
+        !host.read("log").is_empty()
+    });
+    host.await_ready();
+    assert!(left.iter().all(|file| !file.exists()));
     assert_eq!(host.say("owner", "hello"), "hello");
 }
 

@@ -63,7 +63,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{BOT, RINGCLAW, Suspend, eventually, has_sandbox, is_running};
+use crate::support::{BOT, READY, RINGCLAW, Suspend, eventually, has_sandbox, is_running};
 
 static HAS_SANDBOX: LazyLock<bool> = LazyLock::new(|| cfg!(target_os = "linux") && has_sandbox());
 
@@ -129,10 +129,23 @@ impl Host {
     }
 
     fn start(&mut self) {
+        self.launch();
+        self.await_ready();
+    }
+
+    fn launch(&mut self) {
         let log = File::create(self.path("log")).unwrap();
         let clock = self.clock.iter().flat_map(Suspend::variables);
         self.bot = Some(self.command(BOT, &[]).envs(clock).stderr(log).spawn().unwrap());
-        eventually("the bot is ready", || self.read("log").contains("ready"));
+    }
+
+    #[track_caller]
+    fn await_ready(&mut self) {
+        eventually("the bot is ready", || {
+            let ended = self.bot.take_if(|bot| bot.try_wait().unwrap().is_some());
+            assert!(ended.is_none(), "the bot did not start: {}", self.read("log"));
+            self.read("log").contains(READY)
+        });
     }
 
     /// Says whether the bot exited with success.

@@ -93,7 +93,7 @@ fn only_the_operator_has_their_settings_and_only_their_replies_lose_a_servers_to
     let mut bot = host.command(BOT, &[]);
     bot.env("HOME", user.path()).env_remove("CLAUDE_CONFIG_DIR");
     host.bot = Some(bot.stderr(File::create(host.path("log")).unwrap()).spawn().unwrap());
-    eventually("the bot is ready", || host.read("log").contains("ready"));
+    host.await_ready();
     for (person, is_operator) in [("operator", true), ("owner", false)] {
         let seen = host.say(person, "self run cat ~/.claude/CLAUDE.md");
         assert_eq!(seen.contains("my own habits"), is_operator, "{seen}");

@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{BOT, Host, eventually};
+use super::{BOT, Host};
 
 #[test]
 fn stop_returns_once_the_bot_has_gone() {
@@ -48,7 +48,7 @@ async fn a_hangup_stops_the_bot_unless_it_runs_under_nohup() {
     let log = fs::File::create(host.path("log")).unwrap();
     let bot = host.bot.insert(host.command("nohup", &[BOT]).stderr(log).spawn().unwrap());
     let pid = Pid::from_raw(bot.id().cast_signed());
-    eventually("the bot is ready", || host.read("log").contains("ready"));
+    host.await_ready();
     kill(pid, Signal::SIGHUP).unwrap();
     assert_eq!(host.say("operator", "hello"), "hello");
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{BOT, Host, eventually};
+use super::{BOT, Host};
 use crate::support::{RINGCLAW, has_backend, stdout};
 
 impl Host {
@@ -19,7 +19,7 @@ impl Host {
         let log = fs::File::create(self.path("log")).unwrap();
         let mut bot = self.command(BOT, &[]);
         self.bot = Some(bot.env("PATH", path).stderr(log).spawn().unwrap());
-        eventually("the bot is ready", || self.read("log").contains("ready"));
+        self.await_ready();
     }
 
     /// What `ringclaw status` says of the only session's sandbox.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::repository::Repository;
-use crate::support::{BOT, RINGCLAW, eventually, stdout, tapes};
+use crate::support::{BOT, READY, RINGCLAW, eventually, stdout, tapes};
 
 /// A user's home folder, with RingClaw's home and the project `code/shop` in it.
 struct User {
@@ -86,7 +86,7 @@ impl User {
         self.set("api_addr", json!(0));
         let log = File::create(self.path(".ringclaw/log")).unwrap();
         self.bot = Some(self.command(BOT).stderr(log).spawn().unwrap());
-        eventually("the bot is ready", || self.read(".ringclaw/log").contains("ready"));
+        eventually("the bot is ready", || self.read(".ringclaw/log").contains(READY));
     }
 
     fn stop(&mut self) {

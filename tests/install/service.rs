@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 
 use super::*;
-use crate::support::{eventually, has_backend, is_running};
+use crate::support::{READY, eventually, has_backend, is_running};
 
 const NODE: &str = "versions/node/v22.0.0";
 
@@ -72,7 +72,7 @@ fn the_unit_finds_an_agent_of_nvms_for_an_owner_and_in_each_sandbox() {
         eventually("the bot is ready", || {
             let log = fs::read_to_string(user.path("log")).unwrap();
             assert!(bot.0.try_wait().unwrap().is_none(), "{log}");
-            log.contains("ready")
+            log.contains(READY)
         });
         let say = |who, text| stdout(user.command(RINGCLAW).args(["chat", "--as", who, text]));
         let agent = say("owner", "pid").replace("pid:", "");

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::repository::Repository;
-use crate::support::{AGENT, BOT, PROXY, RINGCLAW, eventually, has_backend, stdout, tapes};
+use crate::support::{AGENT, BOT, PROXY, READY, RINGCLAW, eventually, has_backend, stdout, tapes};
 
 pub(super) struct Newcomer {
     home: PathBuf,
@@ -81,7 +81,7 @@ impl Newcomer {
         let any_port = fs::read_to_string(&config).unwrap().replacen('{', "{\"api_addr\": 0,", 1);
         fs::write(config, any_port).unwrap();
         self.bot = Some(self.command(BOT).stderr(File::create(&log).unwrap()).spawn().unwrap());
-        eventually("the bot is ready", || fs::read_to_string(&log).unwrap().contains("ready"));
+        eventually("the bot is ready", || fs::read_to_string(&log).unwrap().contains(READY));
     }
 }
 

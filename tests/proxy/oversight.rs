@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 
 use super::sandbox::{backends, with};
 use super::*;
-use crate::support::{BOT, Suspend, eventually, is_running};
+use crate::support::{BOT, READY, Suspend, eventually, is_running};
 
 const GRANTS: &[&str] = &["--allow-grant", "10m"];
 
@@ -213,7 +213,7 @@ fn the_bot_and_a_proxy_by_hand_are_each_listed_once_and_share_the_log() {
     bot.env_remove("RINGCLAW_LOG_LEVEL").stderr(File::create(place.path("bot.log")).unwrap());
     // Ends it with the test.
     let _bot = Client::of(bot, &place);
-    eventually("the bot is ready", || place.read("bot.log").contains("ready"));
+    eventually("the bot is ready", || place.read("bot.log").contains(READY));
     stdout(&mut place.on_host(&["chat", "mode"]));
     let mut client = place.probe(GRANTS);
     client.picks_full_access();

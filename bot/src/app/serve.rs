@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::serve::ListenerExt;
 use ringclaw_proxy::Home;
 use ringclaw_proxy::secrets::{self, Secrets};
-use ringclaw_proxy::store::create_private;
+use ringclaw_proxy::store::{create_private, lock_within};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -40,6 +40,10 @@ use crate::session_list::SessionList;
 use crate::sessions::Sessions;
 use crate::usage::UsageRecorder;
 use crate::words::Fault;
+
+/// How long a start waits for the home's lock. A child that a killed bot had just forked shares the
+/// lock until it runs its own program, and a command that converts stored files takes it briefly.
+const HANDOVER: Duration = Duration::from_secs(2);
 
 /// How long the last replies have to reach their senders.
 const FAREWELL: Duration = Duration::from_millis(250);
@@ -183,8 +187,11 @@ fn claim(home: &Home) -> Result<File, TryLockError> {
     let lock = [&home.workspace(), &run].into_iter().try_for_each(create_private);
     let lock = lock.and_then(|()| File::create(home.bot_lock()));
     let lock = lock.map_err(TryLockError::Error)?;
-    lock.try_lock()?;
-    fs::remove_dir_all(&run).and_then(|()| create_private(&run)).map_err(TryLockError::Error)?;
+    lock_within(&lock, HANDOVER)?;
+    // A proxy of the killed bot's may still make its socket here. No name is used twice, so what
+    // stays does no harm.
+    _ = fs::remove_dir_all(&run);
+    create_private(&run).map_err(TryLockError::Error)?;
     Ok(lock)
 }
 

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Home;
+use crate::store::lock_within;
 
 const VERSION: u32 = 1;
 /// The size at which the audit log is rotated, in bytes.
@@ -20,7 +20,6 @@ const MAX_SIZE: u64 = 8 << 20;
 const ROTATED_FILES: u32 = 4;
 /// How long another writer may keep us waiting. One that is suspended must not delay a revoke.
 const LOCK_WAIT: Duration = Duration::from_millis(100);
-const LOOK_AGAIN: Duration = Duration::from_micros(200);
 
 #[derive(Serialize)]
 struct Line<T> {
@@ -102,15 +101,8 @@ impl AuditFile {
 
     fn lock(&self, file: &File) -> bool {
         let limit = if self.was_stuck.load(Relaxed) { Duration::ZERO } else { LOCK_WAIT };
-        let start = Instant::now();
-        let is_locked = loop {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) if start.elapsed() < limit => sleep(LOOK_AGAIN),
-                Err(TryLockError::WouldBlock) => break false,
-                // Where files cannot be locked, the log must still be rotated.
-                Ok(()) | Err(TryLockError::Error(_)) => break true,
-            }
-        };
+        // Where files cannot be locked, the log must still be rotated.
+        let is_locked = !matches!(lock_within(file, limit), Err(TryLockError::WouldBlock));
         self.was_stuck.store(!is_locked, Relaxed);
         is_locked
     }

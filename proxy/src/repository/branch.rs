@@ -3,8 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -167,17 +166,8 @@ impl Branch {
 
     /// Waits for the session's last proxy to end.
     pub(super) fn take_over(&self) -> io::Result<File> {
-        let start = Instant::now();
-        loop {
-            match self.lock() {
-                Err(error)
-                    if error.kind() == io::ErrorKind::WouldBlock && start.elapsed() < HANDOVER =>
-                {
-                    thread::sleep(Duration::from_millis(20));
-                }
-                outcome => return outcome,
-            }
-        }
+        let lock = open_lock(&self.folder.join(LOCK))?;
+        Ok(store::lock_within(&lock, HANDOVER).map(|()| lock)?)
     }
 
     pub fn is_in_use(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod atomic;
 mod folders;
+mod lock;
 mod paths;
 mod stored;
 #[cfg(test)]
@@ -14,5 +15,6 @@ mod versioned;
 pub use self::atomic::{Draft, replace};
 pub use self::folders::{create_private, remove_tree};
 pub(crate) use self::folders::{open_up_tree, temporary_folder};
+pub use self::lock::lock_within;
 pub use self::stored::Stored;
 pub use self::versioned::{Unreadable, Versioned, encode, read, read_bytes, set_aside, write};
