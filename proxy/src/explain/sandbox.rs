@@ -177,7 +177,7 @@ impl Sandbox {
         });
         match choice {
             Ok(Choice::Sandbox((prepared, launch, backend))) => {
-                gaps.extend(prepared.plan.view.filter_costs());
+                gaps.extend(prepared.plan.view.cover_costs());
                 let (can_mount, has_image) =
                     (backend.abilities().mounts, backend.abilities().image);
                 told.image = has_image.then(|| permits.confinement.container.image().into());

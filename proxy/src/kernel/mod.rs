@@ -19,6 +19,16 @@ pub(crate) use platform::*;
 /// Lists this process's descriptors.
 const OPEN: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
 
+/// What a mount over a path of a running sandbox does to it.
+#[derive(Clone, Copy)]
+pub(crate) enum Covering {
+    /// It cannot be renamed or replaced.
+    Pinned,
+    ReadOnly,
+    /// The folder seems empty.
+    Hidden,
+}
+
 /// Keeps descriptors that we were started with from reaching a sandbox. Old kernels and some
 /// containers refuse `close_range`, so this goes through them one by one.
 #[expect(unsafe_code, reason = "the kernel names an inherited descriptor by a bare number")]
@@ -99,11 +109,11 @@ mod platform {
     }
 
     impl Mounts {
-        pub(crate) fn lacks(&self, _: &Path, _: bool) -> bool {
+        pub(crate) fn lacks(&self, _: &Path, _: super::Covering) -> bool {
             true
         }
 
-        pub(crate) fn add(&self, _: &[(&Path, bool)]) -> io::Result<()> {
+        pub(crate) fn add(&self, _: &[(&Path, super::Covering)]) -> io::Result<()> {
             Err(Unsupported.into())
         }
     }

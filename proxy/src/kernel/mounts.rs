@@ -7,13 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::errno::Errno;
+use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, fchdir, fork};
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes, StatxFlags,
     fstat, fstatvfs, openat2, stat, statx,
 };
+
+use super::Covering;
 
 // Not in `libc` for every target.
 const NS_GET_USERNS: libc::Ioctl = 0xb701;
@@ -54,28 +57,32 @@ fn is_gone(error: rustix::io::Errno) -> bool {
 }
 
 impl Mounts {
-    /// Whether a path still needs a mount of its own. It does if it is writable, and either must be
-    /// `read_only` or is not yet a mount point, which the agent could not rename.
-    pub(crate) fn lacks(&self, path: &Path, read_only: bool) -> bool {
+    /// Whether a path still needs a mount of its own to be covered so.
+    pub(crate) fn lacks(&self, path: &Path, covering: Covering) -> bool {
         let holds = || {
             let file =
                 open_below(&self.root, path.strip_prefix("/").unwrap_or(path), OFlags::PATH)?;
             let about = statx(&file, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-            Ok(fstatvfs(&file)?.f_flag.contains(StatVfsMountFlags::RDONLY)
-                || (!read_only && about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)))
+            let is_mounted = about.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+            let is_read_only = fstatvfs(&file)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+            Ok(match covering {
+                Covering::Pinned => is_read_only || is_mounted,
+                Covering::ReadOnly => is_read_only,
+                // The host's own folder would be on the host's device.
+                Covering::Hidden => fstat(&file)?.st_dev != stat(path)?.st_dev,
+            })
         };
         !holds().unwrap_or_else(is_gone)
     }
 
-    /// Mounts each path on itself, read-only if it says so. This shows the agent nothing new, and
-    /// makes nothing writable.
-    pub(crate) fn add(&self, covers: &[(&Path, bool)]) -> io::Result<()> {
+    /// Covers each path. This shows the agent nothing new, and makes nothing writable.
+    pub(crate) fn add(&self, covers: &[(&Path, Covering)]) -> io::Result<()> {
         let covers = covers
             .iter()
-            .map(|&(path, read_only)| Ok((CString::new(path.as_os_str().as_bytes())?, read_only)));
+            .map(|&(path, covering)| Ok((CString::new(path.as_os_str().as_bytes())?, covering)));
         let covers = covers.collect::<io::Result<Vec<_>>>()?;
         Namespace::of(self.namespace.try_clone()?)?.run(|| {
-            covers.iter().try_for_each(|(path, read_only)| match cover(path, *read_only) {
+            covers.iter().try_for_each(|(path, covering)| match cover(path, *covering) {
                 // A program on the host has replaced the path again, which the next check will find.
                 Err(Errno::ENOENT) => Ok(()),
                 outcome => outcome,
@@ -132,21 +139,29 @@ impl Namespace {
 
 /// Shows one folder at another's place, read-only.
 pub(super) fn show(from: &CStr, to: &CStr) -> nix::Result<()> {
-    nix::mount::mount(Some(from), to, None::<&CStr>, nix::mount::MsFlags::MS_BIND, None::<&CStr>)?;
-    cover(to, true)
+    mount(Some(from), to, None::<&CStr>, MsFlags::MS_BIND, None::<&CStr>)?;
+    cover(to, Covering::ReadOnly)
 }
 
 /// Unlike `mount`, these calls can cover a link itself.
 #[expect(unsafe_code, reason = "no library wraps mount_setattr")]
-fn cover(path: &CStr, read_only: bool) -> nix::Result<()> {
+fn cover(path: &CStr, covering: Covering) -> nix::Result<()> {
     let place = match open_below(CWD, path, OFlags::PATH) {
         Err(error) if is_gone(error) => return Ok(()),
         place => place.map_err(|error| Errno::from_raw(error.raw_os_error()))?,
     };
+    let attributes = match covering {
+        Covering::Pinned => 0,
+        Covering::ReadOnly => MOUNT_ATTR_RDONLY,
+        Covering::Hidden => {
+            fchdir(&place)?;
+            return mount(Some(c"tmpfs"), c".", Some(c"tmpfs"), MsFlags::MS_RDONLY, None::<&CStr>);
+        }
+    };
     let (at, here) = (place.as_raw_fd(), c"".as_ptr());
     let whole = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // The kernel's `mount_attr`: what to set, what to clear, propagation and a user namespace.
-    let change = [if read_only { MOUNT_ATTR_RDONLY } else { 0 }, 0, 0, 0];
+    let change = [attributes, 0, 0, 0];
     // SAFETY: `here` and `change` outlive the calls, and `open_tree` opens a descriptor for us alone.
     unsafe {
         let copy = libc::syscall(libc::SYS_open_tree, at, here, whole | OPEN_TREE_CLONE);

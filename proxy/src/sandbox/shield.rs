@@ -56,7 +56,7 @@ pub(crate) fn try_shield(permits: &Permits, home: &Home) -> Result<Vec<Fault>, F
     if !permits.confinement.shielded {
         return Err(open(format!("unset {}", permits.key("sandbox.shield"))));
     }
-    let costs = view(home, &[])?.filter_costs();
+    let costs = view(home, &[])?.cover_costs();
     trial().and_then(run_true).map(|()| costs).map_err(|_| open(fix()))
 }
 

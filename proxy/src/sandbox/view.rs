@@ -15,6 +15,7 @@ pub(super) const PRIVATE: &str = "/sandbox";
 /// The most entries in a filtered folder, each of which takes a mount.
 const MAX_FILTERED: usize = 1000;
 const OWN_FOLDER: &str = "keep the file that RingClaw's home links to in a folder of its own";
+pub(super) const USE_A_HELPER: &str = "move the secret to a credential helper";
 
 /// Programs, libraries and their data. The rest of `/usr`, such as `src`, may be someone's work.
 const SYSTEM: &[&str] = &["bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include"];
@@ -67,6 +68,8 @@ pub(crate) enum Purpose {
     Snapshot,
     Objects,
     Git,
+    /// A git folder whose config holds a secret.
+    GitWithSecret,
     PrivateGit,
     Settings,
     Toolchain,
@@ -92,6 +95,7 @@ impl Purpose {
             Self::Snapshot => "the project's snapshot",
             Self::Objects => "commits that the clone borrows",
             Self::Git => "git",
+            Self::GitWithSecret => "git folder with a secret",
             Self::PrivateGit => "private git folder",
             Self::Settings => "settings",
             Self::Toolchain => "toolchain",
@@ -290,8 +294,8 @@ impl View {
         Ok(())
     }
 
-    /// What an agent loses in the filtered folders that hold anything else.
-    pub(crate) fn filter_costs(&self) -> Vec<Fault> {
+    /// What an agent loses in the filtered folders that hold anything else, and with a git folder.
+    pub(crate) fn cover_costs(&self) -> Vec<Fault> {
         let is_shared = |filtered: &&Mount| {
             self.mounts.iter().any(|mount| mount.target.parent() == Some(&filtered.target))
         };
@@ -303,7 +307,15 @@ impl View {
             );
             Fault::new(cause, OWN_FOLDER)
         };
-        filtered.filter(is_shared).map(cost).collect()
+        let with_secret = self.mounts.iter().filter(|it| it.purpose == Purpose::GitWithSecret);
+        let no_git = |git: &Mount| {
+            let folder = git.source.display();
+            Fault::new(
+                format!("the config in {folder} holds a secret, so the agent has no git there"),
+                USE_A_HELPER,
+            )
+        };
+        filtered.filter(is_shared).map(cost).chain(with_secret.map(no_git)).collect()
     }
 
     /// Lists the mounts, each before those within it.

@@ -30,6 +30,74 @@ fn the_agent_reads_neither_a_token_nor_a_stash_nor_a_reflog_in_any_repository() 
     }
 }
 
+/// Makes a repository with a commit, whose remote's address holds this login.
+fn with_login(folder: &str, login: &str) -> String {
+    format!(
+        "(git init -q {folder} && cd {folder} && {COMMIT} --allow-empty -m HISTORY && \
+         git remote add up https://{login}@example.invalid/a)"
+    )
+}
+
+#[test]
+fn a_read_only_workspace_shows_no_git_folder_that_holds_a_secret() {
+    for project in Project::mounted().chain(Project::twins().skip(1)) {
+        project.host.sh(&format!(
+            "{}; {}; git clone -q --bare a/b bare; git -C bare config http.extraHeader 'A: TOKEN'",
+            with_login("a/b", "me:TOKEN"),
+            with_login("plain", "me"),
+        ));
+        let mut client = project.place.start(&[], PROBE).opened();
+        for (folder, has_secret) in [("a/b/.git", true), ("bare", true), ("plain/.git", false)] {
+            let look = format!("cat {folder}/config; git --git-dir={folder} log");
+            let heard = project.turn(&mut client, &look);
+            assert_eq!(heard.contains("TOKEN"), has_secret && !project.is_sandboxed, "{heard}");
+            assert_eq!(heard.contains("HISTORY"), !has_secret || !project.is_sandboxed, "{heard}");
+        }
+    }
+}
+
+#[test]
+fn landlock_refuses_a_read_only_workspace_while_a_git_folder_holds_a_secret() {
+    if !has_backend("landlock") || !has_program("git") {
+        return;
+    }
+    let project = Project::new("landlock", true);
+    project.host.sh("git remote add up https://me:TOKEN@example.invalid/a");
+    let refused = project
+        .place
+        .command(&[], PROBE)
+        .stdin(Stdio::null())
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
+    assert!(!refused.status.success(), "{refused:?}");
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("credential helper"), "{refused:?}");
+    project.host.sh("git remote set-url up https://me@example.invalid/a");
+    let mut client = project.place.start(&[], PROBE).opened();
+    assert!(project.turn(&mut client, "git remote -v").contains("example.invalid"));
+}
+
+#[test]
+fn a_repository_with_no_private_folder_keeps_its_token() {
+    for project in Project::twins() {
+        project.host.sh(&with_login(".vscode/early", "me:TOKEN"));
+        let mut client = project.start();
+        project.host.sh(&["late", ".vscode/late"].map(|it| with_login(it, "me:TOKEN")).join(";"));
+        project.host.sh(&with_login("plain", "me"));
+        for folder in [".vscode/early", ".vscode/late", "late"] {
+            let heard = project.turn(&mut client, &format!("cat {folder}/.git/config"));
+            assert_eq!(heard.contains("TOKEN"), !project.is_sandboxed, "{folder}: {heard}");
+            // Git saves its config by renaming, which must not uncover it.
+            project.host.sh(&format!("git -C {folder} config user.name B"));
+        }
+        let heard = project
+            .turn(&mut client, "git -C plain log; mv late/.git moved; cat */config */.git/config");
+        assert!(heard.contains("HISTORY"), "{heard}");
+        assert_eq!(heard.contains("TOKEN"), !project.is_sandboxed, "{heard}");
+        assert_eq!(project.host.tries("git -C late remote get-url up"), project.is_sandboxed);
+    }
+}
+
 #[test]
 fn the_agent_cannot_delete_history() {
     for wreck in [

@@ -182,7 +182,7 @@ pub(in crate::sandbox) fn mount_all(bwrap: &mut Command, view: &View, inlays: &I
     for filtered in view.mounts.iter().filter(|mount| mount.access == Access::Filtered) {
         bwrap.arg("--remount-ro").arg(&filtered.target);
     }
-    view.filter_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
+    view.cover_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
 }
 
 #[cfg(test)]

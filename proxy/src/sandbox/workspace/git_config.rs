@@ -1,4 +1,4 @@
-//! The paths that git's config names. It is read without git, which an agent's config could mislead.
+//! The paths and secrets in git's config. It is read without git, which an agent's config could mislead.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -6,9 +6,14 @@ use std::path::{Path, PathBuf};
 use std::{env, iter};
 
 use super::files;
+use crate::sensitive::holds_secret;
 
 /// The most files of one config, counting those that it includes.
 const MAX_FILES: usize = 100;
+/// A user name of this length in a remote's address is taken for a token.
+const MIN_TOKEN: usize = 32;
+/// How the keys end whose values are secrets, such as `http.extraHeader` and `sendemail.smtpPass`.
+const SECRET_KEYS: [&str; 5] = ["extraheader", "pass", "password", "secret", "token"];
 
 /// Every value counts, even one that a later one overrides or whose condition does not hold.
 #[derive(Clone, Default)]
@@ -60,6 +65,25 @@ impl GitConfig {
         config.ignores.truncate(MAX_FILES);
         config
     }
+}
+
+/// Whether the config in a git folder holds a secret.
+pub(super) fn has_secret(folder: &Path) -> bool {
+    let config = GitConfig::of(["config", "config.worktree"].map(|name| folder.join(name)));
+    let own = config.files.iter().filter(|file| file.starts_with(folder));
+    own.filter_map(|file| files::read(file)).any(|text| {
+        let names_one = |key: &[u8]| SECRET_KEYS.iter().any(|end| key.ends_with(end.as_bytes()));
+        holds_secret(&text)
+            || String::from_utf8_lossy(&text).split("://").skip(1).any(has_login)
+            || entries(&text).iter().any(|(_, key, value)| names_one(key) && !value.is_empty())
+    })
+}
+
+/// `address` is what follows a `://`. Git expands no variable there, so every password is real.
+fn has_login(address: &str) -> bool {
+    let authority = address.split(|it: char| it == '/' || it.is_whitespace()).next();
+    let login = authority.and_then(|it| it.rsplit_once('@'));
+    login.is_some_and(|(login, _)| login.contains(':') || login.len() >= MIN_TOKEN)
 }
 
 fn expanded(path: PathBuf) -> PathBuf {
@@ -124,6 +148,25 @@ fn value(bytes: &mut impl Iterator<Item = u8>, end: u8) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_login_in_any_form_is_a_secret_and_a_plain_user_is_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let token = "0123456789abcdef".repeat(2);
+        std::fs::write(folder.path().join("more"), "[github]\ntoken = a").unwrap();
+        for (text, expected) in [
+            ("[remote \"a\"]\nurl = https://me:WORD@example.invalid/a", true),
+            (&format!("[url \"https://{token}@example.invalid/\"]\ninsteadOf = a:"), true),
+            ("[http \"https://example.invalid/\"]\nextraHeader = Authorization: basic YTpi", true),
+            ("[include]\npath = more", true),
+            ("[http]\nextraHeader =", false),
+            ("[remote \"a\"]\nurl = ssh://git@example.invalid:22/a@b", false),
+            ("[remote \"a\"]\nurl = https://example.invalid:8443\n[user]\nemail = a@b", false),
+        ] {
+            std::fs::write(folder.path().join("config"), text).unwrap();
+            assert_eq!(has_secret(folder.path()), expected, "{text}");
+        }
+    }
 
     #[test]
     fn the_hooks_path_is_read_as_git_reads_it() {

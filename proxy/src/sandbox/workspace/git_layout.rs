@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::git_config::has_secret;
 use super::repositories::Repository;
 use crate::home::follow;
 use crate::repository::PrivateLayout;
 use crate::sandbox::view::{Access, Mount, Purpose};
-use crate::sensitive::holds_secret;
 
 /// The most repositories in which the agent can commit, each of which takes about five mounts.
 pub(super) const MAX_PRIVATE: usize = 50;
@@ -19,7 +19,7 @@ pub(crate) struct GitLayout {
 }
 
 impl GitLayout {
-    /// Puts a private git folder in the place of the repository's, or with none makes that read-only.
+    /// Puts a private git folder in the place of the repository's, or with none [`shuts`](Self::shut) that.
     pub(super) fn cover(
         &mut self,
         workspace: &Path,
@@ -50,21 +50,33 @@ impl GitLayout {
         for folder in
             [common, own].into_iter().filter(|it| it.starts_with(workspace) && *it != workspace)
         {
-            if !self.mounts.iter().any(|mount| folder.starts_with(&mount.target)) {
-                let access = if is_private { Access::Hidden } else { Access::Island };
-                self.add(folder.clone(), folder.clone(), access, Purpose::Git);
+            match is_private {
+                true => self.cover_whole(folder, Access::Hidden, Purpose::Git),
+                false => self.shut(folder),
             }
         }
     }
 
-    /// Makes a git folder that belongs to no checkout read-only, or hides it if its config has a secret.
-    pub(super) fn cover_bare(&mut self, folder: &Path) {
-        let config = folder.join("config");
-        let is_plain = config.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
-        let has_secret = is_plain && std::fs::read(&config).is_ok_and(|text| holds_secret(&text));
-        if !self.mounts.iter().any(|mount| folder.starts_with(&mount.target)) {
-            let access = if has_secret { Access::Hidden } else { Access::Island };
-            self.add(folder.into(), folder.into(), access, Purpose::Git);
+    /// Shuts a git folder that belongs to no checkout. Past the limit, only a secret earns a mount.
+    pub(super) fn cover_bare(&mut self, folder: &Path, number: usize) {
+        if number < MAX_PRIVATE || has_secret(folder) {
+            self.shut(folder);
+        }
+    }
+
+    /// Makes a git folder read-only, or hides it if its config has a secret.
+    fn shut(&mut self, folder: &Path) {
+        match has_secret(folder) {
+            true => self.cover_whole(folder, Access::Hidden, Purpose::GitWithSecret),
+            false => self.cover_whole(folder, Access::Island, Purpose::Git),
+        }
+    }
+
+    fn cover_whole(&mut self, folder: &Path, access: Access, purpose: Purpose) {
+        let is_enough = |outer: &Mount| access == Access::Island || outer.access != Access::Island;
+        if !self.mounts.iter().any(|outer| folder.starts_with(&outer.target) && is_enough(outer)) {
+            self.mounts.retain(|it| it.target != folder);
+            self.add(folder.into(), folder.into(), access, purpose);
         }
     }
 
@@ -76,8 +88,10 @@ impl GitLayout {
 
     /// The mounts that lie over something of the user's in the workspace.
     pub(super) fn covers<'a>(&'a self, workspace: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        let is_cover =
-            |mount: &&Mount| mount.source != mount.target || mount.purpose == Purpose::Git;
+        let is_cover = |mount: &&Mount| {
+            mount.source != mount.target
+                || matches!(mount.purpose, Purpose::Git | Purpose::GitWithSecret)
+        };
         self.mounts.iter().filter(is_cover).filter(move |mount| mount.target.starts_with(workspace))
     }
 }

@@ -11,10 +11,10 @@ use super::findings::named;
 use super::git_layout::{GitLayout, MAX_PRIVATE};
 use super::leftovers;
 use super::repositories::Repository;
-use super::survey::{Cover, Survey};
+use super::survey::Survey;
 use crate::fault::Fault;
 use crate::home::follow;
-use crate::kernel::Mounts;
+use crate::kernel::{Covering, Mounts};
 use crate::repository::{Exposure, PrivateGit};
 use crate::sandbox::view::{Access, View};
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
@@ -81,7 +81,12 @@ impl Guard {
         let is_bare = |it: &&PathBuf| {
             can_mount && *it != workspace && !it.components().any(|part| part.as_os_str() == ".git")
         };
-        found.folders.iter().filter(is_bare).take(MAX_PRIVATE).for_each(|it| layout.cover_bare(it));
+        found
+            .folders
+            .iter()
+            .filter(is_bare)
+            .enumerate()
+            .for_each(|(number, it)| layout.cover_bare(it, number));
         let paths = named(workspace, &read_only.iter().map(|it| it.0.clone()).collect());
         notices.extend(paths.zip(read_only.first()).map(|(paths, (_, why))| {
             format!("The agent cannot commit to {paths}, because {why}.")
@@ -157,8 +162,9 @@ impl Guard {
         let Some(mounts) = &self.mounts else { return Ok(()) };
         // Innermost first, so that they also hold for a process that is already within a folder.
         let covers =
-            survey.covers.iter().rev().map(|(path, cover)| (&**path, *cover == Cover::ReadOnly));
-        let lacking: Vec<_> = covers.filter(|&(path, only)| mounts.lacks(path, only)).collect();
+            survey.covers.iter().rev().map(|(path, cover)| (&**path, Covering::from(*cover)));
+        let lacking: Vec<_> =
+            covers.filter(|&(path, covering)| mounts.lacks(path, covering)).collect();
         let Some((first, _)) = lacking.first() else { return Ok(()) };
         mounts.add(&lacking).map_err(|error| {
             Fault::new(format!("{first:?} cannot be kept read-only ({error})"), USE_A_BRANCH)
@@ -199,8 +205,8 @@ impl Guard {
         self.mount(&survey)?;
         if let Some(paths) = named(&self.workspace, &late) {
             self.notices.push(format!(
-                "{paths} has appeared since the last turn. The agent can read it, and can commit \
-                 there once its session has started again."
+                "{paths} has appeared since the last turn. The agent can commit there once its \
+                 session has started again."
             ));
             self.checker.cover(&self.layout);
             found = self.checker.walk()?;

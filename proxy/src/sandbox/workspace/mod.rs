@@ -22,13 +22,14 @@ mod walk;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::git_config::GitConfig;
+use self::git_config::{GitConfig, has_secret};
 pub(crate) use self::git_layout::GitLayout;
 use self::git_layout::MAX_PRIVATE;
 pub(crate) use self::guard::Guard;
 use self::repositories::Repository;
 pub use self::survey::is_in_settings;
 use self::survey::{Cover, Survey};
+use self::walk::Found;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::repository::PrivateLayout;
@@ -49,8 +50,7 @@ pub(super) fn add(
 ) -> Result<(), Fault> {
     view.show(workspace, access, Purpose::Workspace);
     if access != Access::Write {
-        Repository::at(workspace).inspect(|found| view.show(&found.common, access, Purpose::Git));
-        return Ok(());
+        return add_readable_git(view, workspace, home);
     }
     let git = git.cloned().map_or_else(|| foresee(workspace, home, can_mount), Ok)?;
     for (path, cover) in Survey::of(workspace, home, &git, can_mount)?.covers {
@@ -60,6 +60,7 @@ pub(super) fn add(
             Cover::ReadOnly => view.keep(path, Access::Island, Purpose::Settings),
             // Bubblewrap would follow it, so the guard covers it.
             Cover::Link => {}
+            Cover::Hidden => view.keep(path, Access::Hidden, Purpose::Git),
         }
     }
     view.mounts.extend(git.mounts);
@@ -80,6 +81,24 @@ pub(super) fn add(
                 // Were they missing, `git commit -a` would record that they have been deleted.
                 view.shut.push((entry.path(), kind.is_dir()));
             }
+        }
+    }
+    Ok(())
+}
+
+/// In a read-only workspace the agent has the user's own git folders, but for those with a secret.
+fn add_readable_git(view: &mut View, workspace: &Path, home: &Home) -> Result<(), Fault> {
+    Repository::at(workspace).inspect(|it| view.show(&it.common, Access::Read, Purpose::Git));
+    let Found { markers, mut folders, .. } = baseline::look(workspace, home)?;
+    let checkouts = markers.iter().filter_map(|marker| marker.parent());
+    let repositories = checkouts.filter_map(|checkout| Repository::of(checkout, workspace));
+    folders.extend(repositories.flat_map(|it| [it.common, it.own]));
+    let mut hidden: Option<PathBuf> = None;
+    for folder in folders.into_iter().filter(|it| it != workspace) {
+        // In this order, a folder comes straight before those within it.
+        let is_hidden = hidden.as_ref().is_some_and(|outer| folder.starts_with(outer));
+        if !is_hidden && view.shows(&folder) && has_secret(&folder) {
+            view.keep(hidden.insert(folder).clone(), Access::Hidden, Purpose::GitWithSecret);
         }
     }
     Ok(())

@@ -51,7 +51,7 @@ pub(super) fn options(plan: &Plan) -> io::Result<Vec<String>> {
             symlink(holds, place)?;
         }
     }
-    plan.view.filter_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
+    plan.view.cover_costs().iter().for_each(|cost| tracing::warn!("{cost}"));
     binds.iter().map(option).collect()
 }
 
