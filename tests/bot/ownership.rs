@@ -150,6 +150,19 @@ fn a_group_with_no_project_is_shown_no_secret_file_and_no_path_of_the_host() {
             let answer = say(&format!("/get {path}"));
             assert_eq!(answer.contains("hidden from groups"), is_group, "{answer}");
         }
+        let outer = folder.path().file_name().unwrap().to_str().unwrap();
+        for command in ["/status", "/cwd", "/cwd src", "/cwd .."] {
+            let answer = say(command);
+            assert!(answer.contains("Workspace: "), "{answer}");
+            assert_eq!(answer.contains(outer), !is_group, "{answer}");
+        }
+        let others = "help sessions start usage log model mode ask undo redo push pr merge fix \
+                      elevated exec full-access reload cron close";
+        for command in others.split(' ').filter(|_| is_group) {
+            let answer = say(&format!("/{command}"));
+            let home = host.home.path().to_str().unwrap();
+            assert!(!answer.contains(outer) && !answer.contains(home), "{command}: {answer}");
+        }
         let stopped = say("crash");
         assert_eq!(stopped.contains("ended unexpectedly"), !is_group, "{stopped}");
     }

@@ -61,7 +61,7 @@ pub(crate) async fn change_folder(
                 })
             };
             (!typed.is_empty()).then(choose);
-            return Post::plain(format!("Workspace: {}", folder.display()));
+            return Post::plain(format!("Workspace: {}", from.shown(&folder)));
         }
         Err(barred) => return Post::failure(barred),
     };
@@ -77,7 +77,7 @@ pub(crate) async fn change_folder(
     let unsaved = saved.warning().await;
     Post::plain(format!(
         "Workspace: {}\nYour next message here runs in it.{unsaved}",
-        folder.display()
+        from.shown(&folder)
     ))
 }
 

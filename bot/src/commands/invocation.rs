@@ -1,8 +1,9 @@
 //! What every handler knows of the message that it answers.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use ringclaw_proxy::Permits;
+use ringclaw_proxy::{Permits, Role};
 
 use crate::actions::BRIEFING;
 use crate::agents::AgentSpec;
@@ -48,6 +49,14 @@ impl Invocation {
             agent: Arc::clone(&self.agent),
             throw_away: false,
             briefing: Some(BRIEFING),
+        }
+    }
+
+    /// A folder as this chat is shown it. A group gets only its last name.
+    pub(super) fn shown(&self, folder: &Path) -> String {
+        match self.sender().reader() {
+            Role::Owner => folder.display().to_string(),
+            Role::Guest => format!("…/{}", folder.file_name().unwrap_or_default().display()),
         }
     }
 

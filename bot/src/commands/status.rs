@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use ringclaw_proxy::Permits;
 use tokio::task::spawn_blocking;
 
 use super::invocation::Invocation;
@@ -50,7 +49,7 @@ pub(crate) async fn show(
         lines.extend(list.get(from.session.id).map(|record| format!("Session: {}", record.id)));
         let warning = confinement.and_then(|confinement| confinement.warning);
         lines.extend(warning.map(|warning| format!("Warning: {warning}")));
-        lines.push(format!("Workspace: {}", folder(&from.agent, &from.permits())));
+        lines.push(format!("Workspace: {}", folder(from)));
         if from.permits().is_on_branch() {
             let branch = from.session_spec().branch(home).filter(|it| !it.is_unused());
             let name = branch.as_ref().map(|branch| branch.name.clone());
@@ -97,12 +96,12 @@ fn work(snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// The folder that the agent really has.
-fn folder(spec: &AgentSpec, permits: &Permits) -> String {
-    let path = spec.workspace.display();
+fn folder(from: &Invocation) -> String {
+    let (path, permits) = (from.shown(&from.agent.workspace), from.permits());
     if !permits.is_sandboxed() {
-        return path.to_string();
+        return path;
     } else if !permits.has_workspace() {
-        let key = spec.agent.policy.key("sandbox.workspaceAccess");
+        let key = from.agent.agent.policy.key("sandbox.workspaceAccess");
         return format!("a scratch folder, because {key} is \"none\"");
     }
     let clone = if permits.is_on_branch() { "a private clone of " } else { "" };
