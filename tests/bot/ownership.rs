@@ -163,6 +163,11 @@ fn a_group_with_no_project_is_shown_no_secret_file_and_no_path_of_the_host() {
             let home = host.home.path().to_str().unwrap();
             assert!(!answer.contains(outer) && !answer.contains(home), "{command}: {answer}");
         }
+        let config = host.read("config.json");
+        host.set("agent_workspace", json!(folder.path().join("gone")));
+        let refused = say("/reload");
+        assert!(refused.contains("old config") && refused.contains(outer) != is_group, "{refused}");
+        host.configure(config);
         let stopped = say("crash");
         assert_eq!(stopped.contains("ended unexpectedly"), !is_group, "{stopped}");
     }

@@ -127,7 +127,7 @@ impl Trail {
             Ok(Err(refusal)) => Post::failure(refusal),
             Err(failure) => Post::failure(format!(
                 "That did not finish: {}. Nothing is lost. Put that right, and send it again.",
-                spec.detail(failure)
+                spec.session.sender.detail(failure)
             )),
         }
     }
@@ -186,7 +186,7 @@ impl Checkpoint {
         };
         ended.unwrap_or_else(|error| {
             warn!(%error, "no checkpoint");
-            let why = asked_in.detail(error);
+            let why = asked_in.session.sender.detail(error);
             let line =
                 format!("This turn has no checkpoint, so its changes are not listed: {why}.");
             TurnChange { line: Some(line), files: None }

@@ -28,7 +28,7 @@ pub(crate) async fn show(
     let mut lines = match read(home, id).await {
         Ok(lines) => lines,
         Err(error) => {
-            let why = from.session_spec().detail(error);
+            let why = from.sender().detail(error);
             return Post::failure(format!("The log of session {id} cannot be read: {why}."));
         }
     };

@@ -105,10 +105,14 @@ impl Reloader {
         let attached = self.attached.lock().await;
         let prepared = match self.prepare(by, &attached).await {
             Ok(prepared) => prepared,
-            Err(why) => return Post::failure(format!("The old config stays in force: {why}")),
+            Err(why) => {
+                return Post::failure(format!("The old config stays in force: {}", by.detail(why)));
+            }
         };
         let mut lines = vec!["Config reloaded.".to_owned()];
-        lines.extend(prepared.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        lines.extend(
+            prepared.warnings.iter().map(|warning| format!("Warning: {}", by.detail(warning))),
+        );
         let waiting = prepared.catalog.config.fixed_at_start(&self.first.config).join(", ");
         lines.extend((!waiting.is_empty()).then(|| format!("Restart the bot for: {waiting}.")));
         let ended = self.apply(prepared, approvals, sessions).await;

@@ -48,7 +48,7 @@ pub(crate) async fn show(
     if is_owner {
         lines.extend(list.get(from.session.id).map(|record| format!("Session: {}", record.id)));
         let warning = confinement.and_then(|confinement| confinement.warning);
-        lines.extend(warning.map(|warning| format!("Warning: {warning}")));
+        lines.extend(warning.map(|warning| format!("Warning: {}", from.sender().detail(warning))));
         lines.push(format!("Workspace: {}", folder(from)));
         if from.permits().is_on_branch() {
             let branch = from.session_spec().branch(home).filter(|it| !it.is_unused());

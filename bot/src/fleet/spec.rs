@@ -1,6 +1,5 @@
 //! All that decides how a session is started.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -43,15 +42,6 @@ impl SessionSpec {
                 HiddenPaths::in_group(&self.agent.workspace, self.agent.project.as_ref())
             }
         }
-    }
-
-    /// Words a failure that may name files or the host's folders. A group's goes to the log instead.
-    pub(crate) fn detail(&self, failure: impl Display) -> String {
-        if self.reader() == Role::Owner {
-            return failure.to_string();
-        }
-        tracing::warn!(conversation = %self.session.key, error = %failure, "kept from a group");
-        "the bot's log says why, since a group is not shown that".into()
     }
 
     pub(crate) fn context(&self) -> SessionContext {

@@ -1,5 +1,6 @@
 //! The values by which the bot tells people and sessions apart.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use ringclaw_proxy::repository::StartPoint;
@@ -86,6 +87,15 @@ impl Sender {
     /// history later, so a group always counts as having a guest.
     pub(crate) fn reader(&self) -> Role {
         if self.chat.direct { self.role } else { Role::Guest }
+    }
+
+    /// Words a failure that may name files or the host's folders. A group's goes to the log instead.
+    pub(crate) fn detail(&self, failure: impl Display) -> String {
+        if self.reader() == Role::Owner {
+            return failure.to_string();
+        }
+        tracing::warn!(chat = self.chat.id, error = %failure, "kept from a group");
+        "the bot's log says why, since a group is not shown that".into()
     }
 }
 

@@ -148,7 +148,7 @@ impl<'a> Shipment<'a> {
     /// Git's own words may name the host's folders.
     pub(super) fn failure_of_git(&self, why: impl Display) -> NotShipped {
         NotShipped::Other(
-            self.from.session_spec().detail(self.parts.channels.without_secrets(&why.to_string())),
+            self.from.sender().detail(self.parts.channels.without_secrets(&why.to_string())),
         )
     }
 
