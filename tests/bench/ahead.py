@@ -69,7 +69,7 @@ def running_bot(start_ahead: bool) -> Iterator[None]:
     Path("~/.ringclaw/config.json").expanduser().write_text(json.dumps(config))
     with LOG.open("w") as file, subprocess.Popen(["ringclaw-bot"], stderr=file) as bot:
         try:
-            await_log("ready", 1)
+            await_log("ready; talk with", 1)
             yield
         finally:
             bot.terminate()

@@ -70,7 +70,7 @@ def clone_ms(work: Path) -> float:
 def running_bot(log: Path) -> Iterator[None]:
     with log.open("w") as file, subprocess.Popen(["ringclaw-bot"], stderr=file) as bot:
         try:
-            while "ready" not in log.read_text() and bot.poll() is None:
+            while "ready; talk with" not in log.read_text() and bot.poll() is None:
                 time.sleep(0.05)
             yield
         finally:

@@ -39,7 +39,7 @@ def bot() -> Iterator[tuple[int, float]]:
     """Gives its process id, and the milliseconds until it was ready."""
     start = time.perf_counter()
     with subprocess.Popen(["ringclaw-bot"], stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr and any("ready" in line for line in process.stderr)
+        assert process.stderr and any("ready; talk with" in line for line in process.stderr)
         ready = (time.perf_counter() - start) * 1e3
         with subprocess.Popen(["cat"], stdin=process.stderr, stdout=subprocess.DEVNULL):
             try:

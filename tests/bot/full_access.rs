@@ -75,7 +75,8 @@ fn a_grant_does_not_stand_in_for_allow_write() {
 fn a_revoke_on_the_host_demotes_mid_turn_even_with_the_config_broken() {
     let host = Host::running(json!({}));
     host.grant("1h");
-    let turn = host.begin("mode\nawait-mode default\nmode");
+    let turn = host.begin("mode\nself write asked\nawait-mode default\nmode");
+    eventually("the agent has seen its mode", || host.path("workspace/asked").exists());
     host.configure("{ broken");
     host.ok(&["revoke"]);
     let reply = finish(turn).out;
