@@ -140,7 +140,9 @@ impl Forge for Gitea {
             }
             let url = self.api.url(&format!("pulls/{}/merge", what.number));
             let order = json!({"Do": style, "head_commit_id": what.head, "force_merge": false});
-            match self.api.send(Method::POST, url, order).await? {
+            // A push to either branch makes Gitea check again, which it may have begun only now.
+            let merge = || self.api.send(Method::POST, url.clone(), order.clone());
+            match patiently(merge, |reply| reply.reason() != "Please try again later").await? {
                 reply if reply.reason() == "head out of date" => Err(Error::HeadMoved),
                 reply => reply.success(),
             }
