@@ -14,6 +14,8 @@ pub mod explain;
 mod fault;
 mod gate;
 mod gateway;
+mod git_secret;
+mod git_syntax;
 mod home;
 mod http;
 mod keeper;

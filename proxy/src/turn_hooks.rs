@@ -15,13 +15,19 @@ pub(crate) trait TurnHooks: Any + Send {
     fn before_turn(&mut self, inside: &dyn Inside, request: &str) -> Result<Told, Fault>;
 
     /// The turn's answer waits for this.
-    fn after_turn(&mut self, inside: &dyn Inside) -> Vec<String>;
+    fn after_turn(&mut self, _inside: &dyn Inside) -> Vec<String> {
+        Vec::new()
+    }
 
     /// How long to wait before the next [`Self::patrol`], if there is to be one.
-    fn period(&self) -> Option<Duration>;
+    fn period(&self) -> Option<Duration> {
+        None
+    }
 
     /// The agent is ended if this fails.
-    fn patrol(&mut self, inside: &dyn Inside) -> Result<(), Fault>;
+    fn patrol(&mut self, _inside: &dyn Inside) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Whether [`Self::last_step`] is wanted. It is asked once, when the agent has ended.
     fn has_last_step(&self) -> bool {

@@ -265,8 +265,8 @@ fn turn_hooks(
     sandbox: &mut Sandbox,
     branch: Option<BranchSession>,
 ) -> Option<Box<dyn TurnHooks>> {
-    let mut hooks: Box<dyn TurnHooks> = match sandbox.guard.take() {
-        Some(guard) => Box::new(guard),
+    let mut hooks = match sandbox.guard.take() {
+        Some(guard) => guard,
         None => Box::new(branch?),
     };
     hooks.enter(paths_in(sandbox, request.run, request.permits));

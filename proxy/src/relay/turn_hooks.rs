@@ -132,18 +132,6 @@ impl TurnHooks for NoHooks {
     fn before_turn(&mut self, _: &dyn Inside, _: &str) -> Result<Told, Fault> {
         Ok(Told::default())
     }
-
-    fn after_turn(&mut self, _: &dyn Inside) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn period(&self) -> Option<Duration> {
-        None
-    }
-
-    fn patrol(&mut self, _: &dyn Inside) -> Result<(), Fault> {
-        Ok(())
-    }
 }
 
 impl Inside for ToGate {

@@ -140,7 +140,7 @@ impl Ready {
         let target = checkout.join(folder);
         match self {
             Self::ToCopy(tree) => (tree.copy(&target, |_| None))
-                .and_then(|()| remove_secrets(&target))
+                .and_then(|()| remove_secrets(&tree, &target))
                 .or_else(|error| remove_tree(&target).and(Err(error))),
             Self::Frozen(name, secrets) => {
                 carried.layers.insert(folder.into(), name);

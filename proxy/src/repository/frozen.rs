@@ -88,7 +88,7 @@ impl Freezer {
             stamps.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect();
         let (old, new) = (layer(&self.all, &last).join(folder), layer(draft, "").join(folder));
         tree.copy(&new, |it: &Entry| stamps.contains(&it.stamp).then(|| old.join(&it.path)))?;
-        let secrets = remove_secrets(&new)?;
+        let secrets = remove_secrets(tree, &new)?;
         let stamps = tree.entries.iter().flat_map(|entry| entry.stamp.to_le_bytes());
         fs::write(draft.join(STAMPS), Vec::from_iter(stamps))?;
         // A copy that a power cut had left with empty files would pass for a whole one.

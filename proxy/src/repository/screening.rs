@@ -9,8 +9,11 @@ use std::{fs, io};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
 
+use super::tree::Tree;
+use crate::git_secret::GitSecret;
 use crate::secret_settings::{is_secret_value, sets_secret, spells_out_secret};
 use crate::sensitive::{self, holds_secret};
+use crate::store::remove_tree;
 
 /// Files with these extensions give values to names.
 const ASSIGNING: [&str; 4] = ["cfg", "conf", "ini", "toml"];
@@ -21,8 +24,8 @@ const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
 const MAX_READ: u64 = 4 << 20;
 
 /// Screens a carried folder's copy, which no agent has had yet. Gives the files that it has removed.
-pub(super) fn remove_secrets(copy: &Path) -> io::Result<Vec<String>> {
-    let (mut folders, mut removed) = (vec![PathBuf::new()], Vec::new());
+pub(super) fn remove_secrets(tree: &Tree, copy: &Path) -> io::Result<Vec<String>> {
+    let (mut folders, mut removed) = (vec![PathBuf::new()], remove_git_logins(tree, copy)?);
     let is_in = |path: &Path, names: &[&str]| names.iter().any(|name| path.starts_with(name));
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(copy.join(&folder))? {
@@ -44,6 +47,20 @@ pub(super) fn remove_secrets(copy: &Path) -> io::Result<Vec<String>> {
         }
     }
     removed.sort();
+    Ok(removed)
+}
+
+/// A package that was installed from git may have its git folder, with the login that fetched it.
+fn remove_git_logins(tree: &Tree, copy: &Path) -> io::Result<Vec<String>> {
+    let heads = tree.entries.iter().filter(|it| it.path.ends_with("HEAD"));
+    let mut removed = Vec::new();
+    for folder in heads.filter_map(|it| it.path.parent()).filter(|it| it.parent().is_some()) {
+        let path = copy.join(folder);
+        if path.join("objects").is_dir() && GitSecret::find(&path).is_some() {
+            remove_tree(&path)?;
+            removed.push(folder.to_string_lossy().into_owned());
+        }
+    }
     Ok(removed)
 }
 
@@ -138,7 +155,7 @@ fn scripts_and_arguments_lose_their_secrets() {
         .iter()
         .for_each(|(name, top)| fs::write(bin.join(name), format!("{top}A=b\n{key}")).unwrap());
     fs::set_permissions(bin.join("run"), fs::Permissions::from_mode(0o755)).unwrap();
-    remove_secrets(folder.path()).unwrap();
+    remove_secrets(&Tree::list(folder.path()).unwrap(), folder.path()).unwrap();
     let left = files.map(|(name, _)| fs::read_to_string(bin.join(name)).ok());
     assert_eq!(left, [Some("A=b\n".into()), None, None]);
 

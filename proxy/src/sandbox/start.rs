@@ -14,7 +14,7 @@ use super::imported_settings::ImportedSettings;
 use super::install::Install;
 use super::plan::{Abilities, Plan, SandboxRequest};
 use super::view::Mount;
-use super::workspace::{Guard, first_repository, git_identity};
+use super::workspace::{Guard, ReadOnlyGuard, first_repository, git_identity};
 use super::{homes, hosts, logins, proxying, shield};
 use crate::audit::Kind;
 use crate::fault::Fault;
@@ -27,6 +27,7 @@ use crate::profile::{Login, Site};
 use crate::registries::UserSettings;
 use crate::repository::can_branch;
 use crate::services::Services;
+use crate::turn_hooks::TurnHooks;
 use crate::{Permits, kernel, programs};
 
 pub(crate) struct Started {
@@ -60,8 +61,8 @@ pub(crate) struct Sandbox {
     pub(crate) own_folders: Vec<PathBuf>,
     /// What it shows of the host besides.
     pub(crate) mounts: Vec<Mount>,
-    /// The turn hooks, if the agent writes there in place.
-    pub(crate) guard: Option<Guard>,
+    /// The turn hooks, if the agent has the workspace in place.
+    pub(crate) guard: Option<Box<dyn TurnHooks>>,
 }
 
 /// The step of a sandbox's set-up that failed. They come in this order.
@@ -292,7 +293,8 @@ impl SandboxRequest<'_> {
         let guard = || Guard::begin(self.workspace, self.home, can_mount).map_err(Step::Plan);
         let needs_guard = permits.files.writes_in_place() && self.git.is_none();
         let mut guard = needs_guard.then(guard).transpose()?;
-        launch.awaits_covers = can_mount && !image && guard.is_some();
+        let reads_in_place = permits.files.workspace == Workspace::ReadOnly && self.clone.is_none();
+        launch.awaits_covers = can_mount && !image && (guard.is_some() || reads_in_place);
         if let Occupant::Visitor { terminal } = &mut launch.occupant {
             *terminal &= terminals && !image;
         }
@@ -360,10 +362,19 @@ impl SandboxRequest<'_> {
         guard.iter_mut().filter(|_| image).for_each(|guard| guard.rely_on(&plan.view));
         kernel::close_on_exec().map_err(Step::Spawn)?;
         let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
-        if let Some((guard, mounts)) = guard.as_mut().zip(keeper.mounts.take()) {
+        let mut mounts = keeper.mounts.take();
+        let is_held = mounts.is_some();
+        if let Some((guard, mounts)) = guard.as_mut().and_then(|it| Some((it, mounts.take()?))) {
             guard.take_over(mounts).map_err(Step::Covers)?;
-            keeper.release().map_err(Step::Spawn)?;
         }
+        is_held.then(|| keeper.release()).transpose().map_err(Step::Spawn)?;
+        let guard: Option<Box<dyn TurnHooks>> = match guard {
+            Some(guard) => Some(Box::new(guard)),
+            None if reads_in_place => {
+                Some(Box::new(ReadOnlyGuard::new(self.workspace, self.home, &plan.view, mounts)))
+            }
+            None => None,
+        };
         let loopback =
             keeper.loopback.take().map(Loopback::new).transpose().map_err(Step::Spawn)?;
         let scratch = plan.scratch().map(|mount| mount.target.clone());

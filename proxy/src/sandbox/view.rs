@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
+use crate::git_secret::GitSecret;
 use crate::home::{Private, follow, trace};
 
 /// Where bubblewrap puts the private home and the scratch folder.
@@ -15,7 +16,6 @@ pub(super) const PRIVATE: &str = "/sandbox";
 /// The most entries in a filtered folder, each of which takes a mount.
 const MAX_FILTERED: usize = 1000;
 const OWN_FOLDER: &str = "keep the file that RingClaw's home links to in a folder of its own";
-pub(super) const USE_A_HELPER: &str = "move the secret to a credential helper";
 
 /// Programs, libraries and their data. The rest of `/usr`, such as `src`, may be someone's work.
 const SYSTEM: &[&str] = &["bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include"];
@@ -68,8 +68,6 @@ pub(crate) enum Purpose {
     Snapshot,
     Objects,
     Git,
-    /// A git folder whose config holds a secret.
-    GitWithSecret,
     PrivateGit,
     Settings,
     Toolchain,
@@ -95,7 +93,6 @@ impl Purpose {
             Self::Snapshot => "the project's snapshot",
             Self::Objects => "commits that the clone borrows",
             Self::Git => "git",
-            Self::GitWithSecret => "git folder with a secret",
             Self::PrivateGit => "private git folder",
             Self::Settings => "settings",
             Self::Toolchain => "toolchain",
@@ -155,6 +152,8 @@ pub(crate) struct View {
     pub(super) shut: Vec<(PathBuf, bool)>,
     /// Whether the workspace's repository is above it, and so on another mount.
     pub(super) is_in_subfolder: bool,
+    /// Why git folders are hidden that the agent would otherwise read.
+    pub(super) git_secrets: Vec<GitSecret>,
 }
 
 impl View {
@@ -307,15 +306,8 @@ impl View {
             );
             Fault::new(cause, OWN_FOLDER)
         };
-        let with_secret = self.mounts.iter().filter(|it| it.purpose == Purpose::GitWithSecret);
-        let no_git = |git: &Mount| {
-            let folder = git.source.display();
-            Fault::new(
-                format!("the config in {folder} holds a secret, so the agent has no git there"),
-                USE_A_HELPER,
-            )
-        };
-        filtered.filter(is_shared).map(cost).chain(with_secret.map(no_git)).collect()
+        let no_git = self.git_secrets.iter().map(|it| it.fault("so it is hidden from the agent"));
+        filtered.filter(is_shared).map(cost).chain(no_git).collect()
     }
 
     /// Lists the mounts, each before those within it.

@@ -102,6 +102,23 @@ impl Client {
 }
 
 #[test]
+fn a_package_from_git_comes_without_the_login_that_fetched_it() {
+    let install = |name: &str, login: &str| {
+        format!(
+            "git init -q node_modules/{name}; echo CODE > node_modules/{name}/index.js; \
+             git -C node_modules/{name} remote add origin https://{login}@example.invalid/a"
+        )
+    };
+    let packages = [PACKAGES, &install("private", "me:CANARY"), &install("public", "me")].join(";");
+    let Some(project) = Project::mounted(&packages) else { return };
+    let mut session = project.session(SESSION);
+    let heard = session.works("cat node_modules/*/index.js node_modules/*/.git/config");
+    assert!(heard.contains("looks secret") && heard.contains("me@example"), "{heard}");
+    assert!(heard.matches("CODE").count() == 2 && !heard.contains("CANARY"), "{heard}");
+    project.sh("grep CANARY node_modules/private/.git/config");
+}
+
+#[test]
 fn sessions_share_a_frozen_copy_and_keep_theirs_when_the_users_changes() {
     let Some(project) =
         Project::mounted(&format!("{PACKAGES}; echo _auth=CANARYq7Zp > node_modules/.npmrc"))

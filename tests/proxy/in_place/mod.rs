@@ -1,6 +1,7 @@
 //! `workspaceAccess: "rw"`, while the host goes on working. Each twin does the same with no sandbox.
 
 mod history;
+mod secrets;
 
 use super::sandbox::{backends, with};
 use super::*;
@@ -50,7 +51,11 @@ impl Project {
     }
 
     fn start_in(&self, folder: &str) -> Client {
-        let (mut command, cwd) = (self.place.command(WRITE, PROBE), self.place.path(folder));
+        self.start_with(WRITE, folder)
+    }
+
+    fn start_with(&self, flags: &[&str], folder: &str) -> Client {
+        let (mut command, cwd) = (self.place.command(flags, PROBE), self.place.path(folder));
         command.current_dir(&cwd);
         let mut client = Client::of(command, &self.place);
         client.cwd = cwd;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::files;
 
 /// The most paths that one notice names.
-const MAX_NAMED: usize = 8;
+pub(super) const MAX_NAMED: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Findings {

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::git_config::has_secret;
 use super::repositories::Repository;
+use crate::git_secret::GitSecret;
 use crate::home::follow;
 use crate::repository::PrivateLayout;
 use crate::sandbox::view::{Access, Mount, Purpose};
@@ -16,10 +16,12 @@ pub(crate) struct GitLayout {
     /// The top of each of the user's repositories.
     pub(super) checkouts: Vec<PathBuf>,
     pub(super) mounts: Vec<Mount>,
+    /// Why folders are hidden that would otherwise be read-only.
+    pub(super) secrets: Vec<GitSecret>,
 }
 
 impl GitLayout {
-    /// Puts a private git folder in the place of the repository's, or with none [`shuts`](Self::shut) that.
+    /// Puts a private git folder in the place of the repository's, or with none makes that read-only.
     pub(super) fn cover(
         &mut self,
         workspace: &Path,
@@ -51,33 +53,38 @@ impl GitLayout {
             [common, own].into_iter().filter(|it| it.starts_with(workspace) && *it != workspace)
         {
             match is_private {
-                true => self.cover_whole(folder, Access::Hidden, Purpose::Git),
-                false => self.shut(folder),
+                true => _ = self.cover_whole(folder, Access::Hidden),
+                false => _ = self.cover_whole(folder, Access::Island),
             }
         }
     }
 
-    /// Shuts a git folder that belongs to no checkout. Past the limit, only a secret earns a mount.
-    pub(super) fn cover_bare(&mut self, folder: &Path, number: usize) {
-        if number < MAX_PRIVATE || has_secret(folder) {
-            self.shut(folder);
-        }
+    /// Makes a git folder that belongs to no checkout read-only.
+    pub(super) fn cover_bare(&mut self, folder: &Path) {
+        self.cover_whole(folder, Access::Island);
     }
 
-    /// Makes a git folder read-only, or hides it if its config has a secret.
-    fn shut(&mut self, folder: &Path) {
-        match has_secret(folder) {
-            true => self.cover_whole(folder, Access::Hidden, Purpose::GitWithSecret),
-            false => self.cover_whole(folder, Access::Island, Purpose::Git),
-        }
+    /// Hides the folders of these secrets from the start.
+    pub(super) fn hide(&mut self, secrets: Vec<GitSecret>) {
+        let needed = secrets.into_iter().filter(|it| self.cover_whole(&it.folder, Access::Hidden));
+        self.secrets = needed.collect();
     }
 
-    fn cover_whole(&mut self, folder: &Path, access: Access, purpose: Purpose) {
+    /// The user's git folders that the agent can read, and cannot write.
+    pub(super) fn read_only(&self) -> impl Iterator<Item = PathBuf> {
+        let is_shown = |it: &&Mount| it.purpose == Purpose::Git && it.access == Access::Island;
+        self.mounts.iter().filter(is_shown).map(|it| it.target.clone())
+    }
+
+    /// Says whether it still needed that cover.
+    fn cover_whole(&mut self, folder: &Path, access: Access) -> bool {
         let is_enough = |outer: &Mount| access == Access::Island || outer.access != Access::Island;
-        if !self.mounts.iter().any(|outer| folder.starts_with(&outer.target) && is_enough(outer)) {
+        let has_one = self.mounts.iter().any(|it| folder.starts_with(&it.target) && is_enough(it));
+        if !has_one {
             self.mounts.retain(|it| it.target != folder);
-            self.add(folder.into(), folder.into(), access, purpose);
+            self.add(folder.into(), folder.into(), access, Purpose::Git);
         }
+        !has_one
     }
 
     fn add(&mut self, source: PathBuf, target: PathBuf, access: Access, purpose: Purpose) {
@@ -88,10 +95,8 @@ impl GitLayout {
 
     /// The mounts that lie over something of the user's in the workspace.
     pub(super) fn covers<'a>(&'a self, workspace: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        let is_cover = |mount: &&Mount| {
-            mount.source != mount.target
-                || matches!(mount.purpose, Purpose::Git | Purpose::GitWithSecret)
-        };
+        let is_cover =
+            |mount: &&Mount| mount.source != mount.target || mount.purpose == Purpose::Git;
         self.mounts.iter().filter(is_cover).filter(move |mount| mount.target.starts_with(workspace))
     }
 }

@@ -9,9 +9,10 @@ use super::baseline::Checker;
 use super::files::{Identity, identity};
 use super::findings::named;
 use super::git_layout::{GitLayout, MAX_PRIVATE};
+use super::hiding::{Hidden, secrets_in};
 use super::leftovers;
 use super::repositories::Repository;
-use super::survey::Survey;
+use super::survey::{Cover, Survey};
 use crate::fault::Fault;
 use crate::home::follow;
 use crate::kernel::{Covering, Mounts};
@@ -32,6 +33,7 @@ pub(crate) struct Guard {
     private: Vec<(PrivateGit, PathBuf, Option<Identity>)>,
     /// Those that stand for none any more. The sandbox still has them, so no other proxy may.
     retired: Vec<PrivateGit>,
+    hidden: Hidden,
     checker: Checker,
     can_mount: bool,
     /// `None` if no mount can be added, or the sandbox has yet to start.
@@ -56,7 +58,8 @@ impl Guard {
         let repositories = Repository::all(workspace, home, &found)?;
         leftovers::clear(workspace, &repositories);
         let checkouts = repositories.iter().map(|it| it.checkout.clone()).collect();
-        let (mut layout, mut private) = (GitLayout { checkouts, mounts: Vec::new() }, Vec::new());
+        let (mut layout, mut private) =
+            (GitLayout { checkouts, ..GitLayout::default() }, Vec::new());
         let mut read_only = Vec::new();
         for repository in repositories.iter().filter(|_| can_mount) {
             let Repository { checkout, own, .. } = repository;
@@ -78,15 +81,13 @@ impl Guard {
             layout.cover(workspace, repository, opened.as_ref().map(PrivateGit::layout));
             private.extend(opened.map(|git| (git, own.clone(), identity(own))));
         }
-        let is_bare = |it: &&PathBuf| {
-            can_mount && *it != workspace && !it.components().any(|part| part.as_os_str() == ".git")
-        };
-        found
-            .folders
-            .iter()
-            .filter(is_bare)
-            .enumerate()
-            .for_each(|(number, it)| layout.cover_bare(it, number));
+        if can_mount {
+            found.bare(workspace).take(MAX_PRIVATE).for_each(|it| layout.cover_bare(it));
+            layout.hide(secrets_in(
+                &found.bare(workspace).cloned().chain(layout.read_only()).collect(),
+                workspace,
+            ));
+        }
         let paths = named(workspace, &read_only.iter().map(|it| it.0.clone()).collect());
         notices.extend(paths.zip(read_only.first()).map(|(paths, (_, why))| {
             format!("The agent cannot commit to {paths}, because {why}.")
@@ -97,6 +98,7 @@ impl Guard {
         let mut guard = Self {
             workspace,
             home,
+            hidden: Hidden::new(&layout.secrets),
             layout,
             private,
             retired,
@@ -161,8 +163,10 @@ impl Guard {
     fn mount(&self, survey: &Survey) -> Result<(), Fault> {
         let Some(mounts) = &self.mounts else { return Ok(()) };
         // Innermost first, so that they also hold for a process that is already within a folder.
-        let covers =
-            survey.covers.iter().rev().map(|(path, cover)| (&**path, Covering::from(*cover)));
+        let covers = survey.covers.iter().rev().map(|(path, cover)| match cover {
+            Cover::ReadOnly => (&**path, Covering::ReadOnly),
+            Cover::Pin | Cover::Link => (&**path, Covering::Pinned),
+        });
         let lacking: Vec<_> =
             covers.filter(|&(path, covering)| mounts.lacks(path, covering)).collect();
         let Some((first, _)) = lacking.first() else { return Ok(()) };
@@ -205,12 +209,16 @@ impl Guard {
         self.mount(&survey)?;
         if let Some(paths) = named(&self.workspace, &late) {
             self.notices.push(format!(
-                "{paths} has appeared since the last turn. The agent can commit there once its \
-                 session has started again."
+                "{paths} appeared since the last turn. The agent can commit there once its session has \
+                 started again."
             ));
             self.checker.cover(&self.layout);
             found = self.checker.walk()?;
         }
+        // The checks after a turn go on in these, since a process of the agent's may still be in one.
+        let readable = found.folders.iter().cloned().chain(self.layout.read_only()).collect();
+        self.hidden.add(secrets_in(&readable, &self.workspace), self.mounts.as_ref())?;
+        self.notices.extend(self.hidden.notice(&self.workspace));
         let new = self.checker.note(&survey, &found, true)?;
         self.notices.extend(named(&self.workspace, &new).filter(|_| self.has_had_turn).map(|paths| {
             format!("Your machine may run what is in {paths}, which has appeared since the last turn. If you did not make it, look at it.")

@@ -11,8 +11,10 @@ mod git_config;
 mod git_layout;
 mod guard;
 mod harmless;
+mod hiding;
 mod leftovers;
 mod open_git;
+mod read_only;
 mod repositories;
 mod settings;
 mod survey;
@@ -22,14 +24,14 @@ mod walk;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::git_config::{GitConfig, has_secret};
+use self::git_config::GitConfig;
 pub(crate) use self::git_layout::GitLayout;
 use self::git_layout::MAX_PRIVATE;
 pub(crate) use self::guard::Guard;
+pub(super) use self::read_only::ReadOnlyGuard;
 use self::repositories::Repository;
 pub use self::survey::is_in_settings;
 use self::survey::{Cover, Survey};
-use self::walk::Found;
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::repository::PrivateLayout;
@@ -50,7 +52,7 @@ pub(super) fn add(
 ) -> Result<(), Fault> {
     view.show(workspace, access, Purpose::Workspace);
     if access != Access::Write {
-        return add_readable_git(view, workspace, home);
+        return read_only::add_git(view, workspace, home);
     }
     let git = git.cloned().map_or_else(|| foresee(workspace, home, can_mount), Ok)?;
     for (path, cover) in Survey::of(workspace, home, &git, can_mount)?.covers {
@@ -60,10 +62,13 @@ pub(super) fn add(
             Cover::ReadOnly => view.keep(path, Access::Island, Purpose::Settings),
             // Bubblewrap would follow it, so the guard covers it.
             Cover::Link => {}
-            Cover::Hidden => view.keep(path, Access::Hidden, Purpose::Git),
         }
     }
     view.mounts.extend(git.mounts);
+    view.git_secrets = match can_mount {
+        true => git.secrets,
+        false => hiding::secrets_of(workspace, home, Repository::main(workspace, home))?,
+    };
     let Some(main) = Repository::main(workspace, home) else { return Ok(()) };
     if !can_mount && !main.common.starts_with(workspace) && !home.guards(&main.common) {
         view.keep(main.common, Access::Write, Purpose::Git);
@@ -86,33 +91,16 @@ pub(super) fn add(
     Ok(())
 }
 
-/// In a read-only workspace the agent has the user's own git folders, but for those with a secret.
-fn add_readable_git(view: &mut View, workspace: &Path, home: &Home) -> Result<(), Fault> {
-    Repository::at(workspace).inspect(|it| view.show(&it.common, Access::Read, Purpose::Git));
-    let Found { markers, mut folders, .. } = baseline::look(workspace, home)?;
-    let checkouts = markers.iter().filter_map(|marker| marker.parent());
-    let repositories = checkouts.filter_map(|checkout| Repository::of(checkout, workspace));
-    folders.extend(repositories.flat_map(|it| [it.common, it.own]));
-    let mut hidden: Option<PathBuf> = None;
-    for folder in folders.into_iter().filter(|it| it != workspace) {
-        // In this order, a folder comes straight before those within it.
-        let is_hidden = hidden.as_ref().is_some_and(|outer| folder.starts_with(outer));
-        if !is_hidden && view.shows(&folder) && has_secret(&folder) {
-            view.keep(hidden.insert(folder).clone(), Access::Hidden, Purpose::GitWithSecret);
-        }
-    }
-    Ok(())
-}
-
 /// The layout that a start would have, with nothing made.
 fn foresee(workspace: &Path, home: &Home, can_mount: bool) -> Result<GitLayout, Fault> {
     let all = Repository::all(workspace, home, &baseline::look(workspace, home)?)?;
     let checkouts = all.iter().map(|it| it.checkout.clone()).collect();
-    let mut layout = GitLayout { checkouts, mounts: Vec::new() };
+    let mut layout = GitLayout { checkouts, ..GitLayout::default() };
     for (number, repository) in all.iter().enumerate().filter(|_| can_mount) {
         let is_private = number < MAX_PRIVATE && !repository.is_in_settings(workspace);
         layout.cover(workspace, repository, is_private.then(|| PrivateLayout::foreseen(home)));
     }
+    layout.hide(hiding::secrets_in(&layout.read_only().collect(), workspace));
     Ok(layout)
 }
 

@@ -9,7 +9,6 @@ use super::git_layout::GitLayout;
 use super::repositories::Repository;
 use crate::fault::Fault;
 use crate::home::trace;
-use crate::kernel::Covering;
 use crate::sandbox::view::Access;
 use crate::sensitive::Runs;
 use crate::{Home, unasked};
@@ -26,18 +25,6 @@ pub(super) enum Cover {
     /// A link on the way to one, which must not be replaced.
     Link,
     ReadOnly,
-    /// A git folder that the agent must not read.
-    Hidden,
-}
-
-impl From<Cover> for Covering {
-    fn from(cover: Cover) -> Self {
-        match cover {
-            Cover::Pin | Cover::Link => Self::Pinned,
-            Cover::ReadOnly => Self::ReadOnly,
-            Cover::Hidden => Self::Hidden,
-        }
-    }
 }
 
 /// No path has a link in it, but for a link's own name.
@@ -67,12 +54,10 @@ impl Survey {
         let mut surveyor = Surveyor { workspace, home, covered, survey: Self::default() };
         surveyor.keep_settings(workspace);
         for mount in git.covers(workspace) {
-            let cover = match mount.access {
-                Access::Island => Cover::ReadOnly,
-                Access::Hidden => Cover::Hidden,
-                _ => Cover::Pin,
-            };
-            surveyor.cover(&mount.target, cover);
+            surveyor.cover(
+                &mount.target,
+                if mount.access == Access::Island { Cover::ReadOnly } else { Cover::Pin },
+            );
         }
         surveyor.keep_marker(workspace);
         let global = GitConfig::global();
@@ -88,13 +73,11 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Within what is read-only, only what is hidden needs a cover, and a pin would open it.
+    /// Within what is read-only, nothing needs a cover, and a pin would open it.
     fn drop_needless(&mut self) {
         let all = self.covers.clone();
         let is_read_only = |folder: &Path| all.get(folder) == Some(&Cover::ReadOnly);
-        self.covers.retain(|path, cover| {
-            *cover == Cover::Hidden || !path.ancestors().skip(1).any(is_read_only)
-        });
+        self.covers.retain(|path, _| !path.ancestors().skip(1).any(is_read_only));
     }
 }
 

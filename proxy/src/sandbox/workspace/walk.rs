@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::files;
 use crate::fault::Fault;
 
-/// The most folders in a workspace that the agent writes in place.
+/// The most folders in a workspace that the agent has in place.
 const MAX_FOLDERS: usize = 250_000;
 /// What git opens in a repository's folder that has another name than `.git`.
 const GITS_OWN: [&str; 8] =
@@ -79,6 +79,13 @@ fn is_git(name: &OsStr) -> bool {
 }
 
 impl Found {
+    /// The git folders in the workspace that belong to no checkout.
+    pub(super) fn bare<'a>(&'a self, workspace: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+        self.folders
+            .iter()
+            .filter(move |it| *it != workspace && !it.iter().any(|name| name == ".git"))
+    }
+
     pub(super) fn check_whole(&self) -> Result<(), Fault> {
         let cause = || {
             format!(
@@ -88,7 +95,7 @@ impl Found {
         match self.is_cut {
             true => Err(Fault::new(
                 cause(),
-                "work in a smaller folder, or set sandbox.workspaceAccess to \"branch\"",
+                "work in a smaller folder, or in a repository set sandbox.workspaceAccess to \"branch\"",
             )),
             false => Ok(()),
         }

@@ -29,7 +29,7 @@ use crate::policy::Container;
 use crate::policy::sandbox::BackendName;
 use crate::profile::Profile;
 use crate::sandbox::plan::Plan;
-use crate::sandbox::view::{Mount, Purpose, USE_A_HELPER, View};
+use crate::sandbox::view::{Mount, View};
 use crate::services::Services;
 
 pub(super) struct Landlock;
@@ -69,14 +69,11 @@ impl Backend for Landlock {
     }
 
     fn accepts(&self, plan: &Plan) -> Result<(), Fault> {
+        if let Some(secret) = plan.view.git_secrets.first() {
+            return Err(secret.fault("which Landlock cannot hide as bubblewrap would"));
+        }
         for mount @ Mount { source, target, .. } in &plan.view.mounts {
-            if mount.purpose == Purpose::GitWithSecret {
-                let cause = format!(
-                    "Landlock cannot hide the secret in the config in {}",
-                    source.display()
-                );
-                return Err(Fault::new(cause, format!("{USE_A_HELPER}, or use bubblewrap")));
-            } else if mount.is_cover() {
+            if mount.is_cover() {
                 let cause = format!(
                     "Landlock cannot hide RingClaw's own files in {}, within a folder that it shows",
                     source.display()

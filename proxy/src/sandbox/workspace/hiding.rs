@@ -1,0 +1,96 @@
+//! Hides each git folder that holds a secret, where the agent would read the user's own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::baseline;
+use super::files::{Identity, identity};
+use super::findings::{MAX_NAMED, named};
+use super::repositories::Repository;
+use super::walk::Found;
+use crate::Home;
+use crate::fault::Fault;
+use crate::git_secret::GitSecret;
+use crate::kernel::{Covering, Mounts};
+
+/// The secrets of a workspace's git folders. That of its `main` repository may lie outside it.
+pub(super) fn secrets_of(
+    workspace: &Path,
+    home: &Home,
+    main: Option<Repository>,
+) -> Result<Vec<GitSecret>, Fault> {
+    let Found { markers, mut folders, .. } = baseline::look(workspace, home)?;
+    let checkouts = markers.iter().filter_map(|marker| marker.parent());
+    let repositories = checkouts.filter_map(|checkout| Repository::of(checkout, workspace));
+    folders.extend(repositories.map(|it| it.common).filter(|it| it.starts_with(workspace)));
+    folders.extend(main.map(|it| it.common));
+    Ok(secrets_in(&folders, workspace))
+}
+
+/// One for each of these git folders that has any, unless that lies in another such folder.
+pub(super) fn secrets_in(folders: &BTreeSet<PathBuf>, workspace: &Path) -> Vec<GitSecret> {
+    let mut found: Vec<GitSecret> = Vec::new();
+    for folder in folders.iter().filter(|it| *it != workspace) {
+        // In this order, a folder comes straight before those within it.
+        if !found.last().is_some_and(|outer| folder.starts_with(&outer.folder)) {
+            found.extend(GitSecret::find(folder));
+        }
+    }
+    found
+}
+
+/// The git folders that a running sandbox hides.
+#[derive(Default)]
+pub(super) struct Hidden {
+    /// A cover falls off a folder that the user replaces, so each has its identity.
+    folders: BTreeMap<PathBuf, Option<Identity>>,
+    /// Those of which the sender has yet to hear.
+    untold: Vec<GitSecret>,
+}
+
+impl Hidden {
+    /// Starts with those that the sandbox's plan hides.
+    pub(super) fn new(secrets: &[GitSecret]) -> Self {
+        let folders = secrets.iter().map(|it| (it.folder.clone(), identity(&it.folder))).collect();
+        Self { folders, untold: secrets.into() }
+    }
+
+    /// With no `mounts` to add to, this fails for a folder that is not hidden yet.
+    pub(super) fn add(
+        &mut self,
+        secrets: Vec<GitSecret>,
+        mounts: Option<&Mounts>,
+    ) -> Result<(), Fault> {
+        for secret in secrets {
+            let (folder, now) = (&*secret.folder, identity(&secret.folder));
+            let is_new = self.folders.get(folder) != Some(&now);
+            match mounts {
+                Some(mounts) if mounts.lacks(folder, Covering::Hidden) => mounts
+                    .add(&[(folder, Covering::Hidden)])
+                    .map_err(|error| secret.fault(&format!("which cannot be hidden ({error})")))?,
+                None if is_new => return Err(secret.fault("which this sandbox cannot hide")),
+                _ => {}
+            }
+            self.folders.insert(folder.into(), now);
+            self.untold.extend(is_new.then_some(secret));
+        }
+        Ok(())
+    }
+
+    /// Names the folders that were hidden since the last notice.
+    pub(super) fn notice(&mut self, workspace: &Path) -> Option<String> {
+        let untold = std::mem::take(&mut self.untold);
+        let name = |GitSecret { folder, place }: &GitSecret| {
+            Some(format!("{} ({place})", named(workspace, &[folder.clone()].into())?))
+        };
+        let mut names = Vec::from_iter(untold.iter().take(MAX_NAMED).filter_map(name));
+        names.extend((untold.len() > MAX_NAMED).then(|| "more".into()));
+        (!names.is_empty()).then(|| {
+            format!(
+                "The agent has no git where the git folder holds a secret: {}. Take the secret out, \
+                 and start a new session.",
+                names.join(", ")
+            )
+        })
+    }
+}
