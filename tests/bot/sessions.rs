@@ -208,6 +208,24 @@ fn a_folder_is_chosen_by_its_projects_name_and_is_never_left_unsaid() {
 }
 
 #[test]
+fn in_place_the_next_session_can_commit_to_a_repository_that_the_last_one_made() {
+    if !has_backend("bubblewrap") {
+        return;
+    }
+    let mut host = Host::new(json!({"allow_write": true}));
+    host.set("agents.defaults", json!({}));
+    host.start();
+    for (name, leave) in [("a", "/new"), ("b", "/close"), ("c", "/cwd c")] {
+        host.say("operator", &format!("self run git init -q {name}"));
+        host.say("operator", leave);
+        let commit = "git -c user.name=A -c user.email=a@b commit --allow-empty -m next";
+        let heard = host.hear(&[&format!("self run cd {name}; {commit}")]);
+        let made = Repository(host.path("workspace").join(name));
+        assert_eq!(made.sh("git log --all --format=%s; true"), "next", "{heard}");
+    }
+}
+
+#[test]
 fn in_place_one_turn_runs_at_a_time() {
     let host = Host::running(json!({}));
     let first = host.begin("hang");

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 
+use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
 use super::invocation::Invocation;
@@ -73,7 +74,9 @@ pub(crate) async fn change_folder(
     // End the elevation of the session that the sender is leaving, where nobody would notice it.
     drop(approvals.apply(Event::ElevatedOff(&from.session)));
     let is_left = |it: &Session| it.sender == *from.sender() && !list.stands_apart(it.id);
-    lock(sessions).end_if(|spec| is_left(&spec.session));
+    let ending = lock(sessions).end_if(|spec| is_left(&spec.session));
+    // The new folder may hold a repository that those agents could write.
+    join_all(ending).await;
     let unsaved = saved.warning().await;
     Post::plain(format!(
         "Workspace: {}\nYour next message here runs in it.{unsaved}",

@@ -199,12 +199,12 @@ impl Picker<'_> {
         let lowered = self.approvals.apply(Event::Left { id, goes_on_with: None });
         let ending = lock(self.sessions).end_if(|running| running.session.id == id);
         lowered.await;
+        // As it ends, its proxy saves the clone, or lets go of the repositories that it had in place.
+        join_all(ending).await;
         let Some(branch) = Branch::of_session(&self.router.home, id).filter(|it| !it.is_unused())
         else {
             return Vec::new();
         };
-        // Its proxy saves the clone one last time as it ends.
-        join_all(ending).await;
         let said = spawn_blocking(move || branches::end(&branch)).await.unwrap_or_default();
         // The details name files and folders of the host, which a group must not read.
         if from.sender().reader() == Role::Guest { Vec::new() } else { said }
