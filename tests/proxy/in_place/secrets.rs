@@ -140,3 +140,21 @@ fn a_secret_that_appears_between_turns_is_hidden_or_the_prompt_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_workspace_that_is_moved_takes_no_more_prompts() {
+    for flags in [WRITE, &[]] {
+        for project in Project::twins() {
+            let mut client = project.start_with(flags, "work");
+            project.turn(&mut client, "true");
+            project.host.sh(&format!("{}; mv ../work ../moved", with_login("new", "me:TOKEN")));
+            // A sandbox keeps the folder at its old path, and the twin needs a link for that.
+            if !project.is_sandboxed {
+                std::os::unix::fs::symlink("moved", project.place.path("work")).unwrap();
+            }
+            client.begin("self run cat new/.git/config");
+            let reply = client.reply().to_string();
+            assert_eq!(reply.contains("TOKEN"), !project.is_sandboxed, "{reply}");
+        }
+    }
+}

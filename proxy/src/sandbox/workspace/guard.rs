@@ -5,6 +5,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::anchor::{Anchor, END_AFTER};
 use super::baseline::Checker;
 use super::files::{Identity, identity};
 use super::findings::named;
@@ -21,12 +22,11 @@ use crate::sandbox::view::{Access, View};
 use crate::turn_hooks::{Inside, SandboxPaths, Told, TurnHooks};
 use crate::{Home, process};
 
-/// The pause before an agent that has lost a cover is ended.
-const END_AFTER: Duration = Duration::from_millis(200);
 const USE_A_BRANCH: &str = "start again, or set sandbox.workspaceAccess to \"branch\"";
 
 pub(crate) struct Guard {
     workspace: PathBuf,
+    anchor: Anchor,
     home: Home,
     layout: GitLayout,
     /// Each private git folder, with the user's that it stands for.
@@ -53,6 +53,7 @@ impl Guard {
         home: &Home,
         can_mount: bool,
     ) -> Result<Self, Fault> {
+        let anchor = Anchor::at(workspace);
         let (mut checker, mut notices) = Checker::open(workspace, home, can_mount)?;
         let found = checker.walk()?;
         let repositories = Repository::all(workspace, home, &found)?;
@@ -96,6 +97,7 @@ impl Guard {
         let (workspace, home) = (workspace.into(), home.clone());
         let (retired, mounts, fixed, sandbox, has_had_turn) = Default::default();
         let mut guard = Self {
+            anchor,
             workspace,
             home,
             hidden: Hidden::new(&layout.secrets),
@@ -152,6 +154,7 @@ impl Guard {
 
     /// Fails once a cover has fallen off that this sandbox cannot be given again.
     fn check_fixed(&self) -> Result<(), Fault> {
+        self.anchor.check()?;
         let replaced = self.fixed.iter().find(|(path, was)| identity(path) != *was);
         replaced.map_or(Ok(()), |(path, _)| {
             let cause = format!("{path:?} was replaced, and is no longer read-only");

@@ -4,6 +4,7 @@
 //! paths. The plan covers both at the start. The `guard` covers them again before each prompt, and
 //! after each turn checks the workspace against its `baseline`.
 
+mod anchor;
 mod baseline;
 mod files;
 mod findings;

@@ -1,7 +1,9 @@
 //! In a read-only workspace the agent has the user's own git folders, but for those with a secret.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use super::anchor::{Anchor, END_AFTER};
 use super::hiding::{Hidden, secrets_of};
 use super::repositories::Repository;
 use crate::Home;
@@ -24,6 +26,7 @@ pub(super) fn add_git(view: &mut View, workspace: &Path, home: &Home) -> Result<
 /// Looks again before each prompt, since the user goes on working in the workspace.
 pub(in crate::sandbox) struct ReadOnlyGuard {
     workspace: PathBuf,
+    anchor: Anchor,
     home: Home,
     /// `None` if no mount can be added.
     mounts: Option<Mounts>,
@@ -37,15 +40,24 @@ impl ReadOnlyGuard {
         view: &View,
         mounts: Option<Mounts>,
     ) -> Self {
-        let hidden = Hidden::new(&view.git_secrets);
-        Self { workspace: workspace.into(), home: home.clone(), mounts, hidden }
+        let (anchor, hidden) = (Anchor::at(workspace), Hidden::new(&view.git_secrets));
+        Self { workspace: workspace.into(), anchor, home: home.clone(), mounts, hidden }
     }
 }
 
 impl TurnHooks for ReadOnlyGuard {
     fn before_turn(&mut self, _: &dyn Inside, _: &str) -> Result<Told, Fault> {
-        let Self { workspace, home, mounts, hidden } = self;
+        let Self { workspace, anchor, home, mounts, hidden } = self;
+        anchor.check()?;
         hidden.add(secrets_of(workspace, home, Repository::at(workspace))?, mounts.as_ref())?;
         Ok(Told { sender: Vec::from_iter(hidden.notice(workspace)), agent: Vec::new() })
+    }
+
+    fn period(&self) -> Option<Duration> {
+        self.anchor.check().is_err().then_some(END_AFTER)
+    }
+
+    fn patrol(&mut self, _: &dyn Inside) -> Result<(), Fault> {
+        self.anchor.check()
     }
 }
