@@ -1,18 +1,13 @@
 //! Finds a secret in a git folder, such as a token in a remote's address.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-
-use nix::libc;
 
 use crate::fault::Fault;
 use crate::git_syntax::entries;
 use crate::sensitive::holds_secret;
+use crate::wary;
 
-/// The most that is read of a file, in bytes.
-const MAX_READ: u64 = 4 << 20;
 /// The most folders of submodules, worktrees and reflogs in one git folder.
 const MAX_FOLDERS: usize = 10_000;
 /// A config may include a file of any name, and a helper may store a login in one. So each file is
@@ -42,26 +37,11 @@ impl GitSecret {
             // A submodule's name may have slashes, so not each folder on the way is a git folder.
             let is_git = !is_reflog && folder.join(&inner).join("HEAD").is_file();
             for entry in fs::read_dir(folder.join(&inner)).into_iter().flatten().flatten() {
-                let (name, path) = (entry.file_name(), inner.join(entry.file_name()));
-                let what =
-                    match (&*name.to_string_lossy(), entry.file_type().is_ok_and(|it| it.is_dir()))
-                    {
-                        (name, true) => {
-                            let leads_on = match is_git {
-                                true => ["logs", "modules", "worktrees"].contains(&name),
-                                // There may be thousands of remote branches, and a pull notes nothing there.
-                                false => !path.ends_with("logs/refs/remotes"),
-                            };
-                            waiting.extend(
-                                leads_on.then_some((path, is_reflog || (is_git && name == "logs"))),
-                            );
-                            continue;
-                        }
-                        _ if is_reflog => in_reflog(&read(&entry.path())),
-                        (name, _) if NO_SETTINGS.iter().any(|part| name.contains(part)) => None,
-                        _ => in_settings(&read(&entry.path())),
-                    };
-                if let Some(what) = what {
+                let path = inner.join(entry.file_name());
+                if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                    let holds_reflogs = is_reflog || (is_git && path.ends_with("logs"));
+                    waiting.extend(is_searched(&path, is_git).then_some((path, holds_reflogs)));
+                } else if let Some(what) = in_file(&entry.path(), is_reflog) {
                     return found(format!("{what} in {path:?}"));
                 }
             }
@@ -77,12 +57,23 @@ impl GitSecret {
     }
 }
 
-/// An agent may have put a pipe there.
-fn read(path: &Path) -> String {
-    let mut bytes = Vec::new();
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    _ = file.and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes));
-    String::from_utf8_lossy(&bytes).into()
+/// `is_in_git` says whether the folder lies directly in a git folder.
+fn is_searched(folder: &Path, is_in_git: bool) -> bool {
+    match is_in_git {
+        true => ["logs", "modules", "worktrees"].iter().any(|name| folder.ends_with(name)),
+        // There may be thousands of remote branches, and a pull notes nothing there.
+        false => !folder.ends_with("logs/refs/remotes"),
+    }
+}
+
+fn in_file(file: &Path, is_reflog: bool) -> Option<String> {
+    let name = file.file_name()?.to_string_lossy();
+    if !is_reflog && NO_SETTINGS.iter().any(|part| name.contains(part)) {
+        return None;
+    }
+    let bytes = wary::read(file)?;
+    let text = String::from_utf8_lossy(&bytes);
+    if is_reflog { in_reflog(&text) } else { in_settings(&text) }
 }
 
 /// `git pull ADDRESS` notes its arguments as they were typed.

@@ -37,6 +37,7 @@ pub mod store;
 mod terminal_login;
 mod turn_hooks;
 pub mod usage;
+mod wary;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -160,14 +160,17 @@ impl Branch {
 
     /// A proxy holds this for as long as it runs. The error is `WouldBlock` if another does.
     pub(super) fn lock(&self) -> io::Result<File> {
-        let lock = open_lock(&self.folder.join(LOCK))?;
-        Ok(lock.try_lock().map(|()| lock)?)
+        self.lock_within(Duration::ZERO)
     }
 
     /// Waits for the session's last proxy to end.
     pub(super) fn take_over(&self) -> io::Result<File> {
+        self.lock_within(HANDOVER)
+    }
+
+    fn lock_within(&self, limit: Duration) -> io::Result<File> {
         let lock = open_lock(&self.folder.join(LOCK))?;
-        Ok(store::lock_within(&lock, HANDOVER).map(|()| lock)?)
+        Ok(store::lock_within(&lock, limit).map(|()| lock)?)
     }
 
     pub fn is_in_use(&self) -> bool {

@@ -362,19 +362,21 @@ impl SandboxRequest<'_> {
         guard.iter_mut().filter(|_| image).for_each(|guard| guard.rely_on(&plan.view));
         kernel::close_on_exec().map_err(Step::Spawn)?;
         let (mut keeper, gateway) = backend.spawn(&plan, ports, launch).map_err(Step::Spawn)?;
-        let mut mounts = keeper.mounts.take();
+        let mounts = keeper.mounts.take();
         let is_held = mounts.is_some();
-        if let Some((guard, mounts)) = guard.as_mut().and_then(|it| Some((it, mounts.take()?))) {
-            guard.take_over(mounts).map_err(Step::Covers)?;
-        }
-        is_held.then(|| keeper.release()).transpose().map_err(Step::Spawn)?;
         let guard: Option<Box<dyn TurnHooks>> = match guard {
-            Some(guard) => Some(Box::new(guard)),
+            Some(mut guard) => {
+                mounts.map_or(Ok(()), |mounts| guard.take_over(mounts)).map_err(Step::Covers)?;
+                Some(Box::new(guard))
+            }
             None if reads_in_place => {
                 Some(Box::new(ReadOnlyGuard::new(self.workspace, self.home, &plan.view, mounts)))
             }
             None => None,
         };
+        if is_held {
+            keeper.release().map_err(Step::Spawn)?;
+        }
         let loopback =
             keeper.loopback.take().map(Loopback::new).transpose().map_err(Step::Spawn)?;
         let scratch = plan.scratch().map(|mount| mount.target.clone());

@@ -1,7 +1,7 @@
 //! Files in folders where an agent may have put a link or a pipe in the place of anything.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,11 +12,8 @@ use nix::sys::stat::{self, FchmodatFlags, fchmodat};
 use rustix::fs::{Mode, OFlags, mkdirat, openat, renameat};
 use serde::{Deserialize, Serialize};
 
-use crate::home::follow;
 use crate::kernel::open_exactly;
 
-/// The most that is read of a file, in bytes.
-pub(super) const MAX_READ: u64 = 4 << 20;
 /// What follows the name of a file that was set aside, before eight digits.
 const ASIDE: &str = ".set-aside-";
 
@@ -28,26 +25,10 @@ pub(super) fn identity(path: &Path) -> Option<Identity> {
     path.symlink_metadata().ok().map(|about| Identity(about.ino(), about.created().ok()))
 }
 
-/// A file or a folder, by a path with no link in it.
-pub(super) fn open(real: &Path) -> io::Result<File> {
-    Ok(open_exactly(real, OFlags::RDONLY | OFlags::NONBLOCK)?.into())
-}
-
 /// The folder that holds a path with no link in it, and its name there.
 pub(super) fn place(real: &Path) -> io::Result<(OwnedFd, &Path)> {
     let (folder, name) = real.parent().zip(real.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     Ok((open_exactly(folder, OFlags::RDONLY | OFlags::DIRECTORY)?, name.as_ref()))
-}
-
-/// What a plain file holds, wherever its path leads.
-pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
-    read_exactly(&path.is_file().then(|| follow(path))??)
-}
-
-/// What a file holds, by a path with no link in it.
-pub(super) fn read_exactly(real: &Path) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(real).ok()?.take(MAX_READ).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// Gives its owner the use of a folder that an agent has shut.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::files;
 
 /// The most paths that one notice names.
-pub(super) const MAX_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -60,11 +60,18 @@ impl Findings {
 
 /// Lists some paths, if there are any. An agent may have chosen their names.
 pub(super) fn named(workspace: &Path, paths: &BTreeSet<PathBuf>) -> Option<String> {
-    let short = |path: &PathBuf| {
-        let path = path.strip_prefix(workspace).unwrap_or(path);
-        format!("{:?}", crate::audit::clip(&path.to_string_lossy()))
-    };
-    let mut names: Vec<_> = paths.iter().take(MAX_NAMED).map(short).collect();
-    names.extend((paths.len() > MAX_NAMED).then(|| "more".into()));
+    listed(paths.iter().map(|path| short(workspace, path)))
+}
+
+/// The first few names, if there are any.
+pub(super) fn listed(mut all: impl Iterator<Item = String>) -> Option<String> {
+    let mut names = Vec::from_iter(all.by_ref().take(MAX_NAMED));
+    names.extend(all.next().map(|_| "more".into()));
     (!names.is_empty()).then(|| names.join(", "))
+}
+
+/// A path in quotes, from the workspace if it lies there.
+pub(super) fn short(workspace: &Path, path: &Path) -> String {
+    let path = path.strip_prefix(workspace).unwrap_or(path);
+    format!("{:?}", crate::audit::clip(&path.to_string_lossy()))
 }

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::files;
 use crate::git_syntax::entries;
+use crate::wary;
 
 /// The most files of one config, counting those that it includes.
 const MAX_FILES: usize = 100;
@@ -43,7 +43,7 @@ impl GitConfig {
         let (mut config, mut next) = (Self { files: Vec::from_iter(files), ..Self::default() }, 0);
         while let Some(file) = config.files.get(next).filter(|_| next < MAX_FILES).cloned() {
             next += 1;
-            for (section, key, value) in entries(&files::read(&file).unwrap_or_default()) {
+            for (section, key, value) in entries(&wary::read(&file).unwrap_or_default()) {
                 let path = PathBuf::from(OsString::from_vec(value));
                 match (&section[..], &key[..]) {
                     _ if path.as_os_str().is_empty() => {}

@@ -16,7 +16,7 @@ pub(crate) struct GitLayout {
     /// The top of each of the user's repositories.
     pub(super) checkouts: Vec<PathBuf>,
     pub(super) mounts: Vec<Mount>,
-    /// Why folders are hidden that would otherwise be read-only.
+    /// Why folders are hidden that would otherwise be read-only. With no mounts, why the start is refused.
     pub(super) secrets: Vec<GitSecret>,
 }
 
@@ -52,10 +52,7 @@ impl GitLayout {
         for folder in
             [common, own].into_iter().filter(|it| it.starts_with(workspace) && *it != workspace)
         {
-            match is_private {
-                true => _ = self.cover_whole(folder, Access::Hidden),
-                false => _ = self.cover_whole(folder, Access::Island),
-            }
+            self.cover_whole(folder, if is_private { Access::Hidden } else { Access::Island });
         }
     }
 

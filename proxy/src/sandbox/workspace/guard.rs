@@ -10,7 +10,7 @@ use super::baseline::Checker;
 use super::files::{Identity, identity};
 use super::findings::named;
 use super::git_layout::{GitLayout, MAX_PRIVATE};
-use super::hiding::{Hidden, secrets_in};
+use super::hiding::{Hidden, secrets_in, secrets_of};
 use super::leftovers;
 use super::repositories::Repository;
 use super::survey::{Cover, Survey};
@@ -84,10 +84,10 @@ impl Guard {
         }
         if can_mount {
             found.bare(workspace).take(MAX_PRIVATE).for_each(|it| layout.cover_bare(it));
-            layout.hide(secrets_in(
-                &found.bare(workspace).cloned().chain(layout.read_only()).collect(),
-                workspace,
-            ));
+            let readable = found.bare(workspace).cloned().chain(layout.read_only()).collect();
+            layout.hide(secrets_in(&readable, workspace));
+        } else {
+            layout.secrets = secrets_of(workspace, found, Repository::main(workspace, home));
         }
         let paths = named(workspace, &read_only.iter().map(|it| it.0.clone()).collect());
         notices.extend(paths.zip(read_only.first()).map(|(paths, (_, why))| {

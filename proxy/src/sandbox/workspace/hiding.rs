@@ -3,28 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::baseline;
 use super::files::{Identity, identity};
-use super::findings::{MAX_NAMED, named};
+use super::findings::{listed, short};
 use super::repositories::Repository;
 use super::walk::Found;
-use crate::Home;
 use crate::fault::Fault;
 use crate::git_secret::GitSecret;
 use crate::kernel::{Covering, Mounts};
 
-/// The secrets of a workspace's git folders. That of its `main` repository may lie outside it.
+/// The secrets of the git folders that a walk has `found`, and of the `main` repository,
+/// which may lie outside the workspace.
 pub(super) fn secrets_of(
     workspace: &Path,
-    home: &Home,
+    found: Found,
     main: Option<Repository>,
-) -> Result<Vec<GitSecret>, Fault> {
-    let Found { markers, mut folders, .. } = baseline::look(workspace, home)?;
+) -> Vec<GitSecret> {
+    let Found { markers, mut folders, .. } = found;
     let checkouts = markers.iter().filter_map(|marker| marker.parent());
     let repositories = checkouts.filter_map(|checkout| Repository::of(checkout, workspace));
     folders.extend(repositories.map(|it| it.common).filter(|it| it.starts_with(workspace)));
     folders.extend(main.map(|it| it.common));
-    Ok(secrets_in(&folders, workspace))
+    secrets_in(&folders, workspace)
 }
 
 /// One for each of these git folders that has any, unless that lies in another such folder.
@@ -40,7 +39,6 @@ pub(super) fn secrets_in(folders: &BTreeSet<PathBuf>, workspace: &Path) -> Vec<G
 }
 
 /// The git folders that a running sandbox hides.
-#[derive(Default)]
 pub(super) struct Hidden {
     /// A cover falls off a folder that the user replaces, so each has its identity.
     folders: BTreeMap<PathBuf, Option<Identity>>,
@@ -79,18 +77,11 @@ impl Hidden {
 
     /// Names the folders that were hidden since the last notice.
     pub(super) fn notice(&mut self, workspace: &Path) -> Option<String> {
-        let untold = std::mem::take(&mut self.untold);
-        let name = |GitSecret { folder, place }: &GitSecret| {
-            Some(format!("{} ({place})", named(workspace, &[folder.clone()].into())?))
-        };
-        let mut names = Vec::from_iter(untold.iter().take(MAX_NAMED).filter_map(name));
-        names.extend((untold.len() > MAX_NAMED).then(|| "more".into()));
-        (!names.is_empty()).then(|| {
-            format!(
-                "The agent has no git where the git folder holds a secret: {}. Take the secret out, \
-                 and start a new session.",
-                names.join(", ")
-            )
-        })
+        let name = |GitSecret { folder, place }| format!("{} ({place})", short(workspace, &folder));
+        let names = listed(self.untold.drain(..).map(name))?;
+        Some(format!(
+            "The agent has no git where the git folder holds a secret: {names}. Take the secret \
+             out, and start a new session."
+        ))
     }
 }

@@ -8,6 +8,7 @@ use rustix::fs::{AtFlags, unlinkat};
 use super::files;
 use super::repositories::Repository;
 use crate::profile::WorkspaceSettings;
+use crate::wary;
 
 /// When an unused placeholder was last changed, in seconds since 1970.
 const DATE: i64 = 1_000_000_006;
@@ -22,7 +23,7 @@ pub(super) fn clear(workspace: &Path, repositories: &[Repository]) {
     }
     for Repository { common, .. } in repositories {
         let commondir = common.join("commondir");
-        if matches!(files::read_exactly(&commondir).as_deref(), Some(b".\n" | b"./\n")) {
+        if matches!(wary::read_exactly(&commondir).as_deref(), Some(b".\n" | b"./\n")) {
             remove(&commondir, None);
         }
         let others = ["config.worktree", "modules", "worktrees"].map(|name| common.join(name));
@@ -37,7 +38,7 @@ fn is_dated(path: &Path) -> bool {
 /// Removes a file, or a folder that holds nothing but `inner`.
 fn remove(path: &Path, inner: Option<&Path>) {
     // A running session of an earlier version locks the placeholders that it relies on.
-    let Some(file) = files::open(path).ok().filter(|file| file.try_lock().is_ok()) else { return };
+    let Some(file) = wary::open(path).ok().filter(|file| file.try_lock().is_ok()) else { return };
     inner.inspect(|inner| remove(inner, None));
     let is_folder = file.metadata().is_ok_and(|about| about.is_dir());
     let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };

@@ -36,6 +36,7 @@ use self::survey::{Cover, Survey};
 use super::view::{Access, Purpose, View};
 use crate::fault::Fault;
 use crate::repository::PrivateLayout;
+use crate::wary;
 use crate::{Home, Permits};
 
 /// Files above a subfolder that tell git how to treat what is in it.
@@ -66,10 +67,7 @@ pub(super) fn add(
         }
     }
     view.mounts.extend(git.mounts);
-    view.git_secrets = match can_mount {
-        true => git.secrets,
-        false => hiding::secrets_of(workspace, home, Repository::main(workspace, home))?,
-    };
+    view.git_secrets = git.secrets;
     let Some(main) = Repository::main(workspace, home) else { return Ok(()) };
     if !can_mount && !main.common.starts_with(workspace) && !home.guards(&main.common) {
         view.keep(main.common, Access::Write, Purpose::Git);
@@ -94,14 +92,19 @@ pub(super) fn add(
 
 /// The layout that a start would have, with nothing made.
 fn foresee(workspace: &Path, home: &Home, can_mount: bool) -> Result<GitLayout, Fault> {
-    let all = Repository::all(workspace, home, &baseline::look(workspace, home)?)?;
+    let found = baseline::look(workspace, home)?;
+    let all = Repository::all(workspace, home, &found)?;
     let checkouts = all.iter().map(|it| it.checkout.clone()).collect();
     let mut layout = GitLayout { checkouts, ..GitLayout::default() };
     for (number, repository) in all.iter().enumerate().filter(|_| can_mount) {
         let is_private = number < MAX_PRIVATE && !repository.is_in_settings(workspace);
         layout.cover(workspace, repository, is_private.then(|| PrivateLayout::foreseen(home)));
     }
-    layout.hide(hiding::secrets_in(&layout.read_only().collect(), workspace));
+    if can_mount {
+        layout.hide(hiding::secrets_in(&layout.read_only().collect(), workspace));
+    } else {
+        layout.secrets = hiding::secrets_of(workspace, found, Repository::main(workspace, home));
+    }
     Ok(layout)
 }
 
@@ -157,7 +160,7 @@ pub(crate) fn gaps(
 pub fn uncommitted_ignore_rules(checkout: &Path) -> Vec<u8> {
     let own = Repository::at(checkout).map(|it| it.common.join("info/exclude"));
     let named = configs(checkout).into_iter().flat_map(|it| it.ignores).chain(own);
-    Vec::from_iter(named.filter_map(|it| files::read(&checkout.join(it)))).join(&b'\n')
+    Vec::from_iter(named.filter_map(|it| wary::read(&checkout.join(it)))).join(&b'\n')
 }
 
 fn configs(checkout: &Path) -> [GitConfig; 2] {

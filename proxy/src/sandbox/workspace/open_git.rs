@@ -13,6 +13,7 @@ use super::versions::{ByPath, Copies, Version};
 use super::walk::Found;
 use super::{files, harmless, repositories};
 use crate::home::follow;
+use crate::wary;
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// These lead git to the settings, the hooks or the objects of another folder.
@@ -90,8 +91,8 @@ impl OpenGit {
                 continue;
             }
             let content =
-                path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < files::MAX_READ);
-            let content = content.then(|| files::read_exactly(&path)).flatten();
+                path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < wary::MAX_READ);
+            let content = content.then(|| wary::read_exactly(&path)).flatten();
             let is_known = self.folders.0.contains_key(folder);
             let earlier = was.and_then(|it| copies.content(it));
             let is_harmless = match &content {
@@ -160,7 +161,7 @@ fn head(folder: &Path) -> Option<Vec<u8>> {
         let target = target.to_str().filter(|target| target.starts_with("refs/"))?;
         return Some(format!("ref: {target}\n").into());
     }
-    let mut text = files::read(&path)?;
+    let mut text = wary::read(&path)?;
     text.truncate(4096);
     let start = text.get(..255).unwrap_or(&text);
     let is_valid = match start.strip_prefix(b"ref:") {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::anchor::{Anchor, END_AFTER};
+use super::baseline::look;
 use super::hiding::{Hidden, secrets_of};
 use super::repositories::Repository;
 use crate::Home;
@@ -15,7 +16,7 @@ use crate::turn_hooks::{Inside, Told, TurnHooks};
 pub(super) fn add_git(view: &mut View, workspace: &Path, home: &Home) -> Result<(), Fault> {
     let main = Repository::at(workspace);
     main.iter().for_each(|it| view.show(&it.common, Access::Read, Purpose::Git));
-    for secret in secrets_of(workspace, home, main)? {
+    for secret in secrets_of(workspace, look(workspace, home)?, main) {
         view.mounts.retain(|it| it.target != secret.folder);
         view.keep(secret.folder.clone(), Access::Hidden, Purpose::Git);
         view.git_secrets.push(secret);
@@ -49,7 +50,8 @@ impl TurnHooks for ReadOnlyGuard {
     fn before_turn(&mut self, _: &dyn Inside, _: &str) -> Result<Told, Fault> {
         let Self { workspace, anchor, home, mounts, hidden } = self;
         anchor.check()?;
-        hidden.add(secrets_of(workspace, home, Repository::at(workspace))?, mounts.as_ref())?;
+        let secrets = secrets_of(workspace, look(workspace, home)?, Repository::at(workspace));
+        hidden.add(secrets, mounts.as_ref())?;
         Ok(Told { sender: Vec::from_iter(hidden.notice(workspace)), agent: Vec::new() })
     }
 

@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::files;
 use super::git_config::GitConfig;
 use super::walk::Found;
 use crate::fault::Fault;
 use crate::home::follow;
+use crate::wary;
 use crate::{Home, unasked};
 
 const MAX_REPOSITORIES: usize = 500;
@@ -94,7 +94,7 @@ fn checkout_of(folder: &Path) -> Option<PathBuf> {
 
 /// Where a file leads that holds a path after `prefix`.
 pub(super) fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let text = files::read(file)?;
+    let text = wary::read(file)?;
     let path = OsStr::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii());
     follow(&file.parent()?.join(path))
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::files;
 use crate::repository::Slot;
 use crate::store;
+use crate::wary;
 
 /// The most that is copied before one turn, in bytes. Of a further file only a change is seen.
 const MAX_COPIED: u64 = 64 << 20;
@@ -38,14 +39,14 @@ pub(super) struct Copies {
 impl Version {
     /// Whether the path, which has no link on the way to it, still holds this.
     pub(super) fn is_at(&self, real: &Path) -> bool {
-        let limit = if matches!(self, Self::Uncopied(..)) { 0 } else { files::MAX_READ };
+        let limit = if matches!(self, Self::Uncopied(..)) { 0 } else { wary::MAX_READ };
         Self::of(real, limit).is_some_and(|(now, _)| now == *self)
     }
 
     /// Also gives the content of a file that is smaller than `limit`.
     fn of(real: &Path, limit: u64) -> Option<(Self, Vec<u8>)> {
         let about = real.symlink_metadata().ok()?;
-        let content = (about.is_file() && about.len() < limit).then(|| files::read_exactly(real));
+        let content = (about.is_file() && about.len() < limit).then(|| wary::read_exactly(real));
         let version = match content.flatten() {
             Some(content) => {
                 return Some((Self::File(Slot::digest(&content), about.mode() & 0o777), content));
@@ -71,8 +72,7 @@ impl Copies {
         let mut versions = ByPath::default();
         store::create_private(&self.folder)?;
         for path in paths {
-            let Some((version, content)) = Version::of(&path, self.room.min(files::MAX_READ))
-            else {
+            let Some((version, content)) = Version::of(&path, self.room.min(wary::MAX_READ)) else {
                 continue;
             };
             self.room = self.room.saturating_sub(content.len() as u64);
