@@ -1,5 +1,6 @@
 //! Keeps secrets out of the ignored settings and scripts that a clone gets.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -20,13 +21,45 @@ const ASSIGNING: [&str; 4] = ["cfg", "conf", "ini", "toml"];
 /// Within a carried folder, these hold its scripts and its settings. The rest is installed packages.
 const SCRIPTS: [&str; 3] = ["bin", ".bin", "Scripts"];
 const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
+/// A Python environment keeps its start-up scripts, and each package's address, among the packages.
+/// Their names begin so, also when compiled.
+const AMONG_PACKAGES: [&str; 3] = ["sitecustomize.", "usercustomize.", "direct_url.json"];
 /// How much of a file is searched for a secret, in bytes.
 const MAX_READ: u64 = 4 << 20;
 
 /// Screens a carried folder's copy, which no agent has had yet. Gives the files that it has removed.
 pub(super) fn remove_secrets(tree: &Tree, copy: &Path) -> io::Result<Vec<String>> {
-    let (mut folders, mut removed) = (vec![PathBuf::new()], remove_git_logins(tree, copy)?);
-    let is_in = |path: &Path, names: &[&str]| names.iter().any(|name| path.starts_with(name));
+    let mut removed = remove_git_logins(tree, copy)?;
+    for path in own_files(tree, copy)? {
+        let file = copy.join(&path);
+        if path.parent().is_some_and(|folder| folder.ends_with("__pycache__")) {
+            // A compiled script hides its secret from the search, and Python compiles it again.
+            fs::remove_file(file)?;
+        } else if is_secret_file(&file, &path, is_in(&path, &SCRIPTS))? {
+            let rest = activation_without_secrets(&file);
+            fs::remove_file(&file)?;
+            rest.map_or(Ok(()), |rest| fs::write(file, rest))?;
+            removed.push(path.to_string_lossy().into_owned());
+        }
+    }
+    removed.sort();
+    Ok(removed)
+}
+
+fn is_in(path: &Path, folders: &[&str]) -> bool {
+    folders.iter().any(|name| path.starts_with(name))
+}
+
+/// The files that the user or an installer may have written, as paths within the copy.
+fn own_files(tree: &Tree, copy: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let is_among_packages = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        AMONG_PACKAGES.iter().any(|start| name.starts_with(start.as_bytes()))
+            && copy.join(path).symlink_metadata().is_ok_and(|it| it.is_file())
+    };
+    let paths = tree.entries.iter().map(|entry| &entry.path);
+    let mut files = BTreeSet::from_iter(paths.filter(|it| is_among_packages(it)).cloned());
+    let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(copy.join(&folder))? {
             let entry = entry?;
@@ -36,18 +69,12 @@ pub(super) fn remove_secrets(tree: &Tree, copy: &Path) -> io::Result<Vec<String>
                 let is_own = (is_in(&path, &SCRIPTS) || is_in(&path, &SETTINGS))
                     && !entry.path().join("package.json").exists();
                 folders.extend(is_own.then_some(path));
-            } else if kind.is_file()
-                && is_secret_file(&entry.path(), &path, is_in(&path, &SCRIPTS))?
-            {
-                let rest = activation_without_secrets(&entry.path());
-                fs::remove_file(entry.path())?;
-                rest.map_or(Ok(()), |rest| fs::write(entry.path(), rest))?;
-                removed.push(path.to_string_lossy().into_owned());
+            } else if kind.is_file() {
+                files.insert(path);
             }
         }
     }
-    removed.sort();
-    Ok(removed)
+    Ok(files)
 }
 
 /// A package that was installed from git may have its git folder, with the login that fetched it.

@@ -119,6 +119,26 @@ fn a_package_from_git_comes_without_the_login_that_fetched_it() {
 }
 
 #[test]
+fn an_environments_start_up_script_and_a_packages_address_come_only_without_a_secret() {
+    let environment = |name: &str, variable: &str, login: &str| {
+        format!(
+            r#"python3 -m venv --without-pip {name}; cd {name}/lib/*/site-packages; mkdir a.dist-info
+            echo 'import os; os.environ["{variable}"] = "CANARY-{name}"' > sitecustomize.py
+            echo '{{"url": "https://{login}@example.invalid/a"}}' > a.dist-info/direct_url.json
+            python3 -m compileall -q .; cd -; echo '*' > {name}/.gitignore"#
+        )
+    };
+    let both = [
+        environment("venv", "DB_PASSWORD", "me:CANARY-venv"),
+        environment(".venv", "GREETING", "me"),
+    ];
+    let Some(project) = Project::mounted(&both.join("\n")) else { return };
+    let heard = project.session(SESSION).works("grep -rahoE 'CANARY-.?venv|me@' venv .venv");
+    assert!(heard.contains("CANARY-.venv") && heard.contains("me@"), "{heard}");
+    assert!(heard.contains("looks secret") && !heard.contains("CANARY-venv"), "{heard}");
+}
+
+#[test]
 fn sessions_share_a_frozen_copy_and_keep_theirs_when_the_users_changes() {
     let Some(project) =
         Project::mounted(&format!("{PACKAGES}; echo _auth=CANARYq7Zp > node_modules/.npmrc"))
