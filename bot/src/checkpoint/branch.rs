@@ -25,6 +25,10 @@ fn changed<'a>(
     Changed { source, files: source.files.clone(), hidden_paths, branch, hooks: &[] }
 }
 
+fn caught_up(branch: &Branch, change: &Comparison) -> Option<String> {
+    change.took_in_base.then(|| format!("{} took in changes from its base.", branch.name))
+}
+
 /// What a turn that began at this serial number has changed.
 pub(super) fn line(
     branch: &Branch,
@@ -38,10 +42,10 @@ pub(super) fn line(
     let summary = summary.transpose()?.map(|summary| format!("Changed {summary}"));
     let has_news = work.serial() != since || branch.is_behind_clone(&work);
     let lacking = off_branch(branch, hidden_paths)?.filter(|_| has_news);
-    let caught_up =
-        (change.from_base > 0).then(|| format!("{} took in changes from its base.", branch.name));
-    let line =
-        [summary, caught_up, lacking].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+    let line = [summary, caught_up(branch, &change), lacking]
+        .into_iter()
+        .flatten()
+        .reduce(|a, b| format!("{a} {b}"));
     Ok(TurnChange { line, files: Some(change.files.iter().map(|it| it.path.clone()).collect()) })
 }
 
@@ -53,7 +57,9 @@ pub(super) fn diff(
     let (work, name) = (branch.work()?, Some(&*branch.name));
     let (mut last, whole) =
         (branch.changes(&work, Span::LastTurn)?, branch.changes(&work, Span::All)?);
-    let is_off_branch = last.files.is_empty() && branch.off_branch(&work).is_some();
+    let caught_up = caught_up(branch, &last).filter(|_| request.is_for_last_turn());
+    let is_off_branch =
+        last.files.is_empty() && !last.took_in_base && branch.off_branch(&work).is_some();
     if is_off_branch {
         last = branch.changes(&work, Span::LastTurnInClone)?;
     }
@@ -66,9 +72,8 @@ pub(super) fn diff(
         changed(&whole, name, hidden_paths),
         workspace.as_os_str().as_bytes(),
     )?;
-    Ok(off_branch(branch, hidden_paths)?
-        .into_iter()
-        .fold(text, |text, lacking| text + "\n" + &lacking))
+    let remarks = caught_up.into_iter().chain(off_branch(branch, hidden_paths)?);
+    Ok(remarks.fold(text, |text, remark| text + "\n" + &remark))
 }
 
 /// Gives the answer, and how many files have changed.

@@ -18,6 +18,15 @@ pub(crate) enum Request {
     Redo,
 }
 
+impl Request {
+    pub(super) fn is_for_last_turn(&self) -> bool {
+        match self {
+            Self::Patch(diff) => diff.is_for_last_turn(),
+            other => *other == Self::DiffLast,
+        }
+    }
+}
+
 /// Audits an undo or a redo.
 pub(super) fn record(
     audit: &Audit,

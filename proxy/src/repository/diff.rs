@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
+use std::slice;
 
 use super::branch::Branch;
 use super::git::{Git, GitError, fields, or_nothing};
-use super::work::{ChangeSize, Work};
+use super::objects;
+use super::work::{ChangeSize, Turn, Work};
 
 /// Which of a session's changes are meant.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,11 +24,11 @@ pub enum Span {
 pub struct Comparison {
     git: Git,
     pub files: Vec<FileDiff>,
-    /// How many files are left out, since their changes are the base's.
-    pub from_base: usize,
+    /// Whether changes are left out, since they are the base's.
+    pub took_in_base: bool,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct FileDiff {
     pub path: Vec<u8>,
     /// The file before and after. `None` means that there is no such file.
@@ -36,7 +38,7 @@ pub struct FileDiff {
     pub removed: u64,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Side {
     pub mode: u32,
     id: String,
@@ -45,16 +47,13 @@ pub struct Side {
 impl Branch {
     pub fn changes(&self, work: &Work, span: Span) -> Result<Comparison, GitError> {
         let (tip, last) = (work.now.tip.as_ref(), work.done.last());
-        let count =
-            |since: u64| usize::try_from(work.serial.saturating_sub(since)).unwrap_or(usize::MAX);
         match (span, last) {
             (Span::Since(serial), _) => {
-                let first = work.done.iter().rev().take(count(serial)).next_back();
-                self.own_changes(work, first.map_or(tip, |turn| turn.before.tip.as_ref()))
+                let count = usize::try_from(work.serial.saturating_sub(serial));
+                let older = work.done.len().saturating_sub(count.unwrap_or(usize::MAX));
+                self.own_changes(work.done.get(older..).unwrap_or_default())
             }
-            (Span::LastTurn, Some(turn)) => {
-                self.compare(turn.before.tip.as_ref(), turn.after.tip.as_ref())
-            }
+            (Span::LastTurn, Some(turn)) => self.own_changes(slice::from_ref(turn)),
             (Span::LastTurnInClone, Some(turn)) => {
                 self.compare(turn.before.state.on_disk(), turn.after.state.on_disk())
             }
@@ -62,17 +61,34 @@ impl Branch {
         }
     }
 
-    /// The change since `old`, without the files that a rebase or a merge only took from the base.
-    fn own_changes(&self, work: &Work, old: Option<&String>) -> Result<Comparison, GitError> {
-        let new = work.now.tip.as_ref();
+    /// What these turns changed, without what a rebase or a merge only took from the base.
+    /// A file that both sides had changed is given whole, since the turn has joined the two.
+    fn own_changes(&self, turns: &[Turn]) -> Result<Comparison, GitError> {
+        let old = turns.first().and_then(|turn| turn.before.tip.as_ref());
+        let new = turns.last().and_then(|turn| turn.after.tip.as_ref());
         let mut change = self.compare(old, new)?;
-        if !change.files.is_empty() && work.start() != work.base.as_ref() {
-            let (from, to) = (self.merge_base(work, old)?, self.merge_base(work, new)?);
-            let bases: HashSet<_> =
-                self.compare(from.as_ref(), to.as_ref())?.files.into_iter().collect();
-            change.from_base = change.files.extract_if(.., |file| bases.contains(file)).count();
+        let mut forks = turns.iter().flat_map(|turn| turn.forks.iter().flatten());
+        if let (from @ Some(_), to @ Some(_)) = (forks.next(), forks.next_back()) {
+            let earlier: HashSet<_> =
+                self.compare(from, old)?.files.into_iter().map(|file| file.path).collect();
+            let since_base = self.compare(to, new)?.files;
+            change.files.retain(|file| earlier.contains(&file.path));
+            change.files.extend(since_base.into_iter().filter(|it| !earlier.contains(&it.path)));
+            change.files.sort_by(|a, b| a.path.cmp(&b.path));
+            change.took_in_base = true;
         }
         Ok(change)
+    }
+
+    /// Where the branch leaves its base now and would at `tip`, if the second is further on.
+    pub(super) fn forks(&self, work: &Work, tip: Option<&String>) -> Option<[String; 2]> {
+        let old = work.now.tip.as_ref();
+        if old == tip || work.start().or(old) == work.base.as_ref() {
+            return None;
+        }
+        let (from, to) = (self.merge_base(work, old).ok()??, self.merge_base(work, tip).ok()??);
+        let is_further = from != to && !objects::is_ancestor(&self.store_git(), &to, &from);
+        is_further.then_some([from, to])
     }
 
     /// Where `tip` leaves the branch's base, as far as the user has that now.
@@ -91,7 +107,7 @@ impl Branch {
     ) -> Result<Comparison, GitError> {
         let git = self.store_git();
         if old == new {
-            return Ok(Comparison { git, files: Vec::new(), from_base: 0 });
+            return Ok(Comparison { git, files: Vec::new(), took_in_base: false });
         }
         let or_empty = |id: Option<&String>| {
             id.cloned().map_or_else(|| git.line(&["hash-object", "-t", "tree", "--stdin"]), Ok)
@@ -121,7 +137,7 @@ impl Branch {
             let [added, removed] = [(); 2].map(|()| counts.next().unwrap_or(0));
             FileDiff { path: path.to_vec(), sides: [side(0), side(1)], added, removed }
         });
-        Ok(Comparison { files: files.collect(), git, from_base: 0 })
+        Ok(Comparison { files: files.collect(), git, took_in_base: false })
     }
 }
 

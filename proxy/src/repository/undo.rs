@@ -38,7 +38,7 @@ impl Branch {
             work.unanswered.is_some_and(|(earlier, taken)| earlier != run && taken == way);
         // A turn that was never saved is the last one, and its work is set aside at the next start.
         if way == Way::Back && !is_repeat && self.is_behind_clone(&work) {
-            work.add_turn(Point { state: work.seen.clone(), ..work.now.clone() });
+            work.add_turn(Point { state: work.seen.clone(), ..work.now.clone() }, None);
         }
         let (from, to) = match way {
             Way::Back => (&mut work.done, &mut work.undone),
@@ -47,7 +47,7 @@ impl Branch {
         if !is_repeat {
             to.push(from.pop().ok_or(NotStepped::NoTurn(way))?);
         }
-        let Turn { before, after } = to.last().cloned().ok_or(NotStepped::NoTurn(way))?;
+        let Turn { before, after, .. } = to.last().cloned().ok_or(NotStepped::NoTurn(way))?;
         let (left, point) = if way == Way::Back { (after, before) } else { (before, after) };
         if !is_repeat && left.tip != work.now.tip {
             return Err(NotStepped::UsersCommits);

@@ -90,6 +90,10 @@ pub(super) struct Point {
 pub(super) struct Turn {
     pub(super) before: Point,
     pub(super) after: Point,
+    /// Where the branch left its base before and after, if a rebase or a merge moved that. It cannot
+    /// be found later, once the base has the branch's own commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) forks: Option<[String; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,9 +212,9 @@ impl Work {
         Some(Vec::from_iter(refused.chain(saved)).join(" ")).filter(|text| !text.is_empty())
     }
 
-    pub(super) fn add_turn(&mut self, after: Point) {
+    pub(super) fn add_turn(&mut self, after: Point, forks: Option<[String; 2]>) {
         let before = std::mem::replace(&mut self.now, after.clone());
-        self.done.push(Turn { before, after });
+        self.done.push(Turn { before, after, forks });
         if self.done.len() > MAX_TURNS {
             self.began_at = self.start().cloned();
         }

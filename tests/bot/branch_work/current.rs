@@ -24,8 +24,10 @@ fn what_a_turn_takes_from_its_base_is_not_reported_as_its_own_change() {
     for (script, own) in [
         ("git rebase main", None),
         ("git merge --no-edit main", None),
-        ("git rebase main && echo more >> moved", Some("1 file (+2 -0)")),
+        ("git rebase main && echo more >> moved", Some("1 file (+1 -0)")),
+        ("git rebase main && git rm -q moved", Some("1 file (+0 -1)")),
         ("git rebase main && echo 2 > c", Some("1 file (+1 -0)")),
+        ("git merge --no-edit main && echo 2 > b", Some("1 file (+1 -1)")),
     ] {
         let Some(project) = Project::new(json!({})) else { return };
         project.hear("echo 1 > b");
@@ -33,8 +35,23 @@ fn what_a_turn_takes_from_its_base_is_not_reported_as_its_own_change() {
         let heard = project.hear(script);
         assert_eq!(heard.contains("Changed"), own.is_some(), "{heard}");
         assert!(heard.contains(own.unwrap_or_default()), "{heard}");
-        assert_eq!(heard.contains("from its base"), !script.ends_with("moved"), "{heard}");
+        assert!(heard.contains("from its base"), "{heard}");
+        let diff = project.command("/diff");
+        assert!(diff.contains(own.unwrap_or("changed no file")), "{diff}");
+        assert!(diff.contains("from its base") && !diff.contains("+users"), "{diff}");
     }
+}
+
+#[test]
+fn a_turn_stays_its_own_change_once_the_base_has_it_and_so_does_going_back() {
+    let Some(project) = Project::new(json!({})) else { return };
+    project.hear("echo 1 > b");
+    project.repository.sh("git merge -q $(git branch --list 'ringclaw/*')");
+    project.hear("true");
+    let diff = project.command("/diff");
+    assert!(diff.contains("1 file (+1 -0)") && !diff.contains("from its base"), "{diff}");
+    let heard = project.hear("git reset -q --hard HEAD~");
+    assert!(heard.contains("1 file (+0 -1)") && !heard.contains("from its base"), "{heard}");
 }
 
 #[test]

@@ -230,11 +230,11 @@ impl Branch {
             tips[0] != tips[1] && tips.iter().flatten().all(|id| wanted.contains(id))
         };
         let turns = |tips: &[[Option<String>; 2]]| {
-            Vec::from_iter(
-                tips.iter()
-                    .filter(is_whole)
-                    .map(|[before, after]| Turn { before: point(before), after: point(after) }),
-            )
+            Vec::from_iter(tips.iter().filter(is_whole).map(|[before, after]| Turn {
+                before: point(before),
+                after: point(after),
+                forks: None,
+            }))
         };
         let (done, undone) = tips.split_at_checked(done).unwrap_or((tips, &[]));
         let whole = [[base.clone(), tip.clone()]];

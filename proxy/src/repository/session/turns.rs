@@ -100,7 +100,8 @@ impl BranchSession {
         if point.tip == work.now.tip && point.state.has_same_work(&work.now.state) && !leaves_more {
             work.now = point;
         } else {
-            work.add_turn(point);
+            let forks = self.branch.forks(&work, point.tip.as_ref());
+            work.add_turn(point, forks);
         }
         // No reply waits for this: after a turn, the first look does it.
         if is_thorough {
