@@ -1,5 +1,7 @@
 //! Why an agent gave no answer, and what its sender is told.
 
+use std::ops::RangeInclusive;
+
 use ringclaw_proxy::{Permits, ProviderFault, Role, says_session_is_gone};
 
 use super::process::Exit;
@@ -8,6 +10,7 @@ const AUTH_REQUIRED: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
 /// Codex's code for a spent quota, which is also the proxy's for its policy.
 const QUOTA: i64 = -32003;
+const PROXY_CODES: RangeInclusive<i64> = -32099..=-32001;
 const NO_SUCH_METHOD: i64 = -32601;
 const INTERNAL: i64 = -32603;
 
@@ -39,7 +42,7 @@ pub(crate) enum AgentError {
     TurnedAway(Exit),
     #[error("The agent was stopped, because {0}.")]
     OverLimit(String),
-    #[error("The agent answered with an error: {message:?} ({code}).")]
+    #[error("{}: {message:?} ({code}).", lead(*.code))]
     Refused { code: i64, message: String },
     #[error("The session could not be restored. {0}")]
     NotRestored(Box<Self>),
@@ -112,8 +115,7 @@ impl AgentError {
         match self {
             Self::Refused { code: QUOTA, message } => ProviderFault::of(message)
                 .filter(|it| matches!(it, ProviderFault::Limit(_) | ProviderFault::Credit)),
-            // These are the proxy's own refusals.
-            Self::Refused { code: -32099..=-32001, .. } => None,
+            Self::Refused { code, .. } if PROXY_CODES.contains(code) => None,
             Self::Refused { code, message } => {
                 // Some agents give the provider's status as the code.
                 ProviderFault::of(message).or_else(|| ProviderFault::of(&code.to_string()))
@@ -131,6 +133,15 @@ impl AgentError {
             AUTH_REQUIRED => Self::LoggedOut,
             _ => Self::Refused { code, message: message.into() },
         }
+    }
+}
+
+/// An agent can send the proxy's codes too, so the words for those name neither of them.
+fn lead(code: i64) -> &'static str {
+    if PROXY_CODES.contains(&code) {
+        "That was refused"
+    } else {
+        "The agent answered with an error"
     }
 }
 
