@@ -111,7 +111,7 @@ fn is_secret_setting(key: &str, value: &str) -> bool {
     }
 }
 
-fn has_address_with_login(text: &str) -> bool {
+pub(crate) fn has_address_with_login(text: &str) -> bool {
     text.split("://").skip(1).any(has_login)
 }
 

@@ -18,18 +18,25 @@ pub(crate) fn sets_secret(text: &str) -> bool {
 /// The same for a script or source code, where most names are given expressions and no secret.
 pub(crate) fn spells_out_secret(text: &str) -> bool {
     let is_in_name = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
-    text.match_indices(['=', ':']).any(|(at, sign)| {
+    text.match_indices(['=', ':', ',']).any(|(at, sign)| {
         let (before, after) = text.split_at(at);
         let after = after.get(1..after.floor_char_boundary(MAX_VALUE)).unwrap_or_default();
         let name =
             before.trim_end_matches([' ', '"', '\'', ']']).rsplit(|it| !is_in_name(it)).next();
         let name = name.unwrap_or_default();
-        let is_variable = sign == "=" && before.ends_with(name) && name == name.to_uppercase();
+        let is_capital = |word: &str| word == word.to_uppercase();
+        let is_variable = sign == "=" && before.ends_with(name) && is_capital(name);
         let value = match after.trim_start_matches(' ').strip_prefix(['"', '\'']) {
             Some(quoted) => quoted.split(['"', '\'', '\n']).next(),
             None => after.split([' ', '\n', '\r', '"', ';']).next().filter(|_| is_variable),
         };
-        value.is_some_and(|value| is_literal(name, value) && is_secret_value(name, value))
+        // A call can set a variable, as `putenv("NAME", "value")` does. A list of names sets none.
+        let is_set = |value: &&str| {
+            sign != "," || (before.ends_with(['"', '\'']) && is_capital(name) && !is_capital(value))
+        };
+        value
+            .filter(is_set)
+            .is_some_and(|value| is_literal(name, value) && is_secret_value(name, value))
     })
 }
 
@@ -133,6 +140,8 @@ fn code_is_secret_only_if_it_spells_one_out() {
         ("SECRET_KEY = \"django-insecure-4x9qz\"", true),
         ("export const config = { apiKey: 'k3Jd92mxQp' };", true),
         ("os.environ[\"DB_PASSWORD\"] = \"correcthorse\"", true),
+        ("os.environ.setdefault('DB_PASSWORD', 'correcthorse')", true),
+        ("for name in [\"API_KEY\", \"OAUTH2_TOKEN\"]: sign(API_KEY, \"sha256sum\")", false),
         ("export DB_PASSWORD=hunter2222", true),
         ("Bash(PGPASSWORD=hunter2222 psql:*)", true),
         ("self.token = token_of(user1)", false),

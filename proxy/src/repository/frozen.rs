@@ -66,7 +66,9 @@ impl Freezer {
     pub(super) fn freeze(&self, tree: &Tree, folder: &Path) -> io::Result<(String, Vec<String>)> {
         let key = [&*tree.top, folder].map(|path| path.as_os_str().as_bytes()).join(&0);
         let key = String::from_iter(Slot::digest(&key).chars().take(16));
-        let name = format!("{key}-{:016x}", tree.stamp());
+        // A later release may find secrets that this one misses, so it makes its own copy.
+        let release = env!("CARGO_PKG_VERSION").replace('.', "_");
+        let name = format!("{key}-{:016x}-{release}", tree.stamp());
         let (copy, making) =
             (self.all.join(&name), open_lock(&self.all.join(format!("{key}.lock")))?);
         making.lock()?;

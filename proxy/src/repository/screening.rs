@@ -11,8 +11,8 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstNode, CstRootNode};
 
 use super::tree::Tree;
-use crate::git_secret::GitSecret;
-use crate::secret_settings::{is_secret_value, sets_secret, spells_out_secret};
+use crate::git_secret::{GitSecret, has_address_with_login};
+use crate::secret_settings::{has_token_in_path, is_secret_value, sets_secret, spells_out_secret};
 use crate::sensitive::{self, holds_secret};
 use crate::store::remove_tree;
 
@@ -21,9 +21,10 @@ const ASSIGNING: [&str; 4] = ["cfg", "conf", "ini", "toml"];
 /// Within a carried folder, these hold its scripts and its settings. The rest is installed packages.
 const SCRIPTS: [&str; 3] = ["bin", ".bin", "Scripts"];
 const SETTINGS: [&str; 4] = ["etc", "conf", ".config", ".bundle"];
-/// A Python environment keeps its start-up scripts, and each package's address, among the packages.
-/// Their names begin so, also when compiled.
-const AMONG_PACKAGES: [&str; 3] = ["sitecustomize.", "usercustomize.", "direct_url.json"];
+/// Python runs these at each start. Each may be a file or a folder.
+const START_UP: [&str; 2] = ["sitecustomize", "usercustomize"];
+/// Where pip records the address that it installed a package from.
+const ORIGIN: &str = "direct_url.json";
 /// How much of a file is searched for a secret, in bytes.
 const MAX_READ: u64 = 4 << 20;
 
@@ -32,8 +33,8 @@ pub(super) fn remove_secrets(tree: &Tree, copy: &Path) -> io::Result<Vec<String>
     let mut removed = remove_git_logins(tree, copy)?;
     for path in own_files(tree, copy)? {
         let file = copy.join(&path);
-        if path.parent().is_some_and(|folder| folder.ends_with("__pycache__")) {
-            // A compiled script hides its secret from the search, and Python compiles it again.
+        if path.extension().is_some_and(|it| it == "pyc") {
+            // Any compiled script hides its secrets from the search, and Python compiles it again.
             fs::remove_file(file)?;
         } else if is_secret_file(&file, &path, is_in(&path, &SCRIPTS))? {
             let rest = activation_without_secrets(&file);
@@ -52,13 +53,9 @@ fn is_in(path: &Path, folders: &[&str]) -> bool {
 
 /// The files that the user or an installer may have written, as paths within the copy.
 fn own_files(tree: &Tree, copy: &Path) -> io::Result<BTreeSet<PathBuf>> {
-    let is_among_packages = |path: &Path| {
-        let name = path.file_name().unwrap_or_default().as_bytes();
-        AMONG_PACKAGES.iter().any(|start| name.starts_with(start.as_bytes()))
-            && copy.join(path).symlink_metadata().is_ok_and(|it| it.is_file())
-    };
-    let paths = tree.entries.iter().map(|entry| &entry.path);
-    let mut files = BTreeSet::from_iter(paths.filter(|it| is_among_packages(it)).cloned());
+    let paths = tree.entries.iter().map(|entry| &entry.path).filter(|it| is_pythons_setting(it));
+    let is_file = |path: &&PathBuf| copy.join(path).symlink_metadata().is_ok_and(|it| it.is_file());
+    let mut files = BTreeSet::from_iter(paths.filter(is_file).cloned());
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(copy.join(&folder))? {
@@ -75,6 +72,26 @@ fn own_files(tree: &Tree, copy: &Path) -> io::Result<BTreeSet<PathBuf>> {
         }
     }
     Ok(files)
+}
+
+/// A Python environment keeps some of its settings among the packages.
+fn is_pythons_setting(path: &Path) -> bool {
+    let is_start_up =
+        |step: &Path| step.file_prefix().is_some_and(|name| START_UP.iter().any(|it| name == *it));
+    // Elsewhere, a file with this ending holds a model's weights.
+    let is_path_file = path.extension().is_some_and(|it| it == "pth")
+        && path.parent().is_some_and(|it| it.ends_with("site-packages"));
+    is_path_file || path.ends_with(ORIGIN) || path.ancestors().any(is_start_up)
+}
+
+/// Whether a package was fetched with a token, wherever the address has it.
+fn is_private_origin(record: &[u8]) -> bool {
+    let record: serde_json::Value = serde_json::from_slice(record).unwrap_or_default();
+    let address =
+        record.get("url").and_then(|it| it.as_str()).filter(|it| !it.starts_with("file:"));
+    // Pip leaves a variable's name in the place of its value.
+    let has_login = |it: &str| !it.contains("}@") && has_address_with_login(it);
+    address.is_some_and(|it| it.contains('?') || has_login(it) || has_token_in_path(it))
 }
 
 /// A package that was installed from git may have its git folder, with the login that fetched it.
@@ -120,7 +137,9 @@ fn is_secret_file(file: &Path, within: &Path, is_among_scripts: bool) -> io::Res
     file.read_to_end(&mut content)?;
     Ok(match is_program && content.starts_with(b"#!") {
         true => holds_secret(&content) || spells_out_secret(&String::from_utf8_lossy(&content)),
-        false => is_secret(within, &content),
+        false => {
+            is_secret(within, &content) || (within.ends_with(ORIGIN) && is_private_origin(&content))
+        }
     })
 }
 
@@ -189,4 +208,36 @@ fn scripts_and_arguments_lose_their_secrets() {
     let json = br#"["--api-key","abcdef","--token=abcdef","--port","80","Bash(PGPASSWORD=hunter2222 psql:*)"]"#;
     let left: Vec<String> = serde_json::from_slice(&json_without_secrets(json).unwrap()).unwrap();
     assert_eq!(left, ["--api-key", "--port", "80"]);
+}
+
+#[test]
+fn an_environment_loses_each_setting_with_a_secret_and_keeps_the_rest() {
+    let origin = |address: &str| format!(r#"{{"url": "{address}"}}"#);
+    let script = || "import os; os.putenv('API_KEY', 'hunter2222')".to_owned();
+    for (name, text, stays) in [
+        ("sitecustomize.py", script(), false),
+        ("sitecustomize.py", "import coverage".into(), true),
+        ("sitecustomize.pyc", "compiled".into(), false),
+        ("usercustomize/__init__.py", script(), false),
+        ("keys.pth", script(), false),
+        ("package/weights.pth", script(), true),
+        ("package/__pycache__/a.pyc", "compiled".into(), true),
+        ("a/direct_url.json", origin("https://example.invalid/a.whl?private_token=a"), false),
+        (
+            "a/direct_url.json",
+            origin(&format!("https://{}@example.invalid", "a1".repeat(20))),
+            false,
+        ),
+        ("a/direct_url.json", origin("https://example.invalid/x7Kq2mZ9pLa4Bc/a.whl"), false),
+        ("a/direct_url.json", origin("https://${USER}:${TOKEN}@example.invalid/a.git"), true),
+        ("a/direct_url.json", origin("ssh://git@example.invalid/a.git"), true),
+        ("a/direct_url.json", origin("file:///code/x7Kq2mZ9pLa4Bc"), true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("lib/python3/site-packages").join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, &text).unwrap();
+        remove_secrets(&Tree::list(folder.path()).unwrap(), folder.path()).unwrap();
+        assert_eq!(file.exists(), stays, "{name}: {text}");
+    }
 }
