@@ -58,8 +58,7 @@ pub(super) fn diff(
     let (mut last, whole) =
         (branch.changes(&work, Span::LastTurn)?, branch.changes(&work, Span::All)?);
     let caught_up = caught_up(branch, &last).filter(|_| request.is_for_last_turn());
-    let is_off_branch =
-        last.files.is_empty() && !last.took_in_base && branch.off_branch(&work).is_some();
+    let is_off_branch = last.files.is_empty() && branch.off_branch(&work).is_some();
     if is_off_branch {
         last = branch.changes(&work, Span::LastTurnInClone)?;
     }

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
-use std::slice;
 
 use super::branch::Branch;
 use super::git::{Git, GitError, fields, or_nothing};
 use super::objects;
-use super::work::{ChangeSize, Turn, Work};
+use super::work::{ChangeSize, Forks, Turn, Work};
 
 /// Which of a session's changes are meant.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,27 +50,37 @@ impl Branch {
             (Span::Since(serial), _) => {
                 let count = usize::try_from(work.serial.saturating_sub(serial));
                 let older = work.done.len().saturating_sub(count.unwrap_or(usize::MAX));
-                self.own_changes(work.done.get(older..).unwrap_or_default())
+                let turns = work.done.get(older..).unwrap_or_default();
+                let forks = (turns.iter().filter_map(|turn| turn.forks.clone()))
+                    .reduce(|first, next| Forks { after: next.after, ..first });
+                let old = turns.first().map_or(tip, |turn| turn.before.tip.as_ref());
+                self.own_changes(old, tip, forks.as_ref())
             }
-            (Span::LastTurn, Some(turn)) => self.own_changes(slice::from_ref(turn)),
-            (Span::LastTurnInClone, Some(turn)) => {
-                self.compare(turn.before.state.on_disk(), turn.after.state.on_disk())
+            (Span::LastTurn, Some(Turn { before, after, forks })) => {
+                self.own_changes(before.tip.as_ref(), after.tip.as_ref(), forks.as_ref())
+            }
+            (Span::LastTurnInClone, Some(Turn { before, after, .. })) => {
+                let (old, new) = (&before.state, &after.state);
+                let forks = self.forks(work, old.commit.as_ref(), new.commit.as_ref())?;
+                self.own_changes(old.on_disk(), new.on_disk(), forks.as_ref())
             }
             _ => self.compare(self.merge_base(work, tip)?.as_ref(), tip),
         }
     }
 
-    /// What these turns changed, without what a rebase or a merge only took from the base.
+    /// The change from `old` to `new`, without what a rebase or a merge only took from the base.
     /// A file that both sides had changed is given whole, since the turn has joined the two.
-    fn own_changes(&self, turns: &[Turn]) -> Result<Comparison, GitError> {
-        let old = turns.first().and_then(|turn| turn.before.tip.as_ref());
-        let new = turns.last().and_then(|turn| turn.after.tip.as_ref());
+    fn own_changes(
+        &self,
+        old: Option<&String>,
+        new: Option<&String>,
+        forks: Option<&Forks>,
+    ) -> Result<Comparison, GitError> {
         let mut change = self.compare(old, new)?;
-        let mut forks = turns.iter().flat_map(|turn| turn.forks.iter().flatten());
-        if let (from @ Some(_), to @ Some(_)) = (forks.next(), forks.next_back()) {
+        if let Some(Forks { before, after }) = forks {
             let earlier: HashSet<_> =
-                self.compare(from, old)?.files.into_iter().map(|file| file.path).collect();
-            let since_base = self.compare(to, new)?.files;
+                self.compare(Some(before), old)?.files.into_iter().map(|file| file.path).collect();
+            let since_base = self.compare(Some(after), new)?.files;
             change.files.retain(|file| earlier.contains(&file.path));
             change.files.extend(since_base.into_iter().filter(|it| !earlier.contains(&it.path)));
             change.files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -80,15 +89,21 @@ impl Branch {
         Ok(change)
     }
 
-    /// Where the branch leaves its base now and would at `tip`, if the second is further on.
-    pub(super) fn forks(&self, work: &Work, tip: Option<&String>) -> Option<[String; 2]> {
-        let old = work.now.tip.as_ref();
-        if old == tip || work.start().or(old) == work.base.as_ref() {
-            return None;
+    /// Where two commits leave the base, if `new` has more of it than `old`.
+    pub(super) fn forks(
+        &self,
+        work: &Work,
+        old: Option<&String>,
+        new: Option<&String>,
+    ) -> Result<Option<Forks>, GitError> {
+        let has_base_moved = work.start().or(old) != work.base.as_ref();
+        if old == new || !has_base_moved {
+            return Ok(None);
         }
-        let (from, to) = (self.merge_base(work, old).ok()??, self.merge_base(work, tip).ok()??);
-        let is_further = from != to && !objects::is_ancestor(&self.store_git(), &to, &from);
-        is_further.then_some([from, to])
+        let both = self.merge_base(work, old)?.zip(self.merge_base(work, new)?);
+        Ok(both.map(|(before, after)| Forks { before, after }).filter(|Forks { before, after }| {
+            before != after && !objects::is_ancestor(&self.store_git(), after, before)
+        }))
     }
 
     /// Where `tip` leaves the branch's base, as far as the user has that now.

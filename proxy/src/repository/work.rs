@@ -90,10 +90,16 @@ pub(super) struct Point {
 pub(super) struct Turn {
     pub(super) before: Point,
     pub(super) after: Point,
-    /// Where the branch left its base before and after, if a rebase or a merge moved that. It cannot
-    /// be found later, once the base has the branch's own commits.
+    /// It cannot be found later, once the base has the branch's own commits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) forks: Option<[String; 2]>,
+    pub(super) forks: Option<Forks>,
+}
+
+/// The commits at which the work left its base, before and after a rebase or a merge.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Forks {
+    pub(super) before: String,
+    pub(super) after: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,7 +218,7 @@ impl Work {
         Some(Vec::from_iter(refused.chain(saved)).join(" ")).filter(|text| !text.is_empty())
     }
 
-    pub(super) fn add_turn(&mut self, after: Point, forks: Option<[String; 2]>) {
+    pub(super) fn add_turn(&mut self, after: Point, forks: Option<Forks>) {
         let before = std::mem::replace(&mut self.now, after.clone());
         self.done.push(Turn { before, after, forks });
         if self.done.len() > MAX_TURNS {

@@ -43,6 +43,24 @@ fn what_a_turn_takes_from_its_base_is_not_reported_as_its_own_change() {
 }
 
 #[test]
+fn work_that_a_rebase_leaves_off_the_branch_is_shown_without_the_bases() {
+    for (users, script, own) in [
+        ("true", "git rebase main; git checkout --detach; echo mine > d", "+mine"),
+        ("echo theirs > b", "git rebase main", "+theirs"),
+    ] {
+        let Some(project) = Project::new(json!({})) else { return };
+        project.hear("echo 1 > b");
+        project.repository.sh(&format!("{users}; echo users > moved; git add .; git commit -qm 2"));
+        project.hear(script);
+        let diff = project.command("/diff");
+        assert!(
+            diff.contains("1 file") && diff.contains(own) && !diff.contains("+users"),
+            "{diff}"
+        );
+    }
+}
+
+#[test]
 fn a_turn_stays_its_own_change_once_the_base_has_it_and_so_does_going_back() {
     let Some(project) = Project::new(json!({})) else { return };
     project.hear("echo 1 > b");

@@ -100,7 +100,10 @@ impl BranchSession {
         if point.tip == work.now.tip && point.state.has_same_work(&work.now.state) && !leaves_more {
             work.now = point;
         } else {
-            let forks = self.branch.forks(&work, point.tip.as_ref());
+            // The branch has moved already, so the turn is recorded even if git fails here.
+            let forks = (self.branch.forks(&work, work.now.tip.as_ref(), point.tip.as_ref()))
+                .inspect_err(|error| tracing::warn!(%error, "cannot tell the base's changes apart"))
+                .unwrap_or_default();
             work.add_turn(point, forks);
         }
         // No reply waits for this: after a turn, the first look does it.
