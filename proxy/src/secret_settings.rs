@@ -32,7 +32,8 @@ pub(crate) fn spells_out_secret(text: &str) -> bool {
         };
         // A call can set a variable, as `putenv("NAME", "value")` does. A list of names sets none.
         let is_set = |value: &&str| {
-            sign != "," || (before.ends_with(['"', '\'']) && is_capital(name) && !is_capital(value))
+            let is_another_name = is_capital(value) && value.contains('_');
+            sign != "," || (before.ends_with(['"', '\'']) && is_capital(name) && !is_another_name)
         };
         value
             .filter(is_set)
@@ -141,6 +142,7 @@ fn code_is_secret_only_if_it_spells_one_out() {
         ("export const config = { apiKey: 'k3Jd92mxQp' };", true),
         ("os.environ[\"DB_PASSWORD\"] = \"correcthorse\"", true),
         ("os.environ.setdefault('DB_PASSWORD', 'correcthorse')", true),
+        ("os.putenv('API_KEY', '7F3A9C21B4')", true),
         ("for name in [\"API_KEY\", \"OAUTH2_TOKEN\"]: sign(API_KEY, \"sha256sum\")", false),
         ("export DB_PASSWORD=hunter2222", true),
         ("Bash(PGPASSWORD=hunter2222 psql:*)", true),
