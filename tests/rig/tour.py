@@ -29,7 +29,7 @@ CAPABILITIES = {
     "elicitation": {"form": {}},
     "subagents": {},
 }
-SILENCE_SECONDS = 3
+PAUSE_SECONDS = 3
 ESCAPE = r"\x1b(\[[0-?]*[@-~]|\][^\x07]*\x07|\(?.)|\x0f"
 # The mode in which each agent asks, where that is not `default`.
 ASKING_MODE = {"codex": "read-only", "opencode": "build"}
@@ -108,13 +108,11 @@ class Editor(Client):
     def restore_mode(self, name: str, session: str) -> None:
         self.step(name, "session/set_mode", sessionId=session, modeId=self.asking_mode)
 
-    def await_silence(self) -> None:
+    def leave(self, name: str, session: str) -> None:
+        """Closes a session once the agent has fallen silent, since a notice that is still to come would be lost."""
         with contextlib.suppress(queue.Empty):
             while True:
-                self.hear(time.monotonic() + SILENCE_SECONDS)
-
-    def leave(self, name: str, session: str) -> None:
-        self.await_silence()  # A notice that is still to come would be lost.
+                self.hear(time.monotonic() + PAUSE_SECONDS)
         self.step(name, "session/close", sessionId=session)
 
     def greet(self, name: str) -> Json:
@@ -122,10 +120,12 @@ class Editor(Client):
         return self.step(name, "initialize", protocolVersion=1, clientInfo=me, clientCapabilities=CAPABILITIES)
 
     def serve(self, method: str, params: Json) -> Json:
+        if method in ["session/request_permission", "elicitation/create"]:
+            # Claude's request can overtake its own account of the turn. An answer that comes as early changes that account.
+            time.sleep(PAUSE_SECONDS)
         if method == "session/request_permission" and self.cancels:
-            self.await_silence()  # Claude can ask before it counts the turn as begun, and cancels such a turn in another way.
             self.send(method="session/cancel", params={"sessionId": params["sessionId"]})
-            time.sleep(SILENCE_SECONDS)  # An agent that gets both at once reports whichever it happens to read first.
+            time.sleep(PAUSE_SECONDS)  # An agent that gets both at once reports whichever it happens to read first.
             return {"result": {"outcome": {"outcome": "cancelled"}}}
         if method == "elicitation/create":
             first = next(iter(params["requestedSchema"]["properties"]))
