@@ -51,6 +51,8 @@ def call(tool: str, **arguments: object) -> str:
 
 def needing_permission(agent: str, name: str) -> str:
     path = FOLDER / "outside" / name
+    if agent == "qwen":  # It may hang up on `touch`, which closes its terminal before it exits.
+        return f"DO shell mkdir {path}"
     return f"DO write {path} hello" if agent == "codex" else f"DO shell touch {path}"
 
 
